@@ -11,3 +11,5 @@ function(graphrun_add_tests name)
 endfunction()
 
 graphrun_add_tests(graph graphrun_graph)
+graphrun_add_tests(serialization graphrun_serialization)
+target_compile_definitions(serialization_tests PRIVATE GRAPHRUN_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/serialization/data")

@@ -1,0 +1,31 @@
+#include "serialization/model_io.h"
+
+#include "graph/error.h"
+#include "serialization/atomic_file.h"
+#include "serialization/native/native.h"
+#include "serialization/npy.h"
+
+namespace graphrun {
+
+// Each reader validates its graph. Formats with a signature come first; those without one are recognised by
+// their structure, the strictest test first.
+Graph parse_model(const SharedBytes& bytes, const std::filesystem::path& /*origin*/) {
+  if (is_native_model(bytes)) return read_native_model(bytes);
+  if (is_npy(bytes)) fail_file("expected a model, found an npy tensor");
+  fail_file(
+      "not a model in a known format (graphrun, SameDiff, ONNX, Deeplearning4j), or a truncated one: {}",
+      describe_start(bytes));
+}
+
+Graph read_model(const std::filesystem::path& path) {
+  return parse_file(path, [&](const SharedBytes& bytes) { return parse_model(bytes, path); });
+}
+
+void write_model(const Graph& graph, const std::filesystem::path& path) {
+  validate(graph);
+  AtomicFile file(path);
+  write_native_model(graph, file);
+  file.commit();
+}
+
+}  // namespace graphrun
