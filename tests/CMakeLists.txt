@@ -13,3 +13,7 @@ endfunction()
 graphrun_add_tests(graph graphrun_graph)
 graphrun_add_tests(serialization graphrun_serialization)
 target_compile_definitions(serialization_tests PRIVATE GRAPHRUN_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/serialization/data")
+
+add_subdirectory(cuda_simulator)
+graphrun_add_tests(cuda_platform graphrun_cuda_platform)
+graphrun_use_simulator(cuda_platform_tests)

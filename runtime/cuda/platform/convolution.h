@@ -18,7 +18,7 @@ struct ConvolutionProblem {
   Integers pad_before;
   Integers pad_after;
   int64_t groups = 1;
-  Epilogue epilogue;
+  Epilogue epilogue;  // a residual or a ReLU needs a bias
   bool allow_tf32 = false;
   int alignment = 256;  // in bytes, a power of two that divides every operand's address
 

@@ -39,7 +39,7 @@ class Gpu {
   virtual const MatmulLibrary* cublas() const = 0;
   virtual const ConvolutionLibrary* cudnn() const = 0;
 
-  /// One line on the GPU, the driver and the libraries. It opens none of them.
+  /// One line on the GPU, the driver, the compiler and the libraries opened so far.
   virtual std::string description() const = 0;
 
  protected:

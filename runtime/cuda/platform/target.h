@@ -19,9 +19,6 @@ struct Target {
 /// "sm_86" for a CUBIN, "compute_86" for PTX.
 std::string to_string(Target target);
 
-/// The capabilities that a release of NVRTC compiles for, as far as is known without loading it.
-std::vector<int> known_capabilities(Version nvrtc);
-
 /// A CUBIN for the GPU, else a CUBIN for a lower minor, else PTX for the highest capability below it.
 /// Nothing if the GPU is older than all that is `offered`.
 std::optional<Target> choose_target(int gpu_capability, const std::vector<int>& offered, bool force_ptx);

@@ -1,0 +1,1 @@
+// Stands for a library that only has to load.

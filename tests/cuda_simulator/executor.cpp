@@ -1,0 +1,245 @@
+#include "executor.h"
+
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csetjmp>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+
+namespace graphrun::simulator {
+namespace {
+
+constexpr unsigned kWarpSize = 32;
+constexpr size_t kFiberStackSize = 256 << 10;
+
+enum class Wait { Nothing, Barrier, Exchange, Finished };
+
+// The compiler's own setjmp switches stacks without the system call that swapcontext makes.
+using JumpBuffer = void* [5];
+
+[[gnu::noinline]] void jump(JumpBuffer& to) { __builtin_longjmp(to, 1); }
+
+[[gnu::noinline]] void switch_stacks(JumpBuffer& from, JumpBuffer& to) {
+  if (__builtin_setjmp(from) == 0) jump(to);
+}
+
+struct Fiber {
+  JumpBuffer start;   // where it waits for a thread to run
+  JumpBuffer resume;  // where that thread stands
+  Index3 index{};
+  Wait wait = Wait::Finished;
+  int barrier_line = 0;
+  unsigned mask = 0;
+  unsigned source_lane = 0;
+  unsigned long long value = 0;
+  unsigned long long received = 0;
+};
+
+const Launch* running_launch = nullptr;
+Fiber* running_fiber = nullptr;
+JumpBuffer scheduler;
+
+void yield(Wait wait) {
+  running_fiber->wait = wait;
+  switch_stacks(running_fiber->resume, scheduler);
+}
+
+void fiber_main() {
+  if (__builtin_setjmp(running_fiber->start) == 0) jump(scheduler);
+  running_launch->kernel->call(running_launch->parameters.data());
+  yield(Wait::Finished);
+}
+
+[[gnu::noinline]] void enter(const ucontext_t& context) {
+  if (__builtin_setjmp(scheduler) == 0) setcontext(&context);
+}
+
+// Stacks are made once and serve every later block.
+std::vector<Fiber*> take_fibers(size_t count) {
+  static auto& pool = *new std::vector<Fiber*>;
+  while (pool.size() < count) {
+    running_fiber = pool.emplace_back(new Fiber);
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack.ss_size = kFiberStackSize;
+    context.uc_stack.ss_sp =
+        mmap(nullptr, kFiberStackSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(context.uc_stack.ss_sp, getpagesize(), PROT_NONE);
+    makecontext(&context, fiber_main, 0);
+    enter(context);
+  }
+  return {pool.begin(), pool.begin() + count};
+}
+
+void wait_at_barrier(int line) {
+  running_fiber->barrier_line = line;
+  yield(Wait::Barrier);
+}
+
+unsigned long long exchange_in_warp(unsigned mask, unsigned long long value, unsigned source_lane) {
+  running_fiber->mask = mask;
+  running_fiber->value = value;
+  running_fiber->source_lane = source_lane;
+  yield(Wait::Exchange);
+  return running_fiber->received;
+}
+
+Index3 unflatten(unsigned long long position, Index3 size) {
+  return {static_cast<unsigned>(position % size.x), static_cast<unsigned>(position / size.x % size.y),
+          static_cast<unsigned>(position / size.x / size.y)};
+}
+
+unsigned long long volume(Index3 size) { return 1ull * size.x * size.y * size.z; }
+
+// Completes one exchange whose lanes have all arrived. A lane that takes no part yields poison.
+bool complete_exchange(Fiber* const* lanes, unsigned lane_count) {
+  for (unsigned first = 0; first < lane_count; ++first) {
+    if (lanes[first]->wait != Wait::Exchange) continue;
+    const unsigned mask = lanes[first]->mask;
+    const auto has_arrived = [&](unsigned lane) {
+      return lane < lane_count && (mask >> lane & 1) && lanes[lane]->wait == Wait::Exchange &&
+             lanes[lane]->mask == mask;
+    };
+    bool complete = has_arrived(first);
+    for (unsigned lane = 0; lane < lane_count && complete; ++lane) {
+      complete = !(mask >> lane & 1) || has_arrived(lane) || lanes[lane]->wait == Wait::Finished;
+    }
+    if (!complete) continue;
+    for (unsigned lane = 0; lane < lane_count; ++lane) {
+      if (!has_arrived(lane)) continue;
+      const unsigned source = lanes[lane]->source_lane;
+      lanes[lane]->received = has_arrived(source) ? lanes[source]->value : ~0ull;
+    }
+    for (unsigned lane = 0; lane < lane_count; ++lane) {
+      if (has_arrived(lane)) lanes[lane]->wait = Wait::Nothing;
+    }
+    return true;
+  }
+  return false;
+}
+
+// Each warp runs as far as it can before the next starts, so a missing barrier shows as a wrong result.
+const char* run_block_on_fibers(const std::vector<Fiber*>& fibers, RunningThread& state) {
+  for (size_t k = 0; k < fibers.size(); ++k) {
+    fibers[k]->index = unflatten(k, state.block_size);
+    fibers[k]->wait = Wait::Nothing;
+    std::memcpy(fibers[k]->resume, fibers[k]->start, sizeof(JumpBuffer));
+  }
+  while (true) {
+    for (size_t first = 0; first < fibers.size(); first += kWarpSize) {
+      const unsigned lane_count = std::min<size_t>(kWarpSize, fibers.size() - first);
+      do {
+        for (unsigned lane = 0; lane < lane_count; ++lane) {
+          running_fiber = fibers[first + lane];
+          state.thread = running_fiber->index;
+          if (running_fiber->wait == Wait::Nothing) switch_stacks(scheduler, running_fiber->resume);
+        }
+      } while (complete_exchange(&fibers[first], lane_count));
+    }
+    const Fiber& leader = *fibers.front();
+    for (const Fiber* fiber : fibers) {
+      state.thread = fiber->index;
+      if (fiber->wait == Wait::Exchange) return "a shuffle or __syncwarp whose lanes do not all arrive";
+      if (fiber->wait != leader.wait ||
+          (fiber->wait == Wait::Barrier && fiber->barrier_line != leader.barrier_line)) {
+        return "a divergent barrier";
+      }
+    }
+    if (leader.wait == Wait::Finished) return nullptr;
+    for (Fiber* fiber : fibers) fiber->wait = Wait::Nothing;
+  }
+}
+
+const char* run_grid(const Launch& launch, const std::vector<Fiber*>& fibers) {
+  RunningThread& state = *launch.state;
+  for (unsigned long long block = 0; block < volume(launch.grid_size); ++block) {
+    state.block = unflatten(block, launch.grid_size);
+    std::memset(state.static_shared_begin, kPoison, state.static_shared_end - state.static_shared_begin);
+    std::memset(state.dynamic_shared, kPoison, launch.dynamic_shared_bytes);
+    if (state.needs_fibers) {
+      if (const char* fault = run_block_on_fibers(fibers, state)) return fault;
+      continue;
+    }
+    for (unsigned thread = 0; thread < volume(launch.block_size); ++thread) {
+      state.thread = unflatten(thread, launch.block_size);
+      launch.kernel->call(launch.parameters.data());
+    }
+  }
+  return nullptr;
+}
+
+// While it lives, a fault on this thread jumps to `landing` rather than end the process.
+class FaultCatcher {
+ public:
+  static inline thread_local sigjmp_buf* landing = nullptr;
+
+  explicit FaultCatcher(sigjmp_buf& target) {
+    landing = &target;
+    struct sigaction action{};
+    action.sa_handler = [](int signal) {
+      if (landing) siglongjmp(*landing, signal);
+      std::abort();
+    };
+    for (int k = 0; k < 4; ++k) sigaction(kSignals[k], &action, &previous_[k]);
+  }
+
+  ~FaultCatcher() {
+    for (int k = 0; k < 4; ++k) sigaction(kSignals[k], &previous_[k], nullptr);
+    landing = nullptr;
+  }
+
+ private:
+  static constexpr int kSignals[4] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE};
+  struct sigaction previous_[4];
+};
+
+const char* run_grid_catching_faults(const Launch& launch, const std::vector<Fiber*>& fibers) {
+  sigjmp_buf landing;
+  const FaultCatcher catcher(landing);
+  switch (sigsetjmp(landing, /*savemask=*/1)) {
+    case 0: return run_grid(launch, fibers);
+    case SIGILL: return "a misaligned access";
+    case SIGFPE: return "an integer division by zero or overflow";
+    default: return "an access out of bounds";
+  }
+}
+
+std::string to_string(Index3 index) {
+  return "(" + std::to_string(index.x) + "," + std::to_string(index.y) + "," + std::to_string(index.z) + ")";
+}
+
+}  // namespace
+
+GuardedMemory::GuardedMemory(size_t size, size_t alignment) : size_(size) {
+  const size_t page = getpagesize();
+  const size_t padded = (size + alignment - 1) / alignment * alignment;
+  const size_t usable = (padded + page - 1) / page * page;
+  mapped_size_ = usable + 2 * page;
+  mapping_ = static_cast<char*>(mmap(nullptr, mapped_size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(mapping_ + page, usable, PROT_READ | PROT_WRITE);
+  std::memset(mapping_ + page, kPoison, usable);
+  data_ = mapping_ + page + usable - padded;
+}
+
+GuardedMemory::~GuardedMemory() { munmap(mapping_, mapped_size_); }
+
+std::string execute(const Launch& launch) {
+  const GuardedMemory dynamic_shared(launch.dynamic_shared_bytes, 16);
+  RunningThread& state = *launch.state;
+  state.block_size = launch.block_size;
+  state.grid_size = launch.grid_size;
+  state.dynamic_shared = dynamic_shared.data();
+  state.barrier = wait_at_barrier;
+  state.exchange = exchange_in_warp;
+  running_launch = &launch;
+  const char* fault =
+      run_grid_catching_faults(launch, take_fibers(state.needs_fibers ? volume(launch.block_size) : 0));
+  if (!fault) return "";
+  return std::string(fault) + " in thread " + to_string(state.thread) + " of block " + to_string(state.block);
+}
+
+}  // namespace graphrun::simulator
