@@ -1,0 +1,131 @@
+#include "ir/builder.h"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/error.h"
+#include "graph/limits.h"
+
+namespace graphrun::ir {
+namespace {
+
+size_t hash_instruction(const Instruction& instruction) {
+  size_t hash =
+      instruction.constant ? instruction.constant->key().low : static_cast<size_t>(instruction.primitive);
+  const auto mix = [&](int64_t value) {
+    hash = (hash ^ static_cast<size_t>(value)) * 0x9e3779b97f4a7c15 + 1;
+  };
+  mix(instruction.settings.index);
+  for (const Id operand : instruction.operands) mix(operand);
+  for (const int64_t dim : instruction.type.shape) mix(dim);
+  for (const int64_t start : instruction.settings.starts) mix(start);
+  return hash;
+}
+
+bool same_instruction(const Instruction& a, const Instruction& b) {
+  return a.operands == b.operands && static_cast<const Operation&>(a) == b &&
+         (!a.constant || a.constant->key() == b.constant->key());
+}
+
+}  // namespace
+
+Value Builder::parameter(TensorType type) {
+  parameters_.push_back(type);
+  if (type.size() == 0) return constant(Tensor::uninitialized(std::move(type)));
+  return intern({{Primitive::Parameter, std::move(type), {.index = std::ssize(parameters_) - 1}}});
+}
+
+Value Builder::constant(Constant value) { return intern({{Primitive::Constant, value.type()}, {}, value}); }
+
+Value Builder::full(const TensorType& type, Scalar value) {
+  const Value one = constant(Tensor::full({type.dtype, Shape(type.rank(), 1)}, value));
+  return type.size() == 1 ? one : add({Primitive::Broadcast, type}, {one});
+}
+
+Value Builder::add(Operation operation, const Values& operands) {
+  std::vector<TensorType> types;
+  std::vector<Id> ids;
+  for (const Value operand : operands) {
+    if (operand.builder != this) fail_argument("a required operand is missing");
+    types.push_back(operand.type());
+    ids.push_back(operand.id);
+  }
+  operation.type = result_type(operation, types);
+  if (const std::optional<Value> shortcut = without_empty_tensors(operation, operands)) return *shortcut;
+  return intern({std::move(operation), std::move(ids)});
+}
+
+std::optional<Value> Builder::without_empty_tensors(const Operation& operation, const Values& operands) {
+  const TensorType& type = operation.type;
+  if (type.size() == 0) return constant(Tensor::uninitialized(type));
+  const auto is_empty = [](Value value) { return value.size() == 0; };
+  if (std::ranges::none_of(operands, is_empty)) return std::nullopt;
+  switch (operation.primitive) {
+    case Primitive::Reduce: return full(type, identity_of(operation.settings.combiner, type.dtype));
+    case Primitive::Scatter: return operands[0];
+    case Primitive::Pad:
+      return add({Primitive::Broadcast, type},
+                 {add({Primitive::Reshape, {type.dtype, Shape(type.rank(), 1)}}, {operands[1]})});
+    case Primitive::Concat: {
+      Values pieces = operands;
+      std::erase_if(pieces, is_empty);
+      return pieces.size() == 1 ? pieces[0] : add(operation, pieces);
+    }
+    default: return full(type, 0);  // a product summed over nothing
+  }
+}
+
+Value Builder::intern(Instruction instruction) {
+  const size_t hash = hash_instruction(instruction);
+  for (auto [match, end] = by_hash_.equal_range(hash); match != end; ++match) {
+    if (same_instruction(instructions_[match->second], instruction)) return {this, match->second};
+  }
+  const auto id = static_cast<Id>(instructions_.size());
+  if (id >= limits::kNodes)
+    fail_unsupported("the model needs more than the limit of {} instructions", limits::kNodes);
+
+  bool constant = instruction.primitive != Primitive::Parameter && instruction.primitive != Primitive::Check;
+  int64_t sources = instruction.constant ? instruction.type.size() : 0;
+  for (const Id operand : instruction.operands) {
+    constant &= constant_sources_[operand] >= 0;
+    sources = std::min(sources + constant_sources_[operand], limits::kElements);
+  }
+  constant_sources_.push_back(constant ? sources : -1);
+  if (instruction.constant) folded_.emplace(id, *instruction.constant);
+  instruction.origin = origin_;
+  instructions_.push_back(std::move(instruction));
+  by_hash_.emplace(hash, id);
+  return {this, id};
+}
+
+bool Builder::is_worth_folding(Value value) const {
+  // Twice the sources leaves room for padding, and still refuses broadcasts and outer products.
+  return is_constant(value) && value.size() <= std::max(Constant::kSmall, 2 * constant_sources_[value.id]);
+}
+
+Constant Builder::fold(Value value) {
+  if (!is_constant(value)) fail_internal("%{} is not constant", value.id);
+  std::set<Id> pending;
+  for (std::vector<Id> stack{value.id}; !stack.empty();) {
+    const Id id = stack.back();
+    stack.pop_back();
+    if (folded_.contains(id) || !pending.insert(id).second) continue;
+    stack.insert(stack.end(), instructions_[id].operands.begin(), instructions_[id].operands.end());
+  }
+  for (const Id id : pending) {
+    std::vector<Constant> operands;
+    for (const Id operand : instructions_[id].operands) operands.push_back(folded_.at(operand));
+    folded_.emplace(id, Constant::computed(instructions_[id], std::move(operands)));
+  }
+  return folded_.at(value.id);
+}
+
+Function Builder::finish(const Values& results) {
+  Function function{
+      std::move(parameters_),
+      {std::make_move_iterator(instructions_.begin()), std::make_move_iterator(instructions_.end())}};
+  for (const Value result : results) function.results.push_back(result.id);
+  return remove_dead_code(std::move(function));
+}
+
+}  // namespace graphrun::ir

@@ -1,0 +1,69 @@
+#include "ir/constant.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/format.h"
+#include "ir/interpreter.h"
+
+namespace graphrun::ir {
+
+struct Constant::Recipe {
+  Hash key;
+  Operation operation;
+  std::optional<Tensor> value;
+  std::vector<Constant> operands;
+  int64_t steps = 0;  // to evaluate it as a tree
+};
+
+namespace {
+
+/// A longer recipe is followed at once, which bounds the recursion and the repeated work of value().
+constexpr int64_t kMostRecipeSteps = 64;
+
+}  // namespace
+
+Constant::Constant(Recipe recipe) : recipe_(std::make_shared<const Recipe>(std::move(recipe))) {}
+
+Constant::Constant(Tensor value)
+    : Constant(
+          Recipe{combine(hash_text(to_string(value.type())), hash_bytes(value.data(), value.byte_size())),
+                 {Primitive::Constant, value.type()},
+                 value}) {}
+
+Constant Constant::weight(Tensor value) {
+  if (value.size() <= kSmall) return Constant(std::move(value));
+  const Hash key = hash_text(format("{} at {}", value.type(), reinterpret_cast<uintptr_t>(value.data())));
+  return Constant(Recipe{key, {Primitive::Constant, value.type()}, value});
+}
+
+Constant Constant::computed(const Operation& operation, std::vector<Constant> operands) {
+  Recipe recipe{{}, operation, std::nullopt, std::move(operands), 1};
+  const auto is_small = [](const Constant& operand) {
+    return operand.evaluated() && operand.type().size() <= kSmall;
+  };
+  if (operation.type.size() <= kSmall && std::ranges::all_of(recipe.operands, is_small)) {
+    return Constant(Constant(std::move(recipe)).value());
+  }
+  recipe.key = hash_text(name_of(operation) + settings_text(operation) + to_string(operation.type));
+  for (const Constant& operand : recipe.operands) {
+    recipe.key = combine(recipe.key, operand.key());
+    recipe.steps += operand.recipe_->steps;
+  }
+  const Constant lazy(std::move(recipe));
+  if (lazy.recipe_->steps <= kMostRecipeSteps) return lazy;
+  return Constant(Recipe{lazy.key(), operation, lazy.value()});
+}
+
+const TensorType& Constant::type() const { return recipe_->operation.type; }
+Hash Constant::key() const { return recipe_->key; }
+const Tensor* Constant::evaluated() const { return recipe_->value ? &*recipe_->value : nullptr; }
+
+Tensor Constant::value() const {
+  if (recipe_->value) return *recipe_->value;
+  std::vector<Tensor> operands;
+  for (const Constant& operand : recipe_->operands) operands.push_back(operand.value());
+  return evaluate(recipe_->operation, operands);
+}
+
+}  // namespace graphrun::ir

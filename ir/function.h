@@ -1,0 +1,40 @@
+// The IR: straight-line static single assignment over primitives, with every shape known.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/constant.h"
+#include "ir/operation.h"
+
+namespace graphrun::ir {
+
+/// A position in Function::instructions, which names the value of that instruction.
+using Id = int32_t;
+
+struct Instruction : Operation {
+  std::vector<Id> operands;          // all earlier than this instruction
+  std::optional<Constant> constant;  // of Primitive::Constant
+  std::string origin;                // the name of the model's node
+};
+
+struct Function {
+  std::vector<TensorType> parameters;
+  std::vector<Instruction> instructions;
+  std::vector<Id> results;
+
+  Id size() const { return static_cast<Id>(instructions.size()); }
+  const Instruction& operator[](Id id) const { return instructions[id]; }
+};
+
+/// Fails with an internal error unless every instruction is well typed and reads only earlier ones.
+void verify(const Function& function);
+
+/// Without the instructions that no result or check needs.
+Function remove_dead_code(Function function);
+
+/// How often each value is an operand or a result.
+std::vector<int> count_uses(const Function& function);
+
+}  // namespace graphrun::ir

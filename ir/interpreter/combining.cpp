@@ -1,0 +1,86 @@
+#include <algorithm>
+#include <numeric>
+
+#include "ir/interpreter/arithmetic.h"
+#include "ir/interpreter/families.h"
+
+namespace graphrun::ir {
+namespace {
+
+/// Calls `body(result, x)` with x widened for accumulation, and narrows the result again.
+template <class Body>
+Tensor accumulate_wide(const TensorType& type, const Tensor& x, Body body) {
+  return visit_wide(is_float(x.dtype()) ? DType::F64 : x.dtype(), [&]<class T>() {
+    Tensor result = Tensor::uninitialized({dtype_of<T>(), type.shape});
+    body(result.mutable_values<T>(), x.cast(dtype_of<T>()).template values<T>());
+    return result.cast(type.dtype);
+  });
+}
+
+}  // namespace
+
+Tensor evaluate_reduce(const Operation& operation, const Tensor& x) {
+  const Settings& settings = operation.settings;
+  Integers reduced_last = axis_range(0, x.rank());
+  std::ranges::stable_partition(reduced_last, [&](int64_t axis) { return !contains(settings.axes, axis); });
+  const int64_t length = x.size() / operation.type.size();
+  const Primitive join = primitive_of(settings.combiner);
+  const Scalar identity = identity_of(settings.combiner, x.dtype());
+  return accumulate_wide(operation.type, x.transposed(reduced_last),
+                         [&]<class T>(std::span<T> out, std::span<const T> in) {
+                           for (size_t row = 0; row < out.size(); ++row) {
+                             out[row] = identity.as<T>();
+                             for (const T value : in.subspan(row * length, length))
+                               out[row] = apply_arithmetic(join, out[row], value);
+                           }
+                         });
+}
+
+Tensor evaluate_scan(const Operation& operation, const Tensor& x) {
+  const int64_t axis = operation.settings.axes[0];
+  const int64_t inner = extent_of(x.shape(), axis + 1, x.rank());
+  const Primitive join = primitive_of(operation.settings.combiner);
+  return accumulate_wide(operation.type, x, [&]<class T>(std::span<T> out, std::span<const T> in) {
+    for (int64_t i = 0; i < x.size(); ++i) {
+      out[i] = i / inner % x.shape()[axis] == 0 ? in[i] : apply_arithmetic(join, out[i - inner], in[i]);
+    }
+  });
+}
+
+Tensor evaluate_scatter(const Operation& operation, Tensors operands) {
+  const Combiner combiner = operation.settings.combiner;
+  const int64_t rows = operation.type.shape[0];
+  const int64_t length = operation.type.size() / rows;
+  return accumulate_wide(operation.type, operands[0], [&]<class T>(std::span<T> out, std::span<const T> in) {
+    std::ranges::copy(in, out.begin());
+    const Tensor updates = operands[2].cast(dtype_of<T>());
+    const T* update = updates.values<T>().data();
+    for (const int64_t row : operands[1].values<int64_t>()) {
+      for (int64_t i = 0; row >= 0 && row < rows && i < length; ++i) {
+        T& target = out[row * length + i];
+        target = combiner == Combiner::Replace ? update[i]
+                                               : apply_arithmetic(primitive_of(combiner), target, update[i]);
+      }
+      update += length;
+    }
+  });
+}
+
+Tensor evaluate_arg_sort(const Tensor& x) {
+  Tensor result = Tensor::uninitialized({DType::I64, x.shape()});
+  const int64_t length = x.shape().back();
+  visit_wide(x.dtype(), [&]<class T>() {
+    const Tensor wide = x.cast(dtype_of<T>());
+    for (int64_t first = 0; first < x.size(); first += length) {
+      const T* keys = wide.values<T>().data() + first;
+      int64_t* order = result.mutable_values<int64_t>().data() + first;
+      std::iota(order, order + length, 0);
+      std::stable_sort(order, order + length, [&](int64_t a, int64_t b) {
+        return keys[a] < keys[b] || (std::isnan(keys[b]) && !std::isnan(keys[a]));
+      });
+    }
+  });
+  return result;
+}
+
+}  // namespace graphrun::ir

@@ -1,0 +1,110 @@
+#include <algorithm>
+#include <cmath>
+
+#include "ir/interpreter/families.h"
+
+namespace graphrun::ir {
+namespace {
+
+Tensor with_last_axes_swapped(const Tensor& x) {
+  Integers order = axis_range(0, x.rank());
+  std::swap(order.back(), order.end()[-2]);
+  return x.transposed(order);
+}
+
+double dot_product(const double* a, const double* b, int64_t length) {
+  double sum = 0;
+  for (int64_t i = 0; i < length; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+/// [batch..., m, k] by [batch..., n, k], in f64.
+Tensor multiply_rows(const Tensor& left, const Tensor& right) {
+  const int64_t m = left.shape().end()[-2];
+  const int64_t n = right.shape().end()[-2];
+  const int64_t k = left.shape().back();
+  Shape shape = left.shape();
+  shape.back() = n;
+  Tensor result = Tensor::uninitialized({DType::F64, shape});
+  const Tensor a = left.cast(DType::F64);
+  const Tensor b = right.cast(DType::F64);
+  const double* rows = a.values<double>().data();
+  const double* columns = b.values<double>().data();
+  double* out = result.mutable_values<double>().data();
+  for (int64_t row = 0; row * n < result.size(); ++row) {
+    for (int64_t column = 0; column < n; ++column)
+      *out++ = dot_product(rows + row * k, columns + (row / m * n + column) * k, k);
+  }
+  return result;
+}
+
+/// The input position that `tap` reads for output `position` (both flat), or -1 in the padding.
+int64_t conv_source(const Operation& conv, const Shape& input, const Shape& weights, int64_t position,
+                    int64_t tap) {
+  const Settings& settings = conv.settings;
+  int64_t source = 0;
+  int64_t stride = 1;
+  for (size_t axis = input.size() - 2; axis > 0; --axis) {
+    const int64_t coordinate = position % conv.type.shape[axis] * settings.strides[axis - 1] +
+                               tap % weights[axis] * settings.dilations[axis - 1] - settings.before[axis - 1];
+    if (coordinate < 0 || coordinate >= input[axis]) return -1;
+    source += coordinate * stride;
+    stride *= input[axis];
+    position /= conv.type.shape[axis];
+    tap /= weights[axis];
+  }
+  return source + position * stride;
+}
+
+}  // namespace
+
+Tensor evaluate_matmul(const Operation& operation, Tensors operands) {
+  return multiply_rows(operands[0], with_last_axes_swapped(operands[1])).cast(operation.type.dtype);
+}
+
+Tensor evaluate_conv(const Operation& operation, Tensors operands) {
+  const Tensor x = operands[0].cast(DType::F64);
+  const Tensor w = operands[1].cast(DType::F64);
+  const int64_t filters = w.shape()[0];
+  const int64_t depth = w.shape().back();
+  const int64_t taps = extent_of(w.shape(), 1, w.rank() - 1);
+  const std::vector<double> padding(x.shape().back(), 0.0);
+  Tensor result = Tensor::full({DType::F64, operation.type.shape}, 0);
+  const double* weights = w.values<double>().data();
+  for (int64_t position = 0; position * filters < result.size(); ++position) {
+    double* out = result.mutable_values<double>().data() + position * filters;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t source = conv_source(operation, x.shape(), w.shape(), position, tap);
+      const double* pixel =
+          source < 0 ? padding.data() : x.values<double>().data() + source * x.shape().back();
+      for (int64_t filter = 0; filter < filters; ++filter) {
+        const int64_t group = filter / (filters / operation.settings.groups);
+        out[filter] += dot_product(pixel + group * depth, weights + (filter * taps + tap) * depth, depth);
+      }
+    }
+  }
+  return result.cast(operation.type.dtype);
+}
+
+Tensor evaluate_attention(const Operation& operation, Tensors operands) {
+  Tensor weights = multiply_rows(operands[0], operands[1]);
+  const Tensor bias = operands.size() > 3 ? operands[3].cast(DType::F64) : Tensor::full(weights.type(), 0);
+  const int64_t keys = weights.shape().back();
+  for (int64_t first = 0; first < weights.size(); first += keys) {
+    const std::span<double> row = weights.mutable_values<double>().subspan(first, keys);
+    const double* offset = bias.values<double>().data() + first;
+    // Scores are rounded as a kernel holds them: a mask of -3e38 must swallow them in both.
+    for (double& score : row) {
+      score = Scalar(score * operation.settings.scale + *offset++)
+                  .converted(compute_dtype(operation.type.dtype))
+                  .as<double>();
+    }
+    const double largest = *std::ranges::max_element(row);
+    double total = 0;
+    for (double& score : row) total += score = std::exp(score - largest);
+    for (double& score : row) score /= total;
+  }
+  return multiply_rows(weights, with_last_axes_swapped(operands[2])).cast(operation.type.dtype);
+}
+
+}  // namespace graphrun::ir

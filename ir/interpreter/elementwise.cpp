@@ -1,0 +1,101 @@
+#include <cmath>
+#include <cstring>
+
+#include "ir/interpreter/arithmetic.h"
+#include "ir/interpreter/families.h"
+
+namespace graphrun::ir {
+namespace {
+
+template <class T>
+T apply_float(Primitive primitive, T a, T b) {
+  switch (primitive) {
+    case Primitive::Neg: return -a;
+    case Primitive::Abs: return std::abs(a);
+    case Primitive::Floor: return std::floor(a);
+    case Primitive::Ceil: return std::ceil(a);
+    case Primitive::Round: return std::nearbyint(a);
+    case Primitive::Sqrt: return std::sqrt(a);
+    case Primitive::Exp: return std::exp(a);
+    case Primitive::Expm1: return std::expm1(a);
+    case Primitive::Log: return std::log(a);
+    case Primitive::Log1p: return std::log1p(a);
+    case Primitive::Tanh: return std::tanh(a);
+    case Primitive::Erf: return std::erf(a);
+    case Primitive::Erfc: return std::erfc(a);
+    case Primitive::Sin: return std::sin(a);
+    case Primitive::Cos: return std::cos(a);
+    case Primitive::Tan: return std::tan(a);
+    case Primitive::Asin: return std::asin(a);
+    case Primitive::Acos: return std::acos(a);
+    case Primitive::Sinh: return std::sinh(a);
+    case Primitive::Cosh: return std::cosh(a);
+    case Primitive::Asinh: return std::asinh(a);
+    case Primitive::Acosh: return std::acosh(a);
+    case Primitive::Atanh: return std::atanh(a);
+    case Primitive::Div: return a / b;
+    case Primitive::Rem: return std::fmod(a, b);
+    case Primitive::Pow: return std::pow(a, b);
+    case Primitive::Atan2: return std::atan2(a, b);
+    default: return apply_arithmetic(primitive, a, b);
+  }
+}
+
+template <class T>
+T apply_integer(Primitive primitive, T a, T b, DType dtype) {
+  const bool negative = std::is_signed_v<T> && static_cast<int64_t>(a) < 0;
+  const bool by_minus_one = std::is_signed_v<T> && b == static_cast<T>(-1);
+  const bool shifts_out = static_cast<uint64_t>(b) >= static_cast<uint64_t>(8 * size_of(dtype));
+  const auto negated = static_cast<T>(0 - static_cast<uint64_t>(a));
+  switch (primitive) {
+    case Primitive::Neg: return negated;
+    case Primitive::Abs: return negative ? negated : a;
+    case Primitive::Not: return dtype == DType::Bool ? a ^ 1 : ~a;
+    case Primitive::Div: return b == 0 ? 0 : by_minus_one ? negated : a / b;
+    case Primitive::Rem: return b == 0 || by_minus_one ? 0 : a % b;
+    case Primitive::And: return a & b;
+    case Primitive::Or: return a | b;
+    case Primitive::Xor: return a ^ b;
+    case Primitive::ShiftLeft: return shifts_out ? 0 : a << b;
+    case Primitive::ShiftRight: return shifts_out ? static_cast<T>(negative ? -1 : 0) : a >> b;
+    default: return apply_arithmetic(primitive, a, b);
+  }
+}
+
+Tensor evaluate_select(Tensors operands) {
+  Tensor result = Tensor::uninitialized(operands[1].type());
+  const int64_t width = size_of(result.dtype());
+  const std::span<const bool> conditions = operands[0].values<bool>();
+  for (int64_t i = 0; i < result.size(); ++i) {
+    std::memcpy(result.mutable_data() + i * width, operands[conditions[i] ? 1 : 2].data() + i * width, width);
+  }
+  return result;
+}
+
+}  // namespace
+
+Tensor evaluate_elementwise(const Operation& operation, Tensors operands) {
+  const Primitive primitive = operation.primitive;
+  if (primitive == Primitive::Convert) return operands[0].cast(operation.type.dtype);
+  if (primitive == Primitive::Bitcast) return operands[0].reinterpreted(operation.type);
+  if (primitive == Primitive::Select) return evaluate_select(operands);
+
+  const DType dtype = operands[0].dtype();
+  return visit_wide(dtype, [&]<class T>() {
+    const Tensor first = operands[0].cast(dtype_of<T>());
+    const Tensor second = operands.size() > 1 ? operands[1].cast(dtype_of<T>()) : first;
+    Tensor result = Tensor::uninitialized(first.type());
+    const T* a = first.values<T>().data();
+    const T* b = second.values<T>().data();
+    for (T& out : result.mutable_values<T>()) {
+      if constexpr (std::is_integral_v<T>) {
+        out = apply_integer(primitive, *a++, *b++, dtype);
+      } else {
+        out = apply_float(primitive, *a++, *b++);
+      }
+    }
+    return result.cast(operation.type.dtype);
+  });
+}
+
+}  // namespace graphrun::ir

@@ -1,0 +1,161 @@
+#include "ir/math.h"
+
+#include <algorithm>
+
+#include "graph/error.h"
+#include "ir/movement.h"
+
+namespace graphrun::ir {
+namespace {
+
+Value broadcast_elementwise(Primitive primitive, Values operands) {
+  Shape shape;
+  for (const Value operand : operands) shape = broadcast_shapes(shape, operand.shape());
+  for (Value& operand : operands) operand = broadcast_to(operand, shape);
+  return operands[0].builder->add({primitive}, operands);
+}
+
+int64_t reduced_count(Value x, const Integers& axes) {
+  return element_count(permuted(x.shape(), normalize_axes(axes, x.rank())));
+}
+
+Value batched_matmul(Value a, Value b) {
+  if (is_float(a.dtype())) return a.builder->add({Primitive::MatMul}, {a, b});
+  return squeeze(sum(expand_dims(a, {-1}) * expand_dims(b, {-3}), {-2}), {-2});
+}
+
+/// Integer convolutions have no kernel of their own: they are windows times weights, summed.
+Value windowed_conv(Value x, Value w, const ConvGeometry& geometry, const Shape& result) {
+  const int64_t space = x.rank() - 2;
+  const Integers axes = axis_range(1, space + 1);
+  const Integers sizes = permuted(w.shape(), axes);
+  const Value windows =
+      window(pad_axes(x, axes, geometry.before, geometry.after, x.builder->scalar(x.dtype(), 0)), axes, sizes,
+             geometry.strides, geometry.dilations);
+  const int64_t depth = w.dim(-1) * element_count(sizes);
+  const int64_t positions = element_count({result.begin(), result.end() - 1});
+  const Value filters = reshape(move_axis(w, -1, 1), {geometry.groups, w.dim(0) / geometry.groups, depth});
+  return reshape(sum(reshape(windows, {positions, geometry.groups, 1, depth}) * filters, {3}), result);
+}
+
+}  // namespace
+
+Value Operand::beside(Value other) const {
+  if (number_ ? !other : !value_) fail_argument("a required operand is missing");
+  return number_ ? other.builder->scalar(other.dtype(), *number_) : value_;
+}
+
+Value unary(Primitive primitive, Value x) { return x.builder->add({primitive}, {x}); }
+
+Value binary(Primitive primitive, Operand a, Operand b) {
+  return broadcast_elementwise(primitive, {a.beside(b.value()), b.beside(a.value())});
+}
+
+Value select(Value condition, Operand if_true, Operand if_false) {
+  return broadcast_elementwise(
+      Primitive::Select, {condition, if_true.beside(if_false.value()), if_false.beside(if_true.value())});
+}
+
+Value convert(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : x.builder->add({Primitive::Convert, {dtype}}, {x});
+}
+
+Value bitcast(Value x, DType dtype) {
+  return x.dtype() == dtype ? x : x.builder->add({Primitive::Bitcast, {dtype}}, {x});
+}
+
+Value reduce(Combiner combiner, Value x, const Integers& axes) {
+  Integers reduced = normalize_axes(axes, x.rank());
+  std::erase_if(reduced, [&](int64_t axis) { return x.dim(axis) == 1; });
+  if (reduced.empty()) return x;
+  return x.builder->add({Primitive::Reduce, {}, {.axes = reduced, .combiner = combiner}}, {x});
+}
+
+Value mean(Value x, const Integers& axes) {
+  const DType wide = is_float(x.dtype())    ? compute_dtype(x.dtype())
+                     : is_signed(x.dtype()) ? DType::I64
+                                            : DType::U64;
+  return convert(sum(convert(x, wide), axes) / reduced_count(x, axes), x.dtype());
+}
+
+Value variance(Value x, const Integers& axes, int64_t correction) {
+  const Value centred = widen(x) - mean(widen(x), axes);
+  return convert(sum(centred * centred, axes) / (reduced_count(x, axes) - correction), x.dtype());
+}
+
+Value arg_extreme(Combiner max_or_min, Value x, int64_t axis, bool last_of_ties) {
+  if (x.dim(axis) == 0) fail_argument("axis {} of {} is empty", axis, x.type());
+  Value found = equal(x, reduce(max_or_min, x, {axis}));
+  if (is_float(x.dtype())) found = found | is_nan(x);
+  const Value positions = select(found, positions_along(x, axis), last_of_ties ? 0 : x.dim(axis) - 1);
+  return reduce(last_of_ties ? Combiner::Max : Combiner::Min, positions, {axis});
+}
+
+Value softmax(Value x, int64_t axis) {
+  const Value weights = exp(widen(x) - reduce(Combiner::Max, widen(x), {axis}));
+  return convert(weights * (1 / sum(weights, {axis})), x.dtype());
+}
+
+Value log_softmax(Value x, int64_t axis) {
+  const Value shifted = widen(x) - reduce(Combiner::Max, widen(x), {axis});
+  return convert(shifted - log(sum(exp(shifted), {axis})), x.dtype());
+}
+
+Value scan(Combiner combiner, Value x, int64_t axis) {
+  const Settings settings{.axes = {normalize_axis(axis, x.rank())}, .combiner = combiner};
+  return x.builder->add({Primitive::Scan, {}, settings}, {x});
+}
+
+Value arg_sort(Value x, bool descending) {
+  return unary(Primitive::ArgSort, !descending ? x : is_float(x.dtype()) ? -x : ~x);
+}
+
+Value matmul(Value a, Value b) {
+  if (a.rank() == 0 || b.rank() == 0) fail_argument("a scalar is no matrix: {} and {}", a.type(), b.type());
+  if (a.dim(-1) != b.dim(b.rank() == 1 ? 0 : -2))
+    fail_argument("inner sizes differ: {} and {}", a.type(), b.type());
+  if (b.rank() == 1) return squeeze(matmul(a, expand_dims(b, {1})), {-1});
+  if (a.rank() == 1) return squeeze(matmul(expand_dims(a, {0}), b), {-2});
+
+  const Shape a_batch(a.shape().begin(), a.shape().end() - 2);
+  const Shape b_batch(b.shape().begin(), b.shape().end() - 2);
+  const Shape batch = broadcast_shapes(a_batch, b_batch);
+  const auto batch_of = [&](int64_t rows, int64_t columns) { return joined(batch, {rows, columns}); };
+  if (element_count(b_batch) == 1) {  // one right-hand matrix, so the batch is just more rows
+    const Value rows = reshape(a, {element_count(a_batch) * a.dim(-2), a.dim(-1)});
+    return reshape(batched_matmul(rows, reshape(b, {b.dim(-2), b.dim(-1)})), batch_of(a.dim(-2), b.dim(-1)));
+  }
+  return batched_matmul(broadcast_to(a, batch_of(a.dim(-2), a.dim(-1))),
+                        broadcast_to(b, batch_of(b.dim(-2), b.dim(-1))));
+}
+
+Value conv(Value x, Value w, ConvGeometry geometry) {
+  Integers crop_before;
+  Integers crop_after;
+  for (int64_t& amount : geometry.before) amount -= crop_before.emplace_back(std::min<int64_t>(amount, 0));
+  for (int64_t& amount : geometry.after) amount -= crop_after.emplace_back(std::min<int64_t>(amount, 0));
+  x = pad_axes(x, axis_range(1, x.rank() - 1), crop_before, crop_after, x.builder->scalar(x.dtype(), 0));
+
+  const Operation operation{Primitive::Conv,
+                            {},
+                            {.strides = geometry.strides,
+                             .dilations = geometry.dilations,
+                             .before = geometry.before,
+                             .after = geometry.after,
+                             .groups = geometry.groups}};
+  if (is_float(x.dtype())) return x.builder->add(operation, {x, w});
+  const TensorType as_floats[] = {{DType::F32, x.shape()}, {DType::F32, w.shape()}};
+  return windowed_conv(x, w, geometry, result_type(operation, as_floats).shape);
+}
+
+void check(Value condition, const std::string& message) {
+  Builder& builder = *condition.builder;
+  if (condition.dtype() == DType::Bool && builder.is_worth_folding(condition)) {
+    if (!contains(builder.fold(condition).value().to_integers(), 0)) return;
+    fail(ErrorKind::RunFailed, "{}", message);
+  }
+  const std::string where = builder.origin().empty() ? "" : "node " + quote(builder.origin()) + ": ";
+  builder.add({Primitive::Check, {}, {.message = where + message}}, {condition});
+}
+
+}  // namespace graphrun::ir

@@ -1,0 +1,282 @@
+#include "ir/operation.h"
+
+#include <algorithm>
+
+#include "graph/error.h"
+#include "graph/limits.h"
+
+namespace graphrun::ir {
+namespace {
+
+using Types = std::span<const TensorType>;
+
+void expect_same_dtype(const TensorType& a, const TensorType& b) {
+  if (a.dtype != b.dtype) fail_argument("dtypes differ: {} and {}", a, b);
+}
+
+void expect_list(const char* name, const Integers& list, size_t length, int64_t least) {
+  const auto in_range = [&](int64_t value) { return value >= least && value <= limits::kElements; };
+  if (list.size() != length || !std::ranges::all_of(list, in_range)) {
+    fail_argument("{} must be {} values of at least {}, not {}", name, length, least, list);
+  }
+}
+
+void expect_distinct_axes(const Integers& axes, int64_t rank) {
+  expect_list("axes", axes, axes.size(), 0);
+  if (normalize_axes(axes, rank).size() != axes.size()) fail_argument("axes {} repeat", axes);
+}
+
+int64_t single_axis(const Settings& settings, const TensorType& operand) {
+  expect_list("axes", settings.axes, 1, 0);
+  return normalize_axis(settings.axes[0], operand.rank());
+}
+
+void expect_combinable(Combiner combiner, const TensorType& type) {
+  if (!in_domain(type.dtype, info(primitive_of(combiner)).domain))
+    fail_argument("there is no {} of {}", combiner, type);
+}
+
+Shape batch_of(const TensorType& matrices) { return {matrices.shape.begin(), matrices.shape.end() - 2}; }
+int64_t rows_of(const TensorType& matrices) { return matrices.shape.end()[-2]; }
+
+TensorType elementwise_type(const Operation& operation, Types operands) {
+  const bool selects = operation.primitive == Primitive::Select;
+  if (selects && operands[0].dtype != DType::Bool)
+    fail_argument("the condition is {}, not bool", operands[0]);
+  for (const TensorType& operand : operands) {
+    if (operand.shape != operands[0].shape) fail_argument("shapes differ: {} and {}", operands[0], operand);
+  }
+  const TensorType& data = operands[selects ? 1 : 0];
+  expect_same_dtype(data, operands.back());
+  if (operation.primitive == Primitive::Bitcast &&
+      (size_of(data.dtype) != size_of(operation.type.dtype) || operation.type.dtype == DType::Bool)) {
+    fail_argument("the bits of {} are no {}", data, operation.type.dtype);
+  }
+  if (operation.primitive == Primitive::Convert || operation.primitive == Primitive::Bitcast) {
+    return {operation.type.dtype, data.shape};
+  }
+  return {is_comparison(operation.primitive) ? DType::Bool : data.dtype, data.shape};
+}
+
+Shape slice_shape(const Operation& operation, const TensorType& x) {
+  const Settings& settings = operation.settings;
+  const Shape& shape = operation.type.shape;
+  expect_list("sizes", shape, x.rank(), 0);
+  if (element_count(shape) == 0) return shape;
+  expect_list("starts", settings.starts, x.rank(), 0);
+  expect_list("strides", settings.strides, x.rank(), -limits::kElements);
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    const double last = static_cast<double>(settings.starts[axis]) +
+                        static_cast<double>(shape[axis] - 1) * static_cast<double>(settings.strides[axis]);
+    if (settings.starts[axis] >= x.shape[axis] || last < 0 || last >= static_cast<double>(x.shape[axis])) {
+      fail_argument("a slice of {} from {} in steps of {} reaches outside {}", shape, settings.starts,
+                    settings.strides, x);
+    }
+  }
+  return shape;
+}
+
+Shape window_shape(const Settings& settings, Shape shape) {
+  expect_distinct_axes(settings.axes, std::ssize(shape));
+  expect_list("window sizes", settings.sizes, settings.axes.size(), 1);
+  expect_list("strides", settings.strides, settings.axes.size(), 1);
+  expect_list("dilations", settings.dilations, settings.axes.size(), 1);
+  for (size_t i = 0; i < settings.axes.size(); ++i) {
+    int64_t& extent = shape[settings.axes[i]];
+    extent = window_count(extent, settings.sizes[i], settings.strides[i], settings.dilations[i]);
+  }
+  shape.insert(shape.end(), settings.sizes.begin(), settings.sizes.end());
+  return shape;
+}
+
+Shape pad_shape(const Settings& settings, Types operands) {
+  expect_same_dtype(operands[0], operands[1]);
+  if (operands[1].rank() != 0) fail_argument("the fill must be a scalar, not {}", operands[1]);
+  Shape shape = operands[0].shape;
+  expect_list("padding", settings.before, shape.size(), 0);
+  expect_list("padding", settings.after, shape.size(), 0);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] += settings.before[axis] + settings.after[axis];
+  return shape;
+}
+
+Shape concat_shape(const Settings& settings, Types operands) {
+  const int64_t axis = single_axis(settings, operands[0]);
+  Shape shape = operands[0].shape;
+  for (const TensorType& operand : operands.subspan(1)) {
+    expect_same_dtype(operands[0], operand);
+    Shape others = operand.shape;
+    if (others.size() == shape.size()) others[axis] = shape[axis];
+    if (others != shape) fail_argument("{} and {} do not join along axis {}", operands[0], operand, axis);
+    shape[axis] += operand.shape[axis];
+    element_count(shape);
+  }
+  return shape;
+}
+
+Shape gather_shape(const Settings& settings, const TensorType& x, const TensorType& indices) {
+  const int64_t axis = single_axis(settings, x);
+  if (indices.dtype != DType::I64) fail_argument("indices must be i64, not {}", indices);
+  if (x.shape[axis] == 0 && indices.size() > 0) fail(ErrorKind::RunFailed, "no index is in range for {}", x);
+  Shape shape = x.shape;
+  shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
+  return shape;
+}
+
+Shape matmul_shape(const TensorType& a, const TensorType& b) {
+  expect_same_dtype(a, b);
+  if (a.rank() < 2 || b.rank() != a.rank() || batch_of(a) != batch_of(b)) {
+    fail_argument("batch sizes differ: {} and {}", a, b);
+  }
+  if (a.shape.back() != rows_of(b)) fail_argument("inner sizes differ: {} and {}", a, b);
+  Shape shape = a.shape;
+  shape.back() = b.shape.back();
+  return shape;
+}
+
+Shape conv_shape(const Settings& settings, const TensorType& x, const TensorType& w) {
+  expect_same_dtype(x, w);
+  if (x.rank() < 3 || x.rank() > 5 || w.rank() != x.rank()) {
+    fail_argument("input and weights need one rank from 3 to 5, not {} and {}", x.rank(), w.rank());
+  }
+  if (settings.groups < 1 || w.shape[0] % settings.groups != 0 || x.shape.back() % settings.groups != 0 ||
+      x.shape.back() / settings.groups != w.shape.back()) {
+    fail_argument("the input has {} channels, but the weights have {} filters of {} channels in {} group(s)",
+                  x.shape.back(), w.shape[0], w.shape.back(), settings.groups);
+  }
+  const size_t space = x.rank() - 2;
+  expect_list("strides", settings.strides, space, 1);
+  expect_list("dilations", settings.dilations, space, 1);
+  expect_list("padding", settings.before, space, 0);
+  expect_list("padding", settings.after, space, 0);
+  expect_list("window sizes", {w.shape.begin() + 1, w.shape.end() - 1}, space, 1);
+  Shape shape = x.shape;
+  shape.back() = w.shape[0];
+  for (size_t i = 0; i < space; ++i) {
+    shape[i + 1] = window_count(x.shape[i + 1] + settings.before[i] + settings.after[i], w.shape[i + 1],
+                                settings.strides[i], settings.dilations[i]);
+  }
+  return shape;
+}
+
+Shape attention_shape(Types operands) {
+  if (operands.size() < 3 || operands.size() > 4 || operands[1].rank() < 2)
+    fail_argument("attention needs q, k and v");
+  TensorType keys = operands[1];
+  std::swap(keys.shape.back(), keys.shape.end()[-2]);
+  const TensorType scores{keys.dtype, matmul_shape(operands[0], keys)};
+  if (operands.size() == 4 && (operands[3].shape != scores.shape || !is_float(operands[3].dtype))) {
+    fail_argument("the bias is {}, but the scores are {}", operands[3], scores);
+  }
+  return matmul_shape(scores, operands[2]);
+}
+
+Shape scatter_shape(const Settings& settings, const TensorType& x, const TensorType& indices,
+                    const TensorType& updates) {
+  expect_same_dtype(x, updates);
+  if (settings.combiner != Combiner::Replace) expect_combinable(settings.combiner, x);
+  Shape expected = x.shape;
+  if (!expected.empty()) expected[0] = indices.size();
+  if (x.rank() == 0 || indices.dtype != DType::I64 || indices.rank() != 1 || updates.shape != expected) {
+    fail_argument("updates {} at indices {} do not fit {}", updates, indices, x);
+  }
+  return x.shape;
+}
+
+/// For the primitives whose result has the dtype of their first operand.
+Shape result_shape(const Operation& operation, Types operands) {
+  const Settings& settings = operation.settings;
+  const TensorType& x = operands[0];
+  Shape shape = x.shape;
+  switch (operation.primitive) {
+    case Primitive::Reshape:
+      if (operation.type.size() != x.size())
+        fail_argument("cannot reshape {} to {}", x, operation.type.shape);
+      return operation.type.shape;
+    case Primitive::Transpose:
+      expect_list("the order of axes", settings.axes, x.rank(), 0);
+      expect_distinct_axes(settings.axes, x.rank());
+      return permuted(x.shape, settings.axes);
+    case Primitive::Broadcast:
+      if (operation.type.rank() != x.rank() ||
+          broadcast_shapes(x.shape, operation.type.shape) != operation.type.shape) {
+        fail_argument("cannot broadcast {} to {}", x, operation.type.shape);
+      }
+      return operation.type.shape;
+    case Primitive::Slice: return slice_shape(operation, x);
+    case Primitive::Window: return window_shape(settings, x.shape);
+    case Primitive::Pad: return pad_shape(settings, operands);
+    case Primitive::Concat: return concat_shape(settings, operands);
+    case Primitive::Gather: return gather_shape(settings, x, operands[1]);
+    case Primitive::Reduce:
+      expect_distinct_axes(settings.axes, x.rank());
+      expect_combinable(settings.combiner, x);
+      for (const int64_t axis : settings.axes) shape[axis] = 1;
+      return shape;
+    case Primitive::Check:
+      if (x.dtype != DType::Bool) fail_argument("the condition is {}, not bool", x);
+      return shape;
+    case Primitive::MatMul: return matmul_shape(x, operands[1]);
+    case Primitive::Conv: return conv_shape(settings, x, operands[1]);
+    case Primitive::Attention: return attention_shape(operands);
+    case Primitive::Scan:
+      single_axis(settings, x);
+      expect_combinable(settings.combiner, x);
+      return shape;
+    case Primitive::Scatter: return scatter_shape(settings, x, operands[1], operands[2]);
+    default: fail_internal("{} has no shape rule", operation.primitive);
+  }
+}
+
+}  // namespace
+
+int64_t window_count(int64_t extent, int64_t size, int64_t stride, int64_t dilation) {
+  if (extent < 1 || size - 1 > (extent - 1) / dilation) return 0;
+  return (extent - 1 - (size - 1) * dilation) / stride + 1;
+}
+
+TensorType result_type(const Operation& operation, Types operands) {
+  const PrimitiveInfo& primitive = info(operation.primitive);
+  if (primitive.operand_count < 0 ? operands.empty() : primitive.operand_count != std::ssize(operands)) {
+    fail_argument("{} cannot take {} operands", primitive.name, operands.size());
+  }
+  if (operation.primitive == Primitive::Iota) return {DType::I64, {operation.type.size()}};
+  if (operands.empty()) return operation.type;
+  if (!in_domain(operands[0].dtype, primitive.domain))
+    fail_argument("{} is not defined for {}", primitive.name, operands[0]);
+  if (primitive.category == Category::Elementwise) return elementwise_type(operation, operands);
+  if (operation.primitive == Primitive::ArgSort) {
+    normalize_axis(-1, operands[0].rank());
+    return {DType::I64, operands[0].shape};
+  }
+  return {operands[0].dtype, result_shape(operation, operands)};
+}
+
+std::string name_of(const Operation& operation) {
+  const Primitive primitive = operation.primitive;
+  const bool combines =
+      primitive == Primitive::Reduce || primitive == Primitive::Scan || primitive == Primitive::Scatter;
+  return combines ? format("{}.{}", primitive, operation.settings.combiner) : to_string(primitive);
+}
+
+std::string settings_text(const Operation& operation) {
+  const Settings& settings = operation.settings;
+  std::string text;
+  const auto list = [&](const char* name, const Integers& values) {
+    if (!values.empty()) text += format(" {}={}", name, values);
+  };
+  list("axes", settings.axes);
+  list("starts", settings.starts);
+  list("sizes", settings.sizes);
+  list("strides", settings.strides);
+  list("dilations", settings.dilations);
+  list("before", settings.before);
+  list("after", settings.after);
+  if (operation.primitive == Primitive::Parameter) text += format(" index={}", settings.index);
+  if (settings.groups != 1) text += format(" groups={}", settings.groups);
+  if (settings.scale != 1) text += format(" scale={}", settings.scale);
+  if (!settings.message.empty()) text += format(" message=\"{}\"", escape(settings.message));
+  return text;
+}
+
+}  // namespace graphrun::ir

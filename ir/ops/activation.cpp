@@ -1,0 +1,70 @@
+#include <numbers>
+
+#include "ir/ops/op.h"
+
+namespace graphrun::ir {
+namespace {
+
+/// Applies a formula in the compute dtype, so that f16 and bf16 round once and constants keep their digits.
+template <Value (*kFormula)(Value, const Attributes&)>
+Outputs lower_activation(OpContext& c) {
+  if (!is_float(c.input(0).dtype())) fail_argument("it is not defined for {}", c.input(0).type());
+  return convert(kFormula(widen(c.input(0)), c.attributes), c.input(0).dtype());
+}
+
+Value leaky_relu_of(Value x, const Attributes& a) { return select(less(x, 0), x * a.real("alpha", 0.01), x); }
+Value thresholded_relu_of(Value x, const Attributes& a) {
+  return select(greater(x, a.real("threshold", 1)), x, 0);
+}
+Value elu_of(Value x, const Attributes& a) { return select(less(x, 0), expm1(x) * a.real("alpha", 1), x); }
+
+Value selu_of(Value x, const Attributes& a) {
+  return a.real("gamma", 1.0507009873554805) *
+         select(greater(x, 0), x, expm1(x) * a.real("alpha", 1.6732632423543773));
+}
+
+Value gelu_of(Value x, const Attributes& a) {
+  if (a.choice("form", {"erf", "tanh"}) == 0) return x * 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2)));
+  constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * 0.5 * (1 + tanh(kRootOfTwoOverPi * (x + 0.044715 * x * x * x)));
+}
+
+Value sigmoid_of(Value x, const Attributes&) { return sigmoid(x); }
+Value hard_sigmoid_of(Value x, const Attributes& a) {
+  return clamp(x * a.real("alpha", 0.2) + a.real("beta", 0.5), 0, 1);
+}
+Value silu_of(Value x, const Attributes&) { return x * sigmoid(x); }
+Value softplus_of(Value x, const Attributes&) { return softplus(x); }
+Value softsign_of(Value x, const Attributes&) { return x / (1 + abs(x)); }
+Value mish_of(Value x, const Attributes&) { return x * tanh(softplus(x)); }
+Value softmax_of(Value x, const Attributes& a) { return softmax(x, a.integer("axis", -1)); }
+Value log_softmax_of(Value x, const Attributes& a) { return log_softmax(x, a.integer("axis", -1)); }
+
+constexpr OpDefinition kActivationOps[] = {
+    {"relu", "x", "", "max(x, 0)", [](OpContext& c) -> Outputs { return maximum(c.input(0), 0); }},
+    {"prelu", "x slope", "", "slope·x where x < 0, else x",
+     [](OpContext& c) -> Outputs {
+       return select(less(c.input(0), 0), c.input(0) * c.input(1), c.input(0));
+     }},
+    {"leaky_relu", "x", "alpha=0.01", "alpha·x where x < 0, else x", lower_activation<leaky_relu_of>},
+    {"thresholded_relu", "x", "threshold=1", "x where x > threshold, else 0",
+     lower_activation<thresholded_relu_of>},
+    {"elu", "x", "alpha=1", "alpha·(eˣ − 1) where x < 0, else x", lower_activation<elu_of>},
+    {"selu", "x", "alpha=1.6733 gamma=1.0507", "gamma·elu(x)", lower_activation<selu_of>},
+    {"gelu", "x", "form=erf", "GELU in its `erf` or `tanh` form", lower_activation<gelu_of>},
+    {"sigmoid", "x", "", "1 / (1 + e⁻ˣ)", lower_activation<sigmoid_of>},
+    {"hard_sigmoid", "x", "alpha=0.2 beta=0.5", "alpha·x + beta, clipped to [0, 1]",
+     lower_activation<hard_sigmoid_of>},
+    {"silu", "x", "", "x·sigmoid(x)", lower_activation<silu_of>},
+    {"softplus", "x", "", "ln(1 + eˣ)", lower_activation<softplus_of>},
+    {"softsign", "x", "", "x / (1 + abs x)", lower_activation<softsign_of>},
+    {"mish", "x", "", "x·tanh(softplus x)", lower_activation<mish_of>},
+    {"softmax", "x", "axis=-1", "eˣ over its sum along the axis", lower_activation<softmax_of>},
+    {"log_softmax", "x", "axis=-1", "Its logarithm", lower_activation<log_softmax_of>},
+};
+
+}  // namespace
+
+OpFamily activation_ops() { return {"Activations", kActivationOps}; }
+
+}  // namespace graphrun::ir

@@ -1,0 +1,205 @@
+#include <algorithm>
+
+#include "ir/ops/windows.h"
+
+namespace graphrun::ir {
+namespace {
+
+Outputs lower_matmul(OpContext& c) {
+  const auto operand = [&](size_t index, const char* flag) {
+    return c.attributes.flag(flag) && c.input(index).rank() > 1 ? swap_axes(c.input(index), -1, -2)
+                                                                : c.input(index);
+  };
+  return matmul(operand(0, "transpose_a"), operand(1, "transpose_b"));
+}
+
+/// The weights as [o, window..., i], from a layout such as "oi*" or "*io" in which * stands for the window.
+Value arranged_weights(const OpContext& c, const char* default_layout) {
+  const Value w = c.input(1);
+  const std::string layout = c.attributes.text("weight_layout", default_layout);
+  if (!std::ranges::is_permutation(layout, std::string_view("o*i")))
+    fail_unsupported("weight layout {}", quote(layout));
+  if (w.rank() != c.input(0).rank())
+    fail_argument("weights {} do not have the rank of the input {}", w.type(), c.input(0).type());
+  const int64_t space = w.rank() - 2;
+  const auto first_axis = [&](char role) {
+    const auto position = static_cast<int64_t>(layout.find(role));
+    return layout.find('*') < layout.find(role) ? position + space - 1 : position;
+  };
+  const Integers window = axis_range(first_axis('*'), first_axis('*') + space);
+  return transpose(w, joined(joined({first_axis('o')}, window), {first_axis('i')}));
+}
+
+Integers window_sizes(Value w) { return {w.shape().begin() + 1, w.shape().end() - 1}; }
+
+Value finish_conv(const OpContext& c, Value y) {
+  if (c.has_input(2) && c.input(2).size() != y.dim(-1))
+    fail_argument("the bias {} does not fit {} filters", c.input(2).type(), y.dim(-1));
+  return from_channels_last(c, c.has_input(2) ? y + flatten(c.input(2)) : y);
+}
+
+Value convolve(const OpContext& c, Value x, Value w, int64_t groups) {
+  ConvGeometry geometry = window_geometry(c, x, window_sizes(w));
+  geometry.groups = groups;
+  return finish_conv(c, conv(x, w, geometry));
+}
+
+Outputs lower_conv(OpContext& c) {
+  const Value x = to_channels_last(c, c.input(0));
+  return convolve(c, x, arranged_weights(c, "oi*"), c.attributes.integer("groups", 1));
+}
+
+Outputs lower_depthwise_conv(OpContext& c) {
+  const Value x = to_channels_last(c, c.input(0));
+  const Value w = arranged_weights(c, "*io");
+  const Shape filters = joined(joined({w.dim(0) * w.dim(-1)}, window_sizes(w)), {1});
+  return convolve(c, x, reshape(move_axis(w, -1, 0), filters), w.dim(-1));
+}
+
+/// Puts stride - 1 zeros between the elements of an axis.
+Value spread_out(Value x, int64_t axis, int64_t stride) {
+  const Value zero = x.builder->scalar(x.dtype(), 0);
+  Shape shape = x.shape();
+  shape[axis] *= stride;
+  const Value spread =
+      reshape(pad_axes(expand_dims(x, {axis + 1}), {axis + 1}, {0}, {stride - 1}, zero), shape);
+  return pad_axes(spread, {axis}, {0}, {1 - stride}, zero);
+}
+
+/// [o / groups, window..., i] as the flipped [o, window..., i / groups] of the equivalent convolution.
+Value transposed_conv_filters(Value w, int64_t groups) {
+  if (groups < 1 || w.dim(-1) % groups != 0)
+    fail_argument("{} channels do not make {} groups", w.dim(-1), groups);
+  const Integers sizes = window_sizes(w);
+  const int64_t depth = w.dim(-1) / groups;
+  const Value grouped =
+      reshape(reverse(w, axis_range(1, w.rank() - 1)), {w.dim(0), element_count(sizes), groups, depth});
+  return reshape(move_axis(grouped, 2, 0), joined(joined({groups * w.dim(0)}, sizes), {depth}));
+}
+
+Outputs lower_conv_transpose(OpContext& c) {
+  Value x = to_channels_last(c, c.input(0));
+  const int64_t groups = c.attributes.integer("groups", 1);
+  const Value w = transposed_conv_filters(arranged_weights(c, "io*"), groups);
+  const int64_t space = x.rank() - 2;
+  const ConvGeometry forward = window_geometry(c, x, window_sizes(w));
+  const Integers extra = c.attributes.integers("output_padding", Integers(space, 0));
+  const Integers wanted = c.has_input(3) ? c.known_integers(3) : Integers{};
+  if (std::ssize(extra) != space || (c.has_input(3) && std::ssize(wanted) != space)) {
+    fail_argument("the output's padding and size need {} values each", space);
+  }
+  element_count(extra);
+  element_count(wanted);
+
+  const Padding mode = padding_mode(c);
+  ConvGeometry geometry{Integers(space, 1), forward.dilations, forward.before, forward.after, groups};
+  for (int64_t i = 0; i < space; ++i) {
+    const int64_t extent = x.dim(i + 1);
+    const int64_t overhang = (w.dim(i + 1) - 1) * forward.dilations[i];
+    const int64_t full = (extent - 1) * forward.strides[i] + overhang + 1 + extra[i];
+    int64_t size =
+        mode == Padding::Explicit ? full - forward.before[i] - forward.after[i] : extent * forward.strides[i];
+    if (c.has_input(3)) size = wanted[i];
+    const int64_t excess = full - size;
+    int64_t cut = forward.before[i];
+    if (mode != Padding::Explicit) cut = mode == Padding::SameUpper ? excess / 2 : excess - excess / 2;
+    geometry.before[i] = overhang - cut;
+    geometry.after[i] = overhang - (excess - cut) + extra[i];
+    x = spread_out(x, i + 1, forward.strides[i]);
+  }
+  return finish_conv(c, conv(x, w, geometry));
+}
+
+/// The windows of a pooling op, with their taps on trailing axes.
+class Pooling {
+ public:
+  explicit Pooling(const OpContext& c)
+      : x(to_channels_last(c, c.input(0))),
+        axes_(axis_range(1, x.rank() - 1)),
+        sizes_(spatial_attribute(c, "window", x.rank() - 2)),
+        geometry_(window_geometry(c, x, sizes_)),
+        overhang_(axes_.size(), 0) {
+    for (size_t i = 0; i < axes_.size() && c.attributes.flag("ceil_mode"); ++i) {
+      // One more window fits if it starts before the trailing padding.
+      const int64_t padded = geometry_.before[i] + x.dim(axes_[i]) + geometry_.after[i];
+      const int64_t reach = (sizes_[i] - 1) * geometry_.dilations[i] + 1;
+      const int64_t last_start = round_up(std::max<int64_t>(padded - reach, 0), geometry_.strides[i]);
+      if (last_start < padded - geometry_.after[i]) overhang_[i] = last_start + reach - padded;
+    }
+  }
+
+  /// `padding` fills the declared padding, and the combiner's identity what a last window hangs over.
+  Value reduce_windows(Combiner combiner, Value values, Scalar padding) const {
+    Builder& builder = *values.builder;
+    const DType dtype = values.dtype();
+    values = pad_axes(values, axes_, geometry_.before, geometry_.after, builder.scalar(dtype, padding));
+    values = pad_axes(values, axes_, Integers(axes_.size(), 0), overhang_,
+                      builder.scalar(dtype, identity_of(combiner, dtype)));
+    const Value windows = window(values, axes_, sizes_, geometry_.strides, geometry_.dilations);
+    const Integers taps = axis_range(x.rank(), windows.rank());
+    return squeeze(reduce(combiner, windows, taps), taps);
+  }
+
+  const Value x;
+
+ private:
+  Integers axes_;
+  Integers sizes_;
+  ConvGeometry geometry_;
+  Integers overhang_;
+};
+
+Outputs lower_max_pool(OpContext& c) {
+  const Pooling pooling(c);
+  return from_channels_last(
+      c, pooling.reduce_windows(Combiner::Max, pooling.x, Scalar::lowest(pooling.x.dtype())));
+}
+
+Outputs lower_average_pool(OpContext& c) {
+  const Pooling pooling(c);
+  const Value x = widen(pooling.x);
+  Shape one_plane = x.shape();
+  one_plane.front() = one_plane.back() = 1;
+  const Value counts = pooling.reduce_windows(Combiner::Sum, c.builder.full({x.dtype(), one_plane}, 1),
+                                              c.attributes.flag("count_padding"));
+  return from_channels_last(c,
+                            convert(pooling.reduce_windows(Combiner::Sum, x, 0) / counts, pooling.x.dtype()));
+}
+
+Outputs lower_lp_pool(OpContext& c) {
+  const Pooling pooling(c);
+  const double p = c.attributes.real("p", 2);
+  const Value total =
+      pooling.reduce_windows(Combiner::Sum, binary(Primitive::Pow, abs(widen(pooling.x)), p), 0);
+  return from_channels_last(c, convert(binary(Primitive::Pow, total, 1 / p), pooling.x.dtype()));
+}
+
+constexpr OpDefinition kConvolutionOps[] = {
+    {"matmul", "a b", "transpose_a=0 transpose_b=0", "NumPy's matmul", lower_matmul},
+    {"conv", "x weights bias?",
+     "channels_last=0 strides dilations padding=explicit pads weight_layout=oi* groups=1",
+     "Cross-correlation over 1 to 3 axes. `padding` may be `same_upper`, `same_lower` or `causal`; `pads` "
+     "lists all "
+     "amounts before, then all after. In the layout, * is the window",
+     lower_conv},
+    {"depthwise_conv", "x weights bias?",
+     "channels_last=0 strides dilations padding=explicit pads weight_layout=*io",
+     "Each input channel i by itself, with o filters: output channel i·o + j", lower_depthwise_conv},
+    {"conv_transpose", "x weights bias? output_size?",
+     "channels_last=0 strides dilations padding=explicit pads weight_layout=io* groups=1 output_padding",
+     "The gradient of conv with respect to its input; the `same` modes give stride times the size",
+     lower_conv_transpose},
+    {"max_pool", "x", "window channels_last=0 strides dilations padding=explicit pads ceil_mode=0",
+     "The largest of each window, padding aside", lower_max_pool},
+    {"average_pool", "x",
+     "window channels_last=0 strides dilations padding=explicit pads ceil_mode=0 count_padding=0",
+     "The mean of each window", lower_average_pool},
+    {"lp_pool", "x", "window channels_last=0 strides dilations padding=explicit pads ceil_mode=0 p=2",
+     "The p-norm of each window", lower_lp_pool},
+};
+
+}  // namespace
+
+OpFamily convolution_ops() { return {"Products, convolution and pooling", kConvolutionOps}; }
+
+}  // namespace graphrun::ir

@@ -1,0 +1,133 @@
+#include "ir/ops/op.h"
+
+namespace graphrun::ir {
+namespace {
+
+Shape dims_from(Value x, int64_t first) { return {x.shape().begin() + first, x.shape().end()}; }
+Shape dims_before(Value x, int64_t end) { return {x.shape().begin(), x.shape().begin() + end}; }
+
+/// x with its first `count` axes merged into one.
+Value merge_leading(Value x, int64_t count) {
+  return reshape(x, joined({element_count(dims_before(x, count))}, dims_from(x, count)));
+}
+
+/// The flat positions in x of indices that replace the coordinate on one axis.
+Value element_positions(Value x, Value indices, int64_t axis) {
+  if (indices.rank() != x.rank())
+    fail_argument("indices {} do not have the rank of {}", indices.type(), x.type());
+  axis = normalize_axis(axis, x.rank());
+  const Integers strides = row_major_strides(x.shape());
+  Value flat = checked_indices(indices, x.dim(axis)) * strides[axis];
+  for (int64_t other = 0; other < x.rank(); ++other) {
+    if (other == axis) continue;
+    if (indices.dim(other) > x.dim(other))
+      fail_argument("indices {} reach outside {}", indices.type(), x.type());
+    flat = flat + positions_along(indices, other) * strides[other];
+  }
+  return flat;
+}
+
+/// The positions in merge_leading(x, batch + tuple length) of the index tuples on the last axis of `tuples`.
+Value tuple_positions(Value x, Value tuples, int64_t batch) {
+  const int64_t length = tuples.dim(-1);
+  if (batch < 0 || batch >= tuples.rank() || batch + length > x.rank() ||
+      dims_before(x, batch) != dims_before(tuples, batch)) {
+    fail_argument("indices {} do not fit {}", tuples.type(), x.type());
+  }
+  Value flat = x.builder->full({DType::I64, dims_before(tuples, tuples.rank() - 1)}, 0);
+  for (int64_t axis = 0; axis < batch + length; ++axis) {
+    const Value coordinate =
+        axis < batch ? positions_along(flat, axis)
+                     : checked_indices(squeeze(slice_axis(tuples, -1, axis - batch, 1), {-1}), x.dim(axis));
+    flat = flat * x.dim(axis) + coordinate;
+  }
+  return flat;
+}
+
+/// Scatters into x with its first `merged` axes taken as one.
+Value scatter_at(const OpContext& c, Value positions, int64_t merged) {
+  const Value x = c.input(0);
+  constexpr Combiner kCombiners[] = {Combiner::Replace, Combiner::Sum, Combiner::Product, Combiner::Max,
+                                     Combiner::Min};
+  const Combiner combiner =
+      kCombiners[c.attributes.choice("combine", {"replace", "sum", "product", "max", "min"})];
+  const Value updates = broadcast_to(c.input(2), joined(positions.shape(), dims_from(x, merged)));
+  return reshape(scatter(combiner, merge_leading(x, merged), flatten(positions),
+                         merge_leading(updates, positions.rank())),
+                 x.shape());
+}
+
+Outputs lower_gather(OpContext& c) {
+  const int64_t axis = c.attributes.integer("axis", 0);
+  return gather(c.input(0), checked_indices(c.input(1), c.input(0).dim(axis)), axis);
+}
+
+Outputs lower_gather_elements(OpContext& c) {
+  return gather(flatten(c.input(0)),
+                element_positions(c.input(0), c.input(1), c.attributes.integer("axis", 0)), 0);
+}
+
+Outputs lower_gather_nd(OpContext& c) {
+  const int64_t batch = c.attributes.integer("batch_dims", 0);
+  const Value positions = tuple_positions(c.input(0), c.input(1), batch);
+  return gather(merge_leading(c.input(0), batch + c.input(1).dim(-1)), positions, 0);
+}
+
+Outputs lower_scatter(OpContext& c) {
+  return scatter_at(c, checked_indices(c.input(1), c.input(0).dim(0)), 1);
+}
+
+Outputs lower_scatter_elements(OpContext& c) {
+  return scatter_at(c, element_positions(c.input(0), c.input(1), c.attributes.integer("axis", 0)),
+                    c.input(0).rank());
+}
+
+Outputs lower_scatter_nd(OpContext& c) {
+  return scatter_at(c, tuple_positions(c.input(0), c.input(1), 0), c.input(1).dim(-1));
+}
+
+/// The flat positions of the elements that are not zero.
+Value nonzero_positions(const OpContext& c, Value x) {
+  const Value mask = convert(flatten(x), DType::Bool);
+  const Value ones = convert(mask, DType::I64);
+  const int64_t count = c.known(sum(ones, {0})).at(0).as<int64_t>();
+  const Value slots = select(mask, scan(Combiner::Sum, ones, 0) - 1, -1);
+  return scatter(Combiner::Replace, c.builder.full({DType::I64, {count}}, 0), slots,
+                 c.builder.iota(x.size()));
+}
+
+Outputs lower_nonzero(OpContext& c) {
+  const Value x = c.input(0);
+  const Value flat = expand_dims(nonzero_positions(c, x), {1});
+  return flat / c.builder.integers(row_major_strides(x.shape())) % c.builder.integers(x.shape());
+}
+
+Outputs lower_compress(OpContext& c) {
+  const Value x = c.attributes.has("axis") ? c.input(0) : flatten(c.input(0));
+  const int64_t axis = c.attributes.integer("axis", 0);
+  return gather(x, checked_indices(nonzero_positions(c, c.input(1)), x.dim(axis)), axis);
+}
+
+constexpr OpDefinition kIndexingOps[] = {
+    {"gather", "x indices", "axis=0",
+     "NumPy's take. Negative indices count from the end; one out of range fails the run", lower_gather},
+    {"gather_elements", "x indices", "axis=0", "NumPy's take_along_axis", lower_gather_elements},
+    {"gather_nd", "x indices", "batch_dims=0", "The slices at the index tuples on the last axis of `indices`",
+     lower_gather_nd},
+    {"scatter", "x indices updates", "combine=replace",
+     "x with rows updated in order; also `sum`, `product`, `max`, `min`", lower_scatter},
+    {"scatter_elements", "x indices updates", "axis=0 combine=replace",
+     "Likewise, addressed as gather_elements", lower_scatter_elements},
+    {"scatter_nd", "x indices updates", "combine=replace", "Likewise, addressed as gather_nd",
+     lower_scatter_nd},
+    {"nonzero", "x", "", "The coordinates of the elements that are not zero, as i64 [count, rank]",
+     lower_nonzero},
+    {"compress", "x condition", "axis",
+     "The slices where the condition holds; without `axis`, of the flattened x", lower_compress},
+};
+
+}  // namespace
+
+OpFamily indexing_ops() { return {"Indexing", kIndexingOps}; }
+
+}  // namespace graphrun::ir

@@ -1,0 +1,24 @@
+#include "ir/ops/op.h"
+
+namespace graphrun::ir {
+
+Value OpContext::input(size_t index) const {
+  if (!has_input(index)) fail_argument("input {} is missing", index);
+  return inputs_[index];
+}
+
+Values OpContext::inputs(size_t first) const {
+  Values values;
+  for (size_t index = first; index < inputs_.size(); ++index) values.push_back(input(index));
+  return values;
+}
+
+Integers OpContext::known_integers(size_t index) const { return known(input(index)).to_integers(); }
+
+int64_t OpContext::known_integer(size_t index) const {
+  if (input(index).size() != 1)
+    fail_argument("input {} must be one number, not {}", index, input(index).type());
+  return known_integers(index)[0];
+}
+
+}  // namespace graphrun::ir

@@ -1,0 +1,80 @@
+// A graph op is one table entry: its name, what it takes, and a function that builds it from primitives.
+// Its shapes, and its support for every dtype and device, follow from that function.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/error.h"
+#include "graph/graph.h"
+#include "ir/math.h"
+#include "ir/movement.h"
+
+namespace graphrun::ir {
+
+/// What an op's function sees of the node that it lowers.
+class OpContext {
+ public:
+  using Oracle = std::function<Tensor(Value)>;
+
+  OpContext(const Node& node, Builder& builder, Values inputs, Oracle oracle)
+      : attributes(node.attributes),
+        builder(builder),
+        node_(node),
+        inputs_(std::move(inputs)),
+        oracle_(std::move(oracle)) {}
+
+  const Attributes& attributes;
+  Builder& builder;
+
+  bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index]; }
+  Value input(size_t index) const;
+
+  /// The inputs from `first` on, none of which may be left out.
+  Values inputs(size_t first = 0) const;
+  size_t output_count() const { return node_.outputs.size(); }
+
+  /// The contents of a value that shapes depend on. If they are not constant, the stage ends here and runs,
+  /// and the op is lowered again with the answer; so ask for as little as will do, such as a count.
+  Tensor known(Value value) const { return oracle_(value); }
+  Integers known_integers(size_t input) const;
+  int64_t known_integer(size_t input) const;
+
+ private:
+  const Node& node_;
+  Values inputs_;
+  Oracle oracle_;
+};
+
+/// An op may give more outputs than its node has; the rest are dropped.
+struct Outputs : Values {
+  Outputs(Value value) : Values{value} {}
+  Outputs(Values values) : Values(std::move(values)) {}
+};
+
+struct OpDefinition {
+  std::string_view name;
+
+  /// Names with spaces between them. "b?" may be left out, and "xs..." stands for any number.
+  std::string_view inputs;
+
+  /// Names with spaces between them, each perhaps with "=default" for the docs. Any other one is refused.
+  std::string_view attributes;
+
+  std::string_view summary;
+
+  /// Null for the ops that the host carries out: control flow, lists, and those with `on_host`.
+  Outputs (*lower)(OpContext&) = nullptr;
+
+  /// For the few ops that are sequential by nature. A left-out input arrives as an empty tensor.
+  std::vector<Tensor> (*on_host)(const Node&, std::span<const Tensor>) = nullptr;
+};
+
+struct OpFamily {
+  std::string_view title;
+  std::span<const OpDefinition> ops;
+};
+
+}  // namespace graphrun::ir

@@ -1,0 +1,106 @@
+#include <algorithm>
+
+#include "ir/ops/op.h"
+
+namespace graphrun::ir {
+namespace {
+
+Integers reduced_axes(const OpContext& c) {
+  const int64_t rank = c.input(0).rank();
+  return c.has_input(1) ? normalize_axes(c.known_integers(1), rank) : axis_range(0, rank);
+}
+
+Value drop_unless_kept(const OpContext& c, Value reduced, const Integers& axes) {
+  return c.attributes.flag("keep_dims") ? reduced : squeeze(reduced, axes);
+}
+
+template <Combiner kCombiner>
+Outputs lower_reduce(OpContext& c) {
+  const Integers axes = reduced_axes(c);
+  return drop_unless_kept(c, reduce(kCombiner, c.input(0), axes), axes);
+}
+
+Outputs lower_reduce_mean(OpContext& c) {
+  const Integers axes = reduced_axes(c);
+  return drop_unless_kept(c, mean(c.input(0), axes), axes);
+}
+
+Outputs lower_reduce_variance(OpContext& c) {
+  const Integers axes = reduced_axes(c);
+  return drop_unless_kept(c, variance(c.input(0), axes, c.attributes.flag("unbiased") ? 1 : 0), axes);
+}
+
+Outputs lower_reduce_logsumexp(OpContext& c) {
+  const Integers axes = reduced_axes(c);
+  const Value x = is_float(c.input(0).dtype()) ? widen(c.input(0)) : convert(c.input(0), DType::F64);
+  const Value largest = reduce(Combiner::Max, x, axes);
+  const Value shift = select(less(abs(largest), Scalar::highest(x.dtype())), largest, 0);
+  return drop_unless_kept(c, convert(log(sum(exp(x - shift), axes)) + shift, c.input(0).dtype()), axes);
+}
+
+template <Combiner kCombiner>
+Outputs lower_arg_extreme(OpContext& c) {
+  const Value x = c.input(0);
+  const Integers axes = reduced_axes(c);
+  Shape kept = x.shape();
+  Integers others = axis_range(0, x.rank());
+  for (const int64_t axis : axes) {
+    kept[axis] = 1;
+    std::erase(others, axis);
+  }
+  const Value rows = reshape(transpose(x, joined(others, axes)),
+                             {element_count(kept), element_count(permuted(x.shape(), axes))});
+  return drop_unless_kept(c, reshape(arg_extreme(kCombiner, rows, 1, c.attributes.flag("last")), kept), axes);
+}
+
+template <Combiner kCombiner>
+Outputs lower_cumulative(OpContext& c) {
+  Value x = c.has_input(1) ? c.input(0) : flatten(c.input(0));
+  const int64_t axis = c.has_input(1) ? c.known_integer(1) : 0;
+  const Integers reversed = c.attributes.flag("reverse") ? Integers{axis} : Integers{};
+  x = reverse(x, reversed);
+  if (c.attributes.flag("exclusive")) {
+    x = pad_axes(x, {axis}, {1}, {-1}, c.builder.scalar(x.dtype(), identity_of(kCombiner, x.dtype())));
+  }
+  return reshape(reverse(scan(kCombiner, x, axis), reversed), c.input(0).shape());
+}
+
+Outputs lower_top_k(OpContext& c) {
+  const int64_t axis = c.attributes.integer("axis", -1);
+  const Value x = move_axis(c.input(0), axis, -1);
+  const int64_t k = c.known_integer(1);
+  if (k < 0 || k > x.dim(-1)) fail_argument("k is {}, but the axis has {} elements", k, x.dim(-1));
+  const Value indices = slice_axis(arg_sort(x, c.attributes.flag("largest", true)), -1, 0, k);
+  const Shape rows(x.shape().begin(), x.shape().end() - 1);
+  const Value row_starts = reshape(c.builder.iota(element_count(rows)) * x.dim(-1), joined(rows, {1}));
+  return Values{move_axis(gather(flatten(x), indices + row_starts, 0), -1, axis),
+                move_axis(indices, -1, axis)};
+}
+
+constexpr OpDefinition kReductionOps[] = {
+    {"reduce_sum", "x axes?", "keep_dims=0", "The sum; without `axes` over all, with an empty list over none",
+     lower_reduce<Combiner::Sum>},
+    {"reduce_product", "x axes?", "keep_dims=0", "The product", lower_reduce<Combiner::Product>},
+    {"reduce_max", "x axes?", "keep_dims=0", "The largest; for bools, whether any is true",
+     lower_reduce<Combiner::Max>},
+    {"reduce_min", "x axes?", "keep_dims=0", "The smallest; for bools, whether all are true",
+     lower_reduce<Combiner::Min>},
+    {"reduce_mean", "x axes?", "keep_dims=0", "The mean", lower_reduce_mean},
+    {"reduce_variance", "x axes?", "keep_dims=0 unbiased=0", "The variance, over n or n − 1",
+     lower_reduce_variance},
+    {"reduce_logsumexp", "x axes?", "keep_dims=0", "ln Σ eˣ", lower_reduce_logsumexp},
+    {"arg_max", "x axes?", "keep_dims=0 last=0", "The i64 row-major position of the first or last largest",
+     lower_arg_extreme<Combiner::Max>},
+    {"arg_min", "x axes?", "keep_dims=0 last=0", "Likewise, of the smallest",
+     lower_arg_extreme<Combiner::Min>},
+    {"cumsum", "x axis?", "exclusive=0 reverse=0", "Running sums; without `axis`, in row-major order",
+     lower_cumulative<Combiner::Sum>},
+    {"cumprod", "x axis?", "exclusive=0 reverse=0", "Running products", lower_cumulative<Combiner::Product>},
+    {"top_k", "x k", "axis=-1 largest=1", "The k best values in order, and their i64 positions", lower_top_k},
+};
+
+}  // namespace
+
+OpFamily reduction_ops() { return {"Reductions", kReductionOps}; }
+
+}  // namespace graphrun::ir

@@ -1,0 +1,134 @@
+#include "ir/ops/registry.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "ir/ops/op.h"
+
+namespace graphrun::ir {
+
+// Each is defined in the file of its name.
+OpFamily activation_ops();
+OpFamily arithmetic_ops();
+OpFamily control_ops();
+OpFamily convolution_ops();
+OpFamily creation_ops();
+OpFamily indexing_ops();
+OpFamily normalization_ops();
+OpFamily reduction_ops();
+OpFamily shape_ops();
+
+const std::vector<OpFamily>& op_families() {
+  // clang-format off
+  static const std::vector<OpFamily> families = {
+      arithmetic_ops(),
+      activation_ops(),
+      reduction_ops(),
+      creation_ops(),
+      shape_ops(),
+      indexing_ops(),
+      convolution_ops(),
+      normalization_ops(),
+      control_ops(),
+  };
+  // clang-format on
+  return families;
+}
+
+namespace {
+
+std::vector<std::string_view> split_words(std::string_view text) {
+  std::vector<std::string_view> words;
+  while (!text.empty()) {
+    words.push_back(text.substr(0, text.find(' ')));
+    text.remove_prefix(std::min(text.size(), words.back().size() + 1));
+  }
+  return words;
+}
+
+void for_each_node(const Region& region, const std::function<void(const Node&)>& visit) {
+  for (const Node& node : region.nodes) {
+    visit(node);
+    for (const Region& inner : node.regions) for_each_node(inner, visit);
+  }
+}
+
+/// Empty if the node is supported.
+std::string unsupported_part(const Node& node) {
+  if (node.op == kUnsupportedOp) return escape(node.attributes.text("what", "an op"));
+  const OpDefinition* op = find_op(node.op);
+  if (op == nullptr) return "op " + quote(node.op);
+  const std::vector<std::string_view> known = split_words(op->attributes);
+  for (const Attribute& attribute : node.attributes) {
+    const auto names_it = [&](std::string_view word) {
+      return word.substr(0, word.find('=')) == attribute.name;
+    };
+    if (std::ranges::none_of(known, names_it))
+      return format("attribute {} of op {}", quote(attribute.name), quote(node.op));
+  }
+  return "";
+}
+
+void check_inputs(const Node& node) {
+  const std::string_view signature = find_op(node.op)->inputs;
+  const std::vector<std::string_view> names = split_words(signature);
+  if (node.inputs.size() > names.size() && !signature.ends_with("...")) {
+    fail_argument("{}: it has {} inputs, but takes only ({})", describe(node), node.inputs.size(), signature);
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    const bool required = !names[i].ends_with('?') && !names[i].ends_with("...");
+    if (required && (i >= node.inputs.size() || node.inputs[i] == kNoValue)) {
+      fail_argument("{}: its input {} is missing", describe(node), quote(names[i]));
+    }
+  }
+}
+
+}  // namespace
+
+const OpDefinition* find_op(std::string_view name) {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const OpDefinition*> map;
+    for (const OpFamily& family : op_families()) {
+      for (const OpDefinition& op : family.ops) {
+        if (!map.emplace(op.name, &op).second) fail_internal("op {} is defined twice", quote(op.name));
+      }
+    }
+    return map;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
+}
+
+std::vector<std::string> find_unsupported(const Region& region) {
+  std::map<std::string, std::vector<const Node*>> users;
+  for_each_node(region, [&](const Node& node) {
+    if (const std::string part = unsupported_part(node); !part.empty()) users[part].push_back(&node);
+  });
+  std::vector<std::string> lines;
+  for (const auto& [part, nodes] : users) {
+    const std::string others = nodes.size() > 1 ? format(" and {} more", nodes.size() - 1) : "";
+    lines.push_back(nodes[0]->name.empty() ? part
+                                           : format("{} (node {}{})", part, quote(nodes[0]->name), others));
+  }
+  return lines;
+}
+
+void check_ops(const Region& region) {
+  const std::vector<std::string> unsupported = find_unsupported(region);
+  if (!unsupported.empty()) fail_unsupported("not supported: {}", join(unsupported, "; "));
+  for_each_node(region, check_inputs);
+}
+
+std::string op_reference() {
+  std::string text;
+  for (const OpFamily& family : op_families()) {
+    text += format("\n## {}\n\n| Op | Inputs | Attributes | Result |\n|---|---|---|---|\n", family.title);
+    for (const OpDefinition& op : family.ops) {
+      text += format("| `{}` | {} | {} | {} |\n", op.name, op.inputs, op.attributes, op.summary);
+    }
+  }
+  return text;
+}
+
+}  // namespace graphrun::ir

@@ -1,0 +1,194 @@
+#include <algorithm>
+
+#include "graph/limits.h"
+#include "ir/ops/op.h"
+
+namespace graphrun::ir {
+namespace {
+
+Outputs lower_reshape(OpContext& c) {
+  const Value x = c.input(0);
+  const Shape requested = c.known_integers(1);
+  Shape shape = requested;
+  for (size_t axis = 0; axis < shape.size() && c.attributes.flag("zero_copies"); ++axis) {
+    if (shape[axis] == 0) shape[axis] = x.dim(static_cast<int64_t>(axis));
+  }
+  if (const auto inferred = std::ranges::find(shape, -1); inferred != shape.end()) {
+    *inferred = 1;
+    const int64_t others = element_count(shape);
+    if (others == 0 || x.size() % others != 0) fail_argument("cannot reshape {} to {}", x.type(), requested);
+    *inferred = x.size() / others;
+  }
+  return reshape(x, shape);
+}
+
+Outputs lower_flatten(OpContext& c) {
+  const Value x = c.input(0);
+  const int64_t axis = c.attributes.integer("axis", 1);
+  const auto split = x.shape().begin() + (axis == x.rank() ? axis : normalize_axis(axis, x.rank()));
+  return reshape(x, {element_count({x.shape().begin(), split}), element_count({split, x.shape().end()})});
+}
+
+Outputs lower_transpose(OpContext& c) {
+  Integers reversed = axis_range(0, c.input(0).rank());
+  std::ranges::reverse(reversed);
+  return transpose(c.input(0), c.has_input(1) ? c.known_integers(1) : reversed);
+}
+
+Outputs lower_squeeze(OpContext& c) {
+  if (c.has_input(1)) return squeeze(c.input(0), c.known_integers(1));
+  Shape shape = c.input(0).shape();
+  std::erase(shape, 1);
+  return reshape(c.input(0), shape);
+}
+
+Outputs lower_split(OpContext& c) {
+  const Value x = c.input(0);
+  const int64_t axis = c.attributes.integer("axis", 0);
+  const int64_t extent = x.dim(axis);
+  const auto parts = static_cast<int64_t>(c.output_count());
+  Integers sizes = c.has_input(1) ? c.known_integers(1) : Integers{};
+  for (int64_t part = 0; !c.has_input(1) && part < parts; ++part) {
+    const int64_t most = ceil_div(extent, parts);
+    sizes.push_back(std::clamp<int64_t>(extent - part * most, 0, most));
+  }
+  const auto inferred = std::ranges::find(sizes, -1);
+  int64_t total = 0;
+  for (const int64_t size : sizes) total += std::clamp<int64_t>(size, 0, extent + 1);
+  if (inferred != sizes.end()) total += * inferred = std::max<int64_t>(extent - total, 0);
+  if (total != extent) fail_argument("sizes {} do not add up to axis {} of {}", sizes, axis, x.type());
+  Values pieces;
+  for (int64_t start = 0; const int64_t size : sizes) {
+    pieces.push_back(slice_axis(x, axis, start, size));
+    start += size;
+  }
+  return pieces;
+}
+
+Outputs lower_unstack(OpContext& c) {
+  const Value x = c.input(0);
+  const int64_t axis = c.attributes.integer("axis", 0);
+  if (x.dim(axis) != static_cast<int64_t>(c.output_count())) {
+    fail_argument("axis {} of {} does not have {} elements", axis, x.type(), c.output_count());
+  }
+  Values pieces;
+  for (int64_t i = 0; i < x.dim(axis); ++i) pieces.push_back(squeeze(slice_axis(x, axis, i, 1), {axis}));
+  return pieces;
+}
+
+Outputs lower_slice(OpContext& c) {
+  Value x = c.input(0);
+  const Integers starts = c.known_integers(1);
+  const Integers ends = c.known_integers(2);
+  const Integers axes = c.has_input(3) ? c.known_integers(3) : axis_range(0, std::ssize(starts));
+  const Integers steps = c.has_input(4) ? c.known_integers(4) : Integers(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size() ||
+      contains(steps, 0)) {
+    fail_argument("starts {}, ends {}, axes {} and steps {} do not go together", starts, ends, axes, steps);
+  }
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t extent = x.dim(axes[i]);
+    const int64_t step = std::clamp(steps[i], -limits::kElements, limits::kElements);
+    const int64_t lowest = step < 0 ? -1 : 0;
+    const auto bound = [&](int64_t index) {
+      return std::clamp(index < 0 ? index + extent : index, lowest, extent + lowest);
+    };
+    const int64_t distance = (bound(ends[i]) - bound(starts[i])) * (step < 0 ? -1 : 1);
+    x = slice_axis(x, axes[i], bound(starts[i]), ceil_div(std::max<int64_t>(distance, 0), std::abs(step)),
+                   step);
+  }
+  return x;
+}
+
+enum class PadMode { Constant, Edge, Reflect, Symmetric, Wrap };
+
+/// Pads one axis with the tensor's own elements.
+Value pad_from_within(Value x, int64_t axis, int64_t before, int64_t after, PadMode mode) {
+  if (before == 0 && after == 0) return x;
+  const int64_t extent = x.dim(axis);
+  const Value offsets = x.builder->iota(extent + before + after) - before;
+  if (mode == PadMode::Edge || extent <= 1) return gather(x, offsets, axis);
+  const int64_t period = mode == PadMode::Wrap      ? extent
+                         : mode == PadMode::Reflect ? 2 * extent - 2
+                                                    : 2 * extent;
+  const Value phase = (offsets % period + period) % period;
+  return gather(x, select(less(phase, extent), phase, period - (mode == PadMode::Symmetric ? 1 : 0) - phase),
+                axis);
+}
+
+Outputs lower_pad(OpContext& c) {
+  Value x = c.input(0);
+  const auto mode =
+      static_cast<PadMode>(c.attributes.choice("mode", {"constant", "edge", "reflect", "symmetric", "wrap"}));
+  const Integers axes = c.has_input(3) ? c.known_integers(3) : axis_range(0, x.rank());
+  const Integers amounts = c.known_integers(1);
+  if (amounts.size() != 2 * axes.size())
+    fail_argument("padding {} does not fit {} axes", amounts, axes.size());
+  const Integers before(amounts.begin(), amounts.begin() + std::ssize(axes));
+  const Integers after(amounts.begin() + std::ssize(axes), amounts.end());
+  const Value filled =
+      pad_axes(x, axes, before, after, c.has_input(2) ? c.input(2) : c.builder.scalar(x.dtype(), 0));
+  if (mode == PadMode::Constant) return filled;
+  for (size_t i = 0; i < axes.size(); ++i) x = pad_from_within(x, axes[i], before[i], after[i], mode);
+  return x;
+}
+
+/// Repeats each axis whole (tile), or element by element.
+Value repeated(Value x, const Integers& counts, bool each_element) {
+  if (std::ssize(counts) != x.rank()) fail_argument("counts {} do not fit {}", counts, x.type());
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (counts[axis] == 1) continue;
+    const int64_t added = each_element ? axis + 1 : axis;
+    Shape spread = x.shape();
+    spread.insert(spread.begin() + added, counts[axis]);
+    Shape merged = x.shape();
+    merged[axis] = element_count({merged[axis], counts[axis]});
+    x = reshape(broadcast_to(expand_dims(x, {added}), spread), merged);
+  }
+  return x;
+}
+
+constexpr OpDefinition kShapeOps[] = {
+    {"reshape", "x shape", "zero_copies=0",
+     "One −1 is inferred; with `zero_copies`, 0 keeps that axis's size", lower_reshape},
+    {"flatten", "x", "axis=1", "A matrix: the axes before `axis`, by the rest", lower_flatten},
+    {"expand_dims", "x axes", "", "Adds axes of size 1 at these positions of the result",
+     [](OpContext& c) -> Outputs { return expand_dims(c.input(0), c.known_integers(1)); }},
+    {"squeeze", "x axes?", "", "Removes these axes of size 1, or all such", lower_squeeze},
+    {"transpose", "x order?", "", "Axis k is axis order[k] of x; reversed by default", lower_transpose},
+    {"move_axis", "x", "from to", "Moves one axis",
+     [](OpContext& c) -> Outputs {
+       return move_axis(c.input(0), c.attributes.integer("from"), c.attributes.integer("to"));
+     }},
+    {"broadcast", "x shape", "", "x broadcast against the shape",
+     [](OpContext& c) -> Outputs {
+       return broadcast_to(c.input(0), broadcast_shapes(c.input(0).shape(), c.known_integers(1)));
+     }},
+    {"along_axis", "vector like", "axis", "The vector, shaped to broadcast along one axis of `like`",
+     [](OpContext& c) -> Outputs {
+       return along_axis(c.input(0), c.attributes.integer("axis"), c.input(1).rank());
+     }},
+    {"concat", "x more...", "axis=0", "Joined along an axis",
+     [](OpContext& c) -> Outputs { return concat(c.inputs(), c.attributes.integer("axis", 0)); }},
+    {"stack", "x more...", "axis=0", "Joined along a new axis",
+     [](OpContext& c) -> Outputs { return stack(c.inputs(), c.attributes.integer("axis", 0)); }},
+    {"split", "x sizes?", "axis=0",
+     "Pieces of these sizes (one may be −1), or equal ones with a shorter last", lower_split},
+    {"unstack", "x", "axis=0", "One output for each position on the axis", lower_unstack},
+    {"slice", "x starts ends axes? steps?", "", "Python's slices", lower_slice},
+    {"reverse", "x axes", "", "Reversed along the axes",
+     [](OpContext& c) -> Outputs { return reverse(c.input(0), c.known_integers(1)); }},
+    {"pad", "x amounts fill? axes?", "mode=constant",
+     "All amounts before, then all after; negative ones crop. Also `edge`, `reflect`, `symmetric`, `wrap`",
+     lower_pad},
+    {"tile", "x counts", "", "Each axis repeated whole",
+     [](OpContext& c) -> Outputs { return repeated(c.input(0), c.known_integers(1), false); }},
+    {"repeat", "x counts", "", "Each element repeated, with a count for each axis",
+     [](OpContext& c) -> Outputs { return repeated(c.input(0), c.known_integers(1), true); }},
+};
+
+}  // namespace
+
+OpFamily shape_ops() { return {"Shapes", kShapeOps}; }
+
+}  // namespace graphrun::ir

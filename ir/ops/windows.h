@@ -1,0 +1,21 @@
+// The attributes that convolution and pooling share.
+#pragma once
+
+#include "ir/ops/op.h"
+
+namespace graphrun::ir {
+
+/// An image, series or volume as [n, space..., c], whatever the node's `channels_last` says; and back.
+Value to_channels_last(const OpContext& c, Value x);
+Value from_channels_last(const OpContext& c, Value x);
+
+/// The attribute `name` with one positive value for each of `space` axes; all ones if absent.
+Integers spatial_attribute(const OpContext& c, std::string_view name, int64_t space);
+
+enum class Padding { Explicit, SameUpper, SameLower, Causal };
+Padding padding_mode(const OpContext& c);
+
+/// Reads `strides`, `dilations`, `padding` and `pads` for windows of these sizes over channels-last x.
+ConvGeometry window_geometry(const OpContext& c, Value x, const Integers& sizes);
+
+}  // namespace graphrun::ir
