@@ -3,6 +3,7 @@ find_package(GTest REQUIRED)
 # Makes the executable <name>_tests from the sources in the folder <name>, linked to the given targets.
 function(graphrun_add_tests name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/ops/(op_case|.*_cases)\\.cpp$")  # the table is in graphrun_test_support
   add_executable(${name}_tests ${sources})
   graphrun_expose_folder(${name}_tests PRIVATE)
   target_link_libraries(${name}_tests PRIVATE ${ARGN} GTest::gtest_main)
@@ -17,3 +18,10 @@ target_compile_definitions(serialization_tests PRIVATE GRAPHRUN_SAMPLES="${CMAKE
 add_subdirectory(cuda_simulator)
 graphrun_add_tests(cuda_platform graphrun_cuda_platform)
 graphrun_use_simulator(cuda_platform_tests)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp ops/op_case.cpp ops/*_cases.cpp)
+add_library(graphrun_test_support STATIC ${support_sources})
+graphrun_expose_folder(graphrun_test_support PUBLIC)
+target_link_libraries(graphrun_test_support PUBLIC graphrun_runtime GTest::gtest)
+target_compile_options(graphrun_test_support PRIVATE -O0)
+
+graphrun_add_tests(ops graphrun_test_support)

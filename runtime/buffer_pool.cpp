@@ -1,0 +1,81 @@
+#include "runtime/buffer_pool.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "graph/error.h"
+#include "runtime/device.h"
+
+namespace graphrun {
+namespace {
+
+constexpr size_t kMostIdleBlocks = 256;
+
+/// Sixteen sizes for each power of two, so that similar requests share blocks and little is wasted.
+int64_t size_class(int64_t bytes) {
+  return round_up(std::max<int64_t>(bytes, 1),
+                  std::max<int64_t>(256, std::bit_floor(static_cast<uint64_t>(bytes)) / 16));
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> BufferPool::take(int64_t bytes, Device& device) {
+  Block block = find_idle(size_class(bytes));
+  if (!block.memory) {
+    try {
+      block.memory = device.allocate(block.bytes);
+    } catch (const Error&) {
+      clear();
+      block.memory = device.allocate(block.bytes);
+    }
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    used_bytes_ += block.bytes;
+    peak_bytes_ = std::max(peak_bytes_, used_bytes_);
+  }
+  std::byte* address = block.memory.get();
+  return {address, [pool = shared_from_this(), block = std::move(block)](std::byte*) mutable {
+            pool->give_back(std::move(block));
+          }};
+}
+
+BufferPool::Block BufferPool::find_idle(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  // The lowest address, rather than the latest, makes the choice independent of the order of release.
+  auto best = idle_.end();
+  for (auto block = idle_.begin(); block != idle_.end(); ++block) {
+    if (block->bytes == bytes && (best == idle_.end() || block->memory < best->memory)) best = block;
+  }
+  if (best == idle_.end()) return {nullptr, bytes};
+  Block found = std::move(*best);
+  idle_.erase(best);
+  idle_bytes_ -= bytes;
+  return found;
+}
+
+void BufferPool::give_back(Block block) {
+  const std::lock_guard lock(mutex_);
+  used_bytes_ -= block.bytes;
+  if (closed_) return;
+  idle_bytes_ += block.bytes;
+  idle_.push_back(std::move(block));
+  while (idle_bytes_ > 2 * peak_bytes_ || idle_.size() > kMostIdleBlocks) {
+    idle_bytes_ -= idle_.front().bytes;
+    idle_.erase(idle_.begin());
+  }
+}
+
+void BufferPool::clear() {
+  const std::lock_guard lock(mutex_);
+  idle_.clear();
+  idle_bytes_ = 0;
+}
+
+void BufferPool::close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  idle_.clear();
+}
+
+}  // namespace graphrun

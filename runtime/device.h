@@ -1,0 +1,136 @@
+// What the executor needs of a device. Everything that differs between the CPU and a GPU is behind this.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/function.h"
+
+namespace graphrun {
+
+class BufferPool;
+struct Plan;
+
+enum class Precision { Model, TF32, F16, BF16 };
+
+struct DeviceOptions {
+  Precision precision = Precision::Model;
+  int threads = 0;           // of the CPU; 0 for as many as the process may use
+  int64_t memory_limit = 0;  // bytes of weights, arenas and buffers together; 0 for no limit
+  bool fuse = true;          // off gives one kernel for each primitive that computes
+  bool tune = false;         // time the candidates for each library call, and cache the winners
+};
+
+/// A compiled stage. Immutable, so any number of streams may run it at once.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  /// Null on the reference device.
+  virtual const Plan* plan() const { return nullptr; }
+
+  /// The generated code, for people to read.
+  virtual std::string source() const { return ""; }
+};
+
+/// Sees each step of a plan run on its own, for profiling and verification.
+class StepObserver {
+ public:
+  virtual ~StepObserver() = default;
+
+  /// Must call `run`, which executes the step, waits, and returns the microseconds that it took on the
+  /// device. It may do so repeatedly. `buffers` are the device addresses of the step's buffers, except that a
+  /// constant may have been rearranged by the device.
+  virtual void observe(const Plan& plan, size_t step, std::span<void* const> buffers,
+                       const std::function<double()>& run) = 0;
+};
+
+enum class Transfer { ToDevice, ToHost, OnDevice };
+
+class Device;
+
+/// An ordered queue of work with its own scratch memory, used by one thread at a time.
+class Stream {
+ public:
+  explicit Stream(std::shared_ptr<Device> device);
+  virtual ~Stream();
+
+  /// Device memory that returns to this stream's pool when released, on any thread and at any later time.
+  std::shared_ptr<std::byte> allocate(int64_t bytes);
+
+  /// Host memory that is read may be reused on return; what is written is complete after synchronize().
+  virtual void copy(void* to, const void* from, int64_t bytes, Transfer transfer) = 0;
+
+  /// `arguments` are the device addresses of the function's parameters, then of its results. They need only
+  /// be aligned for their dtype, and results overlap nothing else.
+  virtual void launch(const std::shared_ptr<const Executable>& executable,
+                      std::span<void* const> arguments) = 0;
+
+  /// Waits for all work. A failed check is reported here at the latest.
+  virtual void synchronize() {}
+
+  /// Ends a run whose results stay on the device: waits only if there is a check to report, or if the work is
+  /// not on the caller's own stream.
+  virtual void finish() { synchronize(); }
+
+  /// Queues later work on the caller's CUstream, or with nullopt on the stream's own again.
+  virtual void use_native_stream(std::optional<void*> /*stream*/) {}
+
+  /// Gives back the memory that is kept only for speed.
+  virtual void release_memory();
+
+  StepObserver* observer = nullptr;
+
+ protected:
+  /// At least `bytes` of device memory, valid until the next call. It only ever grows.
+  std::byte* arena(int64_t bytes);
+
+ private:
+  std::shared_ptr<Device> device_;
+  std::shared_ptr<BufferPool> pool_;
+  std::shared_ptr<std::byte> arena_;
+  int64_t arena_bytes_ = 0;
+};
+
+/// A device as one model uses it. Thread-safe. It keeps that model's weights, once for all its plans.
+class Device : public std::enable_shared_from_this<Device> {
+ public:
+  explicit Device(DeviceOptions options) : options_(options) {}
+  virtual ~Device() = default;
+
+  /// "cpu", "cuda:0" or "reference".
+  virtual std::string name() const = 0;
+
+  /// One line: the name, the hardware with its ISA or compute capability, and the library versions.
+  virtual std::string description() const = 0;
+
+  /// Whether device memory is ordinary host memory.
+  virtual bool is_host() const { return true; }
+
+  virtual std::shared_ptr<const Executable> compile(ir::Function function) = 0;
+  virtual std::unique_ptr<Stream> create_stream() = 0;
+
+  /// Aligned to 64 bytes or more. Fails with OutOfMemory, also at the memory limit.
+  std::shared_ptr<std::byte> allocate(int64_t bytes);
+  int64_t allocated_bytes() const { return *allocated_; }
+
+  const DeviceOptions& options() const { return options_; }
+
+ protected:
+  virtual std::shared_ptr<std::byte> allocate_memory(int64_t bytes) { return allocate_host(bytes); }
+
+ private:
+  DeviceOptions options_;
+  std::shared_ptr<std::atomic<int64_t>> allocated_ = std::make_shared<std::atomic<int64_t>>(0);
+};
+
+/// `name` is "cpu", "cuda", "cuda:N", "auto" (which logs its choice and the reason) or "reference", the
+/// interpreter on unoptimised IR.
+std::shared_ptr<Device> open_device(std::string_view name, const DeviceOptions& options = {});
+
+}  // namespace graphrun

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <memory>
+#include <unordered_set>
+
+#include "graph/graph.h"
+#include "ir/lowering.h"
+#include "runtime/device.h"
+#include "runtime/shared_cache.h"
+
+namespace graphrun {
+
+/// A region with the analyses that running it needs.
+struct Routine {
+  explicit Routine(const Region& region);
+
+  const Region& region;
+  const uint64_t id;  // unique in the process
+  const ir::Liveness liveness;
+  std::unordered_set<ValueId> locals;                             // the values that the region defines
+  std::map<size_t, std::vector<std::unique_ptr<Routine>>> inner;  // by the position of their node
+};
+
+/// The part of a graph that some outputs need.
+struct Program {
+  explicit Program(Region pruned) : body(std::move(pruned)), routine(body) {}
+
+  const Region body;
+  const Routine routine;
+
+  bool needs(ValueId input) const { return routine.liveness.is_needed_from(input, 0); }
+};
+
+struct CompiledStage {
+  ir::Stage stage;  // without its function
+  std::vector<TensorType> results;
+  std::shared_ptr<const Executable> executable;  // null if there is nothing to compute
+  std::vector<ValueId> expiring;                 // locals that nothing needs after this stage
+};
+
+/// A graph on a device, with everything compiled for it so far. Thread-safe: each caller runs it through an
+/// Executor of its own.
+class Engine {
+ public:
+  Engine(Graph graph, std::shared_ptr<Device> device);
+
+  const Graph& graph() const { return graph_; }
+  Device& device() const { return *device_; }
+
+  /// These fail with the names that there are.
+  ValueId find_input(std::string_view name) const;
+  ValueId find_output(std::string_view name) const;
+
+  /// Fails if the outputs need an op that is not supported.
+  std::shared_ptr<const Program> program(const std::vector<ValueId>& outputs);
+
+  /// The stage with this key, lowered and compiled if it is not among the recent ones.
+  std::shared_ptr<const CompiledStage> stage(Hash key, const Routine& routine, size_t begin,
+                                             const std::function<ir::Binding(ValueId)>& binding_of,
+                                             std::span<const Tensor> answers);
+
+  /// The time spent on that so far, over all threads.
+  double compile_seconds() const { return compile_seconds_; }
+
+ private:
+  const Graph graph_;
+  const std::shared_ptr<Device> device_;
+  SharedCache<const Program> programs_;
+  SharedCache<const CompiledStage> stages_;
+  std::atomic<double> compile_seconds_ = 0;
+};
+
+}  // namespace graphrun

@@ -1,0 +1,151 @@
+#include "runtime/execution/executor.h"
+
+#include <algorithm>
+
+#include "graph/error.h"
+#include "graph/text.h"
+
+namespace graphrun {
+namespace {
+
+void check_input(const ValueInfo& declared, const Input& input) {
+  const TensorType& given = input.type;
+  const auto dim_fits = [](int64_t wanted, int64_t dim) { return wanted == kUnknownDim || wanted == dim; };
+  const bool shape_fits =
+      !declared.shape || declared.shape_is_hint || std::ranges::equal(*declared.shape, given.shape, dim_fits);
+  if (given.dtype != declared.dtype || !shape_fits) {
+    fail_argument("input {}: expected {}, found {}", quote(declared.name), declared_type(declared), given);
+  }
+  if (given.size() > 0 &&
+      (input.data == nullptr || reinterpret_cast<uintptr_t>(input.data) % size_of(given.dtype) != 0)) {
+    fail_argument("input {}: its address is null or not aligned for {}", quote(declared.name), given.dtype);
+  }
+}
+
+bool overlap(const void* a, int64_t a_bytes, const void* b, int64_t b_bytes) {
+  const auto distance = static_cast<int64_t>(reinterpret_cast<uintptr_t>(b) - reinterpret_cast<uintptr_t>(a));
+  return distance < a_bytes && distance > -b_bytes;
+}
+
+}  // namespace
+
+Executor::Executor(std::shared_ptr<Engine> engine)
+    : engine_(std::move(engine)),
+      is_host_(engine_->device().is_host()),
+      stream_(engine_->device().create_stream()),
+      frame_(*engine_, *stream_, cancelled_) {}
+
+void Executor::select_program(std::span<const Output> outputs) {
+  if (program_ && std::ranges::equal(program_->body.results, outputs, {}, {}, &Output::value)) return;
+  std::vector<ValueId> values;
+  for (const Output& output : outputs) values.push_back(output.value);
+  program_ = engine_->program(values);
+  frame_.forget_stages();
+  needed_inputs_ = program_->body.parameters;
+  std::erase_if(needed_inputs_, [&](ValueId id) { return !program_->needs(id); });
+}
+
+void Executor::bind_inputs(std::span<const Input> inputs) {
+  for (const ValueId id : needed_inputs_) {
+    const ValueInfo& declared = engine_->graph().values[id];
+    const auto input = std::ranges::find(inputs, id, &Input::value);
+    Slot& slot = frame_.define(id);
+    if (input == inputs.end()) {
+      if (!declared.data)
+        fail_argument("input {} ({}) is missing", quote(declared.name), declared_type(declared));
+      slot = Slot::of(ir::Constant::weight(*declared.data));
+      continue;
+    }
+    check_input(declared, *input);
+    slot.type = input->type;
+    if (is_on_device(input->memory)) {
+      slot.data = static_cast<std::byte*>(const_cast<void*>(input->data));
+    } else {
+      slot.data = (slot.owner = stream_->allocate(slot.type.byte_size())).get();
+      stream_->copy(slot.data, input->data, slot.type.byte_size(), Transfer::ToDevice);
+    }
+  }
+}
+
+void Executor::offer_destinations(std::span<const Input> inputs, std::span<const Output> outputs) {
+  destinations_.clear();
+  for (const Output& output : outputs) {
+    // Kernels assume that what they write is not also what they read.
+    const auto is_overwritten = [&](const Input& input) {
+      return overlap(input.data, input.type.byte_size(), output.buffer, output.capacity);
+    };
+    const bool aligned = reinterpret_cast<uintptr_t>(output.buffer) % sizeof(double) == 0;
+    if (output.buffer != nullptr && is_on_device(output.memory) && aligned &&
+        std::ranges::none_of(inputs, is_overwritten)) {
+      destinations_.push_back({output.value, static_cast<std::byte*>(output.buffer), output.capacity});
+    }
+  }
+}
+
+void Executor::deliver(Output& output) {
+  const Slot& slot = frame_[output.value];
+  const std::string& name = engine_->graph().values[output.value].name;
+  if (slot.list) fail_unsupported("output {} is a list, not a tensor", quote(name));
+  output.type = slot.type;
+  const int64_t bytes = slot.type.byte_size();
+  const bool on_device = is_on_device(output.memory);
+  if (output.buffer != nullptr) {
+    if (output.capacity < bytes) {
+      fail_argument("output {} is {}, which needs {} bytes, but its buffer has {}", quote(name), slot.type,
+                    bytes, output.capacity);
+    }
+    if (output.buffer == slot.data) return;
+  } else if (on_device && slot.owner.use_count() == 1 && slot.owner.get() == slot.data) {
+    output.allocated = slot.owner;
+    return;
+  } else {
+    output.allocated = on_device ? stream_->allocate(bytes) : allocate_host(bytes);
+  }
+  stream_->copy(output.data(), slot.on_device(*stream_).data, bytes,
+                on_device ? Transfer::OnDevice : Transfer::ToHost);
+}
+
+void Executor::run(std::span<const Input> inputs, std::span<Output> outputs) {
+  cancelled_.store(false, std::memory_order_relaxed);
+  select_program(outputs);
+  try {
+    for (Output& output : outputs) output.allocated.reset();
+    bind_inputs(inputs);
+    offer_destinations(inputs, outputs);
+    frame_.run(program_->routine, destinations_);
+    bool to_host = false;
+    for (Output& output : outputs) {
+      deliver(output);
+      to_host |= output.memory == Memory::Host;
+    }
+    to_host ? stream_->synchronize() : stream_->finish();
+  } catch (...) {
+    // The caller's memory must be out of use on return. A failed check may be what caused this error, so if
+    // the device has one to report, that one wins.
+    frame_.clear();
+    stream_->synchronize();
+    throw;
+  }
+  frame_.clear();
+}
+
+std::vector<NamedTensor> Executor::run(const std::vector<NamedTensor>& inputs,
+                                       const std::vector<std::string>& outputs) {
+  std::vector<Input> bound;
+  for (const auto& [name, tensor] : inputs)
+    bound.push_back({engine_->find_input(name), tensor.type(), tensor.data()});
+  std::vector<Output> wanted;
+  for (const std::string& name : outputs) wanted.push_back({engine_->find_output(name)});
+  if (outputs.empty()) {
+    for (const ValueId id : engine_->graph().body.results) wanted.push_back({id});
+  }
+  run(bound, wanted);
+  std::vector<NamedTensor> results;
+  for (const Output& output : wanted) {
+    results.push_back({engine_->graph().values[output.value].name,
+                       Tensor::view_of(output.type, output.data(), output.allocated)});
+  }
+  return results;
+}
+
+}  // namespace graphrun

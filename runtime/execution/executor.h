@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/execution/engine.h"
+#include "runtime/execution/frame.h"
+
+namespace graphrun {
+
+enum class Memory { Host, Device };
+
+/// A placeholder's value, in memory that is only read, and only during the run.
+struct Input {
+  ValueId value = kNoValue;
+  TensorType type;
+  const void* data = nullptr;
+  Memory memory = Memory::Host;
+};
+
+struct Output {
+  ValueId value = kNoValue;
+  Memory memory = Memory::Host;
+  void* buffer = nullptr;  // the caller's memory; null to have it allocated
+  int64_t capacity = 0;    // of `buffer`, in bytes
+
+  // Set by a run. Each run allocates afresh, so copies of `allocated` stay valid and unchanged.
+  TensorType type;
+  std::shared_ptr<std::byte> allocated;
+
+  void* data() const { return buffer != nullptr ? buffer : allocated.get(); }
+};
+
+/// Runs an engine's graph for one caller at a time. A failed run leaves it usable.
+class Executor {
+ public:
+  explicit Executor(std::shared_ptr<Engine> engine);
+
+  /// Inputs that the outputs do not need are ignored. Results in host memory are complete on return; see
+  /// Stream::finish for those on the device.
+  void run(std::span<const Input> inputs, std::span<Output> outputs);
+
+  /// The same by name, in host memory. No names means the graph's default outputs.
+  std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs,
+                               const std::vector<std::string>& outputs = {});
+
+  /// Stops the run in progress at its next stage or loop iteration. May be called from any thread.
+  void cancel() { cancelled_ = true; }
+
+  Engine& engine() { return *engine_; }
+  Stream& stream() { return *stream_; }
+
+ private:
+  void select_program(std::span<const Output> outputs);
+  void bind_inputs(std::span<const Input> inputs);
+  void offer_destinations(std::span<const Input> inputs, std::span<const Output> outputs);
+  void deliver(Output& output);
+  bool is_on_device(Memory memory) const { return memory == Memory::Device || is_host_; }
+
+  std::shared_ptr<Engine> engine_;
+  const bool is_host_;
+  std::unique_ptr<Stream> stream_;
+  std::atomic<bool> cancelled_ = false;
+  Frame frame_;
+  std::shared_ptr<const Program> program_;
+  std::vector<ValueId> needed_inputs_;
+  std::vector<Frame::Destination> destinations_;
+};
+
+}  // namespace graphrun

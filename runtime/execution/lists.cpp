@@ -1,0 +1,147 @@
+#include "runtime/execution/lists.h"
+
+#include "graph/error.h"
+#include "graph/limits.h"
+
+namespace graphrun {
+namespace {
+
+class ListOps {
+ public:
+  ListOps(std::span<const std::optional<Slot>> inputs, Stream& stream) : inputs_(inputs), stream_(stream) {}
+
+  Slot run(std::string_view op) const {
+    if (op == "list_create") return wrap(Slot::List(has(0) ? position(integer(0)) : 0));
+    if (op == "list_size") return Slot::upload(stream_, Tensor::scalar(DType::I64, list().size()));
+    if (op == "list_read") return element(integer(1));
+    if (op == "list_write") return with_element(integer(1), tensor(2));
+    if (op == "list_append") return with_element(std::ssize(list()), tensor(1));
+    if (op == "list_scatter") return scatter();
+    if (op == "list_split") return split();
+    if (op == "list_stack")
+      return join_elements(has(1) ? integers(1) : axis_range(0, std::ssize(list())), true);
+    if (op == "list_concat") return join_elements(axis_range(0, std::ssize(list())), false);
+    fail_internal("{} is no list op", op);
+  }
+
+ private:
+  bool has(size_t index) const { return index < inputs_.size() && inputs_[index]; }
+  Integers integers(size_t index) const { return inputs_[index]->download(stream_).to_integers(); }
+  int64_t integer(size_t index) const {
+    return inputs_[index]->download(stream_).reshaped({}).to_integers()[0];
+  }
+
+  const Slot::List& list() const {
+    if (!inputs_[0]->list) fail_argument("input 0 is {}, not a list", inputs_[0]->type);
+    return *inputs_[0]->list;
+  }
+
+  Slot tensor(size_t index) const {
+    if (inputs_[index]->list) fail_argument("input {} is a list, not a tensor", index);
+    return inputs_[index]->on_device(stream_);
+  }
+
+  static Slot wrap(Slot::List elements) {
+    return {.list = std::make_shared<const Slot::List>(std::move(elements))};
+  }
+
+  static size_t position(int64_t index) {
+    if (index < 0 || index > limits::kNodes)
+      fail(ErrorKind::RunFailed, "{} is out of range for a list", index);
+    return index;
+  }
+
+  const Slot& element(int64_t index) const {
+    if (position(index) >= list().size() || !list()[index]) {
+      fail(ErrorKind::RunFailed, "element {} of a list of {} was never written", index, list().size());
+    }
+    return *list()[index];
+  }
+
+  static void put(Slot::List& elements, int64_t index, Slot value) {
+    if (position(index) >= elements.size()) elements.resize(index + 1);
+    elements[index] = std::make_shared<const Slot>(std::move(value));
+  }
+
+  Slot with_element(int64_t index, Slot value) const {
+    Slot::List elements = list();
+    put(elements, index, std::move(value));
+    return wrap(std::move(elements));
+  }
+
+  static int64_t row_count(const Slot& slot) {
+    if (slot.type.rank() == 0) fail_argument("a scalar has no rows");
+    return slot.type.shape[0];
+  }
+
+  static Slot rows_of(Slot whole, int64_t first, int64_t count) {
+    if (count < 0 || count > row_count(whole) - first)
+      fail_argument("the pieces reach outside {}", whole.type);
+    whole.type.shape[0] = first;
+    whole.data += whole.type.byte_size();
+    whole.type.shape[0] = count;
+    return whole;
+  }
+
+  Slot scatter() const {
+    const Slot values = tensor(1);
+    const Integers indices =
+        has(2) ? integers(2) : axis_range(0, static_cast<int64_t>(position(row_count(values))));
+    if (std::ssize(indices) != row_count(values))
+      fail_argument("{} indices do not fit {}", indices.size(), values.type);
+    Slot::List elements = list();
+    for (int64_t row = 0; row < std::ssize(indices); ++row) {
+      Slot piece = rows_of(values, row, 1);
+      piece.type.shape.erase(piece.type.shape.begin());
+      put(elements, indices[row], std::move(piece));
+    }
+    return wrap(std::move(elements));
+  }
+
+  Slot split() const {
+    const Slot values = tensor(0);
+    Slot::List elements;
+    int64_t first = 0;
+    for (const int64_t count : integers(1)) {
+      put(elements, std::ssize(elements), rows_of(values, first, count));
+      first += count;
+    }
+    if (first != row_count(values))
+      fail_argument("the sizes add up to {}, which does not fit {}", first, values.type);
+    return wrap(std::move(elements));
+  }
+
+  Slot join_elements(const Integers& indices, bool on_new_axis) const {
+    if (indices.empty()) return has(2) ? tensor(2) : Slot::upload(stream_, Tensor());
+    std::optional<TensorType> type;
+    for (const int64_t index : indices) {
+      TensorType piece = element(index).type;
+      if (on_new_axis || piece.rank() == 0) piece.shape.insert(piece.shape.begin(), 1);
+      const int64_t rows = piece.shape[0] + (type ? type->shape[0] : 0);
+      piece.shape[0] = type ? type->shape[0] : 0;
+      if (type && piece != *type)
+        fail_argument("elements {} and {} do not join", element(indices[0]).type, element(index).type);
+      piece.shape[0] = rows;
+      type = piece;
+    }
+    Slot result = Slot::allocate(stream_, *type);
+    std::byte* next = result.data;
+    for (const int64_t index : indices) {
+      const Slot& piece = element(index);
+      stream_.copy(next, piece.data, piece.type.byte_size(), Transfer::OnDevice);
+      next += piece.type.byte_size();
+    }
+    return result;
+  }
+
+  std::span<const std::optional<Slot>> inputs_;
+  Stream& stream_;
+};
+
+}  // namespace
+
+Slot run_list_op(std::string_view op, std::span<const std::optional<Slot>> inputs, Stream& stream) {
+  return ListOps(inputs, stream).run(op);
+}
+
+}  // namespace graphrun

@@ -1,0 +1,12 @@
+#include "graph/error.h"
+#include "runtime/device.h"
+#include "runtime/reference_device.h"
+
+namespace graphrun {
+
+std::shared_ptr<Device> open_device(std::string_view name, const DeviceOptions& options) {
+  if (name == "reference" || name == "auto") return open_reference_device(options);
+  fail(ErrorKind::DeviceUnavailable, "there is no device {}", quote(name));
+}
+
+}  // namespace graphrun
