@@ -1,0 +1,1 @@
+graphrun_add_layer(codegen DEPENDS ir EXCLUDE "cpu/")

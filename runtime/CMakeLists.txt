@@ -1,2 +1,2 @@
 add_subdirectory(cuda/platform)
-graphrun_add_layer(runtime DEPENDS ir serialization EXCLUDE "api/|cuda/platform/")
+graphrun_add_layer(runtime DEPENDS codegen serialization EXCLUDE "api/|cuda/platform/")

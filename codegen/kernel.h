@@ -1,0 +1,143 @@
+// The kernel IR: what one launch computes at each point of a loop nest, with no word on how it is scheduled.
+//
+//   kernel [a0 < n] reduce [a1 < 1024]
+//     e0 = load b0[1024*a0 + a1] : f32
+//     e1 = reduce.sum e0 : f32
+//     e2 = div e0, e1 : f32
+//     store b1[1024*a0 + a1] = e2
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/function.h"
+#include "ir/index.h"
+
+namespace graphrun::codegen {
+
+using ir::Index;
+
+/// Bit i stands for loop axis i.
+using AxisSet = uint64_t;
+
+inline constexpr int kNoGuard = -1;
+
+/// A pointer argument. A kernel never writes to memory that it also reads.
+struct Buffer {
+  DType dtype = DType::F32;
+  bool is_written = false;
+  bool is_constant = false;  // fixed for the life of the plan, so a back end may rearrange it beforehand
+  int64_t alignment = 16;    // in bytes, up to 16, given that whole values are aligned to 16
+
+  // These differ between the launches of one compiled kernel, so generated code must not depend on them.
+  ir::Id value = 0;
+  int64_t offset = 0;  // of the pointer within that value, in elements
+  int64_t size = 0;    // the elements from there to the end of the value
+};
+
+/// One scalar. Only Load, Convert and Bitcast ever give f16 or bf16, and only Convert, Bitcast and stores
+/// read them: all arithmetic on those is done in f32.
+struct Expr {
+  enum class Kind : uint8_t {
+    Constant,  // `value`
+    Load,      // buffer[index], or 0 without touching memory where `guard` is false
+    Position,  // `index`, as i64
+    InRange,   // 0 <= index < extent
+    Head,      // the head's result at this point, in its compute dtype
+    Apply,     // the elementwise `primitive` of `operands`
+    Reduce,    // operands[0] joined by `combiner` over all the reduced axes, starting from its identity
+  };
+
+  Kind kind = Kind::Constant;
+  DType dtype = DType::F32;
+  ir::Primitive primitive = ir::Primitive::Add;
+  ir::Combiner combiner = ir::Combiner::Sum;
+  std::vector<int> operands;  // earlier expressions, as are the guard and the Value atoms of the index
+  int buffer = 0;
+  Index index;
+  int guard = kNoGuard;
+  int64_t extent = 0;
+  Scalar value;
+
+  AxisSet axes = 0;  // those along which it varies
+  int pass = 0;      // the sweeps over the reduced axes that must finish before it can be computed
+};
+
+/// buffer[index] = value, where the guard holds. Unguarded stores write each element exactly once.
+struct Store {
+  int buffer = 0;
+  Index index;
+  int value = 0;
+  int guard = kNoGuard;
+
+  AxisSet axes = 0;  // without a reduced axis, it is done once for each row
+  int pass = 0;
+};
+
+/// A primitive with a loop structure of its own, such as a matmul.
+struct Head {
+  struct Operand {
+    int buffer = 0;
+    Shape shape;
+    Integers
+        strides;  // 0 on axes of size 1; row-major, except where Target::reads_in_place allowed otherwise
+  };
+
+  ir::Operation operation;
+  std::vector<Operand> operands;  // each with a buffer of its own
+};
+
+struct Kernel {
+  /// The parallel axes, outermost first, then the reduced ones. A point of the parallel axes is a row. There
+  /// is always a parallel axis, and back ends take extents[0] at run time so that other batch sizes share the
+  /// code.
+  Shape extents;
+  int parallel_rank = 0;
+
+  /// With a head, the axes are those of its result, none is reduced, and the expressions are its epilogue.
+  /// Only MatMul and Conv get an epilogue, and Attention a strided store; the others store their result as it
+  /// is.
+  std::optional<Head> head;
+
+  std::vector<Buffer> buffers;
+  std::vector<Expr> exprs;
+  std::vector<Store> stores;
+
+  int rank() const { return static_cast<int>(extents.size()); }
+  bool reduces() const { return rank() > parallel_rank; }
+  int64_t rows() const { return element_count({extents.begin(), extents.begin() + parallel_rank}); }
+  int64_t row_length() const { return element_count({extents.begin() + parallel_rank, extents.end()}); }
+  AxisSet reduced_axes() const { return (AxisSet{1} << rank()) - (AxisSet{1} << parallel_rank); }
+};
+
+/// The expressions that this one reads: operands, guard, and the Value atoms of its index.
+std::vector<int> inputs_of(const Expr& expr);
+
+/// The axes that an index varies along, directly or through its Value atoms.
+AxisSet axes_of(const Kernel& kernel, const Index& index);
+
+/// How far `index` moves from one lane to the next, when `lanes` neighbours along `axis` are taken together
+/// starting at a multiple of `lanes`: 0 for a broadcast, 1 for a contiguous access. Nothing if that varies.
+std::optional<int64_t> lane_stride(const Kernel& kernel, const Index& index, int axis, int64_t lanes);
+
+/// Whether the first of each such group of lanes is at a multiple of `lanes`.
+bool lanes_are_aligned(const Kernel& kernel, const Index& index, int axis, int64_t lanes);
+
+/// Drops unused expressions and axes of size 1, splits and merges axes to make indices as plain as can be,
+/// moves constant offsets out into the buffers, and fills in `axes` and `pass`. Axes of a head are left
+/// alone.
+void canonicalize(Kernel& kernel);
+
+/// The least memory traffic, and a count of arithmetic operations.
+int64_t bytes_moved(const Kernel& kernel);
+int64_t operation_count(const Kernel& kernel);
+
+/// "matmul", "reduce" or "map".
+std::string kind_of(const Kernel& kernel);
+
+/// Everything that generated code may depend on, so it serves as a cache key. The outermost extent shows as
+/// "n" unless `with_outer_extent`, here and in the head's shapes.
+std::string to_text(const Kernel& kernel, bool with_outer_extent = true);
+
+}  // namespace graphrun::codegen

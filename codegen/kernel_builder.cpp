@@ -1,0 +1,390 @@
+// A group becomes a kernel by asking for each output's element at the loop's point, and following that
+// question back through the members: movement changes the coordinates, and anything outside the group is a
+// load.
+#include "codegen/kernel_builder.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "graph/error.h"
+
+namespace graphrun::codegen {
+namespace {
+
+using ir::Category;
+using ir::Coordinates;
+using ir::Id;
+using ir::Primitive;
+
+class KernelBuilder {
+ public:
+  KernelBuilder(const ir::Function& function, const ir::Group& group) : function_(function), group_(group) {}
+
+  std::optional<Kernel> build(std::string& objection) {
+    choose_loops();
+    spread_homes();
+    for (const ir::Group::Output& output : group_.outputs) store(output);
+    objection = objection_;
+    if (!objection.empty()) return std::nullopt;
+    canonicalize(kernel_);
+    return std::move(kernel_);
+  }
+
+ private:
+  bool is_member(Id id) const { return std::ranges::binary_search(group_.members, id); }
+  bool is_computed_once(Id id) const { return std::ranges::binary_search(group_.once, id); }
+  const Shape& shape_of(Id id) const { return function_[id].type.shape; }
+
+  /// Records the first objection; building goes on with a placeholder expression.
+  int object(const char* reason) {
+    if (objection_.empty()) objection_ = reason;
+    return literal(DType::Bool, false);
+  }
+
+  // The loops are those of the anchor: the head, else the first reduction, else the last output. A member's
+  // "home" is the element of it that belongs to the loop's current point.
+
+  void choose_loops() {
+    const auto first_of = [&](Category wanted) {
+      return std::ranges::find_if(group_.once,
+                                  [&](Id id) { return category(function_[id].primitive) == wanted; });
+    };
+    if (const auto head = first_of(Category::Whole); head != group_.once.end()) {
+      loop_over(*head);
+      add_head(*head);
+    } else if (const auto reduction = first_of(Category::Reduction); reduction != group_.once.end()) {
+      loop_over_reduction(*reduction);
+    } else {
+      loop_over(group_.outputs.back().value);
+    }
+  }
+
+  void loop_over(Id anchor) {
+    kernel_.extents = row_shape_ = element_shape_ = shape_of(anchor);
+    kernel_.parallel_rank = kernel_.rank();
+    homes_[anchor] = row_ = element_ = ir::loop_coordinates(row_shape_);
+  }
+
+  void loop_over_reduction(Id anchor) {
+    const Id input = function_[anchor].operands[0];
+    loop_over(anchor);
+    element_shape_ = shape_of(input);
+    for (const int64_t axis : function_[anchor].settings.axes) {
+      element_[axis] = Index::axis(kernel_.rank(), element_shape_[axis]);
+      kernel_.extents.push_back(element_shape_[axis]);
+    }
+    homes_[input] = element_;
+  }
+
+  /// Carries homes forward, so that a reshaped or transposed output is a store to other addresses.
+  void spread_homes() {
+    for (const Id id : group_.members) {
+      const ir::Instruction& instruction = function_[id];
+      const auto source =
+          std::ranges::find_if(instruction.operands, [&](Id operand) { return homes_.contains(operand); });
+      if (homes_.contains(id) || source == instruction.operands.end()) continue;
+      const Coordinates& home = homes_.at(*source);
+      if (is_elementwise(instruction.primitive) || instruction.primitive == Primitive::Check) {
+        homes_[id] = home;
+      } else if (instruction.primitive == Primitive::Reshape) {
+        homes_[id] = ir::reshape_coordinates(home, shape_of(*source), shape_of(id));
+        home_sources_[id] = *source;
+      } else if (instruction.primitive == Primitive::Transpose) {
+        for (const int64_t axis : instruction.settings.axes) homes_[id].push_back(home[axis]);
+      }
+    }
+  }
+
+  std::optional<Coordinates> home_of(Id id) const {
+    if (homes_.contains(id)) return homes_.at(id);
+    const int64_t size = function_[id].type.size();
+    if (size == element_count(element_shape_))
+      return ir::reshape_coordinates(element_, element_shape_, shape_of(id));
+    if (size == element_count(row_shape_)) return ir::reshape_coordinates(row_, row_shape_, shape_of(id));
+    return std::nullopt;
+  }
+
+  int add_buffer(Id id, bool is_written, int64_t offset = 0) {
+    const ir::Instruction& instruction = function_[id];
+    const bool is_check = instruction.primitive == Primitive::Check;
+    kernel_.buffers.push_back({.dtype = is_check ? DType::I32 : instruction.type.dtype,
+                               .is_written = is_written,
+                               .is_constant = instruction.constant.has_value(),
+                               .value = id,
+                               .offset = offset,
+                               .size = is_check ? 1 : instruction.type.size() - offset});
+    return static_cast<int>(kernel_.buffers.size()) - 1;
+  }
+
+  int buffer_of(Id id, bool is_written) {
+    if (!buffers_.contains(id)) buffers_[id] = add_buffer(id, is_written);
+    return buffers_.at(id);
+  }
+
+  void add_head(Id id) {
+    head_ = id;
+    kernel_.head = Head{function_[id]};
+    for (const Id operand : function_[id].operands) {
+      const auto view =
+          view_of(function_, operand, [&](Id step) { return is_member(step) && !is_computed_once(step); });
+      if (!view || is_member(view->base)) {
+        object("a matmul or convolution would read what its own kernel computes");
+        return;
+      }
+      kernel_.head->operands.push_back(
+          {add_buffer(view->base, false, view->offset), shape_of(operand), view->strides});
+    }
+  }
+
+  int add(Expr expr) {
+    for (const int input : inputs_of(expr)) expr.axes |= kernel_.exprs[input].axes;
+    expr.axes |= axes_of(kernel_, expr.index);
+    if (expr.kind == Expr::Kind::Reduce) expr.axes &= ~kernel_.reduced_axes();
+    const auto key = std::tuple(expr.kind, expr.dtype, expr.primitive, expr.combiner, expr.operands,
+                                expr.buffer, expr.index, expr.guard, expr.extent,
+                                expr.kind == Expr::Kind::Constant ? to_string(expr.value) : "");
+    const auto [entry, is_new] = known_.try_emplace(key, static_cast<int>(kernel_.exprs.size()));
+    if (is_new) kernel_.exprs.push_back(std::move(expr));
+    return entry->second;
+  }
+
+  int literal(DType dtype, Scalar value) {
+    return add({.kind = Expr::Kind::Constant, .dtype = dtype, .value = value.converted(dtype)});
+  }
+
+  int apply(Primitive primitive, DType dtype, std::vector<int> operands) {
+    return add(
+        {.kind = Expr::Kind::Apply, .dtype = dtype, .primitive = primitive, .operands = std::move(operands)});
+  }
+
+  int convert(int expr, DType dtype) {
+    const Expr& source = kernel_.exprs[expr];
+    if (source.dtype == dtype) return expr;
+    const bool was_widened = source.kind == Expr::Kind::Apply && source.primitive == Primitive::Convert &&
+                             source.dtype == DType::F32;
+    if (is_half(dtype) && was_widened && kernel_.exprs[source.operands[0]].dtype == dtype)
+      return source.operands[0];
+    return apply(Primitive::Convert, dtype, {is_half(dtype) ? convert(expr, DType::F32) : expr});
+  }
+
+  int widen(int expr) { return convert(expr, compute_dtype(kernel_.exprs[expr].dtype)); }
+
+  /// `guard` and 0 <= index < extent.
+  int also_in_range(int guard, const Index& index, int64_t extent) {
+    if (index.min() >= 0 && index.max() < extent) return guard;
+    const int test =
+        add({.kind = Expr::Kind::InRange, .dtype = DType::Bool, .index = index, .extent = extent});
+    return guard == kNoGuard ? test : apply(Primitive::And, DType::Bool, {guard, test});
+  }
+
+  int select(int condition, int if_true, int if_false) {
+    return condition == kNoGuard
+               ? if_true
+               : apply(Primitive::Select, kernel_.exprs[if_true].dtype, {condition, if_true, if_false});
+  }
+
+  /// One element of a value, in its compute dtype. Where `guard` is false the coordinates may be out of
+  /// range, and the result is not used.
+  int element(Id id, const Coordinates& at, int guard) {
+    if (!objection_.empty()) return object("");
+    const auto key = std::tuple(id, at, guard);
+    if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
+    if (is_computed_once(id)) {
+      const int64_t size = function_[id].type.size();
+      const bool fits = size == element_count(element_shape_) ||
+                        (size == element_count(row_shape_) && !varies_within_row(at));
+      if (!fits || guard != kNoGuard || !placed_.try_emplace(id, at).second)
+        return object("a value would be computed more than once");
+    }
+    return elements_[key] = is_member(id) ? compute(id, at, guard) : load(id, at, guard);
+  }
+
+  bool varies_within_row(const Coordinates& at) const {
+    return std::ranges::any_of(
+        at, [&](const Index& index) { return (axes_of(kernel_, index) & kernel_.reduced_axes()) != 0; });
+  }
+
+  int load(Id id, const Coordinates& at, int guard) {
+    const ir::Instruction& source = function_[id];
+    if (source.constant && source.type.size() == 1)
+      return literal(compute_dtype(source.type.dtype), source.constant->value().at(0));
+    return widen(add({.kind = Expr::Kind::Load,
+                      .dtype = source.type.dtype,
+                      .buffer = buffer_of(id, false),
+                      .index = ir::linearize(at, source.type.shape),
+                      .guard = guard}));
+  }
+
+  int compute(Id id, const Coordinates& at, int guard) {
+    const ir::Instruction& instruction = function_[id];
+    if (home_sources_.contains(id) && at == homes_.at(id))
+      return element(home_sources_.at(id), homes_.at(home_sources_.at(id)), guard);
+    if (ir::is_view(instruction.primitive)) {
+      const Id operand = instruction.operands[0];
+      return element(operand, source_coordinates(instruction, shape_of(operand), at), guard);
+    }
+    if (is_elementwise(instruction.primitive)) return compute_elementwise(instruction, at, guard);
+    switch (instruction.primitive) {
+      case Primitive::Iota: return add({.kind = Expr::Kind::Position, .dtype = DType::I64, .index = at[0]});
+      case Primitive::Pad: return compute_pad(instruction, at, guard);
+      case Primitive::Concat: return compute_concat(instruction, at, guard);
+      case Primitive::Gather: return compute_gather(instruction, at, guard);
+      case Primitive::Reduce: return compute_reduce(instruction, at);
+      case Primitive::Check: return element(instruction.operands[0], at, guard);
+      default:
+        if (id != head_) return object("a kernel has only one matmul or convolution");
+        if (at != element_) return object("the epilogue would read other elements than its own");
+        return add({.kind = Expr::Kind::Head,
+                    .dtype = compute_dtype(instruction.type.dtype),
+                    .axes = (AxisSet{1} << kernel_.rank()) - 1});
+    }
+  }
+
+  int compute_elementwise(const ir::Instruction& instruction, const Coordinates& at, int guard) {
+    std::vector<int> operands;
+    for (const Id operand : instruction.operands) operands.push_back(element(operand, at, guard));
+    const DType dtype = instruction.type.dtype;
+    if (instruction.primitive == Primitive::Convert) return widen(convert(operands[0], dtype));
+    if (instruction.primitive == Primitive::Bitcast) {
+      return widen(apply(Primitive::Bitcast, dtype,
+                         {convert(operands[0], function_[instruction.operands[0]].type.dtype)}));
+    }
+    return apply(instruction.primitive, compute_dtype(dtype), operands);
+  }
+
+  int compute_pad(const ir::Instruction& pad, Coordinates at, int guard) {
+    const Shape& shape = shape_of(pad.operands[0]);
+    int inside = guard;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      at[axis] = at[axis] + -pad.settings.before[axis];
+      if (shape[axis] < pad.type.shape[axis]) inside = also_in_range(inside, at[axis], shape[axis]);
+    }
+    const int value = element(pad.operands[0], at, inside);
+    return select(inside, value, element(pad.operands[1], {}, kNoGuard));
+  }
+
+  int compute_concat(const ir::Instruction& concat, Coordinates at, int guard) {
+    Index& position = at[concat.settings.axes[0]];
+    std::optional<int> result;
+    for (const Id piece : concat.operands) {
+      const int64_t extent = shape_of(piece)[concat.settings.axes[0]];
+      if (position.max() >= 0 && position.min() < extent) {
+        const int inside = also_in_range(guard, position, extent);
+        const int value = element(piece, at, inside);
+        result = result ? select(inside, value, *result) : value;
+      }
+      position = position + -extent;
+    }
+    return result ? *result : literal(compute_dtype(concat.type.dtype), 0);
+  }
+
+  int compute_gather(const ir::Instruction& gather, const Coordinates& at, int guard) {
+    const int64_t axis = gather.settings.axes[0];
+    const int64_t extent = shape_of(gather.operands[0])[axis];
+    const auto first = at.begin() + axis;
+    const auto last = first + std::ssize(shape_of(gather.operands[1]));
+    int index = element(gather.operands[1], {first, last}, guard);
+    index = apply(Primitive::Max, DType::I64, {index, literal(DType::I64, 0)});
+    index = apply(Primitive::Min, DType::I64, {index, literal(DType::I64, extent - 1)});
+    Coordinates source(at.begin(), first);
+    source.push_back(Index::value(index, extent));
+    source.insert(source.end(), last, at.end());
+    return element(gather.operands[0], source, guard);
+  }
+
+  int compute_reduce(const ir::Instruction& reduction, Coordinates at) {
+    const Id input = reduction.operands[0];
+    const Shape reduced = permuted(shape_of(input), reduction.settings.axes);
+    if (!kernel_.reduces() || element_count(reduced) != kernel_.row_length() ||
+        reduction.type.size() != kernel_.rows()) {
+      return object("the reductions have different rows");
+    }
+    const Shape loops(kernel_.extents.begin() + kernel_.parallel_rank, kernel_.extents.end());
+    const Coordinates within =
+        ir::reshape_coordinates(ir::loop_coordinates(loops, kernel_.parallel_rank), loops, reduced);
+    for (size_t i = 0; i < within.size(); ++i) at[reduction.settings.axes[i]] = within[i];
+    const int value = element(input, at, kNoGuard);
+    return add({.kind = Expr::Kind::Reduce,
+                .dtype = compute_dtype(reduction.type.dtype),
+                .combiner = reduction.settings.combiner,
+                .operands = {value}});
+  }
+
+  void store(const ir::Group::Output& output) {
+    std::optional<Coordinates> at = home_of(output.value);
+    if (!at) {
+      object("the outputs have different sizes");
+      return;
+    }
+    const int value = element(output.value, *at, kNoGuard);
+    const ir::Instruction& destination = function_[output.buffer];
+    const int buffer = buffer_of(output.buffer, true);
+    if (destination.primitive == Primitive::Check) {
+      kernel_.stores.push_back(
+          {buffer, 0, literal(DType::I32, 1), apply(Primitive::Not, DType::Bool, {value})});
+      return;
+    }
+    if (output.buffer != output.value)
+      (*at)[destination.settings.axes[0]] = (*at)[destination.settings.axes[0]] + output.start;
+    kernel_.stores.push_back(
+        {buffer, ir::linearize(*at, destination.type.shape), convert(value, destination.type.dtype)});
+  }
+
+  using ExprKey = std::tuple<Expr::Kind, DType, Primitive, ir::Combiner, std::vector<int>, int, Index, int,
+                             int64_t, std::string>;
+
+  const ir::Function& function_;
+  const ir::Group& group_;
+  Kernel kernel_;
+  std::string objection_;
+  Id head_ = -1;
+  Shape row_shape_;
+  Shape element_shape_;
+  Coordinates row_;
+  Coordinates element_;
+  std::map<Id, Coordinates> homes_;
+  std::map<Id, Id> home_sources_;  // of the reshapes whose home follows from their operand's
+  std::map<Id, Coordinates> placed_;
+  std::map<Id, int> buffers_;
+  std::map<std::tuple<Id, Coordinates, int>, int> elements_;
+  std::map<ExprKey, int> known_;
+};
+
+/// What no target is asked about: heads other than products keep their result as it is.
+std::string objection_to_epilogue(const Kernel& kernel) {
+  const Primitive head = kernel.head ? kernel.head->operation.primitive : Primitive::MatMul;
+  if (head == Primitive::MatMul || head == Primitive::Conv) return "";
+  const Store& store = kernel.stores[0];
+  const size_t conversions = is_half(kernel.head->operation.type.dtype) ? 1 : 0;
+  const bool only_stores = kernel.stores.size() == 1 && kernel.exprs.size() == 1 + conversions &&
+                           kernel.buffers[store.buffer].dtype == kernel.head->operation.type.dtype;
+  const bool in_order = store.index == ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
+  return only_stores && (in_order || (head == Primitive::Attention && store.index.is_affine()))
+             ? ""
+             : format("a {} has no epilogue", head);
+}
+
+}  // namespace
+
+std::optional<Kernel> build_kernel(const ir::Function& function, const ir::Group& group,
+                                   std::string& objection) {
+  return KernelBuilder(function, group).build(objection);
+}
+
+ir::FusionRules fusion_rules(const Target& target, bool enabled) {
+  const auto reads_in_place = [&target](const ir::Function& function, Id consumer, size_t operand,
+                                        const ir::View& view) {
+    return target.reads_in_place(function[consumer], operand,
+                                 function[function[consumer].operands[operand]].type.shape, view);
+  };
+  const auto objection = [&target](const ir::Function& function, const ir::Group& group) {
+    std::string reason;
+    const std::optional<Kernel> kernel = build_kernel(function, group, reason);
+    if (kernel) reason = objection_to_epilogue(*kernel);
+    return reason.empty() ? target.objection(*kernel) : reason;
+  };
+  return {enabled, reads_in_place, objection};
+}
+
+}  // namespace graphrun::codegen

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "codegen/kernel.h"
+#include "ir/fusion/fusion.h"
+
+namespace graphrun::codegen {
+
+/// What a back end tells the optimiser about the kernels it can schedule well.
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  /// Why a kernel that fusion proposes should stay apart; empty to accept it. It is not asked about the
+  /// kernels that fusion starts from: a bare head, or one map or reduction with everything inlined that it
+  /// reads.
+  virtual std::string objection(const Kernel& kernel) const = 0;
+
+  /// Whether a MatMul or an Attention can read this operand with these strides. If not, it is copied to
+  /// row-major order first.
+  virtual bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
+                              const ir::View& view) const = 0;
+
+  /// Whether to make an Attention of these q, k, v and bias types. If not, it stays two matmuls and a
+  /// softmax.
+  virtual bool fuses_attention(std::span<const TensorType> /*operands*/) const { return false; }
+
+  /// Into how many parts a reduction is cut, whose results a second kernel then joins. 1 leaves it whole.
+  virtual int64_t reduction_parts(int64_t rows, int64_t row_length) const = 0;
+};
+
+}  // namespace graphrun::codegen

@@ -1,0 +1,247 @@
+#include "ir/fusion/seeds.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "ir/index.h"
+
+namespace graphrun::ir {
+namespace {
+
+constexpr size_t kMostSelectedPieces = 4;
+
+/// Arithmetic up to this cost is repeated under a broadcast rather than stored.
+constexpr int kCheapCost = 1;
+
+// A value is stored when inlining would pass these. They bound the size of a kernel and of its indices.
+constexpr int kLargestInlinedTree = 96;
+constexpr int kMostNestedReshapes = 4;
+constexpr size_t kLongestViewChain = 8;
+
+/// How the stored values downstream reach a value that is inlined into them.
+struct Reach {
+  enum class Repeats : uint8_t { No, AlongBroadcast, Otherwise };
+
+  bool is_reached = false;
+  bool by_several_paths = false;  // from different stored values, or through different movement
+  uint64_t path = 0;
+  Repeats repeats = Repeats::No;
+
+  void add(const Reach& other) {
+    by_several_paths |= other.by_several_paths || (is_reached && path != other.path);
+    repeats = std::max(repeats, other.repeats);
+    path = other.path;
+    is_reached = true;
+  }
+};
+
+bool changes_more_than_unit_axes(Shape from, Shape to) {
+  std::erase(from, 1);
+  std::erase(to, 1);
+  return from != to;
+}
+
+class Seeder {
+ public:
+  Seeder(const Function& function, const FusionRules& rules)
+      : function_(function), rules_(rules), stored_(function.size()), reach_(function.size()) {}
+
+  std::vector<Group> run() {
+    for (const Id result : function_.results) stored_[result] = true;
+    for (Id id = function_.size() - 1; id >= 0; --id) decide(id);
+    bound_inlining();
+    std::vector<Group> groups;
+    for (Id id = 0; id < function_.size(); ++id) {
+      if (stored_[id] && !is_leaf(id) && !is_written_in_pieces(function_[id])) groups.push_back(group_of(id));
+    }
+    return groups;
+  }
+
+ private:
+  bool is_leaf(Id id) const { return category(function_[id].primitive) == Category::Leaf; }
+
+  /// Reading it again costs no more than reading a stored copy would.
+  bool is_free(const Instruction& instruction) const {
+    if (category(instruction.primitive) == Category::Movement) return true;
+    const bool casts =
+        instruction.primitive == Primitive::Convert || instruction.primitive == Primitive::Bitcast;
+    return casts && size_of(instruction.type.dtype) >= size_of(function_[instruction.operands[0]].type.dtype);
+  }
+
+  bool must_be_stored(Id id) const {
+    const Instruction& instruction = function_[id];
+    if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
+    if (!is_elementwise(instruction.primitive) || !rules_.enabled) return true;
+    if (is_free(instruction)) return false;
+    const Reach& reach = reach_[id];
+    return reach.by_several_paths || reach.repeats == Reach::Repeats::Otherwise ||
+           (reach.repeats == Reach::Repeats::AlongBroadcast && info(instruction.primitive).cost > kCheapCost);
+  }
+
+  /// Everything that reads `id` has been decided.
+  void decide(Id id) {
+    const Instruction& instruction = function_[id];
+    if (must_be_stored(id)) stored_[id] = true;
+    if (!stored_[id] && !reach_[id].is_reached) return;  // a view that a head reads through
+    const Reach own = stored_[id] ? Reach{.path = static_cast<uint64_t>(id)} : reach_[id];
+    for (size_t i = 0, start = 0; i < instruction.operands.size(); ++i) {
+      const Id operand = instruction.operands[i];
+      if (category(instruction.primitive) == Category::Whole) {
+        place_head_operand(id, i);
+      } else if (is_written_in_pieces(instruction)) {
+        stored_[operand] = true;
+        pieces_[operand] = {operand, id, static_cast<int64_t>(start)};
+        start += function_[operand].type.shape[instruction.settings.axes[0]];
+      } else {
+        reach_[operand].add(through(own, id, i));
+      }
+    }
+  }
+
+  Reach through(Reach reach, Id id, size_t operand) const {
+    const Instruction& instruction = function_[id];
+    if (category(instruction.primitive) != Category::Movement) return reach;
+    reach.path =
+        (reach.path + 1) * 0x9e3779b97f4a7c15 + static_cast<uint64_t>(id) * kMostSelectedPieces + operand;
+    const bool grows = instruction.type.size() > function_[instruction.operands[operand]].type.size();
+    if (grows && instruction.primitive != Primitive::Pad && instruction.primitive != Primitive::Concat) {
+      const bool broadcasts = instruction.primitive == Primitive::Broadcast || operand == 1;
+      reach.repeats =
+          std::max(reach.repeats, broadcasts ? Reach::Repeats::AlongBroadcast : Reach::Repeats::Otherwise);
+    }
+    return reach;
+  }
+
+  bool can_read(Id head, size_t operand, const View& view) const {
+    const Shape& shape = function_[function_[head].operands[operand]].type.shape;
+    Integers dense = row_major_strides(shape);
+    for (size_t axis = 0; axis < shape.size(); ++axis) dense[axis] *= shape[axis] > 1 ? 1 : 0;
+    const Primitive primitive = function_[head].primitive;
+    const bool takes_strides = primitive == Primitive::MatMul || primitive == Primitive::Attention;
+    return view.strides == dense || (takes_strides && rules_.reads_in_place(function_, head, operand, view));
+  }
+
+  /// A head reads memory: through the longest chain of views that it can, whose base is then stored.
+  void place_head_operand(Id head, size_t operand) {
+    const Id value = function_[head].operands[operand];
+    std::vector<Id> chain{value};
+    while (chain.size() <= kLongestViewChain && is_view(function_[chain.back()].primitive)) {
+      chain.push_back(function_[chain.back()].operands[0]);
+    }
+    for (; chain.size() > 1; chain.pop_back()) {
+      const std::optional<View> view = view_of(function_, value, [&](Id id) { return id != chain.back(); });
+      if (view && can_read(head, operand, *view)) break;
+    }
+    stored_[chain.back()] = true;
+    view_lengths_[{head, operand}] = chain.size() - 1;
+  }
+
+  void bound_inlining() {
+    std::vector<int> tree(function_.size());
+    std::vector<int> reshapes(function_.size());
+    for (Id id = 0; id < function_.size(); ++id) {
+      if (stored_[id] || !reach_[id].is_reached) continue;
+      const Instruction& instruction = function_[id];
+      tree[id] = 1;
+      for (const Id operand : instruction.operands) {
+        tree[id] += stored_[operand] ? 1 : tree[operand];
+        reshapes[id] = std::max(reshapes[id], stored_[operand] ? 0 : reshapes[operand]);
+      }
+      if (instruction.primitive == Primitive::Reshape) {
+        reshapes[id] +=
+            changes_more_than_unit_axes(function_[instruction.operands[0]].type.shape, instruction.type.shape)
+                ? 1
+                : 0;
+      }
+      stored_[id] = tree[id] > kLargestInlinedTree || reshapes[id] > kMostNestedReshapes;
+    }
+  }
+
+  Group group_of(Id root) const {
+    std::set<Id> members{root};
+    const std::vector<Id>& operands = function_[root].operands;
+    if (category(function_[root].primitive) == Category::Whole) {
+      for (size_t i = 0; i < operands.size(); ++i) {
+        Id view = operands[i];
+        for (size_t left = view_lengths_.at({root, i}); left > 0; --left, view = function_[view].operands[0])
+          members.insert(view);
+      }
+    } else {
+      for (std::vector<Id> stack = operands; !stack.empty();) {
+        const Id id = stack.back();
+        stack.pop_back();
+        if (stored_[id] || !members.insert(id).second) continue;
+        stack.insert(stack.end(), function_[id].operands.begin(), function_[id].operands.end());
+      }
+    }
+    const auto piece = pieces_.find(root);
+    return {{members.begin(), members.end()},
+            {root},
+            {piece == pieces_.end() ? Group::Output{root, root} : piece->second}};
+  }
+
+  const Function& function_;
+  const FusionRules& rules_;
+  std::vector<bool> stored_;
+  std::vector<Reach> reach_;
+  std::map<Id, Group::Output> pieces_;
+  std::map<std::pair<Id, size_t>, size_t> view_lengths_;
+};
+
+}  // namespace
+
+bool is_written_in_pieces(const Instruction& instruction) {
+  return instruction.primitive == Primitive::Concat && instruction.operands.size() > kMostSelectedPieces;
+}
+
+Function insert_copies(Function function) {
+  Function copied{std::move(function.parameters)};
+  const auto copy_of = [&](Id id) {
+    copied.instructions.push_back(
+        {{Primitive::Reshape, copied[id].type}, {id}, std::nullopt, copied[id].origin});
+    return copied.size() - 1;
+  };
+  // A piece's copy follows it at once, so that both can be one kernel however late the concat comes.
+  std::vector<int> piece_uses(function.size());
+  for (const Instruction& instruction : function.instructions) {
+    for (const Id operand : instruction.operands)
+      piece_uses[operand] += is_written_in_pieces(instruction) ? 1 : 0;
+  }
+  std::vector<Id> renamed;
+  for (Instruction& instruction : function.instructions) {
+    const bool in_pieces = is_written_in_pieces(instruction);
+    for (Id& operand : instruction.operands)
+      operand = renamed[operand] + (in_pieces ? piece_uses[operand]-- : 0);
+    copied.instructions.push_back(std::move(instruction));
+    renamed.push_back(copied.size() - 1);
+    for (int use = 0; use < piece_uses[renamed.size() - 1]; ++use) copy_of(renamed.back());
+  }
+  std::set<Id> taken;
+  for (const Id result : function.results) {
+    const Id id = renamed[result];
+    const bool is_own = category(copied[id].primitive) != Category::Leaf && taken.insert(id).second;
+    copied.results.push_back(is_own || copied[id].type.size() == 0 ? id : copy_of(id));
+  }
+  return copied;
+}
+
+std::vector<Group> seed_groups(const Function& function, const FusionRules& rules) {
+  return Seeder(function, rules).run();
+}
+
+std::optional<View> view_of(const Function& function, Id value, const std::function<bool(Id)>& may_follow) {
+  const int64_t rank = function[value].type.rank();
+  Coordinates coordinates = loop_coordinates(function[value].type.shape);
+  for (; is_view(function[value].primitive) && may_follow(value); value = function[value].operands[0]) {
+    coordinates =
+        source_coordinates(function[value], function[function[value].operands[0]].type.shape, coordinates);
+  }
+  const Index position = linearize(coordinates, function[value].type.shape);
+  if (!position.is_affine()) return std::nullopt;
+  View view{value, position.constant()};
+  for (int axis = 0; axis < rank; ++axis) view.strides.push_back(position.stride(axis));
+  return view;
+}
+
+}  // namespace graphrun::ir
