@@ -42,6 +42,8 @@ extern "C" __global__ void diverge(float*, long long) {
 extern "C" __global__ void store(float* data, long long offset) { *(float4*)(data + offset) = make_float4(1, 2, 3, 4); }
 )";
 
+Tensor floats(const std::vector<float>& values) { return Tensor::of({std::ssize(values)}, values); }
+
 class Simulator : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -66,16 +68,16 @@ class Simulator : public ::testing::Test {
 TEST_F(Simulator, ReducesThroughShufflesAndBarriers) {
   std::vector<float> values(256);
   std::iota(values.begin(), values.end(), 0.0F);
-  const ScratchBuffer data(driver, values);
+  const ScratchBuffer data(driver, floats(values));
   launch("block_sums", 2, 128, data, 2);
-  EXPECT_EQ(data.read<float>().front(), 127 * 128);
-  EXPECT_EQ(data.read<float>().back(), 383 * 128);
+  EXPECT_EQ(data.read().to_reals().front(), 127 * 128);
+  EXPECT_EQ(data.read().to_reals().back(), 383 * 128);
 }
 
 TEST_F(Simulator, KeepsShufflesWithinTheirWidth) {
-  const ScratchBuffer data(driver, 32 * sizeof(float));
+  const ScratchBuffer data(driver, TensorType{DType::F32, {32}});
   launch("shuffles", 1, 32, data);
-  const std::vector<float> got = data.read<float>();
+  const std::vector<double> got = data.read().to_reals();
   EXPECT_EQ(got[4], 107);
   EXPECT_EQ(got[5], 105);
   EXPECT_EQ(got[16], 1719);
@@ -86,20 +88,20 @@ TEST_F(Simulator, RoundsHalvesAsTheGraphLayerDoes) {
   for (uint32_t bits = 0x32000000; bits < 0x48000000; bits += 0x1f000) {  // many of them are ties
     values.push_back(std::bit_cast<float>(bits | bits << 19 >> 31 << 31));
   }
-  const ScratchBuffer data(driver, values);
+  const ScratchBuffer data(driver, floats(values));
   launch("halves", values.size(), 1, data);
   for (float& value : values) value = Float16::from(value).widen();
-  EXPECT_EQ(data.read<float>(), values);
+  EXPECT_TRUE(data.read() == floats(values));
 }
 
 TEST_F(Simulator, PoisonsWhatNothingWrote) {
-  const ScratchBuffer data(driver, 2 * sizeof(float));
+  const ScratchBuffer data(driver, TensorType{DType::F32, {2}});
   launch("unwritten", 1, 1, data);
-  for (const float value : data.read<float>()) EXPECT_TRUE(std::isnan(value));
+  for (const double value : data.read().to_reals()) EXPECT_TRUE(std::isnan(value));
 }
 
 TEST_F(Simulator, ReportsFaultsAndCarriesOn) {
-  const ScratchBuffer data(driver, 64 * sizeof(float));
+  const ScratchBuffer data(driver, TensorType{DType::F32, {64}});
   const auto fails = [](const char* words, const std::function<void()>& body) {
     return test::fails_with(ErrorKind::RunFailed, words, body);
   };
@@ -109,24 +111,24 @@ TEST_F(Simulator, ReportsFaultsAndCarriesOn) {
   EXPECT_TRUE(fails("store: an access out of bounds", [&] { launch("store", 1, 1, data, 64); }));
   EXPECT_TRUE(fails("cuLaunchKernel", [&] { launch("block_sums", 1, 256, data); }));
   launch("store", 1, 1, data, 60);
-  EXPECT_EQ(data.read<float>().back(), 4);
+  EXPECT_EQ(data.read().to_reals().back(), 4);
 }
 
 TEST_F(Simulator, RunsCapturedWorkOnlyWhenTheGraphIsLaunched) {
-  const ScratchBuffer data(driver, std::vector<float>(128, 1));
+  const ScratchBuffer data(driver, floats(std::vector<float>(128, 1)));
   CUstream stream = nullptr;
   CUgraph graph = nullptr;
   driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
   driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   launch("block_sums", 1, 128, data, 1, stream);
   driver.cuStreamEndCapture(stream, &graph);
-  EXPECT_EQ(data.read<float>(stream).front(), 1);
+  EXPECT_EQ(data.read(stream).to_reals().front(), 1);
 
   const CUgraphExec launchable = driver.instantiate(graph);
   driver.cuGraphDestroy(graph);
   driver.cuGraphLaunch(launchable, stream);
   driver.cuGraphLaunch(launchable, stream);
-  EXPECT_EQ(data.read<float>(stream).front(), 128 * 128);
+  EXPECT_EQ(data.read(stream).to_reals().front(), 128 * 128);
 
   driver.cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   EXPECT_EQ(driver.cuStreamSynchronize.unchecked(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
@@ -137,7 +139,7 @@ TEST_F(Simulator, RunsCapturedWorkOnlyWhenTheGraphIsLaunched) {
 
 TEST_F(Simulator, NamesTheCallThatRanOutOfMemory) {
   EXPECT_TRUE(test::fails_with(ErrorKind::OutOfMemory, "cuMemAlloc failed: out of memory (CUDA error 2)",
-                               [&] { ScratchBuffer(driver, size_t{1} << 50); }));
+                               [&] { ScratchBuffer(driver, TensorType{DType::F64, {1 << 30}}); }));
 }
 
 TEST_F(Simulator, PassesOnTheCompilersLog) {

@@ -129,8 +129,8 @@ MOCK_API nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
 MOCK_API nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
   Version version;
   nvrtcVersion(&version.major, &version.minor);
-  // Like the real one, it finds its builtins only by their bare name, and knows --no-cache only from 12.9.
-  if (!dlopen(("libnvrtc-builtins.so." + to_string(version)).c_str(), RTLD_NOW)) {
+  // Like the real one, it finds its builtins only by their soname, and knows --no-cache only from 12.9.
+  if (!dlopen("libnvrtc-builtins.so.99.0", RTLD_NOW)) {
     return NVRTC_ERROR_BUILTIN_OPERATION_FAILURE;
   }
   for (const std::string_view option : std::vector(options, options + count)) {

@@ -7,3 +7,6 @@ set(root ${PROJECT_BINARY_DIR}/layers/cuda_platform)
 file(MAKE_DIRECTORY ${root}/runtime/cuda)
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/runtime/cuda/platform SYMBOLIC)
 target_include_directories(graphrun_cuda_platform PUBLIC ${root})
+
+find_path(GRAPHRUN_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
+target_include_directories(graphrun_cuda_platform SYSTEM PRIVATE ${GRAPHRUN_JSON_INCLUDE})

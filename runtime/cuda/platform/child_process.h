@@ -16,8 +16,7 @@ struct ChildResult {
 using SendMessage = std::function<void(const std::string&)>;
 
 /// Calls `body` in a forked copy of this process, whose printing is kept from the terminal. A child cannot
-/// use a CUDA driver that its parent has initialised, and must not log: another thread may have held that
-/// lock.
+/// use a CUDA driver that its parent has initialised.
 ChildResult run_in_child(const std::function<void(const SendMessage&)>& body, std::chrono::seconds limit);
 
 }  // namespace graphrun::cuda

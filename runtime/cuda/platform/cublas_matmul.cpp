@@ -49,11 +49,11 @@ class LtProblem {
   LtProblem(const CublasLt& lt, cublasLtHandle_t handle, const MatmulProblem& problem)
       : lt_(lt),
         handle_(handle),
-        problem_(with_output_stride(problem)),
+        problem_(problem),
         operation_(make_operation()),
         a_(make_layout(problem_.a, problem.m, problem.k, problem.transpose_a)),
         b_(make_layout(problem_.b, problem.k, problem.n, problem.transpose_b)),
-        output_(make_layout(problem_.output, problem.m, problem.n, /*transposed=*/false)) {
+        output_(make_layout(problem_.output_layout(), problem.m, problem.n, /*transposed=*/false)) {
     set(CUBLASLT_MATMUL_DESC_TRANSA, problem.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_TRANSB, problem.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N);
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, lt_epilogue(problem.epilogue));
@@ -76,8 +76,8 @@ class LtProblem {
     }
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(problem_.b));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(problem_.a));
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(problem_.output));
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(problem_.output));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(problem_.output_layout()));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(problem_.output_layout()));
 
     std::vector<cublasLtMatmulHeuristicResult_t> results(kMatmulCandidates);
     int count = 0;
@@ -104,12 +104,6 @@ class LtProblem {
   }
 
  private:
-  static MatmulProblem with_output_stride(MatmulProblem problem) {
-    MatrixLayout& output = problem.output;
-    if (output.batch_stride == 0) output.batch_stride = problem.m * std::max(output.leading, problem.n);
-    return problem;
-  }
-
   template <class Value>
   void set(cublasLtMatmulDescAttributes_t attribute, Value value) const {
     check(lt_.cublasLtMatmulDescSetAttribute(operation_.get(), attribute, &value, sizeof value),

@@ -182,7 +182,8 @@ Diagnosis diagnose_failure(const MachineFacts& machine, const DriverFacts& drive
   const bool sign_of_gpu = !machine.cards.empty() || !machine.module_release.empty() ||
                            machine.control_node != NodeAccess::Missing || machine.in_wsl;
   if (!sign_of_gpu && !driver.was_loaded) {
-    return {"this machine has no NVIDIA GPU", "Use --device cpu"};
+    return {"this machine has no NVIDIA GPU",
+            machine.in_container ? "Use --device cpu, or start this container with --gpus all on a host that has one" : "Use --device cpu"};
   }
   if (Finding found = find_library_fault(machine, driver)) return *found;
   if (driver.status == CUDA_ERROR_NOT_INITIALIZED && driver.was_loaded)

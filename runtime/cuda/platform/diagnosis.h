@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/error.h"
 #include "runtime/cuda/platform/compatibility.h"
 #include "runtime/cuda/platform/driver_loader.h"
 #include "runtime/cuda/platform/machine_facts.h"
@@ -19,6 +20,14 @@ struct Diagnosis {
 
 /// "<cause>. <remedy>"
 std::string to_string(const Diagnosis& diagnosis);
+
+/// A DeviceUnavailable error that keeps its two parts, for the doctor.
+struct DiagnosedError : Error {
+  explicit DiagnosedError(const Diagnosis& found)
+      : Error(ErrorKind::DeviceUnavailable, to_string(found)), diagnosis(found) {}
+
+  Diagnosis diagnosis;
+};
 
 /// A file that was found, and what became of it.
 struct Candidate {

@@ -35,9 +35,8 @@ std::optional<Diagnosis> InstalledGpu::start() {
 CUmodule InstalledGpu::load_module(const std::string& image) const {
   CUmodule module = nullptr;
   const CUresult status = driver_.cuModuleLoadData.unchecked(&module, image.c_str());
-  if (const auto diagnosis = diagnose_module(status, compiler_->target(), needs_)) {
-    throw Error(ErrorKind::DeviceUnavailable, to_string(*diagnosis));
-  }
+  if (const auto diagnosis = diagnose_module(status, compiler_->target(), needs_))
+    throw DiagnosedError(*diagnosis);
   check(status, driver_.cuModuleLoadData.name);
   return module;
 }

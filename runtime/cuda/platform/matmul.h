@@ -29,6 +29,12 @@ struct MatmulProblem {
   Epilogue epilogue;
   bool allow_tf32 = false;
   int alignment = 256;  // in bytes, a power of two that divides every operand's address
+
+  /// `output` with both of its zeros filled in.
+  MatrixLayout output_layout() const {
+    const int64_t leading = output.leading != 0 ? output.leading : n;
+    return {leading, output.batch_stride != 0 ? output.batch_stride : m * leading};
+  }
 };
 
 using MatmulLibrary = KernelLibrary<MatmulProblem>;

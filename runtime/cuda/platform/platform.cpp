@@ -1,13 +1,12 @@
 #include "runtime/cuda/platform/platform.h"
 
-#include "graph/error.h"
 #include "runtime/cuda/platform/installation.h"
 
 namespace graphrun::cuda {
 
 const Gpu& Gpu::open(int ordinal) {
   const Installation::Attempt attempt = Installation::current().open(ordinal);
-  if (attempt.failure) throw Error(ErrorKind::DeviceUnavailable, to_string(*attempt.failure));
+  if (attempt.failure) throw DiagnosedError(*attempt.failure);
   return *attempt.gpu;
 }
 

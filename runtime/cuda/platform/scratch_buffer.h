@@ -1,23 +1,22 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
+#include "graph/tensor.h"
 #include "runtime/cuda/platform/driver.h"
 
 namespace graphrun::cuda {
 
-/// Device memory that is filled and read with a wait: for checks, not for speed. The context must be current.
+/// A tensor in device memory that is filled and read with a wait: for checks, not for speed. The context must
+/// be current throughout.
 class ScratchBuffer {
  public:
-  ScratchBuffer(const Driver& driver, size_t size) : driver_(driver), size_(size) {
-    driver.cuMemAlloc(&address_, std::max<size_t>(size, 1));
+  ScratchBuffer(const Driver& driver, TensorType type) : driver_(driver), type_(std::move(type)) {
+    driver.cuMemAlloc(&address_, std::max<int64_t>(type_.byte_size(), 1));
   }
 
-  template <class T>
-  ScratchBuffer(const Driver& driver, const std::vector<T>& values)
-      : ScratchBuffer(driver, values.size() * sizeof(T)) {
-    driver.cuMemcpyHtoDAsync(address_, values.data(), size_, nullptr);
+  ScratchBuffer(const Driver& driver, const Tensor& tensor) : ScratchBuffer(driver, tensor.type()) {
+    driver.cuMemcpyHtoDAsync(address_, tensor.data(), tensor.byte_size(), nullptr);
     driver.cuStreamSynchronize(nullptr);
   }
 
@@ -28,17 +27,16 @@ class ScratchBuffer {
   CUdeviceptr address() const { return address_; }
 
   /// Once the work on `stream` is done.
-  template <class T>
-  std::vector<T> read(CUstream stream = nullptr) const {
-    std::vector<T> values(size_ / sizeof(T));
-    driver_.cuMemcpyDtoHAsync(values.data(), address_, size_, stream);
+  Tensor read(CUstream stream = nullptr) const {
+    Tensor tensor = Tensor::uninitialized(type_);
+    driver_.cuMemcpyDtoHAsync(tensor.mutable_data(), address_, tensor.byte_size(), stream);
     driver_.cuStreamSynchronize(stream);
-    return values;
+    return tensor;
   }
 
  private:
   const Driver& driver_;
-  size_t size_;
+  TensorType type_;
   CUdeviceptr address_ = 0;
 };
 
