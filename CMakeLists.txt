@@ -14,6 +14,12 @@ add_subdirectory(ir)
 add_subdirectory(codegen)
 add_subdirectory(runtime)
 add_subdirectory(tools)
+include(cmake/Library.cmake)
+
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(examples)
+  include(cmake/Install.cmake)
+endif()
 
 if(GRAPHRUN_TESTS)
   enable_testing()

@@ -1,0 +1,188 @@
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <optional>
+
+#include "runtime/api/boundary.h"
+#include "runtime/api/handles.h"
+
+struct graphrun_buffer {
+  std::shared_ptr<std::byte> memory;
+};
+
+namespace graphrun::api {
+namespace {
+
+// A device may record a plan for replay only once it has seen the same addresses twice.
+constexpr int kWarmUpRuns = 3;
+
+Memory memory_from(graphrun_memory memory) {
+  if (memory != GRAPHRUN_HOST && memory != GRAPHRUN_DEVICE)
+    fail_argument("{} is not a kind of memory", memory);
+  return memory == GRAPHRUN_HOST ? Memory::Host : Memory::Device;
+}
+
+bool is_named(const Graph& graph, ValueId id, const char* name) {
+  return id != kNoValue && graph.values[id].name == name;
+}
+
+void translate_inputs(graphrun_context& context, std::span<const graphrun_tensor> tensors) {
+  const Engine& engine = context.executor.engine();
+  context.inputs.resize(tensors.size());
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const graphrun_tensor& tensor = tensors[i];
+    Input& input = context.inputs[i];
+    const char* name = required(tensor.name, "the name of an input");
+    if (!is_named(engine.graph(), input.value, name)) input.value = engine.find_input(name);
+    if (&*std::ranges::find(context.inputs, input.value, &Input::value) != &input) {
+      fail_argument("input {} is given twice", quote(name));
+    }
+    try {
+      read_type(tensor, input.type);
+      input.memory = memory_from(tensor.memory);
+    } catch (Error& error) {
+      error.add_context("input " + quote(name));
+      throw;
+    }
+    input.data = tensor.data;
+  }
+}
+
+/// Makes the last results outlive the run that reads them. The others are free to be used again.
+void hold_fed_back_results(graphrun_context& context) {
+  context.fed_back.clear();
+  for (const Output& output : context.outputs) {
+    if (!output.allocated) continue;
+    const auto points_into_it = [&](const Input& input) {
+      const uintptr_t offset =
+          reinterpret_cast<uintptr_t>(input.data) - reinterpret_cast<uintptr_t>(output.allocated.get());
+      return offset < static_cast<uintptr_t>(output.type.byte_size());
+    };
+    if (std::ranges::any_of(context.inputs, points_into_it)) context.fed_back.push_back(output.allocated);
+  }
+}
+
+void translate_outputs(graphrun_context& context, std::span<const graphrun_output> requests) {
+  const Engine& engine = context.executor.engine();
+  const std::vector<ValueId>& defaults = engine.graph().body.results;
+  context.outputs.resize(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const graphrun_output& request = requests[i];
+    Output& output = context.outputs[i];
+    if (request.name == nullptr) {
+      if (i >= defaults.size()) {
+        fail_argument("output {} has no name, and the model has only {} by default", i, defaults.size());
+      }
+      output.value = defaults[i];
+    } else if (!is_named(engine.graph(), output.value, request.name)) {
+      output.value = engine.find_output(request.name);
+    }
+    output.memory = memory_from(request.memory);
+    output.buffer = request.buffer;
+    output.capacity = std::min<size_t>(request.capacity, std::numeric_limits<int64_t>::max());
+  }
+}
+
+void translate_request(graphrun_context& context, std::span<const graphrun_tensor> inputs,
+                       std::span<const graphrun_output> outputs) {
+  translate_inputs(context, inputs);
+  hold_fed_back_results(context);
+  translate_outputs(context, outputs);
+}
+
+void run_request(graphrun_context& context, std::span<graphrun_output> requests) {
+  context.executor.run(context.inputs, context.outputs);
+  const Graph& graph = context.executor.engine().graph();
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const Output& output = context.outputs[i];
+    const char* name = graph.values[output.value].name.c_str();
+    requests[i].result = tensor_for(name, output.type, requests[i].memory, output.data());
+  }
+}
+
+/// Gives zeros to each input that has no data, and returns their memory.
+std::vector<std::shared_ptr<std::byte>> fill_absent_inputs(graphrun_context& context) {
+  std::vector<std::shared_ptr<std::byte>> memory;
+  Stream& stream = context.executor.stream();
+  for (Input& input : context.inputs) {
+    if (input.data != nullptr) continue;
+    const int64_t bytes = input.type.byte_size();
+    // Taken from the stream in any case, so that a huge shape meets the memory limit before it is touched.
+    std::shared_ptr<std::byte> on_device = stream.allocate(bytes);
+    const std::shared_ptr<std::byte> zeros = allocate_host(bytes);
+    std::memset(zeros.get(), 0, bytes);
+    if (input.memory == Memory::Device) stream.copy(on_device.get(), zeros.get(), bytes, Transfer::ToDevice);
+    input.data = memory.emplace_back(input.memory == Memory::Device ? on_device : zeros).get();
+  }
+  return memory;
+}
+
+}  // namespace
+}  // namespace graphrun::api
+
+using namespace graphrun;
+using namespace graphrun::api;
+
+graphrun_status* graphrun_context_create(const graphrun_model* model, graphrun_context** context) {
+  return guarded([&] {
+    graphrun_context*& result = cleared(context, "context");
+    result = new graphrun_context(*required(model, "model"));
+  });
+}
+
+void graphrun_context_release(graphrun_context* context) { delete context; }
+
+graphrun_status* graphrun_run(graphrun_context* context, const graphrun_tensor* inputs, size_t input_count,
+                              graphrun_output* outputs, size_t output_count) {
+  return guarded([&] {
+    const std::span requests = items_of(outputs, output_count, "outputs");
+    translate_request(*required(context, "context"), items_of(inputs, input_count, "inputs"), requests);
+    run_request(*context, requests);
+  });
+}
+
+graphrun_status* graphrun_warm_up(graphrun_context* context, const graphrun_tensor* inputs,
+                                  size_t input_count, graphrun_output* outputs, size_t output_count) {
+  return guarded([&] {
+    const std::span requests = items_of(outputs, output_count, "outputs");
+    translate_request(*required(context, "context"), items_of(inputs, input_count, "inputs"), requests);
+    const std::vector<std::shared_ptr<std::byte>> zeros = fill_absent_inputs(*context);
+    for (int run = 0; run < kWarmUpRuns; ++run) run_request(*context, requests);
+    context->executor.stream().synchronize();
+  });
+}
+
+graphrun_status* graphrun_keep_output(graphrun_context* context, size_t index, graphrun_buffer** buffer) {
+  return guarded([&] {
+    graphrun_buffer*& result = cleared(buffer, "buffer");
+    const std::vector<Output>& outputs = required(context, "context")->outputs;
+    if (index >= outputs.size()) fail_argument("the last run has no output {}", index);
+    if (outputs[index].buffer != nullptr) fail_argument("output {} is in memory of the caller's", index);
+    result = new graphrun_buffer{outputs[index].allocated};
+  });
+}
+
+void graphrun_buffer_release(graphrun_buffer* buffer) { delete buffer; }
+
+graphrun_status* graphrun_set_stream(graphrun_context* context, void* stream) {
+  return guarded([&] {
+    const std::optional<void*> native = stream == GRAPHRUN_OWN_STREAM ? std::nullopt : std::optional(stream);
+    required(context, "context")->executor.stream().use_native_stream(native);
+  });
+}
+
+graphrun_status* graphrun_synchronize(graphrun_context* context) {
+  return guarded([&] { required(context, "context")->executor.stream().synchronize(); });
+}
+
+void graphrun_cancel(graphrun_context* context) {
+  if (context != nullptr) context->executor.cancel();
+}
+
+graphrun_status* graphrun_trim(graphrun_context* context) {
+  return guarded([&] {
+    required(context, "context")->outputs.clear();
+    context->fed_back.clear();
+    context->executor.stream().release_memory();
+  });
+}

@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <cstring>
+#include <string_view>
+
+#include "runtime/api/boundary.h"
+#include "runtime/api/handles.h"
+#include "serialization/model_io.h"
+
+namespace graphrun::api {
+namespace {
+
+static_assert(static_cast<int>(Precision::BF16) == GRAPHRUN_PRECISION_BF16);
+static_assert(kUnknownDim == GRAPHRUN_UNKNOWN_DIM);
+
+constexpr size_t kLargestOptions = 4096;  // a size above this was left uninitialised
+constexpr int kMostThreads = 4096;
+
+/// The caller may have been built against an older or a newer header.
+graphrun_options complete_options(const graphrun_options* given) {
+  graphrun_options options{};
+  if (given == nullptr) return options;
+  if (given->size < sizeof(given->size) || given->size > kLargestOptions) {
+    fail_argument("options.size must be sizeof(graphrun_options), but is {}", given->size);
+  }
+  const std::string_view bytes(reinterpret_cast<const char*>(given), given->size);
+  if (bytes.find_first_not_of('\0', sizeof(options)) != std::string_view::npos) {
+    fail_unsupported("an option is set that graphrun {} does not have", graphrun_version());
+  }
+  std::memcpy(&options, given, std::min(given->size, sizeof(options)));
+  return options;
+}
+
+Graph parse_copied_model(std::string_view bytes) {
+  try {
+    return parse_model(SharedBytes::copy_of(bytes));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::InvalidArgument) throw;
+    fail_file("{}", error.what());
+  }
+}
+
+}  // namespace
+
+std::shared_ptr<Device> open_device_for(const graphrun_options* given) {
+  const graphrun_options options = complete_options(given);
+  if (options.precision < GRAPHRUN_PRECISION_MODEL || options.precision > GRAPHRUN_PRECISION_BF16) {
+    fail_argument("{} is not a precision", options.precision);
+  }
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    fail_argument("the number of threads must be from 0 to {}, but is {}", kMostThreads, options.threads);
+  }
+  if (options.memory_limit < 0) fail_argument("the memory limit is negative: {}", options.memory_limit);
+  return open_device(options.device != nullptr ? options.device : "auto",
+                     {.precision = static_cast<Precision>(options.precision),
+                      .threads = options.threads,
+                      .memory_limit = options.memory_limit,
+                      .fuse = options.no_fusion == 0,
+                      .tune = options.tune != 0});
+}
+
+}  // namespace graphrun::api
+
+using namespace graphrun;
+using namespace graphrun::api;
+
+graphrun_model::graphrun_model(Graph graph, std::shared_ptr<Device> device)
+    : engine(std::make_shared<Engine>(std::move(graph), std::move(device))),
+      device_name(engine->device().name()),
+      device_description(engine->device().description()) {
+  for (const ValueId id : engine->graph().body.parameters) {
+    const ValueInfo& input = engine->graph().values[id];
+    inputs.push_back({.name = input.name.c_str(),
+                      .dtype = static_cast<graphrun_dtype>(input.dtype),
+                      .rank = input.shape ? static_cast<int32_t>(input.shape->size()) : GRAPHRUN_UNKNOWN_RANK,
+                      .shape = input.shape ? input.shape->data() : nullptr,
+                      .has_default = input.data.has_value()});
+  }
+}
+
+graphrun_status* graphrun_load(const char* path, const graphrun_options* options, graphrun_model** model) {
+  return guarded([&] {
+    graphrun_model*& result = cleared(model, "model");
+    Graph graph = read_model(required(path, "path"));
+    result = new graphrun_model(std::move(graph), open_device_for(options));
+  });
+}
+
+graphrun_status* graphrun_load_bytes(const void* bytes, size_t size, const graphrun_options* options,
+                                     graphrun_model** model) {
+  return guarded([&] {
+    graphrun_model*& result = cleared(model, "model");
+    Graph graph = parse_copied_model({items_of(static_cast<const char*>(bytes), size, "bytes").data(), size});
+    result = new graphrun_model(std::move(graph), open_device_for(options));
+  });
+}
+
+void graphrun_model_release(graphrun_model* model) { delete model; }
+
+const graphrun_input_info* graphrun_model_input(const graphrun_model* model, size_t index) {
+  return model != nullptr && index < model->inputs.size() ? &model->inputs[index] : nullptr;
+}
+
+const char* graphrun_model_output(const graphrun_model* model, size_t index) {
+  if (model == nullptr) return nullptr;
+  const Graph& graph = model->engine->graph();
+  return index < graph.body.results.size() ? graph.values[graph.body.results[index]].name.c_str() : nullptr;
+}
+
+const char* graphrun_model_device(const graphrun_model* model) {
+  return model != nullptr ? model->device_name.c_str() : "";
+}
+
+const char* graphrun_model_device_description(const graphrun_model* model) {
+  return model != nullptr ? model->device_description.c_str() : "";
+}

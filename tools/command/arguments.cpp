@@ -1,0 +1,171 @@
+#include "tools/command/arguments.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <string_view>
+
+#include "graph/error.h"
+#include "tools/command/console.h"
+
+namespace graphrun::command {
+namespace {
+
+constexpr unsigned kEveryOption = ~0U;
+constexpr int kMostCallers = 1024;
+constexpr int64_t kMostRuns = 100'000'000;
+
+/// The position of `value` among `choices`, which are separated by bars.
+int choose(std::string_view option, std::string_view choices, const std::string& value) {
+  const std::vector<std::string> names = CLI::detail::split(std::string(choices), '|');
+  const auto found = std::ranges::find(names, value);
+  if (found == names.end()) fail_argument("{}: expected {}, found {}", option, choices, quote(value));
+  return static_cast<int>(found - names.begin());
+}
+
+/// Binds some sets of options to the fields of an Arguments.
+class Parser {
+ public:
+  Parser(unsigned sets, Arguments& to) {
+    app_.set_help_flag();
+    app_.add_option("operands", to.operands)->group("");
+    if (sets & kDeviceOption) add("--device", to.device, "DEVICE", "auto (default), cpu, cuda or cuda:N");
+    if (sets & kEngineOptions) add_engine_options(to);
+    if (sets & kRequestOptions) {
+      add("--input", to.inputs, "NAME=VALUE", "A .npy, .json or .pb file, or a JSON literal");
+      add("--inputs", to.inputs_file, "FILE.npz", "Several inputs by name");
+      add("--shape", to.shapes, "NAME=1x3x8", "The shape of a generated input");
+      add("--output", to.outputs, "NAME", "Any named value, in place of the default outputs");
+    }
+    if (sets & kRunOptions) {
+      add("--save", to.save, "FILE.npz", "Write the outputs");
+      add("--expect", to.expect, "FILE.npz", "Compare the outputs, and name the worst element");
+    }
+    if (sets & kToleranceOptions) {
+      add("--rtol", to.rtol, "X", "The relative tolerance");
+      add("--atol", to.atol, "X", "The absolute tolerance");
+    }
+    if (sets & kInspectOptions) {
+      add("--stage", to.stage, "STAGE", "Print one level: graph, ir, kernels or plan");
+      app_.add_flag("--dot", to.dot, "Print the graph for Graphviz")->excludes("--stage");
+    }
+    if (sets & kBenchOptions) {
+      add("--callers", to.callers, "N", "Threads that call at once")->check(CLI::Range(1, kMostCallers));
+      add("--runs", to.runs, "N", "Timed runs for each caller")->check(CLI::Range(int64_t{1}, kMostRuns));
+      app_.add_flag("--profile", to.profile, "Time each kernel");
+      add("--trace", to.trace, "FILE", "Write the kernels' times for Perfetto");
+    }
+    if (sets & kJsonOption) app_.add_flag("--json", to.json, "Print the results as JSON");
+    app_.add_flag("-h,--help", wants_help, "Print this help");
+    app_.add_flag("--version", wants_version, "Print the version");
+  }
+
+  void parse(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      fail_argument("{}", escape(error.what()));
+    }
+  }
+
+  std::string option_help() const {
+    std::string text = "Options:\n";
+    for (const CLI::Option* option : app_.get_options()) {
+      if (!option->nonpositional()) continue;
+      const std::string form = option->get_name(false, true) + " " + option->get_option_text();
+      text += format("  {:<22}{}\n", form, option->get_description());
+    }
+    return text;
+  }
+
+  bool wants_help = false;
+  bool wants_version = false;
+
+ private:
+  template <class T>
+  CLI::Option* add(const char* name, T& field, const char* value, const char* help) {
+    return app_.add_option(name, field, help)->option_text(value)->allow_extra_args(false);
+  }
+
+  void add_engine_options(Arguments& to) {
+    const auto set_precision = [&to](const std::string& name) {
+      to.precision = choose("--precision", "model|tf32|f16|bf16", name);
+    };
+    app_.add_option_function<std::string>("--precision", set_precision, "model (default), tf32, f16 or bf16")
+        ->option_text("P");
+    add("--threads", to.threads, "N", "CPU threads; default: all that the process may use");
+    app_.add_flag("--tune", to.tune, "Time the candidates for each library call, and cache the winners");
+    app_.add_flag("--no-fusion", to.no_fusion, "One kernel for each primitive");
+  }
+
+  CLI::App app_;
+};
+
+std::string usage_of(const Subcommand& subcommand) {
+  return format("graphrun {} {}", subcommand.name, subcommand.operands);
+}
+
+std::string overview(std::span<const Subcommand> subcommands) {
+  std::string text;
+  for (const Subcommand& subcommand : subcommands) {
+    text += format("  {:<29}{}\n", usage_of(subcommand), subcommand.summary);
+  }
+  return format("Usage:\n{}\nThe word '{}' may be left out. Each command takes --help.\n", text,
+                subcommands[0].name);
+}
+
+void check_arguments(const Subcommand& subcommand, const Arguments& arguments) {
+  const std::string_view form = subcommand.operands;
+  const size_t wanted = form.empty() ? 0 : std::ranges::count(form, ' ') + 1;
+  if (arguments.operands.size() < wanted) fail_argument("usage: {}; see --help", usage_of(subcommand));
+  if (arguments.operands.size() > wanted && !form.ends_with("...")) {
+    std::vector<std::string> given;
+    for (const std::string& operand : arguments.operands) given.push_back(quote(operand));
+    fail_argument("expected {}, found {}; see --help", usage_of(subcommand), join(given, " "));
+  }
+  if (!arguments.stage.empty()) choose("--stage", "graph|ir|kernels|plan", arguments.stage);
+  if (!(arguments.rtol.value_or(0) >= 0 && arguments.atol.value_or(0) >= 0)) {
+    fail_argument("--rtol and --atol must be zero or more");
+  }
+}
+
+}  // namespace
+
+graphrun_options Arguments::options() const {
+  return {.size = sizeof(graphrun_options),
+          .device = device.c_str(),
+          .precision = precision,
+          .threads = threads,
+          .tune = tune,
+          .no_fusion = no_fusion};
+}
+
+Invocation parse_command_line(int argc, const char* const* argv, std::span<const Subcommand> subcommands) {
+  // Options may come before the subcommand, so finding it takes a first pass that knows them all.
+  Arguments survey;
+  Parser(kEveryOption, survey).parse(argc, argv);
+  const auto named = std::ranges::find_if(subcommands, [&](const Subcommand& candidate) {
+    return !survey.operands.empty() && survey.operands[0] == candidate.name;
+  });
+  const bool is_named = named != subcommands.end();
+  const Subcommand& subcommand = is_named ? *named : subcommands[0];
+
+  Arguments arguments;
+  Parser parser(subcommand.options, arguments);
+  with_context(subcommand.name, [&] { parser.parse(argc, argv); });
+  if (parser.wants_version) {
+    print("graphrun {}\n", graphrun_version());
+    return {};
+  }
+  if (parser.wants_help) {
+    const std::string usage = format("Usage: {}\n\n{}.\n", usage_of(subcommand), subcommand.summary);
+    print("{}\n{}", is_named ? usage : overview(subcommands), parser.option_help());
+    return {};
+  }
+  if (is_named) arguments.operands.erase(arguments.operands.begin());
+  check_arguments(subcommand, arguments);
+  return {&subcommand, std::move(arguments)};
+}
+
+}  // namespace graphrun::command

@@ -1,0 +1,87 @@
+// The command line, parsed. docs/command-line.md gives the meaning of each option.
+#pragma once
+
+#include <graphrun/graphrun.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace graphrun::command {
+
+enum ExitCode : int {
+  kSuccess = 0,
+  kResultsDiffer = 1,
+  kBadUsage = 2,  // or a bad input or file
+  kUnsupported = 3,
+  kDeviceUnavailable = 4,
+  kRunFailed = 5,
+};
+
+/// The sets of options that a subcommand may take.
+enum OptionSet : unsigned {
+  kDeviceOption = 1 << 0,    // --device
+  kEngineOptions = 1 << 1,   // --precision, --threads, --tune, --no-fusion
+  kRequestOptions = 1 << 2,  // --input, --inputs, --shape, --output
+  kToleranceOptions = 1 << 3,
+  kJsonOption = 1 << 4,
+  kRunOptions = 1 << 5,
+  kInspectOptions = 1 << 6,
+  kBenchOptions = 1 << 7,
+  kModelOptions = kDeviceOption | kEngineOptions | kRequestOptions,
+};
+
+struct Arguments {
+  std::vector<std::string> operands;  // as many as the subcommand takes
+
+  std::string device = "auto";
+  graphrun_precision precision = GRAPHRUN_PRECISION_MODEL;
+  int threads = 0;
+  bool tune = false;
+  bool no_fusion = false;
+
+  std::vector<std::string> inputs;
+  std::string inputs_file;
+  std::vector<std::string> shapes;
+  std::vector<std::string> outputs;
+
+  std::optional<double> rtol;
+  std::optional<double> atol;
+  bool json = false;
+
+  std::string save;
+  std::string expect;
+
+  std::string stage;
+  bool dot = false;
+
+  int callers = 1;
+  int64_t runs = 0;  // 0 to go by the clock
+  bool profile = false;
+  std::string trace;
+
+  const std::string& model() const { return operands.at(0); }
+
+  /// Points into this object.
+  graphrun_options options() const;
+};
+
+struct Subcommand {
+  const char* name;
+  const char* operands;  // "MODEL OUT"; "MODEL..." for one or more
+  const char* summary;
+  unsigned options;
+  ExitCode (*run)(const Arguments& arguments);
+};
+
+struct Invocation {
+  const Subcommand* subcommand = nullptr;  // null if help or the version was asked for, and has been printed
+  Arguments arguments;
+};
+
+/// The first of `subcommands` is the one meant when none is named. Fails on bad usage.
+Invocation parse_command_line(int argc, const char* const* argv, std::span<const Subcommand> subcommands);
+
+}  // namespace graphrun::command

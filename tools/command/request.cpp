@@ -1,0 +1,165 @@
+#include "tools/command/request.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+#include <string_view>
+
+#include "graph/error.h"
+#include "graph/hash.h"
+#include "graph/random.h"
+#include "graph/text.h"
+#include "serialization/tensor_io.h"
+#include "tools/command/console.h"
+
+namespace graphrun::command {
+namespace {
+
+struct Assignment {
+  std::string name;
+  std::string value;
+};
+
+/// An input's name may itself hold an equals sign.
+Assignment split_assignment(const Graph& graph, std::string_view option, const std::string& text) {
+  size_t sign = text.find('=');
+  if (sign == std::string::npos) fail_argument("{}: expected NAME=VALUE, found {}", option, quote(text));
+  for (const ValueId id : graph.body.parameters) {
+    if (const std::string& name = graph.values[id].name; text.starts_with(name + '=')) sign = name.size();
+  }
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
+bool is_json_literal(const std::string& text) {
+  std::error_code ignored;
+  if (std::filesystem::exists(text, ignored)) return false;
+  char* number_end = nullptr;
+  std::strtod(text.c_str(), &number_end);
+  return *number_end == '\0' || text[0] == '[' || text[0] == '{' || text == "true" || text == "false";
+}
+
+/// "2x3"; nothing at all is a scalar.
+Shape parse_dimensions(const std::string& text) {
+  Shape shape;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data(); next != end;) {
+    const bool separated = shape.empty() || *next++ == 'x';
+    const auto parsed = std::from_chars(next, end, shape.emplace_back());
+    if (!separated || parsed.ec != std::errc() || shape.back() < 0) {
+      fail_argument("expected a shape such as 1x3x224x224, found {}", quote(text));
+    }
+    next = parsed.ptr;
+  }
+  element_count(shape);
+  return shape;
+}
+
+/// Collects one tensor for each input.
+class InputSet {
+ public:
+  explicit InputSet(const Engine& engine) : engine_(engine) {}
+
+  void add_given(const std::string& name, Tensor tensor, bool is_literal) {
+    const ValueId id = engine_.find_input(name);
+    const DType wanted = engine_.graph().values[id].dtype;
+    if (const DType stored = tensor.dtype(); stored != wanted && stands_in_for(stored, wanted)) {
+      tensor = with_context("input " + quote(name), [&] { return convert_tensor(tensor, wanted); });
+      if (!is_literal) note("input {}: converted from {} to {}", quote(name), stored, wanted);
+    }
+    add(id, std::move(tensor));
+  }
+
+  // Floats in [0, 1) and integers 0 and 1 are valid nearly everywhere: as pixels, tokens, masks and indices.
+  void add_generated(ValueId id, Shape shape) {
+    const ValueInfo& input = engine_.graph().values[id];
+    const TensorType type{input.dtype, std::move(shape)};
+    note("input {}: {} of seeded random values", quote(input.name), type);
+    add(id, random_tensor(type, hash_text(input.name).low, 0, is_float(input.dtype) ? 1 : 2));
+  }
+
+  void generate_missing(const Program& program) {
+    for (const ValueId id : engine_.graph().body.parameters) {
+      const ValueInfo& input = engine_.graph().values[id];
+      if (tensors_.contains(id) || input.data || !program.needs(id)) continue;
+      Shape shape = input.shape.value_or(Shape{});
+      std::ranges::replace(shape, kUnknownDim, 1);
+      add_generated(id, std::move(shape));
+      if (!input.shape) note("input {}: the model gives no rank; choose one with --shape", quote(input.name));
+    }
+  }
+
+  std::vector<NamedTensor> tensors() const {
+    std::vector<NamedTensor> named;
+    for (const auto& [id, tensor] : tensors_) named.push_back({engine_.graph().values[id].name, tensor});
+    return named;
+  }
+
+ private:
+  void add(ValueId id, Tensor tensor) {
+    if (!tensors_.emplace(id, std::move(tensor)).second) {
+      fail_argument("input {} is given twice", quote(engine_.graph().values[id].name));
+    }
+  }
+
+  const Engine& engine_;
+  std::map<ValueId, Tensor> tensors_;
+};
+
+std::vector<NamedTensor> gather_inputs(const Engine& engine, const Program& program,
+                                       const Arguments& arguments) {
+  InputSet inputs(engine);
+  if (!arguments.inputs_file.empty()) {
+    for (const auto& [name, tensor] : read_npz(arguments.inputs_file)) inputs.add_given(name, tensor, false);
+  }
+  for (const std::string& text : arguments.inputs) {
+    const Assignment given = split_assignment(engine.graph(), "--input", text);
+    engine.find_input(given.name);
+    const bool is_literal = is_json_literal(given.value);
+    const auto read = [&] { return is_literal ? parse_json_tensor(given.value) : read_tensor(given.value); };
+    inputs.add_given(given.name, with_context("input " + quote(given.name), read), is_literal);
+  }
+  for (const std::string& text : arguments.shapes) {
+    const Assignment given = split_assignment(engine.graph(), "--shape", text);
+    const ValueId id = engine.find_input(given.name);
+    with_context("--shape", [&] { inputs.add_generated(id, parse_dimensions(given.value)); });
+  }
+  if (arguments.inputs.empty() && arguments.inputs_file.empty()) inputs.generate_missing(program);
+  return inputs.tensors();
+}
+
+std::vector<std::string> choose_outputs(const graphrun_model& model, const Arguments& arguments,
+                                        const std::vector<std::string>& also_wanted) {
+  std::vector<std::string> wanted = arguments.outputs;
+  if (wanted.empty()) {
+    while (const char* name = graphrun_model_output(&model, wanted.size())) wanted.emplace_back(name);
+    wanted.insert(wanted.end(), also_wanted.begin(), also_wanted.end());
+  }
+  if (wanted.empty()) fail_argument("the model has no default outputs; name a value with --output");
+  std::vector<std::string> distinct;
+  for (const std::string& name : wanted) {
+    if (std::ranges::count(distinct, name) == 0) distinct.push_back(name);
+  }
+  return distinct;
+}
+
+}  // namespace
+
+bool stands_in_for(DType stored, DType wanted) {
+  return size_of(stored) == 8 || (stored == DType::F32 && wanted == DType::BF16);
+}
+
+Request make_request(const graphrun_model& model, const Arguments& arguments,
+                     const std::vector<std::string>& also_wanted) {
+  return with_context(escape(arguments.model()), [&] {
+    Engine& engine = *model.engine;
+    Request request{.outputs = choose_outputs(model, arguments, also_wanted)};
+    std::vector<ValueId> outputs;
+    for (const std::string& name : request.outputs) outputs.push_back(engine.find_output(name));
+    request.inputs = gather_inputs(engine, *engine.program(outputs), arguments);
+    return request;
+  });
+}
+
+}  // namespace graphrun::command

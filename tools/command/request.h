@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tools/command/arguments.h"
+#include "tools/command/client.h"
+
+namespace graphrun::command {
+
+/// Reads or generates the inputs, and chooses the outputs, as the options say. Without --output,
+/// `also_wanted` join the default outputs. Notes each input that is generated or converted.
+Request make_request(const graphrun_model& model, const Arguments& arguments,
+                     const std::vector<std::string>& also_wanted = {});
+
+/// Whether values in `stored` may stand for ones in `wanted`. JSON, and NumPy by default, have only 64-bit
+/// numbers, and NumPy has no bf16.
+bool stands_in_for(DType stored, DType wanted);
+
+}  // namespace graphrun::command
