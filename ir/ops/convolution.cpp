@@ -178,7 +178,8 @@ constexpr OpDefinition kConvolutionOps[] = {
     {"matmul", "a b", "transpose_a=0 transpose_b=0", "NumPy's matmul", lower_matmul},
     {"conv", "x weights bias?",
      "channels_last=0 strides dilations padding=explicit pads weight_layout=oi* groups=1",
-     "Cross-correlation over 1 to 3 axes. `padding` may be `same_upper`, `same_lower` or `causal`; `pads` "
+     "Cross-correlation over 1 to 3 axes. `padding` may be `same_upper`, `same_lower`, `causal` or "
+     "`same_cropping` (which may be negative); `pads` "
      "lists all "
      "amounts before, then all after. In the layout, * is the window",
      lower_conv},

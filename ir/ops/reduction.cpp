@@ -55,14 +55,26 @@ Outputs lower_arg_extreme(OpContext& c) {
 
 template <Combiner kCombiner>
 Outputs lower_cumulative(OpContext& c) {
-  Value x = c.has_input(1) ? c.input(0) : flatten(c.input(0));
-  const int64_t axis = c.has_input(1) ? c.known_integer(1) : 0;
+  // The axes are brought together behind the first of them, and merged into it.
+  const Integers axes = reduced_axes(c);
+  if (axes.empty() && c.input(0).rank() > 0) fail_argument("the list of axes is empty");
+  const int64_t axis = axes.empty() ? 0 : axes[0];
+  Integers later = axis_range(axis, c.input(0).rank());
+  std::erase_if(later, [&](int64_t other) { return contains(axes, other); });
+  const Integers order = joined(joined(axis_range(0, axis), axes), later);
+  const Shape& shape = c.input(0).shape();
+  const Value together = transpose(c.input(0), order);
+  Value x = reshape(
+      together, joined(joined({shape.begin(), shape.begin() + axis}, {element_count(permuted(shape, axes))}),
+                       permuted(shape, later)));
+
   const Integers reversed = c.attributes.flag("reverse") ? Integers{axis} : Integers{};
   x = reverse(x, reversed);
   if (c.attributes.flag("exclusive")) {
     x = pad_axes(x, {axis}, {1}, {-1}, c.builder.scalar(x.dtype(), identity_of(kCombiner, x.dtype())));
   }
-  return reshape(reverse(scan(kCombiner, x, axis), reversed), c.input(0).shape());
+  return transpose(reshape(reverse(scan(kCombiner, x, axis), reversed), together.shape()),
+                   inverse_permutation(order));
 }
 
 Outputs lower_top_k(OpContext& c) {
@@ -93,9 +105,9 @@ constexpr OpDefinition kReductionOps[] = {
      lower_arg_extreme<Combiner::Max>},
     {"arg_min", "x axes?", "keep_dims=0 last=0", "Likewise, of the smallest",
      lower_arg_extreme<Combiner::Min>},
-    {"cumsum", "x axis?", "exclusive=0 reverse=0", "Running sums; without `axis`, in row-major order",
-     lower_cumulative<Combiner::Sum>},
-    {"cumprod", "x axis?", "exclusive=0 reverse=0", "Running products", lower_cumulative<Combiner::Product>},
+    {"cumsum", "x axes?", "exclusive=0 reverse=0",
+     "Running sums, in row-major order over the axes or over all", lower_cumulative<Combiner::Sum>},
+    {"cumprod", "x axes?", "exclusive=0 reverse=0", "Running products", lower_cumulative<Combiner::Product>},
     {"top_k", "x k", "axis=-1 largest=1", "The k best values in order, and their i64 positions", lower_top_k},
 };
 

@@ -11,9 +11,11 @@ namespace graphrun::ir {
 // Each is defined in the file of its name.
 OpFamily activation_ops();
 OpFamily arithmetic_ops();
+OpFamily block_ops();
 OpFamily control_ops();
 OpFamily convolution_ops();
 OpFamily creation_ops();
+OpFamily grouping_ops();
 OpFamily indexing_ops();
 OpFamily normalization_ops();
 OpFamily reduction_ops();
@@ -25,8 +27,10 @@ const std::vector<OpFamily>& op_families() {
       arithmetic_ops(),
       activation_ops(),
       reduction_ops(),
+      grouping_ops(),
       creation_ops(),
       shape_ops(),
+      block_ops(),
       indexing_ops(),
       convolution_ops(),
       normalization_ops(),

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <limits>
 
 #include "graph/limits.h"
 #include "ir/ops/op.h"
@@ -42,6 +44,16 @@ Outputs lower_squeeze(OpContext& c) {
   return reshape(c.input(0), shape);
 }
 
+Outputs lower_concat(OpContext& c) {
+  Values pieces = c.inputs();
+  if (c.attributes.flag("loose")) {
+    const auto is_empty = [](Value piece) { return piece.size() == 0; };
+    if (!std::ranges::all_of(pieces, is_empty)) std::erase_if(pieces, is_empty);
+    for (Value& piece : pieces) piece = piece.rank() == 0 ? flatten(piece) : piece;
+  }
+  return concat(pieces, c.attributes.integer("axis", 0));
+}
+
 Outputs lower_split(OpContext& c) {
   const Value x = c.input(0);
   const int64_t axis = c.attributes.integer("axis", 0);
@@ -76,26 +88,64 @@ Outputs lower_unstack(OpContext& c) {
   return pieces;
 }
 
+Value python_slice(Value x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+  if (step == 0) fail_argument("a step is 0");
+  step = std::clamp(step, -limits::kElements, limits::kElements);
+  const int64_t extent = x.dim(axis);
+  const int64_t lowest = step < 0 ? -1 : 0;
+  const auto bound = [&](int64_t index) {
+    return std::clamp(index < 0 ? index + extent : index, lowest, extent + lowest);
+  };
+  const int64_t distance = (bound(end) - bound(start)) * (step < 0 ? -1 : 1);
+  return slice_axis(x, axis, bound(start), ceil_div(std::max<int64_t>(distance, 0), std::abs(step)), step);
+}
+
 Outputs lower_slice(OpContext& c) {
   Value x = c.input(0);
   const Integers starts = c.known_integers(1);
   const Integers ends = c.known_integers(2);
   const Integers axes = c.has_input(3) ? c.known_integers(3) : axis_range(0, std::ssize(starts));
   const Integers steps = c.has_input(4) ? c.known_integers(4) : Integers(starts.size(), 1);
-  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size() ||
-      contains(steps, 0)) {
+  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
     fail_argument("starts {}, ends {}, axes {} and steps {} do not go together", starts, ends, axes, steps);
   }
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t extent = x.dim(axes[i]);
-    const int64_t step = std::clamp(steps[i], -limits::kElements, limits::kElements);
-    const int64_t lowest = step < 0 ? -1 : 0;
-    const auto bound = [&](int64_t index) {
-      return std::clamp(index < 0 ? index + extent : index, lowest, extent + lowest);
-    };
-    const int64_t distance = (bound(ends[i]) - bound(starts[i])) * (step < 0 ? -1 : 1);
-    x = slice_axis(x, axes[i], bound(starts[i]), ceil_div(std::max<int64_t>(distance, 0), std::abs(step)),
-                   step);
+  for (size_t i = 0; i < axes.size(); ++i) x = python_slice(x, axes[i], starts[i], ends[i], steps[i]);
+  return x;
+}
+
+Outputs lower_strided_slice(OpContext& c) {
+  Value x = c.input(0);
+  const Integers starts = c.known_integers(1);
+  const Integers ends = c.known_integers(2);
+  const Integers steps = c.has_input(3) ? c.known_integers(3) : Integers(starts.size(), 1);
+  if (ends.size() != starts.size() || steps.size() != starts.size() || starts.size() > 62) {
+    fail_argument("starts {}, ends {} and steps {} do not go together", starts, ends, steps);
+  }
+  const auto mask = [&](const char* name) {
+    return static_cast<uint64_t>(c.attributes.integer(name, 0)) & ((uint64_t{1} << starts.size()) - 1);
+  };
+  if (std::popcount(mask("ellipsis_mask")) > 1) fail_argument("there is more than one ellipsis");
+  const int64_t unmentioned =
+      x.rank() - std::ssize(starts) + std::popcount(mask("new_axis_mask") | mask("ellipsis_mask"));
+  if (unmentioned < 0) fail_argument("{} indices are too many for {}", starts.size(), x.type());
+
+  constexpr int64_t kFar = std::numeric_limits<int64_t>::max();
+  for (int64_t axis = 0, i = 0; i < std::ssize(starts); ++i) {
+    const auto is_set = [&](const char* name) { return (mask(name) >> i & 1) != 0; };
+    const int64_t onward = steps[i] < 0 ? -kFar : kFar;
+    if (is_set("ellipsis_mask")) {
+      axis += unmentioned;
+    } else if (is_set("new_axis_mask")) {
+      x = expand_dims(x, {axis++});
+    } else if (is_set("shrink_mask")) {
+      const int64_t index = is_set("start_mask") ? 0 : starts[i];
+      if (index < -x.dim(axis) || index >= x.dim(axis))
+        fail_argument("index {} is out of range for an axis of size {}", index, x.dim(axis));
+      x = squeeze(slice_axis(x, axis, index < 0 ? index + x.dim(axis) : index, 1), {axis});
+    } else {
+      x = python_slice(x, axis++, is_set("start_mask") ? -onward : starts[i],
+                       is_set("end_mask") ? onward : ends[i], steps[i]);
+    }
   }
   return x;
 }
@@ -168,14 +218,19 @@ constexpr OpDefinition kShapeOps[] = {
      [](OpContext& c) -> Outputs {
        return along_axis(c.input(0), c.attributes.integer("axis"), c.input(1).rank());
      }},
-    {"concat", "x more...", "axis=0", "Joined along an axis",
-     [](OpContext& c) -> Outputs { return concat(c.inputs(), c.attributes.integer("axis", 0)); }},
+    {"concat", "x more...", "axis=0 loose=0",
+     "Joined along an axis; `loose` skips empty inputs and takes scalars as vectors", lower_concat},
     {"stack", "x more...", "axis=0", "Joined along a new axis",
      [](OpContext& c) -> Outputs { return stack(c.inputs(), c.attributes.integer("axis", 0)); }},
     {"split", "x sizes?", "axis=0",
      "Pieces of these sizes (one may be −1), or equal ones with a shorter last", lower_split},
     {"unstack", "x", "axis=0", "One output for each position on the axis", lower_unstack},
     {"slice", "x starts ends axes? steps?", "", "Python's slices", lower_slice},
+    {"strided_slice", "x starts ends steps?",
+     "start_mask=0 end_mask=0 ellipsis_mask=0 new_axis_mask=0 shrink_mask=0",
+     "NumPy's indexing. Bit i of a mask makes entry i open at its start or end, an ellipsis, a new axis, or "
+     "a single index",
+     lower_strided_slice},
     {"reverse", "x axes", "", "Reversed along the axes",
      [](OpContext& c) -> Outputs { return reverse(c.input(0), c.known_integers(1)); }},
     {"pad", "x amounts fill? axes?", "mode=constant",

@@ -30,7 +30,7 @@ Integers spatial_attribute(const OpContext& c, std::string_view name, int64_t sp
 
 Padding padding_mode(const OpContext& c) {
   return static_cast<Padding>(
-      c.attributes.choice("padding", {"explicit", "same_upper", "same_lower", "causal"}));
+      c.attributes.choice("padding", {"explicit", "same_upper", "same_lower", "causal", "same_cropping"}));
 }
 
 ConvGeometry window_geometry(const OpContext& c, Value x, const Integers& sizes) {
@@ -51,6 +51,11 @@ ConvGeometry window_geometry(const OpContext& c, Value x, const Integers& sizes)
     const int64_t extent = x.dim(i + 1);
     const int64_t reach = (sizes[i] - 1) * geometry.dilations[i] + 1;
     const int64_t last_start = (ceil_div(extent, geometry.strides[i]) - 1) * geometry.strides[i];
+    if (mode == Padding::SameCropping) {
+      geometry.before[i] = (last_start + reach - extent) / 2;
+      geometry.after[i] = std::max<int64_t>(last_start + reach - extent - geometry.before[i], 0);
+      continue;
+    }
     const int64_t total =
         mode == Padding::Causal ? reach - 1 : std::max<int64_t>(last_start + reach - extent, 0);
     geometry.after[i] = mode == Padding::Causal      ? 0

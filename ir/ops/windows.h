@@ -12,7 +12,7 @@ Value from_channels_last(const OpContext& c, Value x);
 /// The attribute `name` with one positive value for each of `space` axes; all ones if absent.
 Integers spatial_attribute(const OpContext& c, std::string_view name, int64_t space);
 
-enum class Padding { Explicit, SameUpper, SameLower, Causal };
+enum class Padding { Explicit, SameUpper, SameLower, Causal, SameCropping };
 Padding padding_mode(const OpContext& c);
 
 /// Reads `strides`, `dilations`, `padding` and `pads` for windows of these sizes over channels-last x.

@@ -6,12 +6,14 @@
 namespace graphrun::test {
 
 // Each is defined in the file of its name.
+OpCases block_cases();
 OpCases core_cases();
 
 const OpCases& all_op_cases() {
   static const OpCases all = [] {
     // clang-format off
     const std::vector<OpCases> families = {
+        block_cases(),
         core_cases(),
     };
     // clang-format on

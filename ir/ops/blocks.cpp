@@ -1,0 +1,87 @@
+// Cutting tensors into regular pieces.
+#include <algorithm>
+
+#include "ir/ops/windows.h"
+
+namespace graphrun::ir {
+namespace {
+
+Outputs lower_patches(OpContext& c) {
+  const Value x = to_channels_last(c, c.input(0));
+  const Integers axes = axis_range(1, x.rank() - 1);
+  const Integers sizes = spatial_attribute(c, "window", std::ssize(axes));
+  const ConvGeometry geometry = window_geometry(c, x, sizes);
+  const Value padded = pad_axes(x, axes, geometry.before, geometry.after, c.builder.scalar(x.dtype(), 0));
+  return window(padded, axes, sizes, geometry.strides, geometry.dilations);
+}
+
+/// The inputs `blocks` and `margins` of space_to_batch and its inverse.
+struct BatchBlocks {
+  explicit BatchBlocks(const OpContext& c)
+      : sizes(c.known_integers(1)), axes(axis_range(1, std::ssize(sizes) + 1)) {
+    const Integers margins = c.known_integers(2);
+    const auto is_negative = [](int64_t margin) { return margin < 0; };
+    if (element_count(sizes) == 0 || margins.size() != 2 * sizes.size() ||
+        std::ssize(sizes) >= c.input(0).rank() || std::ranges::any_of(margins, is_negative)) {
+      fail_argument("blocks {} with margins {} do not fit {}", sizes, margins, c.input(0).type());
+    }
+    for (size_t i = 0; i < margins.size(); ++i) (i % 2 == 0 ? before : after).push_back(margins[i]);
+  }
+
+  Integers sizes;
+  Integers axes;
+  Integers before;
+  Integers after;
+};
+
+// Both go one axis at a time, so that the offset within a block on the first axis is outermost in the batch.
+Outputs lower_space_to_batch(OpContext& c) {
+  const BatchBlocks blocks(c);
+  Value x =
+      pad_axes(c.input(0), blocks.axes, blocks.before, blocks.after, c.builder.scalar(c.input(0).dtype(), 0));
+  for (int64_t axis = std::ssize(blocks.sizes); axis >= 1; --axis) {
+    const int64_t block = blocks.sizes[axis - 1];
+    if (x.dim(axis) % block != 0)
+      fail_argument("a padded size of {} is no multiple of the block {}", x.dim(axis), block);
+    Shape shape = x.shape();
+    shape[axis] /= block;
+    Shape split = shape;
+    split.insert(split.begin() + axis + 1, block);
+    shape[0] = element_count({shape[0], block});
+    x = reshape(move_axis(reshape(x, split), axis + 1, 0), shape);
+  }
+  return x;
+}
+
+Outputs lower_batch_to_space(OpContext& c) {
+  BatchBlocks blocks(c);
+  Value x = c.input(0);
+  if (x.dim(0) % element_count(blocks.sizes) != 0)
+    fail_argument("the batch of {} does not hold blocks of {}", x.type(), blocks.sizes);
+  for (const int64_t axis : blocks.axes) {
+    const int64_t block = blocks.sizes[axis - 1];
+    Shape shape = x.shape();
+    shape[0] /= block;
+    const Value offsets_inside = move_axis(reshape(x, joined({block}, shape)), 0, axis + 1);
+    shape[axis] = element_count({shape[axis], block});
+    x = reshape(offsets_inside, shape);
+    blocks.before[axis - 1] *= -1;
+    blocks.after[axis - 1] *= -1;
+  }
+  return pad_axes(x, blocks.axes, blocks.before, blocks.after, c.builder.scalar(x.dtype(), 0));
+}
+
+constexpr OpDefinition kBlockOps[] = {
+    {"patches", "x", "window channels_last=0 strides dilations padding=explicit pads",
+     "The zero-padded windows of a convolution, as [n, space…, c, window…]", lower_patches},
+    {"space_to_batch", "x blocks margins", "",
+     "Pads axes 1, 2, … by (before, after) pairs, and moves the offsets within their blocks into axis 0",
+     lower_space_to_batch},
+    {"batch_to_space", "x blocks margins", "", "The inverse, which crops the margins", lower_batch_to_space},
+};
+
+}  // namespace
+
+OpFamily block_ops() { return {"Patches and blocks", kBlockOps}; }
+
+}  // namespace graphrun::ir
