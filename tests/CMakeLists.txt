@@ -18,6 +18,8 @@ target_compile_definitions(serialization_tests PRIVATE GRAPHRUN_SAMPLES="${CMAKE
 add_subdirectory(cuda_simulator)
 graphrun_add_tests(cuda_platform graphrun_cuda_platform)
 graphrun_use_simulator(cuda_platform_tests)
+graphrun_add_tests(cuda_doctor graphrun_cuda_platform GTest::gmock)
+graphrun_use_simulator(cuda_doctor_tests)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp ops/op_case.cpp ops/*_cases.cpp)
 add_library(graphrun_test_support STATIC ${support_sources})
 graphrun_expose_folder(graphrun_test_support PUBLIC)

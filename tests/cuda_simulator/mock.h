@@ -19,11 +19,13 @@ inline std::string own_path() {
   return info.dli_fname;
 }
 
-/// The value of the word "key=value" in the file <this library>.settings, else in GRAPHRUN_SIMULATOR.
+/// The value of the word "key=value" in the file settings-<this library> beside it, else in
+/// GRAPHRUN_SIMULATOR.
 inline std::string text_setting(const std::string& key, const std::string& fallback) {
   static const std::string settings = [] {
     std::string line;
-    std::getline(std::ifstream(own_path() + ".settings"), line);
+    std::string path = own_path();
+    std::getline(std::ifstream(path.insert(path.rfind('/') + 1, "settings-")), line);
     const char* variable = std::getenv("GRAPHRUN_SIMULATOR");
     return line + " " + (variable ? variable : "");
   }();

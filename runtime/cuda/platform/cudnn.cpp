@@ -10,7 +10,7 @@ namespace graphrun::cuda {
 namespace {
 
 // A cold read of half a gigabyte from a network disk can take this long.
-constexpr std::chrono::seconds kCudnnProbeLimit{60};
+constexpr std::chrono::seconds kCudnnProbeLimit{30};
 
 struct CudnnPart {
   std::string name;
@@ -85,16 +85,17 @@ Cudnn load_cudnn(const LibraryFile& file) {
 }
 
 CudnnFacts probe_cudnn(const LibraryFile& file) {
-  const ChildResult result = run_in_child(
-      [&](const SendMessage& send) {
-        try {
-          const CudnnFacts facts = load_cudnn(file).facts;
-          send(format("{} {} {}", facts.version, facts.cuda_major, facts.newest_capability));
-        } catch (const Error& error) {
-          send(error.what());
-        }
-      },
-      kCudnnProbeLimit);
+  const auto trial = [&](const SendMessage& send) {
+    try {
+      const CudnnFacts facts = load_cudnn(file).facts;
+      send(format("{} {} {}", facts.version, facts.cuda_major, facts.newest_capability));
+    } catch (const Error& error) {
+      send(error.what());
+    }
+  };
+  ChildResult result = run_in_child(trial, kCudnnProbeLimit);
+  // The fork may have caught another thread inside the loader, which is no fault of cuDNN's.
+  if (!result.failure.empty()) result = run_in_child(trial, kCudnnProbeLimit);
   if (!result.failure.empty()) fail(ErrorKind::DeviceUnavailable, "a trial load failed ({})", result.failure);
   CudnnFacts facts;
   const std::string& answer = result.messages.front();

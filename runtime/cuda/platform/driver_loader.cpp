@@ -145,6 +145,15 @@ LoadedDriver load_driver(const Host& host, const std::vector<LibraryFile>& files
   return loaded;
 }
 
+void preload_ptx_compiler(const std::string& driver_path) {
+  const std::string path = folder_of(driver_path) + "/libnvidia-ptxjitcompiler.so.1";
+  try {
+    const SharedLibrary library(path);
+  } catch (const Error& error) {
+    log_debug("{}: {}", escape(path), error.what());  // the driver may still find it elsewhere
+  }
+}
+
 std::string describe(CUresult status) {
   const char* words = nullptr;
   if (const auto get = get_error_string.load()) get(status, &words);

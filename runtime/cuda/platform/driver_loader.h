@@ -35,6 +35,9 @@ struct LoadedDriver {
 /// `files`, until one starts or fails in a way that another file would not mend.
 LoadedDriver load_driver(const Host& host, const std::vector<LibraryFile>& files);
 
+/// The driver asks for its PTX compiler by bare name, which fails if its folder is on no search path.
+void preload_ptx_compiler(const std::string& driver_path);
+
 /// "out of memory (CUDA error 2)"
 std::string describe(CUresult status);
 

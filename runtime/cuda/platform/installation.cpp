@@ -12,6 +12,7 @@ namespace graphrun::cuda {
 InstalledGpu::InstalledGpu(const LoadedDriver& driver, int ordinal, const std::vector<LibraryFile>& files,
                            PlatformOptions options)
     : driver_(driver.calls),
+      driver_path_(driver.facts.path),
       facts_(driver.facts.gpus[ordinal]),
       needs_{.driver = driver.facts.cuda, .capability = facts_.capability},
       libraries_(files, needs_, options) {}
@@ -22,6 +23,7 @@ std::optional<Diagnosis> InstalledGpu::start() {
   // broken one would be found too late to choose another.
   if (!compiler_) compiler_ = libraries_.open_compiler();
   if (!compiler_) return libraries_.why_missing(LibraryKind::Nvrtc);
+  if (compiler_->target().ptx) preload_ptx_compiler(driver_path_);
 
   CUdevice device = 0;
   CUcontext context = nullptr;

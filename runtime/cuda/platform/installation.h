@@ -40,6 +40,7 @@ class InstalledGpu final : public Gpu {
   void warn_once(LibraryKind kind, const char* work, std::once_flag& warned) const;
 
   Driver driver_;
+  std::string driver_path_;
   GpuFacts facts_;
   Needs needs_;
   CUcontext context_ = nullptr;
