@@ -56,6 +56,17 @@ Outputs lower_batch_norm(OpContext& c) {
   return convert(c.has_input(4) ? y + per_channel(4) : y, c.input(0).dtype());
 }
 
+Outputs lower_lrn(OpContext& c) {
+  const Value x = widen(c.input(0));
+  const int64_t axis = c.attributes.integer("axis", 1);
+  const int64_t size = c.attributes.integer("size");
+  if (size < 1) fail_argument("the size is {}", size);
+  const Value squares = pad_axes(x * x, {axis}, {(size - 1) / 2}, {size / 2}, c.builder.scalar(x.dtype(), 0));
+  const Value total = squeeze(sum(window(squares, {axis}, {size}, {1}, {1}), {-1}), {-1});
+  const Value base = c.attributes.real("bias", 1) + c.attributes.real("alpha") * total;
+  return convert(x / binary(Primitive::Pow, base, c.attributes.real("beta")), c.input(0).dtype());
+}
+
 constexpr OpDefinition kNormalizationOps[] = {
     {"batch_norm", "x mean variance gain? bias?", "axis=1 epsilon=1e-5",
      "With stored statistics; vectors lie along the axis, anything else broadcasts", lower_batch_norm},
@@ -65,6 +76,8 @@ constexpr OpDefinition kNormalizationOps[] = {
      lower_rms_norm},
     {"group_norm", "x gain? bias?", "groups epsilon=1e-5",
      "Over groups of axis 1; by default each channel alone", lower_group_norm},
+    {"lrn", "x", "size alpha beta bias=1 axis=1",
+     "x / (bias + alpha·Σx²)^beta, over `size` neighbours on the axis", lower_lrn},
 };
 
 }  // namespace

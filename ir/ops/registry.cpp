@@ -16,9 +16,15 @@ OpFamily control_ops();
 OpFamily convolution_ops();
 OpFamily creation_ops();
 OpFamily grouping_ops();
+OpFamily einsum_ops();
 OpFamily indexing_ops();
 OpFamily normalization_ops();
+OpFamily random_ops();
+OpFamily rearranging_ops();
+OpFamily recurrent_ops();
 OpFamily reduction_ops();
+OpFamily resize_ops();
+OpFamily selection_ops();
 OpFamily shape_ops();
 
 const std::vector<OpFamily>& op_families() {
@@ -34,6 +40,12 @@ const std::vector<OpFamily>& op_families() {
       indexing_ops(),
       convolution_ops(),
       normalization_ops(),
+      rearranging_ops(),
+      einsum_ops(),
+      resize_ops(),
+      recurrent_ops(),
+      selection_ops(),
+      random_ops(),
       control_ops(),
   };
   // clang-format on

@@ -8,6 +8,9 @@ namespace graphrun::test {
 // Each is defined in the file of its name.
 OpCases block_cases();
 OpCases core_cases();
+OpCases rearranging_cases();
+OpCases recurrent_cases();
+OpCases sampling_cases();
 
 const OpCases& all_op_cases() {
   static const OpCases all = [] {
@@ -15,6 +18,9 @@ const OpCases& all_op_cases() {
     const std::vector<OpCases> families = {
         block_cases(),
         core_cases(),
+        rearranging_cases(),
+        recurrent_cases(),
+        sampling_cases(),
     };
     // clang-format on
     OpCases cases;

@@ -1,0 +1,65 @@
+// Random numbers are a hash of the seed and the element's position: the same on every run and device.
+#include <cmath>
+#include <numbers>
+
+#include "ir/ops/op.h"
+
+namespace graphrun::ir {
+namespace {
+
+/// SplitMix64's output function.
+Value scrambled(Value x) {
+  x = (x ^ binary(Primitive::ShiftRight, x, 30)) * 0xbf58476d1ce4e5b9;
+  x = (x ^ binary(Primitive::ShiftRight, x, 27)) * 0x94d049bb133111eb;
+  return x ^ binary(Primitive::ShiftRight, x, 31);
+}
+
+DType random_dtype(const OpContext& c) {
+  const DType dtype = c.attributes.dtype("dtype", c.has_input(1) ? c.input(1).dtype() : DType::F32);
+  if (!is_float(dtype)) fail_argument("it is not defined for {}", dtype);
+  return dtype;
+}
+
+Value random_bits(const OpContext& c) {
+  const Shape shape = c.known_integers(0);
+  const Value counter = convert(reshape(c.builder.iota(element_count(shape)), shape), DType::U64) + 1;
+  return scrambled(counter * 0x9e3779b97f4a7c15 +
+                   scrambled(c.builder.scalar(DType::U64, c.attributes.integer("seed", 0))));
+}
+
+/// In [0, 1), as the compute dtype, with no more digits than `dtype` holds, so that none rounds up to 1.
+Value unit_interval(Value bits, DType dtype) {
+  const int digits = dtype == DType::F64 ? 53 : dtype == DType::F32 ? 24 : dtype == DType::F16 ? 11 : 8;
+  return convert(binary(Primitive::ShiftRight, bits, 64 - digits), compute_dtype(dtype)) *
+         std::ldexp(1.0, -digits);
+}
+
+Outputs lower_random_uniform(OpContext& c) {
+  const DType dtype = random_dtype(c);
+  const double low = c.attributes.real("low", 0);
+  return convert(unit_interval(random_bits(c), dtype) * (c.attributes.real("high", 1) - low) + low, dtype);
+}
+
+/// By the Box-Muller transform.
+Outputs lower_random_normal(OpContext& c) {
+  const DType wide = compute_dtype(random_dtype(c));
+  const Value bits = random_bits(c);
+  const Value radius = sqrt(-2 * log(1 - unit_interval(bits, wide)));
+  const Value normal =
+      radius * unary(Primitive::Cos, unit_interval(scrambled(bits), wide) * (2 * std::numbers::pi));
+  return convert(normal * c.attributes.real("deviation", 1) + c.attributes.real("mean", 0), random_dtype(c));
+}
+
+constexpr OpDefinition kRandomOps[] = {
+    {"random_uniform", "shape like?", "dtype=f32 seed=0 low=0 high=1",
+     "Floats from low up to high, fixed by the seed; the dtype is by default that of `like`",
+     lower_random_uniform},
+    {"random_normal", "shape like?", "dtype=f32 seed=0 mean=0 deviation=1", "Likewise, normally distributed",
+     lower_random_normal},
+};
+
+}  // namespace
+
+OpFamily random_ops() { return {"Random numbers", kRandomOps}; }
+
+}  // namespace graphrun::ir

@@ -1,0 +1,231 @@
+// Recurrent layers, unrolled over time. The product with the inputs is taken once for all steps.
+#include <algorithm>
+
+#include "ir/ops/op.h"
+#include "ir/ops/registry.h"
+
+namespace graphrun::ir {
+namespace {
+
+enum RecurrentInput : size_t { kSeries, kWeights, kRecurrent, kBias, kLengths, kMask, kFirstState };
+
+/// One direction of a recurrent node: its share of the inputs and attributes.
+class RecurrentPass {
+ public:
+  RecurrentPass(const OpContext& c, int64_t index, const char* default_gates,
+                const Texts& default_activations)
+      : c_(c),
+        index_(index),
+        gates_(c.attributes.text("gates", default_gates)),
+        activations_(c.attributes.texts("activations", default_activations)),
+        width_(c.input(kRecurrent).dim(-2)) {
+    if (!std::ranges::is_permutation(gates_, std::string_view(default_gates)))
+      fail_argument("gates {} are no order of {}", quote(gates_), default_gates);
+    const size_t roles = default_activations.size();
+    if (activations_.size() == roles * count(c)) {
+      first_activation_ = index * roles;
+    } else if (activations_.size() != roles) {
+      fail_argument("it takes {} activations, for all directions or for each", roles);
+    }
+  }
+
+  static int64_t count(const OpContext& c) { return direction(c) == 2 ? 2 : 1; }
+  bool is_backward() const { return direction(c_) == 1 || index_ == 1; }
+  const OpContext& context() const { return c_; }
+  int64_t width() const { return width_; }
+  int64_t columns() const { return width_ * std::ssize(gates_); }
+
+  /// This direction's part of an input, which must have this shape.
+  Value operand(size_t input, const Shape& shape) const {
+    const Value all = c_.input(input);
+    const bool stacked = c_.input(kWeights).rank() == 3;
+    const Shape expected = stacked ? joined({count(c_)}, shape) : shape;
+    if (all.shape() != expected)
+      fail_argument("input {} is {}, but needs the shape {}", input, all.type(), expected);
+    return stacked ? reshape(slice_axis(all, 0, index_, 1), shape) : all;
+  }
+
+  Value recurrent_weights() const { return operand(kRecurrent, {width_, columns()}); }
+
+  /// The columns of one gate. Peepholes have none for the candidate.
+  Value gate(Value all, char name) const {
+    std::string order = gates_;
+    if (all.dim(-1) != columns()) std::erase(order, 'g');
+    return slice_axis(all, -1, static_cast<int64_t>(order.find(name)) * width_, width_);
+  }
+
+  Value activate(size_t role, Value x) const {
+    const size_t slot = first_activation_ + role;
+    const std::string& name = activations_[slot];
+    const auto parameter = [&](const char* list) {
+      const Reals values = c_.attributes.reals(list, {});
+      if (slot >= values.size()) fail_argument("activation {} needs its entry in {}", quote(name), list);
+      return values[slot];
+    };
+    if (name == "affine") return x * parameter("alphas") + parameter("betas");
+    if (name == "scaled_tanh") return parameter("alphas") * tanh(x * parameter("betas"));
+    Node node;
+    if (name == "leaky_relu" || name == "elu" || name == "hard_sigmoid")
+      node.attributes.set({"alpha", parameter("alphas")});
+    if (name == "hard_sigmoid") node.attributes.set({"beta", parameter("betas")});
+    if (name == "thresholded_relu") node.attributes.set({"threshold", parameter("alphas")});
+    const OpDefinition* op = find_op(name);
+    if (op == nullptr || op->inputs != "x" || op->lower == nullptr)
+      fail_unsupported("activation {}", quote(name));
+    OpContext inner(node, c_.builder, {x}, [&](Value value) { return c_.known(value); });
+    return op->lower(inner).at(0);
+  }
+
+  Value clipped(Value x, const char* attribute = "clip") const {
+    if (!c_.attributes.has(attribute)) return x;
+    return clamp(x, -c_.attributes.real(attribute), c_.attributes.real(attribute));
+  }
+
+ private:
+  static int direction(const OpContext& c) {
+    return c.attributes.choice("direction", {"forward", "backward", "both"});
+  }
+
+  const OpContext& c_;
+  int64_t index_;
+  std::string gates_;
+  Texts activations_;
+  size_t first_activation_ = 0;
+  int64_t width_;
+};
+
+/// The state is kept in the compute dtype, and narrowed only for the product.
+Value project_state(Value state, Value weights) {
+  return widen(matmul(convert(state, weights.dtype()), weights));
+}
+
+Values rnn_step(const RecurrentPass& p, Value projected, const Values& state) {
+  return {p.activate(0, p.clipped(projected + project_state(state[0], p.recurrent_weights())))};
+}
+
+Values gru_step(const RecurrentPass& p, Value projected, const Values& state) {
+  constexpr size_t kRecurrentBias = kFirstState + 1;
+  const OpContext& c = p.context();
+  const bool reset_after = c.attributes.flag("reset_after");
+  const Value h = state[0];
+  const auto from_state = [&](Value source, char gate) {
+    const Value product = reset_after ? p.gate(project_state(source, p.recurrent_weights()), gate)
+                                      : project_state(source, p.gate(p.recurrent_weights(), gate));
+    if (!c.has_input(kRecurrentBias)) return product;
+    return product + p.gate(widen(p.operand(kRecurrentBias, {p.columns()})), gate);
+  };
+  const Value reset = p.activate(0, p.clipped(p.gate(projected, 'r') + from_state(h, 'r')));
+  const Value update = p.activate(0, p.clipped(p.gate(projected, 'u') + from_state(h, 'u')));
+  const Value recalled = reset_after ? reset * from_state(h, 'g') : from_state(reset * h, 'g');
+  return {update * h + (1 - update) * p.activate(1, p.clipped(p.gate(projected, 'g') + recalled))};
+}
+
+Values lstm_step(const RecurrentPass& p, Value projected, const Values& state) {
+  constexpr size_t kPeepholes = kFirstState + 2;
+  const OpContext& c = p.context();
+  const Value sums = projected + project_state(state[0], p.recurrent_weights());
+  const auto gate = [&](char name, Value cell) {
+    Value total = p.gate(sums, name);
+    if (c.has_input(kPeepholes))
+      total = total + cell * p.gate(widen(p.operand(kPeepholes, {3 * p.width()})), name);
+    return p.activate(0, p.clipped(total));
+  };
+  const Value input = gate('i', state[1]);
+  const Value forget = c.attributes.flag("coupled") ? 1 - input : gate('f', state[1]);
+  const Value cell =
+      p.clipped(forget * state[1] + input * p.activate(1, p.clipped(p.gate(sums, 'g'))), "cell_clip");
+  return {gate('o', cell) * p.activate(2, cell), cell};
+}
+
+struct RecurrentCell {
+  const char* gates;
+  Texts activations;
+  size_t state_count;
+  Values (*step)(const RecurrentPass&, Value projected, const Values& state);
+};
+
+/// The outputs of all steps, then the last state.
+Values unroll_steps(const RecurrentPass& p, const RecurrentCell& cell) {
+  const OpContext& c = p.context();
+  const Value x = c.input(kSeries);
+  const int64_t steps = x.dim(0);
+  const int64_t batch = x.dim(1);
+  Value projected = matmul(x, p.operand(kWeights, {x.dim(2), p.columns()}));
+  if (c.has_input(kBias)) projected = projected + p.operand(kBias, {p.columns()});
+
+  Values state;
+  for (size_t input = kFirstState; input < kFirstState + cell.state_count; ++input) {
+    state.push_back(widen(c.has_input(input) ? p.operand(input, {batch, p.width()})
+                                             : c.builder.full({x.dtype(), {batch, p.width()}}, 0)));
+  }
+  Values outputs;
+  for (int64_t i = 0; i < steps && state[0].size() > 0; ++i) {
+    const int64_t t = p.is_backward() ? steps - 1 - i : i;
+    Values next = cell.step(p, widen(squeeze(slice_axis(projected, 0, t, 1), {0})), state);
+    for (size_t k = 0; k < next.size() && c.has_input(kMask); ++k) {
+      const Value mask = slice_axis(reshape(c.input(kMask), {steps, batch}), 0, t, 1);
+      next[k] = next[k] * convert(reshape(mask, {batch, 1}), next[k].dtype());
+    }
+    outputs.push_back(next[0]);
+    if (c.has_input(kLengths)) {
+      const Value running = less(t, convert(reshape(c.input(kLengths), {batch, 1}), DType::I64));
+      outputs.back() = select(running, next[0], 0);
+      for (size_t k = 0; k < next.size(); ++k) next[k] = select(running, next[k], state[k]);
+    }
+    state = next;
+  }
+  if (p.is_backward()) std::ranges::reverse(outputs);
+  state.insert(state.begin(), outputs.empty() ? c.builder.full({x.dtype(), {steps, batch, p.width()}}, 0)
+                                              : stack(outputs, 0));
+  for (Value& result : state) result = convert(result, x.dtype());
+  return state;
+}
+
+Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {
+  if (c.input(kSeries).rank() != 3)
+    fail_argument("the input must be [time, batch, features], not {}", c.input(kSeries).type());
+  const bool stacked = c.input(kWeights).rank() == 3;
+  if (!stacked && RecurrentPass::count(c) == 2) fail_argument("two directions need weights for each");
+  std::vector<Values> by_result(1 + cell.state_count);
+  for (int64_t index = 0; index < RecurrentPass::count(c); ++index) {
+    const Values results = unroll_steps(RecurrentPass(c, index, cell.gates, cell.activations), cell);
+    if (!stacked) return results;
+    for (size_t k = 0; k < results.size(); ++k) by_result[k].push_back(results[k]);
+  }
+  Values results;
+  for (const Values& directions : by_result) results.push_back(stack(directions, results.empty() ? 1 : 0));
+  return results;
+}
+
+constexpr OpDefinition kRecurrentOps[] = {
+    {"rnn", "x weights recurrent bias? lengths? mask? h?",
+     "direction=forward activations=tanh alphas betas clip",
+     "h = act(x·weights + h·recurrent + bias) over x [time, batch, in], `backward` or `both` ways; gives "
+     "[time, batch, n] and the last h. "
+     "With weights [directions, in, n], as `both` needs, biases and states have that leading axis too, and "
+     "the "
+     "series has it second. Steps past `lengths` give 0 and keep the state; `mask` [time, batch] multiplies "
+     "the "
+     "state. An activation is an op of one input, `affine` or `scaled_tanh`, with parameters at its position "
+     "in "
+     "`alphas` and `betas`; `clip` bounds its argument",
+     [](OpContext& c) { return lower_recurrent(c, {"g", {"tanh"}, 1, rnn_step}); }},
+    {"gru", "x weights recurrent bias? lengths? mask? h? recurrent_bias?",
+     "direction=forward gates=rug activations=sigmoid,tanh alphas betas clip reset_after=0",
+     "Likewise, with columns for reset, update and candidate in the order of `gates`; the reset applies "
+     "before or "
+     "after the recurrent product",
+     [](OpContext& c) { return lower_recurrent(c, {"rug", {"sigmoid", "tanh"}, 1, gru_step}); }},
+    {"lstm", "x weights recurrent bias? lengths? mask? h? c? peepholes?",
+     "direction=forward gates=ifgo activations=sigmoid,tanh,tanh alphas betas clip cell_clip coupled=0",
+     "Likewise, with columns for input, forget, candidate and output, and peepholes in the same order; also "
+     "gives "
+     "the last c. Activations are for gates, candidate and output; `coupled` makes forget 1 − input",
+     [](OpContext& c) { return lower_recurrent(c, {"ifgo", {"sigmoid", "tanh", "tanh"}, 2, lstm_step}); }},
+};
+
+}  // namespace
+
+OpFamily recurrent_ops() { return {"Recurrent layers", kRecurrentOps}; }
+
+}  // namespace graphrun::ir

@@ -1,0 +1,80 @@
+#include <cmath>
+
+#include "tests/ops/op_case.h"
+
+namespace graphrun::test {
+namespace {
+
+/// sin 1, sin 2, ...
+Tensor sines(const Shape& shape) {
+  Tensor values = Tensor::uninitialized({DType::F32, shape});
+  for (int64_t i = 0; i < values.size(); ++i) values.set(i, std::sin(static_cast<double>(i + 1)));
+  return values;
+}
+
+OpCase gru_case(const char* name, bool reset_after, const std::vector<float>& expected) {
+  return {name,
+          {sines({3, 1, 3}), sines({1, 2})},
+          [=](GraphBuilder& g, const Vars& x) {
+            const Var bias = g.constant(sines({6}));
+            return Vars{g.op(
+                "gru", {x[0], g.constant(sines({3, 6})), g.constant(sines({2, 6})), bias, {}, {}, x[1], bias},
+                {{"gates", "urg"}, {"reset_after", reset_after}})};
+          },
+          {f32({3, 1, 2}, expected)}};
+}
+
+}  // namespace
+
+// The values for sines come from ONNX Runtime 1.32.
+OpCases recurrent_cases() {
+  return {
+      {"lstm_both_ways_with_lengths_and_peepholes",
+       {sines({3, 2, 3}), ints({3, 1}), sines({2, 2, 2})},
+       [](GraphBuilder& g, const Vars& x) {
+         const auto weights = [&](const Shape& shape) { return g.constant(sines(shape)); };
+         return g.op_with_outputs("lstm", 3,
+                                  {x[0],
+                                   weights({2, 3, 8}),
+                                   weights({2, 2, 8}),
+                                   weights({2, 8}),
+                                   x[1],
+                                   {},
+                                   x[2],
+                                   x[2],
+                                   weights({2, 6})},
+                                  {{"direction", "both"}, {"gates", "iofg"}});
+       },
+       {f32({3, 2, 2, 2}, {0.1692319F,  0.01614714F,  -0.208275F,  0.2082969F,
+                           0.2847422F,  0.1045999F,   0.08740341F, 0.01593917F,
+                           0.271844F,   0.05798933F,  0,           0,
+                           0.2040734F,  0.05676415F,  0,           0,
+                           0.2592675F,  0.0811083F,   0,           0,
+                           0.03154816F, 0.008529288F, 0,           0}),
+        f32({2, 2, 2}, {0.2592675F, 0.0811083F, -0.208275F, 0.2082969F, 0.2847422F, 0.1045999F, 0.08740341F,
+                        0.01593917F}),
+        f32({2, 2, 2}, {0.9155538F, 1.368922F, -0.2517986F, 0.431845F, 0.8003478F, 0.5317148F, 0.1734875F,
+                        0.02146116F})}},
+      // Every gate is x, so c goes from 0 to 2·2 = 4, and then to 3·4 + 3·3, which is clipped.
+      op_case("lstm_clips_its_cell", "lstm", {f32({2, 1, 1}, {2, 3})},
+              {f32({1, 4}, {1, 1, 1, 1}), f32({1, 4}, {0, 0, 0, 0})},
+              {{"activations", Texts{"identity", "identity", "identity"}}, {"cell_clip", 10.0}},
+              {f32({2, 1, 1}, {8, 30})}),
+      gru_case("gru", false, {0.8180833F, 0.9001046F, 0.5932479F, 0.770156F, 0.5663459F, 0.7598454F}),
+      gru_case("gru_reset_after", true,
+               {0.818081F, 0.9006497F, 0.6156245F, 0.81868F, 0.5896689F, 0.8091694F}),
+      {"rnn_backward_with_mask",
+       {f32({4, 1, 1}, {1, 2, 3, 4}), f32({4, 1}, {1, 1, 0, 1})},
+       [](GraphBuilder& g, const Vars& x) {
+         const Var one = g.constant(f32({1, 1}, {1}));
+         return Vars{g.op("rnn", {x[0], one, one, {}, {}, x[1]},
+                          {{"direction", "backward"},
+                           {"activations", Texts{"affine"}},
+                           {"alphas", Reals{2}},
+                           {"betas", Reals{1}}})};
+       },
+       {f32({4, 1, 1}, {13, 5, 0, 9})}},
+  };
+}
+
+}  // namespace graphrun::test

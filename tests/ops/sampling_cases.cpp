@@ -1,0 +1,42 @@
+#include <cmath>
+
+#include "tests/ops/op_case.h"
+
+namespace graphrun::test {
+
+OpCases sampling_cases() {
+  const Tensor doubling = f32({4}, {1, 2, 4, 8});
+  return {
+      op_case("resize_nearest_repeats", "resize", {i64({2, 2}, {1, 2, 3, 4})}, {ints({2, 4})}, {},
+              {i64({2, 4}, {1, 1, 2, 2, 3, 3, 4, 4})}),
+      op_case("resize_nearest_by_scale", "resize", {doubling}, {Tensor(), f32({1}, {0.75})},
+              {{"coordinates", "asymmetric"}, {"rounding", "floor"}}, {f32({3}, {1, 2, 4})}),
+      op_case("resize_linear", "resize", {f32({2, 2}, {0, 2, 4, 6})}, {ints({3, 3})},
+              {{"filter", "linear"}, {"coordinates", "align_corners"}},
+              {f32({3, 3}, {0, 1, 2, 2, 3, 4, 4, 5, 6})}),
+      op_case("resize_cubic", "resize", {doubling}, {ints({6})},
+              {{"filter", "cubic"}},  // from ONNX Runtime 1.32
+              {f32({6}, {0.9131949F, 1.3125F, 2.304401F, 3.383103F, 6.1875F, 8.347222F})}),
+      op_case("resize_antialiased", "resize", {f32({6}, {1, 2, 4, 8, 16, 32})}, {ints({2})},
+              {{"filter", "linear"}, {"antialias", true}, {"exclude_outside", true}}, {f32({2}, {3, 16.5})}),
+      op_case("resize_area", "resize", {doubling}, {ints({3})}, {{"filter", "area"}},
+              {f32({3}, {1.25, 3, 7})}),
+      op_case("non_max_suppression", "non_max_suppression",
+              {f32({1, 3, 4}, {0, 0, 2, 2, 2, 2.1F, 0, 0.1F, 5, 5, 6, 6}),
+               f32({1, 2, 3}, {0.8F, 0.9F, 0.5, 0.9F, 0.8F, 0.1F})},
+              {ints({3}), f32({}, {0.5}), f32({}, {0.2F})}, {}, {i64({3, 3}, {0, 0, 1, 0, 0, 2, 0, 1, 0})}),
+      op_case("unique", "unique", {f32({5}, {3, NAN, 1, 3, NAN})}, {}, {},
+              {f32({3}, {1, 3, NAN}), ints({2, 0, 1}), ints({1, 2, 0, 1, 2}), ints({1, 2, 2})}),
+      op_case("unique_columns_as_they_occur", "unique", {i64({2, 3}, {2, 1, 2, 5, 5, 5})}, {},
+              {{"axis", 1}, {"sorted", false}}, {i64({2, 2}, {2, 1, 5, 5})}),
+      // SplitMix64 from seed 0 begins 0xe220a8..., 0x6e789e..., 0x06c45d...
+      op_case("random_uniform", "random_uniform", {ints({3})}, {}, {},
+              {f32({3}, {0.8833108F, 0.431528F, 0.02643377F})}),
+      op_case("random_normal", "random_normal", {ints({3})}, {}, {},
+              {f32({3}, {-0.4109113F, 0.3445921F, -0.2299189F})}),
+      op_case("lrn", "lrn", {f32({1, 3}, {1, 2, 3})}, {}, {{"size", 3}, {"alpha", 1.0}, {"beta", 1.0}},
+              {f32({1, 3}, {1.0F / 6, 2.0F / 15, 3.0F / 14})}),
+  };
+}
+
+}  // namespace graphrun::test
