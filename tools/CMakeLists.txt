@@ -4,7 +4,7 @@ add_library(graphrun_tools OBJECT ${command_sources})
 graphrun_expose_folder(graphrun_tools PRIVATE)
 find_path(GRAPHRUN_CLI11_INCLUDE CLI/App.hpp REQUIRED)
 target_include_directories(graphrun_tools SYSTEM PRIVATE ${GRAPHRUN_CLI11_INCLUDE})
-target_link_libraries(graphrun_tools PUBLIC graphrun_api)
+target_link_libraries(graphrun_tools PUBLIC graphrun_api graphrun_cuda_platform)
 
 add_executable(graphrun main.cpp)
 target_link_libraries(graphrun PRIVATE graphrun_library)

@@ -10,5 +10,6 @@ ExitCode run_model(const Arguments& arguments);
 ExitCode inspect_model(const Arguments& arguments);
 ExitCode convert_model(const Arguments& arguments);
 ExitCode bench_model(const Arguments& arguments);
+ExitCode examine_machine(const Arguments& arguments);
 
 }  // namespace graphrun::command

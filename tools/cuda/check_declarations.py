@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Holds graphrun's own declarations of NVIDIA's calls, constants and types against NVIDIA's headers.
 
-Run it with a Python that has the wheels nvidia-cuda-runtime, nvidia-cuda-crt, nvidia-cuda-nvrtc,
-nvidia-cublas and nvidia-cudnn-cu13, or name the folders that hold the headers.
+Run it with a Python that has the wheels nvidia-cuda-runtime, nvidia-cuda-crt, nvidia-cuda-cccl,
+nvidia-cuda-nvrtc, nvidia-cublas and nvidia-cudnn-cu13, or name the headers' folders.
 """
 
 import argparse

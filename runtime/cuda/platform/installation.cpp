@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include <algorithm>
+#include <utility>
 
 #include "graph/error.h"
 #include "graph/log.h"
@@ -43,34 +43,28 @@ CUmodule InstalledGpu::load_module(const std::string& image) const {
   return module;
 }
 
-void InstalledGpu::open_cublas() const {
-  std::call_once(cublas_opened_, [&] {
-    const ContextGuard current(*this);
-    const std::lock_guard lock(mutex_);
-    cublas_ = libraries_.open_cublas();
-  });
+void InstalledGpu::open_libraries(LibraryKind wanted) const {
+  const ContextGuard current(*this);
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(cublas_.tried, true)) cublas_.library = libraries_.open_cublas();
+  if (wanted == LibraryKind::Cudnn && !std::exchange(cudnn_.tried, true))
+    cudnn_.library = libraries_.open_cudnn();
 }
 
 const MatmulLibrary* InstalledGpu::cublas() const {
-  open_cublas();
-  if (!cublas_) warn_once(LibraryKind::CublasLt, "matrix products", cublas_warned_);
-  return cublas_.get();
+  open_libraries(LibraryKind::CublasLt);
+  if (!cublas_.library) warn_once(LibraryKind::CublasLt, "matrix products", cublas_.warned);
+  return cublas_.library.get();
 }
 
 const ConvolutionLibrary* InstalledGpu::cudnn() const {
-  std::call_once(cudnn_opened_, [&] {
-    open_cublas();
-    const ContextGuard current(*this);
-    const std::lock_guard lock(mutex_);
-    cudnn_ = libraries_.open_cudnn();
-  });
-  if (!cudnn_) warn_once(LibraryKind::Cudnn, "convolutions", cudnn_warned_);
-  return cudnn_.get();
+  open_libraries(LibraryKind::Cudnn);
+  if (!cudnn_.library) warn_once(LibraryKind::Cudnn, "convolutions", cudnn_.warned);
+  return cudnn_.library.get();
 }
 
-void InstalledGpu::warn_once(LibraryKind kind, const char* work, std::once_flag& warned) const {
-  std::call_once(warned,
-                 [&] { log_warning("{} run on slower generated kernels: {}", work, why_missing(kind)); });
+void InstalledGpu::warn_once(LibraryKind kind, const char* work, std::atomic<bool>& warned) const {
+  if (!warned.exchange(true)) log_warning("{} run on slower generated kernels: {}", work, why_missing(kind));
 }
 
 std::vector<Candidate> InstalledGpu::candidates() const {

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -36,8 +37,16 @@ class InstalledGpu final : public Gpu {
   Diagnosis why_missing(LibraryKind kind) const;
 
  private:
-  void open_cublas() const;
-  void warn_once(LibraryKind kind, const char* work, std::once_flag& warned) const;
+  template <class Library>
+  struct Lazy {
+    std::unique_ptr<Library> library;
+    bool tried = false;  // guarded by `mutex_`
+    std::atomic<bool> warned = false;
+  };
+
+  /// Opens cuBLASLt if that has not been tried, and then cuDNN likewise if it is the one `wanted`.
+  void open_libraries(LibraryKind wanted) const;
+  void warn_once(LibraryKind kind, const char* work, std::atomic<bool>& warned) const;
 
   Driver driver_;
   std::string driver_path_;
@@ -48,9 +57,8 @@ class InstalledGpu final : public Gpu {
 
   mutable std::mutex mutex_;  // guards `libraries_`
   mutable LibrarySet libraries_;
-  mutable std::once_flag cublas_opened_, cudnn_opened_, cublas_warned_, cudnn_warned_;
-  mutable std::unique_ptr<MatmulLibrary> cublas_;
-  mutable std::unique_ptr<ConvolutionLibrary> cudnn_;
+  mutable Lazy<MatmulLibrary> cublas_;
+  mutable Lazy<ConvolutionLibrary> cudnn_;
 };
 
 /// A process can have only one, since libraries stay loaded. Thread-safe.
