@@ -1,9 +1,43 @@
+#include <chrono>
+
+#include "graph/error.h"
+#include "graph/log.h"
 #include "ir/passes/passes.h"
+#include "ir/passes/rewriter.h"
 
 namespace graphrun::ir {
+namespace {
+
+void run_pass(const char* name, Function& function, const std::function<Function(const Function&)>& pass) {
+  const auto start = std::chrono::steady_clock::now();
+  const Id before = function.size();
+  function = pass(function);
+  const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start;
+  log_debug("{}: {} -> {} instructions in {:.2f} ms", name, before, function.size(), elapsed.count());
+#ifndef NDEBUG
+  with_context(format("after {}", name), [&] { verify(function); });
+#endif
+}
+
+}  // namespace
 
 Function optimize(Function function, const OptimizeOptions& options) {
-  if (options.reduction_parts) function = split_reductions(function, options.reduction_parts);
+  const auto run = [&](const char* name, const auto& pass, const auto&... settings) {
+    run_pass(name, function, [&](const Function& input) { return pass(input, settings...); });
+  };
+  const auto has = [&](Primitive primitive) { return has_primitive(function, primitive); };
+
+  run("simplify", simplify);
+  if (options.fuses_attention && has(Primitive::MatMul) && has(Primitive::Exp))
+    run("recognize_attention", recognize_attention, options.fuses_attention);
+  if (has(Primitive::Transpose)) run("assign_layouts", assign_layouts);
+  if (has(Primitive::MatMul) || has(Primitive::Conv)) run("fold_scales", fold_scales);
+  if (has(Primitive::MatMul)) run("merge_matmuls", merge_matmuls);
+  if (has(Primitive::Transpose) || has(Primitive::Conv)) run("forget_layouts", forget_layouts);
+  if (options.product_dtype) run("narrow_products", narrow_products, *options.product_dtype);
+  run("fold_constants", fold_constants);
+  if (options.reduction_parts && has(Primitive::Reduce))
+    run("split_reductions", split_reductions, options.reduction_parts);
   return function;
 }
 

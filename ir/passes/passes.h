@@ -1,6 +1,7 @@
 // The optimiser. Each pass is a function in the file of its name; optimize() lists them in order.
 //
-// Every pass rebuilds the function through a Builder, which merges common subexpressions and drops dead code.
+// Every pass rebuilds the function through a Rewriter, which also simplifies, merges common subexpressions
+// and drops dead code. All but simplify expect a simplified function.
 #pragma once
 
 #include <functional>
@@ -22,6 +23,14 @@ struct OptimizeOptions {
 
 Function optimize(Function function, const OptimizeOptions& options);
 
+Function simplify(const Function& function);
+Function recognize_attention(const Function& function, const AttentionFilter& accepts);
+Function assign_layouts(const Function& function);
+Function fold_scales(const Function& function);
+Function merge_matmuls(const Function& function);
+Function forget_layouts(const Function& function);
+Function narrow_products(const Function& function, DType narrow);
+Function fold_constants(const Function& function);
 Function split_reductions(const Function& function, const ReductionSplitter& parts);
 
 }  // namespace graphrun::ir

@@ -8,7 +8,7 @@
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
-#include "ir/passes/rewrite.h"
+#include "ir/passes/rewriter.h"
 
 namespace graphrun::ir {
 namespace {
@@ -57,11 +57,17 @@ Value reduce_in_parts(const Instruction& reduction, Value input, int64_t parts) 
 }  // namespace
 
 Function split_reductions(const Function& function, const ReductionSplitter& parts) {
-  return rewrite(function, [&](Builder&, const Instruction& instruction, const Values& operands) {
-    if (instruction.primitive != Primitive::Reduce) return Value{};
+  const auto parts_of = [&](const Instruction& instruction) -> int64_t {
+    if (instruction.primitive != Primitive::Reduce) return 1;
     const int64_t rows = instruction.type.size();
-    const int64_t count = parts(rows, operands[0].size() / rows);
-    return count > 1 ? reduce_in_parts(instruction, operands[0], count) : Value{};
+    return parts(rows, function[instruction.operands[0]].type.size() / rows);
+  };
+  if (std::ranges::all_of(function.instructions,
+                          [&](const Instruction& each) { return parts_of(each) <= 1; }))
+    return function;
+  return rewrite(function, [&](Value value, Id id) {
+    const int64_t count = parts_of(function[id]);
+    return count > 1 ? reduce_in_parts(function[id], value.operand(0), count) : Value{};
   });
 }
 

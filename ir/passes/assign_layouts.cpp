@@ -1,0 +1,180 @@
+// Sinks transposes towards the results, where those around neighbouring convolutions meet and cancel.
+//
+//   %2 = transpose %conv axes=[0,3,1,2]
+//   %3 = max %2, 0                           =>      %4 = max %conv, 0
+//   %4 = transpose %3 axes=[0,2,3,1]
+//
+// Each rule turns f(transpose x) into transpose f'(x). Below, x is "stored", and its transpose "logical".
+#include <algorithm>
+
+#include "ir/math.h"
+#include "ir/movement.h"
+#include "ir/passes/axes.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/rewriter.h"
+
+namespace graphrun::ir {
+namespace {
+
+/// Null unless the value is a transpose, perhaps under a broadcast. Constants take any order for free.
+const Integers* pending_order(Value value) {
+  if (value.builder->is_constant(value)) return nullptr;
+  if (value.is(Primitive::Broadcast)) value = value.operand(0);
+  return value.is(Primitive::Transpose) ? &value.settings().axes : nullptr;
+}
+
+/// What gives `logical` when transposed by `order`.
+Value stored_as(Value logical, const Integers& order) {
+  return transpose(logical, inverse_permutation(order));
+}
+
+bool takes_any_order(Value value) {
+  return value.is(Primitive::Broadcast) || value.builder->is_constant(value);
+}
+
+bool is_stored_in(Value value, const Integers& order) {
+  const Integers to_stored = inverse_permutation(order);
+  if (!value.is(Primitive::Transpose)) return keeps_memory_order(value.shape(), to_stored);
+  return keeps_memory_order(value.operand(0).shape(), permuted(value.settings().axes, to_stored));
+}
+
+/// The order in which to combine operands, if any. Where they differ, one must be transposed anyway, and a
+/// second transpose after the result pays only if a later one may cancel it.
+const Integers* common_order(const Values& operands, bool may_cancel) {
+  const Integers* order = nullptr;
+  for (const Value operand : operands) {
+    if (pending_order(operand) == nullptr) continue;
+    if (order == nullptr || !takes_any_order(operand)) order = pending_order(operand);
+    if (!takes_any_order(operand)) break;
+  }
+  const auto agrees = [&](Value operand) {
+    return takes_any_order(operand) || is_stored_in(operand, *order);
+  };
+  return order != nullptr && (may_cancel || std::ranges::all_of(operands, agrees)) ? order : nullptr;
+}
+
+Value sink_through_combination(Value value, bool may_cancel) {
+  Values operands = operands_of(value);
+  const Integers* order = common_order(operands, may_cancel);
+  if (order == nullptr) return {};
+  for (Value& operand : operands) operand = stored_as(operand, *order);
+  return transpose(value.is(Primitive::Concat) ? concat(operands, (*order)[value.settings().axes[0]])
+                                               : with_operands(value, operands),
+                   *order);
+}
+
+/// Possible if the axes that the reshape merges are neighbours in memory too.
+Value sink_through_reshape(Value value, const Integers& order) {
+  const Value x = value.operand(0);
+  const Value stored = stored_as(x, order);
+  const auto are_apart = [&](int64_t a, int64_t b) {
+    return order[a] > order[b] ||
+           element_count(permuted(stored.shape(), axis_range(order[a] + 1, order[b]))) > 1;
+  };
+  // For each new axis, the stored axis at which its group starts. A unit axis follows its predecessor.
+  Integers places(value.rank(), -1);
+  for (const AxisGroup& group : reshape_groups(x.shape(), value.shape())) {
+    if (std::ranges::adjacent_find(group.from, are_apart) != group.from.end()) return {};
+    std::fill(places.begin() + group.to.front(), places.end(), order[group.from.front()]);
+  }
+  Integers to_stored = axis_range(0, value.rank());
+  std::ranges::stable_sort(to_stored, {}, [&](int64_t axis) { return places[axis]; });
+  return transpose(reshape(stored, permuted(value.shape(), to_stored)), inverse_permutation(to_stored));
+}
+
+Value sink_through_gather(Value value, const Integers& order) {
+  const int64_t axis = value.settings().axes[0];
+  const Value indices = value.operand(1);
+  Integers result_order;
+  for (const int64_t stored : order) {
+    if (stored == order[axis]) {
+      result_order = joined(result_order, axis_range(stored, stored + indices.rank()));
+    } else {
+      result_order.push_back(stored < order[axis] ? stored : stored + indices.rank() - 1);
+    }
+  }
+  return transpose(gather(stored_as(value.operand(0), order), indices, order[axis]), result_order);
+}
+
+Value sink_through_view_or_reduce(Value value, const Integers& order) {
+  const Settings& settings = value.settings();
+  const Value x = stored_as(value.operand(0), order);
+  const auto stored = [&](const Integers& by_axis) { return permuted(by_axis, inverse_permutation(order)); };
+  const Integers axes = permuted(order, settings.axes);
+  switch (value.definition().primitive) {
+    case Primitive::Slice:
+      return transpose(slice(x, stored(settings.starts), stored(value.shape()), stored(settings.strides)),
+                       order);
+    case Primitive::Pad:
+      return transpose(pad(x, stored(settings.before), stored(settings.after), value.operand(1)), order);
+    case Primitive::Window:
+      return transpose(window(x, axes, settings.sizes, settings.strides, settings.dilations),
+                       joined(order, axis_range(x.rank(), value.rank())));
+    default: return transpose(reduce(settings.combiner, x, axes), order);
+  }
+}
+
+/// A dense layer can read flattened features in their stored order, if its weights' rows are in that order.
+Value permute_weights_instead(Value product) {
+  const Value rows = product.operand(0);
+  const Value weights = product.operand(1);
+  if (product.rank() != 2 || !product.builder->is_constant(weights) || !rows.is(Primitive::Reshape) ||
+      !rows.operand(0).is(Primitive::Transpose)) {
+    return {};
+  }
+  const Value features = rows.operand(0);
+  const Integers& order = features.settings().axes;
+  int64_t split = 0;
+  int64_t row_count = 1;
+  while (row_count < rows.dim(0)) row_count *= features.dim(split++);
+  if (row_count != rows.dim(0)) return {};
+
+  Integers columns = axis_range(split, features.rank());
+  std::ranges::sort(columns, {}, [&](int64_t axis) { return order[axis]; });
+  const Integers reordering = joined(axis_range(0, split), columns);
+  if (!keeps_memory_order(features.operand(0).shape(), permuted(order, reordering))) return {};
+
+  Shape unflattened = joined(features.shape(), {weights.dim(1)});
+  std::fill_n(unflattened.begin(), split, 1);
+  const Value reordered = transpose(reshape(weights, unflattened), joined(reordering, {features.rank()}));
+  return matmul(reshape(features.operand(0), rows.shape()), reshape(reordered, weights.shape()));
+}
+
+Value sink_transposes(Value value, bool may_cancel) {
+  const Primitive primitive = value.definition().primitive;
+  if (is_elementwise(primitive) || primitive == Primitive::Concat)
+    return sink_through_combination(value, may_cancel);
+  if (primitive == Primitive::MatMul) return permute_weights_instead(value);
+  const Integers* order = value.definition().operands.empty() ? nullptr : pending_order(value.operand(0));
+  if (order == nullptr) return {};
+  switch (primitive) {
+    case Primitive::Reshape: return sink_through_reshape(value, *order);
+    case Primitive::Gather: return sink_through_gather(value, *order);
+    case Primitive::Slice:
+    case Primitive::Pad:
+    case Primitive::Window:
+    case Primitive::Reduce: return sink_through_view_or_reduce(value, *order);
+    default: return {};
+  }
+}
+
+/// For each value, whether a transpose reads it, directly or through what transposes sink through.
+std::vector<bool> find_later_transposes(const Function& function) {
+  std::vector<bool> is_followed(function.size());
+  for (Id id = function.size() - 1; id >= 0; --id) {
+    const Primitive primitive = function[id].primitive;
+    if (primitive == Primitive::Transpose || (is_followed[id] && category(primitive) != Category::Whole)) {
+      for (const Id operand : function[id].operands) is_followed[operand] = true;
+    }
+  }
+  return is_followed;
+}
+
+}  // namespace
+
+Function assign_layouts(const Function& function) {
+  const std::vector<bool> may_cancel = find_later_transposes(function);
+  return rewrite(function, [&](Value value, Id id) { return sink_transposes(value, may_cancel[id]); });
+}
+
+}  // namespace graphrun::ir

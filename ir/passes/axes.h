@@ -1,0 +1,22 @@
+// Reasoning about the axes of reshapes and transposes.
+#pragma once
+
+#include <vector>
+
+#include "graph/shape.h"
+
+namespace graphrun::ir {
+
+/// Axes of two shapes that span the same elements.
+struct AxisGroup {
+  Integers from;
+  Integers to;
+};
+
+/// The finest groups that a reshape keeps apart, in order. Axes of size 1 are in none.
+std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to);
+
+/// Whether transposing a tensor of `shape` leaves each element where it is, since only unit axes move.
+bool keeps_memory_order(const Shape& shape, const Integers& order);
+
+}  // namespace graphrun::ir

@@ -1,0 +1,130 @@
+#include "ir/passes/constants.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "ir/passes/rewriter.h"
+
+namespace graphrun::ir {
+namespace {
+
+/// How far to look behind a value. Simplified views come in shorter chains than this.
+constexpr int kDeepestConstantSearch = 16;
+
+bool is_plain_view(Value value) {
+  return value.is(Primitive::Reshape) || value.is(Primitive::Transpose) || value.is(Primitive::Slice);
+}
+
+/// Magnitudes of floats are ordered like their bits, and comparing those is fast enough for whole weights.
+template <class Bits>
+Scalar largest_finite(const Tensor& tensor) {
+  constexpr Bits kMagnitude = std::numeric_limits<Bits>::max();
+  Tensor result = Tensor::scalar(tensor.dtype(), Scalar::highest(tensor.dtype()));
+  Bits infinity = 0;
+  std::memcpy(&infinity, result.data(), sizeof(Bits));
+  Bits largest = 0;
+  const std::byte* const end = tensor.data() + tensor.byte_size();
+  for (const std::byte* element = tensor.data(); element != end; element += sizeof(Bits)) {
+    Bits bits = 0;
+    std::memcpy(&bits, element, sizeof(Bits));
+    bits &= kMagnitude;
+    if (bits > largest && bits < infinity) largest = bits;
+  }
+  std::memcpy(result.mutable_data(), &largest, sizeof(Bits));
+  return result.at(0);
+}
+
+double largest_finite_magnitude(const Tensor& tensor) {
+  if (is_half(tensor.dtype())) return largest_finite<int16_t>(tensor).as<double>();
+  if (tensor.dtype() == DType::F64) return largest_finite<int64_t>(tensor).as<double>();
+  return largest_finite<int32_t>(tensor.dtype() == DType::F32 ? tensor : tensor.cast(DType::F32))
+      .as<double>();
+}
+
+}  // namespace
+
+std::optional<Scalar> splat_of(Value value) {
+  if (value.is(Primitive::Broadcast)) value = value.operand(0);
+  if (!value.is(Primitive::Constant)) return std::nullopt;
+  const Tensor* tensor = value.definition().constant->evaluated();
+  if (tensor == nullptr || tensor->size() != 1) return std::nullopt;
+  return tensor->at(0);
+}
+
+bool is_splat(Value value, double number) {
+  const std::optional<Scalar> splat = splat_of(value);
+  return splat && std::bit_cast<uint64_t>(splat->as<double>()) == std::bit_cast<uint64_t>(number);
+}
+
+bool is_generated(Value value) {
+  for (int depth = 0; depth < kDeepestConstantSearch && is_plain_view(value); ++depth)
+    value = value.operand(0);
+  return value.is(Primitive::Broadcast) || value.is(Primitive::Iota);
+}
+
+bool is_at_hand(Value value) {
+  if (!value.builder->is_constant(value)) return false;
+  for (int depth = 0; depth < kDeepestConstantSearch && value.size() <= Constant::kSmall; ++depth) {
+    if (value.is(Primitive::Iota)) return true;
+    if (value.is(Primitive::Constant)) return value.definition().constant->evaluated() != nullptr;
+    if (!is_plain_view(value) && !value.is(Primitive::Broadcast)) break;
+    value = value.operand(0);
+  }
+  return false;
+}
+
+std::vector<bool> find_constants(const Function& function) {
+  std::vector<bool> constant(function.size());
+  for (Id id = 0; id < function.size(); ++id) {
+    const Instruction& instruction = function[id];
+    constant[id] = instruction.primitive != Primitive::Parameter &&
+                   instruction.primitive != Primitive::Check &&
+                   std::ranges::all_of(instruction.operands, [&](Id operand) { return constant[operand]; });
+  }
+  return constant;
+}
+
+double Magnitudes::largest(Value constant, int depth) {
+  if (const auto found = known_.find(constant.id); found != known_.end()) return found->second;
+  const double result = bound(constant, depth);
+  known_.emplace(constant.id, result);
+  return result;
+}
+
+double Magnitudes::bound(Value constant, int depth) {
+  constexpr double kUnknown = std::numeric_limits<double>::infinity();
+  if (depth > kDeepestConstantSearch) return kUnknown;
+  const auto of_operand = [&](size_t index) { return largest(constant.operand(index), depth + 1); };
+  switch (constant.definition().primitive) {
+    case Primitive::Constant: return largest_finite_magnitude(contents_of(constant));
+    case Primitive::Iota: return static_cast<double>(constant.size());
+    case Primitive::Convert:
+    case Primitive::Neg:
+    case Primitive::Gather: return of_operand(0);
+    case Primitive::Add:
+    case Primitive::Sub: return of_operand(0) + of_operand(1);
+    case Primitive::Mul: return of_operand(0) * of_operand(1);
+    default: break;
+  }
+  if (category(constant.definition().primitive) == Category::Movement) {
+    double result = 0;
+    for (const Value operand : operands_of(constant)) result = std::max(result, largest(operand, depth + 1));
+    return result;
+  }
+  const bool is_cheap =
+      is_elementwise(constant.definition().primitive) && constant.builder->is_worth_folding(constant);
+  return is_cheap ? largest_finite_magnitude(contents_of(constant)) : kUnknown;
+}
+
+bool suits_range_of(DType dtype, double largest) {
+  if (largest == 0) return true;
+  switch (dtype) {
+    case DType::F16: return largest >= 0x1p-12 && largest <= 65504;
+    case DType::F64: return largest >= 0x1p-1000 && std::isfinite(largest);
+    default: return largest >= 0x1p-120 && largest <= 0x1.fep127;
+  }
+}
+
+}  // namespace graphrun::ir

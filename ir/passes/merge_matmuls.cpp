@@ -1,0 +1,104 @@
+// Multiplies a matrix once by all the constant matrices that it meets, such as attention's three projections.
+//
+//   %1 = add (matmul %x, %wq), %bq              %0 = add (matmul %x, concat(%wq, %wk)), concat(%bq, %bk)
+//   %2 = add (matmul %x, %wk), %bk      =>      %1 = slice %0
+//                                               %2 = slice %0
+#include <map>
+#include <unordered_map>
+
+#include "ir/math.h"
+#include "ir/movement.h"
+#include "ir/passes/constants.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/rewriter.h"
+
+namespace graphrun::ir {
+namespace {
+
+constexpr Id kNoInstruction = -1;
+
+/// A matmul with constant weights, and the constant row that its only reader adds, perhaps after a reshape.
+struct Projection {
+  Id matmul = kNoInstruction;
+  Id bias = kNoInstruction;
+  Id result = kNoInstruction;
+};
+
+/// By their left operand.
+std::map<Id, std::vector<Projection>> find_projections(const Function& function) {
+  const std::vector<bool> is_constant = find_constants(function);
+  const std::vector<int> uses = count_uses(function);
+  std::vector<Id> only_reader(function.size(), kNoInstruction);
+  for (Id id = 0; id < function.size(); ++id) {
+    for (const Id operand : function[id].operands)
+      only_reader[operand] = uses[operand] == 1 ? id : kNoInstruction;
+  }
+  const auto is_read_by = [&](Id id, Primitive primitive) {
+    return only_reader[id] != kNoInstruction && function[only_reader[id]].primitive == primitive;
+  };
+
+  const auto projection_of = [&](Id matmul) -> Projection {
+    const Id product = is_read_by(matmul, Primitive::Reshape) ? only_reader[matmul] : matmul;
+    const Shape& shape = function[product].type.shape;
+    if (is_read_by(product, Primitive::Add) && !shape.empty() &&
+        shape.back() == function[matmul].type.shape[1]) {
+      const Instruction& sum = function[only_reader[product]];
+      Id bias = sum.operands[sum.operands[0] == product ? 1 : 0];
+      if (function[bias].primitive == Primitive::Broadcast) bias = function[bias].operands[0];
+      const TensorType& row = function[bias].type;
+      if (is_constant[bias] && row.size() == row.shape.back()) return {matmul, bias, only_reader[product]};
+    }
+    return {matmul, kNoInstruction, matmul};
+  };
+
+  std::map<Id, std::vector<Projection>> projections;
+  for (Id id = 0; id < function.size(); ++id) {
+    const Instruction& instruction = function[id];
+    if (instruction.primitive == Primitive::MatMul && instruction.type.rank() == 2 && !is_constant[id] &&
+        is_constant[instruction.operands[1]]) {
+      projections[instruction.operands[0]].push_back(projection_of(id));
+    }
+  }
+  std::erase_if(projections, [](const auto& entry) { return entry.second.size() < 2; });
+  return projections;
+}
+
+Value multiply_once(Rewriter& rewriter, const Function& function, Value x,
+                    const std::vector<Projection>& group) {
+  Values weights;
+  Values biases;
+  for (const Projection& projection : group) {
+    weights.push_back(rewriter.rewritten(function[projection.matmul].operands[1]));
+    // Adding -0 changes no number, not even -0.
+    const Value bias = projection.bias == kNoInstruction ? x.builder->scalar(x.dtype(), -0.0)
+                                                         : flatten(rewriter.rewritten(projection.bias));
+    biases.push_back(broadcast_to(bias, {weights.back().dim(1)}));
+  }
+  return matmul(x, concat(weights, 1)) + concat(biases, 0);
+}
+
+}  // namespace
+
+Function merge_matmuls(const Function& function) {
+  const std::map<Id, std::vector<Projection>> projections = find_projections(function);
+  if (projections.empty()) return function;
+  Rewriter rewriter(function);
+  std::unordered_map<Id, Value> columns;  // of a merged product, by the result that they replace
+  return rewriter.run([&](Value value, Id id) {
+    const auto group =
+        value.is(Primitive::MatMul) ? projections.find(function[id].operands[0]) : projections.end();
+    if (group != projections.end() && group->second.front().matmul == id) {
+      const Value merged = multiply_once(rewriter, function, value.operand(0), group->second);
+      int64_t start = 0;
+      for (const Projection& projection : group->second) {
+        const int64_t width = function[projection.matmul].type.shape[1];
+        columns[projection.result] = slice_axis(merged, 1, start, width);
+        start += width;
+      }
+    }
+    const auto found = columns.find(id);
+    return found == columns.end() ? Value{} : reshape(found->second, value.shape());
+  });
+}
+
+}  // namespace graphrun::ir

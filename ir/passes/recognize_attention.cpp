@@ -1,0 +1,295 @@
+// Finds softmax(scale q k' + bias) v, however it is spelled, and makes it one instruction.
+//
+//   %1 = matmul (%q * 0.125), transpose(%k)
+//   %2 = select %mask, %1, -inf                 =>      %b = select %mask, 0, -inf
+//   %3 = softmax(%2)                                    %4 = attention %q, %k, %v, %b scale=0.125
+//   %4 = matmul %3, %v
+//
+// A mask that becomes a bias gives the same result wherever the scores q k' are finite.
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <unordered_map>
+
+#include "graph/log.h"
+#include "ir/math.h"
+#include "ir/movement.h"
+#include "ir/passes/constants.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/rewriter.h"
+
+namespace graphrun::ir {
+namespace {
+
+/// Bounds each search back through views, scales and masks.
+constexpr int kMostAttentionSteps = 10;
+
+/// Adding any plausible score to this, in f32 or f64, gives it back.
+constexpr double kSwallowingBias = -1e30;
+
+/// Beside any plausible score, this gets a weight of exactly 0. The lowest f16 is below it.
+constexpr double kMaskingFill = -6e4;
+
+bool keeps_rows(Value value) {
+  if (value.is(Primitive::Convert)) return is_float(value.dtype()) && is_float(value.operand(0).dtype());
+  return value.is(Primitive::Reshape) && value.rank() > 0 && value.operand(0).rank() > 0 &&
+         value.dim(-1) == value.operand(0).dim(-1);
+}
+
+/// Whether `value` is a reduction of the rows of x, perhaps repeated along them.
+bool is_row_reduction(Value value, Combiner combiner, Value x) {
+  if (value.is(Primitive::Broadcast)) value = value.operand(0);
+  return value.is(Primitive::Reduce) && value.settings().combiner == combiner && value.operand(0) == x &&
+         value.settings().axes == Integers{x.rank() - 1};
+}
+
+/// The x of e / sum(e) or e * (1 / sum(e)), where e is exp(x - max(x)).
+Value softmax_operand(Value value) {
+  if (!value.is(Primitive::Div) && !value.is(Primitive::Mul)) return {};
+  Value weights = value.operand(0);
+  Value total = value.operand(1);
+  if (value.is(Primitive::Mul)) {
+    if (weights.is(Primitive::Broadcast)) std::swap(weights, total);
+    if (!total.is(Primitive::Broadcast)) return {};
+    const Value inverse = total.operand(0);
+    if (!inverse.is(Primitive::Div) || !is_splat(inverse.operand(0), 1)) return {};
+    total = inverse.operand(1);
+  }
+  if (!weights.is(Primitive::Exp) || !is_row_reduction(total, Combiner::Sum, weights)) return {};
+  const Value shifted = weights.operand(0);
+  if (!shifted.is(Primitive::Sub) || !is_row_reduction(shifted.operand(1), Combiner::Max, shifted.operand(0)))
+    return {};
+  return shifted.operand(0);
+}
+
+/// select(p == p, p, 0), with which PyTorch clears the rows that a mask hides entirely.
+bool is_nan_guard(Value value) {
+  if (!value.is(Primitive::Select) || !is_splat(value.operand(2), 0)) return false;
+  const Value test = value.operand(0);
+  return test.is(Primitive::Equal) && test.operand(0) == value.operand(1) &&
+         test.operand(1) == value.operand(1);
+}
+
+struct Scaled {
+  Value value;
+  double factor = 1;
+};
+
+/// Matches a multiplication or division by a positive number.
+std::optional<Scaled> match_scaling(Value value) {
+  const bool divides = value.is(Primitive::Div);
+  if (!divides && !value.is(Primitive::Mul)) return std::nullopt;
+  const size_t side = !divides && splat_of(value.operand(0)) ? 0 : 1;
+  const double number = splat_of(value.operand(side)).value_or(0).as<double>();
+  if (!std::isnormal(number) || number < 0) return std::nullopt;
+  return Scaled{value.operand(1 - side), divides ? 1 / number : number};
+}
+
+/// A query or key without the scales, and the conversions from `dtype`, that lie under its views.
+Scaled without_scales(Value value, DType dtype, int steps_left = kMostAttentionSteps) {
+  if (steps_left == 0) return {value};
+  if (const std::optional<Scaled> scaling = match_scaling(value)) {
+    const Scaled inner = without_scales(scaling->value, dtype, steps_left - 1);
+    return {inner.value, inner.factor * scaling->factor};
+  }
+  if (value.is(Primitive::Convert) && value.operand(0).dtype() == dtype &&
+      value.dtype() == compute_dtype(dtype))
+    return without_scales(value.operand(0), dtype, steps_left - 1);
+  if (!value.is(Primitive::Reshape) && !value.is(Primitive::Transpose) && !value.is(Primitive::Broadcast))
+    return {value};
+  const Scaled inner = without_scales(value.operand(0), dtype, steps_left - 1);
+  return {with_operands(value, {inner.value}), inner.factor};
+}
+
+/// Stands for scale * product + bias, under a reshape that keeps the rows.
+struct Scores {
+  Value product;
+  double scale = 1;
+  Value bias;
+  bool is_open = true;  // false once a fill has been moved, so that adding to it would change the result
+};
+
+void add_bias(Scores& scores, Value bias) {
+  if (!scores.bias) {
+    scores.bias = bias;
+    return;
+  }
+  const DType dtype = std::max(compute_dtype(bias.dtype()), compute_dtype(scores.bias.dtype()));
+  scores.bias = reshape(convert(scores.bias, dtype), bias.shape()) + convert(bias, dtype);
+}
+
+std::optional<Scores> match_scores(Value value, int steps_left);
+
+std::optional<Scores> match_additive_mask(Value value, int steps_left) {
+  const bool subtracts = value.is(Primitive::Sub);
+  for (size_t side = 0; side < (subtracts ? 1 : 2); ++side) {
+    std::optional<Scores> scores = match_scores(value.operand(side), steps_left);
+    if (!scores || !scores->is_open) continue;
+    add_bias(*scores, subtracts ? -value.operand(1) : value.operand(1 - side));
+    return scores;
+  }
+  return std::nullopt;
+}
+
+std::optional<Scores> match_select_mask(Value value, int steps_left) {
+  const bool keeps_if_true = splat_of(value.operand(2)).has_value();
+  const double fill = splat_of(value.operand(keeps_if_true ? 2 : 1)).value_or(0).as<double>();
+  if (!(fill <= kMaskingFill)) return std::nullopt;
+  std::optional<Scores> scores = match_scores(value.operand(keeps_if_true ? 1 : 2), steps_left);
+  if (!scores || !scores->is_open) return std::nullopt;
+
+  // A row that is masked entirely has equal weights, so the bias must swallow the scores as the fill did.
+  // Lowering the fill that far changes nothing, as long as no other bias competes with it.
+  DType dtype = value.dtype();
+  if (fill > kSwallowingBias) {
+    if (scores->bias) return std::nullopt;
+    scores->is_open = false;
+    dtype = compute_dtype(dtype);
+  }
+  const Value masked = value.builder->scalar(dtype, std::min(fill, kSwallowingBias));
+  const Value kept =
+      scores->bias ? reshape(convert(scores->bias, dtype), value.shape()) : value.builder->scalar(dtype, 0);
+  scores->bias =
+      keeps_if_true ? select(value.operand(0), kept, masked) : select(value.operand(0), masked, kept);
+  return scores;
+}
+
+std::optional<Scores> match_scores(Value value, int steps_left) {
+  if (value.is(Primitive::MatMul)) return Scores{value};
+  if (steps_left-- == 0) return std::nullopt;
+  if (keeps_rows(value)) return match_scores(value.operand(0), steps_left);
+  if (value.is(Primitive::Add) || value.is(Primitive::Sub)) return match_additive_mask(value, steps_left);
+  if (value.is(Primitive::Select)) return match_select_mask(value, steps_left);
+  const std::optional<Scaled> scaling = match_scaling(value);
+  std::optional<Scores> scores = scaling ? match_scores(scaling->value, steps_left) : std::nullopt;
+  if (!scores || !scores->is_open) return std::nullopt;
+  scores->scale *= scaling->factor;
+  if (scores->bias) scores->bias = widen(scores->bias) * scaling->factor;
+  return scores;
+}
+
+/// Exporters often merge the batch and head axes for the matmuls. Apart, each operand is a strided view.
+Shape finest_batch(const Scores& scores, Value q, Value v) {
+  const Shape& product = scores.product.shape();
+  Shape batch(product.begin(), product.end() - 2);
+  const auto consider = [&](Value value, int64_t rows, int64_t columns) {
+    if (value.rank() > std::ssize(batch) + 2 && value.dim(-2) == rows && value.dim(-1) == columns)
+      batch.assign(value.shape().begin(), value.shape().end() - 2);
+  };
+  if (scores.bias) consider(scores.bias, product.end()[-2], product.back());
+  for (const Value operand : {scores.bias, q, v}) {
+    if (operand && operand.is(Primitive::Reshape) && operand.rank() >= 2)
+      consider(operand.operand(0), operand == v ? v.dim(-2) : q.dim(-2), operand.dim(-1));
+  }
+  return batch;
+}
+
+/// Whether a bias is known to hold no negative infinity.
+bool is_never_lowest(Value bias, int steps_left = kMostAttentionSteps) {
+  if (const std::optional<Scalar> splat = splat_of(bias)) return std::isfinite(splat->as<double>());
+  if (steps_left-- == 0) return false;
+  if (bias.is(Primitive::Broadcast) || bias.is(Primitive::Reshape) || bias.is(Primitive::Slice))
+    return is_never_lowest(bias.operand(0), steps_left);
+  return bias.is(Primitive::Select) && is_never_lowest(bias.operand(1), steps_left) &&
+         is_never_lowest(bias.operand(2), steps_left);
+}
+
+class AttentionRecognizer {
+ public:
+  AttentionRecognizer(const Function& function, const AttentionFilter& accepts)
+      : rewriter_(function), uses_(count_uses(function)), accepts_(accepts) {}
+
+  Function run() {
+    return rewriter_.run([&](Value value, Id id) {
+      readers_[value.id] += uses_[id];
+      return value.is(Primitive::MatMul) ? recognize(value) : Value{};
+    });
+  }
+
+ private:
+  Value recognize(Value output) {
+    Value weights = output.operand(0);
+    bool is_guarded = false;
+    bool is_shared = readers_[weights.id] > 1;
+    for (int step = 0; step < kMostAttentionSteps && (keeps_rows(weights) || is_nan_guard(weights)); ++step) {
+      const bool guards = is_nan_guard(weights);
+      is_guarded |= guards;
+      weights = weights.operand(guards ? 1 : 0);
+      is_shared |= readers_[weights.id] > (guards ? 3 : 1);
+    }
+    const Value logits = softmax_operand(weights);
+    if (!logits) return {};
+    if (is_shared) return decline(output, "its weights are needed elsewhere");
+    const std::optional<Scores> scores = match_scores(logits, kMostAttentionSteps);
+    if (!scores) return decline(output, "its scores are not a scaled matmul plus a bias");
+    return build(*scores, output, is_guarded);
+  }
+
+  Value build(const Scores& scores, Value output, bool is_guarded) {
+    const Value v = output.operand(1);
+    const Scaled q = without_scales(scores.product.operand(0), v.dtype());
+    const Scaled k = without_scales(scores.product.operand(1), v.dtype());
+    const int64_t rows = scores.product.dim(-2);
+    if (rows != output.dim(-2)) return decline(output, "its two matmuls are batched differently");
+    if (q.value.dtype() != v.dtype() || k.value.dtype() != v.dtype())
+      return decline(output, "its two matmuls differ in dtype");
+
+    const Shape batch = finest_batch(scores, rewriter_.simplified(q.value), v);
+    const auto batched = [&](Value x) { return reshape(x, joined(batch, {x.dim(-2), x.dim(-1)})); };
+    Values operands{batched(q.value), keys_as_rows(k.value, batch), batched(v)};
+    if (scores.bias) operands.push_back(reshape(scores.bias, joined(batch, {rows, v.dim(-2)})));
+    std::vector<TensorType> types;
+    for (const Value operand : operands) types.push_back(operand.type());
+    if (!accepts_(types)) return decline(output, "the device has no kernel for these operands");
+
+    const Settings settings{.scale = scores.scale * q.factor * k.factor};
+    const Value result = output.builder->add({Primitive::Attention, {}, settings}, operands);
+    return reshape(is_guarded && scores.bias ? clear_hidden_rows(result, operands[3]) : result,
+                   output.shape());
+  }
+
+  /// Moves a reshape of the batch inside the keys' own transpose, so that the two transposes cancel.
+  static Value keys_as_rows(Value columns, const Shape& batch) {
+    const Shape shape = joined(batch, {columns.dim(-1), columns.dim(-2)});
+    if (columns.is(Primitive::Reshape)) {
+      const Value source = columns.operand(0);
+      if (source.rank() >= 2 && source.dim(-1) == columns.dim(-1) && source.dim(-2) == columns.dim(-2))
+        columns = source;
+    }
+    return reshape(swap_axes(columns, -1, -2), shape);
+  }
+
+  /// What the NaN guard is for. It depends on the bias alone, and so often vanishes.
+  Value clear_hidden_rows(Value result, Value bias) {
+    bias = rewriter_.simplified(bias);
+    if (is_never_lowest(bias)) return result;
+    Builder& builder = *result.builder;
+    const Value distinct = bias.is(Primitive::Broadcast) ? bias.operand(0) : bias;
+    Value is_hidden = equal(reduce(Combiner::Max, distinct, {-1}), Scalar::lowest(bias.dtype()));
+    constexpr int64_t kLargestInspectedMask = 1 << 20;
+    if (builder.is_constant(distinct) && distinct.size() <= kLargestInspectedMask) {
+      const Tensor flags = contents_of(is_hidden);
+      if (!contains(flags.to_integers(), 1)) return result;
+      is_hidden = builder.constant(flags);
+    }
+    return select(is_hidden, 0, result);
+  }
+
+  static Value decline(Value output, const char* reason) {
+    log_debug("{} is not fused as attention: {}", quote(output.definition().origin), reason);
+    return {};
+  }
+
+  Rewriter rewriter_;
+  std::vector<int> uses_;                // by the original's ids
+  std::unordered_map<Id, int> readers_;  // by the builder's
+  const AttentionFilter& accepts_;
+};
+
+}  // namespace
+
+Function recognize_attention(const Function& function, const AttentionFilter& accepts) {
+  return AttentionRecognizer(function, accepts).run();
+}
+
+}  // namespace graphrun::ir

@@ -1,0 +1,133 @@
+#include <cmath>
+#include <limits>
+
+#include "ir/math.h"
+#include "ir/movement.h"
+#include "ir/text.h"
+#include "tests/ir/pass_checks.h"
+
+namespace graphrun::ir::test {
+namespace {
+
+constexpr float kLowest = std::numeric_limits<float>::lowest();
+
+Value transposed(Value x) { return swap_axes(x, -1, -2); }
+
+/// Two sequences of five tokens in three heads. The mask hides two keys of the first, and all of the second.
+class Attention : public ::testing::Test {
+ protected:
+  Value heads() {
+    return transpose(reshape(builder.parameter({DType::F32, {2, 5, 12}}), {2, 5, 3, 4}), {0, 2, 1, 3});
+  }
+  Value scores() const { return matmul(q, transposed(k)); }
+  Value attend(Value logits) const { return matmul(softmax(logits, -1), v); }
+  Value attend_guarded(Value logits) const {
+    const Value weights = softmax(logits, -1);
+    return matmul(select(is_nan(weights), 0, weights), v);
+  }
+
+  Function optimized(const Values& results, int expected_count, Tolerance tolerance = kRounding) {
+    const Function original = builder.finish(results);
+    Function result = optimize(original, {.fuses_attention = any_attention});
+    EXPECT_EQ(count_of(result, Primitive::Attention), expected_count) << to_text(result);
+    const Tensor flags = Tensor::of<int>({2, 1, 1, 5}, {1, 0, 1, 1, 0, 0, 0, 0, 0, 0}).cast(DType::Bool);
+    EXPECT_TRUE(agree(original, result, tolerance, {flags}));
+    return result;
+  }
+
+  Builder builder;
+  const Value mask = builder.parameter({DType::Bool, {2, 1, 1, 5}});
+  const Value q = heads();
+  const Value k = heads();
+  const Value v = heads();
+};
+
+TEST_F(Attention, AbsorbsScalesAndReadsViewsOfMergedHeads) {
+  const auto merged = [](Value x) { return reshape(x, {6, x.dim(-2), x.dim(-1)}); };
+  const Value keys = reshape(transposed(merged(k)), {2, 3, 4, 5}) * 0.5;
+  const Value logits = reshape(matmul(merged(q * 3), merged(keys)), {2, 3, 5, 5}) / 12;
+  const Value weights = softmax(merged(logits + (1 - convert(mask, DType::F32)) * kLowest), -1);
+  const Function expected = parse_function(R"(
+    %0 = parameter index=0 : bool[2,1,1,5]
+    %1 = parameter index=1 : f32[2,5,12]
+    %2 = parameter index=2 : f32[2,5,12]
+    %3 = parameter index=3 : f32[2,5,12]
+    %4 = reshape %1 : f32[2,5,3,4]
+    %5 = transpose %4 axes=[0,2,1,3] : f32[2,3,5,4]
+    %6 = reshape %2 : f32[2,5,3,4]
+    %7 = transpose %6 axes=[0,2,1,3] : f32[2,3,5,4]
+    %8 = reshape %3 : f32[2,5,3,4]
+    %9 = transpose %8 axes=[0,2,1,3] : f32[2,3,5,4]
+    %10 = convert %0 : f32[2,1,1,5]
+    %11 = constant [1] : f32[1,1,1,1]
+    %12 = broadcast %11 : f32[2,1,1,5]
+    %13 = sub %12, %10 : f32[2,1,1,5]
+    %14 = constant [-3.4028235e+38] : f32[1,1,1,1]
+    %15 = broadcast %14 : f32[2,1,1,5]
+    %16 = mul %13, %15 : f32[2,1,1,5]
+    %17 = broadcast %16 : f32[2,3,5,5]
+    %18 = attention %5, %7, %9, %17 scale=0.125 : f32[2,3,5,4]
+    %19 = reshape %18 : f32[6,5,4]
+    return %19)");
+  EXPECT_EQ(to_text(optimized({matmul(weights, merged(v))}, 1)), to_text(expected));
+}
+
+TEST_F(Attention, AcceptsASoftmaxThatDivides) {
+  const Value weights = exp(scores() - reduce(Combiner::Max, scores(), {-1}));
+  optimized({matmul(weights / sum(weights, {-1}), v)}, 1);
+}
+
+TEST_F(Attention, ScalesABiasThatComesBeforeTheScale) {
+  optimized({attend((scores() - random_weights(builder, {3, 5, 5})) * 0.3 + random_weights(builder, {5}))},
+            1);
+}
+
+TEST_F(Attention, TurnsSelectsIntoBiases) {
+  optimized({attend(select(mask, scores(), kLowest)), attend(select(~mask, -1e5, scores() * 2)),
+             attend(select(mask, scores() + random_weights(builder, {5, 5}), -INFINITY))},
+            3);
+}
+
+TEST_F(Attention, LeavesSelectsThatNoBiasMatches) {
+  optimized({attend(select(mask, scores(), -3)),
+             attend(select(mask, scores(), -1e5) + random_weights(builder, {5}))},
+            0);
+}
+
+TEST_F(Attention, LooksThroughConversions) {
+  const auto half = [](Value x) { return convert(x, DType::F16); };
+  const Value upcast = matmul(widen(half(q)), transposed(widen(half(k))));
+  optimized({matmul(softmax(matmul(half(q), transposed(half(k))) * 0.5, -1), half(v)),
+             matmul(half(softmax(upcast, -1)), half(v))},
+            2, {.of_largest = 4e-3});
+}
+
+TEST_F(Attention, KeepsTheGuardForRowsThatMayBeHidden) {
+  const Value bias = select(mask, builder.scalar(DType::F32, 0), -INFINITY);
+  EXPECT_EQ(count_of(optimized({attend_guarded(scores() + bias)}, 1), Primitive::Select), 2);
+}
+
+TEST_F(Attention, DropsTheGuardWhenNoRowCanBeHidden) {
+  const Value zero = builder.scalar(DType::F32, 0);
+  const Value causal =
+      select(less_equal(builder.iota(5), along_axis(builder.iota(5), 0, 2)), zero, -INFINITY);
+  const Function result = optimized({attend_guarded(scores()), attend_guarded(scores() + causal),
+                                     attend_guarded(scores() + select(mask, zero, kLowest))},
+                                    3);
+  EXPECT_EQ(count_of(result, Primitive::Equal), 0);
+}
+
+TEST_F(Attention, LeavesOtherAxesAndSharedWeights) {
+  const Value weights = softmax(scores(), -1);
+  optimized({matmul(softmax(scores(), -2), v), matmul(weights, v), weights}, 0);
+}
+
+TEST_F(Attention, AsksTheDevice) {
+  const auto refuses = [](std::span<const TensorType>) { return false; };
+  EXPECT_EQ(
+      count_of(optimize(builder.finish({attend(scores())}), {.fuses_attention = refuses}), Primitive::MatMul),
+      2);
+}
+
+}  // namespace
+}  // namespace graphrun::ir::test
