@@ -15,10 +15,12 @@ add_subdirectory(codegen)
 add_subdirectory(runtime)
 add_subdirectory(tools)
 include(cmake/Library.cmake)
+include(cmake/OldGlibc.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(examples)
   include(cmake/Install.cmake)
+  include(cmake/Package.cmake)
 endif()
 
 if(GRAPHRUN_TESTS)

@@ -41,7 +41,7 @@ Driver: /usr/lib/x86_64-linux-gnu/libcuda.so.1, for CUDA 13.0
 
 GPU 0: Simulated GPU, compute capability 8.6, 4.0 GiB
   using     NVRTC 12.9, /usr/lib/libnvrtc.so.12 (system)
-  not using NVRTC 11, /usr/lib/libnvrtc.so.11.2 (system): not needed
+  not using NVRTC 11, /usr/lib/libnvrtc.so.11.2 (system): not tried
   using     cuBLASLt 12.9.2, /usr/lib/libcublasLt.so.12 (system)
   using     cuDNN 9.10.2, /usr/lib/libcudnn.so.9 (system)
   target    sm_86

@@ -46,7 +46,7 @@ Findings library_entries(const std::vector<Candidate>& candidates) {
          {"path", candidate.file.path},
          {"origin", to_string(candidate.file.origin)},
          {"chosen", candidate.chosen},
-         {"reason", text_or_null(candidate.chosen ? "" : candidate.objection.value_or("not needed"))}});
+         {"reason", text_or_null(candidate.chosen ? "" : candidate.objection.value_or("not tried"))}});
   }
   return entries;
 }
