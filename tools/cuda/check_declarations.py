@@ -14,13 +14,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-OUR_HEADERS = [ROOT / "runtime/cuda/platform" / name for name in ("driver.h", "nvrtc.h", "cublas.h", "cudnn.h")]
+OUR_HEADERS = [
+    ROOT / "runtime/cuda/platform" / name for name in ("driver.h", "nvrtc.h", "cublas.h", "cudnn.h")
+]
 NVIDIA_HEADERS = ["cuda.h", "nvrtc.h", "cublasLt.h", "cudnn.h"]
 NVIDIA_TYPE = r"(?:CU[a-z]|cu[a-z]|nvrtc|library)\w+"
 
-# Our lists spell their parameters with NVIDIA's type names, so outside our namespace they mean NVIDIA's types.
-SIGNATURE_MACROS = """
-#define CALL(result, name, ...) static_assert(std::is_same_v<decltype(&::name), result (*)(__VA_ARGS__)>, #name);
+# Our lists use NVIDIA's type names, so outside our namespace they mean NVIDIA's own types.
+MACROS = """
+#define SAME_SIZE(a, b) (sizeof(a) == sizeof(b))
+#define CALL(result, name, ...) \\
+  static_assert(std::is_same_v<decltype(&::name), result (*)(__VA_ARGS__)>, #name);
 #define DRIVER_CALL(name, suffix, ...) CALL(CUresult, name##suffix, __VA_ARGS__)
 """
 
@@ -38,7 +42,7 @@ def constant_checks(header: str) -> Iterator[str]:
 def type_checks(header: str) -> Iterator[str]:
     for name in re.findall(rf"^(?:using|enum|struct) ({NVIDIA_TYPE})", header, re.MULTILINE):
         ours, theirs = f"graphrun::cuda::{name}", f"::{name}"
-        yield f'static_assert(sizeof({ours}) == sizeof({theirs}) && alignof({ours}) == alignof({theirs}), "{name}");'
+        yield f"static_assert(SAME_SIZE({ours}, {theirs}) && alignof({ours}) == alignof({theirs}));"
 
 
 def field_checks(header: str) -> Iterator[str]:
@@ -46,13 +50,15 @@ def field_checks(header: str) -> Iterator[str]:
         for field in re.findall(r"(\w+)(?:\[\d+\])?[,;]", body):
             ours, theirs = f"graphrun::cuda::{name}", f"::{name}"
             same_place = f"offsetof({ours}, {field}) == offsetof({theirs}, {field})"
-            yield f'static_assert({same_place} && sizeof({ours}::{field}) == sizeof({theirs}::{field}), "{field}");'
+            yield f"static_assert({same_place} && SAME_SIZE({ours}::{field}, {theirs}::{field}));"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, help="where NVIDIA's headers are")
-    folders = parser.parse_args().folders or [f for site in sys.path for f in Path(site).glob("nvidia/*/include")]
+    folders = parser.parse_args().folders or [
+        f for site in sys.path for f in Path(site).glob("nvidia/*/include")
+    ]
     missing = [name for name in NVIDIA_HEADERS if not any((folder / name).exists() for folder in folders)]
     if missing:
         parser.error(f"not found: {', '.join(missing)}")
@@ -63,7 +69,7 @@ def main() -> int:
     # With this, cuda.h also declares the older symbols that its macros otherwise hide.
     source.append("#define __CUDA_API_VERSION_INTERNAL")
     source += [f"#include <{name}>" for name in [*NVIDIA_HEADERS, "type_traits"]]
-    source += [SIGNATURE_MACROS, *signature_checks(ours), *constants, *types, *fields]
+    source += [MACROS, *signature_checks(ours), *constants, *types, *fields]
 
     command = [os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", "-w", f"-I{ROOT}", "-xc++", "-"]
     command += [f"-isystem{folder}" for folder in folders]

@@ -56,11 +56,14 @@ def check(setup: Setup, command: Path, arguments: list[str], cache: Path) -> boo
     report = json.loads(doctor.stdout)
     gpu = report["gpus"][0]
     chosen = [library for library in gpu["libraries"] if library["chosen"]]
-    as_meant = tuple(library["name"] for library in chosen) == setup.libraries and gpu["target"].startswith(setup.target)
+    as_meant = tuple(library["name"] for library in chosen) == setup.libraries and gpu["target"].startswith(
+        setup.target
+    )
     run = graphrun("run", "--device=cuda", *arguments)
     passed = as_meant and run.returncode == 0
 
-    print(f"{'passed' if passed else 'FAILED'} {setup.name}: {gpu['name']}, {gpu['target']}, exit status {run.returncode}")
+    verdict = "passed" if passed else "FAILED"
+    print(f"{verdict} {setup.name}: {gpu['name']}, {gpu['target']}, exit status {run.returncode}")
     for library in chosen:
         print(f"  {library['name']} {library['version']} {library['path']}")
     if not as_meant:
@@ -74,7 +77,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("package", type=Path, help="the unpacked tarball: the folder that holds bin/graphrun")
     parser.add_argument("case", type=Path, help="a folder with a case.json")
-    parser.add_argument("--toolkit", default="/usr/local/cuda:/usr/lib/x86_64-linux-gnu", help="the system's libraries")
+    parser.add_argument(
+        "--toolkit", default="/usr/local/cuda:/usr/lib/x86_64-linux-gnu", help="the system's libraries"
+    )
     given = parser.parse_args()
 
     wheels = tuple(site for site in sys.path if Path(site, "nvidia").is_dir())

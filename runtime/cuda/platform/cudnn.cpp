@@ -21,9 +21,15 @@ struct CudnnPart {
 std::vector<CudnnPart> cudnn_parts(const LibraryFile& file) {
   if (file.major == 8)
     return {{"ops_infer", "cudnnOpsInferVersionCheck"}, {"cnn_infer", "cudnnCnnInferVersionCheck"}};
-  return {{"graph", "cudnnGraphVersionCheck"}, {"ops", "cudnnOpsVersionCheck"},
-          {"cnn", "cudnnCnnVersionCheck"},     {"engines_precompiled"},
-          {"engines_runtime_compiled"},        {"heuristic"}};
+  std::vector<CudnnPart> parts = {{"graph", "cudnnGraphVersionCheck"}, {"ops", "cudnnOpsVersionCheck"},
+                                  {"cnn", "cudnnCnnVersionCheck"},     {"engines_precompiled"},
+                                  {"engines_runtime_compiled"},        {"heuristic"}};
+  // Later releases add kinds of engines. Loading one twice does no harm.
+  for (const std::string& path : matching_paths(folder_of(file.path), "/libcudnn_engines_*.so.9")) {
+    const std::string name = file_name_of(path).substr(std::string_view("libcudnn_").size());
+    parts.push_back({name.substr(0, name.find('.'))});
+  }
+  return parts;
 }
 
 void preload_parts(const LibraryFile& file) {
