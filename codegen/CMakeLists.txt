@@ -1,1 +1,2 @@
 graphrun_add_layer(codegen DEPENDS ir EXCLUDE "cpu/")
+add_subdirectory(cpu)

@@ -11,6 +11,7 @@ OpCases core_cases();
 OpCases rearranging_cases();
 OpCases recurrent_cases();
 OpCases sampling_cases();
+OpCases schedule_cases();
 
 const OpCases& all_op_cases() {
   static const OpCases all = [] {
@@ -21,6 +22,7 @@ const OpCases& all_op_cases() {
         rearranging_cases(),
         recurrent_cases(),
         sampling_cases(),
+        schedule_cases(),
     };
     // clang-format on
     OpCases cases;

@@ -1,0 +1,165 @@
+#include "codegen/cpu/emit/elementwise.h"
+
+#include <algorithm>
+
+#include "codegen/cpu/emit/math.h"
+#include "graph/error.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+using ir::Primitive;
+
+// The conversions of 16-bit floats are those of graph/element.h, without its branches.
+
+Value widen_half(Value x) {
+  if (x.dtype == DType::F16 && x.builder->isa() != Isa::Sse2) return native_f16_to_f32(x);
+  const Value bits = cast(bitcast(x, DType::U16), DType::U32);
+  if (x.dtype == DType::BF16) return bitcast(bits << 16, DType::F32);
+  const Value shifted = (bits & 0x7fff) << 13;
+  const Value finite = bitcast(bitcast(shifted, DType::F32) * 0x1p112F, DType::U32);
+  const Value magnitude = select(equal(bits & 0x7c00, 0x7c00), shifted | 0x7f800000, finite);
+  return bitcast(((bits & 0x8000) << 16) | magnitude, DType::F32);
+}
+
+Value narrow_to_half(Value x, DType dtype) {
+  if (dtype == DType::F16 && x.builder->isa() != Isa::Sse2) return native_f32_to_f16(x);
+  const Value word = bitcast(x, DType::U32);
+  Value bits;
+  if (dtype == DType::BF16) {
+    bits = select(is_nan(x), word.like(0x7fc0), (word + 0x7fff + ((word >> 16) & 1)) >> 16);
+  } else {
+    const Value magnitude = word & 0x7fffffff;
+    const Value huge = select(is_nan(x), word.like(0x7e00), 0x7c00);
+    const Value subnormal = bitcast(bitcast(magnitude, DType::F32) + 0.5F, DType::U32) - 0x3f000000;
+    const Value normal = (magnitude - 0x38000000 + 0xfff + ((magnitude >> 13) & 1)) >> 13;
+    bits = ((word >> 16) & 0x8000) |
+           select(magnitude >= 0x47800000, huge, select(magnitude < 0x38800000, subnormal, normal));
+  }
+  return bitcast(cast(bits, DType::U16), dtype);
+}
+
+Value saturate_to_integer(Value x, DType dtype) {
+  const Value lowest = x.builder->constant(dtype, Scalar::lowest(dtype));
+  const Value highest = x.builder->constant(dtype, Scalar::highest(dtype));
+  const Value inside = select(is_nan(x), lowest.like(0), cast(x, dtype));
+  return select(x >= x.like(Scalar::highest(dtype)), highest,
+                select(x <= x.like(Scalar::lowest(dtype)), lowest, inside));
+}
+
+/// Calls the C library once for each active lane.
+Value call_library(const std::string& name, const std::vector<Value>& operands, Value active) {
+  Builder& builder = *operands[0].builder;
+  const DType dtype = operands[0].dtype;
+  const std::string symbol = dtype == DType::F32 ? name + "f" : name;
+  const int lanes = std::max(operands.front().lanes, operands.back().lanes);
+  if (lanes == 1) return builder.call(symbol, operands, dtype);
+
+  std::vector<Pointer> arrays;
+  for (const Value& operand : operands) {
+    arrays.push_back(builder.stack_array(dtype, lanes));
+    store(arrays.back(), splat(operand, lanes));
+  }
+  builder.loop(0, active ? active : builder.integer(lanes), 1, [&](Value lane) {
+    std::vector<Value> scalars;
+    scalars.reserve(arrays.size());
+    for (const Pointer& array : arrays) scalars.push_back(load(array + lane));
+    store(arrays[0] + lane, builder.call(symbol, scalars, dtype));
+  });
+  return load(arrays[0], lanes);
+}
+
+Value float_function(Primitive primitive, const std::vector<Value>& operands, Value active) {
+  const Value x = operands[0];
+  if (x.dtype == DType::F32) {
+    if (primitive == Primitive::Exp) return emit_exp(x);
+    if (primitive == Primitive::Log) return emit_log(x);
+    if (primitive == Primitive::Tanh) return emit_tanh(x);
+    if (primitive == Primitive::Erf) return emit_erf(x);
+  }
+  return call_library(primitive == Primitive::Rem ? "fmod" : to_string(primitive), operands, active);
+}
+
+/// The processor traps on the divisors 0 and -1, so 1 stands in for them.
+Value divide_integers(Primitive primitive, Value a, Value b) {
+  const Value by_zero = equal(b, 0);
+  const Value by_minus_one = is_signed(b.dtype) ? equal(b, -1) : by_zero.like(false);
+  const Value divisor = select(by_zero | by_minus_one, b.like(1), b);
+  if (primitive == Primitive::Rem) return a % divisor;
+  return select(by_zero, a.like(0), select(by_minus_one, -a, a / divisor));
+}
+
+Value shift_integers(Primitive primitive, Value a, Value count) {
+  const int64_t last_bit = 8 * size_of(a.dtype) - 1;
+  const Value in_range = equal(count & ~last_bit, 0);
+  const Value bounded = select(in_range, count, last_bit);
+  if (primitive == Primitive::ShiftLeft) return select(in_range, a << bounded, 0);
+  return is_signed(a.dtype) ? a >> bounded : select(in_range, a >> bounded, 0);
+}
+
+Value extremum(Value a, Value b, Value a_wins) {
+  const Value winner = select(a_wins, a, b);
+  return is_float(a.dtype) ? select(is_nan(a), a, winner) : winner;
+}
+
+}  // namespace
+
+Value convert(Value x, DType dtype) {
+  if (x.dtype == dtype) return x;
+  if (is_half(x.dtype)) return convert(widen_half(x), dtype);
+  if (is_half(dtype)) return narrow_to_half(convert(x, DType::F32), dtype);
+  if (dtype == DType::Bool) return ~equal(x, 0);
+  return is_float(x.dtype) && is_integer(dtype) ? saturate_to_integer(x, dtype) : cast(x, dtype);
+}
+
+Value emit_primitive(Primitive primitive, DType dtype, const std::vector<Value>& operands, Value active) {
+  const Value a = operands.front();
+  const Value b = operands.back();
+  switch (primitive) {
+    case Primitive::Neg: return -a;
+    case Primitive::Abs: return is_float(dtype) ? intrinsic("llvm.fabs", a) : select(a < 0, -a, a);
+    case Primitive::Not: return ~a;
+    case Primitive::Floor: return intrinsic("llvm.floor", a);
+    case Primitive::Ceil: return intrinsic("llvm.ceil", a);
+    case Primitive::Round: return intrinsic("llvm.nearbyint", a);
+    case Primitive::Sqrt: return intrinsic("llvm.sqrt", a);
+    case Primitive::Add: return a + b;
+    case Primitive::Sub: return a - b;
+    case Primitive::Mul: return a * b;
+    case Primitive::Div: return is_float(dtype) ? a / b : divide_integers(primitive, a, b);
+    case Primitive::Rem:
+      return is_float(dtype) ? float_function(primitive, operands, active) : divide_integers(primitive, a, b);
+    case Primitive::Max: return extremum(a, b, a > b);
+    case Primitive::Min: return extremum(a, b, a < b);
+    case Primitive::And: return a & b;
+    case Primitive::Or: return a | b;
+    case Primitive::Xor: return a ^ b;
+    case Primitive::ShiftLeft:
+    case Primitive::ShiftRight: return shift_integers(primitive, a, b);
+    case Primitive::Equal: return equal(a, b);
+    case Primitive::Less: return a < b;
+    case Primitive::LessEqual: return a <= b;
+    case Primitive::Select: return select(a, operands[1], b);
+    case Primitive::Convert: return convert(a, dtype);
+    case Primitive::Bitcast: return bitcast(a, dtype);
+    default: break;
+  }
+  if (!ir::is_elementwise(primitive) || !is_float(dtype))
+    fail_internal("{} of {} has no CPU code", primitive, dtype);
+  return float_function(primitive, operands, active);
+}
+
+Value emit_combiner(ir::Combiner combiner, Value a, Value b) {
+  return emit_primitive(ir::primitive_of(combiner), a.dtype, {a, b});
+}
+
+Value fold_lanes(ir::Combiner combiner, Value x, int lanes) {
+  while (x.lanes > lanes) {
+    const int half = x.lanes / 2;
+    const Value low = slice_lanes(x, 0, half);
+    x = emit_combiner(combiner, low, slice_lanes(x, half, half));
+  }
+  return x;
+}
+
+}  // namespace graphrun::codegen::cpu

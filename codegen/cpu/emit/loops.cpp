@@ -1,0 +1,280 @@
+#include <algorithm>
+#include <cstddef>
+#include <numeric>
+
+#include "codegen/cpu/calls.h"
+#include "codegen/cpu/emit/elementwise.h"
+#include "codegen/cpu/emit/emit.h"
+#include "codegen/cpu/emit/point.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+using PointBody = std::function<void(Point&)>;
+
+/// Of a square matrix. Each round interleaves the rows of the upper half with those of the lower.
+std::vector<Value> transpose_registers(std::vector<Value> rows) {
+  const auto size = static_cast<int>(rows.size());
+  for (int round = 1; round < size; round *= 2) {
+    std::vector<Value> next;
+    for (int row = 0; row < size; ++row) {
+      std::vector<int> picks(size);
+      for (int lane = 0; lane < size; ++lane) picks[lane] = row % 2 * size / 2 + lane / 2 + lane % 2 * size;
+      next.push_back(pick_lanes(rows[row / 2], rows[row / 2 + size / 2], picks));
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+/// One reduction under way. The wide loop and its tail each have their own registers.
+class Accumulator {
+ public:
+  Accumulator(Builder& builder, const Expr& reduction, int wide_lanes, int lanes)
+      : combiner_(reduction.combiner),
+        identity_(builder.constant(reduction.dtype, ir::identity_of(combiner_, reduction.dtype))),
+        wide_(splat(identity_, wide_lanes)),
+        tail_(splat(identity_, lanes)),
+        lanes_(lanes) {}
+
+  void add(Value x, const Point& point, Value mask) {
+    const bool is_tail = point.lanes() == lanes_;
+    has_wide_part_ |= !is_tail;
+    const Variable& part = is_tail ? tail_ : wide_;
+    part.set(emit_combiner(combiner_, part.get(), mask ? select(mask, x, identity_) : x));
+  }
+
+  Value total() const {
+    return has_wide_part_ ? emit_combiner(combiner_, fold_lanes(combiner_, wide_.get(), lanes_), tail_.get())
+                          : tail_.get();
+  }
+
+ private:
+  ir::Combiner combiner_;
+  Value identity_;
+  Variable wide_;
+  Variable tail_;
+  int lanes_;
+  bool has_wide_part_ = false;
+};
+
+class LoopEmitter {
+ public:
+  LoopEmitter(Builder& builder, const Kernel& kernel, const LoopSchedule& schedule)
+      : builder_(builder),
+        kernel_(kernel),
+        schedule_(schedule),
+        axis_(schedule.vector.axis),
+        along_rows_(axis_ >= kernel.parallel_rank),
+        roots_(roots_of(kernel.stores)),
+        outer_extent_(builder.integer_argument(offsetof(LoopCall, outer_extent))),
+        scratch_(builder.pointer_argument(offsetof(LoopCall, scratch), DType::U64)) {}
+
+  void emit() {
+    Point outside(kernel_, schedule_.vector,
+                  builder_.pointer_argument(offsetof(LoopCall, buffers), DType::U8));
+    outside.hoist(roots_);
+    for_each_item([&](const std::vector<Value>& corner) {
+      Point point = outside;
+      for (int axis = 0; axis < kernel_.parallel_rank; ++axis) {
+        if (schedule_.item_extents[axis] == 1) point = point.at(axis, corner[axis]);
+      }
+      point.hoist(roots_);
+      if (along_rows_) {
+        emit_row(point);
+      } else if (schedule_.transposed.empty()) {
+        for_each_column(point, corner, [&](Point& columns) { emit_row(columns); });
+      } else {
+        emit_tiles(point, corner);
+      }
+    });
+  }
+
+ private:
+  Value extent(int axis) const { return axis == 0 ? outer_extent_ : builder_.integer(kernel_.extents[axis]); }
+
+  Value item_end(const std::vector<Value>& corner, int axis) const {
+    return at_most(corner[axis] + schedule_.item_extents[axis], extent(axis));
+  }
+
+  Pointer scratch(size_t slot, int id) const {
+    return (scratch_ + slot * schedule_.scratch_length).as(kernel_.exprs[id].dtype);
+  }
+
+  /// Gives the first coordinates of each item. Neighbours along the innermost axis share one round of
+  /// divisions.
+  void for_each_item(const std::function<void(const std::vector<Value>&)>& body) {
+    const Shape grid = item_grid(kernel_, schedule_);
+    int inner = kernel_.parallel_rank - 1;
+    while (inner > 0 && grid[inner] == 1) --inner;
+    const Value end = builder_.integer_argument(offsetof(LoopCall, end));
+    const Variable next(builder_.integer_argument(offsetof(LoopCall, begin)));
+    const auto run_of_items = [&] {
+      std::vector<Value> corner(grid.size(), builder_.integer(0));
+      Value rest = cast(next.get(), DType::U64);
+      for (int axis = inner; axis >= 0; --axis) {
+        corner[axis] = cast(axis == 0 ? rest : rest % grid[axis], DType::I64);
+        if (axis > 0) rest = rest / grid[axis];
+      }
+      const Value first = corner[inner];
+      const Value count =
+          inner == 0 ? end - next.get() : at_most(end - next.get(), first.like(grid[inner]) - first);
+      builder_.loop(first, first + count, 1, [&](Value item) {
+        corner[inner] = item;
+        for (size_t axis = 0; axis < grid.size(); ++axis)
+          corner[axis] = corner[axis] * schedule_.item_extents[axis];
+        body(corner);
+      });
+      next.set(next.get() + count);
+    };
+    builder_.loop_while([&] { return next.get() < end; }, run_of_items);
+  }
+
+  void for_each_column(const Point& point, const std::vector<Value>& corner, const PointBody& body) const {
+    const int64_t granule = axis_ == 0 ? 1 : std::gcd(kernel_.extents[axis_], schedule_.item_extents[axis_]);
+    point.for_each_vector(corner[axis_], item_end(corner, axis_), granule, body);
+  }
+
+  /// The sweeps and stores of one row, or of one row in each lane.
+  void emit_row(Point& point) {
+    std::vector<bool> in_scratch(schedule_.kept.size());
+    const std::vector<Sweep> sweeps = sweeps_of(kernel_);
+    for (size_t pass = 0; pass < sweeps.size(); ++pass) {
+      emit_sweep(point, sweeps[pass], in_scratch, schedule_.prefetches_rows && pass == 1);
+    }
+    for (const Store& store : kernel_.stores) {
+      if ((store.axes & kernel_.reduced_axes()) == 0) point.perform(store);
+    }
+  }
+
+  void emit_sweep(Point& row, const Sweep& sweep, std::vector<bool>& in_scratch, bool prefetches) {
+    std::vector<Accumulator> accumulators;
+    for (const int id : sweep.reductions) {
+      accumulators.emplace_back(builder_, kernel_.exprs[id], schedule_.vector.wide_lanes,
+                                along_rows_ ? schedule_.vector.lanes : row.lanes());
+    }
+    const std::vector<bool> readable = in_scratch;
+    for_each_reduced(row, kernel_.parallel_rank, sweep.roots, [&](Point& point) {
+      for (size_t slot = 0; slot < readable.size(); ++slot) {
+        if (readable[slot])
+          point.define(schedule_.kept[slot], load(kept_address(point, slot), point.lanes()));
+      }
+      if (prefetches) prefetch_ahead(point);
+      point.hoist(sweep.roots);
+      for (size_t i = 0; i < accumulators.size(); ++i) {
+        const Value x = point.value(kernel_.exprs[sweep.reductions[i]].operands[0]);
+        accumulators[i].add(x, point, along_rows_ ? point.mask() : Value());
+      }
+      for (size_t slot = 0; slot < readable.size(); ++slot) {
+        const Value x = point.value_if_computed(schedule_.kept[slot]);
+        if (readable[slot] || !x) continue;
+        store(kept_address(point, slot), splat(x, point.lanes()));
+        in_scratch[slot] = true;
+      }
+      for (const Store& store : sweep.stores) point.perform(store);
+    });
+    for (size_t i = 0; i < accumulators.size(); ++i) {
+      const int id = sweep.reductions[i];
+      const Value total = accumulators[i].total();
+      row.define(id, along_rows_ ? fold_lanes(kernel_.exprs[id].combiner, total) : total);
+    }
+  }
+
+  /// The loops over the reduced axes from `axis` on, with the vector axis innermost.
+  void for_each_reduced(Point& point, int axis, const std::vector<int>& roots, const PointBody& body) {
+    if (axis == axis_) return for_each_reduced(point, axis + 1, roots, body);
+    if (axis == kernel_.rank() && !along_rows_) return body(point);
+    point.hoist(roots);
+    if (axis == kernel_.rank())
+      return point.for_each_vector(builder_.integer(0), extent(axis_), kernel_.extents[axis_], body);
+    const auto step = [&](Value coordinate) {
+      Point inner = point.at(axis, coordinate);
+      for_each_reduced(inner, axis + 1, roots, body);
+    };
+    if (!schedule_.unrolls_reduced_axes) return builder_.loop(0, extent(axis), 1, step);
+    for (int64_t coordinate = 0; coordinate < kernel_.extents[axis]; ++coordinate)
+      step(builder_.integer(coordinate));
+  }
+
+  Pointer kept_address(const Point& point, size_t slot) const {
+    Value line = builder_.integer(0);
+    for (int axis = kernel_.parallel_rank; axis < kernel_.rank(); ++axis) {
+      if (axis != axis_) line = line * kernel_.extents[axis] + point.coordinate(axis);
+    }
+    const int64_t line_length = round_up(kernel_.extents[axis_], schedule_.vector.lanes);
+    return scratch(slot, schedule_.kept[slot]) + (line * line_length + point.coordinate(axis_));
+  }
+
+  /// The inputs of the next row, and the outputs of this one.
+  void prefetch_ahead(const Point& point) const {
+    const auto fetch = [&](int buffer, const Index& index, int64_t rows_ahead) {
+      const int64_t row_stride = index.stride(kernel_.parallel_rank - 1);
+      if (!index.is_affine() || index.stride(axis_) != 1 || row_stride == 0) return;
+      const Pointer first = point.address(buffer, index + rows_ahead * row_stride);
+      for (int64_t lane = 0; lane < point.lanes(); lane += kCacheLine / size_of(first.dtype))
+        prefetch(first + lane);
+    };
+    for (const Expr& expr : kernel_.exprs) {
+      if (expr.kind == Expr::Kind::Load) fetch(expr.buffer, expr.index, 1);
+    }
+    for (const Store& store : kernel_.stores) fetch(store.buffer, store.index, store.pass > 1 ? 0 : 1);
+  }
+
+  void emit_tiles(const Point& point, const std::vector<Value>& corner) {
+    const int tile_axis = schedule_.tile_axis;
+    for (size_t slot = 0; slot < schedule_.transposed.size(); ++slot)
+      transpose_into_scratch(point, corner, slot);
+    builder_.loop(corner[tile_axis], item_end(corner, tile_axis), 1, [&](Value coordinate) {
+      Point line = point.at(tile_axis, coordinate);
+      line.hoist(roots_);
+      const Value start = (coordinate - corner[tile_axis]) * schedule_.item_extents[axis_] - corner[axis_];
+      for_each_column(line, corner, [&](Point& columns) {
+        for (size_t slot = 0; slot < schedule_.transposed.size(); ++slot) {
+          const int id = schedule_.transposed[slot];
+          columns.define(id, load(scratch(slot, id) + (start + columns.coordinate(axis_)), columns.lanes()));
+        }
+        emit_row(columns);
+      });
+    });
+  }
+
+  void transpose_into_scratch(const Point& point, const std::vector<Value>& corner, size_t slot) {
+    const int id = schedule_.transposed[slot];
+    const Expr& expr = kernel_.exprs[id];
+    const int lanes = schedule_.vector.lanes;
+    const int tile_axis = schedule_.tile_axis;
+    const Value height = item_end(corner, tile_axis) - corner[tile_axis];
+    const bool is_full = tile_axis != 0 && kernel_.extents[tile_axis] % lanes == 0;
+    const Value mask = is_full ? Value() : builder_.steps(DType::I32, lanes) < cast(height, DType::I32);
+    const Point top = point.at(tile_axis, corner[tile_axis]);
+    const Value end = item_end(corner, axis_);
+    builder_.loop(corner[axis_], end, lanes, [&](Value first) {
+      std::vector<Value> columns(lanes);
+      for (int lane = 0; lane < lanes; ++lane) {
+        const Point column = top.at(axis_, at_most(first + lane, end - 1));
+        columns[lane] = load(column.address(expr.buffer, expr.index), lanes, mask);
+      }
+      const std::vector<Value> rows = transpose_registers(columns);
+      for (int row = 0; row < lanes; ++row) {
+        store(scratch(slot, id) + (first - corner[axis_]) + row * schedule_.item_extents[axis_], rows[row]);
+      }
+    });
+  }
+
+  Builder& builder_;
+  const Kernel& kernel_;
+  const LoopSchedule& schedule_;
+  const int axis_;
+  const bool along_rows_;
+  const std::vector<int> roots_;
+  const Value outer_extent_;
+  const Pointer scratch_;
+};
+
+}  // namespace
+
+void emit_loops(Builder& builder, const Kernel& kernel, const LoopSchedule& schedule) {
+  LoopEmitter(builder, kernel, schedule).emit();
+}
+
+}  // namespace graphrun::codegen::cpu

@@ -1,0 +1,21 @@
+// Elementary functions of f32 vectors, inline and without branches. Each keeps IEEE's special values and
+// takes subnormals. The bounds hold with and without fused multiply-add: see tests/cpu/math_test.cpp.
+#pragma once
+
+#include "codegen/cpu/llvm/builder.h"
+
+namespace graphrun::codegen::cpu {
+
+/// Within 1.5 ulp.
+Value emit_exp(Value x);
+
+/// Within 1.5 ulp.
+Value emit_log(Value x);
+
+/// Within 7 ulp, never outside [-1, 1], and exactly 1 from 10 on.
+Value emit_tanh(Value x);
+
+/// Within 8 ulp, never outside [-1, 1], and exactly 1 from 4.5 on.
+Value emit_erf(Value x);
+
+}  // namespace graphrun::codegen::cpu

@@ -1,0 +1,186 @@
+#include "codegen/cpu/emit/point.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/cpu/emit/elementwise.h"
+#include "graph/error.h"
+
+namespace graphrun::codegen::cpu {
+
+Point::Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers)
+    : kernel_(&kernel),
+      builder_(buffers.builder),
+      loop_(loop),
+      uses_(kernel.exprs.size()),
+      coordinates_(kernel.rank()),
+      values_(kernel.exprs.size()) {
+  for (const Buffer& buffer : kernel.buffers)
+    buffers_.push_back(load_pointer(buffers, std::ssize(buffers_), buffer.dtype));
+  for (const Expr& expr : kernel.exprs) {
+    for (const int operand : expr.operands) ++uses_[operand];
+  }
+  for (const Store& store : kernel.stores) ++uses_[store.value];
+}
+
+Point Point::at(int axis, Value coordinate) const {
+  Point point = *this;
+  point.coordinates_[axis] = coordinate;
+  point.fixed_ |= AxisSet{1} << axis;
+  return point;
+}
+
+void Point::for_each_vector(Value begin, Value end, int64_t granule, const std::function<void(Point&)>& body,
+                            bool is_aligned) const {
+  const auto run = [&](Value from, Value to, int lanes, bool is_masked) {
+    builder_->loop(from, to, lanes, [&](Value first) {
+      Point point = at(loop_.axis, first);
+      point.lanes_ = lanes;
+      point.is_aligned_ = is_aligned;
+      if (is_masked) {
+        point.active_ = at_most(end - first, lanes);
+        point.mask_ = builder_->steps(DType::I32, lanes) < cast(point.active_, DType::I32);
+      }
+      body(point);
+    });
+  };
+  if (granule % loop_.wide_lanes == 0) return run(begin, end, loop_.wide_lanes, false);
+  const Value tail = end - ((end - begin) & (loop_.wide_lanes - 1));
+  run(begin, tail, loop_.wide_lanes, false);
+  run(tail, end, loop_.lanes, granule % loop_.lanes != 0);
+}
+
+void Point::hoist(std::span<const int> roots) {
+  const std::vector<Expr>& exprs = kernel_->exprs;
+  std::vector<bool> needed(exprs.size());
+  for (const int root : roots) needed[root] = true;
+  for (size_t id = exprs.size(); id-- > 0;) {
+    if (!needed[id] || values_[id]) continue;
+    for (const int input : inputs_of(exprs[id])) needed[input] = true;
+  }
+  for (int id = 0; id < std::ssize(exprs); ++id) {
+    const Expr& expr = exprs[id];
+    if (!needed[id] || values_[id] || (expr.axes & ~fixed_) != 0) continue;
+    const auto is_known = [&](int input) { return static_cast<bool>(values_[input]); };
+    if (std::ranges::all_of(inputs_of(expr), is_known)) values_[id] = compute(id);
+  }
+}
+
+Value Point::value(int id) {
+  if (!values_[id]) hoist({&id, 1});
+  if (!values_[id]) fail_internal("e{} is used before its loops have run:\n{}", id, to_text(*kernel_));
+  return values_[id];
+}
+
+Value Point::compute(int id) const {
+  const Expr& expr = kernel_->exprs[id];
+  switch (expr.kind) {
+    case Expr::Kind::Constant: return builder_->constant(expr.dtype, expr.value);
+    case Expr::Kind::Load: return read(expr);
+    case Expr::Kind::Position: return cast(each_lane(expr.index), DType::I64);
+    case Expr::Kind::InRange: {
+      // Seen without its sign, a negative index is beyond any extent.
+      const Value index = each_lane(expr.index);
+      if (index.dtype == DType::I64) return cast(index, DType::U64) < expr.extent;
+      return cast(index, DType::U32) < std::min<int64_t>(expr.extent, INT32_MAX);
+    }
+    case Expr::Kind::Apply: return apply(id);
+    case Expr::Kind::Head:
+    case Expr::Kind::Reduce: break;
+  }
+  return {};
+}
+
+Value Point::apply(int id) const {
+  const Expr& expr = kernel_->exprs[id];
+  std::vector<Value> operands;
+  operands.reserve(expr.operands.size());
+  for (const int operand : expr.operands) operands.push_back(values_[operand]);
+  const Value a = operands.front();
+  const Value b = operands.back();
+
+  // All readers of a product must see the same rounding, or x - max(x) could be far above 0.
+  if (expr.primitive == ir::Primitive::Mul && uses_[id] == 1) return fusible_product(a, b);
+
+  // Against a number, as in ReLU, one comparison also finds a NaN.
+  const Expr& last = kernel_->exprs[expr.operands.back()];
+  if (last.kind == Expr::Kind::Constant && !std::isnan(last.value.as<double>())) {
+    if (expr.primitive == ir::Primitive::Max) return select(a <= b, b, a);
+    if (expr.primitive == ir::Primitive::Min) return select(a >= b, b, a);
+  }
+  return emit_primitive(expr.primitive, expr.dtype, operands, active_);
+}
+
+Value Point::read(const Expr& expr) const {
+  const Value guard = expr.guard == kNoGuard ? Value() : values_[expr.guard];
+  const std::optional<int64_t> stride = stride_of(expr.index);
+  if (stride == 0) {
+    if (!guard || guard.lanes == 1) return load(address(expr.buffer, expr.index), 1, guard);
+    const Value any = fold_lanes(ir::Combiner::Max, cast(both(guard), DType::U32)) > 0;
+    return select(guard, load(address(expr.buffer, expr.index), 1, any), 0);
+  }
+  if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
+  if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
+  return load(address(expr.buffer, expr.index), lanes_, both(guard));
+}
+
+/// With one guard for all lanes, as in padding, it is cheaper to choose the address than to mask the load.
+Value Point::read_or_zeros(const Expr& expr, Value guard) const {
+  const Pointer zeros = builder_->zeros(expr.dtype);
+  const int64_t extent = kernel_->extents[loop_.axis];
+  const bool zeros_span_axis = loop_.axis != 0 && extent * size_of(expr.dtype) <= kZerosBytes;
+  if (!zeros_span_axis || !expr.index.is_affine()) {
+    return load(select(guard, address(expr.buffer, expr.index), zeros), lanes_, mask_);
+  }
+  // Then the choice can be made outside the loop.
+  const Pointer start = address(expr.buffer, expr.index + Index::axis(loop_.axis, extent) * -1);
+  return load(select(guard, start, zeros) + coordinates_[loop_.axis], lanes_, mask_);
+}
+
+void Point::perform(const Store& target) {
+  hoist(roots_of({target}));
+  const Value guard = target.guard == kNoGuard ? Value() : value(target.guard);
+  const Pointer to = lanes_ == 1 || stride_of(target.index) == 1
+                         ? address(target.buffer, target.index)
+                         : buffers_[target.buffer] + splat(each_lane(target.index), lanes_);
+  store(to, splat(value(target.value), lanes_), both(guard));
+}
+
+/// The lanes that are in the loop's range and pass the guard.
+Value Point::both(Value guard) const { return guard && mask_ ? guard & mask_ : guard ? guard : mask_; }
+
+std::optional<int64_t> Point::stride_of(const Index& index) const {
+  if (lanes_ == 1 || (axes_of(*kernel_, index) >> loop_.axis & 1) == 0) return 0;
+  if (index.is_affine()) return index.stride(loop_.axis);
+  return lane_stride(*kernel_, index, loop_.axis, is_aligned_ ? lanes_ : kernel_->extents[loop_.axis]);
+}
+
+Value Point::each_lane(const Index& index) const {
+  const DType dtype = loop_.has_narrow_indices ? DType::I32 : DType::I64;
+  const std::optional<int64_t> stride = stride_of(index);
+  if (!stride) return splat(evaluate(index, dtype, true), lanes_);
+  const Value first = first_lane(index);
+  return stride == 0 ? first : cast(first, dtype) + builder_->steps(dtype, lanes_, *stride);
+}
+
+Value Point::evaluate(const Index& index, DType dtype, bool in_each_lane) const {
+  using Kind = Index::Atom::Kind;
+  Value sum = builder_->constant(dtype, index.constant());
+  for (const auto& [coefficient, atom] : index.terms()) {
+    Value term;
+    if (atom.kind == Kind::Axis) {
+      term = cast(coordinates_[atom.id], dtype);
+      if (in_each_lane && atom.id == loop_.axis) term = term + builder_->steps(dtype, lanes_);
+    } else if (atom.kind == Kind::Value) {
+      term = cast(in_each_lane ? values_[atom.id] : slice_lanes(values_[atom.id], 0, 1), dtype);
+    } else {
+      const Value dividend =
+          cast(evaluate(*atom.dividend, dtype, in_each_lane), dtype == DType::I32 ? DType::U32 : DType::U64);
+      term = cast(atom.kind == Kind::Quotient ? dividend / atom.divisor : dividend % atom.divisor, dtype);
+    }
+    sum = sum + term * coefficient;
+  }
+  return sum;
+}
+
+}  // namespace graphrun::codegen::cpu

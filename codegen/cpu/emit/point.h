@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "codegen/cpu/llvm/builder.h"
+#include "codegen/cpu/schedule/loops.h"
+
+namespace graphrun::codegen::cpu {
+
+/// A place in a kernel's loop nest: the coordinates that the enclosing loops have fixed, and the expressions
+/// computed so far. A loop's body gets a copy, so what it computes is not seen after the loop.
+class Point {
+ public:
+  /// Outside all loops. `buffers` is the array of the kernel's pointers.
+  Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers);
+
+  Point at(int axis, Value coordinate) const;
+
+  /// Runs the vector loop over [begin, end), whose length is a multiple of `granule`. `begin` is one of the
+  /// wide lanes, or else `is_aligned` must be false.
+  void for_each_vector(Value begin, Value end, int64_t granule, const std::function<void(Point&)>& body,
+                       bool is_aligned = true) const;
+
+  /// Of the first lane.
+  Value coordinate(int axis) const { return coordinates_[axis]; }
+  int lanes() const { return lanes_; }
+
+  /// The lanes within the loop's range; null if all are.
+  Value mask() const { return mask_; }
+
+  /// Computes all that `roots` need and that is already determined here.
+  void hoist(std::span<const int> roots);
+
+  /// A scalar if it is the same in all lanes.
+  Value value(int id);
+  Value value_if_computed(int id) const { return values_[id]; }
+
+  /// For what only the loops can give: a reduction, the head, a value from scratch memory.
+  void define(int id, Value value) { values_[id] = value; }
+
+  void perform(const Store& store);
+
+  /// Of the first lane.
+  Pointer address(int buffer, const Index& index) const { return buffers_[buffer] + first_lane(index); }
+
+ private:
+  Value compute(int id) const;
+  Value apply(int id) const;
+  Value read(const Expr& load) const;
+  Value read_or_zeros(const Expr& load, Value guard) const;
+  Value both(Value guard) const;
+  std::optional<int64_t> stride_of(const Index& index) const;
+  Value first_lane(const Index& index) const { return evaluate(index, DType::I64, false); }
+  Value each_lane(const Index& index) const;
+  Value evaluate(const Index& index, DType dtype, bool in_each_lane) const;
+
+  const Kernel* kernel_;
+  Builder* builder_;
+  VectorLoop loop_;
+  std::vector<Pointer> buffers_;
+  std::vector<int> uses_;
+  std::vector<Value> coordinates_;
+  std::vector<Value> values_;
+  AxisSet fixed_ = 0;
+  int lanes_ = 1;
+  bool is_aligned_ = true;
+  Value active_;  // the number of lanes in the mask
+  Value mask_;
+};
+
+}  // namespace graphrun::codegen::cpu

@@ -1,0 +1,123 @@
+#include <cstddef>
+
+#include "codegen/cpu/calls.h"
+#include "codegen/cpu/emit/elementwise.h"
+#include "codegen/cpu/emit/emit.h"
+#include "codegen/cpu/emit/point.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+/// The sums of one tile, which stay in registers.
+class RegisterTile {
+ public:
+  RegisterTile(Builder& builder, const TileShape& shape) : shape_(shape) {
+    const Value zero = splat(builder.constant(compute_dtype(shape.dtype), 0), shape.lanes);
+    for (int i = 0; i < shape.rows * shape.vectors; ++i) sums_.emplace_back(zero);
+  }
+
+  /// Adds the outer product of element k of each row with one line of the panel.
+  void accumulate(const std::vector<Pointer>& rows, Value k, Pointer line) const {
+    std::vector<Value> right(shape_.vectors);
+    for (int vector = 0; vector < shape_.vectors; ++vector) {
+      right[vector] = convert(load(line + vector * shape_.lanes, shape_.lanes), compute_dtype(shape_.dtype));
+    }
+    for (int row = 0; row < shape_.rows; ++row) {
+      const Value left = splat(load(rows[row] + k), shape_.lanes);
+      for (int vector = 0; vector < shape_.vectors; ++vector) {
+        const Variable& sum = sums_[row * shape_.vectors + vector];
+        sum.set(multiply_add(left, right[vector], sum.get()));
+      }
+    }
+  }
+
+  void for_each_sum(Pointer corner, Value stride,
+                    const std::function<void(const Variable&, Pointer)>& body) const {
+    for (int row = 0; row < shape_.rows; ++row) {
+      for (int vector = 0; vector < shape_.vectors; ++vector)
+        body(sums_[row * shape_.vectors + vector], corner + vector * shape_.lanes);
+      corner = corner + stride;
+    }
+  }
+
+ private:
+  TileShape shape_;
+  std::vector<Variable> sums_;
+};
+
+}  // namespace
+
+// Arguments are read where they are used, which leaves the general registers to the inner loop.
+void emit_tile(Builder& builder, const TileShape& tile) {
+  const DType dtype = compute_dtype(tile.dtype);
+  const int64_t width = tile.width();
+  const auto integer = [&](size_t offset) { return builder.integer_argument(offset); };
+  const Variable prefetched(builder.integer(0));
+
+  builder.loop(0, integer(offsetof(TileCall, tiles)), 1, [&](Value number) {
+    const auto for_each_sum = [&](const RegisterTile& sums, const auto& body) {
+      const Value stride = integer(offsetof(TileCall, sums_stride));
+      sums.for_each_sum(
+          builder.pointer_argument(offsetof(TileCall, sums), dtype) + number * tile.rows * stride, stride,
+          body);
+    };
+    const RegisterTile sums(builder, tile);
+    builder.when(integer(offsetof(TileCall, resumes)) > 0, [&] {
+      for_each_sum(sums, [&](const Variable& sum, Pointer address) { sum.set(load(address, tile.lanes)); });
+    });
+
+    const Pointer left = builder.pointer_argument(offsetof(TileCall, left), dtype);
+    const Pointer offsets =
+        builder.pointer_argument(offsetof(TileCall, row_offsets), DType::I64) + number * tile.rows;
+    std::vector<Pointer> rows(tile.rows);
+    for (int row = 0; row < tile.rows; ++row) rows[row] = left + load(offsets + row);
+
+    builder.loop(0, integer(offsetof(TileCall, runs)), 1, [&](Value run) {
+      const Value depth = integer(offsetof(TileCall, depth));
+      const Value first = load(builder.pointer_argument(offsetof(TileCall, run_offsets), DType::I64) + run);
+      const Pointer panel =
+          builder.pointer_argument(offsetof(TileCall, panel), tile.dtype) + (run * depth - first) * width;
+      const Pointer upcoming = builder.pointer_argument(offsetof(TileCall, prefetch), DType::U8);
+      const Value prefetch_step = integer(offsetof(TileCall, prefetch_step));
+      const Value tail = first + (depth & -kStepsPerPrefetch);
+      builder.loop(first, tail, kStepsPerPrefetch, [&](Value k) {
+        prefetch(upcoming + prefetched.get());
+        prefetched.set(prefetched.get() + prefetch_step);
+        for (int step = 0; step < kStepsPerPrefetch; ++step)
+          sums.accumulate(rows, k + step, panel + (k + step) * width);
+      });
+      builder.loop(tail, first + depth, 1, [&](Value k) { sums.accumulate(rows, k, panel + k * width); });
+    });
+    for_each_sum(sums, [&](const Variable& sum, Pointer address) { store(address, sum.get()); });
+  });
+}
+
+void emit_epilogue(Builder& builder, const Kernel& epilogue, const VectorLoop& loop, int64_t granule) {
+  const auto integer = [&](size_t offset) { return builder.integer_argument(offset); };
+  const Value first_row = integer(offsetof(EpilogueCall, first_row));
+  const Value first_column = integer(offsetof(EpilogueCall, first_column));
+  const Value end_column = integer(offsetof(EpilogueCall, end_column));
+  const Value stride = integer(offsetof(EpilogueCall, sums_stride));
+  const Pointer sums = builder.pointer_argument(offsetof(EpilogueCall, sums), DType::U8);
+  const std::vector<int> roots = roots_of(epilogue.stores);
+
+  Point outside(epilogue, loop, builder.pointer_argument(offsetof(EpilogueCall, buffers), DType::U8));
+  outside.hoist(roots);
+  builder.loop(first_row, integer(offsetof(EpilogueCall, end_row)), 1, [&](Value number) {
+    Point row = outside.at(0, number);
+    row.hoist(roots);
+    const Value start = (number - first_row) * stride - first_column;
+    const auto finish = [&](Point& point) {
+      for (int id = 0; id < std::ssize(epilogue.exprs); ++id) {
+        const Expr& expr = epilogue.exprs[id];
+        if (expr.kind != Expr::Kind::Head) continue;
+        point.define(id,
+                     load(sums.as(expr.dtype) + (start + point.coordinate(1)), point.lanes(), point.mask()));
+      }
+      for (const Store& store : epilogue.stores) point.perform(store);
+    };
+    row.for_each_vector(first_column, end_column, granule, finish, granule % loop.wide_lanes == 0);
+  });
+}
+
+}  // namespace graphrun::codegen::cpu

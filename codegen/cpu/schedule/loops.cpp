@@ -1,0 +1,266 @@
+#include "codegen/cpu/schedule/loops.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "graph/format.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+// Costs are in vector instructions.
+constexpr double kLoopStartCost = 8;
+constexpr double kLaneFoldCost = 24;
+constexpr int64_t kLoadCost = 2;
+
+/// Keeping a value takes a store and a load.
+constexpr int64_t kWorthKeeping = 2 * kLoadCost;
+
+/// A kept row should stay in the second-level cache.
+constexpr int64_t kLongestKeptRow = 32768;
+
+/// Long enough to hide the cost of finding an item's coordinates, short enough to share out evenly.
+constexpr int64_t kItemElements = 4096;
+
+/// The tiles of one item stay in the first-level cache.
+constexpr int64_t kTransposedChunk = 128;
+constexpr int64_t kShortestTransposed = 8;
+
+constexpr int64_t kLongestUnrolledRow = 27;
+constexpr int64_t kLongestPrefetchedRow = 8192;
+
+int lanes_of(Isa isa) { return vector_bytes(isa) / 4; }
+
+int64_t cost_of(const Expr& expr) {
+  if (expr.kind == Expr::Kind::Apply) return ir::info(expr.primitive).cost;
+  if (expr.kind == Expr::Kind::Constant) return 0;
+  return expr.kind == Expr::Kind::Load ? kLoadCost : 1;
+}
+
+bool moves_in_order(const Kernel& kernel, const Index& index, int axis, int lanes) {
+  const std::optional<int64_t> stride = lane_stride(kernel, index, axis, lanes);
+  return stride == 0 || stride == 1;
+}
+
+/// The cost of one vector along `axis`. What is done once for each row counts for a part of each point.
+double vector_cost(const Kernel& kernel, int axis, int lanes) {
+  const auto share = [&](AxisSet axes) {
+    return (axes & kernel.reduced_axes()) != 0 ? 1.0 : 1.0 / static_cast<double>(kernel.row_length());
+  };
+  const auto scattered_cost = [&](const Index& index) {
+    if (moves_in_order(kernel, index, axis, lanes)) return 0;
+    return lane_stride(kernel, index, axis, lanes) ? lanes : 2 * lanes;
+  };
+  double cost = 1;
+  for (const Expr& expr : kernel.exprs) {
+    const int access = expr.kind == Expr::Kind::Load ? scattered_cost(expr.index) : 0;
+    cost += share(expr.axes) * static_cast<double>(cost_of(expr) + access);
+  }
+  for (const Store& store : kernel.stores)
+    cost += share(store.axes) * (1 + 1.5 * scattered_cost(store.index));
+  return cost;
+}
+
+double cost_per_point(const Kernel& kernel, int axis, int lanes) {
+  const int64_t extent = kernel.extents[axis];
+  const double loop = vector_cost(kernel, axis, lanes) * static_cast<double>(ceil_div(extent, lanes));
+  const auto row_length = static_cast<double>(kernel.row_length());
+  if (axis < kernel.parallel_rank) return (loop + kLoopStartCost / row_length) / static_cast<double>(extent);
+  const auto reductions =
+      static_cast<double>(std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind));
+  return (loop + kLoopStartCost) / static_cast<double>(extent) + reductions * kLaneFoldCost / row_length;
+}
+
+int cheapest_axis(const Kernel& kernel, int lanes) {
+  std::vector<double> costs(kernel.rank());
+  for (int axis = 0; axis < kernel.rank(); ++axis) costs[axis] = cost_per_point(kernel, axis, lanes);
+  return static_cast<int>(std::min_element(costs.rbegin(), costs.rend()).base() - costs.begin()) - 1;
+}
+
+bool fits_32_bits(const Index& index) {
+  constexpr int64_t kLimit = int64_t{1} << 30;
+  bool fits = index.min() > -kLimit && index.max() < kLimit;
+  index.for_each_atom([&](const Index::Atom& atom) {
+    if (atom.dividend) fits &= atom.dividend->max() < kLimit && atom.divisor < kLimit;
+  });
+  return fits;
+}
+
+/// Several registers at a time hide the latency of arithmetic, until their values no longer fit.
+int unroll_factor(const Kernel& kernel, int axis, Isa isa) {
+  const int lanes = lanes_of(isa);
+  int64_t cost = 0;
+  int64_t accumulators = 0;
+  int64_t widest = 4;
+  for (const Expr& expr : kernel.exprs) {
+    if (expr.kind == Expr::Kind::Reduce) ++accumulators;
+    if ((expr.axes >> axis & 1) == 0) continue;
+    cost += cost_of(expr);
+    widest = std::max(widest, size_of(expr.dtype));
+  }
+  int factor = accumulators == 0 || accumulators > 3 || (cost > 16 && isa != Isa::Avx512) ? 2 : 4;
+  if (widest > 4) factor /= 2;
+  if (cost > 128) factor = 1;
+  const auto suits = [&](int wide) {
+    const auto in_order = [&](const auto& access) {
+      return moves_in_order(kernel, access.index, axis, wide);
+    };
+    return wide <= kernel.extents[axis] && std::ranges::all_of(kernel.exprs, in_order) &&
+           std::ranges::all_of(kernel.stores, in_order);
+  };
+  while (factor > 1 && !suits(factor * lanes)) factor /= 2;
+  return factor;
+}
+
+/// The costly expressions at which a sweep would start to repeat the work of an earlier one.
+std::vector<int> worth_keeping(const Kernel& kernel, int axis) {
+  const auto varies = [&](int id) { return (kernel.exprs[id].axes >> axis & 1) != 0; };
+  const auto count = static_cast<int>(kernel.exprs.size());
+  std::vector<int64_t> cost_to_repeat(count);
+  for (int id = 0; id < count; ++id) {
+    if (!varies(id)) continue;
+    int64_t cost = cost_of(kernel.exprs[id]);
+    for (const int input : inputs_of(kernel.exprs[id])) cost += cost_to_repeat[input];
+    cost_to_repeat[id] = std::min(cost, kWorthKeeping + 1);
+  }
+  std::vector<int> kept;
+  std::vector<bool> computed(count);
+  for (const Sweep& sweep : sweeps_of(kernel)) {
+    std::vector<bool> needed(count);
+    for (const int root : sweep.roots) needed[root] = true;
+    for (int id = count - 1; id >= 0; --id) {
+      if (!needed[id] || !varies(id)) continue;
+      if (computed[id] && cost_to_repeat[id] > kWorthKeeping) {
+        if (std::ranges::count(kept, id) == 0) kept.push_back(id);
+        continue;
+      }
+      computed[id] = true;
+      for (const int input : inputs_of(kernel.exprs[id])) needed[input] = true;
+    }
+  }
+  return kept;
+}
+
+void schedule_rows(const Kernel& kernel, LoopSchedule& schedule) {
+  const int64_t extent = kernel.extents[schedule.vector.axis];
+  const int64_t padded_row = kernel.row_length() / extent * round_up(extent, schedule.vector.lanes);
+  if (padded_row <= kLongestKeptRow) schedule.kept = worth_keeping(kernel, schedule.vector.axis);
+  if (!schedule.kept.empty()) schedule.scratch_length = padded_row;
+  schedule.prefetches_rows =
+      extent == kernel.row_length() && extent >= 4 * schedule.vector.lanes && extent <= kLongestPrefetchedRow;
+}
+
+void find_transposed_loads(const Kernel& kernel, LoopSchedule& schedule) {
+  const int along = schedule.vector.axis;
+  for (int axis = 0; axis < kernel.rank(); ++axis) {
+    if (axis == along || std::min(kernel.extents[axis], kernel.extents[along]) < kShortestTransposed)
+      continue;
+    std::vector<int> loads;
+    for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
+      const Expr& expr = kernel.exprs[id];
+      if (expr.kind == Expr::Kind::Load && expr.guard == kNoGuard && expr.index.is_affine() &&
+          expr.index.stride(axis) == 1 && expr.index.stride(along) > 1) {
+        loads.push_back(id);
+      }
+    }
+    if (loads.size() <= schedule.transposed.size()) continue;
+    schedule.transposed = loads;
+    schedule.tile_axis = axis;
+  }
+}
+
+void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
+  const VectorLoop& loop = schedule.vector;
+  schedule.item_extents[loop.axis] = round_up(ceil_div(kItemElements, kernel.row_length()), loop.wide_lanes);
+  schedule.unrolls_reduced_axes = kernel.reduces() && kernel.row_length() <= kLongestUnrolledRow &&
+                                  sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
+  if (!kernel.reduces()) find_transposed_loads(kernel, schedule);
+  if (schedule.transposed.empty()) return;
+  schedule.item_extents[loop.axis] = kTransposedChunk;
+  schedule.item_extents[schedule.tile_axis] = loop.lanes;
+  schedule.scratch_length = kTransposedChunk * loop.lanes;
+}
+
+}  // namespace
+
+std::vector<int> roots_of(const std::vector<Store>& stores) {
+  std::vector<int> roots;
+  for (const Store& store : stores) {
+    roots.push_back(store.value);
+    if (store.guard != kNoGuard) roots.push_back(store.guard);
+    store.index.for_each_atom([&](const Index::Atom& atom) {
+      if (atom.kind == Index::Atom::Kind::Value) roots.push_back(atom.id);
+    });
+  }
+  return roots;
+}
+
+std::vector<Sweep> sweeps_of(const Kernel& kernel) {
+  std::vector<Sweep> sweeps;
+  const auto sweep_number = [&](int pass) -> Sweep& {
+    sweeps.resize(std::max<size_t>(sweeps.size(), pass + 1));
+    return sweeps[pass];
+  };
+  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
+    if (kernel.exprs[id].kind == Expr::Kind::Reduce)
+      sweep_number(kernel.exprs[id].pass - 1).reductions.push_back(id);
+  }
+  for (const Store& store : kernel.stores) {
+    if ((store.axes & kernel.reduced_axes()) != 0) sweep_number(store.pass).stores.push_back(store);
+  }
+  for (Sweep& sweep : sweeps) {
+    sweep.roots = roots_of(sweep.stores);
+    for (const int reduction : sweep.reductions) sweep.roots.push_back(kernel.exprs[reduction].operands[0]);
+  }
+  return sweeps;
+}
+
+VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
+  const auto is_narrow = [](const auto& access) { return fits_32_bits(access.index); };
+  return {.axis = axis,
+          .lanes = lanes_of(isa),
+          .wide_lanes = lanes_of(isa) * unroll_factor(kernel, axis, isa),
+          .has_narrow_indices =
+              std::ranges::all_of(kernel.exprs, is_narrow) && std::ranges::all_of(kernel.stores, is_narrow)};
+}
+
+LoopSchedule schedule_loops(const Kernel& kernel, Isa isa) {
+  LoopSchedule schedule{.vector = vector_loop(kernel, cheapest_axis(kernel, lanes_of(isa)), isa),
+                        .item_extents = Shape(kernel.parallel_rank, 1)};
+  if (schedule.vector.axis < kernel.parallel_rank) {
+    schedule_columns(kernel, schedule);
+  } else {
+    schedule_rows(kernel, schedule);
+  }
+  return schedule;
+}
+
+Shape item_grid(const Kernel& kernel, const LoopSchedule& schedule) {
+  Shape grid(kernel.parallel_rank);
+  for (size_t axis = 0; axis < grid.size(); ++axis)
+    grid[axis] = ceil_div(kernel.extents[axis], schedule.item_extents[axis]);
+  return grid;
+}
+
+int64_t estimated_cycles(const Kernel& kernel, const LoopSchedule& schedule) {
+  const double points = static_cast<double>(kernel.rows()) * static_cast<double>(kernel.row_length());
+  return static_cast<int64_t>(
+      std::min(1e18, points * cost_per_point(kernel, schedule.vector.axis, schedule.vector.lanes) / 2));
+}
+
+std::string to_string(const VectorLoop& loop) {
+  return format("a{} in steps of {} and {}{}", loop.axis, loop.wide_lanes, loop.lanes,
+                loop.has_narrow_indices ? "" : ", 64-bit indices");
+}
+
+std::string to_string(const LoopSchedule& schedule) {
+  std::string text = format("{}, items of {}", schedule.vector, schedule.item_extents);
+  for (const int id : schedule.transposed)
+    text += format(", e{} transposed from a{}", id, schedule.tile_axis);
+  for (const int id : schedule.kept) text += format(", e{} kept", id);
+  if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
+  if (schedule.prefetches_rows) text += ", rows prefetched";
+  return text;
+}
+
+}  // namespace graphrun::codegen::cpu

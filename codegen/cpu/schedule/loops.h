@@ -1,0 +1,77 @@
+// How a map or reduce kernel is cut into work items, and laid on vectors.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/cpu/isa.h"
+#include "codegen/kernel.h"
+
+namespace graphrun::codegen::cpu {
+
+/// A loop along one axis: wide steps while they fit, then single registers, the last of them masked.
+struct VectorLoop {
+  int axis = 0;
+  int lanes = 0;                    // the 32-bit elements of one register
+  int wide_lanes = 0;               // a multiple of that
+  bool has_narrow_indices = false;  // every index of the kernel fits 32 bits
+};
+
+/// Along a reduced axis, an item is a row and lanes are joined at the end of each sweep. Along a parallel
+/// axis, an item is a chunk of that axis and each lane has a row of its own.
+struct LoopSchedule {
+  VectorLoop vector;
+
+  /// For each parallel axis, how much of it one item covers.
+  Shape item_extents;
+
+  /// These loads are contiguous along `tile_axis` instead, so an item reads them in square tiles, which it
+  /// transposes into scratch memory.
+  std::vector<int> transposed;
+  int tile_axis = 0;
+
+  /// Expressions that one sweep leaves in scratch memory for later ones.
+  std::vector<int> kept;
+
+  /// The elements of scratch memory for each transposed or kept expression.
+  int64_t scratch_length = 0;
+
+  bool unrolls_reduced_axes = false;
+
+  /// The second sweep, which would leave memory idle, fetches the next row.
+  bool prefetches_rows = false;
+
+  int64_t scratch_bytes() const {
+    return std::ssize(transposed.empty() ? kept : transposed) * scratch_length * 8;
+  }
+};
+
+/// One pass over the reduced axes.
+struct Sweep {
+  std::vector<int> reductions;
+  std::vector<Store> stores;
+
+  /// The expressions that it needs at each point.
+  std::vector<int> roots;
+};
+
+std::vector<Sweep> sweeps_of(const Kernel& kernel);
+
+/// The expressions that these stores read.
+std::vector<int> roots_of(const std::vector<Store>& stores);
+
+LoopSchedule schedule_loops(const Kernel& kernel, Isa isa);
+
+/// The loop along `axis` that suits the kernel's size and accesses.
+VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa);
+
+/// The items along each parallel axis. They are numbered in row-major order.
+Shape item_grid(const Kernel& kernel, const LoopSchedule& schedule);
+
+/// Roughly, for the whole kernel on one core.
+int64_t estimated_cycles(const Kernel& kernel, const LoopSchedule& schedule);
+
+std::string to_string(const VectorLoop& loop);
+std::string to_string(const LoopSchedule& schedule);
+
+}  // namespace graphrun::codegen::cpu

@@ -1,0 +1,226 @@
+#include "codegen/cpu/schedule/product.h"
+
+#include <algorithm>
+
+#include "codegen/cpu/schedule/rewrites.h"
+#include "graph/format.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+/// Each row of a tile takes a general register for its address.
+constexpr int kMostTileRows = 10;
+
+/// Sums that the epilogue should find in the first-level cache.
+constexpr int64_t kHotSumsBytes = 16384;
+
+constexpr int64_t kTasksPerThread = 4;
+constexpr int64_t kLeastTaskCycles = 4000;
+
+Strided leading_axes(const Head::Operand& operand, int64_t dropped) {
+  return {{operand.shape.begin(), operand.shape.end() - dropped},
+          {operand.strides.begin(), operand.strides.end() - dropped}};
+}
+
+Product matmul_product(const Kernel& kernel) {
+  Head::Operand left = kernel.head->operands[0];
+  const Head::Operand& right = kernel.head->operands[1];
+  Product product{.dtype = kernel.head->operation.type.dtype,
+                  .run_offsets = {0},
+                  .run_length = left.shape.back(),
+                  .columns = right.shape.back(),
+                  .right_depth_stride = right.strides.end()[-2],
+                  .right_column_stride = right.strides.back()};
+  if (is_half(product.dtype)) {
+    product.staging = widening_copy(left, product.dtype);
+    left.strides = row_major_strides(left.shape);
+  }
+  // Batch axes that share the right operand are only more rows.
+  int64_t row_axes = 1;
+  while (row_axes + 1 < std::ssize(right.shape) && right.strides.end()[-2 - row_axes] == 0) ++row_axes;
+  product.left_batches = leading_axes(left, row_axes + 1).merged();
+  product.right_batches = leading_axes(right, row_axes + 1).merged();
+  product.rows = Strided{{left.shape.end() - 1 - row_axes, left.shape.end() - 1},
+                         {left.strides.end() - 1 - row_axes, left.strides.end() - 1}}
+                     .merged();
+  return product;
+}
+
+Product conv_product(const Kernel& kernel) {
+  const ir::Settings& settings = kernel.head->operation.settings;
+  const Shape& input = kernel.head->operands[0].shape;
+  const Shape& weights = kernel.head->operands[1].shape;
+  const size_t last = input.size() - 1;
+  Product product{.dtype = kernel.head->operation.type.dtype,
+                  .columns = weights[0] / settings.groups,
+                  .right_depth_stride = 1,
+                  .right_column_stride = element_count(weights) / weights[0],
+                  .batches_are_groups = true};
+
+  Shape padded = input;
+  bool is_shifted = false;
+  for (size_t axis = 1; axis < last; ++axis) {
+    const int64_t reach = (kernel.extents[axis] - 1) * settings.strides[axis - 1] +
+                          (weights[axis] - 1) * settings.dilations[axis - 1] + 1;
+    padded[axis] = std::max(input[axis], reach);
+    is_shifted |= settings.before[axis - 1] != 0;
+  }
+  if (is_shifted || padded != input || is_half(product.dtype))
+    product.staging = padding_copy(input, settings.before, padded, product.dtype);
+
+  const Integers strides = row_major_strides(padded);
+  Strided rows{{kernel.extents[0]}, {strides[0]}};
+  Strided taps;
+  for (size_t axis = 1; axis < last; ++axis) {
+    rows.shape.push_back(kernel.extents[axis]);
+    rows.strides.push_back(strides[axis] * settings.strides[axis - 1]);
+    taps.shape.push_back(weights[axis]);
+    taps.strides.push_back(strides[axis] * settings.dilations[axis - 1]);
+  }
+  product.run_length = weights.back();
+  if (!taps.shape.empty() && taps.strides.back() == product.run_length) {
+    product.run_length *= taps.shape.back();
+    taps.shape.back() = 1;
+  }
+  product.rows = rows.merged();
+  product.run_offsets.resize(taps.size());
+  taps.merged().offsets(0, taps.size(), product.run_offsets.data());
+  product.left_batches = {{settings.groups}, {weights.back()}};
+  product.right_batches = {{settings.groups}, {product.columns * product.right_column_stride}};
+  return product;
+}
+
+/// The least multiple of `unit` that cuts `extent` into as few parts as `most` would.
+int64_t even_block(int64_t extent, int64_t most, int64_t unit) {
+  const int64_t units = ceil_div(extent, unit);
+  return ceil_div(units, ceil_div(units, std::max<int64_t>(most / unit, 1))) * unit;
+}
+
+std::vector<DepthBlock> cut_depth(const Product& product, int64_t most) {
+  const int64_t runs = std::ssize(product.run_offsets);
+  const int64_t runs_per_block = even_block(runs, most / product.run_length, 1);
+  const int64_t length = even_block(product.run_length, most, 16);
+  std::vector<DepthBlock> blocks;
+  for (int64_t run = 0; run < runs; run += runs_per_block) {
+    for (int64_t start = 0; start < product.run_length; start += length) {
+      blocks.push_back(
+          {run, std::min(runs_per_block, runs - run), start, std::min(length, product.run_length - start)});
+    }
+  }
+  return blocks;
+}
+
+/// Halves the longer side of the blocks until every thread has several.
+void share_among_threads(const Product& product, int threads, ProductSchedule& schedule) {
+  const int64_t rows = product.rows.size();
+  const int64_t wanted = std::min(kTasksPerThread * threads, schedule.cycles / kLeastTaskCycles);
+  const auto tasks = [&] {
+    return product.left_batches.size() * ceil_div(rows, schedule.block_rows) *
+           ceil_div(product.columns, schedule.block_columns);
+  };
+  while (tasks() < wanted) {
+    const bool can_cut_rows = schedule.block_rows > 2 * schedule.tile.rows;
+    if (schedule.block_columns > schedule.tile.width() &&
+        (2 * schedule.block_columns > schedule.block_rows || !can_cut_rows)) {
+      schedule.block_columns = round_up(schedule.block_columns / 2, schedule.tile.width());
+    } else if (can_cut_rows) {
+      schedule.block_rows = round_up(schedule.block_rows / 2, schedule.tile.rows);
+    } else {
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+int64_t Strided::offset(int64_t position) const {
+  int64_t sum = 0;
+  for (size_t axis = shape.size(); axis-- > 0 && position > 0; position /= shape[axis])
+    sum += position % shape[axis] * strides[axis];
+  return sum;
+}
+
+void Strided::offsets(int64_t first, int64_t count, int64_t* out) const {
+  const int64_t extent = shape.back();
+  const int64_t stride = strides.back();
+  for (int64_t done = 0; done < count;) {
+    const int64_t start = offset(first + done);
+    const int64_t run = std::min(count - done, extent - (first + done) % extent);
+    for (int64_t i = 0; i < run; ++i) out[done++] = start + i * stride;
+  }
+}
+
+Strided Strided::merged() const {
+  Strided result{{1}, {0}};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    if (result.shape.back() == 1 || result.strides.back() == shape[axis] * strides[axis]) {
+      result.shape.back() *= shape[axis];
+      result.strides.back() = strides[axis];
+    } else {
+      result.shape.push_back(shape[axis]);
+      result.strides.push_back(strides[axis]);
+    }
+  }
+  return result;
+}
+
+Product product_of(const Kernel& kernel) {
+  Product product =
+      kernel.head->operation.primitive == ir::Primitive::Conv ? conv_product(kernel) : matmul_product(kernel);
+  product.right_is_constant = kernel.buffers[kernel.head->operands[1].buffer].is_constant;
+  return product;
+}
+
+TileShape choose_tile(DType dtype, int64_t columns, Isa isa) {
+  const auto lanes = static_cast<int>(vector_bytes(isa) / size_of(compute_dtype(dtype)));
+  const int64_t total = ceil_div(columns, lanes);
+  int vectors = static_cast<int>(std::min<int64_t>(total, isa == Isa::Avx512 ? 4 : 2));
+  // A last panel of one or two vectors has too few sums to keep the multipliers busy.
+  if (vectors == 4 && total < 16 && (total % 4 == 1 || total % 4 == 2) && total % 3 != 1) vectors = 3;
+  // Besides the sums: a line of the panel, an element of a row, and without FMA their product.
+  const int spare = vector_registers(isa) - vectors - (isa == Isa::Sse2 ? 2 : 1);
+  return {dtype, std::min(vectors == 3 ? 8 : kMostTileRows, spare / vectors), vectors, lanes};
+}
+
+std::string to_string(const TileShape& tile) {
+  return format("tile of {} by {} {}", tile.rows, tile.width(), tile.dtype);
+}
+
+ProductSchedule schedule_product(const Product& product, const Machine& machine) {
+  ProductSchedule schedule{.tile = choose_tile(product.dtype, product.columns, machine.isa)};
+  const TileShape& tile = schedule.tile;
+  const int64_t rows = product.rows.size();
+  const int64_t columns = round_up(product.columns, tile.lanes);
+  const int64_t depth = product.depth();
+  const int64_t sum_bytes = size_of(compute_dtype(product.dtype));
+
+  // The second-level cache holds a block of the left operand, the panel in use and the next one.
+  const int64_t line_bytes = std::max<int64_t>(tile.width() * sum_bytes, 4 * kCacheLine);
+  const bool cuts_depth = depth * line_bytes > machine.cache_bytes / 5 && rows > tile.rows;
+  schedule.depth_blocks = cut_depth(
+      product, cuts_depth || !product.right_is_constant ? machine.cache_bytes / 8 / line_bytes : depth);
+  schedule.weights_stay_cached =
+      product.right_is_constant && depth * columns * size_of(product.dtype) <= machine.cache_bytes / 3;
+  if (schedule.weights_stay_cached) {
+    // Whole rows at a time, so that the operands and the result are each read in order.
+    schedule.block_columns = even_block(columns, kHotSumsBytes / sum_bytes, tile.width());
+    schedule.block_rows = even_block(rows, kHotSumsBytes / sum_bytes / schedule.block_columns, tile.rows);
+  } else {
+    const DepthBlock& block = schedule.depth_blocks[0];
+    const int64_t row_bytes = std::max(block.runs * block.length, 4 * tile.width()) * sum_bytes;
+    schedule.block_rows = even_block(rows, machine.cache_bytes * 2 / 5 / row_bytes, tile.rows);
+    // Between the stretches of k, the sums of all columns that share the left block are in that cache too.
+    const int64_t sums_bytes = schedule.depth_blocks.size() > 1 ? machine.cache_bytes / 4 : kHotSumsBytes;
+    schedule.block_columns = even_block(columns, sums_bytes / sum_bytes / schedule.block_rows, tile.width());
+  }
+
+  // Fetching a line of weights takes about as long as using it for eight rows.
+  const double lines = static_cast<double>(product.left_batches.size() * depth) *
+                       static_cast<double>(ceil_div(columns, tile.lanes));
+  schedule.cycles = static_cast<int64_t>(std::min(1e18, lines * static_cast<double>(rows + 8) / 2));
+  if (machine.threads > 1) share_among_threads(product, machine.threads, schedule);
+  return schedule;
+}
+
+}  // namespace graphrun::codegen::cpu

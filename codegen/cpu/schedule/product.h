@@ -1,0 +1,100 @@
+// Matmul and convolution as one matrix product, cut into blocks for the caches and tiles for the registers.
+//
+// Every sum is taken in order of k whatever the blocks are, so they may follow the machine and the number of
+// threads without changing a bit of the result.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/cpu/isa.h"
+#include "codegen/kernel.h"
+
+namespace graphrun::codegen::cpu {
+
+/// Offsets in elements, one for each point of `shape` in row-major order.
+struct Strided {
+  Shape shape;
+  Integers strides;
+
+  int64_t size() const { return element_count(shape); }
+  int64_t offset(int64_t position) const;
+
+  /// Those of positions [first, first + count).
+  void offsets(int64_t first, int64_t count, int64_t* out) const;
+
+  /// The same offsets on as few axes as can be, but at least one.
+  Strided merged() const;
+};
+
+/// For each batch, sums[row][column] = left[row][k] * right[k][column] over all k.
+struct Product {
+  DType dtype = DType::F32;  // of the right operand; the left has the compute dtype
+
+  /// If the left operand needs padding or widening: a kernel that copies buffer 0 to buffer 1, to be read
+  /// instead.
+  std::optional<Kernel> staging;
+
+  Strided left_batches;
+  Strided rows;          // of the left operand, within a batch: a convolution's output positions
+  Integers run_offsets;  // a row is one run of `run_length` adjacent elements from each of these: the taps
+  int64_t run_length = 0;
+
+  Strided right_batches;
+  int64_t columns = 0;
+  int64_t right_depth_stride = 0;
+  int64_t right_column_stride = 0;
+  bool right_is_constant = false;
+
+  /// In the result, a matmul's batches lie one below another and a convolution's groups side by side.
+  bool batches_are_groups = false;
+
+  int64_t depth() const { return std::ssize(run_offsets) * run_length; }
+};
+
+/// Of a kernel whose head is a MatMul or a Conv.
+Product product_of(const Kernel& kernel);
+
+/// The sums that are held in registers at once.
+struct TileShape {
+  DType dtype = DType::F32;  // of the right operand
+  int rows = 0;
+  int vectors = 0;
+  int lanes = 0;
+
+  int64_t width() const { return int64_t{vectors} * lanes; }
+};
+
+/// The right operand is packed in panels as wide as this tile, so the choice does not depend on the rows.
+TileShape choose_tile(DType dtype, int64_t columns, Isa isa);
+
+std::string to_string(const TileShape& tile);
+
+struct Machine {
+  Isa isa = Isa::Sse2;
+  int64_t cache_bytes = 0;  // the second level, of one core
+  int threads = 1;
+};
+
+/// A stretch of k: `runs` whole runs, or a part of one.
+struct DepthBlock {
+  int64_t first_run = 0;
+  int64_t runs = 1;
+  int64_t start = 0;  // within each run
+  int64_t length = 0;
+};
+
+/// A task computes one block of rows and columns, and applies the epilogue to it.
+struct ProductSchedule {
+  TileShape tile;
+  int64_t block_rows = 0;  // a multiple of the tile's, as the columns are
+  int64_t block_columns = 0;
+  std::vector<DepthBlock> depth_blocks;
+  bool weights_stay_cached = false;
+  int64_t cycles = 0;  // roughly, on one core
+};
+
+ProductSchedule schedule_product(const Product& product, const Machine& machine);
+
+}  // namespace graphrun::codegen::cpu

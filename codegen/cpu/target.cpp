@@ -1,0 +1,40 @@
+#include "codegen/cpu/target.h"
+
+#include <algorithm>
+
+#include "graph/format.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+/// Beyond this, compile time grows faster than the memory traffic falls.
+constexpr size_t kMostFusedExprs = 400;
+
+/// A reduction is cut until there are this many rows to share out, but into no shorter parts than this.
+constexpr int64_t kEnoughRows = 64;
+constexpr int64_t kShortestPart = 16384;
+
+/// The sum of a longer row would lose too many digits in f32.
+constexpr int64_t kLongestPart = 1 << 18;
+
+}  // namespace
+
+std::string CpuTarget::objection(const Kernel& kernel) const {
+  if (kernel.exprs.size() > kMostFusedExprs) return format("it has over {} expressions", kMostFusedExprs);
+  if (kernel.reduces() && kernel.rows() == 1 && kernel.row_length() > kLongestPart)
+    return "its one long row would keep a single thread busy";
+  return "";
+}
+
+bool CpuTarget::reads_in_place(const ir::Operation& /*consumer*/, size_t operand, const Shape& shape,
+                               const ir::View& view) const {
+  // Only the first operand is not packed.
+  return operand != 0 || shape.back() == 1 || view.strides.back() == 1;
+}
+
+int64_t CpuTarget::reduction_parts(int64_t rows, int64_t row_length) const {
+  const int64_t for_threads = std::min(kEnoughRows / rows, row_length / kShortestPart);
+  return std::max(for_threads > 3 ? for_threads : 1, ceil_div(row_length, kLongestPart));
+}
+
+}  // namespace graphrun::codegen::cpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "codegen/target.h"
+
+namespace graphrun::codegen::cpu {
+
+/// Its answers do not depend on the number of threads, so neither do plans and their results.
+class CpuTarget : public Target {
+ public:
+  std::string objection(const Kernel& kernel) const override;
+  bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
+                      const ir::View& view) const override;
+  int64_t reduction_parts(int64_t rows, int64_t row_length) const override;
+};
+
+}  // namespace graphrun::codegen::cpu

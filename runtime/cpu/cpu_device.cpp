@@ -1,0 +1,87 @@
+#include "runtime/cpu/cpu_device.h"
+
+#include <sys/mman.h>
+
+#include "codegen/cpu/target.h"
+#include "graph/error.h"
+#include "runtime/cpu/executable.h"
+#include "runtime/cpu/machine.h"
+#include "runtime/host_stream.h"
+
+namespace graphrun::cpu {
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+class CpuStream : public HostStream {
+ public:
+  CpuStream(std::shared_ptr<Device> device, ThreadPool& pool) : HostStream(std::move(device)), pool_(pool) {}
+
+  void launch(const std::shared_ptr<const Executable>& executable,
+              std::span<void* const> arguments) override {
+    const auto& compiled = static_cast<const CpuExecutable&>(*executable);
+    compiled.run(arguments, arena(compiled.memory_bytes()), pool_, observer);
+  }
+
+ private:
+  ThreadPool& pool_;
+};
+
+class CpuDevice : public Device {
+ public:
+  explicit CpuDevice(const DeviceOptions& options)
+      : Device(options),
+        machine_{host_isa(), second_level_cache_bytes(),
+                 options.threads > 0 ? options.threads : usable_cpu_count()},
+        pool_(ThreadPool::shared(machine_.threads)) {}
+
+  std::string name() const override { return "cpu"; }
+
+  std::string description() const override {
+    return format("cpu: {}, {}, {} thread{}, LLVM {}", processor_name(), machine_.isa, machine_.threads,
+                  machine_.threads == 1 ? "" : "s", llvm_version());
+  }
+
+  std::shared_ptr<const Executable> compile(ir::Function function) override {
+    return std::make_shared<CpuExecutable>(make_plan(std::move(function), CpuTarget(), options()),
+                                           Resources{*this, machine_, *pool_, constants_});
+  }
+
+  std::unique_ptr<Stream> create_stream() override {
+    return std::make_unique<CpuStream>(shared_from_this(), *pool_);
+  }
+
+ protected:
+  /// Huge pages save page faults at the start, and misses of the TLB ever after.
+  std::shared_ptr<std::byte> allocate_memory(int64_t bytes) override {
+    constexpr int64_t kHugePage = 2 << 20;
+    if (bytes < kHugePage) return allocate_host(bytes);
+    const int64_t mapped_bytes = bytes + kHugePage;
+    void* mapping = mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED)
+      fail(ErrorKind::OutOfMemory, "out of host memory: {} bytes were asked for", bytes);
+    std::byte* start = static_cast<std::byte*>(mapping) + -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
+    madvise(start, bytes, MADV_HUGEPAGE);
+    return {start, [=](std::byte* /*start*/) { munmap(mapping, mapped_bytes); }};
+  }
+
+ private:
+  Machine machine_;
+  std::shared_ptr<ThreadPool> pool_;
+  SharedCache<const std::byte> constants_{0};
+};
+
+}  // namespace
+}  // namespace graphrun::cpu
+
+namespace graphrun {
+
+std::shared_ptr<Device> open_cpu_device(const DeviceOptions& options) {
+  if (options.threads < 0 || options.threads > cpu::kMostThreads) {
+    fail_argument("the number of threads is {}, but must be from 0 to {}", options.threads,
+                  cpu::kMostThreads);
+  }
+  return std::make_shared<cpu::CpuDevice>(options);
+}
+
+}  // namespace graphrun

@@ -1,0 +1,183 @@
+#include "runtime/cpu/executable.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cstring>
+#include <unordered_map>
+
+#include "graph/format.h"
+#include "runtime/disk_cache.h"
+
+namespace graphrun::cpu {
+namespace {
+
+/// Beyond those that live plans hold. Each takes a few pages.
+constexpr size_t kRememberedFunctions = 512;
+
+/// From this process, else from the disk, else from the compiler.
+std::shared_ptr<const LoadedCode> find_or_compile(Isa isa, const std::string& description,
+                                                  const Emitter& emit) {
+  static auto* const loaded =
+      new SharedCache<const LoadedCode>(kRememberedFunctions);  // plans may outlive statics
+  return loaded->get(hash_text(to_string(isa) + description), [&] {
+    Compilation compilation(isa, emit);
+    const Hash key = compilation.fingerprint();
+    std::optional<std::string> object = load_from_disk_cache(key);
+    if (!object) {
+      object = compilation.object_code();
+      store_in_disk_cache(key, *object);
+    }
+    return std::make_shared<const LoadedCode>(*object);
+  });
+}
+
+}  // namespace
+
+/// Makes the routines, gathers what they ask for, and then does all of that in parallel.
+class CpuExecutable::Preparer : public Preparation {
+ public:
+  Preparer(CpuExecutable& executable, const Resources& resources)
+      : executable_(executable), resources_(resources) {}
+
+  void prepare() {
+    const Plan& plan = executable_.plan_;
+    executable_.steps_.resize(plan.steps.size());
+    for (step_ = 0; step_ < plan.steps.size(); ++step_) add_step(plan.steps[step_]);
+    resources_.pool.for_ranges(std::ssize(jobs_), [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t job = begin; job < end; ++job) jobs_[job]();
+    });
+    executable_.checks_start_ = round_up(plan.arena_bytes, kCacheLine);
+    executable_.pointers_start_ = executable_.checks_start_ +
+                                  round_up(std::ssize(plan.check_messages) * size_of(DType::I32), kCacheLine);
+    executable_.workspace_start_ =
+        executable_.pointers_start_ + round_up(most_buffers_ * size_of(DType::U64), kCacheLine);
+    executable_.scratch_start_ = executable_.workspace_start_ + round_up(workspace_bytes_, kCacheLine);
+  }
+
+  const Machine& machine() const override { return resources_.machine; }
+
+  Code code(std::string description, Emitter emit) override {
+    const auto [known, is_new] = functions_.try_emplace(description);
+    if (is_new) {
+      Function* function = known->second =
+          &executable_.functions_.emplace_back(Function{std::move(description), std::move(emit)});
+      jobs_.emplace_back([function, isa = machine().isa] {
+        function->code = find_or_compile(isa, function->description, function->emit);
+        function->entry = function->code->entry();
+      });
+    }
+    return Code(&known->second->entry);
+  }
+
+  void rearrange(int buffer, std::string layout, int64_t bytes, Rearrangement rearrangement) override {
+    is_rearranged_[buffer] = true;
+    const Location location = executable_.plan_.steps[step_].locations[buffer];
+    jobs_.emplace_back([=, this, &slot = executable_.steps_[step_].constants[buffer]] {
+      const ir::Constant& constant = constant_at(location);
+      slot = resources_.constants.get(
+          combine(constant.key(), hash_text(format("{} from {}", layout, location.offset))), [&] {
+            const std::shared_ptr<std::byte> memory = resources_.device.allocate(bytes);
+            rearrangement(constant.value().data() + location.offset, memory.get());
+            return memory;
+          });
+    });
+  }
+
+  void reserve_workspace(int64_t bytes) override { workspace_bytes_ = std::max(workspace_bytes_, bytes); }
+
+  void reserve_scratch(int64_t bytes) override {
+    executable_.scratch_stride_ = std::max(executable_.scratch_stride_, round_up(bytes, kCacheLine));
+  }
+
+ private:
+  void add_step(const Step& step) {
+    PreparedStep& prepared = executable_.steps_[step_];
+    prepared.constants.resize(step.locations.size());
+    is_rearranged_.assign(step.locations.size(), false);
+    most_buffers_ = std::max(most_buffers_, std::ssize(step.locations));
+    prepared.routine = make_routine(step.kernel, *this);
+    for (size_t buffer = 0; buffer < step.locations.size(); ++buffer) {
+      const Location location = step.locations[buffer];
+      if (location.space != Location::Space::Constant || is_rearranged_[buffer]) continue;
+      jobs_.emplace_back([=, this, &slot = prepared.constants[buffer]] {
+        const std::shared_ptr<const std::byte> whole = contents_of(constant_at(location));
+        slot = {whole, whole.get() + location.offset};
+      });
+    }
+  }
+
+  const ir::Constant& constant_at(const Location& location) const {
+    return *executable_.plan_.function[location.index].constant;
+  }
+
+  /// What the model already holds is read where it lies.
+  std::shared_ptr<const std::byte> contents_of(const ir::Constant& constant) const {
+    if (const Tensor* tensor = constant.evaluated())
+      return {std::make_shared<Tensor>(*tensor), tensor->data()};
+    return resources_.constants.get(constant.key(), [&] {
+      const std::shared_ptr<std::byte> memory = resources_.device.allocate(constant.type().byte_size());
+      std::memcpy(memory.get(), constant.value().data(), constant.type().byte_size());
+      return memory;
+    });
+  }
+
+  CpuExecutable& executable_;
+  const Resources& resources_;
+  size_t step_ = 0;
+  std::vector<bool> is_rearranged_;
+  std::unordered_map<std::string, Function*> functions_;
+  std::vector<std::function<void()>> jobs_;
+  int64_t most_buffers_ = 0;
+  int64_t workspace_bytes_ = 0;
+};
+
+CpuExecutable::CpuExecutable(Plan plan, const Resources& resources)
+    : plan_(std::move(plan)), machine_(resources.machine) {
+  Preparer(*this, resources).prepare();
+}
+
+std::string CpuExecutable::source() const {
+  std::string text;
+  for (const Function& function : functions_) {
+    text += "; ";
+    for (const char letter : function.description) text += letter == '\n' ? "\n; " : std::string(1, letter);
+    text += format("\n{}\n", Compilation(machine_.isa, function.emit).listing());
+  }
+  return text;
+}
+
+void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, ThreadPool& pool,
+                        StepObserver* observer) const {
+  const Workers workers{pool, memory + workspace_start_, memory + scratch_start_, scratch_stride_};
+  auto* const checks = reinterpret_cast<int32_t*>(memory + checks_start_);
+  auto* const buffers = reinterpret_cast<void**>(memory + pointers_start_);
+  std::fill_n(checks, plan_.check_messages.size(), 0);
+
+  for (size_t number = 0; number < steps_.size(); ++number) {
+    const PreparedStep& step = steps_[number];
+    const std::vector<Location>& locations = plan_.steps[number].locations;
+    for (size_t i = 0; i < locations.size(); ++i) {
+      const Location& location = locations[i];
+      switch (location.space) {
+        case Location::Space::Argument:
+          buffers[i] = static_cast<std::byte*>(arguments[location.index]) + location.offset;
+          break;
+        case Location::Space::Constant: buffers[i] = const_cast<std::byte*>(step.constants[i].get()); break;
+        case Location::Space::Arena: buffers[i] = memory + location.offset; break;
+        case Location::Space::Checks: buffers[i] = memory + checks_start_ + location.offset; break;
+      }
+    }
+    if (observer == nullptr) {
+      step.routine->run(buffers, workers);
+      continue;
+    }
+    observer->observe(plan_, number, {buffers, locations.size()}, [&] {
+      const auto start = std::chrono::steady_clock::now();
+      step.routine->run(buffers, workers);
+      return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+    });
+  }
+  if (!plan_.check_messages.empty()) plan_.report_failed_checks(checks);
+}
+
+}  // namespace graphrun::cpu

@@ -1,0 +1,86 @@
+#include <vector>
+
+#include "codegen/cpu/emit/emit.h"
+#include "codegen/cpu/schedule/rewrites.h"
+#include "graph/format.h"
+#include "runtime/cpu/packing.h"
+#include "runtime/cpu/routine.h"
+
+namespace graphrun::cpu {
+namespace {
+
+class LoopRoutine : public Routine {
+ public:
+  LoopRoutine(const Kernel& kernel, Preparation& preparation) : outer_extent_(kernel.extents[0]) {
+    const LoopSchedule schedule = schedule_loops(kernel, preparation.machine().isa);
+    items_ = element_count(item_grid(kernel, schedule));
+    cycles_ = estimated_cycles(kernel, schedule);
+    preparation.reserve_scratch(schedule.scratch_bytes());
+    code_ = preparation.code(format("{}  schedule: {}", to_text(kernel, false), schedule),
+                             [kernel, schedule](Builder& builder) { emit_loops(builder, kernel, schedule); });
+  }
+
+  void run(void* const* buffers, const Workers& workers) const override {
+    workers.for_ranges(items_, cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      code_(LoopCall{buffers, outer_extent_, begin, end, scratch});
+    });
+  }
+
+ private:
+  int64_t outer_extent_;
+  int64_t items_;
+  int64_t cycles_;
+  Code code_;
+};
+
+/// Puts the filter axis of the weights last: beforehand if they are constant, else on every run.
+class DepthwiseRoutine : public Routine {
+ public:
+  DepthwiseRoutine(const Kernel& kernel, Preparation& preparation)
+      : loops_(as_reduction(kernel), preparation),
+        weights_(kernel.head->operands[1].buffer),
+        buffer_count_(kernel.buffers.size()),
+        is_constant_(kernel.buffers[weights_].is_constant) {
+    const Shape& shape = kernel.head->operands[1].shape;
+    const int64_t taps = element_count(shape) / shape[0];
+    source_ = {size_of(kernel.buffers[weights_].dtype), taps, shape[0], 1, taps};
+    const int64_t bytes = element_count(shape) * source_.element_bytes;
+    if (!is_constant_) {
+      preparation.reserve_workspace(bytes);
+      return;
+    }
+    preparation.rearrange(weights_, format("filters last of {}", shape), bytes,
+                          [source = source_](const std::byte* from, std::byte* to) {
+                            pack_panel(source, from, source.columns, to);
+                          });
+  }
+
+  void run(void* const* buffers, const Workers& workers) const override {
+    if (is_constant_) return loops_.run(buffers, workers);
+    pack_panel(source_, static_cast<const std::byte*>(buffers[weights_]), source_.columns, workers.workspace);
+    std::vector<void*> with_packed(buffers, buffers + buffer_count_);
+    with_packed[weights_] = workers.workspace;
+    loops_.run(with_packed.data(), workers);
+  }
+
+ private:
+  LoopRoutine loops_;
+  int weights_;
+  size_t buffer_count_;
+  bool is_constant_;
+  MatrixView source_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_loop_routine(const Kernel& kernel, Preparation& preparation) {
+  return std::make_unique<LoopRoutine>(kernel, preparation);
+}
+
+std::unique_ptr<Routine> make_reduction_routine(const Kernel& kernel, Preparation& preparation) {
+  if (kernel.head->operation.primitive == ir::Primitive::Conv)
+    return std::make_unique<DepthwiseRoutine>(kernel, preparation);
+  return make_loop_routine(as_reduction(kernel), preparation);
+}
+
+}  // namespace graphrun::cpu

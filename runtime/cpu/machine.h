@@ -1,0 +1,22 @@
+// What this process may use of the processor.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace graphrun::cpu {
+
+/// The lesser of the affinity mask and the cgroup quota.
+int usable_cpu_count();
+
+/// The tightest CPU quota of the process's cgroup and those above it, rounded up. Versions 1 and 2 are read
+/// from proc/ and sys/ below `root`.
+std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root = "/");
+
+int64_t second_level_cache_bytes();
+
+std::string processor_name();
+
+}  // namespace graphrun::cpu

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace graphrun::cpu {
+
+/// A matrix of floats of any size. Strides count elements.
+struct MatrixView {
+  int64_t element_bytes = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+};
+
+/// Copies the matrix at `from` to rows of `width` adjacent elements, filling the rest of each with zeros.
+void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, std::byte* to);
+
+}  // namespace graphrun::cpu

@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "graph/format.h"
+#include "runtime/cpu/packing.h"
+#include "runtime/cpu/routine.h"
+#include "runtime/cpu/tiles.h"
+
+namespace graphrun::cpu {
+namespace {
+
+/// A constant right operand is packed as [batch][panel][k][column of the panel].
+class ProductRoutine : public Routine {
+ public:
+  ProductRoutine(const Kernel& kernel, Preparation& preparation)
+      : product_(product_of(kernel)),
+        schedule_(schedule_product(product_, preparation.machine())),
+        rows_(product_.rows.size()),
+        tiles_(schedule_.tile, rows_, product_.columns, preparation),
+        epilogue_(prepare_epilogue(kernel, std::gcd(product_.columns, schedule_.tile.width()), preparation)),
+        left_(kernel.head->operands[0].buffer),
+        right_(kernel.head->operands[1].buffer),
+        right_bytes_(size_of(product_.dtype)),
+        sum_bytes_(size_of(compute_dtype(product_.dtype))),
+        row_blocks_(ceil_div(rows_, schedule_.block_rows)),
+        column_blocks_(ceil_div(product_.columns, schedule_.block_columns)),
+        tasks_(product_.left_batches.size() * row_blocks_ * column_blocks_),
+        offsets_start_(round_up(schedule_.block_rows * schedule_.block_columns * sum_bytes_, kCacheLine)),
+        panel_start_(offsets_start_ + round_up(schedule_.block_rows * size_of(DType::I64), kCacheLine)) {
+    if (product_.staging) {
+      staging_ = make_loop_routine(*product_.staging, preparation);
+      preparation.reserve_workspace(product_.staging->buffers[1].size * sum_bytes_);
+    }
+    const DepthBlock& deepest = schedule_.depth_blocks[0];
+    const int64_t panel_bytes = deepest.runs * deepest.length * schedule_.tile.width() * right_bytes_;
+    preparation.reserve_scratch(panel_start_ + (product_.right_is_constant ? 0 : panel_bytes));
+    if (!product_.right_is_constant) return;
+    const std::string layout =
+        format("panels of {}: {} by {} at {} and {}, batches {} at {}", schedule_.tile.width(),
+               product_.depth(), product_.columns, product_.right_depth_stride, product_.right_column_stride,
+               product_.right_batches.shape, product_.right_batches.strides);
+    preparation.rearrange(right_, layout, packed_offset(product_.right_batches.size(), 0, 0),
+                          [this](const std::byte* from, std::byte* to) { pack_all(from, to); });
+  }
+
+  void run(void* const* buffers, const Workers& workers) const override {
+    const auto* left = static_cast<const std::byte*>(buffers[left_]);
+    if (staging_) {
+      staging_->run(std::array<void*, 2>{buffers[left_], workers.workspace}.data(), workers);
+      left = workers.workspace;
+    }
+    workers.for_ranges(tasks_, schedule_.cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      Block block = block_of(begin);
+      for (int64_t task = begin; task < end; ++task) {
+        const Block next = following(block);
+        compute(block, task + 1 < tasks_ ? next : block, left, buffers, scratch);
+        block = next;
+      }
+    });
+  }
+
+ private:
+  /// Its first row and column, within a batch.
+  struct Block {
+    int64_t batch;
+    int64_t row;
+    int64_t column;
+  };
+
+  Block block_of(int64_t task) const {
+    return {task / column_blocks_ / row_blocks_, task / column_blocks_ % row_blocks_ * schedule_.block_rows,
+            task % column_blocks_ * schedule_.block_columns};
+  }
+
+  Block following(const Block& block) const {
+    if (block.column + schedule_.block_columns < product_.columns)
+      return {block.batch, block.row, block.column + schedule_.block_columns};
+    if (block.row + schedule_.block_rows < rows_) return {block.batch, block.row + schedule_.block_rows, 0};
+    return {block.batch + 1, 0, 0};
+  }
+
+  int64_t first_k(const DepthBlock& depth) const {
+    return depth.first_run * product_.run_length + depth.start;
+  }
+
+  int64_t packed_offset(int64_t batch, int64_t column, int64_t k) const {
+    return ((batch * tiles_.padded_columns() + column) * product_.depth() + k * tiles_.panel_width(column)) *
+           right_bytes_;
+  }
+
+  std::span<const std::byte> packed_panel(const std::byte* packed, int64_t batch, int64_t column,
+                                          const DepthBlock& depth) const {
+    const int64_t bytes = depth.runs * depth.length * tiles_.panel_width(column) * right_bytes_;
+    return {packed + packed_offset(batch, column, first_k(depth)), static_cast<size_t>(bytes)};
+  }
+
+  void pack(const std::byte* right, int64_t batch, int64_t column, int64_t k, int64_t depth,
+            std::byte* to) const {
+    const int64_t width = tiles_.panel_width(column);
+    const MatrixView panel{right_bytes_, depth, std::min(width, product_.columns - column),
+                           product_.right_depth_stride, product_.right_column_stride};
+    const int64_t offset =
+        product_.right_batches.offset(batch) + k * panel.row_stride + column * panel.column_stride;
+    pack_panel(panel, right + offset * right_bytes_, width, to);
+  }
+
+  void pack_all(const std::byte* right, std::byte* packed) const {
+    for (int64_t batch = 0; batch < product_.right_batches.size(); ++batch) {
+      for (int64_t column = 0; column < product_.columns; column += schedule_.tile.width()) {
+        pack(right, batch, column, 0, product_.depth(), packed + packed_offset(batch, column, 0));
+      }
+    }
+  }
+
+  void compute(const Block& block, const Block& next, const std::byte* left, void* const* buffers,
+               std::byte* scratch) const {
+    const auto* right = static_cast<const std::byte*>(buffers[right_]);
+    const int64_t rows = std::min(schedule_.block_rows, rows_ - block.row);
+    const int64_t end_column = std::min(block.column + schedule_.block_columns, product_.columns);
+    const int64_t width = schedule_.tile.width();
+    auto* row_offsets = reinterpret_cast<int64_t*>(scratch + offsets_start_);
+    product_.rows.offsets(block.row, rows, row_offsets);
+    left += product_.left_batches.offset(block.batch) * sum_bytes_;
+
+    const std::vector<DepthBlock>& depths = schedule_.depth_blocks;
+    for (size_t i = 0; i < depths.size(); ++i) {
+      const DepthBlock& depth = depths[i];
+      for (int64_t column = block.column; column < end_column; column += width) {
+        TileCall call{.left = left + depth.start * sum_bytes_,
+                      .row_offsets = row_offsets,
+                      .run_offsets = &product_.run_offsets[depth.first_run],
+                      .runs = depth.runs,
+                      .depth = depth.length,
+                      .panel = scratch + panel_start_,
+                      .sums = scratch + (column - block.column) * sum_bytes_,
+                      .sums_stride = schedule_.block_columns,
+                      .resumes = i > 0 ? 1 : 0};
+        std::span<const std::byte> upcoming;
+        if (product_.right_is_constant) {
+          call.panel = packed_panel(right, block.batch, column, depth).data();
+          upcoming = column + width < end_column ? packed_panel(right, block.batch, column + width, depth)
+                     : i + 1 < depths.size() ? packed_panel(right, block.batch, block.column, depths[i + 1])
+                                             : packed_panel(right, next.batch, next.column, depths[0]);
+        } else {
+          pack(right, block.batch, column, first_k(depth), depth.runs * depth.length, scratch + panel_start_);
+        }
+        tiles_.multiply(call, rows, column, upcoming);
+      }
+    }
+    const int64_t row = block.row + (product_.batches_are_groups ? 0 : block.batch * rows_);
+    const int64_t shift = product_.batches_are_groups ? block.batch * product_.columns : 0;
+    epilogue_(EpilogueCall{buffers, scratch, schedule_.block_columns, row, row + rows, shift + block.column,
+                           shift + end_column});
+  }
+
+  Product product_;
+  ProductSchedule schedule_;
+  int64_t rows_;
+  Tiles tiles_;
+  Code epilogue_;
+  std::unique_ptr<Routine> staging_;
+  int left_;
+  int right_;
+  int64_t right_bytes_;
+  int64_t sum_bytes_;
+  int64_t row_blocks_;
+  int64_t column_blocks_;
+  int64_t tasks_;
+
+  // A worker's scratch memory holds the sums, the offsets of the rows, and a panel packed at run time.
+  int64_t offsets_start_;
+  int64_t panel_start_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_product_routine(const Kernel& kernel, Preparation& preparation) {
+  return std::make_unique<ProductRoutine>(kernel, preparation);
+}
+
+}  // namespace graphrun::cpu

@@ -1,0 +1,95 @@
+// How one step of a plan runs on the CPU.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "codegen/cpu/calls.h"
+#include "codegen/cpu/llvm/compiler.h"
+#include "codegen/cpu/schedule/product.h"
+#include "runtime/cpu/thread_pool.h"
+
+namespace graphrun::cpu {
+
+using namespace codegen::cpu;
+using codegen::Head;
+using codegen::Kernel;
+
+/// The threads and temporary memory of one run.
+struct Workers {
+  /// Less work than this takes longer to hand out than to do.
+  static constexpr int64_t kLeastSharedCycles = 12000;
+
+  ThreadPool& pool;
+  std::byte* workspace;
+  std::byte* scratch;
+  int64_t scratch_stride;
+
+  /// Calls body(begin, end, scratch) on ranges that cover [0, count), which together take about `cycles`.
+  template <class Body>
+  void for_ranges(int64_t count, int64_t cycles, const Body& body) const {
+    if (cycles < kLeastSharedCycles) return body(0, count, scratch);
+    pool.for_ranges(count, [&](int64_t begin, int64_t end, int worker) {
+      body(begin, end, scratch + worker * scratch_stride);
+    });
+  }
+};
+
+/// A generated function. It can be called once the whole plan is prepared.
+class Code {
+ public:
+  explicit Code(const EntryPoint* entry = nullptr) : entry_(entry) {}
+
+  template <class Call>
+  void operator()(const Call& call) const {
+    (*entry_)(&call);
+  }
+
+ private:
+  const EntryPoint* entry_;
+};
+
+/// What a routine asks for while it is made. The work is done later, for all steps at once and in parallel.
+class Preparation {
+ public:
+  using Rearrangement = std::function<void(const std::byte* from, std::byte* to)>;
+
+  virtual ~Preparation() = default;
+
+  virtual const Machine& machine() const = 0;
+
+  /// `description` must tell apart all that `emit` can write. `emit` is kept, so it must own what it reads.
+  virtual Code code(std::string description, Emitter emit) = 0;
+
+  /// Replaces the step's constant buffer with `bytes` made from it, once for each distinct `layout`.
+  virtual void rearrange(int buffer, std::string layout, int64_t bytes, Rearrangement rearrangement) = 0;
+
+  /// Memory that lasts for one run of the step: shared by the workers, and for each of them.
+  virtual void reserve_workspace(int64_t bytes) = 0;
+  virtual void reserve_scratch(int64_t bytes) = 0;
+};
+
+/// Immutable, so any number of streams may run it at once.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+  virtual void run(void* const* buffers, const Workers& workers) const = 0;
+};
+
+std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& preparation);
+
+// The kinds that it chooses from.
+
+/// A kernel without a head.
+std::unique_ptr<Routine> make_loop_routine(const Kernel& kernel, Preparation& preparation);
+
+/// MatMul and Conv: as register tiles, or as a reduction.
+std::unique_ptr<Routine> make_product_routine(const Kernel& kernel, Preparation& preparation);
+std::unique_ptr<Routine> make_reduction_routine(const Kernel& kernel, Preparation& preparation);
+
+/// Scan, ArgSort and Scatter.
+std::unique_ptr<Routine> make_sequential_routine(const Kernel& kernel, Preparation& preparation);
+
+}  // namespace graphrun::cpu

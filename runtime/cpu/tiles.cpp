@@ -1,0 +1,53 @@
+#include "runtime/cpu/tiles.h"
+
+#include <numeric>
+
+#include "codegen/cpu/emit/emit.h"
+#include "codegen/cpu/schedule/rewrites.h"
+#include "graph/format.h"
+
+namespace graphrun::cpu {
+
+Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation& preparation)
+    : shape_(shape), padded_columns_(round_up(columns, shape.lanes)) {
+  const auto sizes = [](int64_t total, int full) {
+    return std::array{total >= full ? full : 0, static_cast<int>(total % full)};
+  };
+  const std::array heights = sizes(rows, shape.rows);
+  const std::array widths = sizes(padded_columns_ / shape.lanes, shape.vectors);
+  for (size_t i = 0; i < heights.size(); ++i) {
+    for (size_t j = 0; j < widths.size(); ++j) {
+      if (heights[i] == 0 || widths[j] == 0) continue;
+      const TileShape tile{shape.dtype, heights[i], widths[j], shape.lanes};
+      code_[i][j] = preparation.code(to_string(tile), [tile](Builder& builder) { emit_tile(builder, tile); });
+    }
+  }
+}
+
+void Tiles::multiply(TileCall call, int64_t rows, int64_t column, std::span<const std::byte> upcoming) const {
+  const size_t narrow = panel_width(column) < shape_.width() ? 1 : 0;
+  const int64_t full_tiles = rows / shape_.rows;
+  const int64_t prefetches = full_tiles * call.runs * (call.depth / kStepsPerPrefetch);
+  call.prefetch = upcoming.empty() ? call.panel : upcoming.data();
+  call.prefetch_step = prefetches == 0 ? 0 : std::min(kCacheLine, ceil_div(std::ssize(upcoming), prefetches));
+  call.tiles = full_tiles;
+  if (full_tiles > 0) code_[0][narrow](call);
+  const int64_t done = full_tiles * shape_.rows;
+  if (done == rows) return;
+  call.row_offsets += done;
+  call.sums += done * call.sums_stride * size_of(compute_dtype(shape_.dtype));
+  call.tiles = 1;
+  call.prefetch_step = 0;
+  code_[1][narrow](call);
+}
+
+Code prepare_epilogue(const Kernel& kernel, int64_t granule, Preparation& preparation) {
+  const Kernel epilogue = epilogue_of(kernel);
+  const VectorLoop loop = vector_loop(epilogue, 1, preparation.machine().isa);
+  granule = std::gcd(granule, loop.wide_lanes);
+  return preparation.code(
+      format("{}  epilogue: {}, in multiples of {}", to_text(epilogue, false), loop, granule),
+      [=](Builder& builder) { emit_epilogue(builder, epilogue, loop, granule); });
+}
+
+}  // namespace graphrun::cpu

@@ -1,0 +1,38 @@
+// The two generated parts of every product: its register tiles and its epilogue.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "runtime/cpu/routine.h"
+
+namespace graphrun::cpu {
+
+/// The tiles that cover a matrix of sums: full ones, and those of its last rows and its last panel. They take
+/// all sizes at run time, so a process compiles only a few.
+class Tiles {
+ public:
+  /// For blocks that are cut from `rows` by `columns` at multiples of the tile.
+  Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation& preparation);
+
+  const TileShape& shape() const { return shape_; }
+
+  /// Of the packed panel that starts at `column`: the last is only as wide as the vectors that it needs.
+  int64_t panel_width(int64_t column) const { return std::min(shape_.width(), padded_columns_ - column); }
+  int64_t padded_columns() const { return padded_columns_; }
+
+  /// Multiplies `rows` rows by the panel that starts at `column`, and spreads the fetching of `upcoming` over
+  /// that time.
+  void multiply(TileCall call, int64_t rows, int64_t column, std::span<const std::byte> upcoming = {}) const;
+
+ private:
+  TileShape shape_;
+  int64_t padded_columns_;
+  std::array<std::array<Code, 2>, 2> code_;  // by whether the rows, and the panel, are the short last ones
+};
+
+/// Takes an EpilogueCall whose columns start and end at multiples of `granule`.
+Code prepare_epilogue(const Kernel& kernel, int64_t granule, Preparation& preparation);
+
+}  // namespace graphrun::cpu

@@ -1,0 +1,150 @@
+// Sizes at the edges of vectors, tiles and blocks, on each path that a scheduler can choose.
+#include "graph/format.h"
+#include "tests/ops/op_case.h"
+
+namespace graphrun::test {
+namespace {
+
+using Unary = std::function<Var(Var)>;
+
+OpCase unary_case(std::string name, Tensor input, const Unary& function) {
+  return {std::move(name), {std::move(input)}, [=](GraphBuilder&, const Vars& x) {
+            return Vars{function(x[0])};
+          }};
+}
+
+Var with_integers(const std::string& op, Var x, const std::vector<Integers>& arguments,
+                  const Attributes& attributes = {}) {
+  Vars inputs{x};
+  for (const Integers& argument : arguments) inputs.push_back(x.builder->integers(argument));
+  return x.builder->op(op, inputs, attributes);
+}
+
+void add_loop_cases(OpCases& cases) {
+  for (const int64_t length : {3, 17, 64, 131}) {
+    cases.push_back(unary_case(format("rows_of_{}_softmax", length), noise({5, length}),
+                               [](Var x) { return softmax(x * x); }));
+    cases.push_back(unary_case(format("columns_of_{}_softmax", length), noise({2, 7, length}),
+                               [](Var x) { return softmax(x, 1); }));
+  }
+  for (const DType dtype :
+       {DType::Bool, DType::I8, DType::U16, DType::I64, DType::F16, DType::BF16, DType::F32, DType::F64}) {
+    cases.push_back(unary_case(format("tiled_transpose_{}", dtype), noise({2, 137, 19}, dtype),
+                               [](Var x) { return transpose(x, {0, 2, 1}); }));
+    cases.push_back(
+        {format("extremes_both_ways_{}", dtype), {noise({19, 71}, dtype)}, [](GraphBuilder&, const Vars& x) {
+           return Vars{reduce_max(x[0], {1}), with_integers("reduce_min", x[0], {{0}})};
+         }});
+  }
+  cases.push_back(
+      unary_case("sum_with_own_transpose", noise({32, 32}), [](Var x) { return x + transpose(x, {1, 0}); }));
+  cases.push_back(unary_case("reduce_outer_and_inner", noise({3, 5, 37}), [](Var x) {
+    const Var grown = exp(x);
+    return grown / reduce_sum(grown, {0, 2}, true);
+  }));
+  cases.push_back(
+      unary_case("reduce_long_prime_row", noise({70001}), [](Var x) { return reduce_sum(x * x, {0}); }));
+  cases.push_back(unary_case("every_third_backwards", noise({3, 101}),
+                             [](Var x) { return with_integers("slice", x, {{-1}, {-999}, {1}, {-3}}) * 2; }));
+  cases.push_back(unary_case("repeated_lanes", noise({2, 5}), [](Var x) {
+    return with_integers("pad", with_integers("repeat", x, {{1, 16}}), {{0, 3, 0, 2}});
+  }));
+  for (const bool channels_last : {false, true}) {
+    cases.push_back(op_case(format("padded_pool_channels_last_{}", channels_last), "max_pool",
+                            {noise({2, 9, 7, 21})}, {},
+                            {{"window", Integers{3, 3}},
+                             {"strides", Integers{2, 2}},
+                             {"pads", Integers{1, 1, 1, 1}},
+                             {"channels_last", channels_last}},
+                            {}));
+  }
+}
+
+/// Both with the right operand fed at run time and with it constant.
+void add_product(OpCases& cases, const std::string& name, const Tensor& left, const Tensor& right,
+                 const std::function<Var(Var, Var)>& function) {
+  cases.push_back(
+      {name, {left, right}, [=](GraphBuilder&, const Vars& x) { return Vars{function(x[0], x[1])}; }});
+  cases.push_back({name + "_constant", {left}, [=](GraphBuilder& g, const Vars& x) {
+                     return Vars{function(x[0], g.constant(right))};
+                   }});
+}
+
+Var with_bias_and_relu(Var y, int64_t columns, DType dtype) {
+  return relu(y + y.builder->constant(noise({columns}, dtype, 3)));
+}
+
+void add_matmul_cases(OpCases& cases) {
+  for (const Shape& sizes :
+       std::vector<Shape>{{1, 37, 83}, {13, 1, 5}, {7, 33, 1}, {13, 19, 96}, {23, 6, 131}, {8, 1100, 17}}) {
+    add_product(cases, format("product_{}_{}_{}", sizes[0], sizes[1], sizes[2]), noise({sizes[0], sizes[1]}),
+                noise({sizes[1], sizes[2]}, DType::F32, 2),
+                [=](Var a, Var b) { return with_bias_and_relu(matmul(a, b), sizes[2], DType::F32); });
+  }
+  for (const DType dtype : {DType::F16, DType::BF16, DType::F64}) {
+    add_product(cases, format("product_in_{}", dtype), noise({2, 7, 19}, dtype), noise({37, 19}, dtype, 2),
+                [=](Var a, Var b) { return with_bias_and_relu(matmul(a, transpose(b, {1, 0})), 37, dtype); });
+  }
+  add_product(
+      cases, "product_of_heads", noise({2, 11, 3, 9}), noise({2, 21, 3, 9}, DType::F32, 2), [](Var q, Var k) {
+        return transpose(matmul(transpose(q, {0, 2, 1, 3}), transpose(k, {0, 2, 3, 1})), {0, 2, 1, 3});
+      });
+  add_product(cases, "product_transposed_throughout", noise({5, 18}), noise({21, 5}, DType::F32, 2),
+              [](Var a, Var b) {
+                return transpose(tanh(matmul(transpose(a, {1, 0}), transpose(b, {1, 0}))), {1, 0});
+              });
+  add_product(cases, "product_broadcast_both_ways", noise({2, 1, 3, 5}), noise({3, 5, 18}, DType::F32, 2),
+              matmul);
+  add_product(cases, "product_with_residual", noise({9, 35}), noise({35, 35}, DType::F32, 2),
+              [](Var a, Var b) { return apply("gelu", matmul(a, b)) + a; });
+}
+
+struct ConvShape {
+  std::string name;
+  Shape input;    // channels last
+  Shape weights;  // [out, window..., in]
+  Attributes attributes;
+  DType dtype = DType::F32;
+};
+
+void add_conv_cases(OpCases& cases) {
+  const auto pads = [](Integers amounts, Attributes more = {}) {
+    more.set({"pads", std::move(amounts)});
+    return more;
+  };
+  const std::vector<ConvShape> shapes = {
+      {"stem", {1, 13, 11, 3}, {20, 5, 5, 3}, pads({2, 2, 2, 2}, {{"strides", Integers{2, 2}}})},
+      {"pointwise_strided", {2, 5, 7, 9}, {67, 1, 1, 9}, {{"strides", Integers{2, 3}}}},
+      {"dilated_lopsided", {1, 9, 8, 5}, {7, 3, 2, 5}, pads({0, 3, 2, 0}, {{"dilations", Integers{2, 3}}})},
+      {"grouped", {2, 6, 5, 6}, {57, 3, 3, 2}, pads({1, 1, 1, 1}, {{"groups", 3}})},
+      {"depthwise", {2, 7, 6, 83}, {83, 3, 3, 1}, pads({1, 1, 1, 1}, {{"groups", 83}})},
+      {"depthwise_doubling",
+       {1, 9, 9, 5},
+       {10, 7, 5, 1},
+       pads({3, 2, 3, 2}, {{"groups", 5}, {"strides", Integers{2, 1}}})},
+      {"depthwise_f16", {1, 11, 19}, {19, 3, 1}, pads({2, 0}, {{"groups", 19}}), DType::F16},
+      {"line_f64", {2, 17, 3}, {11, 4, 3}, pads({1, 2}), DType::F64},
+      {"volume_bf16", {1, 4, 5, 3, 2}, {5, 2, 3, 2, 2}, pads({1, 0, 1, 0, 1, 1}), DType::BF16},
+  };
+  for (ConvShape shape : shapes) {
+    shape.attributes.set({"channels_last", true});
+    shape.attributes.set({"weight_layout", "o*i"});
+    add_product(cases, "convolve_" + shape.name, noise(shape.input, shape.dtype),
+                noise(shape.weights, shape.dtype, 2), [=](Var x, Var w) {
+                  return with_bias_and_relu(x.builder->op("conv", {x, w}, shape.attributes), shape.weights[0],
+                                            shape.dtype);
+                });
+  }
+}
+
+}  // namespace
+
+OpCases schedule_cases() {
+  OpCases cases;
+  add_loop_cases(cases);
+  add_matmul_cases(cases);
+  add_conv_cases(cases);
+  return cases;
+}
+
+}  // namespace graphrun::test
