@@ -188,6 +188,19 @@ TEST_F(Layout, EachMissingLibraryGetsOneLine) {
             "chose /usr/lib/x86_64-linux-gnu/libnvrtc.so.12");
 }
 
+TEST_F(Layout, ABrokenLibraryIsDoneWithout) {
+  add_nvrtc(kSystem, "12.9");
+  add_cublas(kSystem, "12.9.2", "create_status=1");
+  EXPECT_THAT(open(), HasSubstr("libcublasLt.so.12: cublasLtCreate failed: the library could not start"));
+  const std::string path = format("{}/libcublasLt.so.12", kSystem);
+  write(path, read_text(real(path)).substr(0, 5000));
+  EXPECT_THAT(open(), HasSubstr("libcublasLt.so.12: the file is cut short"));
+  write(path, "");
+  EXPECT_THAT(open(), HasSubstr("libcublasLt.so.12: it does not load"));
+  install("libnvrtc-builtins.so.99.0", path);
+  EXPECT_THAT(open(), HasSubstr("libcublasLt.so.12: it lacks the function cublasLtGetProperty"));
+}
+
 TEST(Targets, ACubinIfOneRunsElsePtx) {
   const std::vector<int> offered = {50, 52, 60, 70, 75, 80, 86};
   EXPECT_EQ(to_string(*choose_target(86, offered, false)), "sm_86");

@@ -3,11 +3,37 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <cstdint>
+#include <fstream>
+
 #include "graph/error.h"
 
 namespace graphrun::cuda {
+namespace {
 
-SharedLibrary::SharedLibrary(const std::string& path) : handle_(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+// The loader maps a file without looking at its length, and dies of SIGBUS on one whose download was cut
+// short.
+bool is_truncated(const std::string& path) {
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  const uint64_t size = file.tellg();
+  ElfW(Ehdr) header{};
+  file.seekg(0).read(reinterpret_cast<char*>(&header), sizeof header);
+  if (!file || header.e_ident[EI_CLASS] != ELFCLASS64) return false;  // the loader says what it is instead
+  file.seekg(header.e_phoff);
+  for (int k = 0; k < header.e_phnum; ++k) {
+    ElfW(Phdr) segment{};
+    file.read(reinterpret_cast<char*>(&segment), sizeof segment);
+    if (segment.p_offset + segment.p_filesz > size) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+SharedLibrary::SharedLibrary(const std::string& path) {
+  const bool is_bare_name = path.find('/') == path.npos;
+  if (!is_bare_name && is_truncated(path)) fail(ErrorKind::DeviceUnavailable, "the file is cut short");
+  handle_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_) return;
   std::string reason = dlerror();
   if (reason.starts_with(path + ": ")) reason.erase(0, path.size() + 2);
