@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/kernel.h"
+#include "codegen/kernel_editing.h"
 
 namespace graphrun::codegen {
 namespace {
@@ -30,25 +30,13 @@ void remove_unused(Kernel& kernel) {
     for (const int input : inputs_of(kernel.exprs[i])) used[input] = true;
   }
   std::vector<int> renamed(used.size());
-  const auto rename = [&](int& id) { id = id == kNoGuard ? id : renamed[id]; };
   std::vector<Expr> kept;
   for (size_t i = 0; i < used.size(); ++i) {
-    if (!used[i]) continue;
     renamed[i] = static_cast<int>(kept.size());
-    Expr& expr = kept.emplace_back(std::move(kernel.exprs[i]));
-    std::ranges::for_each(expr.operands, rename);
-    rename(expr.guard);
-    if (expr.index.is_affine()) continue;
-    expr.index = expr.index.substitute([&](const Atom& atom) {
-      return atom.kind == Atom::Kind::Value ? Index::value(renamed[atom.id], atom.max + 1)
-                                            : Index::axis(atom.id, atom.max + 1);
-    });
+    if (used[i]) rename_inputs(kept.emplace_back(std::move(kernel.exprs[i])), renamed);
   }
   kernel.exprs = std::move(kept);
-  for (Store& store : kernel.stores) {
-    rename(store.value);
-    rename(store.guard);
-  }
+  for (Store& store : kernel.stores) rename_inputs(store, renamed);
 }
 
 /// A change of loops: `count` axes from `first` on become axes of `extents`, in row-major order.
@@ -155,9 +143,27 @@ void move_offsets_into_buffers(Kernel& kernel) {
   }
 }
 
+}  // namespace
+
+void rename_inputs(Expr& expr, const std::vector<int>& renamed) {
+  for (int& operand : expr.operands) operand = renamed[operand];
+  if (expr.guard != kNoGuard) expr.guard = renamed[expr.guard];
+  if (expr.index.is_affine()) return;
+  expr.index = expr.index.substitute([&](const Atom& atom) {
+    return atom.kind == Atom::Kind::Value ? Index::value(renamed[atom.id], atom.max + 1)
+                                          : Index::axis(atom.id, atom.max + 1);
+  });
+}
+
+void rename_inputs(Store& store, const std::vector<int>& renamed) {
+  store.value = renamed[store.value];
+  if (store.guard != kNoGuard) store.guard = renamed[store.guard];
+}
+
 void find_axes_and_passes(Kernel& kernel) {
   for (Expr& expr : kernel.exprs) {
     if (expr.kind != Expr::Kind::Head) expr.axes = axes_of(kernel, expr.index);
+    expr.pass = 0;
     for (const int input : inputs_of(expr)) {
       expr.axes |= kernel.exprs[input].axes;
       expr.pass = std::max(expr.pass, kernel.exprs[input].pass);
@@ -175,13 +181,15 @@ void find_axes_and_passes(Kernel& kernel) {
   }
 }
 
-}  // namespace
-
-void canonicalize(Kernel& kernel) {
+void canonicalize_loops(Kernel& kernel) {
   remove_unused(kernel);
   if (!kernel.head) simplify_axes(kernel);
-  move_offsets_into_buffers(kernel);
   find_axes_and_passes(kernel);
+}
+
+void canonicalize(Kernel& kernel) {
+  canonicalize_loops(kernel);
+  move_offsets_into_buffers(kernel);
 }
 
 }  // namespace graphrun::codegen

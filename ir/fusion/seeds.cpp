@@ -69,13 +69,27 @@ class Seeder {
     return casts && size_of(instruction.type.dtype) >= size_of(function_[instruction.operands[0]].type.dtype);
   }
 
+  /// A library may take a product's bias even if it cannot take what follows, so the bias gets a say of its
+  /// own.
+  bool adds_bias_to_head(const Instruction& instruction) const {
+    if (instruction.primitive != Primitive::Add) return false;
+    const auto is_head = [&](Id id) {
+      if (function_[id].primitive == Primitive::Reshape) id = function_[id].operands[0];
+      return category(function_[id].primitive) == Category::Whole;
+    };
+    const auto is_bias = [&](Id id) { return function_[id].primitive == Primitive::Broadcast; };
+    return std::ranges::any_of(instruction.operands, is_head) &&
+           std::ranges::any_of(instruction.operands, is_bias);
+  }
+
   bool must_be_stored(Id id) const {
     const Instruction& instruction = function_[id];
     if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
     if (!is_elementwise(instruction.primitive) || !rules_.enabled) return true;
     if (is_free(instruction)) return false;
     const Reach& reach = reach_[id];
-    return reach.by_several_paths || reach.repeats == Reach::Repeats::Otherwise ||
+    return adds_bias_to_head(instruction) || reach.by_several_paths ||
+           reach.repeats == Reach::Repeats::Otherwise ||
            (reach.repeats == Reach::Repeats::AlongBroadcast && info(instruction.primitive).cost > kCheapCost);
   }
 

@@ -228,3 +228,58 @@ inline unsigned short f32_to_f16(float value) {
   const int exponent = max((__float_as_int(magnitude) >> 23) - 127, -14);
   return sign | (((exponent + 14) << 10) + int(rintf(magnitude * __int_as_float((137 - exponent) << 23))));
 }
+
+inline void copy_async(void* to, const void* from, bool valid) {
+  *static_cast<uint4*>(to) = valid ? *static_cast<const uint4*>(from) : uint4{};
+}
+inline void commit_copies() {}
+template <int>
+void wait_for_copies() {}
+
+inline void load_matrices(unsigned (&matrices)[4], const unsigned short* row) {
+  const unsigned lane = simulated::lane();
+  for (int i = 0; i < 4; ++i) {
+    const uint4 whole = *reinterpret_cast<const uint4*>(simulated::read_lane(~0u, row, 8 * i + lane / 4));
+    matrices[i] = (&whole.x)[lane % 4];
+  }
+}
+
+inline void load_matrices_transposed(unsigned (&matrices)[4], const unsigned short* row) {
+  const unsigned lane = simulated::lane();
+  for (int i = 0; i < 4; ++i) {
+    const unsigned low = simulated::read_lane(~0u, row, 8 * i + lane % 4 * 2)[lane / 4];
+    matrices[i] = low | unsigned(simulated::read_lane(~0u, row, 8 * i + lane % 4 * 2 + 1)[lane / 4]) << 16;
+  }
+}
+
+namespace simulated {
+
+/// mma.m16n8k16. Each lane shows the others where its fragments are, and they read what they need.
+inline void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1,
+                         float (*widen)(unsigned short)) {
+  const unsigned fragments[6] = {a[0], a[1], a[2], a[3], b0, b1};
+  const auto halves_of = [&](unsigned source) {
+    return reinterpret_cast<const unsigned short*>(read_lane(~0u, +fragments, source));
+  };
+  for (unsigned pair = 0; pair < 4; ++pair) {
+    const unsigned short* rows = halves_of(lane() / 4 * 4 + pair);
+    for (unsigned column = 0; column < 2; ++column) {
+      const unsigned short* b = halves_of((lane() % 4 * 2 + column) * 4 + pair) + 8;
+      for (unsigned k = 0; k < 4; ++k) {
+        sums[column] += widen(rows[k / 2 * 4 + k % 2]) * widen(b[k]);
+        sums[2 + column] += widen(rows[k / 2 * 4 + 2 + k % 2]) * widen(b[k]);
+      }
+    }
+  }
+  __syncwarp();
+}
+
+}  // namespace simulated
+
+inline void multiply_add_f16(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  simulated::multiply_add(sums, a, b0, b1, f16_to_f32);
+}
+inline void multiply_add_bf16(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  simulated::multiply_add(sums, a, b0, b1,
+                          [](unsigned short half) { return __uint_as_float(unsigned(half) << 16); });
+}

@@ -1,0 +1,172 @@
+#include "codegen/cuda/expressions.h"
+
+#include <algorithm>
+
+#include "graph/error.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+bool fits_32_bits(const Kernel& kernel) {
+  constexpr int64_t kLimit = (int64_t{1} << 31) - (1 << 16);  // less what a last block may overshoot by
+  bool fits = kernel.rows() < kLimit && kernel.row_length() < kLimit;
+  const auto check = [&](const Index& index) { fits &= index.min() > -kLimit && index.max() < kLimit; };
+  for (const Expr& expr : kernel.exprs) {
+    check(expr.index);
+    check(expr.extent);
+    expr.index.for_each_atom(
+        [&](const Index::Atom& atom) { check(atom.dividend ? *atom.dividend : Index()); });
+  }
+  for (const Store& store : kernel.stores) check(store.index);
+  return fits;
+}
+
+}  // namespace
+
+ExprWriter::ExprWriter(const Kernel& kernel, Lanes lanes, Source& source)
+    : kernel_(kernel),
+      lanes_(lanes),
+      source_(source),
+      index_type_(fits_32_bits(kernel) ? "u32" : "u64"),
+      uses_(kernel.exprs.size()),
+      variables_(kernel.exprs.size()),
+      kept_in_(kernel.exprs.size()) {
+  for (const Expr& expr : kernel.exprs) {
+    varies_.push_back(find_whether_varies(expr));
+    for (const int operand : expr.operands) ++uses_[operand];
+  }
+}
+
+bool ExprWriter::find_whether_varies(const Expr& expr) const {
+  if (lanes_.count == 1 || (expr.axes >> lanes_.axis & 1) == 0) return false;
+  const std::vector<int> inputs = inputs_of(expr);
+  if (expr.kind == Expr::Kind::Reduce ||
+      std::ranges::any_of(inputs, [&](int input) { return varies_[input]; }))
+    return true;
+  // All lanes are on the same side of a bound that is a multiple of their number.
+  if (expr.kind == Expr::Kind::InRange && expr.extent % lanes_.count == 0 &&
+      is_vector_access(-1, expr.index, kNoGuard))
+    return false;
+  return lane_stride(kernel_, expr.index, lanes_.axis, lanes_.count) != 0;
+}
+
+bool ExprWriter::is_vector_access(int buffer, const Index& index, int guard) const {
+  if (lanes_.count == 1 || (guard != kNoGuard && varies_[guard])) return false;
+  const int64_t bytes =
+      buffer < 0 ? 0 : std::min<int64_t>(16, lanes_.count * size_of(kernel_.buffers[buffer].dtype));
+  return (buffer < 0 || kernel_.buffers[buffer].alignment >= bytes) &&
+         lane_stride(kernel_, index, lanes_.axis, lanes_.count) == 1 &&
+         lanes_are_aligned(kernel_, index, lanes_.axis, lanes_.count);
+}
+
+void ExprWriter::declare_axes(const std::vector<int>& axes, const std::string& position) {
+  int64_t inner = 1;
+  for (size_t i = axes.size(); i-- > 0;) {
+    const int step = axes[i] == lanes_.axis ? lanes_.count : 1;
+    const int64_t count = kernel_.extents[axes[i]] / step;
+    source_.line("const {} a{} = {}{}{}{};", index_type_, axes[i], position,
+                 inner > 1 ? format(" / {}", inner) : "", i > 0 ? format(" % {}", count) : "",
+                 step > 1 ? format(" * {}", step) : "");
+    inner *= count;
+  }
+}
+
+std::string ExprWriter::position_count(const std::vector<int>& axes) const {
+  std::string outer;
+  int64_t count = 1;
+  for (const int axis : axes) {
+    const int step = axis == lanes_.axis ? lanes_.count : 1;
+    if (axis == 0) outer = format("({})n{}", index_type_, step > 1 ? format(" / {}", step) : "");
+    if (axis != 0) count *= kernel_.extents[axis] / step;
+  }
+  return outer.empty() ? std::to_string(count) : count == 1 ? outer : format("{} * {}", outer, count);
+}
+
+std::string ExprWriter::type_of(int expr) const {
+  const DType dtype = kernel_.exprs[expr].dtype;
+  return varies(expr) ? format("Vec<{}, {}>", dtype, lanes_.count) : to_string(dtype);
+}
+
+std::string ExprWriter::per_lane(int expr, const std::string& statement) const {
+  return varies(expr) ? format("LANES({}) {}", lanes_.count, statement) : statement;
+}
+
+std::string ExprWriter::value(int expr) {
+  if (kernel_.exprs[expr].kind == Expr::Kind::Constant)
+    return literal(kernel_.exprs[expr].dtype, kernel_.exprs[expr].value);
+  if (variables_[expr].empty()) define(expr);
+  return varies(expr) ? variables_[expr] + "[l]" : variables_[expr];
+}
+
+std::string ExprWriter::address(const Index& index, bool at_lane) {
+  return index_text(index, [&](const Index::Atom& atom) {
+    if (atom.kind == Index::Atom::Kind::Value) return format("({}){}", index_type_, value(atom.id));
+    return at_lane && atom.id == lanes_.axis ? format("(a{} + l)", atom.id) : format("a{}", atom.id);
+  });
+}
+
+std::string ExprWriter::formula(int id) {
+  const Expr& expr = kernel_.exprs[id];
+  std::vector<std::string> operands;
+  for (const int operand : expr.operands) operands.push_back(value(operand));
+  const std::string index = address(expr.index, varies(id));
+  switch (expr.kind) {
+    case Expr::Kind::Load:
+      if (expr.guard == kNoGuard) return format("b{}[{}]", expr.buffer, index);
+      return format("{} ? b{}[{}] : ({})0", value(expr.guard), expr.buffer, index, expr.dtype);
+    case Expr::Kind::Position: return format("(i64)({})", index);
+    case Expr::Kind::InRange: return format("({})({}) < {}", index_type_, index, expr.extent);
+    case Expr::Kind::Apply:
+      // Contracted into an FMA for one reader but not another, x * s - max(x * s) could exceed 0.
+      if (expr.primitive == ir::Primitive::Mul && is_float(expr.dtype) && uses_[id] > 1) {
+        return format("__{}mul_rn({})", expr.dtype == DType::F32 ? 'f' : 'd', join(operands, ", "));
+      }
+      return operation(expr.primitive, kernel_.exprs[expr.operands.back()].dtype, expr.dtype, operands);
+    default: fail_internal("e{} is read before the schedule has computed it", id);
+  }
+}
+
+void ExprWriter::define(int id) {
+  const Expr& expr = kernel_.exprs[id];
+  const bool is_kept = !kept_in_[id].empty();
+  const std::string variable = is_kept ? kept_in_[id] : format("e{}", id);
+  const std::string declaration = is_kept ? variable : format("const {} {}", type_of(id), variable);
+  if (expr.kind == Expr::Kind::Load && is_vector_access(expr.buffer, expr.index, expr.guard)) {
+    const std::string load =
+        format("load<{}>(b{} + ({}))", lanes_.count, expr.buffer, address(expr.index, false));
+    source_.line(
+        "{} = {};", declaration,
+        expr.guard == kNoGuard ? load : format("{} ? {} : {}{{}}", value(expr.guard), load, type_of(id)));
+  } else if (varies(id)) {
+    const std::string assignment = per_lane(id, format("{}[l] = {};", variable, formula(id)));
+    source_.line("{}{}", is_kept ? "" : format("{} {}; ", type_of(id), variable), assignment);
+  } else {
+    source_.line("{} = {};", declaration, formula(id));
+  }
+  variables_[id] = variable;
+}
+
+void ExprWriter::block(const std::string& header, const std::function<void()>& body) {
+  const std::vector<std::string> outside = variables_;
+  source_.block(header, body);
+  for (size_t id = 0; id < outside.size() && !header.empty(); ++id) {
+    if (kept_in_[id].empty()) variables_[id] = outside[id];
+  }
+}
+
+void ExprWriter::store(const Store& store, const std::string& condition) {
+  const std::string stored = value(store.value);
+  std::string test = condition;
+  if (store.guard != kNoGuard) test += (test.empty() ? "" : " && ") + value(store.guard);
+  if (!test.empty()) test = "if (" + test + ") ";
+  if (varies(store.value) && is_vector_access(store.buffer, store.index, store.guard)) {
+    source_.line("{}store(b{} + ({}), {});", test, store.buffer, address(store.index, false),
+                 variables_[store.value]);
+    return;
+  }
+  const bool each_lane = lanes_.count > 1 && (store.axes >> lanes_.axis & 1) != 0;
+  source_.line("{}{}b{}[{}] = {};", each_lane ? format("LANES({}) ", lanes_.count) : "", test, store.buffer,
+               address(store.index, each_lane), stored);
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/cuda/source.h"
+
+namespace graphrun::codegen::cuda {
+
+/// Each thread takes `count` neighbouring points along `axis`, whose extent is a multiple of that.
+struct Lanes {
+  int axis = 0;
+  int count = 1;
+};
+
+/// Writes a kernel's expressions and stores as statements, for the point that the variables a0, a1, ... hold.
+/// An expression is written when it is first needed: as a scalar if all lanes agree on it, else as a Vec.
+class ExprWriter {
+ public:
+  ExprWriter(const Kernel& kernel, Lanes lanes, Source& source);
+
+  /// "u32", or "u64" if an index could need it.
+  const char* index_type() const { return index_type_; }
+
+  /// Declares the variables of `axes` (outermost first) from their joint position, counted in groups of
+  /// lanes.
+  void declare_axes(const std::vector<int>& axes, const std::string& position);
+
+  /// The number of such positions; the kernel's scalar n stands for its outer extent.
+  std::string position_count(const std::vector<int>& axes) const;
+
+  bool varies(int expr) const { return varies_[expr]; }
+  std::string type_of(int expr) const;
+
+  /// `statement` for each lane l, if the expression varies.
+  std::string per_lane(int expr, const std::string& statement) const;
+
+  /// The expression at lane l.
+  std::string value(int expr);
+
+  /// The schedule has computed this expression itself, into `variable`.
+  void bind(int expr, const std::string& variable) { variables_[expr] = variable; }
+
+  /// When the expression is needed, assign it to this existing variable, which outlives the scope.
+  void keep_in(int expr, const std::string& variable) { kept_in_[expr] = variable; }
+
+  /// Source::block, after which what was declared inside is forgotten.
+  void block(const std::string& header, const std::function<void()>& body);
+
+  /// `condition` may be empty.
+  void store(const Store& store, const std::string& condition);
+
+ private:
+  bool find_whether_varies(const Expr& expr) const;
+  bool is_vector_access(int buffer, const Index& index, int guard) const;
+  std::string address(const Index& index, bool at_lane);
+  std::string formula(int id);
+  void define(int id);
+
+  const Kernel& kernel_;
+  const Lanes lanes_;
+  Source& source_;
+  const char* index_type_;
+  std::vector<bool> varies_;
+  std::vector<int> uses_;
+  std::vector<std::string> variables_;  // empty until defined
+  std::vector<std::string> kept_in_;
+};
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,17 @@
+// The kinds of generated kernel, one file each.
+#pragma once
+
+#include "codegen/cuda/generate.h"
+#include "codegen/cuda/schedule.h"
+
+namespace graphrun::codegen::cuda {
+
+CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule);
+CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule);
+CudaKernel emit_tiled_product(const Kernel& kernel);
+CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware);
+CudaKernel emit_scan(const Kernel& kernel);
+CudaKernel emit_arg_sort(const Kernel& kernel);
+CudaKernel emit_scatter(const Kernel& kernel);
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,206 @@
+// Maps and reductions. Each pass computes what belongs to the row, sweeps the reduced axes once, and joins
+// the results of the row's threads.
+#include <algorithm>
+
+#include "codegen/cuda/families.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+/// With no more elements than this for each thread, the loads of later passes are issued with the first.
+constexpr int64_t kMostEarlyElements = 24;
+
+class LoopEmitter {
+ public:
+  LoopEmitter(const Kernel& kernel, const LoopSchedule& schedule)
+      : kernel_(kernel), schedule_(schedule), writer_(kernel, schedule.lanes, source_) {
+    for (const Store& store : kernel.stores) last_pass_ = std::max(last_pass_, store.pass);
+  }
+
+  CudaKernel emit() {
+    const std::string name = kind_of(kernel_) + "_kernel";
+    source_.block(signature(name, kernel_, schedule_.threads(), {"n"}), [&] {
+      find_row();
+      declare_held_values();
+      for (int pass = 0; pass <= last_pass_; ++pass) emit_pass(pass);
+    });
+    return {
+        name, source_.text(),      ceil_div(schedule_.rows, schedule_.rows_per_block), schedule_.threads(),
+        0,    {kernel_.extents[0]}};
+  }
+
+ private:
+  bool is_per_element(AxisSet axes) const { return (axes & kernel_.reduced_axes()) != 0; }
+  bool shares_rows() const { return schedule_.threads_per_row > 1; }
+
+  void find_row() {
+    const char* index = writer_.index_type();
+    std::string slot = "threadIdx.x";
+    if (shares_rows()) {
+      const bool contiguous = schedule_.row_is_contiguous;
+      const int width = contiguous ? schedule_.threads_per_row : schedule_.rows_per_block;
+      source_.line("const u32 part = threadIdx.x {} {};", contiguous ? '%' : '/', width);
+      slot += format(" {} {}", contiguous ? '/' : '%', width);
+    }
+    source_.line("const {} rows = {};", index, writer_.position_count(schedule_.row_axes));
+    source_.line("{0} row = ({0})blockIdx.x * {1} + {2};", index, schedule_.rows_per_block, slot);
+    if (shares_rows()) {
+      source_.line(
+          "const bool live = row < rows;  // spare threads repeat a row, to take part in shuffles and "
+          "barriers");
+      source_.line("if (!live) row = rows - 1;");
+    } else {
+      source_.line("if (row >= rows) return;");
+    }
+    // Axis 0 has no fixed extent, so it must come first among the digits of `row`, unless it is the only one.
+    std::vector<int> axes = schedule_.row_axes;
+    if (axes.size() > 1 && axes.back() == 0) {
+      source_.line("const {} columns = {};", index, writer_.position_count({0}));
+      writer_.declare_axes({0}, "row % columns");
+      axes.pop_back();
+      writer_.declare_axes(axes, "row / columns");
+    } else {
+      writer_.declare_axes(axes, "row");
+    }
+    source_.line("wait_for_previous_kernel();");
+  }
+
+  int sweep_count() const {
+    std::vector<bool> sweeps(last_pass_ + 1);
+    for (const Expr& expr : kernel_.exprs) {
+      if (expr.kind == Expr::Kind::Reduce) sweeps[expr.pass - 1] = true;
+    }
+    for (const Store& store : kernel_.stores) {
+      if (is_per_element(store.axes)) sweeps[store.pass] = true;
+    }
+    return static_cast<int>(std::ranges::count(sweeps, true));
+  }
+
+  void declare_held_values() {
+    if (!schedule_.keeps_row_in_registers || sweep_count() < 2) return;
+    for (int id = 0; id < std::ssize(kernel_.exprs); ++id) {
+      const Expr& expr = kernel_.exprs[id];
+      if (!is_per_element(expr.axes)) continue;
+      source_.line("{} e{}[{}];", writer_.type_of(id), id, schedule_.iterations());
+      writer_.keep_in(id, format("e{}[i]", id));
+      const bool is_small = schedule_.iterations() * schedule_.lanes.count <= kMostEarlyElements;
+      if (is_small && expr.kind == Expr::Kind::Load && expr.pass == 0) early_loads_.push_back(id);
+    }
+  }
+
+  void emit_pass(int pass) {
+    std::vector<int> reductions;
+    for (int id = 0; id < std::ssize(kernel_.exprs); ++id) {
+      const Expr& expr = kernel_.exprs[id];
+      if (expr.pass == pass && !is_per_element(expr.axes)) writer_.value(id);
+      if (expr.pass == pass + 1 && expr.kind == Expr::Kind::Reduce) reductions.push_back(id);
+    }
+    std::vector<const Store*> element_stores;
+    for (const Store& store : kernel_.stores) {
+      if (store.pass != pass) continue;
+      if (is_per_element(store.axes)) {
+        element_stores.push_back(&store);
+      } else {
+        writer_.store(store, shares_rows() ? "live && part == 0" : "");
+      }
+    }
+    if (reductions.empty() && element_stores.empty()) return;
+
+    for (const int id : reductions) {
+      const Expr& expr = kernel_.exprs[id];
+      source_.line("{} e{}; {}", writer_.type_of(id), id,
+                   writer_.per_lane(id, format("{} = {};", total(id),
+                                               literal(expr.dtype, identity_of(expr.combiner, expr.dtype)))));
+    }
+    sweep([&] {
+      if (pass == 0) std::ranges::for_each(early_loads_, [&](int id) { writer_.value(id); });
+      for (const int id : reductions) accumulate(id);
+      for (const Store* store : element_stores) writer_.store(*store, shares_rows() ? "live" : "");
+    });
+    for (const int id : reductions) {
+      if (shares_rows()) schedule_.row_is_contiguous ? join_neighbours(id) : join_across_block(id);
+      writer_.bind(id, format("e{}", id));
+    }
+  }
+
+  void sweep(const std::function<void()>& body) {
+    const char* index = writer_.index_type();
+    source_.line("#pragma unroll{}",
+                 schedule_.keeps_row_in_registers || schedule_.iterations() <= 9 ? "" : " 4");
+    writer_.block(format("for ({} i = 0; i < {}; ++i)", index, schedule_.iterations()), [&] {
+      source_.line("const {} column = {};", index,
+                   shares_rows() ? format("i * {} + part", schedule_.threads_per_row) : "i");
+      const bool has_tail = schedule_.row_length % schedule_.threads_per_row != 0;
+      source_.block(has_tail ? format("if (column < {})", schedule_.row_length) : "", [&] {
+        writer_.declare_axes(schedule_.reduced_axes, "column");
+        body();
+      });
+    });
+  }
+
+  std::string total(int id) const { return format("e{}{}", id, writer_.varies(id) ? "[l]" : ""); }
+
+  std::string join_into_total(int id, const std::string& value) const {
+    const Expr& expr = kernel_.exprs[id];
+    return format("{} = {};", total(id), combination(expr.combiner, expr.dtype, total(id), value));
+  }
+
+  void accumulate(int id) {
+    const std::string statement = join_into_total(id, writer_.value(kernel_.exprs[id].operands[0]));
+    const bool lanes_are_reduced = schedule_.row_is_contiguous && schedule_.lanes.count > 1;
+    source_.line("{}", lanes_are_reduced ? format("LANES({}) {}", schedule_.lanes.count, statement)
+                                         : writer_.per_lane(id, statement));
+  }
+
+  /// A butterfly leaves the same bits in every lane, since each step is commutative.
+  void join_neighbours(int id) {
+    const DType dtype = kernel_.exprs[id].dtype;
+    const int warps = schedule_.threads_per_row / 32;
+    source_.line("UNROLL for (int flip = {}; flip > 0; flip /= 2) {{",
+                 std::min(schedule_.threads_per_row, 32) / 2);
+    source_.line("  const {0} other = ({0})__shfl_xor_sync(~0u, +e{1}, flip);", dtype, id);
+    source_.line("  {}", join_into_total(id, "other"));
+    source_.line("}}");
+    if (warps <= 1) return;
+    source_.line("__shared__ {} parts{}[{}];", dtype, id, warps);
+    source_.line("if (part % 32 == 0) parts{0}[part / 32] = e{0};", id);
+    source_.line("__syncthreads();");
+    source_.line("e{0} = parts{0}[0];", id);
+    source_.line("UNROLL for (int warp = 1; warp < {}; ++warp) {}", warps,
+                 join_into_total(id, format("parts{}[warp]", id)));
+  }
+
+  /// Ends with a barrier, so that all reductions can share one array.
+  void join_across_block(int id) {
+    const int width = schedule_.rows_per_block;
+    if (!has_scratch_)
+      source_.line("__shared__ Vec<u64, {}> scratch[{}];", schedule_.lanes.count, schedule_.threads());
+    has_scratch_ = true;
+    source_.line("{0}* const parts{1} = ({0}*)scratch;", writer_.type_of(id), id);
+    source_.line("parts{0}[threadIdx.x] = e{0};", id);
+    source_.line("__syncthreads();");
+    source_.line("e{0} = parts{0}[threadIdx.x % {1}];", id, width);
+    source_.block(format("for (u32 other = 1; other < {}; ++other)", schedule_.threads_per_row), [&] {
+      source_.line("const {} next = parts{}[other * {} + threadIdx.x % {}];", writer_.type_of(id), id, width,
+                   width);
+      source_.line("{}", writer_.per_lane(id, join_into_total(id, writer_.varies(id) ? "next[l]" : "next")));
+    });
+    source_.line("__syncthreads();");
+  }
+
+  const Kernel& kernel_;
+  const LoopSchedule& schedule_;
+  Source source_;
+  ExprWriter writer_;
+  int last_pass_ = 0;
+  std::vector<int> early_loads_;
+  bool has_scratch_ = false;
+};
+
+}  // namespace
+
+CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule) {
+  return LoopEmitter(kernel, schedule).emit();
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,74 @@
+#include "codegen/cuda/generate.h"
+
+namespace graphrun::codegen::cuda {
+
+const std::string& prelude() {
+  static const std::string text = R"(typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef unsigned short f16;
+typedef unsigned short bf16;
+typedef float f32;
+typedef double f64;
+
+#define INLINE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define LANES(count) UNROLL for (u32 l = 0; l < count; ++l)
+
+// Neighbouring elements, moved in accesses of up to 16 bytes.
+template <class T, int N>
+struct __align__(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {
+  T lane[N];
+  INLINE T& operator[](int l) { return lane[l]; }
+  INLINE T operator[](int l) const { return lane[l]; }
+};
+template <int N, class T> INLINE Vec<T, N> load(const T* from) { return *(const Vec<T, N>*)from; }
+template <int N, class T> INLINE void store(T* to, Vec<T, N> value) { *(Vec<T, N>*)to = value; }
+
+#ifdef __CUDACC_RTC__
+INLINE f32 f16_to_f32(f16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
+INLINE f16 f32_to_f16(f32 x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+#endif
+INLINE f32 bf16_to_f32(bf16 x) { return __uint_as_float((u32)x << 16); }
+INLINE bf16 f32_to_bf16(f32 x) {
+#if __CUDA_ARCH__ >= 800
+  bf16 y; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y;
+#else
+  const u32 bits = __float_as_uint(x);
+  return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+}
+
+// A kernel may be started before the one ahead of it ends. It lets the next one start too, and waits here
+// before it touches any memory but constants.
+INLINE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+template <class T> INLINE T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> INLINE T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T> INLINE bool is_minus_one(T x) { return x < 0 && x == (T)-1; }
+template <class T> INLINE T divide(T a, T b) { return b == 0 ? 0 : is_minus_one(b) ? (T)(0 - (u64)a) : a / b; }
+template <class T> INLINE T modulo(T a, T b) { return b == 0 || is_minus_one(b) ? 0 : a % b; }
+template <class T> INLINE T shift_left(T a, T n) { return (u64)n < 8 * sizeof(T) ? (T)((u64)a << n) : 0; }
+template <class T> INLINE T shift_right(T a, T n) { return (u64)n < 8 * sizeof(T) ? a >> n : a < 0 ? (T)-1 : 0; }
+template <class T, class F> INLINE T saturate(F x, T low, T high) {
+  return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
+}
+template <class To, class From> INLINE To bit_cast(From x) {
+  union { From from; To to; } both = {x};
+  return both.to;
+}
+
+)";
+  return text;
+}
+
+}  // namespace graphrun::codegen::cuda

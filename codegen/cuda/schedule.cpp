@@ -1,0 +1,133 @@
+#include "codegen/cuda/schedule.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+constexpr int kWarp = 32;
+constexpr int kBlockThreads = 128;
+constexpr int kMostThreads = 512;
+constexpr int kVectorBytes = 16;
+
+/// A row up to this many vectors long goes to one warp, which needs no barrier.
+constexpr int64_t kLongestWarpRow = 4 * kWarp;
+
+/// The most elements of a row that a thread holds between passes.
+constexpr int64_t kMostHeldElements = 32;
+
+/// Threads that a multiprocessor needs to hide memory latency.
+constexpr int64_t kThreadsToFillMultiprocessor = 512;
+
+constexpr int64_t kShortestTransposedAxis = 12;
+constexpr size_t kMostStagedLoads = 4;
+
+struct MemoryAccess {
+  const Index& index;
+  const Buffer& buffer;
+  AxisSet axes;
+};
+
+/// The accesses that differ from point to point; the others stay in cache.
+std::vector<MemoryAccess> accesses_of(const Kernel& kernel) {
+  std::vector<MemoryAccess> accesses;
+  for (const Expr& expr : kernel.exprs) {
+    if (expr.kind == Expr::Kind::Load && expr.axes != 0)
+      accesses.push_back({expr.index, kernel.buffers[expr.buffer], expr.axes});
+  }
+  for (const Store& store : kernel.stores)
+    accesses.push_back({store.index, kernel.buffers[store.buffer], store.axes});
+  return accesses;
+}
+
+bool is_contiguous_along(const Index& index, int axis) { return std::abs(index.stride(axis)) == 1; }
+
+/// The axis along which the most bytes are contiguous. A short run counts for less.
+int contiguous_axis(const Kernel& kernel) {
+  std::vector<double> weights(kernel.rank());
+  for (const MemoryAccess& access : accesses_of(kernel)) {
+    auto bytes = static_cast<double>(size_of(access.buffer.dtype));
+    for (int axis = 0; axis < kernel.rank(); ++axis)
+      bytes *= (access.axes >> axis & 1) != 0 ? static_cast<double>(kernel.extents[axis]) : 1;
+    for (int axis = 0; axis < kernel.rank(); ++axis) {
+      if (is_contiguous_along(access.index, axis))
+        weights[axis] += bytes * static_cast<double>(std::min<int64_t>(kernel.extents[axis], 16));
+    }
+  }
+  return static_cast<int>(weights.rend() - std::max_element(weights.rbegin(), weights.rend())) - 1;
+}
+
+/// Enough lanes for a 16-byte access to the narrowest contiguous buffer.
+int lane_count(const Kernel& kernel, int axis) {
+  int64_t count = 1;
+  for (const MemoryAccess& access : accesses_of(kernel)) {
+    if (access.index.stride(axis) == 1)
+      count = std::max(count, std::min<int64_t>(kVectorBytes / size_of(access.buffer.dtype), 8));
+  }
+  while (kernel.extents[axis] % count != 0) count /= 2;
+  return static_cast<int>(count);
+}
+
+int power_of_two_above(int64_t value, int most) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, most))));
+}
+
+void share_contiguous_rows(LoopSchedule& schedule) {
+  schedule.threads_per_row = schedule.row_length <= kLongestWarpRow
+                                 ? power_of_two_above(schedule.row_length, kWarp)
+                                 : static_cast<int>(std::min<int64_t>(
+                                       round_up(ceil_div(schedule.row_length, 2), kWarp), kMostThreads));
+  schedule.rows_per_block = std::max(1, kBlockThreads / std::max(schedule.threads_per_row, 1));
+  if (schedule.threads_per_row > kWarp) schedule.rows_per_block = 1;
+}
+
+/// Strided rows are shared only when there are too few of them to fill the GPU.
+void share_strided_rows(LoopSchedule& schedule, const Hardware& hardware) {
+  const int64_t wanted = hardware.multiprocessors * kThreadsToFillMultiprocessor / schedule.rows;
+  schedule.threads_per_row = power_of_two_above(std::min(wanted, schedule.row_length / 8), kMostThreads / 8);
+  schedule.rows_per_block = std::max(8, kBlockThreads / schedule.threads_per_row);
+}
+
+}  // namespace
+
+LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
+  const int inner = contiguous_axis(kernel);
+  LoopSchedule schedule{.lanes = {inner, lane_count(kernel, inner)},
+                        .row_is_contiguous = inner >= kernel.parallel_rank};
+  for (int axis = 0; axis < kernel.rank(); ++axis) {
+    if (axis != inner)
+      (axis < kernel.parallel_rank ? schedule.row_axes : schedule.reduced_axes).push_back(axis);
+  }
+  (schedule.row_is_contiguous ? schedule.reduced_axes : schedule.row_axes).push_back(inner);
+  schedule.rows = kernel.rows();
+  schedule.row_length = kernel.row_length();
+  (schedule.row_is_contiguous ? schedule.row_length : schedule.rows) /= schedule.lanes.count;
+  schedule.row_is_contiguous ? share_contiguous_rows(schedule) : share_strided_rows(schedule, hardware);
+  schedule.keeps_row_in_registers = schedule.iterations() * schedule.lanes.count <= kMostHeldElements;
+  return schedule;
+}
+
+std::optional<TransposeSchedule> schedule_transpose(const Kernel& kernel) {
+  if (kernel.reduces()) return std::nullopt;
+  const auto long_contiguous_axis = [&](const Index& index) {
+    for (int axis = 0; axis < kernel.rank(); ++axis) {
+      if (is_contiguous_along(index, axis) && kernel.extents[axis] >= kShortestTransposedAxis) return axis;
+    }
+    return -1;
+  };
+  TransposeSchedule schedule{.read_axis = -1, .write_axis = long_contiguous_axis(kernel.stores.back().index)};
+  for (int id = 0; id < std::ssize(kernel.exprs) && schedule.write_axis >= 0; ++id) {
+    const Expr& expr = kernel.exprs[id];
+    const int axis = expr.kind == Expr::Kind::Load ? long_contiguous_axis(expr.index) : -1;
+    const bool crosses = axis >= 0 && std::abs(expr.index.stride(schedule.write_axis)) > 1;
+    if (!crosses || (schedule.read_axis >= 0 && axis != schedule.read_axis) ||
+        schedule.staged_loads.size() == kMostStagedLoads)
+      continue;
+    schedule.read_axis = axis;
+    schedule.staged_loads.push_back(id);
+  }
+  return schedule.staged_loads.empty() ? std::nullopt : std::optional(schedule);
+}
+
+}  // namespace graphrun::codegen::cuda

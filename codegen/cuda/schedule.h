@@ -1,0 +1,43 @@
+// How the points of a map or a reduction are dealt out to threads.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen/cuda/expressions.h"
+#include "codegen/cuda/generate.h"
+
+namespace graphrun::codegen::cuda {
+
+/// A block takes `rows_per_block` rows, and `threads_per_row` threads share the reduction of each.
+///
+/// Neighbouring threads go along the axis on which memory is contiguous. If that is a reduced axis, a row's
+/// threads are neighbours and join their results by shuffles. If it is a parallel one, they are a block's
+/// width apart and join them in shared memory.
+struct LoopSchedule {
+  Lanes lanes;
+  std::vector<int> row_axes;  // outermost first
+  std::vector<int> reduced_axes;
+  bool row_is_contiguous = false;
+  int threads_per_row = 1;
+  int rows_per_block = 1;
+  int64_t rows = 1;  // these two are in groups of lanes
+  int64_t row_length = 1;
+  bool keeps_row_in_registers = false;  // so that later passes read nothing again
+
+  int threads() const { return threads_per_row * rows_per_block; }
+  int64_t iterations() const { return ceil_div(row_length, threads_per_row); }
+};
+
+LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware);
+
+/// A map that reads along one axis and writes along another. Those loads cross a tile in shared memory.
+struct TransposeSchedule {
+  int read_axis = 0;
+  int write_axis = 0;
+  std::vector<int> staged_loads;
+};
+
+std::optional<TransposeSchedule> schedule_transpose(const Kernel& kernel);
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,51 @@
+// Indented CUDA C++, and the spelling of types, numbers and scalar operations in it.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "codegen/kernel.h"
+#include "graph/format.h"
+
+namespace graphrun::codegen::cuda {
+
+class Source {
+ public:
+  template <class... Args>
+  void line(FormatString<Args...> pattern, const Args&... args) {
+    text_.append(2 * depth_, ' ').append(format(pattern, args...)).push_back('\n');
+  }
+
+  /// "header { body }". An empty header gives the body alone.
+  void block(const std::string& header, const std::function<void()>& body);
+
+  const std::string& text() const { return text_; }
+
+ private:
+  std::string text_;
+  int depth_ = 0;
+};
+
+/// The start of a kernel's definition. Its buffers are b0, b1, ..., followed by these i64 scalars.
+std::string signature(const std::string& name, const Kernel& kernel, int threads,
+                      const std::vector<std::string>& scalars);
+
+/// `text` with each $NAME replaced.
+std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values);
+
+std::string literal(DType dtype, Scalar value);
+std::string conversion(DType from, DType to, const std::string& value);
+
+/// An elementwise primitive on operands of dtype `from` (for a select, that of its choices), giving `to`.
+std::string operation(ir::Primitive primitive, DType from, DType to,
+                      const std::vector<std::string>& operands);
+
+inline std::string combination(ir::Combiner combiner, DType dtype, const std::string& a,
+                               const std::string& b) {
+  return operation(primitive_of(combiner), dtype, dtype, {a, b});
+}
+
+}  // namespace graphrun::codegen::cuda

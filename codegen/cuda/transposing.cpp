@@ -1,0 +1,55 @@
+// A block takes a 32 x 32 tile. It reads with neighbouring threads along one axis and writes with them along
+// the other, so that both are coalesced.
+#include "codegen/cuda/families.h"
+
+namespace graphrun::codegen::cuda {
+
+CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule) {
+  constexpr int kTile = 32;
+  constexpr int kThreads = 256;
+  Source source;
+  ExprWriter writer(kernel, {}, source);
+  const char* index = writer.index_type();
+  const auto extent = [&](int axis) { return writer.position_count({axis}); };
+
+  std::vector<int> other_axes;
+  int64_t blocks = 1;
+  for (int axis = 0; axis < kernel.rank(); ++axis) {
+    const bool is_tiled = axis == schedule.read_axis || axis == schedule.write_axis;
+    if (!is_tiled) other_axes.push_back(axis);
+    blocks *= ceil_div(kernel.extents[axis], is_tiled ? kTile : 1);
+  }
+
+  const auto sweep_tile = [&](int along, int across, const std::function<void()>& body) {
+    writer.block(format("UNROLL for (u32 i = 0; i < {}; i += {})", kTile, kThreads / kTile), [&] {
+      source.line("const u32 x = threadIdx.x % {0}, y = threadIdx.x / {0} + i;", kTile);
+      source.line("const {0} a{1} = corner{1} + x, a{2} = corner{2} + y;", index, along, across);
+      source.block(format("if (a{} < {} && a{} < {})", along, extent(along), across, extent(across)), body);
+    });
+  };
+
+  source.block(signature("transpose_kernel", kernel, kThreads, {"n"}), [&] {
+    source.line("{} tile = blockIdx.x;", index);
+    for (const int axis : {schedule.read_axis, schedule.write_axis}) {
+      source.line("const {} tiles{} = ({} + {}) / {};", index, axis, extent(axis), kTile - 1, kTile);
+      source.line("const {0} corner{1} = tile % tiles{1} * {2};", index, axis, kTile);
+      source.line("tile /= tiles{};", axis);
+    }
+    writer.declare_axes(other_axes, "tile");
+    // One more column puts the elements of a column in different banks.
+    for (const int id : schedule.staged_loads)
+      source.line("__shared__ {} staged{}[{}][{}];", writer.type_of(id), id, kTile, kTile + 1);
+    source.line("wait_for_previous_kernel();");
+    sweep_tile(schedule.read_axis, schedule.write_axis, [&] {
+      for (const int id : schedule.staged_loads) source.line("staged{}[y][x] = {};", id, writer.value(id));
+    });
+    source.line("__syncthreads();");
+    sweep_tile(schedule.write_axis, schedule.read_axis, [&] {
+      for (const int id : schedule.staged_loads) writer.bind(id, format("staged{}[x][y]", id));
+      for (const Store& store : kernel.stores) writer.store(store, "");
+    });
+  });
+  return {"transpose_kernel", source.text(), blocks, kThreads, 0, {kernel.extents[0]}};
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,121 @@
+#include "runtime/cuda/cuda_device.h"
+
+#include <algorithm>
+
+#include "graph/format.h"
+#include "runtime/cuda/cuda_executable.h"
+#include "runtime/cuda/cuda_stream.h"
+#include "runtime/cuda/cuda_target.h"
+#include "runtime/cuda/product_choice.h"
+#include "runtime/cuda/weights.h"
+#include "runtime/parallel.h"
+#include "runtime/shared_cache.h"
+
+namespace graphrun {
+namespace cuda {
+namespace {
+
+constexpr size_t kCachedLaunches = 1024;
+
+ir::Constant transposed_matrix(const ir::Constant& constant, const Shape& shape) {
+  const DType dtype = constant.type().dtype;
+  const ir::Constant matrix = ir::Constant::computed({ir::Primitive::Reshape, {dtype, shape}}, {constant});
+  return ir::Constant::computed({ir::Primitive::Transpose, {dtype, {shape[1], shape[0]}}, {.axes = {1, 0}}}, {matrix});
+}
+
+class CudaDevice : public Device {
+ public:
+  CudaDevice(const Gpu& gpu, const DeviceOptions& options)
+      : Device(options), gpu_(gpu), hardware_{gpu.compiler().target().capability, gpu.facts().multiprocessors}, launches_(kCachedLaunches) {}
+
+  std::string name() const override { return format("cuda:{}", gpu_.facts().ordinal); }
+  std::string description() const override { return gpu_.description(); }
+  bool is_host() const override { return false; }
+  std::unique_ptr<Stream> create_stream() override { return create_cuda_stream(shared_from_this(), gpu_); }
+
+  /// Kernels compile, libraries open and weights upload at the same time.
+  std::shared_ptr<const Executable> compile(ir::Function function) override {
+    auto executable = std::make_shared<CudaExecutable>();
+    const Plan& plan = executable->planned = make_plan(std::move(function), CudaTarget(hardware_), options());
+    executable->steps.resize(plan.steps.size());
+
+    std::vector<std::function<void()>> tasks{[&] { upload_constants(*executable); }};
+    std::unordered_map<Hash, LaunchPointer> distinct;
+    std::vector<Hash> keys;
+    for (const Step& step : plan.steps) {
+      const auto [entry, is_new] = distinct.try_emplace(keys.emplace_back(key_of(step.kernel)));
+      if (is_new) tasks.emplace_back([this, &step, &entry = *entry] { entry.second = launch_for(entry.first, step.kernel); });
+    }
+    run_in_parallel(tasks);
+
+    for (size_t i = 0; i < plan.steps.size(); ++i) {
+      executable->steps[i].launch = distinct.at(keys[i]);
+      executable->workspace_bytes = std::max(executable->workspace_bytes, distinct.at(keys[i])->workspace_bytes());
+    }
+    return executable;
+  }
+
+ protected:
+  std::shared_ptr<std::byte> allocate_memory(int64_t bytes) override {
+    const ContextGuard guard(gpu_);
+    return allocate_on(gpu_, bytes);
+  }
+
+ private:
+  static Hash key_of(const codegen::Kernel& kernel) {
+    return hash_text(to_text(kernel) + (codegen::cuda::transposed_weights(kernel) ? "with transposed weights" : ""));
+  }
+
+  LaunchPointer launch_for(Hash key, const codegen::Kernel& kernel) {
+    return launches_.get(key, [&] {
+      const ContextGuard guard(gpu_);
+      return wants_library(kernel) ? choose_product(gpu_, hardware_, kernel, options()) : generated_launch(gpu_, generate(kernel, hardware_));
+    });
+  }
+
+  void upload_constants(CudaExecutable& executable) {
+    const Plan& plan = executable.planned;
+    std::vector<ir::Constant> constants;
+    std::vector<std::shared_ptr<std::byte>*> destinations;
+    for (size_t i = 0; i < plan.steps.size(); ++i) {
+      const codegen::Kernel& kernel = plan.steps[i].kernel;
+      executable.steps[i].constants.resize(kernel.buffers.size());
+      for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
+        const std::optional<ir::Constant>& constant = plan.function[kernel.buffers[buffer].value].constant;
+        if (!constant) continue;
+        const bool is_transposed = codegen::cuda::transposed_weights(kernel) == buffer;
+        constants.push_back(is_transposed ? transposed_matrix(*constant, kernel.head->operands[1].shape) : *constant);
+        destinations.push_back(&executable.steps[i].constants[buffer]);
+      }
+    }
+    const ContextGuard guard(gpu_);
+    const std::vector<std::shared_ptr<std::byte>> addresses = weights_.upload(constants, gpu_, *this);
+    for (size_t i = 0; i < addresses.size(); ++i) *destinations[i] = addresses[i];
+  }
+
+  const Gpu& gpu_;
+  const codegen::cuda::Hardware hardware_;
+  SharedCache<const Launch> launches_;
+  Weights weights_;
+};
+
+}  // namespace
+
+std::string CudaExecutable::source() const {
+  std::string text = codegen::cuda::prelude();
+  std::unordered_map<const Launch*, size_t> first_uses;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const auto [first, is_new] = first_uses.try_emplace(steps[i].launch.get(), i);
+    text += format("// Step {}: {}\n", i, escape(join(planned.steps[i].origins, ", ")));
+    text += is_new ? steps[i].launch->source() + "\n" : format("// As step {}.\n\n", first->second);
+  }
+  return text;
+}
+
+}  // namespace cuda
+
+std::shared_ptr<Device> open_cuda_device(int ordinal, const DeviceOptions& options) {
+  return std::make_shared<cuda::CudaDevice>(cuda::Gpu::open(ordinal), options);
+}
+
+}  // namespace graphrun

@@ -1,0 +1,215 @@
+#include "runtime/cuda/cuda_stream.h"
+
+#include <algorithm>
+#include <list>
+
+#include "graph/error.h"
+#include "runtime/cuda/cuda_executable.h"
+
+namespace graphrun::cuda {
+namespace {
+
+constexpr size_t kRememberedPlans = 64;
+constexpr size_t kGraphsPerPlan = 8;
+constexpr uintptr_t kArgumentAlignment = 16;
+
+/// Moves the match to the front of a list kept in order of use. Null if there is none.
+template <class T, class Predicate>
+T* find_recent(std::list<T>& recent, Predicate matches) {
+  const auto found = std::ranges::find_if(recent, matches);
+  if (found == recent.end()) return nullptr;
+  recent.splice(recent.begin(), recent, found);
+  return &recent.front();
+}
+
+class CudaStream : public Stream {
+ public:
+  CudaStream(std::shared_ptr<Device> device, const Gpu& gpu)
+      : Stream(std::move(device)), gpu_(gpu), driver_(gpu.driver()), own_(create_stream_on(gpu)), left_off_(create_event(gpu, false)), current_(own_.get()) {}
+
+  ~CudaStream() override {
+    driver_.cuEventSynchronize.unchecked(left_off_.get());
+    driver_.cuStreamSynchronize.unchecked(own_.get());
+  }
+
+  void copy(void* to, const void* from, int64_t bytes, Transfer transfer) override {
+    if (bytes == 0) return;
+    const ContextGuard guard(gpu_);
+    switch (transfer) {
+      case Transfer::ToDevice: return driver_.cuMemcpyHtoDAsync(device_pointer(to), from, bytes, current_);
+      case Transfer::ToHost: return driver_.cuMemcpyDtoHAsync(to, device_pointer(from), bytes, current_);
+      case Transfer::OnDevice: return driver_.cuMemcpyDtoDAsync(device_pointer(to), device_pointer(from), bytes, current_);
+    }
+  }
+
+  void launch(const std::shared_ptr<const Executable>& executable, std::span<void* const> arguments) override {
+    if (std::ranges::any_of(arguments, is_misaligned)) return launch_on_aligned_copies(executable, arguments);
+    const ContextGuard guard(gpu_);
+    Resident& resident = resident_for(executable);
+    const CudaExecutable& compiled = *resident.executable;
+    addresses_.assign(arguments.begin(), arguments.end());
+    addresses_.push_back(arena(compiled.planned.arena_bytes + compiled.workspace_bytes));
+    resident.has_unread_checks = resident.checks != nullptr;
+    has_unread_checks_ |= resident.has_unread_checks;
+
+    if (observer != nullptr) return run_observed(resident);
+    if (const CUgraphExec graph = graph_for(resident)) return driver_.cuGraphLaunch(graph, current_);
+    enqueue_steps(resident, current_);
+  }
+
+  void synchronize() override {
+    const ContextGuard guard(gpu_);
+    driver_.cuStreamSynchronize(current_);
+    if (std::exchange(has_unread_checks_, false)) report_failed_checks();
+  }
+
+  void finish() override {
+    if (current_ == own_.get() || has_unread_checks_) return synchronize();
+    const ContextGuard guard(gpu_);
+    if (!caller_is_capturing()) driver_.cuEventRecord(left_off_.get(), current_);
+  }
+
+  void use_native_stream(std::optional<void*> stream) override {
+    const CUstream next = stream ? static_cast<CUstream>(*stream) : own_.get();
+    if (next == current_) return;
+    const ContextGuard guard(gpu_);
+    current_ = next;
+    if (!caller_is_capturing()) driver_.cuStreamWaitEvent(next, left_off_.get(), 0);  // the arena may still be in use
+  }
+
+  void release_memory() override {
+    Stream::release_memory();
+    residents_.clear();
+  }
+
+ private:
+  struct Replay {
+    std::vector<void*> addresses;
+    bool was_captured = false;
+    Owned<CUgraphExec> graph;
+  };
+
+  /// What this stream keeps for a plan that it has run.
+  struct Resident {
+    std::shared_ptr<const CudaExecutable> executable;
+    std::shared_ptr<std::byte> checks;  // in host memory, so that reading them costs no copy
+    bool has_unread_checks = false;
+    std::list<Replay> replays;
+  };
+
+  static bool is_misaligned(const void* address) { return device_pointer(address) % kArgumentAlignment != 0; }
+
+  void launch_on_aligned_copies(const std::shared_ptr<const Executable>& executable, std::span<void* const> arguments) {
+    const ir::Function& function = executable->plan()->function;
+    const size_t inputs = function.parameters.size();
+    const auto bytes = [&](size_t i) { return (i < inputs ? function.parameters[i] : function[function.results[i - inputs]].type).byte_size(); };
+    std::vector<void*> aligned(arguments.begin(), arguments.end());
+    std::vector<std::shared_ptr<std::byte>> copies;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      if (!is_misaligned(arguments[i])) continue;
+      aligned[i] = copies.emplace_back(allocate(bytes(i))).get();
+      if (i < inputs) copy(aligned[i], arguments[i], bytes(i), Transfer::OnDevice);
+    }
+    launch(executable, aligned);
+    for (size_t i = inputs; i < arguments.size(); ++i) {
+      if (aligned[i] != arguments[i]) copy(arguments[i], aligned[i], bytes(i), Transfer::OnDevice);
+    }
+  }
+
+  Resident& resident_for(const std::shared_ptr<const Executable>& executable) {
+    if (Resident* known = find_recent(residents_, [&](const Resident& resident) { return resident.executable == executable; })) return *known;
+    if (residents_.size() == kRememberedPlans) {
+      synchronize();
+      residents_.pop_back();
+    }
+    const auto checks = std::ssize(executable->plan()->check_messages);
+    return residents_.emplace_front(Resident{std::static_pointer_cast<const CudaExecutable>(executable),
+                                             checks > 0 ? allocate_mapped(gpu_, checks * size_of(DType::I32)) : nullptr});
+  }
+
+  bool caller_is_capturing() const {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    if (current_ != own_.get()) driver_.cuStreamIsCapturing(current_, &status);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  }
+
+  /// A graph holds addresses, not contents, so it is keyed by every address that its kernels use.
+  CUgraphExec graph_for(Resident& resident) {
+    if (resident.executable->steps.size() < 2 || caller_is_capturing()) return nullptr;
+    Replay* replay = find_recent(resident.replays, [&](const Replay& known) { return known.addresses == addresses_; });
+    if (replay == nullptr) {
+      if (resident.replays.size() == kGraphsPerPlan) resident.replays.pop_back();
+      resident.replays.push_front({addresses_});
+      return nullptr;
+    }
+    // The caller's stream may be the legacy one, which cannot capture.
+    if (!std::exchange(replay->was_captured, true)) replay->graph = capture_graph(gpu_, own_.get(), [&] { enqueue_steps(resident, own_.get()); });
+    return replay->graph.get();
+  }
+
+  void find_buffers(const Resident& resident, size_t step) {
+    buffers_.clear();
+    for (const Location& location : resident.executable->planned.steps[step].locations) {
+      const void* base = addresses_.back();
+      if (location.space == Location::Space::Argument) base = addresses_[location.index];
+      if (location.space == Location::Space::Constant) base = resident.executable->steps[step].constants[buffers_.size()].get();
+      if (location.space == Location::Space::Checks) base = resident.checks.get();
+      buffers_.push_back(device_pointer(base) + location.offset);
+    }
+  }
+
+  void enqueue_step(const Resident& resident, size_t step, CUstream stream) {
+    find_buffers(resident, step);
+    const CUdeviceptr workspace = device_pointer(addresses_.back()) + resident.executable->planned.arena_bytes;
+    resident.executable->steps[step].launch->enqueue(buffers_, workspace, stream);
+  }
+
+  void enqueue_steps(const Resident& resident, CUstream stream) {
+    for (size_t step = 0; step < resident.executable->steps.size(); ++step) enqueue_step(resident, step, stream);
+  }
+
+  void run_observed(const Resident& resident) {
+    for (size_t step = 0; step < resident.executable->steps.size(); ++step) {
+      find_buffers(resident, step);
+      std::vector<void*> buffers;
+      for (const CUdeviceptr buffer : buffers_) buffers.push_back(reinterpret_cast<void*>(buffer));
+      observer->observe(resident.executable->planned, step, buffers, [&] {
+        driver_.cuStreamSynchronize(current_);
+        return time_on_gpu(gpu_, own_.get(), [&] { enqueue_step(resident, step, own_.get()); });
+      });
+    }
+  }
+
+  /// Clears them all, and reports the earliest.
+  void report_failed_checks() {
+    std::optional<Error> earliest;
+    for (Resident& resident : residents_) {
+      if (!std::exchange(resident.has_unread_checks, false)) continue;
+      try {
+        resident.executable->planned.report_failed_checks(reinterpret_cast<int32_t*>(resident.checks.get()));
+      } catch (const Error& error) {
+        earliest = error;
+      }
+    }
+    if (earliest) throw Error(*earliest);
+  }
+
+  const Gpu& gpu_;
+  const Driver& driver_;
+  const Owned<CUstream> own_;
+  const Owned<CUevent> left_off_;  // after the last run on a caller's stream
+  CUstream current_;
+  std::list<Resident> residents_;
+  bool has_unread_checks_ = false;
+  std::vector<void*> addresses_;  // of the launch in progress: its arguments, then the arena
+  std::vector<CUdeviceptr> buffers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> create_cuda_stream(std::shared_ptr<Device> device, const Gpu& gpu) {
+  const ContextGuard guard(gpu);
+  return std::make_unique<CudaStream>(std::move(device), gpu);
+}
+
+}  // namespace graphrun::cuda

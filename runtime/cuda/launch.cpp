@@ -1,0 +1,123 @@
+#include "runtime/cuda/launch.h"
+
+#include <limits>
+
+#include "graph/error.h"
+#include "runtime/disk_cache.h"
+#include "runtime/shared_cache.h"
+
+namespace graphrun::cuda {
+namespace {
+
+constexpr size_t kCachedModules = 1024;
+constexpr int64_t kWorkspaceAlignment = 256;
+
+struct LoadedKernel {
+  Owned<CUmodule> module;
+  CUfunction function = nullptr;
+};
+
+std::shared_ptr<const LoadedKernel> load_kernel(const Gpu& gpu, const codegen::cuda::CudaKernel& kernel) {
+  static auto* const loaded = new SharedCache<const LoadedKernel>(kCachedModules);  // outlives the driver
+  const std::string source = codegen::cuda::prelude() + kernel.source;
+  const Hash key = combine(hash_text(gpu.compiler().identity()), hash_text(source));
+  return loaded->get(combine(key, {0, static_cast<uint64_t>(gpu.facts().ordinal)}), [&] {
+    std::optional<std::string> image = load_from_disk_cache(key);
+    if (!image) store_in_disk_cache(key, *(image = gpu.compiler().compile(source)));
+    auto result = std::make_shared<LoadedKernel>(LoadedKernel{load_module(gpu, *image)});
+    gpu.driver().cuModuleGetFunction(&result->function, result->module.get(), kernel.name.c_str());
+    if (kernel.shared_bytes > gpu.facts().shared_memory) {
+      gpu.driver().cuFuncSetAttribute(result->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.shared_bytes);
+    }
+    return result;
+  });
+}
+
+class GeneratedLaunch : public Launch {
+ public:
+  GeneratedLaunch(const Gpu& gpu, codegen::cuda::CudaKernel kernel)
+      : driver_(gpu.driver()),
+        kernel_(std::move(kernel)),
+        loaded_(load_kernel(gpu, kernel_)),
+        // Programmatic dependent launch needs wait_for_previous_kernel(), and in a graph CUDA 12.3.
+        starts_early_(gpu.compiler().target().capability >= 90 && driver_.cuLaunchKernelEx && gpu.driver_version() >= Version{12, 3}) {
+    if (kernel_.blocks > std::numeric_limits<int32_t>::max()) fail_unsupported("a kernel needs {} blocks, which is more than CUDA allows", kernel_.blocks);
+  }
+
+  void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr /*workspace*/, CUstream stream) const override {
+    thread_local std::vector<void*> parameters;
+    parameters.clear();
+    for (const CUdeviceptr& buffer : buffers) parameters.push_back(const_cast<CUdeviceptr*>(&buffer));
+    for (const int64_t& scalar : kernel_.scalars) parameters.push_back(const_cast<int64_t*>(&scalar));
+    const auto blocks = static_cast<unsigned>(kernel_.blocks);
+    const auto threads = static_cast<unsigned>(kernel_.threads);
+    const auto shared_bytes = static_cast<unsigned>(kernel_.shared_bytes);
+    if (starts_early_) {
+      CUlaunchAttribute early{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+      const CUlaunchConfig config{blocks, 1, 1, threads, 1, 1, shared_bytes, stream, &early, 1};
+      driver_.cuLaunchKernelEx(&config, loaded_->function, parameters.data(), nullptr);
+    } else {
+      driver_.cuLaunchKernel(loaded_->function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, parameters.data(), nullptr);
+    }
+  }
+
+  std::string source() const override { return kernel_.source; }
+
+ private:
+  const Driver& driver_;
+  const codegen::cuda::CudaKernel kernel_;
+  const std::shared_ptr<const LoadedKernel> loaded_;
+  const bool starts_early_;
+};
+
+class LibraryLaunch : public Launch {
+ public:
+  LibraryLaunch(LibraryProduct product, std::shared_ptr<const LibraryCall> call) : product_(std::move(product)), call_(std::move(call)) {}
+
+  void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const override {
+    const auto buffer = [&](int index) { return index == LibraryProduct::kNoBuffer ? 0 : buffers[index]; };
+    call_->launch({buffers[0], buffers[1], buffer(product_.bias), buffer(product_.residual), buffer(product_.output)}, workspace, stream);
+  }
+
+  int64_t workspace_bytes() const override { return call_->workspace_size(); }
+  std::string source() const override { return "// " + call_->name() + "\n"; }
+
+ private:
+  const LibraryProduct product_;
+  const std::shared_ptr<const LibraryCall> call_;
+};
+
+class ChainedLaunch : public Launch {
+ public:
+  ChainedLaunch(LaunchPointer first, int64_t bytes, LaunchPointer second)
+      : first_(std::move(first)), second_(std::move(second)), bytes_(round_up(bytes, kWorkspaceAlignment)) {}
+
+  void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const override {
+    std::vector<CUdeviceptr> extended(buffers.begin(), buffers.end());
+    extended.push_back(workspace);
+    first_->enqueue(extended, workspace + bytes_, stream);
+    second_->enqueue(extended, workspace + bytes_, stream);
+  }
+
+  int64_t workspace_bytes() const override { return bytes_ + std::max(first_->workspace_bytes(), second_->workspace_bytes()); }
+  std::string source() const override { return first_->source() + second_->source(); }
+
+ private:
+  const LaunchPointer first_;
+  const LaunchPointer second_;
+  const int64_t bytes_;
+};
+
+}  // namespace
+
+LaunchPointer generated_launch(const Gpu& gpu, codegen::cuda::CudaKernel kernel) { return std::make_shared<GeneratedLaunch>(gpu, std::move(kernel)); }
+
+LaunchPointer library_launch(const LibraryProduct& product, std::shared_ptr<const LibraryCall> call) {
+  return std::make_shared<LibraryLaunch>(product, std::move(call));
+}
+
+LaunchPointer chained_launch(LaunchPointer first, int64_t bytes, LaunchPointer second) {
+  return std::make_shared<ChainedLaunch>(std::move(first), bytes, std::move(second));
+}
+
+}  // namespace graphrun::cuda

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "codegen/cuda/generate.h"
+#include "runtime/cuda/handles.h"
+#include "runtime/cuda/library_product.h"
+
+namespace graphrun::cuda {
+
+/// How one step of a plan is carried out. Immutable.
+class Launch {
+ public:
+  virtual ~Launch() = default;
+
+  /// `buffers` are the kernel's. The GPU's context must be current.
+  virtual void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const = 0;
+
+  virtual int64_t workspace_bytes() const { return 0; }
+
+  /// The generated source, or a comment that names the library call.
+  virtual std::string source() const = 0;
+};
+
+using LaunchPointer = std::shared_ptr<const Launch>;
+
+/// Compiles the kernel, unless the process or the disk cache has it already.
+LaunchPointer generated_launch(const Gpu& gpu, codegen::cuda::CudaKernel kernel);
+
+LaunchPointer library_launch(const LibraryProduct& product, std::shared_ptr<const LibraryCall> call);
+
+/// `first` writes `bytes` into one more buffer, after the kernel's own, from which `second` reads.
+LaunchPointer chained_launch(LaunchPointer first, int64_t bytes, LaunchPointer second);
+
+}  // namespace graphrun::cuda

@@ -1,0 +1,41 @@
+// Which matmuls and convolutions cuBLASLt and cuDNN can do as they stand, epilogue and all.
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "codegen/kernel.h"
+#include "runtime/cuda/platform/platform.h"
+
+namespace graphrun::cuda {
+
+struct LibraryProduct {
+  static constexpr int kNoBuffer = -1;
+
+  std::variant<MatmulProblem, ConvolutionProblem> problem;
+
+  // Among the kernel's buffers; the operands are 0 and 1.
+  int bias = kNoBuffer;
+  int residual = kNoBuffer;
+  int output = kNoBuffer;
+
+  /// The library's calls for it; none if the library is absent or declines.
+  LibraryCalls candidates(const Gpu& gpu, int count, int first_index) const;
+
+  /// The library's name and version; empty if it is absent.
+  std::string library(const Gpu& gpu) const;
+
+  /// The product alone, into packed memory that is the kernel's buffer `buffer`.
+  LibraryProduct without_epilogue(int buffer) const;
+};
+
+/// Whether a kernel's head is a product large enough to be worth a library.
+bool wants_library(const codegen::Kernel& kernel);
+
+/// Nothing if the operands' strides or the epilogue do not suit the library.
+std::optional<LibraryProduct> match_library_product(const codegen::Kernel& kernel, bool allow_tf32);
+
+/// Whether cuBLASLt can address a matmul's operand with these strides.
+bool is_library_matrix(const Shape& shape, const Integers& strides);
+
+}  // namespace graphrun::cuda
