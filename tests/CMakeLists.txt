@@ -30,3 +30,9 @@ graphrun_add_tests(saved_models graphrun_test_support graphrun_serialization)
 graphrun_add_tests(ops graphrun_test_support)
 graphrun_add_tests(runtime graphrun_test_support)
 graphrun_add_tests(ir graphrun_ir)
+graphrun_add_tests(cuda_compile graphrun_test_support)
+
+graphrun_use_simulator(ops_tests)
+add_test(NAME ops_on_simulated_gpu COMMAND ops_tests --gtest_brief=1 --gtest_filter=*/cuda_*)
+set_tests_properties(ops_on_simulated_gpu PROPERTIES ENVIRONMENT
+                     "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER};GRAPHRUN_SIMULATOR=capability=86")

@@ -8,6 +8,8 @@ namespace graphrun::test {
 // Each is defined in the file of its name.
 OpCases block_cases();
 OpCases core_cases();
+OpCases fusion_cases();
+OpCases primitive_cases();
 OpCases rearranging_cases();
 OpCases recurrent_cases();
 OpCases sampling_cases();
@@ -19,6 +21,8 @@ const OpCases& all_op_cases() {
     const std::vector<OpCases> families = {
         block_cases(),
         core_cases(),
+        fusion_cases(),
+        primitive_cases(),
         rearranging_cases(),
         recurrent_cases(),
         sampling_cases(),

@@ -1,0 +1,77 @@
+// Compiles the CUDA of every op case with the real NVRTC, which needs no GPU. The targets are the oldest and
+// the newest that it offers, or those of GRAPHRUN_TEST_TARGETS ("50 86 90") that it offers.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+#include <sstream>
+
+#include "codegen/cuda/generate.h"
+#include "graph/format.h"
+#include "runtime/cuda/cuda_target.h"
+#include "runtime/cuda/platform/compiler.h"
+#include "runtime/disk_cache.h"
+#include "runtime/parallel.h"
+#include "runtime/plan/plan.h"
+#include "tests/ops/op_case.h"
+#include "tests/support/recording.h"
+
+namespace graphrun::test {
+namespace {
+
+std::vector<int> chosen_capabilities(const std::vector<int>& offered) {
+  const char* listed = std::getenv("GRAPHRUN_TEST_TARGETS");
+  if (listed == nullptr) return {offered.front(), offered.back()};
+  std::vector<int> chosen;
+  std::istringstream words(listed);
+  for (int capability = 0; words >> capability;) {
+    if (std::ranges::count(offered, capability) > 0) chosen.push_back(capability);
+  }
+  return chosen;
+}
+
+/// One program for the whole case, which is much quicker than one for each kernel.
+std::string program_of(const std::vector<ir::Function>& stages, int capability) {
+  const codegen::cuda::Hardware hardware{capability, 100};
+  std::set<std::string> seen;
+  std::string program = codegen::cuda::prelude();
+  for (const ir::Function& stage : stages) {
+    for (const Step& step : make_plan(stage, cuda::CudaTarget(hardware), {}).steps) {
+      const codegen::cuda::CudaKernel kernel = generate(step.kernel, hardware);
+      if (!seen.insert(kernel.source).second) continue;
+      program += format("#define {0} {0}{1}\nnamespace unit{1} {{\n{2}}}\n#undef {0}\n", kernel.name,
+                        seen.size(), kernel.source);
+    }
+  }
+  return program;
+}
+
+class GeneratedCuda : public ::testing::TestWithParam<size_t> {};
+
+TEST_P(GeneratedCuda, Compiles) {
+  static const std::vector<int> offered = cuda::Compiler::offered_capabilities();
+  if (offered.empty()) GTEST_SKIP() << "no NVRTC was found";
+  const OpCase& op = all_op_cases()[GetParam()];
+  const std::vector<ir::Function> stages = stages_of(op.graph(), op.named_inputs());
+  std::vector<std::function<void()>> compilations;
+  for (const int capability : chosen_capabilities(offered)) {
+    compilations.emplace_back([&, capability] {
+      const cuda::Compiler compiler = cuda::Compiler::find({capability}).value();
+      const std::string program = program_of(stages, capability);
+      const Hash key = combine(hash_text(compiler.identity()), hash_text(program));
+      if (load_from_disk_cache(key)) return;
+      const std::string image = compiler.compile(program);
+      EXPECT_TRUE(image.starts_with("\177ELF")) << "sm_" << capability;
+      store_in_disk_cache(key, image);
+    });
+  }
+  ASSERT_FALSE(compilations.empty());
+  run_in_parallel(compilations);
+}
+
+INSTANTIATE_TEST_SUITE_P(, GeneratedCuda, ::testing::Range<size_t>(0, all_op_cases().size()),
+                         [](const auto& info) { return all_op_cases()[info.param].name; });
+
+}  // namespace
+}  // namespace graphrun::test
