@@ -35,6 +35,26 @@ SharedBytes read_stream(int descriptor) {
   return {*contents, contents};
 }
 
+struct Unmapper {
+  size_t size;
+  void operator()(void* start) const { ::munmap(start, size); }
+};
+
+/// Copies out of a mapped file piece by piece, and gives back each piece's pages, so that a weight which lies
+/// unaligned is in memory only once. The pages are read again if they are needed again.
+Tensor move_out_of_mapping(TensorType type, const uint8_t* source) {
+  constexpr int64_t kPiece = 4 << 20;
+  static const auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
+  Tensor tensor = Tensor::uninitialized(std::move(type));
+  for (int64_t offset = 0; offset < tensor.byte_size(); offset += kPiece) {
+    const auto count = static_cast<size_t>(std::min(kPiece, tensor.byte_size() - offset));
+    std::memcpy(tensor.mutable_data() + offset, source + offset, count);
+    const uintptr_t into_page = reinterpret_cast<uintptr_t>(source + offset) % page;
+    ::madvise(const_cast<uint8_t*>(source + offset - into_page), into_page + count, MADV_DONTNEED);
+  }
+  return tensor;
+}
+
 template <class Word>
 void swap_words(Tensor& tensor, Word (*swap)(Word)) {
   auto* words = reinterpret_cast<Word*>(tensor.mutable_data());
@@ -55,8 +75,7 @@ SharedBytes SharedBytes::map_file(const std::filesystem::path& path) {
   const auto size = static_cast<size_t>(status.st_size);
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) fail_to_read();
-  return {{static_cast<const char*>(address), size},
-          std::shared_ptr<void>(address, [size](void* start) { ::munmap(start, size); })};
+  return {{static_cast<const char*>(address), size}, std::shared_ptr<void>(address, Unmapper{size})};
 }
 
 SharedBytes SharedBytes::copy_of(std::string_view bytes) {
@@ -80,6 +99,10 @@ SharedBytes SharedBytes::from(uint64_t offset) const {
 Tensor SharedBytes::tensor(TensorType type, std::endian order) const {
   const SharedBytes elements = slice(0, type.byte_size());
   const int64_t width = size_of(type.dtype);
+  const bool is_aligned = reinterpret_cast<uintptr_t>(elements.data()) % width == 0;
+  if (order == std::endian::native && !is_aligned && std::get_deleter<Unmapper>(owner_) != nullptr) {
+    return move_out_of_mapping(std::move(type), elements.data());
+  }
   if (order == std::endian::native || width == 1) {
     return Tensor::view_of(std::move(type), elements.data(), owner_);
   }

@@ -4,6 +4,7 @@
 #include "serialization/atomic_file.h"
 #include "serialization/native/native.h"
 #include "serialization/npy.h"
+#include "serialization/onnx/onnx.h"
 #include "serialization/samediff/samediff.h"
 
 namespace graphrun {
@@ -13,6 +14,7 @@ namespace graphrun {
 Graph parse_model(const SharedBytes& bytes, const std::filesystem::path& origin) {
   if (is_native_model(bytes)) return read_native_model(bytes);
   if (is_samediff_container(bytes) || is_flat_graph(bytes)) return read_samediff(bytes, origin);
+  if (is_onnx_model(bytes)) return read_onnx_model(bytes, origin);
   if (is_npy(bytes)) fail_file("expected a model, found an npy tensor");
   fail_file(
       "not a model in a known format (graphrun, SameDiff, ONNX, Deeplearning4j), or a truncated one: {}",

@@ -7,6 +7,7 @@
 #include "graph/error.h"
 #include "serialization/atomic_file.h"
 #include "serialization/npy.h"
+#include "serialization/onnx/onnx.h"
 #include "serialization/zip.h"
 
 namespace graphrun {
@@ -39,7 +40,8 @@ Tensor parse_tensor(const SharedBytes& bytes) {
   if (is_npy(bytes)) return parse_npy(bytes);
   if (is_zip(bytes)) return only_array(parse_npz(bytes));
   if (looks_like_json(bytes)) return parse_json_tensor(bytes.view());
-  fail_file("not a tensor in a known format (npy, JSON): {}", describe_start(bytes));
+  if (is_onnx_tensor(bytes)) return parse_onnx_tensor(bytes);
+  fail_file("not a tensor in a known format (npy, JSON, ONNX): {}", describe_start(bytes));
 }
 
 Tensor read_tensor(const std::filesystem::path& path) { return parse_file(path, parse_tensor); }

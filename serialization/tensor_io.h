@@ -10,7 +10,7 @@
 
 namespace graphrun {
 
-/// One tensor from a .npy or JSON file, or from a .npz that holds just one.
+/// One tensor from a .npy, JSON or ONNX .pb file, or from a .npz that holds just one.
 Tensor read_tensor(const std::filesystem::path& path);
 Tensor parse_tensor(const SharedBytes& bytes);
 

@@ -37,8 +37,15 @@ Value silu_of(Value x, const Attributes&) { return x * sigmoid(x); }
 Value softplus_of(Value x, const Attributes&) { return softplus(x); }
 Value softsign_of(Value x, const Attributes&) { return x / (1 + abs(x)); }
 Value mish_of(Value x, const Attributes&) { return x * tanh(softplus(x)); }
-Value softmax_of(Value x, const Attributes& a) { return softmax(x, a.integer("axis", -1)); }
-Value log_softmax_of(Value x, const Attributes& a) { return log_softmax(x, a.integer("axis", -1)); }
+
+template <Value (*kNormalize)(Value, int64_t)>
+Value normalized_along(Value x, const Attributes& a) {
+  const int64_t axis = normalize_axis(a.integer("axis", -1), x.rank());
+  if (!a.flag("trailing")) return kNormalize(x, axis);
+  const auto split = x.shape().begin() + axis;
+  const Shape rows = joined({x.shape().begin(), split}, {element_count({split, x.shape().end()})});
+  return reshape(kNormalize(reshape(x, rows), axis), x.shape());
+}
 
 constexpr OpDefinition kActivationOps[] = {
     {"relu", "x", "", "max(x, 0)", [](OpContext& c) -> Outputs { return maximum(c.input(0), 0); }},
@@ -59,8 +66,11 @@ constexpr OpDefinition kActivationOps[] = {
     {"softplus", "x", "", "ln(1 + eˣ)", lower_activation<softplus_of>},
     {"softsign", "x", "", "x / (1 + abs x)", lower_activation<softsign_of>},
     {"mish", "x", "", "x·tanh(softplus x)", lower_activation<mish_of>},
-    {"softmax", "x", "axis=-1", "eˣ over its sum along the axis", lower_activation<softmax_of>},
-    {"log_softmax", "x", "axis=-1", "Its logarithm", lower_activation<log_softmax_of>},
+    {"softmax", "x", "axis=-1 trailing=0",
+     "eˣ over its sum along the axis, or over all `trailing` axes from it on",
+     lower_activation<normalized_along<softmax>>},
+    {"log_softmax", "x", "axis=-1 trailing=0", "Its logarithm",
+     lower_activation<normalized_along<log_softmax>>},
 };
 
 }  // namespace

@@ -85,12 +85,19 @@ Outputs lower_clip(OpContext& c) {
   return c.has_input(2) ? minimum(floored, c.input(2)) : floored;
 }
 
+Outputs lower_widen(OpContext& c) {
+  const Value x = c.input(0);
+  return is_integer(x.dtype()) && c.attributes.flag("integers") ? convert(x, DType::F64) : widen(x);
+}
+
 constexpr OpDefinition kArithmeticOps[] = {
     {"identity", "x", "", "x", [](OpContext& c) -> Outputs { return c.input(0); }},
     {"cast", "x", "to", "Integers wrap; floats truncate and saturate, with NaN as 0",
      [](OpContext& c) -> Outputs { return convert(c.input(0), c.attributes.dtype("to")); }},
     {"cast_like", "x like", "", "x in the dtype of `like`",
      [](OpContext& c) -> Outputs { return convert(c.input(0), c.input(1).dtype()); }},
+    {"widen", "x", "integers=0",
+     "f16 and bf16 as f32, and on request integers as f64; anything else as it is", lower_widen},
     {"bitcast", "x", "to", "The same bits as another dtype of the same size",
      [](OpContext& c) -> Outputs { return bitcast(c.input(0), c.attributes.dtype("to")); }},
 

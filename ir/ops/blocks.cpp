@@ -15,6 +15,28 @@ Outputs lower_patches(OpContext& c) {
   return window(padded, axes, sizes, geometry.strides, geometry.dilations);
 }
 
+Outputs lower_col2im(OpContext& c) {
+  const Value x = c.input(0);
+  const Shape image = c.known_integers(1);
+  const Integers sizes = c.known_integers(2);
+  const Integers axes = axis_range(1, std::ssize(image) + 1);
+  const int64_t taps = element_count(sizes);
+  const Value pixels = reshape(c.builder.iota(element_count(image)), joined(joined({1}, image), {1}));
+  const ConvGeometry geometry = window_geometry(c, pixels, sizes);
+  const Value padded =
+      pad_axes(pixels, axes, geometry.before, geometry.after, c.builder.scalar(DType::I64, -1));
+  const Value targets = flatten(window(padded, axes, sizes, geometry.strides, geometry.dilations));
+  if (x.rank() != 3 || taps == 0 || x.dim(1) % taps != 0 || x.dim(2) != targets.size() / taps)
+    fail_argument("{} is not the windows of {} over images of {}", x.type(), sizes, image);
+
+  const int64_t planes = x.dim(0) * (x.dim(1) / taps);
+  const Value updates =
+      reshape(transpose(reshape(x, {planes, taps, x.dim(2)}), {2, 1, 0}), {targets.size(), planes});
+  const Value sums =
+      scatter(Combiner::Sum, c.builder.full({x.dtype(), {pixels.size(), planes}}, 0), targets, updates);
+  return reshape(swap_axes(sums, 0, 1), joined({x.dim(0), x.dim(1) / taps}, image));
+}
+
 /// The inputs `blocks` and `margins` of space_to_batch and its inverse.
 struct BatchBlocks {
   explicit BatchBlocks(const OpContext& c)
@@ -74,6 +96,8 @@ Outputs lower_batch_to_space(OpContext& c) {
 constexpr OpDefinition kBlockOps[] = {
     {"patches", "x", "window channels_last=0 strides dilations padding=explicit pads",
      "The zero-padded windows of a convolution, as [n, space…, c, window…]", lower_patches},
+    {"col2im", "x image window", "strides dilations pads",
+     "Windows [n, c·taps, positions] added up into images [n, c, space…] of that size", lower_col2im},
     {"space_to_batch", "x blocks margins", "",
      "Pads axes 1, 2, … by (before, after) pairs, and moves the offsets within their blocks into axis 0",
      lower_space_to_batch},

@@ -102,7 +102,8 @@ Outputs lower_conv_transpose(OpContext& c) {
     if (c.has_input(3)) size = wanted[i];
     const int64_t excess = full - size;
     int64_t cut = forward.before[i];
-    if (mode != Padding::Explicit) cut = mode == Padding::SameUpper ? excess / 2 : excess - excess / 2;
+    if (mode != Padding::Explicit)
+      cut = mode == Padding::SameUpper ? excess / 2 : ceil_div(std::max<int64_t>(excess, 0), 2);
     geometry.before[i] = overhang - cut;
     geometry.after[i] = overhang - (excess - cut) + extra[i];
     x = spread_out(x, i + 1, forward.strides[i]);
@@ -129,15 +130,19 @@ class Pooling {
   }
 
   /// `padding` fills the declared padding, and the combiner's identity what a last window hangs over.
-  Value reduce_windows(Combiner combiner, Value values, Scalar padding) const {
+  Value windows(Combiner combiner, Value values, Scalar padding) const {
     Builder& builder = *values.builder;
     const DType dtype = values.dtype();
     values = pad_axes(values, axes_, geometry_.before, geometry_.after, builder.scalar(dtype, padding));
     values = pad_axes(values, axes_, Integers(axes_.size(), 0), overhang_,
                       builder.scalar(dtype, identity_of(combiner, dtype)));
-    const Value windows = window(values, axes_, sizes_, geometry_.strides, geometry_.dilations);
-    const Integers taps = axis_range(x.rank(), windows.rank());
-    return squeeze(reduce(combiner, windows, taps), taps);
+    return window(values, axes_, sizes_, geometry_.strides, geometry_.dilations);
+  }
+
+  Integers taps() const { return axis_range(x.rank(), 2 * x.rank() - 2); }
+
+  Value reduce_windows(Combiner combiner, Value values, Scalar padding) const {
+    return squeeze(reduce(combiner, windows(combiner, values, padding), taps()), taps());
   }
 
   const Value x;
@@ -151,8 +156,17 @@ class Pooling {
 
 Outputs lower_max_pool(OpContext& c) {
   const Pooling pooling(c);
-  return from_channels_last(
-      c, pooling.reduce_windows(Combiner::Max, pooling.x, Scalar::lowest(pooling.x.dtype())));
+  const Integers taps = pooling.taps();
+  const Value windows = pooling.windows(Combiner::Max, pooling.x, Scalar::lowest(pooling.x.dtype()));
+  const Value largest = reduce(Combiner::Max, windows, taps);
+  Values results{from_channels_last(c, squeeze(largest, taps))};
+  if (c.output_count() == 1) return results;
+  const Scalar nowhere = Scalar::highest(DType::I64);
+  const Value positions = to_channels_last(c, reshape(c.builder.iota(c.input(0).size()), c.input(0).shape()));
+  const Value found = select(equal(windows, largest) | is_nan(windows),
+                             pooling.windows(Combiner::Min, positions, nowhere), nowhere);
+  results.push_back(from_channels_last(c, squeeze(reduce(Combiner::Min, found, taps), taps)));
+  return results;
 }
 
 Outputs lower_average_pool(OpContext& c) {
@@ -191,7 +205,8 @@ constexpr OpDefinition kConvolutionOps[] = {
      "The gradient of conv with respect to its input; the `same` modes give stride times the size",
      lower_conv_transpose},
     {"max_pool", "x", "window channels_last=0 strides dilations padding=explicit pads ceil_mode=0",
-     "The largest of each window, padding aside", lower_max_pool},
+     "The largest of each window, padding aside; then its first position in the flattened x, as i64",
+     lower_max_pool},
     {"average_pool", "x",
      "window channels_last=0 strides dilations padding=explicit pads ceil_mode=0 count_padding=0",
      "The mean of each window", lower_average_pool},

@@ -77,6 +77,19 @@ Outputs lower_cumulative(OpContext& c) {
                    inverse_permutation(order));
 }
 
+/// Doubles the length of the summed run at each step. A running maximum could not rescale earlier terms.
+Outputs lower_cumlogsumexp(OpContext& c) {
+  const int64_t axis = c.attributes.integer("axis", 0);
+  Value x = widen(c.input(0));
+  for (int64_t run = 1; run < x.dim(axis); run *= 2) {
+    const Value earlier =
+        pad_axes(x, {axis}, {run}, {-run}, c.builder.scalar(x.dtype(), Scalar::lowest(x.dtype())));
+    const Value gap = select(equal(x, earlier), 0, abs(x - earlier));  // 0 for equal infinities too
+    x = maximum(x, earlier) + log1p(exp(-gap));
+  }
+  return convert(x, c.input(0).dtype());
+}
+
 Outputs lower_top_k(OpContext& c) {
   const int64_t axis = c.attributes.integer("axis", -1);
   const Value x = move_axis(c.input(0), axis, -1);
@@ -108,6 +121,7 @@ constexpr OpDefinition kReductionOps[] = {
     {"cumsum", "x axes?", "exclusive=0 reverse=0",
      "Running sums, in row-major order over the axes or over all", lower_cumulative<Combiner::Sum>},
     {"cumprod", "x axes?", "exclusive=0 reverse=0", "Running products", lower_cumulative<Combiner::Product>},
+    {"cumlogsumexp", "x", "axis=0", "Running ln Σ eˣ", lower_cumlogsumexp},
     {"top_k", "x k", "axis=-1 largest=1", "The k best values in order, and their i64 positions", lower_top_k},
 };
 

@@ -11,14 +11,17 @@ namespace graphrun::ir {
 // Each is defined in the file of its name.
 OpFamily activation_ops();
 OpFamily arithmetic_ops();
+OpFamily attention_ops();
 OpFamily block_ops();
 OpFamily control_ops();
 OpFamily convolution_ops();
 OpFamily creation_ops();
+OpFamily fourier_ops();
 OpFamily grouping_ops();
 OpFamily einsum_ops();
 OpFamily indexing_ops();
 OpFamily normalization_ops();
+OpFamily quantization_ops();
 OpFamily random_ops();
 OpFamily rearranging_ops();
 OpFamily recurrent_ops();
@@ -26,6 +29,7 @@ OpFamily reduction_ops();
 OpFamily resize_ops();
 OpFamily selection_ops();
 OpFamily shape_ops();
+OpFamily warping_ops();
 
 const std::vector<OpFamily>& op_families() {
   // clang-format off
@@ -46,6 +50,10 @@ const std::vector<OpFamily>& op_families() {
       recurrent_ops(),
       selection_ops(),
       random_ops(),
+      attention_ops(),
+      quantization_ops(),
+      warping_ops(),
+      fourier_ops(),
       control_ops(),
   };
   // clang-format on

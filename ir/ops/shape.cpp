@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "graph/limits.h"
-#include "ir/ops/op.h"
+#include "ir/ops/windows.h"
 
 namespace graphrun::ir {
 namespace {
@@ -158,12 +158,8 @@ Value pad_from_within(Value x, int64_t axis, int64_t before, int64_t after, PadM
   const int64_t extent = x.dim(axis);
   const Value offsets = x.builder->iota(extent + before + after) - before;
   if (mode == PadMode::Edge || extent <= 1) return gather(x, offsets, axis);
-  const int64_t period = mode == PadMode::Wrap      ? extent
-                         : mode == PadMode::Reflect ? 2 * extent - 2
-                                                    : 2 * extent;
-  const Value phase = (offsets % period + period) % period;
-  return gather(x, select(less(phase, extent), phase, period - (mode == PadMode::Symmetric ? 1 : 0) - phase),
-                axis);
+  if (mode == PadMode::Wrap) return gather(x, (offsets % extent + extent) % extent, axis);
+  return gather(x, mirrored(offsets, extent, mode == PadMode::Symmetric), axis);
 }
 
 Outputs lower_pad(OpContext& c) {

@@ -66,4 +66,10 @@ ConvGeometry window_geometry(const OpContext& c, Value x, const Integers& sizes)
   return geometry;
 }
 
+Value mirrored(Value positions, int64_t extent, bool repeats_edge) {
+  const int64_t period = std::max<int64_t>(repeats_edge ? 2 * extent : 2 * extent - 2, 1);
+  const Value phase = (positions % period + period) % period;
+  return select(less(phase, extent), phase, period - (repeats_edge ? 1 : 0) - phase);
+}
+
 }  // namespace graphrun::ir

@@ -1,0 +1,87 @@
+// The messages of onnx.proto, as far as inference needs them. Their views point into the file. A tensor or a
+// graph inside a message stays encoded until it is asked for, so decoding never recurses.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "graph/attributes.h"
+
+namespace graphrun::onnx {
+
+using Names = std::vector<std::string_view>;
+
+/// The version of each domain. The default domain is "".
+using Opsets = std::map<std::string_view, int64_t>;
+
+struct TensorMessage {
+  std::string_view name;
+  Shape shape;
+  int64_t element_type = 0;
+  std::optional<std::string_view> raw;  // little-endian elements
+  std::vector<uint64_t> words;          // or the bits of each
+  bool is_external = false;
+  std::map<std::string_view, std::string_view> external;
+};
+
+struct AttributeMessage {
+  std::string_view name;
+  std::string_view reference;           // to an attribute of the function around it
+  std::optional<Attribute::Data> data;  // numbers and texts
+  std::optional<std::string_view> tensor;
+  std::optional<std::string_view> graph;
+};
+
+struct NodeMessage {
+  std::string_view name;
+  std::string_view op;
+  std::string_view domain;
+  std::string_view overload;
+  Names inputs;  // an empty name is a left-out input or output
+  Names outputs;
+  std::vector<AttributeMessage> attributes;
+};
+
+struct ValueMessage {
+  std::string_view name;
+  std::optional<int64_t> element_type;  // absent unless it is declared as a tensor
+  std::optional<Shape> shape;
+};
+
+struct GraphMessage {
+  std::vector<NodeMessage> nodes;
+  std::vector<std::string_view> initializers;
+  std::vector<ValueMessage> inputs;
+  std::vector<ValueMessage> outputs;
+};
+
+struct FunctionMessage {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  Names inputs;
+  Names outputs;
+  std::vector<AttributeMessage> defaults;
+  std::vector<NodeMessage> nodes;
+  Opsets opsets;
+};
+
+struct ModelMessage {
+  int64_t ir_version = 0;
+  std::string_view producer;
+  std::string_view producer_version;
+  Opsets opsets;
+  GraphMessage graph;
+  std::vector<FunctionMessage> functions;
+};
+
+/// Whether an IR version comes first and a graph follows, even a truncated one.
+bool starts_like_model(std::string_view bytes);
+
+ModelMessage decode_model(std::string_view bytes);
+GraphMessage decode_graph(std::string_view bytes);
+TensorMessage decode_tensor(std::string_view bytes);
+
+}  // namespace graphrun::onnx

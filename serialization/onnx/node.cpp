@@ -1,0 +1,104 @@
+#include "serialization/onnx/node.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "serialization/onnx/tensors.h"
+
+namespace graphrun::onnx {
+
+// Each is defined in the file of its name in ops/.
+Translations attention_translations();
+Translations control_translations();
+Translations elementwise_translations();
+Translations layer_translations();
+Translations quantization_translations();
+Translations recurrent_translations();
+Translations reduction_translations();
+Translations sequence_translations();
+Translations signal_translations();
+Translations tensor_translations();
+
+const Translation* find_translation(std::string_view name) {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const Translation*> map;
+    for (const Translations family :
+         {attention_translations(), control_translations(), elementwise_translations(), layer_translations(),
+          quantization_translations(), recurrent_translations(), reduction_translations(),
+          sequence_translations(), signal_translations(), tensor_translations()}) {
+      for (const Translation& translation : family) map.emplace(translation.name, &translation);
+    }
+    return map;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
+}
+
+NodeContext::NodeContext(GraphBuilder& graph, const NodeMessage& node, int64_t opset, int64_t ordinal,
+                         Vars inputs, Attributes attributes, Subgraphs subgraphs)
+    : g(graph),
+      opset(opset),
+      ordinal(ordinal),
+      node_(node),
+      inputs_(std::move(inputs)),
+      attributes_(std::move(attributes)),
+      subgraphs_(std::move(subgraphs)) {}
+
+Var NodeContext::input(size_t index) const {
+  if (!optional_input(index)) fail_argument("input {} is missing", index);
+  return inputs_[index];
+}
+
+Var NodeContext::attribute_or_input(std::string_view name, size_t index) {
+  return has(name) ? g.integers(integers(name)) : optional_input(index);
+}
+
+const Attributes& NodeContext::use(std::string_view name) {
+  used_.emplace(name);
+  return attributes_;
+}
+
+DType NodeContext::dtype(std::string_view name, std::optional<DType> fallback) {
+  const int64_t element_type = fallback ? integer(name, 0) : integer(name);
+  return fallback && element_type == 0 ? *fallback : dtype_from_onnx(element_type);
+}
+
+const Subgraph& NodeContext::subgraph(std::string_view name) {
+  use(name);
+  if (!subgraphs_.contains(name)) fail_argument("its graph {} is missing", quote(name));
+  return subgraphs_.at(name);
+}
+
+const char* NodeContext::choice(std::string_view name,
+                                std::initializer_list<std::pair<const char*, const char*>> words) {
+  const std::string value = text(name, words.begin()->first);
+  for (const auto& [theirs, ours] : words) {
+    if (value == theirs) return ours;
+  }
+  fail_unsupported("{} {}", name, quote(value));
+}
+
+Attributes NodeContext::forwarded(std::string_view names) {
+  Attributes result;
+  while (!names.empty()) {
+    const std::string_view word = names.substr(0, names.find(' '));
+    names.remove_prefix(std::min(names.size(), word.size() + 1));
+    const std::string_view theirs = word.substr(0, word.find('='));
+    if (const Attribute* found = use(theirs).find(theirs)) {
+      Attribute renamed = *found;
+      if (theirs != word) renamed.name = word.substr(theirs.size() + 1);
+      result.set(std::move(renamed));
+    }
+  }
+  return result;
+}
+
+void NodeContext::check_all_used() const {
+  const auto check = [&](std::string_view name) {
+    if (!used_.contains(name)) fail_unsupported("attribute {}", quote(name));
+  };
+  for (const Attribute& attribute : attributes_) check(attribute.name);
+  for (const auto& [name, subgraph] : subgraphs_) check(name);
+}
+
+}  // namespace graphrun::onnx

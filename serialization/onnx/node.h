@@ -1,0 +1,119 @@
+// An ONNX op is one table entry: the graph op that it equals, or a function that builds it from several.
+// Ranks and shapes are not known here. What depends on them is built from shape_of and its kin, and folds
+// away when the graph is lowered.
+#pragma once
+
+#include <functional>
+#include <set>
+#include <span>
+#include <string_view>
+
+#include "graph/builder.h"
+#include "graph/error.h"
+#include "serialization/onnx/messages.h"
+
+namespace graphrun::onnx {
+
+/// A graph that is an attribute.
+struct Subgraph {
+  std::vector<ValueMessage> outputs;
+
+  /// Adds its nodes to the region being built, and gives one value for each output.
+  std::function<Vars(const Vars&)> call;
+};
+
+using Subgraphs = std::map<std::string_view, Subgraph>;
+
+/// What a translation sees of its node. An attribute that it never asks for makes the node unsupported.
+class NodeContext {
+ public:
+  NodeContext(GraphBuilder& graph, const NodeMessage& node, int64_t opset, int64_t ordinal, Vars inputs,
+              Attributes attributes, Subgraphs subgraphs);
+
+  GraphBuilder& g;
+  const int64_t opset;
+  const int64_t ordinal;  // differs for each node of the model
+
+  const Vars& inputs() const { return inputs_; }
+  Var input(size_t index) const;
+  Var optional_input(size_t index) const { return index < inputs_.size() ? inputs_[index] : Var{}; }
+
+  /// A list that was an attribute in earlier opsets, and is an input in later ones. Var{} if it is neither.
+  Var attribute_or_input(std::string_view name, size_t index);
+
+  size_t output_count() const { return node_.outputs.size(); }
+  bool has_output(size_t index) const { return index < output_count() && !node_.outputs[index].empty(); }
+
+  bool has(std::string_view name) const { return attributes_.has(name) || subgraphs_.contains(name); }
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = {}) {
+    return use(name).integer(name, fallback);
+  }
+  bool flag(std::string_view name, bool fallback = false) { return use(name).flag(name, fallback); }
+  double real(std::string_view name, std::optional<double> fallback = {}) {
+    return use(name).real(name, fallback);
+  }
+  std::string text(std::string_view name, const char* fallback = nullptr) {
+    return use(name).text(name, fallback);
+  }
+  Integers integers(std::string_view name, Integers fallback = {}) {
+    return use(name).integers(name, std::move(fallback));
+  }
+  Reals reals(std::string_view name) { return use(name).reals(name, {}); }
+  Texts texts(std::string_view name) { return use(name).texts(name, {}); }
+  Tensor tensor(std::string_view name) { return use(name).tensor(name); }
+  DType dtype(std::string_view name, std::optional<DType> fallback = {});
+  const Subgraph& subgraph(std::string_view name);
+
+  /// Our word for the value of a text attribute. The first pair is the default.
+  const char* choice(std::string_view name, std::initializer_list<std::pair<const char*, const char*>> words);
+
+  /// Those of these attributes that the node has, for a graph op. `names` has spaces between them, and
+  /// "theirs=ours" renames one.
+  Attributes forwarded(std::string_view names);
+
+  /// For an attribute that cannot change the result.
+  void accept(std::string_view name) { use(name); }
+
+  /// Fails with Unsupported if there is an attribute that nothing asked for.
+  void check_all_used() const;
+
+  /// An i64 scalar.
+  Var number(int64_t value) const { return g.constant(Tensor::scalar(DType::I64, value)); }
+
+ private:
+  const Attributes& use(std::string_view name);
+
+  const NodeMessage& node_;
+  Vars inputs_;
+  Attributes attributes_;
+  Subgraphs subgraphs_;
+  std::set<std::string, std::less<>> used_;
+};
+
+/// A translation may give more values than its node has outputs.
+struct Results : Vars {
+  Results(Var value) : Vars{value} {}
+  Results(Vars values) : Vars(std::move(values)) {}
+};
+
+struct Translation {
+  using Function = Results (*)(NodeContext&);
+
+  constexpr Translation(std::string_view name, Function function) : name(name), function(function) {}
+
+  /// The same inputs, outputs and defaults as `op`; `attributes` are as for NodeContext::forwarded.
+  constexpr Translation(std::string_view name, const char* op, std::string_view attributes = "")
+      : name(name), op(op), attributes(attributes) {}
+
+  std::string_view name;
+  Function function = nullptr;
+  const char* op = nullptr;
+  std::string_view attributes;
+};
+
+using Translations = std::span<const Translation>;
+
+/// Null if there is none. `name` is an op of the default domain.
+const Translation* find_translation(std::string_view name);
+
+}  // namespace graphrun::onnx

@@ -1,0 +1,286 @@
+// Walks an ONNX model: resolves names through nested graphs, inlines local functions, and hands each node to
+// its translation.
+#include <algorithm>
+#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "graph/limits.h"
+#include "serialization/onnx/node.h"
+#include "serialization/onnx/onnx.h"
+#include "serialization/onnx/tensors.h"
+
+namespace graphrun::onnx {
+namespace {
+
+/// A later opset may give a known op another meaning, so it is refused.
+constexpr int64_t kLatestOpset = 29;
+
+/// Before this IR version every initializer had to be listed as an input, without being meant as one.
+constexpr int64_t kFirstIrWithDefaults = 4;
+
+/// Far more than any op has. Attributes are searched one by one.
+constexpr size_t kMostAttributes = 256;
+
+struct Scope;
+
+/// An attribute, with the scope whose names its graph may use.
+struct BoundAttribute {
+  const AttributeMessage* message;
+  const Scope* scope;
+};
+
+using BoundAttributes = std::map<std::string_view, BoundAttribute>;
+
+/// The names of one graph, or of one call of a function.
+struct Scope {
+  const Scope* outer = nullptr;
+  const Opsets* opsets = nullptr;
+  const BoundAttributes* arguments = nullptr;  // of the function around it
+  std::string prefix;                          // for the names of its nodes
+  std::unordered_map<std::string_view, Var> values;
+
+  Var find(std::string_view name) const {
+    for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
+      if (const auto found = scope->values.find(name); found != scope->values.end()) return found->second;
+    }
+    fail_file("{} is used before it is defined", quote(name));
+  }
+
+  void define(std::string_view name, Var value) {
+    if (!values.emplace(name, value).second) fail_file("{} is defined twice", quote(name));
+  }
+};
+
+BoundAttributes bind_attributes(const NodeMessage& node, const Scope& scope) {
+  if (node.attributes.size() > kMostAttributes) fail_file("it has more than {} attributes", kMostAttributes);
+  BoundAttributes bound;
+  for (const AttributeMessage& attribute : node.attributes) {
+    if (attribute.reference.empty()) {
+      bound[attribute.name] = {&attribute, &scope};
+    } else if (scope.arguments == nullptr) {
+      fail_file("attribute {} refers to another outside a function", quote(attribute.name));
+    } else if (scope.arguments->contains(attribute.reference)) {
+      bound[attribute.name] = scope.arguments->at(attribute.reference);
+    }
+  }
+  return bound;
+}
+
+class ModelTranslator {
+ public:
+  ModelTranslator(const SharedBytes& bytes, const std::filesystem::path& origin)
+      : model_(decode_model(bytes.view())), tensors_(bytes, origin) {
+    for (const FunctionMessage& function : model_.functions)
+      functions_[{function.domain, function.name, function.overload}] = &function;
+    main_.opsets = &model_.opsets;
+  }
+
+  Graph run() {
+    if (model_.opsets.empty()) fail_file("truncated, or not a whole ONNX model: it names no opset");
+    add_notes();
+    add_inputs_and_initializers();
+    for (const NodeMessage& node : model_.graph.nodes) add_node(node, main_);
+    g_.set_node_name("");
+    for (const ValueMessage& output : model_.graph.outputs) {
+      main_.find(output.name);
+      g_.output(std::string(output.name), g_.find(std::string(output.name)).value_or(Var{}));
+    }
+    return g_.finish();
+  }
+
+ private:
+  void add_notes() {
+    const auto opset = model_.opsets.find("");
+    g_.add_note(opset == model_.opsets.end() ? "ONNX" : format("ONNX, opset {}", opset->second));
+    if (!model_.producer.empty())
+      g_.add_note(format("written by {} {}", escape(model_.producer), escape(model_.producer_version)));
+  }
+
+  /// The values of the main graph keep their names, so that any of them can be asked for.
+  void define(Scope& scope, std::string_view name, Var value) {
+    if (name.empty()) return;
+    scope.define(name, value);
+    if (&scope == &main_) g_.name(std::string(name), value);
+  }
+
+  /// What `translate` gives, or stand-ins that fail only the runs which need them.
+  Vars or_unsupported(const std::string& subject, size_t count, const Vars& inputs,
+                      const std::function<Vars()>& translate) {
+    try {
+      return translate();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Unsupported) throw;
+      return g_.unsupported(format("{} with {}", subject, error.what()), count, inputs);
+    }
+  }
+
+  void add_initializer(const TensorMessage& tensor, Scope& scope) {
+    const auto load = [&] { return Vars{g_.variable("", tensors_.load(tensor))}; };
+    define(scope, tensor.name, or_unsupported("an initializer", 1, {}, load)[0]);
+  }
+
+  void add_input(const ValueMessage& input, const TensorMessage* initial) {
+    const auto declare = [&] {
+      if (!input.element_type) fail_unsupported("a type other than tensor");
+      const std::optional<Tensor> data =
+          initial != nullptr ? std::optional(tensors_.load(*initial)) : std::nullopt;
+      const Var value =
+          g_.placeholder(std::string(input.name), dtype_from_onnx(*input.element_type), input.shape);
+      if (data && data->dtype() != g_.info(value).dtype)
+        fail_file("input {} is not of its initializer's type, {}", quote(input.name), data->type());
+      g_.info(value).data = data;
+      return Vars{value};
+    };
+    g_.set_node_name(std::string(input.name));
+    define(main_, input.name, or_unsupported("an input", 1, {}, declare)[0]);
+  }
+
+  void add_inputs_and_initializers() {
+    std::unordered_set<std::string_view> input_names;
+    for (const ValueMessage& input : model_.graph.inputs) input_names.insert(input.name);
+    std::unordered_map<std::string_view, TensorMessage> defaults;
+    for (const std::string_view bytes : model_.graph.initializers) {
+      const TensorMessage tensor = decode_tensor(bytes);
+      g_.set_node_name(std::string(tensor.name));
+      if (model_.ir_version >= kFirstIrWithDefaults && input_names.contains(tensor.name)) {
+        defaults.emplace(tensor.name, tensor);
+      } else {
+        add_initializer(tensor, main_);
+      }
+    }
+    for (const ValueMessage& input : model_.graph.inputs) {
+      const auto initial = defaults.find(input.name);
+      if (!main_.values.contains(input.name))
+        add_input(input, initial == defaults.end() ? nullptr : &initial->second);
+    }
+  }
+
+  void add_node(const NodeMessage& node, Scope& scope) {
+    if (++node_count_ > limits::kNodes) fail_file("the graph is over the limit of {} nodes", limits::kNodes);
+    const std::string_view label = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+    const std::string name = scope.prefix + std::string(label);
+    try {
+      Vars inputs;
+      for (const std::string_view input : node.inputs)
+        inputs.push_back(input.empty() ? Var{} : scope.find(input));
+      g_.set_node_name(name);
+      const auto function = functions_.find({node.domain, node.op, node.overload});
+      const Vars results = function != functions_.end() ? inline_function(*function->second, inputs,
+                                                                          bind_attributes(node, scope), name)
+                                                        : translate_op(node, inputs, scope);
+      for (size_t i = 0; i < node.outputs.size(); ++i) {
+        if (node.outputs[i].empty()) continue;
+        if (i >= results.size() || !results[i]) fail_file("its op has no output {}", i);
+        define(scope, node.outputs[i], results[i]);
+      }
+    } catch (Error& error) {
+      error.add_context(format("node {} ({})", quote(label), escape(node.op)));
+      throw;
+    }
+  }
+
+  Vars translate_op(const NodeMessage& node, const Vars& inputs, const Scope& scope) {
+    const std::string subject =
+        "ONNX op " +
+        quote(node.domain.empty() ? std::string(node.op) : format("{}.{}", node.domain, node.op));
+    const Translation* translation = node.domain.empty() ? find_translation(node.op) : nullptr;
+    if (translation == nullptr) return g_.unsupported(subject, node.outputs.size(), inputs);
+    const Opsets& opsets = scope.opsets->contains("") ? *scope.opsets : model_.opsets;
+    if (!opsets.contains("")) fail_file("the model names no opset for it");
+    const int64_t opset = opsets.at("");
+
+    return or_unsupported(subject, node.outputs.size(), inputs, [&]() -> Vars {
+      if (opset > kLatestOpset) fail_unsupported("opset {} (the latest known is {})", opset, kLatestOpset);
+      NodeContext context = make_context(node, opset, inputs, scope);
+      const Vars results = translation->function != nullptr
+                               ? translation->function(context)
+                               : g_.op_with_outputs(translation->op, node.outputs.size(), inputs,
+                                                    context.forwarded(translation->attributes));
+      context.check_all_used();
+      return results;
+    });
+  }
+
+  NodeContext make_context(const NodeMessage& node, int64_t opset, const Vars& inputs, const Scope& scope) {
+    Attributes attributes;
+    Subgraphs subgraphs;
+    for (const auto& [name, bound] : bind_attributes(node, scope)) {
+      const AttributeMessage& message = *bound.message;
+      if (message.graph) {
+        subgraphs.emplace(name, make_subgraph(*message.graph, *bound.scope));
+      } else if (message.tensor) {
+        attributes.set({std::string(name), tensors_.load(decode_tensor(*message.tensor))});
+      } else if (message.data) {
+        Attribute attribute(std::string(name), 0);
+        attribute.data = *message.data;
+        attributes.set(std::move(attribute));
+      } else {
+        fail_unsupported("attribute {}", quote(name));
+      }
+    }
+    return {g_, node, opset, node_count_, inputs, std::move(attributes), std::move(subgraphs)};
+  }
+
+  void add_nested_nodes(const std::vector<NodeMessage>& nodes, Scope& scope) {
+    if (depth_ == limits::kNesting)
+      fail_file("graphs and functions nest deeper than the limit of {}", limits::kNesting);
+    ++depth_;
+    for (const NodeMessage& node : nodes) add_node(node, scope);
+    --depth_;
+  }
+
+  Subgraph make_subgraph(std::string_view bytes, const Scope& outer) {
+    const auto graph = std::make_shared<const GraphMessage>(decode_graph(bytes));
+    const auto call = [this, graph, &outer](const Vars& arguments) {
+      if (arguments.size() != graph->inputs.size())
+        fail_file("its graph takes {} inputs, not {}", graph->inputs.size(), arguments.size());
+      Scope scope{&outer, outer.opsets, outer.arguments, outer.prefix};
+      for (size_t i = 0; i < arguments.size(); ++i) define(scope, graph->inputs[i].name, arguments[i]);
+      for (const std::string_view initializer : graph->initializers)
+        add_initializer(decode_tensor(initializer), scope);
+      add_nested_nodes(graph->nodes, scope);
+      Vars results;
+      for (const ValueMessage& output : graph->outputs) results.push_back(scope.find(output.name));
+      return results;
+    };
+    return {graph->outputs, call};
+  }
+
+  Vars inline_function(const FunctionMessage& function, Vars inputs, BoundAttributes arguments,
+                       const std::string& name) {
+    if (inputs.size() > function.inputs.size())
+      fail_file("it has {} inputs, but the function takes {}", inputs.size(), function.inputs.size());
+    inputs.resize(function.inputs.size());
+    Scope scope{nullptr, &function.opsets, &arguments, name + "/"};
+    for (const AttributeMessage& fallback : function.defaults)
+      arguments.try_emplace(fallback.name, BoundAttribute{&fallback, &scope});
+    for (size_t i = 0; i < inputs.size(); ++i) define(scope, function.inputs[i], inputs[i]);
+    add_nested_nodes(function.nodes, scope);
+    Vars results;
+    for (const std::string_view output : function.outputs) results.push_back(scope.find(output));
+    return results;
+  }
+
+  const ModelMessage model_;
+  TensorLoader tensors_;
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionMessage*>
+      functions_;
+  GraphBuilder g_;
+  Scope main_;
+  int64_t node_count_ = 0;
+  int64_t depth_ = 0;
+};
+
+}  // namespace
+}  // namespace graphrun::onnx
+
+namespace graphrun {
+
+bool is_onnx_model(const SharedBytes& bytes) { return onnx::starts_like_model(bytes.view()); }
+
+Graph read_onnx_model(const SharedBytes& bytes, const std::filesystem::path& origin) {
+  return onnx::ModelTranslator(bytes, origin).run();
+}
+
+}  // namespace graphrun
