@@ -1,0 +1,217 @@
+#!/usr/bin/env python3
+"""Runs graphrun and torch.compile side by side on one GPU, compares their outputs, and writes a table and a chart.
+
+Exports and the peer's compilations run at the same time; then each workload is timed alone on the card.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+HERE = Path(__file__).resolve().parent
+FUSION_WORKLOADS = ["gelu_chain", "layernorm", "softmax"]
+SIZES = ["b1_f32", "b1_f16", "b32_f16"]
+WORKLOADS = [
+    *FUSION_WORKLOADS,
+    "mlp_b1",
+    "lenet_b1",
+    *(f"{m}_{s}" for m in ("resnet50", "bert") for s in SIZES),
+]
+
+# Of the largest output. Both sides round after every layer in f16.
+ALLOWED_DIFFERENCE = {"float32": 1e-4, "float16": 1e-2}
+
+
+def free_megabytes() -> float:
+    return float(torch.cuda.mem_get_info()[0]) / 1e6
+
+
+def copy_bandwidth() -> float:
+    """Bytes read plus written in a microsecond, by the GPU's own clock."""
+    source = torch.randn(1 << 27, device="cuda")
+    target = torch.empty_like(source)
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for _ in range(2):  # the first round warms up
+        start.record()
+        for _ in range(20):
+            target.copy_(source)
+        stop.record()
+    stop.synchronize()
+    return float(20 * 2 * source.nbytes / (1000 * start.elapsed_time(stop)))
+
+
+class Peer:
+    def __init__(self, name: str, folder: Path) -> None:
+        self.output = folder / f"{name}.peer.npy"
+        caches = {
+            key: tempfile.mkdtemp(dir=folder) for key in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+        }
+        self.started = time.time()
+        self.process = subprocess.Popen(
+            [sys.executable, HERE / "torch_peer.py", name, self.output],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **caches, "OMP_NUM_THREADS": "2", "TORCHINDUCTOR_COMPILE_THREADS": "4"},
+            text=True,
+        )
+
+    def read(self, figure: str) -> float:
+        assert self.process.stdout
+        return float(json.loads(self.process.stdout.readline())[figure])
+
+    def finish(self) -> tuple[float, float]:
+        """Its median time, and the megabytes of the card that it gives back on exit."""
+        print(file=self.process.stdin, flush=True)
+        microseconds = self.read("microseconds")
+        before = free_megabytes()
+        self.process.communicate("\n")
+        return microseconds, free_megabytes() - before
+
+
+@dataclass
+class Graphrun:
+    command: Path
+    folder: Path
+
+    def call(self, verb: str, name: str, cache: str, *options: str) -> str:
+        model = self.folder / name
+        words = [verb, f"{model}.onnx", f"--inputs={model}.npz", "--device=cuda", *options]
+        environment = {**os.environ, "GRAPHRUN_CACHE_DIR": str(self.folder / cache)}
+        done = subprocess.run(
+            [self.command, *words], env=environment, capture_output=True, text=True, check=False
+        )
+        if done.returncode != 0:
+            raise SystemExit(f"graphrun {' '.join(words)}: {done.stderr}")
+        return done.stdout
+
+    def seconds_to_first_result(self, name: str, cache: str) -> float:
+        start = time.perf_counter()
+        self.call("run", name, cache)
+        return time.perf_counter() - start
+
+    def difference(self, name: str, cache: str, expected: Any) -> float:
+        saved = self.folder / "ours.npz"
+        self.call("run", name, cache, f"--save={saved}")
+        wanted = expected.astype(np.float32)
+        return float(np.abs(np.load(saved)["y"] - wanted).max() / np.abs(wanted).max())
+
+    def peak_megabytes(self, name: str, cache: str) -> float:
+        idle = least = free_megabytes()
+        running = threading.Thread(target=self.call, args=("bench", name, cache, "--runs=100"))
+        running.start()
+        while running.is_alive():
+            least = min(least, free_megabytes())
+            time.sleep(0.005)
+        return idle - least
+
+
+def measure(name: str, ours: Graphrun, peer: Peer, first_result: float, tune: bool) -> dict[str, Any]:
+    row: dict[str, Any] = {"name": name, "peer_start_s": first_result - peer.started}
+    row["peer_us"], row["peer_mb"] = peer.finish()
+    expected = np.load(peer.output)
+    cache = f"{name}.cache"
+    row["cold_start_s"] = ours.seconds_to_first_result(name, cache)
+    row["warm_start_s"] = ours.seconds_to_first_result(name, cache)
+    untuned = json.loads(ours.call("bench", name, cache, "--json"))
+    row["us"], row["kernels"] = untuned["p50_us"], untuned["kernels"]
+    row["difference"] = ours.difference(name, cache, expected)
+    if name in FUSION_WORKLOADS:
+        row["bytes"] = expected.nbytes + sum(x.nbytes for x in np.load(ours.folder / f"{name}.npz").values())
+    elif name.startswith(("bert", "resnet")):
+        row["mb"] = ours.peak_megabytes(name, cache)
+        if tune:
+            row["tuned_us"] = json.loads(ours.call("bench", name, cache, "--json", "--tune"))["p50_us"]
+            row["difference"] = max(row["difference"], ours.difference(name, cache, expected))
+    row["matches"] = row["difference"] <= ALLOWED_DIFFERENCE[expected.dtype.name]
+    print(json.dumps(row), file=sys.stderr, flush=True)
+    return row
+
+
+def table(rows: list[dict[str, Any]], bandwidth: float) -> str:
+    lines = [
+        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, copy bandwidth {bandwidth / 1e6:.2f} TB/s\n",
+        "| Workload | Peer, µs | graphrun, µs | Ratio | Tuned, µs | Ratio | Of copy bandwidth | Difference "
+        "| First result, s: peer / cold / warm | Memory, MB: peer / graphrun |",
+        "|---" * 10 + "|",
+    ]
+    for row in rows:
+        cells = [row["name"], f"{row['peer_us']:.1f}"]
+        for key in ("us", "tuned_us"):
+            cells += [f"{row[key]:.1f}", f"{row['peer_us'] / row[key]:.2f}"] if key in row else ["", ""]
+        cells.append(f"{row['bytes'] / row['us'] / bandwidth:.1%}" if "bytes" in row else "")
+        cells.append(f"{row['difference']:.0e}" + ("" if row["matches"] else " (too large)"))
+        cells.append(f"{row['peer_start_s']:.0f} / {row['cold_start_s']:.1f} / {row['warm_start_s']:.1f}")
+        cells.append(f"{row['peer_mb']:.0f} / {row['mb']:.0f}" if "mb" in row else "")
+        lines.append("| " + " | ".join(cells) + " |")
+    return "\n".join(lines) + "\n"
+
+
+def chart(rows: list[dict[str, Any]], path: Path) -> None:
+    from matplotlib import pyplot
+
+    figure, axes = pyplot.subplots(figsize=(8, 0.4 * len(rows) + 1.5), layout="constrained")
+    for shift, key, label in ((-0.2, "us", "untuned"), (0.2, "tuned_us", "with --tune")):
+        bars = [(i + shift, row["peer_us"] / row[key]) for i, row in enumerate(rows) if key in row]
+        axes.bar_label(
+            axes.barh([y for y, _ in bars], [x for _, x in bars], 0.4, label=label), fmt="%.2f", padding=2
+        )
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
+    axes.invert_yaxis()
+    axes.set_xlabel(f"torch.compile's time over graphrun's, {torch.cuda.get_device_name()}")
+    axes.legend()
+    figure.savefig(path, dpi=90)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=WORKLOADS)
+    parser.add_argument("--graphrun", type=Path, default=HERE.parent / "build/release/bin/graphrun")
+    parser.add_argument(
+        "--models", type=Path, default=HERE.parent / "build/workloads", help="for the exports"
+    )
+    parser.add_argument("--results", type=Path, default=HERE.parent / "build", help="for gpu.md and gpu.png")
+    parser.add_argument("--tune", action="store_true", help="also time graphrun with --tune")
+    given = parser.parse_args()
+    given.models.mkdir(parents=True, exist_ok=True)
+
+    exports = [
+        subprocess.Popen(
+            [sys.executable, HERE / "workloads.py", given.models, name],
+            env={**os.environ, "OMP_NUM_THREADS": "2"},
+        )
+        for name in given.names
+    ]
+    peers = [Peer(name, given.models) for name in given.names]
+    first_results = [peer.read("first_result") for peer in peers]
+    if any(export.wait() != 0 for export in exports):
+        return 1
+    for name in given.names:
+        shutil.rmtree(given.models / f"{name}.cache", ignore_errors=True)
+    bandwidth = copy_bandwidth()
+    ours = Graphrun(given.graphrun, given.models)
+    rows = [
+        measure(name, ours, peer, first, given.tune)
+        for name, peer, first in zip(given.names, peers, first_results, strict=True)
+    ]
+
+    print(table(rows, bandwidth))
+    (given.results / "gpu.md").write_text(table(rows, bandwidth))
+    chart(rows, given.results / "gpu.png")
+    return 0 if all(row["matches"] for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
