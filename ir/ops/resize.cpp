@@ -45,7 +45,8 @@ class Resampler {
     const DType dtype = x.dtype();
     if (filter_ != Filter::Nearest) x = convert(x, is_float(dtype) ? compute_dtype(dtype) : DType::F64);
     for (const ResizedAxis& axis : axes) {
-      if (axis.from == axis.to && axis.numerator == axis.denominator && axis.crop_begin == 0 &&
+      const bool blurs = filter_ == Filter::Gaussian || filter_ == Filter::Mitchell;
+      if (!blurs && axis.from == axis.to && axis.numerator == axis.denominator && axis.crop_begin == 0 &&
           axis.crop_end == 1)
         continue;
       if (axis.from == 0 && axis.to > 0) fail_argument("axis {} of {} is empty", axis.axis, x.type());
@@ -131,6 +132,7 @@ class Resampler {
   Value interpolate(Value x, const ResizedAxis& a) const {
     const bool antialias = c_.attributes.flag("antialias") && filter_ != Filter::Area;
     const bool exclude_outside = c_.attributes.flag("exclude_outside");
+    const double phases = c_.attributes.real("phases", 0);
     const double stretch = antialias ? std::max(a.unscaled(1), 1.0) : 1;
     const double reach = radius(a) * stretch;
     const auto count = convert_element<int64_t>(std::ceil(2 * reach));
@@ -138,7 +140,7 @@ class Resampler {
     Tensor weights = Tensor::uninitialized({DType::F64, {a.to, count}});
     for (int64_t i = 0; i < a.to; ++i) {
       const std::span<double> row = weights.mutable_values<double>().subspan(i * count, count);
-      const double at = source(a, i);
+      const double at = phases > 0 ? std::nearbyint(source(a, i) * phases) / phases : source(a, i);
       double total = 0;
       for (int64_t k = 0; k < count; ++k) {
         const double tap = std::floor(at - reach) + 1 + static_cast<double>(k);
@@ -234,13 +236,14 @@ constexpr OpDefinition kResizeOps[] = {
     {"resize", "x sizes? scales? crop?",
      "axes filter=nearest coordinates=half_pixel rounding=half_down cubic_a=-0.75 antialias=0 "
      "exclude_outside=0 "
-     "fill=0 aspect=stretch",
+     "fill=0 aspect=stretch phases",
      "Resamples the axes, by default all. Filters: also `linear`, `cubic`, `area`, `gaussian`, `lanczos3`, "
      "`lanczos5`, `mitchell`. Coordinates: also `half_pixel_symmetric`, `half_pixel_or_first`, "
      "`align_corners`, "
      "`asymmetric`, `crop` (all starts, then all ends, from 0 to 1; `fill` outside). Rounding: also "
      "`half_up`, "
-     "`floor`, `ceil`. Aspect: also kept, `inside` or `outside` the sizes",
+     "`floor`, `ceil`. Aspect: also kept, `inside` or `outside` the sizes. With `phases`, positions are "
+     "rounded to that many a pixel",
      lower_resize},
 };
 

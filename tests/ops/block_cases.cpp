@@ -38,6 +38,12 @@ OpCases block_cases() {
               {ints({1, 2, 3})}),
       op_case("cumsum_over_two_axes", "cumsum", {ints(axis_range(0, 8)).reshaped({2, 2, 2})}, {ints({0, 2})},
               {}, {i64({2, 2, 2}, {0, 1, 2, 5, 5, 10, 11, 18})}),
+      // Positions 0, 2/3 and 4/3 become 0, 1/2 and 3/2.
+      op_case("resize_in_phases", "resize", {f32({2}, {0, 8})}, {ints({3})},
+              {{"filter", "linear"}, {"coordinates", "asymmetric"}, {"phases", 2}}, {f32({3}, {0, 4, 8})}),
+      // The filter is 8/9 at its centre and 1/18 beside it.
+      op_case("resize_blurs_at_the_same_size", "resize", {f32({3}, {0, 18, 0})}, {ints({3})},
+              {{"filter", "mitchell"}}, {f32({3}, {1, 16, 1})}),
       op_case("same_padding_that_crops", "max_pool", {f32({1, 1, 8}, {1, 2, 3, 4, 5, 6, 7, 8})}, {},
               {{"window", Integers{1}}, {"strides", Integers{4}}, {"padding", "same_cropping"}},
               {f32({1, 1, 2}, {2, 6})}),
