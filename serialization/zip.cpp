@@ -91,6 +91,7 @@ ZipReader::Entry read_zip_entry(ByteReader& directory) {
   return entry;
 }
 
+/// The first `size` bytes.
 SharedBytes inflate_entry(const SharedBytes& packed, uint64_t size) {
   const std::shared_ptr<std::byte> memory = allocate_host(static_cast<int64_t>(size));
   z_stream stream{};
@@ -103,10 +104,23 @@ SharedBytes inflate_entry(const SharedBytes& packed, uint64_t size) {
     stream.avail_out = std::min(size - stream.total_out, kLargestZlibStep);
     status = inflate(&stream, Z_NO_FLUSH);
   }
-  const bool whole = status == Z_STREAM_END && stream.total_out == size;
+  const bool whole = stream.total_out == size;
   inflateEnd(&stream);
   if (!whole) fail_file("the compressed data is damaged");
   return {{reinterpret_cast<const char*>(memory.get()), size}, memory};
+}
+
+SharedBytes unpack_start(const SharedBytes& archive, const ZipReader::Entry& entry, uint64_t size) {
+  if (entry.encrypted) fail_unsupported("encrypted zip entries are not supported");
+  if (entry.method != kZipStored && entry.method != kZipDeflated) {
+    fail_unsupported("zip compression method {} is not supported; use deflate", entry.method);
+  }
+  ByteReader local = zip_record(archive, entry.header_offset, kZipLocalHeader);
+  local.skip(22);  // what the directory says too
+  const uint64_t name_size = local.read<uint16_t>();
+  local.skip(name_size + local.read<uint16_t>());
+  const SharedBytes packed = local.read_bytes(entry.packed_size);
+  return entry.method == kZipStored ? packed.slice(0, size) : inflate_entry(packed, size);
 }
 
 std::string deflate_pieces(const std::vector<std::string_view>& pieces) {
@@ -222,20 +236,16 @@ const ZipReader::Entry* ZipReader::find(std::string_view name) const {
 
 SharedBytes ZipReader::read(const Entry& entry) const {
   return with_context("entry " + quote(entry.name), [&] {
-    if (entry.encrypted) fail_unsupported("encrypted zip entries are not supported");
-    if (entry.method != kZipStored && entry.method != kZipDeflated) {
-      fail_unsupported("zip compression method {} is not supported; use deflate", entry.method);
-    }
-    ByteReader local = zip_record(archive_, entry.header_offset, kZipLocalHeader);
-    local.skip(22);  // what the directory says too
-    const uint64_t name_size = local.read<uint16_t>();
-    local.skip(name_size + local.read<uint16_t>());
-    const SharedBytes packed = local.read_bytes(entry.packed_size);
-    SharedBytes contents =
-        entry.method == kZipStored ? packed.slice(0, entry.size) : inflate_entry(packed, entry.size);
+    SharedBytes contents = unpack_start(archive_, entry, entry.size);
     if (update_crc(0, contents.view()) != entry.crc) fail_file("it is damaged: the checksum does not match");
     return contents;
   });
+}
+
+bool ZipReader::starts_with(const Entry& entry, std::string_view prefix) const {
+  return entry.size >= prefix.size() && with_context("entry " + quote(entry.name), [&] {
+                                          return unpack_start(archive_, entry, prefix.size());
+                                        }).view() == prefix;
 }
 
 SharedBytes ZipReader::read(std::string_view name) const {

@@ -41,6 +41,9 @@ class ZipReader {
   SharedBytes read(const Entry& entry) const;
   SharedBytes read(std::string_view name) const;
 
+  /// Unpacks no more than it takes to tell.
+  bool starts_with(const Entry& entry, std::string_view prefix) const;
+
  private:
   SharedBytes archive_;
   std::vector<Entry> entries_;

@@ -26,6 +26,9 @@ Var align_leading(Var x, Var like) {
   return reshape(x, concat({shape_of(x), unit_shape(relu(rank_of(like) - rank_of(x)))}));
 }
 
+Var larger(Var a, Var b) { return where(combine("greater", a, b), a, b); }
+Var smaller(Var a, Var b) { return where(combine("less", a, b), a, b); }
+
 Var divide_or_zero(Var a, Var b) { return where(combine("equal", b, 0), 0, a / b); }
 
 Var axes_or_all(GraphBuilder& g, const Integers& axes) {

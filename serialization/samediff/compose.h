@@ -75,6 +75,10 @@ Var unit_shape(Var count);
 /// x with axes of size 1 appended up to the rank of `like`, so that it broadcasts from the first axis.
 Var align_leading(Var x, Var like);
 
+/// ND4J's maximum and minimum, which give b unless a compares as larger or smaller. So only b's NaN survives.
+Var larger(Var a, Var b);
+Var smaller(Var a, Var b);
+
 /// 0 where the divisor is 0.
 Var divide_or_zero(Var a, Var b);
 

@@ -73,8 +73,8 @@ SourceGraph parse_shards(const ShardName& name, const std::function<SharedBytes(
 
 /// The entry of an SDZ archive that holds the model or one of its shards. Null for any other archive.
 const ZipReader::Entry* find_sdnb_entry(const ZipReader& archive) {
-  const auto found = std::ranges::find_if(archive.entries(), [](const ZipReader::Entry& entry) {
-    return entry.name == "model" || (entry.name.ends_with(".sdnb") && !entry.name.starts_with("META-INF/"));
+  const auto found = std::ranges::find_if(archive.entries(), [&](const ZipReader::Entry& entry) {
+    return !entry.name.starts_with("META-INF/") && archive.starts_with(entry, kSdnbMagic);
   });
   return found == archive.entries().end() ? nullptr : &*found;
 }

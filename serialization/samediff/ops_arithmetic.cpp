@@ -34,6 +34,14 @@ Results bits_hamming_distance(OpCall& c) {
   return c.with_dtype(DType::I64, reduce("reduce_sum", cast(bits, DType::I64), {}));
 }
 
+/// NaN counts only where there is nothing else.
+Results largest_number(OpCall& c) {
+  Var best = c.input(0);
+  for (size_t k = 1; k < c.input_count(); ++k)
+    best = where(apply("is_nan", best), c.input(k), larger(c.input(k), best));
+  return best;
+}
+
 Results clip_by_value(OpCall& c) {
   const auto bound = [&](size_t k) { return c.has_input(k + 1) ? c.input(k + 1) : c.scalar(c.reals(k)); };
   c.reals.ignore_from(0);
@@ -107,8 +115,9 @@ constexpr OpTranslation kElementwiseOps[] = {
     {"floormod", 2, same_as<"mod">},
     {"Pow", 2, same_as<"pow">},
     {"tf_atan2", 2, same_as<"atan2">},
-    {"maximum mergemax", kAllInputs, same_as<"maximum">},
-    {"minimum", 2, same_as<"minimum">},
+    {"maximum", 2, [](OpCall& c) -> Results { return larger(c.input(0), c.input(1)); }},
+    {"mergemax", kAllInputs, largest_number},
+    {"minimum", 2, [](OpCall& c) -> Results { return smaller(c.input(0), c.input(1)); }},
     {"mergeavg", kAllInputs,
      [](OpCall& c) -> Results {
        c.widen();
@@ -155,7 +164,7 @@ constexpr OpTranslation kElementwiseOps[] = {
     {"bits_hamming_distance", 0, bits_hamming_distance},
 
     {"relu", 1, [](OpCall& c) -> Results { return relu_with_floor(c); }},
-    {"relu6", 1, [](OpCall& c) -> Results { return combine("minimum", relu_with_floor(c), 6); }},
+    {"relu6", 1, [](OpCall& c) -> Results { return smaller(relu_with_floor(c), c.scalar(6)); }},
     {"lrelu", 1,
      [](OpCall& c) -> Results { return apply("leaky_relu", c.input(0), {{"alpha", c.reals(0, 0.01)}}); }},
     {"elu", 1, [](OpCall& c) -> Results { return apply("elu", c.input(0), {{"alpha", c.reals(0, 1)}}); }},

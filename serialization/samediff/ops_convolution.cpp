@@ -158,6 +158,11 @@ constexpr OpTranslation kWindowOps[] = {
     {"deconv2d_tf", 0, deconvolution_to_shape<2>},
     {"maxpool2d", 1, max_pool<2>},
     {"maxpool3dnew", 1, max_pool<3>},
+    {"max_pool_with_argmax", 1,
+     [](OpCall& c) -> Results {
+       return Vars{max_pool<2>(c)[0],
+                   c.g.unsupported("the indices of SameDiff op 'max_pool_with_argmax'", 1, {})[0]};
+     }},
     {"avgpool2d", 1, average_pool<2>},
     {"avgpool3dnew", 1, average_pool<3>},
     {"pnormpool2d", 1,

@@ -119,6 +119,9 @@ Results crop_and_resize(OpCall& c) {
   return where(combine("and", y.is_inside, x.is_inside), samples, c.reals(0, 0));
 }
 
+/// ND4J looks cubic weights up in a table, which shifts results by up to 1e-3.
+constexpr int kCubicTableSize = 1024;
+
 /// The size is input 1, else I0 and I1. The batch axis may be absent.
 Var resized(OpCall& c, Attributes attributes) {
   attributes.set({"axes", Integers{-3, -2}});
@@ -138,6 +141,7 @@ Results resize_by_flags(OpCall& c) {
                                                  : "asymmetric"}};
   const std::string_view filter = kFilter.text;
   if (filter == "nearest") attributes.set({"rounding", aligned || halves ? "half_up" : "floor"});
+  if (filter == "cubic") attributes.set({"phases", kCubicTableSize});
   if (filter == "cubic" && halves) {
     attributes.set({"cubic_a", -0.5});
     attributes.set({"exclude_outside", true});
@@ -149,11 +153,14 @@ Results resize_by_flags(OpCall& c) {
 Results resize_by_method(OpCall& c) {
   const char* filter =
       c.choice(0, {"linear", "nearest", "cubic", "area", "gaussian", "lanczos3", "lanczos5", "mitchell"});
-  return resized(c, {{"filter", filter},
-                     {"rounding", "half_up"},
-                     {"cubic_a", c.reals(0, -0.5)},
-                     {"exclude_outside", true},
-                     {"antialias", c.flags(1, false) != 0}});
+  const bool antialias = c.flags(1, false);
+  Attributes attributes{
+      {"filter", filter}, {"rounding", "half_up"}, {"exclude_outside", true}, {"antialias", antialias}};
+  if (std::string_view(filter) == "cubic") {
+    attributes.set({"cubic_a", c.reals(0, -0.5)});
+    if (!antialias) attributes.set({"phases", kCubicTableSize});
+  }
+  return resized(c, attributes);
 }
 
 /// Each setting is an input, or else an argument.

@@ -51,9 +51,8 @@ Results one_hot(OpCall& c) {
 
 Results sequence_mask(OpCall& c) {
   const Var lengths = c.indices(0);
-  Var width = reduce("reduce_max", lengths, {});
-  if (c.integers.has(0)) width = c.index(c.integers(0));
-  if (c.has_input(1)) width = c.indices(1);
+  const Var least = c.has_input(1) ? c.input_or_integers(1, 0) : c.index(c.integers(0, 0));
+  const Var width = combine("maximum", reduce("reduce_max", lengths, {}), least);
   return c.with_dtype(DType::Bool, combine("less", iota(width), expand_dims(lengths, {-1})));
 }
 

@@ -128,6 +128,14 @@ class LegacyReduction {
     attributes.set({"keep_dims", keep_dims_});
     return x.builder->op(std::move(op), {x, axes_}, std::move(attributes));
   }
+  /// y in the shape of x; or, if it is smaller, in that of one reduced part of x, to be compared with each.
+  Var partner_of(Var x, Var y) const {
+    const Var shape = shape_of(x);
+    if (!axes_) return reshape(y, shape);
+    const Var part = x.builder->op("scatter", {filled_like(shape, 1), axes_, gather(shape, axes_)});
+    return reshape(y, where(combine("less", size_of(y), size_of(x)), part, shape));
+  }
+
   Var sum(Var x) const { return (*this)("reduce_sum", x); }
 
  private:
@@ -182,7 +190,7 @@ Results index_of_match(OpCall& c) {
 template <Var (*kDistance)(const LegacyReduction&, Var, Var)>
 Results distance(OpCall& c) {
   const LegacyReduction over(c, 2);
-  return kDistance(over, c.input(0), c.input(1));
+  return kDistance(over, c.input(0), over.partner_of(c.input(0), c.input(1)));
 }
 
 Var manhattan(const LegacyReduction& over, Var x, Var y) { return over.sum(abs(x - y)); }
@@ -201,7 +209,7 @@ Var hamming(const LegacyReduction& over, Var x, Var y) {
 
 constexpr OpTranslation kLegacyOps[] = {
     {"abs", 1, same_as<"abs">},
-    {"sign", 1, same_as<"sign">},
+    {"sign", 1, [](OpCall& c) -> Results { return where(is_nan(c.input(0)), 0, apply("sign", c.input(0))); }},
     {"neg", 1, same_as<"neg">},
     {"ceil", 1, same_as<"ceil">},
     {"floor", 1, same_as<"floor">},
@@ -234,7 +242,7 @@ constexpr OpTranslation kLegacyOps[] = {
     {"atanh", 1, same_as<"atanh">},
 
     {"relu", 2, [](OpCall& c) -> Results { return floored_relu(c); }},
-    {"relu6", 2, [](OpCall& c) -> Results { return combine("minimum", floored_relu(c), 6); }},
+    {"relu6", 2, [](OpCall& c) -> Results { return smaller(floored_relu(c), c.scalar(6)); }},
     {"leakyrelu", 2, with_scalar<"prelu">},
     {"step", 2, compared_with_scalar<"greater">},
     {"sigmoid", 1, same_as<"sigmoid">},
@@ -259,8 +267,10 @@ constexpr OpTranslation kLegacyOps[] = {
     {"div_scalar", 2, with_scalar<"div">},
     {"rsub_scalar", 2, [](OpCall& c) -> Results { return second_operand(c) - c.input(0); }},
     {"rdiv_scalar", 2, [](OpCall& c) -> Results { return second_operand(c) / c.input(0); }},
-    {"max_scalar max_pairwise", 2, with_scalar<"maximum">},
-    {"scalar_min min_pairwise", 2, with_scalar<"minimum">},
+    {"max_scalar max_pairwise", 2,
+     [](OpCall& c) -> Results { return larger(c.input(0), second_operand(c)); }},
+    {"scalar_min min_pairwise", 2,
+     [](OpCall& c) -> Results { return smaller(c.input(0), second_operand(c)); }},
     {"fmod_scalar fmod", 2, with_scalar<"rem">},
     {"pow pow_pairwise", 2, with_scalar<"pow">},
     {"remainder_scalar remainder", 2, [](OpCall& c) -> Results { return ieee_remainder(c); }},

@@ -7,7 +7,8 @@ namespace {
 
 /// I0 says how the weighted losses are reduced.
 Var weigh_and_reduce(OpCall& c, Var losses, Var given_weights) {
-  const Var weights = combine("broadcast", given_weights, shape_of(losses));
+  // The reshape refuses weights that would make the losses broadcast.
+  const Var weights = reshape(combine("broadcast", given_weights, shape_of(losses)), shape_of(losses));
   const auto total = [](Var x) { return reduce("reduce_sum", x, {}); };
   switch (c.integers(0)) {
     case 0: return losses * weights;
@@ -58,14 +59,26 @@ Var cross_entropy(Var logits, Var labels, int64_t axis, bool keep_dims) {
   return -reduce_sum(labels * apply("log_softmax", logits, {{"axis", axis}}), {axis}, keep_dims);
 }
 
-/// The class axis stays, with size 1. Weights may come with it or without.
+/// Weights may come with an axis of size 1 for the classes. Unreduced losses keep it only in a matrix.
 Results softmax_cross_entropy(OpCall& c) {
   c.widen();
   const Var logits = c.input(0);
   // ND4J smooths by the size of axis 1, whichever holds the classes.
   const Var classes = gather(shape_of(logits), combine("minimum", rank_of(logits) - 1, 1));
   const Var losses = cross_entropy(logits, smoothed(c, c.input(2), cast(classes, c.dtype())), -1, true);
-  return weigh_and_reduce(c, losses, align_leading(c.input(1), losses));
+  const Var result = weigh_and_reduce(c, losses, align_leading(c.input(1), losses));
+  if (c.integers(0) != 0) return result;
+  const Var kept_axes = iota(where(combine("equal", rank_of(result), 2), 2, rank_of(result) - 1));
+  return reshape(result, gather(shape_of(result), kept_axes));
+}
+
+/// The mean of (dᵢ − dⱼ)² over the pairs within an example, where d is the error. ND4J takes it twice.
+Var pairwise_squared_error(OpCall& c, Var p, Var y) {
+  const Var within = iota(rank_of(p) - 1) + 1;
+  const Var n = cast(size_of(p, 1), c.dtype());
+  const Var spread = n * reduce("reduce_sum", square(p - y), within, true) -
+                     square(reduce("reduce_sum", p - y, within, true));
+  return divide_or_zero(4 * spread, n * (n - 1));
 }
 
 Results sparse_cross_entropy(OpCall& c) {
@@ -86,6 +99,7 @@ Results weighted_cross_entropy(OpCall& c) {
 constexpr OpTranslation kLossOps[] = {
     {"absolute_difference_loss", 1, weighted<absolute_error>},
     {"mean_sqerr_loss", 1, weighted<squared_error>},
+    {"mean_pairwssqerr_loss", 1, weighted<pairwise_squared_error>},
     {"huber_loss", 1, weighted<huber>},
     {"log_loss", 1, weighted<log_loss>},
     {"hinge_loss", 1, weighted<hinge>},

@@ -23,6 +23,21 @@ Results matrix_product(OpCall& c) {
   return c.reals(0, 1) == 1 ? result : result * c.reals(0);
 }
 
+/// The inputs are the alphas, the betas, all left matrices and all right ones. There is nothing for beta to
+/// scale.
+Results separate_products(OpCall& c) {
+  c.integers.ignore_from(2);  // the sizes
+  c.operand(1);
+  const size_t count = c.output_count();
+  const Var alphas = combine("broadcast", c.input(0), c.g.integers({static_cast<int64_t>(count)}));
+  Vars results = split(alphas, count, 0);
+  for (size_t k = 0; k < count; ++k) {
+    results[k] =
+        results[k] * product(c.input(2 + k), c.input(2 + count + k), c.integers(0) != 0, c.integers(1) != 0);
+  }
+  return results;
+}
+
 Results tensor_product(OpCall& c) {
   c.flags.ignore_from(0);  // the kernel does not read them either
   const auto count = static_cast<size_t>(c.integers(0));
@@ -116,6 +131,7 @@ Results cross_product(OpCall& c) {
 constexpr OpTranslation kMatrixOps[] = {
     {"matmul mmul", 2, matrix_product},
     {"tensordot tensormmul", 2, tensor_product},
+    {"batched_gemm", 0, separate_products},
     {"xw_plus_b", 3, [](OpCall& c) -> Results { return linear(c); }},
     {"relu_layer", 3, [](OpCall& c) -> Results { return combine("maximum", linear(c), c.reals(0, 0)); }},
     {"cross", 2, cross_product},

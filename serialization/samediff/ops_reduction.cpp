@@ -1,3 +1,6 @@
+#include <limits>
+#include <string_view>
+
 #include "serialization/samediff/compose.h"
 
 namespace graphrun::samediff {
@@ -70,27 +73,28 @@ Results largest_k(OpCall& c) {
   return Vars{best[0], c.with_dtype(DType::I64, best[1])};
 }
 
-Var segments(OpCall& c, const char* combiner, Var count) {
-  c.widen();
-  return c.g.op("segment_reduce", {c.input(0), c.indices(1), count}, {{"combine", combiner}});
+/// Or beyond it, for integers, which saturate.
+double largest_finite(DType dtype) {
+  if (dtype == DType::F16) return 0x1.ffcp15;
+  if (dtype == DType::BF16) return 0x1.fep127;
+  return dtype == DType::F32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
 }
 
 Var count_of_ids(Var ids) { return combine("maximum", reduce("reduce_max", ids, {}), -1) + 1; }
 
-template <OpName kCombiner>
-Results sorted_segments(OpCall& c) {
-  const Var count = count_of_ids(c.indices(1));
-  const Var reduced = segments(c, kCombiner.text, count);
+/// Sorted ids say how many segments there are. For unsorted ones, that is an argument.
+template <OpName kCombiner, bool kSorted>
+Results segments(OpCall& c) {
+  const Var ids = c.indices(1);
+  const Var count = kSorted ? count_of_ids(ids) : c.input_or_integers(2, 0);
+  const Var reduced = c.g.op("segment_reduce", {c.input(0), ids, count}, {{"combine", kCombiner.text}});
   const std::string_view combiner = kCombiner.text;
   if (combiner != "max" && combiner != "min") return reduced;
-  // Unlike the unsorted ops, these give 0 for a segment without members.
-  const Var members = c.g.op("segment_reduce", {filled_like(c.indices(1), 1), c.indices(1), count});
-  return where(align_leading(combine("greater", members, 0), reduced), reduced, 0);
-}
 
-template <OpName kCombiner>
-Results unsorted_segments(OpCall& c) {
-  return segments(c, kCombiner.text, c.input_or_integers(2, 0));
+  // A segment without members gives 0 if the ids are sorted, else the far end of the finite numbers.
+  const Var members = c.g.op("segment_reduce", {filled_like(ids, 1), ids, count});
+  const Var empty = c.scalar(kSorted ? 0 : largest_finite(c.dtype()) * (combiner == "max" ? -1 : 1));
+  return where(align_leading(combine("greater", members, 0), reduced), reduced, empty);
 }
 
 Results is_max(OpCall& c) {
@@ -140,17 +144,17 @@ constexpr OpTranslation kReducingOps[] = {
     {"cumsum", 1, cumulative<"cumsum">},
     {"cumprod", 1, cumulative<"cumprod">},
     {"top_k", 1, largest_k},
-    {"segment_sum", 1, sorted_segments<"sum">},
-    {"segment_prod", 1, sorted_segments<"product">},
-    {"segment_max", 1, sorted_segments<"max">},
-    {"segment_min", 1, sorted_segments<"min">},
-    {"segment_mean", 1, sorted_segments<"mean">},
-    {"unsorted_segment_sum", 1, unsorted_segments<"sum">},
-    {"unsorted_segment_prod", 1, unsorted_segments<"product">},
-    {"unsorted_segment_max", 1, unsorted_segments<"max">},
-    {"unsorted_segment_min", 1, unsorted_segments<"min">},
-    {"unsorted_segment_mean", 1, unsorted_segments<"mean">},
-    {"unsorted_segment_sqrt_n", 1, unsorted_segments<"sum_over_root">},
+    {"segment_sum", 1, segments<"sum", true>},
+    {"segment_prod", 1, segments<"product", true>},
+    {"segment_max", 1, segments<"max", true>},
+    {"segment_min", 1, segments<"min", true>},
+    {"segment_mean", 1, segments<"mean", true>},
+    {"unsorted_segment_sum", 1, segments<"sum", false>},
+    {"unsorted_segment_prod", 1, segments<"product", false>},
+    {"unsorted_segment_max", 1, segments<"max", false>},
+    {"unsorted_segment_min", 1, segments<"min", false>},
+    {"unsorted_segment_mean", 1, segments<"mean", false>},
+    {"unsorted_segment_sqrt_n", 1, segments<"sum_over_root", false>},
     {"ismax", 0, is_max},
     {"zero_fraction", 0,
      [](OpCall& c) -> Results {
