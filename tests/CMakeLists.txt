@@ -36,3 +36,13 @@ graphrun_use_simulator(ops_tests)
 add_test(NAME ops_on_simulated_gpu COMMAND ops_tests --gtest_brief=1 --gtest_filter=*/cuda_*)
 set_tests_properties(ops_on_simulated_gpu PROPERTIES ENVIRONMENT
                      "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER};GRAPHRUN_SIMULATOR=capability=86")
+
+# The command's side of the doctor. `expected` is a pattern for its output and then its exit status.
+function(graphrun_add_doctor_test name settings expected)
+  add_test(NAME ${name} COMMAND sh -c [["$0" "$@"
+                                         echo "status $?"]] $<TARGET_FILE:graphrun> ${ARGN})
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}" ENVIRONMENT
+                       "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER};GRAPHRUN_SIMULATOR=${settings}")
+endfunction()
+graphrun_add_doctor_test(doctor_without_libraries "" "passed +matmul\n +passed +convolution.*status 0" doctor)
+graphrun_add_doctor_test(doctor_without_gpu init_status=100 "\"usable\": false.*\"remedy\".*status 4" doctor --json)

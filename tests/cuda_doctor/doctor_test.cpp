@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "graph/error.h"
 #include "runtime/cuda/platform/child_process.h"
 #include "runtime/cuda/platform/platform.h"
 #include "tests/cuda_doctor/fake_machine.h"
@@ -85,9 +86,21 @@ TEST_F(Doctor, WorksInAProcessThatAlreadyUsesCuda) {
   EXPECT_THAT(in_child([] {
                 setenv("GRAPHRUN_CUDA_PATH", GRAPHRUN_SIMULATOR_FOLDER, 1);
                 Gpu::open(0);
-                return run_doctor().text;
+                return run_doctor(StandInCheck()).text;
               }),
               HasSubstr("passed    kernel"));
+}
+
+TEST_F(Doctor, ChecksWhatStandsInForAMissingLibrary) {
+  const StandInCheck only_matmul_works = [](int, LibraryKind missing) {
+    if (missing == LibraryKind::Cudnn) fail(ErrorKind::RunFailed, "wrong result");
+  };
+  EXPECT_THAT(in_child([&] {
+                setenv("GRAPHRUN_CUDA_PATH", GRAPHRUN_SIMULATOR_FOLDER, 1);
+                return run_doctor(only_matmul_works).text;
+              }),
+              AllOf(HasSubstr("passed    matmul\n  failed    convolution"),
+                    HasSubstr("a generated kernel is likely at fault")));
 }
 
 TEST(ChildProcess, TellsHowItEnded) {

@@ -60,7 +60,8 @@ Findings empty_findings() {
 // Before each step that could take the process down, it publishes the findings as they should then read.
 class Examination {
  public:
-  explicit Examination(SendMessage publish) : publish_(std::move(publish)) {}
+  Examination(SendMessage publish, StandInCheck check_stand_in)
+      : publish_(std::move(publish)), check_stand_in_(std::move(check_stand_in)) {}
 
   void run(const std::function<Installation&()>& install) {
     publish_in_case({"the driver crashed while it started", "Install NVIDIA's driver again and reboot"});
@@ -165,31 +166,41 @@ class Examination {
                   kind == LibraryKind::Cudnn ? "no-cudnn" : "no-cublas");
   }
 
-  // `body` returns whether it had anything to check. False if it fails.
+  // `body` returns whether its library is there. False if it fails.
   bool run_check(const InstalledGpu& gpu, const char* name, LibraryKind kind,
                  const std::function<bool()>& body) {
-    const std::string remedy =
-        reinstall(kind, gpu.compiler().version().major, {gpu.driver_version(), gpu.facts().capability});
+    struct {
+      std::string name;
+      std::string remedy;
+    } suspect{to_string(kind), reinstall(kind, gpu.compiler().version().major,
+                                         {gpu.driver_version(), gpu.facts().capability})};
     gpu_entry()["checks"].push_back({{"name", name}, {"result", "failed"}});
-    publish_in_case({format("{} likely crashed in the {} check", kind, name), remedy});
+    publish_in_case({format("{} likely crashed in the {} check", suspect.name, name), suspect.remedy});
     bool passed = true;
     try {
-      const bool ran = body();
-      gpu_entry()["checks"].back()["result"] = ran ? "passed" : "skipped";
-      if (!ran) add_problem(gpu.why_missing(kind));
+      const bool has_library = body();
+      if (!has_library) {
+        add_problem(gpu.why_missing(kind));
+        suspect = {"a generated kernel", gpu.why_missing(kind).remedy};
+        publish_in_case({format("{} likely crashed in the {} check", suspect.name, name), suspect.remedy});
+        if (check_stand_in_) check_stand_in_(gpu.facts().ordinal, kind);
+      }
+      gpu_entry()["checks"].back()["result"] = has_library || check_stand_in_ ? "passed" : "skipped";
     } catch (const DiagnosedError& error) {
       passed = false;
       add_problem(error.diagnosis);
     } catch (const Error& error) {
       passed = false;
       add_problem(
-          {format("{} is likely at fault, as the {} check failed: {}", kind, name, error.what()), remedy});
+          {format("{} is likely at fault, as the {} check failed: {}", suspect.name, name, error.what()),
+           suspect.remedy});
     }
     gpu_entry()["libraries"] = library_entries(gpu.candidates());
     return passed;
   }
 
   SendMessage publish_;
+  StandInCheck check_stand_in_;
   Findings findings_ = empty_findings();
 };
 
@@ -254,14 +265,12 @@ DoctorReport make_report(const Findings& findings) {
           .json = dump_findings(findings, 2) + "\n"};
 }
 
-}  // namespace
-
-DoctorReport run_doctor(const Host& host) {
+DoctorReport examine_in_child(const std::function<Installation&()>& install,
+                              const StandInCheck& check_stand_in) {
   const ChildResult child = run_in_child(
       [&](const SendMessage& send) {
         set_log_handler({}, LogLevel::Warning);  // the host's handler is not made for a forked child
-        std::optional<Installation> installation;
-        Examination(send).run([&]() -> Installation& { return installation.emplace(host); });
+        Examination(send, check_stand_in).run(install);
       },
       kDoctorLimit);
   if (child.messages.empty()) fail(ErrorKind::RunFailed, "the examination did not start: {}", child.failure);
@@ -273,15 +282,23 @@ DoctorReport run_doctor(const Host& host) {
   return make_report(findings);
 }
 
-DoctorReport run_doctor() {
+}  // namespace
+
+DoctorReport run_doctor(const Host& host) {
+  std::optional<Installation> installation;
+  return examine_in_child([&]() -> Installation& { return installation.emplace(host); }, nullptr);
+}
+
+DoctorReport run_doctor(const StandInCheck& check_stand_in) {
   for (const std::string& path : loaded_library_paths()) {
     const std::optional<LibraryFile> file = recognize_library(path, Origin::Process);
     if (!file || file->kind != LibraryKind::Driver) continue;
     std::string latest;
-    Examination([&](const std::string& findings) { latest = findings; }).run(Installation::current);
+    Examination([&](const std::string& findings) { latest = findings; }, check_stand_in)
+        .run(Installation::current);
     return make_report(Findings::parse(latest));
   }
-  return run_doctor(Host::current());
+  return examine_in_child(Installation::current, check_stand_in);
 }
 
 }  // namespace graphrun::cuda
