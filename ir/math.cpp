@@ -98,7 +98,10 @@ Value softmax(Value x, int64_t axis) {
 
 Value log_softmax(Value x, int64_t axis) {
   const Value shifted = widen(x) - reduce(Combiner::Max, widen(x), {axis});
-  return convert(shifted - log(sum(exp(shifted), {axis})), x.dtype());
+  // The largest term is exactly 1. Leaving it out of the sum keeps the digits of a result near 0.
+  const Value is_largest = equal(shifted, 0);
+  const Value ties = sum(convert(is_largest, shifted.dtype()), {axis}) - 1;
+  return convert(shifted - log1p(sum(select(is_largest, 0, exp(shifted)), {axis}) + ties), x.dtype());
 }
 
 Value scan(Combiner combiner, Value x, int64_t axis) {

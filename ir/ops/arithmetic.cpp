@@ -85,6 +85,12 @@ Outputs lower_clip(OpContext& c) {
   return c.has_input(2) ? minimum(floored, c.input(2)) : floored;
 }
 
+Outputs lower_bitcast(OpContext& c) {
+  const Value x = c.input(0).dtype() == DType::Bool ? convert(c.input(0), DType::U8) : c.input(0);
+  const DType to = c.attributes.dtype("to");
+  return convert(bitcast(x, to == DType::Bool ? DType::U8 : to), to);
+}
+
 Outputs lower_widen(OpContext& c) {
   const Value x = c.input(0);
   return is_integer(x.dtype()) && c.attributes.flag("integers") ? convert(x, DType::F64) : widen(x);
@@ -98,8 +104,7 @@ constexpr OpDefinition kArithmeticOps[] = {
      [](OpContext& c) -> Outputs { return convert(c.input(0), c.input(1).dtype()); }},
     {"widen", "x", "integers=0",
      "f16 and bf16 as f32, and on request integers as f64; anything else as it is", lower_widen},
-    {"bitcast", "x", "to", "The same bits as another dtype of the same size",
-     [](OpContext& c) -> Outputs { return bitcast(c.input(0), c.attributes.dtype("to")); }},
+    {"bitcast", "x", "to", "The same bits as another dtype of the same size", lower_bitcast},
 
     {"add", "a more...", "", "The sum", lower_binary<P::Add>},
     {"sub", "a b", "", "a − b", lower_binary<P::Sub>},

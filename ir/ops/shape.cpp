@@ -175,7 +175,10 @@ Outputs lower_pad(OpContext& c) {
   const Value filled =
       pad_axes(x, axes, before, after, c.has_input(2) ? c.input(2) : c.builder.scalar(x.dtype(), 0));
   if (mode == PadMode::Constant) return filled;
-  for (size_t i = 0; i < axes.size(); ++i) x = pad_from_within(x, axes[i], before[i], after[i], mode);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    x = pad_axes(x, {axes[i]}, {std::min<int64_t>(before[i], 0)}, {std::min<int64_t>(after[i], 0)}, {});
+    x = pad_from_within(x, axes[i], std::max<int64_t>(before[i], 0), std::max<int64_t>(after[i], 0), mode);
+  }
   return x;
 }
 
@@ -230,7 +233,8 @@ constexpr OpDefinition kShapeOps[] = {
     {"reverse", "x axes", "", "Reversed along the axes",
      [](OpContext& c) -> Outputs { return reverse(c.input(0), c.known_integers(1)); }},
     {"pad", "x amounts fill? axes?", "mode=constant",
-     "All amounts before, then all after; negative ones crop. Also `edge`, `reflect`, `symmetric`, `wrap`",
+     "All amounts before, then all after; negative ones crop first. Also `edge`, `reflect`, `symmetric`, "
+     "`wrap`",
      lower_pad},
     {"tile", "x counts", "", "Each axis repeated whole",
      [](OpContext& c) -> Outputs { return repeated(c.input(0), c.known_integers(1), false); }},

@@ -6,9 +6,11 @@
 namespace graphrun::test {
 
 // Each is defined in the file of its name.
+OpCases attention_cases();
 OpCases block_cases();
 OpCases core_cases();
 OpCases fusion_cases();
+OpCases numeric_cases();
 OpCases primitive_cases();
 OpCases rearranging_cases();
 OpCases recurrent_cases();
@@ -27,6 +29,8 @@ const OpCases& all_op_cases() {
         recurrent_cases(),
         sampling_cases(),
         schedule_cases(),
+        attention_cases(),
+        numeric_cases(),
     };
     // clang-format on
     OpCases cases;

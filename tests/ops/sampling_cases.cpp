@@ -6,6 +6,7 @@ namespace graphrun::test {
 
 OpCases sampling_cases() {
   const Tensor doubling = f32({4}, {1, 2, 4, 8});
+  const Tensor square = f32({1, 1, 2, 2}, {1, 2, 3, 4});
   return {
       op_case("resize_nearest_repeats", "resize", {i64({2, 2}, {1, 2, 3, 4})}, {ints({2, 4})}, {},
               {i64({2, 4}, {1, 1, 2, 2, 3, 3, 4, 4})}),
@@ -21,6 +22,24 @@ OpCases sampling_cases() {
               {{"filter", "linear"}, {"antialias", true}, {"exclude_outside", true}}, {f32({2}, {3, 16.5})}),
       op_case("resize_area", "resize", {doubling}, {ints({3})}, {{"filter", "area"}},
               {f32({3}, {1.25, 3, 7})}),
+      op_case("grid_sample", "grid_sample", {square, f32({1, 1, 3, 2}, {0, 0, 0.5, -0.5, 1, 1})}, {}, {},
+              {f32({1, 1, 1, 3}, {2.5, 2, 1})}),
+      op_case("grid_sample_reflects", "grid_sample", {square, f32({1, 1, 1, 2}, {3, 1})}, {},
+              {{"filter", "nearest"}, {"outside", "reflect"}, {"align_corners", true}},
+              {f32({1, 1, 1, 1}, {3})}),
+      op_case("affine_grid", "affine_grid", {f32({1, 2, 3}, {2, 0, 1, 0, 1, 5})}, {ints({1, 1, 1, 2})}, {},
+              {f32({1, 1, 2, 2}, {0, 5, 2, 5})}),
+      op_case("roi_align", "roi_align", {square, f32({2, 4}, {0, 0, 2, 2, 1, 0, 2, 1}), ints({0, 0})}, {}, {},
+              {f32({2, 1, 1, 1}, {2.5, 2})}),
+      op_case("max_pool_positions", "max_pool", {f32({1, 2, 3}, {1, 7, 7, 9, 2, 3})}, {},
+              {{"window", Integers{2}}}, {f32({1, 2, 2}, {7, 7, 9, 3}), i64({1, 2, 2}, {1, 1, 3, 5})}),
+      op_case("average_pool_never_counts_overhang", "average_pool", {f32({1, 1, 2}, {2, 4})}, {},
+              {{"window", Integers{2}},
+               {"strides", Integers{2}},
+               {"pads", Integers{1, 0}},
+               {"ceil_mode", true},
+               {"count_padding", true}},
+              {f32({1, 1, 2}, {1, 4})}),
       op_case("non_max_suppression", "non_max_suppression",
               {f32({1, 3, 4}, {0, 0, 2, 2, 2, 2.1F, 0, 0.1F, 5, 5, 6, 6}),
                f32({1, 2, 3}, {0.8F, 0.9F, 0.5, 0.9F, 0.8F, 0.1F})},

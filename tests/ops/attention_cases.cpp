@@ -1,0 +1,36 @@
+#include <cmath>
+
+#include "tests/ops/op_case.h"
+
+namespace graphrun::test {
+
+OpCases attention_cases() {
+  const float ln3 = std::log(3.0F);
+  const Tensor queries = f32({1, 1, 2, 1}, {1, 1});
+  const Tensor keys = f32({1, 1, 2, 1}, {0, ln3});  // so the weights are 1/4 and 3/4
+  const Tensor values = f32({1, 1, 2, 1}, {4, 8});
+  return {
+      op_case("attention_causal", "attention", {queries, keys, values}, {}, {{"after", 0}},
+              {f32({1, 1, 2, 1}, {4, 7})}),
+      op_case("attention_with_a_row_masked", "attention",
+              {queries, keys, values, bools({2, 2}, {1, 1, 0, 0})}, {}, {}, {f32({1, 1, 2, 1}, {7, 0})}),
+      {"attention_shares_heads_and_extends_the_past",
+       {f32({1, 1, 2}, {1, 0}), f32({1, 1, 1}, {ln3}), f32({1, 1, 1}, {8}), f32({1, 1, 1, 1}, {0}),
+        f32({1, 1, 1, 1}, {4})},
+       [](GraphBuilder& g, const Vars& x) {
+         return g.op_with_outputs("attention", 3, {x[0], x[1], x[2], {}, x[3], x[4]},
+                                  {{"heads", 2}, {"kv_heads", 1}, {"after", 0}});
+       },
+       {f32({1, 1, 2}, {7, 6}), keys, values}},
+      // The state goes from 2 to 1 + 1·½·(5 − 1) = 3, and then to 1.5 + 2·½·(4 − 3) = 2.5.
+      op_case("linear_attention", "linear_attention",
+              {f32({1, 2, 1}, {1, 2}), f32({1, 2, 1}, {1, 2}), f32({1, 2, 1}, {5, 4}), f32({1, 1, 1, 1}, {2}),
+               f32({1, 2, 1}, {std::log(0.5F), std::log(0.5F)}), f32({1, 2, 1}, {0.5, 0.5})},
+              {}, {{"heads", 1}, {"kv_heads", 1}}, {f32({1, 2, 1}, {3, 5}), f32({1, 1, 1, 1}, {2.5})}),
+      op_case("rotary_embedding", "rotary_embedding", {f32({1, 1, 1, 5}, {1, 2, 3, 4, 5})},
+              {f32({1, 1, 2}, {0, -1}), f32({1, 1, 2}, {1, 0})}, {{"width", 4}},
+              {f32({1, 1, 1, 5}, {-3, -2, 1, -4, 5})}),
+  };
+}
+
+}  // namespace graphrun::test
