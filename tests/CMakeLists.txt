@@ -26,6 +26,8 @@ graphrun_expose_folder(graphrun_test_support PUBLIC)
 target_link_libraries(graphrun_test_support PUBLIC graphrun_runtime GTest::gtest)
 target_compile_options(graphrun_test_support PRIVATE -O0)
 
+graphrun_add_tests(samediff graphrun_test_support graphrun_serialization)
+target_compile_definitions(samediff_tests PRIVATE GRAPHRUN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 graphrun_add_tests(saved_models graphrun_test_support graphrun_serialization)
 graphrun_add_tests(ops graphrun_test_support)
 graphrun_add_tests(runtime graphrun_test_support)

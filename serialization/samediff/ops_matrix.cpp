@@ -124,8 +124,8 @@ Results lower_triangle(OpCall& c) {
 Results cross_product(OpCall& c) {
   const Vars a = c.g.op_with_outputs("unstack", 3, {c.input(0)}, {{"axis", -1}});
   const Vars b = c.g.op_with_outputs("unstack", 3, {c.input(1)}, {{"axis", -1}});
-  const auto minor = [&](size_t i, size_t j) { return a[i] * b[j] - a[j] * b[i]; };
-  return stack({minor(1, 2), minor(2, 0), minor(0, 1)}, -1);
+  const auto component = [&](size_t i, size_t j) { return a[i] * b[j] - a[j] * b[i]; };
+  return stack({component(1, 2), component(2, 0), component(0, 1)}, -1);
 }
 
 constexpr OpTranslation kMatrixOps[] = {
