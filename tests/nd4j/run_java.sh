@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Usage: run_java.sh ND4J_BUILD MAIN.java [ARGUMENT...]
+#
+# Runs a Java program against ND4J 1.0.0-M2.1, with the classes of this folder in reach. ND4J_BUILD is a Maven
+# classifier such as linux-x86_64. Needs a JDK 17 and Maven, which fetches about 130 MB the first time.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+nd4j_build=$1
+main=$2
+shift 2
+
+work=$here/../../build/nd4j/$nd4j_build
+mkdir -p "$work"
+if [[ ! $work/classpath -nt $here/pom.xml ]]; then
+  mvn -q -B -f "$here/pom.xml" -Dnd4j.build="$nd4j_build" dependency:build-classpath \
+    -Dmdep.outputFile="$work/classpath" >&2
+fi
+classpath=$work:$(<"$work/classpath")
+javac -proc:none -cp "$classpath" -sourcepath "$here" -Xprefer:source -d "$work" "$main"
+exec java -cp "$classpath" -XX:ErrorFile="$work/crash.log" "$(basename "$main" .java)" "$@"
