@@ -2,6 +2,7 @@
 
 #include "graph/error.h"
 #include "serialization/atomic_file.h"
+#include "serialization/dl4j/dl4j.h"
 #include "serialization/native/native.h"
 #include "serialization/npy.h"
 #include "serialization/onnx/onnx.h"
@@ -13,6 +14,7 @@ namespace graphrun {
 // their structure, the strictest test first.
 Graph parse_model(const SharedBytes& bytes, const std::filesystem::path& origin) {
   if (is_native_model(bytes)) return read_native_model(bytes);
+  if (is_dl4j_model(bytes)) return read_dl4j_model(bytes);
   if (is_samediff_container(bytes) || is_flat_graph(bytes)) return read_samediff(bytes, origin);
   if (is_onnx_model(bytes)) return read_onnx_model(bytes, origin);
   if (is_npy(bytes)) fail_file("expected a model, found an npy tensor");

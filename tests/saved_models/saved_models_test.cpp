@@ -26,7 +26,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kCollections[] = {"samediff"};
+constexpr const char* kCollections[] = {"samediff", "dl4j"};
 
 fs::path test_data() {
   const char* folder = std::getenv("GRAPHRUN_TEST_DATA");

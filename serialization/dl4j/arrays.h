@@ -1,0 +1,19 @@
+// ND4J's binary form of arrays, as in coefficients.bin and normalizer.bin. All of it is big-endian.
+#pragma once
+
+#include <string_view>
+
+#include "serialization/bytes.h"
+
+namespace graphrun::dl4j {
+
+/// As DataOutput.writeUTF writes it.
+std::string_view read_java_text(ByteReader& reader);
+
+/// The elements of a floating-point vector, whatever unit axes surround it.
+Tensor read_vector(ByteReader& reader);
+
+/// "FLOAT" and the like.
+DType dtype_named(std::string_view name);
+
+}  // namespace graphrun::dl4j

@@ -1,0 +1,159 @@
+#include "graph/log.h"
+#include "serialization/dl4j/arrays.h"
+#include "serialization/dl4j/dl4j.h"
+#include "serialization/dl4j/normalizer.h"
+#include "serialization/dl4j/topology.h"
+#include "serialization/dl4j/translation.h"
+#include "serialization/zip.h"
+
+namespace graphrun::dl4j {
+namespace {
+
+constexpr const char* kConfigurationEntry = "configuration.json";
+constexpr const char* kCoefficientsEntry = "coefficients.bin";
+constexpr const char* kNormalizerEntry = "normalizer.bin";
+constexpr uint64_t kMostConfigurationBytes = 256 << 20;
+
+Config read_configuration(const ZipReader& zip) {
+  const ZipReader::Entry* entry = zip.find(kConfigurationEntry);
+  if (entry != nullptr && entry->size > kMostConfigurationBytes)
+    fail_file("{} is over the limit of {} bytes", kConfigurationEntry, kMostConfigurationBytes);
+  const SharedBytes text = zip.read(kConfigurationEntry);
+  return with_context(kConfigurationEntry, [&] { return Config::parse(text.view()); });
+}
+
+Tensor read_coefficients(const ZipReader& zip, const Config& network) {
+  if (zip.find("noParams.marker") != nullptr) {
+    const DType dtype = dtype_named(network.text("dataType", "FLOAT"));
+    return Tensor::uninitialized({is_float(dtype) ? dtype : DType::F32, {0}});
+  }
+  ByteReader reader(zip.read(kCoefficientsEntry), std::endian::big);
+  return with_context(kCoefficientsEntry, [&] { return read_vector(reader); });
+}
+
+/// "layer 'fc1' (DenseLayer)"
+std::string describe_step(const Topology::Step& step, bool is_graph) {
+  const Config* holder = is_graph ? step.config->find("layerConf") : nullptr;
+  const Config* layer = holder != nullptr ? holder->find("layer") : nullptr;
+  const std::string name = (layer != nullptr ? layer : step.config)->text("@class", "");
+  return format("{} {}{}", is_graph && layer == nullptr ? "vertex" : "layer", quote(step.name),
+                name.empty() ? "" : " (" + escape(name.substr(name.rfind('.') + 1)) + ")");
+}
+
+class NetworkReader {
+ public:
+  explicit NetworkReader(const ZipReader& zip)
+      : config_(read_configuration(zip)),
+        topology_(with_context(kConfigurationEntry, [&] { return read_topology(config_); })),
+        parameters_(read_coefficients(zip, config_)),
+        shapes_(topology_.inputs.size()) {
+    if (zip.find(kNormalizerEntry) == nullptr) return;
+    const SharedBytes bytes = zip.read(kNormalizerEntry);
+    normalizer_ = with_context(kNormalizerEntry, [&] { return Normalizer(bytes, topology_.inputs.size()); });
+  }
+
+  /// Which masks an input takes depends on its shape, which only the layers tell. So a first translation,
+  /// without masks, serves to find the shapes.
+  Graph read() {
+    Translation survey(parameters_);
+    translate_network(survey);
+    pools_globally_ = survey.pools_globally;
+    for (const std::string& warning : survey.warnings) log_warning("{}", warning);
+
+    Translation network(parameters_);
+    translate_network(network);
+    add_notes(network);
+    return network.g.finish();
+  }
+
+ private:
+  void translate_network(Translation& network) {
+    std::set<std::string> names(topology_.inputs.begin(), topology_.inputs.end());
+    for (const Topology::Step& step : topology_.steps) names.insert(step.name);
+    for (size_t index = 0; index < topology_.inputs.size(); ++index) add_input(network, index, names);
+    network.batch_size = extent(network.input(topology_.inputs[0]).value, 0);
+
+    std::map<std::string, Signal> signals = network.inputs;
+    for (const Topology::Step& step : topology_.steps) {
+      std::vector<Signal> inputs;
+      for (const std::string& name : step.inputs) inputs.push_back(signals.at(name));
+      network.g.set_node_name(step.name);
+      Signal y = with_context(describe_step(step, topology_.is_graph), [&] {
+        if (topology_.is_graph) return translate_vertex(network, *step.config, inputs);
+        if (step.preprocessor != nullptr)
+          inputs[0] = translate_preprocessor(network, *step.preprocessor, inputs[0]);
+        return translate_layer(network, *step.config, inputs[0]);
+      });
+      y.value = network.g.name(step.name, y.value);
+      signals.emplace(step.name, std::move(y));
+    }
+    network.expect_no_more_parameters();
+    for (const std::string& name : topology_.outputs)
+      network.g.output(topology_.is_graph ? name : "output", signals.at(name).value);
+  }
+
+  void add_input(Translation& network, size_t index, const std::set<std::string>& names) {
+    const std::string& name = topology_.inputs[index];
+    InputShape& shape = shapes_[index];
+    const Var raw = network.g.placeholder(name, network.dtype(), shape.shape());
+    network.g.info(raw).shape_is_hint = shape.is_hint();
+    Signal x{normalizer_.apply_to(index, raw, network.dtype()), {}, ShapeTrace(shape)};
+    if (shape.layout && !names.contains(name + "_mask"))
+      x.mask = add_mask(network, name + "_mask", *shape.layout);
+    if (normalizer_.clears_masked_steps() && x.mask.form == Mask::Form::Series && !shape.holds_tokens)
+      x.value = x.mask.apply_to(x.value, {shape.layout->channel_axis()});
+    network.inputs.emplace(name, std::move(x));
+  }
+
+  Mask add_mask(Translation& network, const std::string& name, Layout layout) const {
+    const bool is_image = layout.space == 2 && !layout.channels_last && pools_globally_;
+    if (layout.space != 1 && !is_image) return {};
+    const Shape shape =
+        is_image ? Shape{kUnknownDim, 1, kUnknownDim, kUnknownDim} : Shape{kUnknownDim, kUnknownDim};
+    const Var mask = network.g.placeholder(name, network.dtype(), shape);
+    network.g.info(mask).data =
+        Tensor::uninitialized({network.dtype(), is_image ? Shape{0, 1, 0, 0} : Shape{0, 0}});
+    return {is_image ? Mask::Form::Image : Mask::Form::Series, mask};
+  }
+
+  void add_notes(Translation& network) const {
+    GraphBuilder& g = network.g;
+    g.add_note(
+        format("format: Deeplearning4j {}", topology_.is_graph ? "ComputationGraph" : "MultiLayerNetwork"));
+    if (!normalizer_.kind().empty())
+      g.add_note(format("normalizer: {}, applied to the raw inputs", normalizer_.kind()));
+    for (size_t index = 0; index < shapes_.size(); ++index) {
+      if (shapes_[index].is_hint())
+        g.add_note(format("the shape of {} is one that the layers accept; choose another with --shape",
+                          quote(topology_.inputs[index])));
+    }
+    for (const std::string& warning : network.warnings) g.add_note(warning);
+  }
+
+  Config config_;
+  Topology topology_;
+  Tensor parameters_;
+  std::vector<InputShape> shapes_;
+  Normalizer normalizer_;
+  bool pools_globally_ = false;
+};
+
+}  // namespace
+}  // namespace graphrun::dl4j
+
+namespace graphrun {
+
+bool is_dl4j_model(const SharedBytes& bytes) {
+  return is_zip(bytes) && ZipReader(bytes).find(dl4j::kConfigurationEntry) != nullptr;
+}
+
+Graph read_dl4j_model(const SharedBytes& bytes) {
+  try {
+    return dl4j::NetworkReader(ZipReader(bytes)).read();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::InvalidArgument) throw;
+    fail_file("{}", error.what());
+  }
+}
+
+}  // namespace graphrun

@@ -1,0 +1,116 @@
+// What the translations of layers, preprocessors and vertices share.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "graph/builder.h"
+#include "graph/error.h"
+#include "serialization/dl4j/compose.h"
+#include "serialization/dl4j/config.h"
+#include "serialization/dl4j/input_shape.h"
+#include "serialization/dl4j/masks.h"
+
+namespace graphrun::dl4j {
+
+/// What passes from one layer to the next.
+struct Signal {
+  Var value;
+  Mask mask;
+  ShapeTrace trace;
+  std::optional<Layout> declared;  // by the layer just before, if the next one must heed that
+
+  /// For a result of the same shape.
+  Signal with(Var result) const { return {result, mask, trace}; }
+
+  /// For a result with other channels.
+  Signal with_channels(Var result) const;
+};
+
+/// One network on its way into a graph.
+class Translation {
+ public:
+  explicit Translation(Tensor parameters) : parameters_(std::make_shared<Tensor>(std::move(parameters))) {}
+
+  GraphBuilder g;
+  std::map<std::string, Signal> inputs;
+  Var batch_size;
+  std::set<std::string> warnings;
+  bool pools_globally = false;  // nothing else reads the mask of an image
+
+  DType dtype() const { return parameters_->dtype(); }
+  const Signal& input(const std::string& name) const;
+
+  // All parameters are one vector without names or offsets, so they must be taken in its order.
+  Var take_row_major(const Shape& shape);
+  Var take_column_major(const Shape& shape);
+  void skip_parameters(int64_t count);
+  void expect_no_more_parameters() const;
+
+ private:
+  std::shared_ptr<const Tensor> parameters_;
+  int64_t taken_ = 0;
+};
+
+/// What a layer's translation sees.
+struct Layer {
+  Translation& network;
+  const Config& config;
+  Signal x;
+  Layout layout;
+
+  /// Deeplearning4j's LSTMs heed a mask only inside LastTimeStep or MaskZeroLayer.
+  bool forces_mask = false;
+
+  GraphBuilder& g() const { return network.g; }
+  int64_t inputs() const { return config.integer("nin"); }
+  int64_t outputs() const { return config.integer("nout"); }
+
+  /// Takes the bias, if the layer has one.
+  Var take_bias() const;
+  Var activate(Var z) const;
+};
+
+/// y + bias, if there is a bias.
+inline Var plus_bias(Var y, Var bias) { return bias ? y + bias : y; }
+
+struct LayerDefinition {
+  std::string_view name;
+  Signal (*translate)(Layer&);
+  int64_t space = -1;                // of its input; -1 if any will do
+  const char* layout_key = nullptr;  // the member that may put the channels last
+  bool declares_layout = false;      // so that Deeplearning4j compares it with a neighbour's
+};
+
+std::span<const LayerDefinition> dense_layers();
+std::span<const LayerDefinition> window_layers();
+std::span<const LayerDefinition> spatial_layers();
+std::span<const LayerDefinition> recurrent_layers();
+std::span<const LayerDefinition> attention_layers();
+
+Signal translate_layer(Translation& network, const Config& config, Signal x, bool forces_mask = false);
+Signal translate_preprocessor(Translation& network, const Config& config, Signal x);
+Signal translate_vertex(Translation& network, const Config& config, std::vector<Signal> inputs);
+Signal translate_attention_vertex(Translation& network, const Config& config,
+                                  const std::vector<Signal>& inputs);
+
+/// Whether a member such as `dataFormat` puts the channels last.
+bool is_channels_last(const Config& config, std::string_view key);
+
+/// Takes the parameters that a layer defined in SameDiff lists, by their names.
+std::map<std::string, Var> take_listed_parameters(Translation& network, const Config& list);
+
+/// Between a series and [time * batch, channels], whose row t * batch + n is step t of example n.
+Signal series_to_rows(Signal series, bool channels_last);
+Signal rows_to_series(Signal rows, Var batch_size, bool channels_last);
+
+/// The results of `step` for each position of axis 0, stacked. It is given that position and the state, and
+/// gives the next state, whose first value is the result.
+Var loop_over_steps(Var step_count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step);
+
+}  // namespace graphrun::dl4j
