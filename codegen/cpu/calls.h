@@ -21,11 +21,13 @@ struct LoopCall {
 /// A column of register tiles: sums[r][c] += left[r][k] * panel[k][c], where a row of the left operand is
 /// several runs of `depth` elements, as the taps of a convolution are.
 struct TileCall {
+  static constexpr int64_t kSingleRun = 0;
+
   const std::byte* left;
   const int64_t* row_offsets;  // one for each row of each tile
   int64_t tiles;
-  const int64_t* run_offsets;  // from the start of a row
-  int64_t runs;
+  const int64_t* run_offsets = &kSingleRun;  // from the start of a row
+  int64_t runs = 1;
   int64_t depth;
   const std::byte* panel;
   std::byte* sums;
@@ -48,6 +50,33 @@ struct EpilogueCall {
   int64_t end_row;
   int64_t first_column;
   int64_t end_column;
+};
+
+/// Turns rows of attention scores into softmax(scale * scores + bias), in place. Each row has room for whole vectors.
+struct SoftmaxCall {
+  float* scores;
+  int64_t stride;
+  int64_t rows;
+  int64_t length;
+  const std::byte* bias;
+  int64_t bias_stride;  // from row to row
+  float* statistics;    // scratch memory, one for each row
+};
+
+/// One of Winograd's transforms of a square tile, for each of `channels`, a multiple of the vector length.
+struct WinogradInputCall {
+  const float* const* pixels;
+  float* transformed;
+  int64_t stride;  // between the positions of the transformed tile
+  int64_t channels;
+};
+
+struct WinogradOutputCall {
+  const float* transformed;
+  int64_t stride;
+  float* pixels;  // `channels` apart
+  int64_t channels;
+  float* probe;  // set to NaN if any result is not finite, else to 0
 };
 
 }  // namespace graphrun::codegen::cpu

@@ -15,8 +15,15 @@ std::string to_string(Isa isa);
 Isa host_isa();
 
 constexpr int vector_bytes(Isa isa) { return 16 << static_cast<int>(isa); }
+constexpr int float_lanes(Isa isa) { return vector_bytes(isa) / 4; }
 constexpr int vector_registers(Isa isa) { return isa == Isa::Avx512 ? 32 : 16; }
 
 inline constexpr int64_t kCacheLine = 64;
+
+struct Machine {
+  Isa isa = Isa::Sse2;
+  int64_t cache_bytes = 0;  // the second level, of one core
+  int threads = 1;
+};
 
 }  // namespace graphrun::codegen::cpu

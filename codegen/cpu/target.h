@@ -10,6 +10,7 @@ class CpuTarget : public Target {
   std::string objection(const Kernel& kernel) const override;
   bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                       const ir::View& view) const override;
+  bool fuses_attention(std::span<const TensorType> operands) const override;
   int64_t reduction_parts(int64_t rows, int64_t row_length) const override;
 };
 

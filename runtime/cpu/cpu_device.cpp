@@ -29,11 +29,8 @@ class CpuStream : public HostStream {
 
 class CpuDevice : public Device {
  public:
-  explicit CpuDevice(const DeviceOptions& options)
-      : Device(options),
-        machine_{host_isa(), second_level_cache_bytes(),
-                 options.threads > 0 ? options.threads : usable_cpu_count()},
-        pool_(ThreadPool::shared(machine_.threads)) {}
+  CpuDevice(const DeviceOptions& options, const Machine& machine)
+      : Device(options), machine_(machine), pool_(ThreadPool::shared(machine_.threads)) {}
 
   std::string name() const override { return "cpu"; }
 
@@ -81,7 +78,12 @@ std::shared_ptr<Device> open_cpu_device(const DeviceOptions& options) {
     fail_argument("the number of threads is {}, but must be from 0 to {}", options.threads,
                   cpu::kMostThreads);
   }
-  return std::make_shared<cpu::CpuDevice>(options);
+  const int threads = options.threads > 0 ? options.threads : cpu::usable_cpu_count();
+  return open_cpu_device(options, {cpu::host_isa(), cpu::second_level_cache_bytes(), threads});
+}
+
+std::shared_ptr<Device> open_cpu_device(const DeviceOptions& options, const codegen::cpu::Machine& machine) {
+  return std::make_shared<cpu::CpuDevice>(options, machine);
 }
 
 }  // namespace graphrun

@@ -83,6 +83,13 @@ class CpuExecutable::Preparer : public Preparation {
     });
   }
 
+  std::function<Tensor()> original(int buffer, int64_t count) const override {
+    const Location location = executable_.plan_.steps[step_].locations[buffer];
+    return [count, location, constant = constant_at(location)] {
+      return constant.value().strided({count}, {1}, location.offset / size_of(constant.type().dtype));
+    };
+  }
+
   void reserve_workspace(int64_t bytes) override { workspace_bytes_ = std::max(workspace_bytes_, bytes); }
 
   void reserve_scratch(int64_t bytes) override {

@@ -17,4 +17,7 @@ struct MatrixView {
 /// Copies the matrix at `from` to rows of `width` adjacent elements, filling the rest of each with zeros.
 void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, std::byte* to);
 
+/// to += factor * from, for a multiple of four elements.
+void add_scaled(const float* from, float factor, int64_t count, float* to);
+
 }  // namespace graphrun::cpu

@@ -1,15 +1,18 @@
 #include "runtime/cpu/routine.h"
 
 #include "codegen/cpu/schedule/rewrites.h"
+#include "codegen/cpu/schedule/winograd.h"
 
 namespace graphrun::cpu {
 
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& preparation) {
   if (!kernel.head) return make_loop_routine(kernel, preparation);
   const ir::Primitive primitive = kernel.head->operation.primitive;
+  if (primitive == ir::Primitive::Attention) return make_attention_routine(kernel, preparation);
   if (primitive != ir::Primitive::MatMul && primitive != ir::Primitive::Conv)
     return make_sequential_routine(kernel, preparation);
   if (is_better_as_reduction(kernel)) return make_reduction_routine(kernel, preparation);
+  if (const auto size = winograd_tile_size(kernel)) return make_winograd_routine(kernel, *size, preparation);
   return make_product_routine(kernel, preparation);
 }
 

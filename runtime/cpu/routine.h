@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "codegen/cpu/calls.h"
 #include "codegen/cpu/llvm/compiler.h"
@@ -37,6 +38,19 @@ struct Workers {
   }
 };
 
+/// Places arrays one after another, each at the start of a cache line.
+class ScratchLayout {
+ public:
+  /// Returns the array's offset in bytes.
+  template <class T = std::byte>
+  int64_t add(int64_t count) { return std::exchange(bytes_, bytes_ + round_up(count * int64_t{sizeof(T)}, kCacheLine)); }
+
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  int64_t bytes_ = 0;
+};
+
 /// A generated function. It can be called once the whole plan is prepared.
 class Code {
  public:
@@ -66,6 +80,9 @@ class Preparation {
   /// Replaces the step's constant buffer with `bytes` made from it, once for each distinct `layout`.
   virtual void rearrange(int buffer, std::string layout, int64_t bytes, Rearrangement rearrangement) = 0;
 
+  /// The first `count` elements of a constant buffer as they were, evaluated on each call.
+  virtual std::function<Tensor()> original(int buffer, int64_t count) const = 0;
+
   /// Memory that lasts for one run of the step: shared by the workers, and for each of them.
   virtual void reserve_workspace(int64_t bytes) = 0;
   virtual void reserve_scratch(int64_t bytes) = 0;
@@ -88,6 +105,11 @@ std::unique_ptr<Routine> make_loop_routine(const Kernel& kernel, Preparation& pr
 /// MatMul and Conv: as register tiles, or as a reduction.
 std::unique_ptr<Routine> make_product_routine(const Kernel& kernel, Preparation& preparation);
 std::unique_ptr<Routine> make_reduction_routine(const Kernel& kernel, Preparation& preparation);
+
+/// `tile_size` is from winograd_tile_size().
+std::unique_ptr<Routine> make_winograd_routine(const Kernel& kernel, int tile_size, Preparation& preparation);
+
+std::unique_ptr<Routine> make_attention_routine(const Kernel& kernel, Preparation& preparation);
 
 /// Scan, ArgSort and Scatter.
 std::unique_ptr<Routine> make_sequential_routine(const Kernel& kernel, Preparation& preparation);

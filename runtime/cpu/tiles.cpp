@@ -24,6 +24,14 @@ Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation&
   }
 }
 
+void Tiles::pack(const MatrixView& matrix, const std::byte* from, std::byte* to) const {
+  for (int64_t column = 0; column < matrix.columns; column += shape_.width()) {
+    MatrixView panel = matrix;
+    panel.columns = std::min(shape_.width(), matrix.columns - column);
+    pack_panel(panel, from + column * matrix.column_stride * matrix.element_bytes, panel_width(column), to + column * matrix.rows * matrix.element_bytes);
+  }
+}
+
 void Tiles::multiply(TileCall call, int64_t rows, int64_t column, std::span<const std::byte> upcoming) const {
   const size_t narrow = panel_width(column) < shape_.width() ? 1 : 0;
   const int64_t full_tiles = rows / shape_.rows;

@@ -5,6 +5,7 @@
 #include <array>
 #include <span>
 
+#include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
 
 namespace graphrun::cpu {
@@ -21,6 +22,9 @@ class Tiles {
   /// Of the packed panel that starts at `column`: the last is only as wide as the vectors that it needs.
   int64_t panel_width(int64_t column) const { return std::min(shape_.width(), padded_columns_ - column); }
   int64_t padded_columns() const { return padded_columns_; }
+
+  /// Lays a whole right operand out as one panel after another.
+  void pack(const MatrixView& matrix, const std::byte* from, std::byte* to) const;
 
   /// Multiplies `rows` rows by the panel that starts at `column`, and spreads the fetching of `upcoming` over
   /// that time.

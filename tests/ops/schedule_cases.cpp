@@ -99,6 +99,17 @@ void add_matmul_cases(OpCases& cases) {
               [](Var a, Var b) { return apply("gelu", matmul(a, b)) + a; });
 }
 
+void add_attention_cases(OpCases& cases) {
+  for (const Shape& bias : std::vector<Shape>{{2, 1, 1, 67}, {3, 13, 67}, {13, 1}}) {
+    cases.push_back({format("ragged_attention_bias_of_rank_{}", bias.size()),
+                     {noise({2, 13, 3, 10}), noise({2, 3, 67, 10}, DType::F32, 2), noise({2, 3, 67, 21}, DType::F32, 3), noise(bias, DType::F32, 4)},
+                     [](GraphBuilder&, const Vars& x) {
+                       const Var scores = matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[1], {0, 1, 3, 2}));
+                       return Vars{transpose(matmul(softmax(scores * 0.75 + x[3]), x[2]), {0, 2, 1, 3})};
+                     }});
+  }
+}
+
 struct ConvShape {
   std::string name;
   Shape input;    // channels last
@@ -123,6 +134,7 @@ void add_conv_cases(OpCases& cases) {
        {10, 7, 5, 1},
        pads({3, 2, 3, 2}, {{"groups", 5}, {"strides", Integers{2, 1}}})},
       {"depthwise_f16", {1, 11, 19}, {19, 3, 1}, pads({2, 0}, {{"groups", 19}}), DType::F16},
+      {"wide_3x3", {1, 9, 10, 32}, {33, 3, 3, 32}, pads({1, 1, 1, 1})},
       {"line_f64", {2, 17, 3}, {11, 4, 3}, pads({1, 2}), DType::F64},
       {"volume_bf16", {1, 4, 5, 3, 2}, {5, 2, 3, 2, 2}, pads({1, 0, 1, 0, 1, 1}), DType::BF16},
   };
@@ -143,6 +155,7 @@ OpCases schedule_cases() {
   OpCases cases;
   add_loop_cases(cases);
   add_matmul_cases(cases);
+  add_attention_cases(cases);
   add_conv_cases(cases);
   return cases;
 }

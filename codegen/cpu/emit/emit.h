@@ -1,9 +1,12 @@
 // The generated functions. codegen/cpu/calls.h says what each is called with.
 #pragma once
 
+#include <optional>
+
 #include "codegen/cpu/llvm/builder.h"
 #include "codegen/cpu/schedule/loops.h"
 #include "codegen/cpu/schedule/product.h"
+#include "codegen/cpu/schedule/winograd.h"
 
 namespace graphrun::codegen::cpu {
 
@@ -16,5 +19,18 @@ void emit_tile(Builder& builder, const TileShape& tile);
 /// Takes an EpilogueCall whose columns start and end at multiples of `granule`. The kernel comes from
 /// epilogue_of().
 void emit_epilogue(Builder& builder, const Kernel& epilogue, const VectorLoop& loop, int64_t granule);
+
+/// The last axis of an attention's bias.
+struct BiasRow {
+  DType dtype = DType::F32;
+  int64_t stride = 0;
+};
+
+/// Takes a SoftmaxCall.
+void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias);
+
+/// These take a WinogradInputCall and a WinogradOutputCall.
+void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms);
+void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms);
 
 }  // namespace graphrun::codegen::cpu

@@ -29,8 +29,6 @@ constexpr int64_t kShortestTransposed = 8;
 constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kLongestPrefetchedRow = 8192;
 
-int lanes_of(Isa isa) { return vector_bytes(isa) / 4; }
-
 int64_t cost_of(const Expr& expr) {
   if (expr.kind == Expr::Kind::Apply) return ir::info(expr.primitive).cost;
   if (expr.kind == Expr::Kind::Constant) return 0;
@@ -88,7 +86,7 @@ bool fits_32_bits(const Index& index) {
 
 /// Several registers at a time hide the latency of arithmetic, until their values no longer fit.
 int unroll_factor(const Kernel& kernel, int axis, Isa isa) {
-  const int lanes = lanes_of(isa);
+  const int lanes = float_lanes(isa);
   int64_t cost = 0;
   int64_t accumulators = 0;
   int64_t widest = 4;
@@ -218,14 +216,14 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel) {
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
   const auto is_narrow = [](const auto& access) { return fits_32_bits(access.index); };
   return {.axis = axis,
-          .lanes = lanes_of(isa),
-          .wide_lanes = lanes_of(isa) * unroll_factor(kernel, axis, isa),
+          .lanes = float_lanes(isa),
+          .wide_lanes = float_lanes(isa) * unroll_factor(kernel, axis, isa),
           .has_narrow_indices =
               std::ranges::all_of(kernel.exprs, is_narrow) && std::ranges::all_of(kernel.stores, is_narrow)};
 }
 
 LoopSchedule schedule_loops(const Kernel& kernel, Isa isa) {
-  LoopSchedule schedule{.vector = vector_loop(kernel, cheapest_axis(kernel, lanes_of(isa)), isa),
+  LoopSchedule schedule{.vector = vector_loop(kernel, cheapest_axis(kernel, float_lanes(isa)), isa),
                         .item_extents = Shape(kernel.parallel_rank, 1)};
   if (schedule.vector.axis < kernel.parallel_rank) {
     schedule_columns(kernel, schedule);

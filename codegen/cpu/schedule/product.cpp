@@ -17,11 +17,6 @@ constexpr int64_t kHotSumsBytes = 16384;
 constexpr int64_t kTasksPerThread = 4;
 constexpr int64_t kLeastTaskCycles = 4000;
 
-Strided leading_axes(const Head::Operand& operand, int64_t dropped) {
-  return {{operand.shape.begin(), operand.shape.end() - dropped},
-          {operand.strides.begin(), operand.strides.end() - dropped}};
-}
-
 Product matmul_product(const Kernel& kernel) {
   Head::Operand left = kernel.head->operands[0];
   const Head::Operand& right = kernel.head->operands[1];
@@ -38,8 +33,8 @@ Product matmul_product(const Kernel& kernel) {
   // Batch axes that share the right operand are only more rows.
   int64_t row_axes = 1;
   while (row_axes + 1 < std::ssize(right.shape) && right.strides.end()[-2 - row_axes] == 0) ++row_axes;
-  product.left_batches = leading_axes(left, row_axes + 1).merged();
-  product.right_batches = leading_axes(right, row_axes + 1).merged();
+  product.left_batches = leading_axes(left, row_axes + 1);
+  product.right_batches = leading_axes(right, row_axes + 1);
   product.rows = Strided{{left.shape.end() - 1 - row_axes, left.shape.end() - 1},
                          {left.strides.end() - 1 - row_axes, left.strides.end() - 1}}
                      .merged();
@@ -90,12 +85,6 @@ Product conv_product(const Kernel& kernel) {
   return product;
 }
 
-/// The least multiple of `unit` that cuts `extent` into as few parts as `most` would.
-int64_t even_block(int64_t extent, int64_t most, int64_t unit) {
-  const int64_t units = ceil_div(extent, unit);
-  return ceil_div(units, ceil_div(units, std::max<int64_t>(most / unit, 1))) * unit;
-}
-
 std::vector<DepthBlock> cut_depth(const Product& product, int64_t most) {
   const int64_t runs = std::ssize(product.run_offsets);
   const int64_t runs_per_block = even_block(runs, most / product.run_length, 1);
@@ -133,6 +122,11 @@ void share_among_threads(const Product& product, int threads, ProductSchedule& s
 
 }  // namespace
 
+int64_t even_block(int64_t extent, int64_t most, int64_t unit) {
+  const int64_t units = ceil_div(extent, unit);
+  return ceil_div(units, ceil_div(units, std::max<int64_t>(most / unit, 1))) * unit;
+}
+
 int64_t Strided::offset(int64_t position) const {
   int64_t sum = 0;
   for (size_t axis = shape.size(); axis-- > 0 && position > 0; position /= shape[axis])
@@ -163,6 +157,11 @@ Strided Strided::merged() const {
     }
   }
   return result;
+}
+
+Strided leading_axes(const Head::Operand& operand, int64_t dropped) {
+  return Strided{{operand.shape.begin(), operand.shape.end() - dropped},
+          {operand.strides.begin(), operand.strides.end() - dropped}}.merged();
 }
 
 Product product_of(const Kernel& kernel) {

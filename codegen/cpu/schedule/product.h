@@ -28,6 +28,12 @@ struct Strided {
   Strided merged() const;
 };
 
+/// All but the last `dropped` axes.
+Strided leading_axes(const Head::Operand& operand, int64_t dropped);
+
+/// The least multiple of `unit` that cuts `extent` into as few parts as `most` would.
+int64_t even_block(int64_t extent, int64_t most, int64_t unit);
+
 /// For each batch, sums[row][column] = left[row][k] * right[k][column] over all k.
 struct Product {
   DType dtype = DType::F32;  // of the right operand; the left has the compute dtype
@@ -70,12 +76,6 @@ struct TileShape {
 TileShape choose_tile(DType dtype, int64_t columns, Isa isa);
 
 std::string to_string(const TileShape& tile);
-
-struct Machine {
-  Isa isa = Isa::Sse2;
-  int64_t cache_bytes = 0;  // the second level, of one core
-  int threads = 1;
-};
 
 /// A stretch of k: `runs` whole runs, or a part of one.
 struct DepthBlock {

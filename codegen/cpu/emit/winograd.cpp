@@ -1,0 +1,74 @@
+#include <cstddef>
+
+#include "codegen/cpu/calls.h"
+#include "codegen/cpu/emit/elementwise.h"
+#include "codegen/cpu/emit/emit.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+/// Starts from a term with the factor 1, if there is one, which saves a multiplication.
+Value weighted_sum(const std::vector<double>& factors, const std::vector<Value>& values) {
+  size_t first = 0;
+  for (size_t i = 0; i < factors.size(); ++i) {
+    if (factors[i] == 1 || factors[first] == 0) first = i;
+  }
+  Value sum = factors[first] == 1 ? values[first] : values[first] * factors[first];
+  for (size_t i = 0; i < factors.size(); ++i) {
+    if (i != first && factors[i] != 0) sum = multiply_add(values[i], factors[i], sum);
+  }
+  return sum;
+}
+
+/// M x M', with the elements of x and of the result numbered in row-major order.
+void transform_tile(const Matrix& matrix, const std::function<Value(size_t)>& read, const std::function<void(size_t, Value)>& write) {
+  const size_t size = matrix[0].size();
+  std::vector<std::vector<Value>> halfway(matrix.size());
+  for (size_t column = 0; column < size; ++column) {
+    std::vector<Value> values(size);
+    for (size_t row = 0; row < size; ++row) values[row] = read(row * size + column);
+    for (size_t row = 0; row < matrix.size(); ++row) halfway[row].push_back(weighted_sum(matrix[row], values));
+  }
+  for (size_t row = 0; row < matrix.size(); ++row) {
+    for (size_t column = 0; column < matrix.size(); ++column) write(row * matrix.size() + column, weighted_sum(matrix[column], halfway[row]));
+  }
+}
+
+}  // namespace
+
+void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms) {
+  const int lanes = float_lanes(builder.isa());
+  const Pointer pixels = builder.pointer_argument(offsetof(WinogradInputCall, pixels), DType::U8);
+  builder.loop(0, builder.integer_argument(offsetof(WinogradInputCall, channels)), lanes, [&](Value channel) {
+    // Read within the loop, or LLVM would hoist all the addresses and spill them.
+    const Value stride = builder.integer_argument(offsetof(WinogradInputCall, stride));
+    Pointer target = builder.pointer_argument(offsetof(WinogradInputCall, transformed), DType::F32) + channel;
+    transform_tile(
+        transforms.input, [&](size_t pixel) { return load(load_pointer(pixels, pixel, DType::F32) + channel, lanes); },
+        [&](size_t /*position*/, Value value) {
+          store(target, value);
+          target = target + stride;
+        });
+  });
+}
+
+void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms) {
+  const int lanes = float_lanes(builder.isa());
+  const Variable probe(splat(builder.constant(DType::F32, 0), lanes));
+  builder.loop(0, builder.integer_argument(offsetof(WinogradOutputCall, channels)), lanes, [&](Value channel) {
+    const Value stride = builder.integer_argument(offsetof(WinogradOutputCall, stride));
+    const Value channels = builder.integer_argument(offsetof(WinogradOutputCall, channels));
+    const Pointer source = builder.pointer_argument(offsetof(WinogradOutputCall, transformed), DType::F32) + channel;
+    Pointer target = builder.pointer_argument(offsetof(WinogradOutputCall, pixels), DType::F32) + channel;
+    transform_tile(
+        transforms.output, [&](size_t position) { return load(source + stride * position, lanes); },
+        [&](size_t /*pixel*/, Value value) {
+          store(target, value);
+          target = target + channels;
+          probe.set(multiply_add(value, 0, probe.get()));
+        });
+  });
+  store(builder.pointer_argument(offsetof(WinogradOutputCall, probe), DType::F32), fold_lanes(ir::Combiner::Sum, probe.get()));
+}
+
+}  // namespace graphrun::codegen::cpu

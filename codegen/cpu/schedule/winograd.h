@@ -1,0 +1,30 @@
+// Winograd's minimal filtering for 3x3 convolutions (Lavin and Gray, 2016). An m by m tile of the result is
+//
+//   A [(G w G') * (B x B')] A'
+//
+// where the elementwise product, summed over channels, is one matrix product for each of (m + 2)^2 positions.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen/kernel.h"
+
+namespace graphrun::codegen::cpu {
+
+using Matrix = std::vector<std::vector<double>>;
+
+struct WinogradTransforms {
+  Matrix input;    // B: m + 2 by m + 2
+  Matrix weights;  // G: m + 2 by 3
+  Matrix output;   // A: m by m + 2
+};
+
+/// For m = 2 or 4.
+WinogradTransforms winograd_transforms(int tile_size);
+
+/// The m that is quickest for the kernel's head; nothing if that is no convolution to be done this way. It does
+/// not depend on the batch, so all plans share the transformed weights.
+std::optional<int> winograd_tile_size(const Kernel& kernel);
+
+}  // namespace graphrun::codegen::cpu

@@ -1,0 +1,113 @@
+// The inline exp, log, tanh and erf against the C library in f64, on each instruction set that this machine has.
+#include "codegen/cpu/emit/math.h"
+
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cfloat>
+#include <cmath>
+#include <optional>
+
+#include "codegen/cpu/llvm/compiler.h"
+#include "codegen/cpu/llvm/loader.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+struct MathFunction {
+  const char* name;
+  Value (*emit)(Value);
+  double (*exact)(double);
+  double most_ulps;
+  float saturates_from;
+};
+
+const MathFunction kMathFunctions[] = {
+    {"exp", emit_exp, std::exp, 1.5, NAN},
+    {"log", emit_log, std::log, 1.5, NAN},
+    {"tanh", emit_tanh, std::tanh, 7, 10},
+    {"erf", emit_erf, std::erf, 8, 4.5},
+};
+
+struct ArrayCall {
+  float* values;
+  int64_t count;
+};
+
+class InlineMath : public ::testing::TestWithParam<std::tuple<Isa, MathFunction>> {
+ protected:
+  void SetUp() override {
+    const Isa isa = std::get<0>(GetParam());
+    if (isa > host_isa()) GTEST_SKIP() << "this machine lacks " << to_string(isa);
+    const auto emit = [&](Builder& builder) {
+      const Pointer values = builder.pointer_argument(offsetof(ArrayCall, values), DType::F32);
+      builder.loop(0, builder.integer_argument(offsetof(ArrayCall, count)), float_lanes(isa),
+                   [&](Value i) { store(values + i, function_.emit(load(values + i, float_lanes(isa)))); });
+    };
+    code_.emplace(Compilation(isa, emit).object_code());
+  }
+
+  std::vector<float> evaluate(std::vector<float> values) const {
+    const int64_t count = std::ssize(values);
+    values.resize(count + float_lanes(Isa::Avx512));
+    const ArrayCall call{values.data(), count};
+    code_->entry()(&call);
+    return values;
+  }
+
+  /// Over every `step`th bit pattern.
+  void expect_within_bound(uint64_t step) const {
+    double worst = 0;
+    float worst_input = 0;
+    for (uint64_t bits = 0; bits <= UINT32_MAX;) {
+      std::vector<float> inputs;
+      for (; inputs.size() < 65536 && bits <= UINT32_MAX; bits += step) inputs.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+      const std::vector<float> results = evaluate(inputs);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const double error = ulps_off(inputs[i], results[i]);
+        if (error <= worst) continue;
+        worst = error;
+        worst_input = inputs[i];
+      }
+    }
+    RecordProperty("worst_ulps", std::to_string(worst));
+    EXPECT_LE(worst, function_.most_ulps) << "at " << worst_input;
+  }
+
+  double ulps_off(float input, float result) const {
+    const double exact = function_.exact(input);
+    const auto rounded = static_cast<float>(exact);
+    if (std::isnan(exact) || std::isnan(result)) return std::isnan(exact) == std::isnan(result) ? 0 : INFINITY;
+    if (std::isinf(rounded) || std::abs(input) >= function_.saturates_from) return result == rounded ? 0 : INFINITY;
+    if (!std::isnan(function_.saturates_from) && std::abs(result) > 1) return INFINITY;
+    return std::abs(result - exact) / std::ldexp(double{FLT_EPSILON}, std::max(std::ilogb(rounded), FLT_MIN_EXP - 1));
+  }
+
+  const MathFunction function_ = std::get<1>(GetParam());
+  std::optional<LoadedCode> code_;
+};
+
+TEST_P(InlineMath, StaysWithinItsBound) { expect_within_bound(16411); }
+
+// Takes minutes: run it with --gtest_also_run_disabled_tests.
+TEST_P(InlineMath, DISABLED_StaysWithinItsBoundEverywhere) { expect_within_bound(1); }
+
+TEST_P(InlineMath, KeepsSpecialValues) {
+  const std::vector<float> inputs = {0.0F, -0.0F, INFINITY, -INFINITY, NAN, -NAN};
+  const std::vector<float> results = evaluate(inputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto expected = static_cast<float>(function_.exact(inputs[i]));
+    if (std::isnan(expected)) {
+      EXPECT_TRUE(std::isnan(results[i])) << "at " << inputs[i];
+    } else {
+      EXPECT_EQ(std::bit_cast<uint32_t>(results[i]), std::bit_cast<uint32_t>(expected)) << "at " << inputs[i];
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, InlineMath,
+                         ::testing::Combine(::testing::Values(Isa::Sse2, Isa::Avx2, Isa::Avx512), ::testing::ValuesIn(kMathFunctions)),
+                         [](const auto& info) { return to_string(std::get<0>(info.param)) + "_" + std::get<1>(info.param).name; });
+
+}  // namespace
+}  // namespace graphrun::codegen::cpu
