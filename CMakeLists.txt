@@ -5,6 +5,11 @@ project(graphrun VERSION 0.1.0 LANGUAGES C CXX
 option(GRAPHRUN_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GRAPHRUN_WERROR "Treat compiler warnings as errors" OFF)
 
+# Inside another project nobody edits our sources, and batches halve the build.
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+
 include(cmake/Toolchain.cmake)
 include(cmake/Layer.cmake)
 

@@ -1,0 +1,266 @@
+// Models and contexts. A call with contiguous NumPy arrays never leaves this file; any other input, and any
+// result that NumPy cannot hold, goes through a Python function.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "arrays.h"
+#include "bindings.h"
+
+namespace graphrun::python {
+namespace {
+
+[[noreturn]] void refuse(const std::string& message) { throw Error(GRAPHRUN_INVALID_ARGUMENT, message); }
+
+[[noreturn]] void refuse_input(const char* name, const std::string& reason) {
+  refuse("input '" + std::string(name) + "': " + reason);
+}
+
+/// The ordinal of the model's GPU, or -1.
+int gpu_of(const Model& model) {
+  const std::string device = model.device();
+  return device.rfind("cuda:", 0) == 0 ? std::stoi(device.substr(5)) : -1;
+}
+
+class Caller {
+ public:
+  Caller(const Model& model, nb::callable prepare_input, nb::callable wrap_result)
+      : context_(create_context(model)),
+        default_outputs_(model.outputs()),
+        gpu_(gpu_of(model)),
+        prepare_input_(std::move(prepare_input)),
+        wrap_result_(std::move(wrap_result)) {}
+
+  nb::dict run(const nb::dict& inputs, nb::handle outputs, std::optional<uintptr_t> stream,
+               std::optional<bool> on_device) {
+    const Turn turn(*this);
+    bool has_device_input = false;
+    for (const auto [name, value] : inputs) {
+      add_input(text_of(name), value, stream);
+      has_device_input |= inputs_.back().memory == GRAPHRUN_DEVICE;
+    }
+    const bool stays_on_gpu = gpu_ >= 0 && on_device.value_or(has_device_input);
+    request_outputs(outputs, stays_on_gpu);
+    {
+      const nb::gil_scoped_release no_gil;
+      // Other libraries work on CUDA's default stream unless told otherwise, and so are ordered with this.
+      const bool shares_memory = has_device_input || stays_on_gpu;
+      use_stream(stream || shares_memory ? reinterpret_cast<void*>(stream.value_or(0)) : GRAPHRUN_OWN_STREAM);
+      check(graphrun_run(context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size()));
+      if (stays_on_gpu && !stream) context_.synchronize();
+    }
+    return collect_results(stays_on_gpu, stream);
+  }
+
+  /// `types` gives each input's dtype and shape.
+  void warm_up(const nb::dict& types, nb::handle outputs) {
+    const Turn turn(*this);
+    std::vector<Shape> shapes;
+    shapes.reserve(types.size());
+    for (const auto [name, type] : types) {
+      const Shape& shape = shapes.emplace_back(nb::cast<Shape>(type[1]));
+      inputs_.push_back(
+          {text_of(name), nb::cast<graphrun_dtype>(type[0]), GRAPHRUN_HOST, shape.size(), shape.data()});
+    }
+    request_outputs(outputs, false);
+    const nb::gil_scoped_release no_gil;
+    use_stream(GRAPHRUN_OWN_STREAM);
+    check(graphrun_warm_up(context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size()));
+  }
+
+  void synchronize(uintptr_t stream) {
+    const Turn turn(*this);
+    const nb::gil_scoped_release no_gil;
+    use_stream(reinterpret_cast<void*>(stream));
+    context_.synchronize();
+  }
+
+  void trim() {
+    const Turn turn(*this);
+    const nb::gil_scoped_release no_gil;
+    context_.trim();
+  }
+
+  void cancel() { context_.cancel(); }
+
+ private:
+  /// One call's exclusive use of the context, which the GIL makes race-free to take.
+  struct Turn {
+    explicit Turn(Caller& caller) : caller(caller) {
+      if (caller.busy_) refuse("the context is in use by another call; each thread needs its own");
+      caller.busy_ = true;
+    }
+    ~Turn() {
+      caller.inputs_.clear();
+      caller.outputs_.clear();
+      caller.arrays_.clear();
+      caller.names_.clear();
+      caller.busy_ = false;
+    }
+    Caller& caller;
+  };
+
+  static Context create_context(const Model& model) {
+    const nb::gil_scoped_release no_gil;
+    return Context(model);
+  }
+
+  /// Valid for the whole turn, whatever other threads do to the collection that the name came from.
+  const char* text_of(nb::handle name) {
+    if (!nb::isinstance<nb::str>(name)) throw nb::type_error("the names of inputs and outputs must be str");
+    const char* text = names_.emplace_back(nb::borrow<nb::str>(name)).c_str();
+    if (text == nullptr) throw nb::python_error();
+    return text;
+  }
+
+  void add_input(const char* name, nb::handle value, std::optional<uintptr_t> stream) {
+    Array& array = arrays_.emplace_back();
+    const bool is_plain =
+        value.type().is(numpy_array_) && nb::try_cast(value, array, false) && is_aligned(array);
+    graphrun_dtype dtype = is_plain ? dtype_of(array) : kNoDType;
+    if (dtype == kNoDType) {
+      const nb::object prepared = prepare_input_(name, value, stream);
+      if (!nb::try_cast(prepared[0], array, false))
+        refuse_input(name, "it is not contiguous in row-major order");
+      dtype = prepared[1].is_none() ? dtype_of(array) : nb::cast<graphrun_dtype>(prepared[1]);
+      if (dtype == kNoDType) refuse_input(name, "graphrun does not have its dtype");
+    }
+    inputs_.push_back({name, dtype, memory_of(name, array), array.ndim(), array.shape_ptr(), array.data()});
+  }
+
+  graphrun_memory memory_of(const char* name, const Array& array) const {
+    const int kind = array.device_type();
+    if (kind == nb::device::cpu::value || kind == nb::device::cuda_host::value) return GRAPHRUN_HOST;
+    if (kind != nb::device::cuda::value && kind != nb::device::cuda_managed::value) {
+      refuse_input(name, "it is neither in host memory nor on a CUDA device");
+    }
+    if (array.device_id() != gpu_) {
+      refuse_input(name, "it is on cuda:" + std::to_string(array.device_id()) + ", but the model is on " +
+                             (gpu_ < 0 ? "the CPU" : "cuda:" + std::to_string(gpu_)));
+    }
+    return GRAPHRUN_DEVICE;
+  }
+
+  void request_outputs(nb::handle names, bool on_gpu) {
+    const graphrun_memory memory = on_gpu ? GRAPHRUN_DEVICE : GRAPHRUN_HOST;
+    if (names.is_none()) {
+      for (const std::string& name : default_outputs_) outputs_.push_back({name.c_str(), memory});
+    } else if (nb::isinstance<nb::str>(names)) {
+      outputs_.push_back({text_of(names), memory});
+    } else {
+      for (const nb::handle name : names) outputs_.push_back({text_of(name), memory});
+    }
+  }
+
+  void use_stream(void* stream) {
+    if (stream == stream_) return;
+    context_.set_stream(stream);
+    stream_ = stream;
+  }
+
+  nb::dict collect_results(bool on_gpu, std::optional<uintptr_t> stream) {
+    nb::dict results;
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const graphrun_tensor& result = outputs_[i].result;
+      graphrun_buffer* buffer = nullptr;
+      check(graphrun_keep_output(context_.get(), i, &buffer));
+      if (!on_gpu && result.dtype != GRAPHRUN_BF16) {
+        results[result.name] = to_numpy(result, buffer);
+      } else {
+        results[result.name] =
+            wrap_result_(to_dlpack_provider(result, buffer, on_gpu ? gpu_ : -1), result.dtype,
+                         Shape(result.shape, result.shape + result.rank), on_gpu ? stream : std::nullopt);
+      }
+    }
+    return results;
+  }
+
+  Context context_;
+  const Names default_outputs_;
+  const int gpu_;
+  const nb::callable prepare_input_;
+  const nb::callable wrap_result_;
+  const nb::object numpy_array_ = nb::module_::import_("numpy").attr("ndarray");
+  void* stream_ = GRAPHRUN_OWN_STREAM;
+  bool busy_ = false;
+
+  // The call in progress. They are members so that their storage is used again.
+  std::vector<graphrun_tensor> inputs_;
+  std::vector<graphrun_output> outputs_;
+  std::vector<Array> arrays_;
+  std::vector<nb::str> names_;
+};
+
+/// Owns the name of the device, which graphrun_options only points to.
+struct Settings {
+  std::string device;
+  graphrun_precision precision;
+  int32_t threads;
+  int64_t memory_limit;
+  bool tune;
+
+  Options options() const {
+    Options options;
+    options.device = device.c_str();
+    options.precision = precision;
+    options.threads = threads;
+    options.memory_limit = memory_limit;
+    options.tune = tune;
+    return options;
+  }
+};
+
+Model load_file(const nb::bytes& path, const Settings& settings) {
+  const std::string name(path.c_str(), path.size());
+  if (name.find('\0') != std::string::npos) refuse("a path cannot hold a null byte");
+  const nb::gil_scoped_release no_gil;
+  return Model(name, settings.options());
+}
+
+Model load_bytes(const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>& bytes,
+                 const Settings& settings) {
+  const nb::gil_scoped_release no_gil;
+  return Model(bytes.data(), bytes.size(), settings.options());
+}
+
+Model load_graph(Graph& graph, const Settings& settings) {
+  const nb::gil_scoped_release no_gil;
+  return Model(graph, settings.options());
+}
+
+nb::list describe_inputs(const Model& model) {
+  nb::list inputs;
+  for (const graphrun_input_info& input : model.inputs()) {
+    std::optional<Shape> shape;
+    if (input.rank != GRAPHRUN_UNKNOWN_RANK) shape.emplace(input.shape, input.shape + input.rank);
+    inputs.append(nb::make_tuple(input.name, input.dtype, shape, input.has_default != 0));
+  }
+  return inputs;
+}
+
+}  // namespace
+
+void bind_running(nb::module_& module) {
+  nb::class_<Settings>(module, "Settings")
+      .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool>());
+  nb::class_<Model>(module, "Model")
+      .def("inputs", describe_inputs)
+      .def("outputs", &Model::outputs)
+      .def("device", &Model::device)
+      .def("device_description", &Model::device_description);
+  module.def("load_file", load_file).def("load_bytes", load_bytes).def("load_graph", load_graph);
+  nb::class_<Caller>(module, "Caller")
+      .def(nb::init<const Model&, nb::callable, nb::callable>())
+      .def("run", &Caller::run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none())
+      .def("warm_up", &Caller::warm_up, nb::arg(), nb::arg().none())
+      .def("synchronize", &Caller::synchronize)
+      .def("trim", &Caller::trim)
+      .def("cancel", &Caller::cancel);
+}
+
+}  // namespace graphrun::python
