@@ -1,0 +1,44 @@
+package org.graphrun;
+
+import java.util.Objects;
+
+/** How to load a model: {@code new Options().device("cuda").precision(Precision.F16)}. */
+public final class Options {
+  /** Inputs and outputs keep their dtypes under each of these. */
+  public enum Precision { MODEL, TF32, F16, BF16 }
+
+  String device = "auto";
+  Precision precision = Precision.MODEL;
+  int threads;
+  long memoryLimit;
+  boolean tune;
+
+  /** "cpu", "cuda", "cuda:N", or "auto", the default. */
+  public Options device(String device) {
+    this.device = Objects.requireNonNull(device);
+    return this;
+  }
+
+  public Options precision(Precision precision) {
+    this.precision = Objects.requireNonNull(precision);
+    return this;
+  }
+
+  /** Threads of the CPU; by default, as many as the process may use. */
+  public Options threads(int threads) {
+    this.threads = threads;
+    return this;
+  }
+
+  /** Bytes of device memory for the model and its contexts; by default, no limit. */
+  public Options memoryLimit(long bytes) {
+    this.memoryLimit = bytes;
+    return this;
+  }
+
+  /** Whether to time the candidates for each library call, and cache the winners. */
+  public Options tune(boolean tune) {
+    this.tune = tune;
+    return this;
+  }
+}
