@@ -15,7 +15,7 @@
 //
 // Ownership: each handle that you receive, statuses included, is yours to release. Handles may be released in
 // any order and on any thread, and releasing NULL does nothing. What you pass in is used only during the
-// call, except for device memory on your own stream. Strings are UTF-8.
+// call, except for device and page-locked memory on your own stream. Strings are UTF-8.
 #ifndef GRAPHRUN_GRAPHRUN_H
 #define GRAPHRUN_GRAPHRUN_H
 

@@ -1,0 +1,69 @@
+// memory_soak [DEVICE]: whether memory stays flat over a million calls and over a thousand distinct shapes.
+//
+// Resident memory is read after each fifth of the work. The first two fifths fill the bounded caches; growth
+// after them is a leak, and makes the exit status 1. Device memory is held to a limit, which a leak would
+// pass.
+#include <malloc.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <fstream>
+#include <functional>
+#include <graphrun/graphrun.hpp>
+#include <stdexcept>
+#include <vector>
+
+namespace {
+
+constexpr int kParts = 5;
+constexpr double kAllowedGrowth = 1.0;  // MB: 2 bytes a call, or 2 kB a shape
+constexpr int64_t kDeviceMemoryLimit = 64 << 20;
+
+double resident_megabytes() {
+  ::malloc_trim(0);
+  double total_pages = 0;
+  double resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> total_pages >> resident_pages;
+  return resident_pages * static_cast<double>(::sysconf(_SC_PAGESIZE)) / 1e6;
+}
+
+bool stays_flat(const char* title, int64_t count, const std::function<void(int64_t)>& step) {
+  std::printf("%-34s", title);
+  std::vector<double> readings;
+  for (int64_t i = 0; i < count; ++i) {
+    step(i);
+    if ((i + 1) % (count / kParts) == 0) std::printf(" %7.2f", readings.emplace_back(resident_megabytes()));
+  }
+  const bool flat = readings.back() - readings[1] <= kAllowedGrowth;
+  std::printf(" MB  %s\n", flat ? "flat" : "GROWING");
+  return flat;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  graphrun::Graph g;
+  g.output("y", g.op("reduce_sum", {g.placeholder("x", GRAPHRUN_F32) * 2, g.integers({1})}));
+  graphrun::Options options;
+  options.device = argc > 1 ? argv[1] : "cpu";
+  options.memory_limit = kDeviceMemoryLimit;
+  const graphrun::Model model(g, options);
+  graphrun::Context context(model);
+  std::puts(model.device_description().c_str());
+
+  const std::vector<float> ones(1 << 16, 1);
+  const auto run = [&](int64_t rows, int64_t columns) {
+    const graphrun::Tensors results =
+        context.run({{"x", graphrun::Tensor::view(ones.data(), {rows, columns})}});
+    if (results.at("y").to_vector<float>().back() != static_cast<float>(2 * columns)) {
+      throw std::runtime_error("an answer is wrong");
+    }
+  };
+  bool flat = stays_flat("1,000,000 calls", 1'000'000, [&](int64_t) { run(2, 16); });
+  flat &= stays_flat("1,000 batch sizes", 1000, [&](int64_t i) { run(1 + i, 16); });
+  flat &= stays_flat("1,000 row lengths, each a kernel", 1000, [&](int64_t i) { run(2, 100 + i); });
+  return flat ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 2;
+}
