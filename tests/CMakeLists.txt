@@ -58,3 +58,5 @@ graphrun_add_tests(api graphrun::graphrun)
 graphrun_add_tests(command graphrun_serialization GTest::gmock)
 target_compile_definitions(command_tests PRIVATE GRAPHRUN_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 add_dependencies(command_tests graphrun example_model run_from_c run_from_cpp)
+
+graphrun_add_tests(random_graphs graphrun_test_support)

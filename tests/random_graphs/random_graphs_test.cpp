@@ -1,0 +1,157 @@
+// Random graphs, compiled as a model would be, against the interpreter. docs/correctness.md lists the
+// environment variables that make a long run of them.
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+#include "graph/error.h"
+#include "ir/estimate.h"
+#include "ir/text.h"
+#include "runtime/plan/plan.h"
+#include "tests/random_graphs/random_graph.h"
+#include "tests/support/devices.h"
+#include "tests/support/environment.h"
+
+namespace graphrun::test {
+namespace {
+
+constexpr int kMostFailuresShown = 8;
+
+/// Each result starts out as this byte, and so do the bytes after it, which must stay so.
+constexpr std::byte kUnwritten{1};
+constexpr int64_t kFenceBytes = 256;
+
+uint64_t setting(const char* name, uint64_t fallback) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::stoull(text) : fallback;
+}
+
+thread_local std::string crash_notice;
+
+void name_seed_on_crash() {
+  for (const int number : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT}) {
+    std::signal(number, [](int caught) {
+      std::ignore = ::write(STDERR_FILENO, crash_notice.data(), crash_notice.size());
+      std::signal(caught, SIG_DFL);
+      std::raise(caught);
+    });
+  }
+}
+
+std::vector<Tensor> run_executable(Device& device, const std::shared_ptr<const Executable>& executable,
+                                   const RandomGraph& graph) {
+  const std::unique_ptr<Stream> stream = device.create_stream();
+  std::vector<Tensor> contents = graph.arguments;
+  for (const ir::Id result : graph.function.results)
+    contents.push_back(Tensor::full({DType::U8, {graph.function[result].type.byte_size() + kFenceBytes}},
+                                    static_cast<int>(kUnwritten)));
+  std::vector<std::shared_ptr<std::byte>> memory;
+  std::vector<void*> addresses;
+  for (const Tensor& tensor : contents) {
+    addresses.push_back(memory.emplace_back(stream->allocate(tensor.byte_size())).get());
+    stream->copy(addresses.back(), tensor.data(), tensor.byte_size(), Transfer::ToDevice);
+  }
+  stream->launch(executable, addresses);
+  std::vector<Tensor> results;
+  for (size_t i = graph.arguments.size(); i < contents.size(); ++i) {
+    Tensor& bytes = contents[i];
+    stream->copy(bytes.mutable_data(), addresses[i], bytes.size(), Transfer::ToHost);
+    stream->synchronize();
+    if (std::count(bytes.data() + bytes.size() - kFenceBytes, bytes.data() + bytes.size(), kUnwritten) !=
+        kFenceBytes)
+      fail_internal("a kernel wrote past the end of result {}", results.size());
+    results.push_back(
+        Tensor::copy_of(graph.function[graph.function.results[results.size()]].type, bytes.data()));
+  }
+  return results;
+}
+
+/// Empty if the device agrees with the interpreter.
+std::string find_fault(const RandomGraph& graph, const std::string& device_name) {
+  try {
+    const std::shared_ptr<Device> device = open_device(device_name, graph.options);
+    const std::shared_ptr<const Executable> executable = device->compile(graph.function);
+    const std::vector<Tensor> actual = run_executable(*device, executable, graph);
+    const std::vector<ir::Estimate> expected =
+        ir::estimate(graph.function, graph.arguments, ir::Factors::Rescaled);
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const std::optional<std::string> departure = ir::find_departure(actual[i], expected[i]);
+      if (!departure) continue;
+      std::string text = format("result {}: {}\n", i, *departure);
+      for (const Step& step : executable->plan()->steps) text += to_text(step.kernel);
+      return text;
+    }
+    return "";
+  } catch (const std::exception& error) {
+    return format("{}\n", error.what());
+  }
+}
+
+/// The fault as it shows in the earliest value that has one by itself, or else in the whole graph.
+std::string describe_fault(const RandomGraph& graph, const std::string& fault, const std::string& device) {
+  for (ir::Id id = 0; id < graph.function.size(); ++id) {
+    RandomGraph part = graph;
+    part.function.results = {id};
+    if (category(part.function[id].primitive) == ir::Category::Effect) continue;
+    part.function = ir::remove_dead_code(std::move(part.function));
+    if (const std::string own = find_fault(part, device); !own.empty())
+      return own + ir::to_text(part.function);
+  }
+  return fault + ir::to_text(graph.function);
+}
+
+class RandomGraphs : public DeviceTest {};
+
+TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
+  const std::string device = GetParam();
+  const uint64_t first = setting("GRAPHRUN_RANDOM_SEED", 0);
+  const uint64_t count = setting("GRAPHRUN_RANDOM_COUNT", device == "cpu" ? 150 : 20);
+  const ScopedVariable no_disk_cache("GRAPHRUN_CACHE_DIR", "/dev/null");
+  name_seed_on_crash();
+  std::atomic<uint64_t> next = first;
+  std::atomic<int> failures = 0;
+  const auto work = [&] {
+    for (uint64_t seed = next++; seed < first + count && failures < kMostFailuresShown; seed = next++) {
+      crash_notice = format("crashed at seed {}\n", seed);
+      const RandomGraph graph = random_graph(seed);
+      const std::string fault = find_fault(graph, device);
+      if (fault.empty()) continue;
+      ++failures;
+      ADD_FAILURE() << "seed " << seed << ": " << describe_fault(graph, fault, device);
+    }
+  };
+  std::vector<std::jthread> threads(setting("GRAPHRUN_RANDOM_THREADS", std::thread::hardware_concurrency()));
+  for (std::jthread& thread : threads) thread = std::jthread(work);
+}
+
+INSTANTIATE_TEST_SUITE_P(, RandomGraphs, ::testing::Values("cpu", "cuda"),
+                         [](const auto& info) { return info.param; });
+
+// Bounds that left most elements open would let anything pass.
+TEST(RandomGraphBounds, PinDownMostResults) {
+  double tight_share = 0;
+  int results = 0;
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    const RandomGraph graph = random_graph(seed);
+    for (const ir::Estimate& result : ir::estimate(graph.function, graph.arguments, ir::Factors::Rescaled)) {
+      const int64_t size = result.value.size();
+      const double share = is_half(result.value.dtype()) ? 5e-2 : 1e-4;
+      for (int64_t i = 0; i < size; ++i) {
+        const double magnitude = std::fmax(std::abs(result.value.at(i).as<double>()), 1);
+        if (std::isfinite(result.slack_at(i)) && result.slack_at(i) <= share * magnitude)
+          tight_share += 1.0 / static_cast<double>(size);
+      }
+      results += size > 0 ? 1 : 0;
+    }
+  }
+  RecordProperty("tight_share", format("{:.3f}", tight_share / results));
+  EXPECT_GT(tight_share / results, 0.9);
+}
+
+}  // namespace
+}  // namespace graphrun::test
