@@ -1,0 +1,20 @@
+# Another project that uses graphrun. tests/outside/check.py copies it, with the examples, out of the checkout.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES C CXX)
+
+if(GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(graphrun GIT_REPOSITORY ${GIT_URL} GIT_TAG ${GIT_COMMIT})
+  FetchContent_MakeAvailable(graphrun)
+else()
+  find_package(graphrun 0.1 REQUIRED)
+endif()
+
+add_executable(from_c run.c)
+add_executable(from_cpp run.cpp)
+set_target_properties(from_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+set_target_properties(from_cpp PROPERTIES CXX_STANDARD 17 CXX_EXTENSIONS OFF)
+foreach(program from_c from_cpp)
+  target_compile_options(${program} PRIVATE -Wall -Wextra -Wpedantic -Werror)
+  target_link_libraries(${program} PRIVATE graphrun::graphrun)
+endforeach()
