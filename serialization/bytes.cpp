@@ -42,15 +42,17 @@ struct Unmapper {
 
 /// Copies out of a mapped file piece by piece, and gives back each piece's pages, so that a weight which lies
 /// unaligned is in memory only once. The pages are read again if they are needed again.
-Tensor move_out_of_mapping(TensorType type, const uint8_t* source) {
+Tensor move_out_of_mapping(TensorType type, const uint8_t* source, const void* mapping) {
   constexpr int64_t kPiece = 4 << 20;
-  static const auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
+  auto* const start = static_cast<uint8_t*>(const_cast<void*>(mapping));
   Tensor tensor = Tensor::uninitialized(std::move(type));
   for (int64_t offset = 0; offset < tensor.byte_size(); offset += kPiece) {
-    const auto count = static_cast<size_t>(std::min(kPiece, tensor.byte_size() - offset));
+    const int64_t count = std::min(kPiece, tensor.byte_size() - offset);
     std::memcpy(tensor.mutable_data() + offset, source + offset, count);
-    const uintptr_t into_page = reinterpret_cast<uintptr_t>(source + offset) % page;
-    ::madvise(const_cast<uint8_t*>(source + offset - into_page), into_page + count, MADV_DONTNEED);
+    // From well before the piece, since reading a page brings back its neighbours too.
+    const int64_t position = source + offset - start;
+    const int64_t first = std::max<int64_t>(position / kPiece - 1, 0) * kPiece;
+    ::madvise(start + first, position + count - first, MADV_DONTNEED);
   }
   return tensor;
 }
@@ -101,7 +103,7 @@ Tensor SharedBytes::tensor(TensorType type, std::endian order) const {
   const int64_t width = size_of(type.dtype);
   const bool is_aligned = reinterpret_cast<uintptr_t>(elements.data()) % width == 0;
   if (order == std::endian::native && !is_aligned && std::get_deleter<Unmapper>(owner_) != nullptr) {
-    return move_out_of_mapping(std::move(type), elements.data());
+    return move_out_of_mapping(std::move(type), elements.data(), owner_.get());
   }
   if (order == std::endian::native || width == 1) {
     return Tensor::view_of(std::move(type), elements.data(), owner_);

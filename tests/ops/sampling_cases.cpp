@@ -12,6 +12,8 @@ OpCases sampling_cases() {
               {i64({2, 4}, {1, 1, 2, 2, 3, 3, 4, 4})}),
       op_case("resize_nearest_by_scale", "resize", {doubling}, {Tensor(), f32({1}, {0.75})},
               {{"coordinates", "asymmetric"}, {"rounding", "floor"}}, {f32({3}, {1, 2, 4})}),
+      op_case("resize_nearest_ceil_if_shrinking", "resize", {f32({1, 4}, {1, 2, 3, 4})}, {Tensor(), f32({2}, {2, 0.6F})},
+              {{"coordinates", "asymmetric"}, {"rounding", "ceil_if_shrinking"}}, {f32({2, 2}, {1, 3, 1, 3})}),
       op_case("resize_linear", "resize", {f32({2, 2}, {0, 2, 4, 6})}, {ints({3, 3})},
               {{"filter", "linear"}, {"coordinates", "align_corners"}},
               {f32({3, 3}, {0, 1, 2, 2, 3, 4, 4, 5, 6})}),

@@ -20,7 +20,7 @@ Results translate_upsample(NodeContext& n) {
   const Var scales = listed.empty() ? n.input(1) : n.g.constant(Tensor::of({std::ssize(listed)}, listed));
   return n.g.op(
       "resize", {n.input(0), {}, scales},
-      {{"filter", interpolation_filter(n, "nearest")}, {"coordinates", "asymmetric"}, {"rounding", "floor"}});
+      {{"filter", interpolation_filter(n, "nearest")}, {"coordinates", "asymmetric"}, {"rounding", "ceil_if_shrinking"}});
 }
 
 Results translate_resize(NodeContext& n) {
