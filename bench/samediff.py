@@ -41,10 +41,11 @@ def time_samediff(name: str, folder: Path, threads: int) -> float:
 
 
 def time_graphrun(graphrun: Path, folder: Path, threads: int) -> tuple[float, float]:
-    """Its median time, and how far its output is from SameDiff's."""
+    """Its median time on the case in the folder, and how far its output is from the recorded one."""
+    case = json.loads((folder / "case.json").read_text())
     options = [
-        str(folder / "model.fb"),
-        f"--input=x0={folder}/in0.npy",
+        str(folder / case["model"]),
+        *(f"--input={name}={folder / file}" for name, file in case["inputs"].items()),
         "--device=cpu",
         f"--threads={threads}",
     ]

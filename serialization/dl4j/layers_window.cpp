@@ -84,6 +84,7 @@ class Window {
   Var pool_last_axis(Var mask, int64_t i) const {
     Attributes attributes{{"window", Integers{sizes[i]}}};
     add_geometry(attributes, {strides_[i]}, {dilations_[i]}, {padding_[i]});
+    if (mode_ == Mode::Causal) attributes.set({"padding", "same_upper"});  // as Deeplearning4j pools masks
     return relu(apply("max_pool", mask, attributes));  // a window wholly in the padding gives -infinity
   }
 

@@ -23,12 +23,14 @@ Config read_configuration(const ZipReader& zip) {
 }
 
 Tensor read_coefficients(const ZipReader& zip, const Config& network) {
-  if (zip.find("noParams.marker") != nullptr) {
-    const DType dtype = dtype_named(network.text("dataType", "FLOAT"));
-    return Tensor::uninitialized({is_float(dtype) ? dtype : DType::F32, {0}});
+  if (zip.find("noParams.marker") == nullptr) {
+    ByteReader reader(zip.read(kCoefficientsEntry), std::endian::big);
+    Tensor parameters = with_context(kCoefficientsEntry, [&] { return read_vector(reader); });
+    if (parameters.size() > 0) return parameters;
   }
-  ByteReader reader(zip.read(kCoefficientsEntry), std::endian::big);
-  return with_context(kCoefficientsEntry, [&] { return read_vector(reader); });
+  // Only without parameters does the configuration decide the dtype.
+  const DType dtype = dtype_named(network.text("dataType", "FLOAT"));
+  return Tensor::uninitialized({is_float(dtype) ? dtype : DType::F32, {0}});
 }
 
 /// "layer 'fc1' (DenseLayer)"

@@ -103,7 +103,7 @@ final class Case {
         "{\"model\": \"model.fb\", \"inputs\": %s, \"expected\": %s}\n".formatted(inputFiles, expectedFiles));
   }
 
-  private static String saveAll(Path folder, String prefix, Map<String, INDArray> arrays) throws IOException {
+  static String saveAll(Path folder, String prefix, Map<String, INDArray> arrays) throws IOException {
     List<String> entries = new ArrayList<>();
     for (var entry : arrays.entrySet()) {
       String file = prefix + entries.size() + ".npy";

@@ -9,12 +9,15 @@ nd4j_build=$1
 main=$2
 shift 2
 
-work=$here/../../build/nd4j/$nd4j_build
+# A pom.xml beside the program lists its jars in place of the one here.
+project=$(cd "$(dirname "$main")" && pwd)
+[[ -f $project/pom.xml ]] || project=$here
+work=$here/../../build/$(basename "$project")/$nd4j_build
 mkdir -p "$work"
-if [[ ! $work/classpath -nt $here/pom.xml ]]; then
-  mvn -q -B -f "$here/pom.xml" -Dnd4j.build="$nd4j_build" dependency:build-classpath \
+if [[ ! $work/classpath -nt $project/pom.xml ]]; then
+  mvn -q -B -f "$project/pom.xml" -Dnd4j.build="$nd4j_build" dependency:build-classpath \
     -Dmdep.outputFile="$work/classpath" >&2
 fi
 classpath=$work:$(<"$work/classpath")
-javac -proc:none -cp "$classpath" -sourcepath "$here" -Xprefer:source -d "$work" "$main"
+javac -proc:none -cp "$classpath" -sourcepath "$project:$here" -Xprefer:source -d "$work" "$main"
 exec java -cp "$classpath" -XX:ErrorFile="$work/crash.log" "$(basename "$main" .java)" "$@"
