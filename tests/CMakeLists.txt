@@ -60,3 +60,5 @@ target_compile_definitions(command_tests PRIVATE GRAPHRUN_BUILD_FOLDER="${PROJEC
 add_dependencies(command_tests graphrun example_model run_from_c run_from_cpp)
 
 graphrun_add_tests(random_graphs graphrun_test_support)
+graphrun_add_tests(plan graphrun_test_support)
+add_subdirectory(fuzz)

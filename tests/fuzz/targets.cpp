@@ -1,0 +1,115 @@
+// libFuzzer targets for the readers: fuzz_readers --reader=NAME CORPUS. Any input may be refused with an
+// Error. A crash, a sanitizer's report, an internal error or another kind of exception is a fault.
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <new>
+
+#include "graph/text.h"
+#include "ir/lowering.h"
+#include "ir/ops/registry.h"
+#include "ir/passes/passes.h"
+#include "serialization/dl4j/dl4j.h"
+#include "serialization/model_io.h"
+#include "serialization/native/native.h"
+#include "serialization/npy.h"
+#include "serialization/onnx/onnx.h"
+#include "serialization/samediff/samediff.h"
+#include "serialization/tensor_io.h"
+
+namespace graphrun::test {
+namespace {
+
+/// A sound model may ask for any amount of memory. Beyond this it is told that there is none.
+constexpr size_t kLargestAllocation = 32 << 20;
+
+/// Takes a model as far as it goes without a device: printed, and its first stage lowered and optimised.
+void compile_model(const Graph& graph) {
+  to_text(graph);
+  to_dot(graph);
+  const Region body = prune(graph.body, graph.body.results);
+  ir::check_ops(body);
+  const auto binding_of = [&](ValueId id) -> ir::Binding {
+    const ValueInfo& value = graph.values[id];
+    if (value.data) return {value.data->type(), ir::Constant::weight(*value.data)};
+    Shape shape = value.shape.value_or(Shape{2, 3});
+    std::ranges::replace(shape, kUnknownDim, 2);
+    return {{value.dtype, shape}};
+  };
+  ir::optimize(ir::lower_stage(graph, body, ir::Liveness(body), 0, binding_of, {}).function, {});
+}
+
+void use_tensor(const Tensor& tensor) {
+  preview(tensor);
+  convert_tensor(tensor, DType::I32);
+}
+
+template <bool (*kRecognises)(const SharedBytes&)>
+void read_model_if(const SharedBytes& bytes) {
+  if (kRecognises(bytes)) compile_model(parse_model(bytes));
+}
+
+bool is_samediff(const SharedBytes& bytes) { return is_samediff_container(bytes) || is_flat_graph(bytes); }
+
+struct Reader {
+  std::string_view name;
+  void (*read)(const SharedBytes&);
+};
+
+constexpr Reader kReaders[] = {
+    {"native", read_model_if<is_native_model>},
+    {"samediff", read_model_if<is_samediff>},
+    {"onnx", read_model_if<is_onnx_model>},
+    {"dl4j", read_model_if<is_dl4j_model>},
+    {"npy", [](const SharedBytes& bytes) { use_tensor(parse_npy(bytes)); }},
+    {"npz",
+     [](const SharedBytes& bytes) {
+       for (const NamedTensor& entry : parse_npz(bytes)) use_tensor(entry.tensor);
+     }},
+    {"json", [](const SharedBytes& bytes) { use_tensor(parse_json_tensor(bytes.view())); }},
+    {"tensor", [](const SharedBytes& bytes) { use_tensor(parse_tensor(bytes)); }},  // any format, ONNX's too
+};
+
+const Reader* chosen_reader = nullptr;
+thread_local bool is_reading = false;
+
+}  // namespace
+}  // namespace graphrun::test
+
+// AddressSanitizer's own operator new would end the process where the real one throws.
+void* operator new(size_t bytes) {
+  using namespace graphrun::test;
+  void* memory = is_reading && bytes > kLargestAllocation ? nullptr : std::malloc(bytes);
+  return memory != nullptr ? memory : throw std::bad_alloc();
+}
+
+extern "C" {
+
+[[gnu::visibility("default")]] const char* __asan_default_options() {  // NOLINT(bugprone-reserved-identifier)
+  return "allocator_may_return_null=1:max_allocation_size_mb=64:alloc_dealloc_mismatch=0";
+}
+
+int LLVMFuzzerInitialize(const int* argc, char*** argv) {
+  using namespace graphrun::test;
+  for (const Reader& reader : kReaders) {
+    if (std::count(*argv, *argv + *argc, graphrun::format("--reader={}", reader.name)) > 0)
+      chosen_reader = &reader;
+  }
+  if (chosen_reader != nullptr) return 0;
+  std::fputs("name a reader, as in --reader=onnx\n", stderr);
+  std::exit(2);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace graphrun;
+  test::is_reading = true;
+  try {
+    test::chosen_reader->read({{reinterpret_cast<const char*>(data), size}, nullptr});
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Internal) throw;
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the API reports it as out of memory
+  }
+  test::is_reading = false;
+  return 0;
+}
+}
