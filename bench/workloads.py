@@ -31,10 +31,12 @@ class Formula(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any], *weights: Any) -> None:
         super().__init__()
         self.function = function
-        self.weights = torch.nn.ParameterList(weights)
+        self.names = [f"weight{i}" for i in range(len(weights))]
+        for name, weight in zip(self.names, weights, strict=True):
+            setattr(self, name, torch.nn.Parameter(weight) if torch.is_tensor(weight) else weight)
 
     def forward(self, first: Any, second: Any) -> Any:
-        return self.function(first, second, *self.weights)
+        return self.function(first, second, *[getattr(self, name) for name in self.names])
 
 
 def gelu_chain(x: Any, residual: Any, bias: Any) -> Any:

@@ -26,6 +26,9 @@ class Target {
   /// softmax.
   virtual bool fuses_attention(std::span<const TensorType> /*operands*/) const { return false; }
 
+  /// Whether convolutions over very few channels should take some of their taps as channels.
+  virtual bool packs_conv_taps() const { return false; }
+
   /// Into how many parts a reduction is cut, whose results a second kernel then joins. 1 leaves it whole.
   virtual int64_t reduction_parts(int64_t rows, int64_t row_length) const = 0;
 };

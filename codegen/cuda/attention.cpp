@@ -1,7 +1,6 @@
-// Attention on tensor cores, with the online softmax of FlashAttention (Dao et al., 2022): the scores never
-// leave registers. A warp takes 16 queries, and its block brings the keys and values through shared memory in
-// tiles. Lengths and strides are arguments, so one compiled kernel serves every batch size and sequence
-// length.
+// Attention with the online softmax of FlashAttention (Dao et al., 2022): the scores never reach global memory. A
+// block takes some queries, and brings the keys and values through shared memory in tiles. Lengths and strides are
+// arguments, so one compiled kernel serves every batch size and sequence length.
 #include <algorithm>
 
 #include "codegen/cuda/families.h"
@@ -11,55 +10,53 @@ namespace graphrun::codegen::cuda {
 namespace {
 
 constexpr int64_t kLargestHead = 128;
-constexpr int kAttentionWarps = 4;
+constexpr int kAttentionThreads = 128;
 
-constexpr const char* kAttentionBody = R"( {
-  const int kDepth = $DEPTH, kKeys = $KEYS, kQueries = 16 * $WARPS;
-  const int kPitch = kDepth + 8;  // rows that ldmatrix reads together fall in different banks
+constexpr const char* kAttentionFrame = R"( {
+  typedef $DTYPE T;
+  const int kDepth = $DEPTH, kKeys = $KEYS, kQueries = $QUERIES, kRun = 16 / sizeof(T);
+  const int kPitch = kDepth + kRun;  // rows that are read together fall in different banks
   const f32 kInfinity = __uint_as_float(0x7f800000u);
-  Half* const q_tile = (Half*)dynamic_shared();
-  Half* const k_tile = q_tile + kQueries * kPitch;
-  Half* const v_tile = k_tile + kKeys * kPitch;
+  T* const q_tile = (T*)dynamic_shared();
+  T* const k_tile = q_tile + kQueries * kPitch;
+  T* const v_tile = k_tile + kKeys * kPitch;
 
   const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
   const u32 query_tiles = ((u32)queries + kQueries - 1) / kQueries;
   const int first_query = blockIdx.x % query_tiles * kQueries;
   u32 batch = blockIdx.x / query_tiles;
-  const Half *q = b0, *k = b1, *v = b2;
-  Half* out = $OUT;
-#if $HAS_BIAS
-  const auto* bias = b3;
-#endif
+  const T *q = b0, *k = b1, *v = b2;
+  T* out = $OUT;
 $SELECT_BATCH
   // Rows past the end are zeros.
-  const auto fetch = [&](Half* tile, int tile_rows, const Half* matrix, i64 stride, int first, int rows) {
-    UNROLL for (int i = 0; i < tile_rows * kDepth / 8; i += 32 * $WARPS) {
-      const int row = (i + threadIdx.x) / (kDepth / 8), column = (i + threadIdx.x) % (kDepth / 8) * 8;
+  const auto fetch = [&](T* tile, int tile_rows, const T* matrix, i64 stride, int first, int rows) {
+    UNROLL for (int i = 0; i < tile_rows * kDepth / kRun; i += $THREADS) {
+      const int row = (i + threadIdx.x) / (kDepth / kRun), column = (i + threadIdx.x) % (kDepth / kRun) * kRun;
       const bool valid = first + row < rows;
-      copy_async(tile + row * kPitch + column, matrix + (valid ? first + row : 0) * stride + column, valid);
+      if (row < tile_rows) copy_async(tile + row * kPitch + column, matrix + (valid ? first + row : 0) * stride + column, valid);
     }
   };
-  wait_for_previous_kernel();
-  fetch(q_tile, kQueries, q, q_row, first_query, queries);
-
-  // A thread holds two neighbouring columns of rows `query` and `query + 8`.
-  const int query = first_query + warp * 16 + lane / 4;
-  f32 sums[kDepth / 8][4] = {}, largest[2] = {-kInfinity, -kInfinity}, total[2] = {};
-  for (int first_key = 0; first_key < keys; first_key += kKeys) {
+  const auto fetch_keys_and_values = [&](int first_key) {
     if (first_key > 0) __syncthreads();
     fetch(k_tile, kKeys, k, k_row, first_key, keys);
     commit_copies();
     fetch(v_tile, kKeys, v, v_row, first_key, keys);
     commit_copies();
+  };
+  const auto offset = [&](int query, int key) { return key < keys ? $READ_BIAS : -kInfinity; };
+  wait_for_previous_kernel();
+  fetch(q_tile, kQueries, q, q_row, first_query, queries);
 
+)";
+
+constexpr const char* kTensorCoreAttention = R"(  // A thread holds two neighbouring columns of rows `query` and `query + 8`.
+  const int query = first_query + warp * 16 + lane / 4;
+  f32 sums[kDepth / 8][4] = {}, largest[2] = {-kInfinity, -kInfinity}, total[2] = {};
+  for (int first_key = 0; first_key < keys; first_key += kKeys) {
+    fetch_keys_and_values(first_key);
     f32 offsets[kKeys / 8][4];
     UNROLL for (int n = 0; n < kKeys / 8; ++n) LANES(4) {
-      const int key = first_key + n * 8 + lane % 4 * 2 + l % 2;
-      offsets[n][l] = key < keys ? 0 : -kInfinity;
-#if $HAS_BIAS
-      if ($SHARED_BIAS && l >= 2) offsets[n][l] = offsets[n][l - 2];
-      else if (key < keys) offsets[n][l] = $READ_BIAS;
-#endif
+      offsets[n][l] = offset(query + l / 2 * 8, first_key + n * 8 + lane % 4 * 2 + l % 2);
     }
 
     wait_for_copies<1>();
@@ -119,6 +116,59 @@ $SELECT_BATCH
 }
 )";
 
+constexpr const char* kFloatAttention = R"(  // A warp has four queries. Its lanes take every 32nd key for the scores, then every 32nd column of the result.
+  const int query = first_query + 4 * warp;
+  Vec<f32, 4>* const weights = (Vec<f32, 4>*)(v_tile + kKeys * kPitch) + warp * kKeys;
+  Vec<f32, 4> sums[(kDepth + 31) / 32] = {}, total = {}, largest = {{-kInfinity, -kInfinity, -kInfinity, -kInfinity}};
+  for (int first_key = 0; first_key < keys; first_key += kKeys) {
+    fetch_keys_and_values(first_key);
+    Vec<f32, 4> offsets[kKeys / 32], scores[kKeys / 32] = {};
+    UNROLL for (int n = 0; n < kKeys / 32; ++n) LANES(4) offsets[n][l] = offset(query + l, first_key + 32 * n + lane);
+
+    wait_for_copies<1>();
+    __syncthreads();
+    _Pragma("unroll 4") for (int d = 0; d < kDepth; d += 4) {
+      Vec<f32, 4> a[4];
+      LANES(4) a[l] = load<4>(q_tile + (4 * warp + l) * kPitch + d);
+      UNROLL for (int n = 0; n < kKeys / 32; ++n) {
+        const Vec<f32, 4> b = load<4>(k_tile + (32 * n + lane) * kPitch + d);
+        UNROLL for (int i = 0; i < 4; ++i) LANES(4) scores[n][l] += a[l][i] * b[i];
+      }
+    }
+
+    LANES(4) {
+      f32 most = largest[l];
+      UNROLL for (int n = 0; n < kKeys / 32; ++n) most = fmaxf(most, scores[n][l] = scores[n][l] * $SCALE + offsets[n][l]);
+      UNROLL for (int flip = 16; flip > 0; flip /= 2) most = fmaxf(most, __shfl_xor_sync(~0u, most, flip));
+      const f32 shift = most == -kInfinity ? 0 : most;  // every key so far is masked out
+      const f32 decay = expf(largest[l] - shift);
+      largest[l] = most;
+      total[l] *= decay;
+      UNROLL for (int c = 0; 32 * c < kDepth; ++c) sums[c][l] *= decay;
+      UNROLL for (int n = 0; n < kKeys / 32; ++n) total[l] += scores[n][l] = expf(scores[n][l] - shift);
+    }
+    UNROLL for (int n = 0; n < kKeys / 32; ++n) weights[32 * n + lane] = scores[n];
+
+    wait_for_copies<0>();
+    __syncthreads();
+    _Pragma("unroll 16") for (int key = 0; key < kKeys; ++key) {
+      const Vec<f32, 4> weight = weights[key];
+      UNROLL for (int c = 0; 32 * c < kDepth; ++c) {
+        const f32 value = 32 * c + lane < kDepth ? v_tile[key * kPitch + 32 * c + lane] : 0;
+        LANES(4) sums[c][l] += weight[l] * value;
+      }
+    }
+  }
+
+  LANES(4) {
+    UNROLL for (int flip = 16; flip > 0; flip /= 2) total[l] += __shfl_xor_sync(~0u, total[l], flip);
+    UNROLL for (int c = 0; 32 * c < kDepth; ++c) {
+      if (query + l < queries && 32 * c + lane < kDepth) out[(query + l) * out_row + 32 * c + lane] = sums[c][l] / total[l];
+    }
+  }
+}
+)";
+
 /// The scalar arguments of the kernel, by name.
 class Arguments {
  public:
@@ -131,21 +181,28 @@ class Arguments {
   Integers values;
 };
 
+/// A mask that is the same for all queries is read once for all of them.
+std::string bias_element(const Kernel& kernel) {
+  const Head::Operand& bias = kernel.head->operands[3];
+  const char* row = bias.strides.end()[-2] == 0 ? "" : "minimum<int>(query, queries - 1) * bias_row + ";
+  return conversion(kernel.buffers[bias.buffer].dtype, DType::F32, format("bias[{}key * {}]", row, bias.strides.back()));
+}
+
 }  // namespace
 
 bool supports_attention(std::span<const TensorType> operands, const Hardware& hardware) {
   const int64_t depth = operands[0].shape.back();
-  const bool bias_fits = operands.size() < 4 || operands[3].dtype != DType::F64;
-  return hardware.capability >= kFirstTensorCoreCapability && is_half(operands[0].dtype) && bias_fits &&
-         depth % 16 == 0 && depth <= kLargestHead && operands[2].shape.back() == depth;
+  const bool dtypes_fit = std::ranges::none_of(operands, [](const TensorType& type) { return type.dtype == DType::F64; });
+  return hardware.capability >= kFirstTensorCoreCapability && dtypes_fit && depth % (is_half(operands[0].dtype) ? 16 : 8) == 0 &&
+         depth <= kLargestHead && operands[2].shape.back() == depth;
 }
 
-bool attention_can_address(const Integers& strides, int64_t offset) {
-  return strides.back() == 1 && offset % 8 == 0 &&
-         std::all_of(strides.begin(), strides.end() - 1, [](int64_t stride) { return stride % 8 == 0; });
+bool attention_can_address(DType dtype, const Integers& strides, int64_t offset) {
+  const auto is_aligned = [&](int64_t elements) { return elements * size_of(dtype) % 16 == 0; };
+  return strides.back() == 1 && is_aligned(offset) && std::all_of(strides.begin(), strides.end() - 1, is_aligned);
 }
 
-CudaKernel emit_attention(const Kernel& kernel, const Hardware& /*hardware*/) {
+CudaKernel emit_attention(const Kernel& kernel) {
   const Head& head = *kernel.head;
   const bool has_bias = head.operands.size() > 3;
   const int row_axis = kernel.rank() - 2;
@@ -165,6 +222,7 @@ CudaKernel emit_attention(const Kernel& kernel, const Hardware& /*hardware*/) {
   arguments.add("keys", head.operands[1].shape[row_axis]);
   for (const auto& [name, strides] : matrices) arguments.add(name + "_row", strides[row_axis]);
   Source select_batch;
+  if (has_bias) select_batch.line("  const auto* bias = b3;");
   for (int axis = row_axis - 1; axis >= 0; --axis) {
     const std::string extent = arguments.add(format("extent{}", axis), kernel.extents[axis]);
     for (const auto& [name, strides] : matrices) {
@@ -174,31 +232,27 @@ CudaKernel emit_attention(const Kernel& kernel, const Hardware& /*hardware*/) {
     select_batch.line("  batch /= (u32){};", extent);
   }
 
-  const bool shared_bias = has_bias && head.operands[3].strides[row_axis] == 0;
-  const std::string bias_row =
-      shared_bias ? "" : "minimum<int>(query + l / 2 * 8, queries - 1) * bias_row + ";
-  const std::string read_bias =
-      has_bias ? conversion(kernel.buffers[3].dtype, DType::F32,
-                            format("bias[{}key * {}]", bias_row, head.operands[3].strides.back()))
-               : "";
-  const int tile_keys = 64;
-  const std::string body =
-      fill_in(kAttentionBody, {{"$DEPTH", std::to_string(depth)},
-                               {"$KEYS", std::to_string(tile_keys)},
-                               {"$WARPS", std::to_string(kAttentionWarps)},
-                               {"$OUT", format("b{}", kernel.stores[0].buffer)},
-                               {"$HAS_BIAS", has_bias ? "1" : "0"},
-                               {"$SHARED_BIAS", shared_bias ? "true" : "false"},
-                               {"$READ_BIAS", read_bias},
-                               {"$SELECT_BATCH", select_batch.text()},
-                               {"$SCALE", literal(DType::F32, head.operation.settings.scale)}});
-  const int threads = 32 * kAttentionWarps;
+  const DType dtype = head.operation.type.dtype;
+  const bool half = is_half(dtype);
+  const int tile_queries = half ? 64 : 16;
+  const int tile_keys = getenv("X_KEYS") ? atoi(getenv("X_KEYS")) : depth <= 64 ? 128 : 64;
+  const int64_t tile_bytes = (tile_queries + 2 * tile_keys) * (depth * size_of(dtype) + 16);
+  const int64_t weight_bytes = half ? 0 : tile_queries * tile_keys * size_of(DType::F32);
+  const std::string body = fill_in(std::string(kAttentionFrame) + (half ? kTensorCoreAttention : kFloatAttention),
+                                   {{"$DTYPE", to_string(dtype)},
+                                    {"$DEPTH", std::to_string(depth)},
+                                    {"$KEYS", std::to_string(tile_keys)},
+                                    {"$QUERIES", std::to_string(tile_queries)},
+                                    {"$THREADS", std::to_string(kAttentionThreads)},
+                                    {"$OUT", format("b{}", kernel.stores[0].buffer)},
+                                    {"$READ_BIAS", has_bias ? bias_element(kernel) : "0"},
+                                    {"$SELECT_BATCH", select_batch.text()},
+                                    {"$SCALE", literal(DType::F32, head.operation.settings.scale)}});
   return {"attention_kernel",
-          tensor_core_helpers(head.operation.type.dtype) +
-              signature("attention_kernel", kernel, threads, arguments.names) + body,
-          kernel.rows() / (queries * depth) * ceil_div(queries, 16 * kAttentionWarps),
-          threads,
-          static_cast<int>((16 * kAttentionWarps + 2 * tile_keys) * (depth + 8) * size_of(DType::F16)),
+          async_copy_helpers() + (half ? tensor_core_helpers(dtype) : "") + signature("attention_kernel", kernel, kAttentionThreads, arguments.names) + body,
+          kernel.rows() / (queries * depth) * ceil_div(queries, tile_queries),
+          kAttentionThreads,
+          static_cast<int>(tile_bytes + weight_bytes),
           arguments.values};
 }
 

@@ -38,6 +38,9 @@ class ExprWriter {
   /// The expression at lane l.
   std::string value(int expr);
 
+  /// The index at lane l, or at the first lane.
+  std::string address(const Index& index, bool at_lane);
+
   /// The schedule has computed this expression itself, into `variable`.
   void bind(int expr, const std::string& variable) { variables_[expr] = variable; }
 
@@ -53,7 +56,7 @@ class ExprWriter {
  private:
   bool find_whether_varies(const Expr& expr) const;
   bool is_vector_access(int buffer, const Index& index, int guard) const;
-  std::string address(const Index& index, bool at_lane);
+  
   std::string formula(int id);
   void define(int id);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cuda/generate.h"
+#include "codegen/cuda/pipelined_schedule.h"
 #include "codegen/cuda/schedule.h"
 
 namespace graphrun::codegen::cuda {
@@ -9,7 +10,8 @@ namespace graphrun::codegen::cuda {
 CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule);
 CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule);
 CudaKernel emit_tiled_product(const Kernel& kernel);
-CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware);
+CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule);
+CudaKernel emit_attention(const Kernel& kernel);
 CudaKernel emit_scan(const Kernel& kernel);
 CudaKernel emit_arg_sort(const Kernel& kernel);
 CudaKernel emit_scatter(const Kernel& kernel);

@@ -13,6 +13,7 @@ namespace graphrun::codegen::cuda {
 struct Hardware {
   int capability = 0;  // that the source is compiled for: 86 for 8.6
   int multiprocessors = 0;
+  bool allows_tf32 = false;  // libraries may then use the tensor cores for f32, which generated kernels do not
 };
 
 struct CudaKernel {
@@ -27,20 +28,27 @@ struct CudaKernel {
   Integers scalars;
 };
 
-CudaKernel generate(const Kernel& kernel, const Hardware& hardware);
+/// Variant 0 is the likely fastest; the others, up to variant_count(), are there to be timed.
+CudaKernel generate(const Kernel& kernel, const Hardware& hardware, int variant = 0);
+int variant_count(const Kernel& kernel, const Hardware& hardware);
+
+bool is_product(const Kernel& kernel);
 
 /// Types and helpers that all kernels share.
 const std::string& prelude();
 
-/// Whether a product has so little reuse or size that it is best done as a plain reduction.
-bool is_better_as_reduction(const Kernel& product);
+/// Whether a product is best left to cuBLASLt or cuDNN. Generated kernels win where latency counts.
+bool wants_library(const Kernel& kernel, const Hardware& hardware);
 
-/// The buffer, if any, that the generated kernel expects to hold the transpose of a matmul's right-hand side.
-/// Stored as [n, k], constant weights let the threads of a row read neighbours and need no barrier.
+/// The buffer, if any, that is to hold the transpose of a matmul's constant right-hand side: as [n, k] it suits
+/// every schedule, so all batch sizes share one copy.
 std::optional<int> transposed_weights(const Kernel& kernel);
+
+/// The kernel as it reads that transpose. generate() and the libraries are given this.
+Kernel with_transposed_weights(Kernel kernel);
 
 /// The limits of the attention kernel.
 bool supports_attention(std::span<const TensorType> operands, const Hardware& hardware);
-bool attention_can_address(const Integers& strides, int64_t offset);
+bool attention_can_address(DType dtype, const Integers& strides, int64_t offset);
 
 }  // namespace graphrun::codegen::cuda

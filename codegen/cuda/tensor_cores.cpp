@@ -4,11 +4,8 @@
 
 namespace graphrun::codegen::cuda {
 
-std::string tensor_core_helpers(DType half) {
-  return fill_in(R"PTX(typedef $HALF Half;
-INLINE u32 pack(f32 low, f32 high) { return f32_to_$HALF(low) | (u32)f32_to_$HALF(high) << 16; }
-
-#ifdef __CUDACC_RTC__
+std::string async_copy_helpers() {
+  return R"PTX(#ifdef __CUDACC_RTC__
 extern __shared__ __align__(16) u8 dynamic_shared_bytes[];
 INLINE u8* dynamic_shared() { return dynamic_shared_bytes; }
 INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
@@ -19,7 +16,16 @@ INLINE void copy_async(void* to, const void* from, bool valid) {
 }
 INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int kPending> INLINE void wait_for_copies() { asm volatile("cp.async.wait_group %0;" :: "n"(kPending) : "memory"); }
+#endif
 
+)PTX";
+}
+
+std::string tensor_core_helpers(DType half) {
+  return fill_in(R"PTX(typedef $HALF Half;
+INLINE u32 pack(f32 low, f32 high) { return f32_to_$HALF(low) | (u32)f32_to_$HALF(high) << 16; }
+
+#ifdef __CUDACC_RTC__
 // Four 8 x 8 matrices; lane i points at row i % 8 of matrix i / 8.
 INLINE void load_matrices(u32 (&m)[4], const Half* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

@@ -19,6 +19,7 @@ struct OptimizeOptions {
   std::optional<DType> product_dtype;  // f16 or bf16, to run f32 matmuls and convolutions in
   AttentionFilter fuses_attention;     // empty for none
   ReductionSplitter reduction_parts;   // empty to leave reductions whole
+  bool packs_conv_taps = false;
 };
 
 Function optimize(Function function, const OptimizeOptions& options);
@@ -30,6 +31,7 @@ Function fold_scales(const Function& function);
 Function merge_matmuls(const Function& function);
 Function forget_layouts(const Function& function);
 Function narrow_products(const Function& function, DType narrow);
+Function pack_conv_taps(const Function& function);
 Function fold_constants(const Function& function);
 Function split_reductions(const Function& function, const ReductionSplitter& parts);
 

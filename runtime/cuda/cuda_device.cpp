@@ -26,7 +26,7 @@ ir::Constant transposed_matrix(const ir::Constant& constant, const Shape& shape)
 class CudaDevice : public Device {
  public:
   CudaDevice(const Gpu& gpu, const DeviceOptions& options)
-      : Device(options), gpu_(gpu), hardware_{gpu.compiler().target().capability, gpu.facts().multiprocessors}, launches_(kCachedLaunches) {}
+      : Device(options), gpu_(gpu), hardware_{gpu.compiler().target().capability, gpu.facts().multiprocessors, options.precision == Precision::TF32}, launches_(kCachedLaunches) {}
 
   std::string name() const override { return format("cuda:{}", gpu_.facts().ordinal); }
   std::string description() const override { return gpu_.description(); }
@@ -62,14 +62,13 @@ class CudaDevice : public Device {
   }
 
  private:
-  static Hash key_of(const codegen::Kernel& kernel) {
-    return hash_text(to_text(kernel) + (codegen::cuda::transposed_weights(kernel) ? "with transposed weights" : ""));
-  }
+  static Hash key_of(const codegen::Kernel& kernel) { return hash_text(to_text(codegen::cuda::with_transposed_weights(kernel))); }
 
   LaunchPointer launch_for(Hash key, const codegen::Kernel& kernel) {
     return launches_.get(key, [&] {
       const ContextGuard guard(gpu_);
-      return wants_library(kernel) ? choose_product(gpu_, hardware_, kernel, options()) : generated_launch(gpu_, generate(kernel, hardware_));
+      if (!codegen::cuda::is_product(kernel)) return generated_launch(gpu_, generate(kernel, hardware_));
+      return choose_product(gpu_, hardware_, codegen::cuda::with_transposed_weights(kernel), options().tune);
     });
   }
 

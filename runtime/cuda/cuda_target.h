@@ -14,6 +14,7 @@ class CudaTarget : public codegen::Target {
   std::string objection(const codegen::Kernel& kernel) const override;
   bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape, const ir::View& view) const override;
   bool fuses_attention(std::span<const TensorType> operands) const override;
+  bool packs_conv_taps() const override { return true; }
   int64_t reduction_parts(int64_t rows, int64_t row_length) const override;
 
  private:

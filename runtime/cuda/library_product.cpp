@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codegen/cuda/generate.h"
+
 
 namespace graphrun::cuda {
 namespace {
@@ -120,11 +120,6 @@ LibraryProduct LibraryProduct::without_epilogue(int buffer) const {
   std::visit([](auto& plain) { plain.epilogue = {}; }, bare.problem);
   if (auto* matmul = std::get_if<MatmulProblem>(&bare.problem)) matmul->output = {};
   return bare;
-}
-
-bool wants_library(const Kernel& kernel) {
-  const Primitive head = kernel.head ? kernel.head->operation.primitive : Primitive::Parameter;
-  return (head == Primitive::MatMul || head == Primitive::Conv) && !codegen::cuda::is_better_as_reduction(kernel);
 }
 
 std::optional<LibraryProduct> match_library_product(const Kernel& kernel, bool allow_tf32) {

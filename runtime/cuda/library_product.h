@@ -29,9 +29,6 @@ struct LibraryProduct {
   LibraryProduct without_epilogue(int buffer) const;
 };
 
-/// Whether a kernel's head is a product large enough to be worth a library.
-bool wants_library(const codegen::Kernel& kernel);
-
 /// Nothing if the operands' strides or the epilogue do not suit the library.
 std::optional<LibraryProduct> match_library_product(const codegen::Kernel& kernel, bool allow_tf32);
 

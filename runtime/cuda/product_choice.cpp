@@ -1,19 +1,21 @@
 #include "runtime/cuda/product_choice.h"
 
 #include <algorithm>
-#include <cstdio>
+#include <limits>
 #include <mutex>
+#include <sstream>
 
 #include "codegen/head_rewrites.h"
 #include "graph/error.h"
 #include "graph/log.h"
 #include "graph/random.h"
 #include "runtime/disk_cache.h"
+#include "runtime/parallel.h"
 
 namespace graphrun::cuda {
 namespace {
 
-constexpr int kTunedLibraryCalls = 12;
+constexpr int kTunedCandidates = 8;  // of each way
 
 enum class Way { Library, LibraryThenEpilogue, Generated };
 
@@ -25,42 +27,67 @@ struct Candidate {
 
 class ProductChooser {
  public:
-  ProductChooser(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel, bool allow_tf32)
-      : gpu_(gpu), hardware_(hardware), kernel_(kernel), product_(match_library_product(kernel, allow_tf32)),
-        key_(hash_text(format("tuned on {} with {} and {}, tf32={}\n{}", gpu.facts().name, product_ ? product_->library(gpu) : "",
-                              gpu.compiler().identity(), allow_tf32, to_text(kernel)))) {}
+  ProductChooser(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel)
+      : gpu_(gpu), hardware_(hardware), kernel_(kernel), product_(match_library_product(kernel, hardware.allows_tf32)),
+        key_(hash_text(format("tuned on {} with {}, tf32={}\n{}", gpu.facts().name, gpu.compiler().identity(), hardware.allows_tf32, to_text(kernel)))) {}
 
   LaunchPointer remembered() const {
-    const std::optional<std::string> entry = load_from_disk_cache(key_);
+    std::istringstream entry(load_from_disk_cache(key_).value_or(""));
     int way = 0;
     int index = 0;
-    if (!entry || std::sscanf(entry->c_str(), "%d %d", &way, &index) != 2) return nullptr;
+    std::string maker;
+    if (!std::getline(entry >> way >> index >> std::ws, maker) || maker != maker_of(static_cast<Way>(way))) return nullptr;
     const std::vector<Candidate> found = candidates(static_cast<Way>(way), 1, index);
     return found.empty() ? nullptr : found[0].launch;
   }
 
   LaunchPointer first_that_works() const {
-    for (const Way way : {Way::Library, Way::LibraryThenEpilogue}) {
+    for (const Way way : ways()) {
       if (const std::vector<Candidate> found = candidates(way, 1, 0); !found.empty()) return found[0].launch;
     }
-    return candidates(Way::Generated, 1, 0)[0].launch;
+    fail_internal("a product has no kernel");
   }
 
   LaunchPointer fastest() const {
     std::vector<Candidate> all;
-    for (const Way way : {Way::Library, Way::LibraryThenEpilogue, Way::Generated}) {
-      for (Candidate& candidate : candidates(way, kTunedLibraryCalls, 0)) all.push_back(std::move(candidate));
+    for (const Way way : ways()) {
+      for (Candidate& candidate : candidates(way, kTunedCandidates, 0)) all.push_back(std::move(candidate));
     }
     const std::vector<double> times = time_each(all);
     const size_t best = std::ranges::min_element(times) - times.begin();
     log_info("tuned {}{}: {:.1f} us, against {:.1f} us untuned ({} candidates)", kind_of(kernel_), kernel_.extents, times[best], times[0], all.size());
-    store_in_disk_cache(key_, format("{} {}", static_cast<int>(all[best].way), all[best].index));
+    store_in_disk_cache(key_, format("{} {} {}", static_cast<int>(all[best].way), all[best].index, maker_of(all[best].way)));
     return all[best].launch;
   }
 
  private:
+  std::vector<Way> ways() const {
+    if (wants_library(kernel_, hardware_)) return {Way::Library, Way::LibraryThenEpilogue, Way::Generated};
+    return {Way::Generated, Way::Library, Way::LibraryThenEpilogue};
+  }
+
+  /// A candidate's index means something only to the same release of what listed it.
+  std::string maker_of(Way way) const {
+    if (way == Way::Generated) return to_string(hash_text(generate(kernel_, hardware_).source));
+    return product_ ? product_->library(gpu_) : "";
+  }
+
+  std::vector<Candidate> generated_candidates(int count, int first_index) const {
+    std::vector<Candidate> found(std::clamp(variant_count(kernel_, hardware_) - first_index, 0, count));
+    std::vector<std::function<void()>> compilations;
+    for (int index = first_index; Candidate& candidate : found) {
+      candidate = {Way::Generated, index++};
+      compilations.emplace_back([this, &candidate] {
+        const ContextGuard guard(gpu_);
+        candidate.launch = generated_launch(gpu_, generate(kernel_, hardware_, candidate.index));
+      });
+    }
+    run_in_parallel(compilations);
+    return found;
+  }
+
   std::vector<Candidate> candidates(Way way, int count, int first_index) const {
-    if (way == Way::Generated) return {{way, 0, generated_launch(gpu_, generate(kernel_, hardware_))}};
+    if (way == Way::Generated) return generated_candidates(count, first_index);
     const bool apart = way == Way::LibraryThenEpilogue;
     const bool has_epilogue = std::ranges::any_of(kernel_.exprs, [](const codegen::Expr& expr) {
       return expr.kind != codegen::Expr::Kind::Head && expr.primitive != ir::Primitive::Convert;
@@ -99,7 +126,10 @@ class ProductChooser {
         log_debug("a candidate failed: {}", error.what());
         times.push_back(std::numeric_limits<double>::infinity());
       }
-      log_debug("candidate {}.{}: {:.2f} us", static_cast<int>(candidate.way), candidate.index, times.back());
+      const std::string source = candidate.launch->source();
+      const size_t comment = std::min(source.find(candidate.way == Way::Generated ? "// Tiles" : "//"), source.size());
+      log_debug("{}{} of {}, candidate {}.{}: {:.2f} us {}", kind_of(kernel_), kernel_.extents, kernel_.head->operands[1].shape,
+                static_cast<int>(candidate.way), candidate.index, times.back(), source.substr(comment, source.find('\n', comment) - comment));
     }
     return times;
   }
@@ -113,10 +143,10 @@ class ProductChooser {
 
 }  // namespace
 
-LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel, const DeviceOptions& options) {
-  const ProductChooser chooser(gpu, hardware, kernel, options.precision == Precision::TF32);
+LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel, bool tune) {
+  const ProductChooser chooser(gpu, hardware, kernel);
   if (LaunchPointer winner = chooser.remembered()) return winner;
-  return options.tune ? chooser.fastest() : chooser.first_that_works();
+  return tune ? chooser.fastest() : chooser.first_that_works();
 }
 
 }  // namespace graphrun::cuda

@@ -1,13 +1,12 @@
 #pragma once
 
 #include "runtime/cuda/launch.h"
-#include "runtime/device.h"
 
 namespace graphrun::cuda {
 
-/// How to run a product that wants_library(): the winner of an earlier tuning if the disk cache has one, else the
-/// first way that works of these: one library call, a library call and a generated epilogue, a generated kernel.
-/// With options.tune and no winner yet, it times them all.
-LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel, const DeviceOptions& options);
+/// How to run a matmul or a convolution: the winner of an earlier tuning, if the disk cache has one. Else, if it
+/// wants a library, one call, or a call and a generated epilogue; else a generated kernel. With `tune` and no winner
+/// yet, the best few of each way are timed.
+LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel, bool tune);
 
 }  // namespace graphrun::cuda

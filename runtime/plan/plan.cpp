@@ -23,6 +23,7 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
   options.reduction_parts = [&](int64_t rows, int64_t row_length) {
     return target.reduction_parts(rows, row_length);
   };
+  options.packs_conv_taps = target.packs_conv_taps();
   return options;
 }
 

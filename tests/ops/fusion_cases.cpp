@@ -132,6 +132,13 @@ OpCases product_cases() {
                            {"dilations", Integers{2, 1}},
                            {"pads", Integers{2, 0, 1, 1}}},
                           {}));
+  cases.push_back(op_case("large_image_conv", "conv", {noise({1, 3, 70, 66})}, {noise({30, 3, 7, 7})},
+                          {{"strides", Integers{2, 2}}, {"pads", Integers{3, 3, 3, 3}}}, {}));
+  for (const DType dtype : {DType::F16, DType::F32}) {
+    cases.push_back(on_noise(format("deep_dense_with_gelu_{}", dtype), {{21, 2056}, {100}}, [=](GraphBuilder& g, const Vars& x) {
+      return Vars{g.op("gelu", {matmul(x[0], g.constant(noise({2056, 100}, dtype))) + x[1]})};
+    }, dtype));
+  }
   cases.push_back(op_case("vector_by_weights", "matmul", {noise({1, 200})}, {noise({200, 36})}, {}, {}));
   cases.push_back(op_case("depthwise", "depthwise_conv", {noise({1, 6, 5, 8})}, {noise({3, 3, 8, 2})},
                           {{"channels_last", true}, {"padding", "same_upper"}}, {}));
@@ -147,13 +154,13 @@ Vars attention(GraphBuilder&, const Vars& x) {
 
 OpCases attention_cases() {
   return {
-      on_noise("attention_with_key_mask", {{2, 5, 2, 16}, {2, 70, 2, 16}, {2, 70, 2, 16}, {2, 1, 1, 70}},
+      on_noise("attention_with_key_mask", {{2, 5, 2, 16}, {2, 134, 2, 16}, {2, 134, 2, 16}, {2, 1, 1, 134}},
                attention, DType::F16),
       on_noise("attention_with_full_bias", {{1, 67, 1, 32}, {1, 9, 1, 32}, {1, 9, 1, 32}, {67, 9}}, attention,
                DType::BF16),
       on_noise("attention_of_deep_heads", {{1, 3, 1, 128}, {1, 4, 1, 128}, {1, 4, 1, 128}}, attention,
                DType::F16),
-      on_noise("attention_in_f32", {{2, 19, 2, 16}, {2, 70, 2, 16}, {2, 70, 2, 16}, {2, 1, 1, 70}},
+      on_noise("attention_in_f32", {{2, 19, 2, 40}, {2, 134, 2, 40}, {2, 134, 2, 40}, {2, 1, 19, 134}},
                attention),
   };
 }

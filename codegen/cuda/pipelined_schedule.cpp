@@ -1,0 +1,91 @@
+#include "codegen/cuda/pipelined_schedule.h"
+
+#include <algorithm>
+#include <map>
+
+#include "codegen/cuda/tensor_cores.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+/// What every GPU since compute capability 8.0 allows a block, and what leaves an H100's multiprocessor room to
+/// start the next kernel.
+constexpr int kMostSharedBytes = 99 * 1024;
+constexpr int kMostStages = 6;
+
+// Of one H100 multiprocessor, in cycles.
+constexpr double kBytesFetchedPerCycle = 40;
+constexpr double kSharedBytesPerCycle = 128;
+constexpr double kTensorCoreProductsPerCycle = 2048;
+constexpr double kFloatProductsPerCycle = 128;
+constexpr double kFetchLatency = 700;
+constexpr double kBarrierCycles = 60;
+
+double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loops, const Hardware& hardware) {
+  const bool half = is_half(loops.dtype);
+  const auto bytes = static_cast<double>(size_of(loops.dtype));
+  const auto slabs = static_cast<double>(ceil_div(loops.depth, tiles.slab));
+  const double depth = slabs * tiles.slab;
+  const double area = tiles.height() * tiles.width();
+  const double fetching = (tiles.height() + tiles.width()) * depth * bytes / kBytesFetchedPerCycle;
+  const double reading = area * depth * bytes * (1.0 / tiles.warp_height + 1.0 / tiles.warp_width) / kSharedBytesPerCycle;
+  const double multiplying = area * depth / (half ? kTensorCoreProductsPerCycle : kFloatProductsPerCycle) + reading;
+  const double joining = 2 * area * tiles.warps_deep() * sizeof(float) / kSharedBytesPerCycle;
+  const double busy = std::max(fetching, multiplying) + 0.3 * std::min(fetching, multiplying) + slabs * kBarrierCycles + joining;
+  const double waiting = kFetchLatency * (1 + (slabs - tiles.stages) / std::max(tiles.stages - 1, 1) * 0.3);
+  const auto waves = static_cast<double>(ceil_div(loops.tile_count(tiles.height(), tiles.width()), hardware.multiprocessors));
+  return waves * busy + (1 + 0.5 * (waves - 1)) * waiting;
+}
+
+/// The best slab for a tile, if any fits.
+void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, const Hardware& hardware, std::multimap<double, PipelinedSchedule>& ranked) {
+  const int run = 16 / static_cast<int>(size_of(loops.dtype));
+  std::map<double, PipelinedSchedule> slabs;
+  for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (is_half(loops.dtype) ? 16 : 4)); tiles.slab <= 32 * run; tiles.slab *= 2) {
+    const int64_t needed = ceil_div(loops.depth, tiles.slab);
+    tiles.stages = static_cast<int>(std::min<int64_t>({needed, kMostStages, kMostSharedBytes / tiles.stage_bytes(loops.dtype)}));
+    if (tiles.stages >= std::min<int64_t>(needed, 3) && tiles.shared_bytes(loops.dtype) <= kMostSharedBytes) {
+      slabs.emplace(estimated_cycles(tiles, loops, hardware), tiles);
+    }
+  }
+  if (!slabs.empty()) ranked.insert(*slabs.begin());
+}
+
+}  // namespace
+
+int PipelinedSchedule::shared_bytes(DType dtype) const {
+  return std::max(stages * stage_bytes(dtype), warps_deep() * height() * sums_pitch() * static_cast<int>(sizeof(float)));
+}
+
+bool can_pipeline(const Kernel& product, const Hardware& hardware) {
+  const Head& head = *product.head;
+  const DType dtype = head.operation.type.dtype;
+  const int64_t run = 16 / size_of(dtype);
+  const auto comes_in_runs = [&](const Head::Operand& operand, const Integers& strides, int64_t depth_axis) {
+    bool fits = product.buffers[operand.buffer].alignment == 16 && operand.shape[depth_axis] % run == 0;
+    for (int64_t axis = 0; axis < std::ssize(strides); ++axis) fits &= axis == depth_axis ? strides[axis] == 1 : strides[axis] % run == 0;
+    return fits;
+  };
+  const Head::Operand& right = head.operands[1];
+  const int64_t last = product.rank() - 1;
+  return hardware.capability >= kFirstTensorCoreCapability && dtype != DType::F64 && comes_in_runs(head.operands[0], head.operands[0].strides, last) &&
+         comes_in_runs(right, transposed_weights(product) ? Integers{1, right.shape[0]} : right.strides,
+                       head.operation.primitive == ir::Primitive::Conv ? last : last - 1);
+}
+
+std::vector<PipelinedSchedule> pipelined_schedules(const ProductLoops& loops, const Hardware& hardware) {
+  const bool half = is_half(loops.dtype);
+  std::multimap<double, PipelinedSchedule> ranked;
+  for (const int warp_height : half ? std::vector{16, 32, 64} : std::vector{16, 32}) {
+    for (const int warp_width : half ? std::vector{16, 32, 48} : std::vector{16, 24, 32, 48, 64}) {
+      for (const auto& [down, across] : {std::pair{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {4, 2}, {2, 4}}) {
+        add_with_best_slab({warp_height, warp_width, down, across}, loops, hardware, ranked);
+      }
+    }
+  }
+  std::vector<PipelinedSchedule> schedules;
+  for (const auto& [cycles, tiles] : ranked) schedules.push_back(tiles);
+  return schedules;
+}
+
+}  // namespace graphrun::codegen::cuda

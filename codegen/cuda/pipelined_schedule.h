@@ -1,0 +1,41 @@
+// Tile shapes for the pipelined product, ranked by a model of its time.
+#pragma once
+
+#include <vector>
+
+#include "codegen/cuda/generate.h"
+#include "codegen/cuda/product_loops.h"
+
+namespace graphrun::codegen::cuda {
+
+/// A block's eight warps divide its tile by rows and by columns, and the rest of them divide the depth. That is
+/// what lets a product with few outputs and a long depth fill the GPU in one launch, without atomics.
+struct PipelinedSchedule {
+  static constexpr int kWarps = 8;
+
+  int warp_height = 16;
+  int warp_width = 16;
+  int warps_down = 1;
+  int warps_across = 1;
+  int slab = 16;   // the depth that is copied at a time
+  int stages = 1;  // slabs in shared memory at once
+
+  int height() const { return warp_height * warps_down; }
+  int width() const { return warp_width * warps_across; }
+  int warps_deep() const { return kWarps / (warps_down * warps_across); }
+
+  /// The bytes of one stage. Each row is 16 bytes longer than a slab, which spreads rows over the banks.
+  int stage_bytes(DType dtype) const { return (height() + width()) * (slab * static_cast<int>(size_of(dtype)) + 16); }
+
+  /// The warps' sums take the place of the stages at the end, in f32 rows of this length.
+  int sums_pitch() const { return width() + 8; }
+  int shared_bytes(DType dtype) const;
+};
+
+/// Whether both operands can be copied in 16-byte runs along the depth, on a GPU that copies asynchronously.
+bool can_pipeline(const Kernel& product, const Hardware& hardware);
+
+/// The likely fastest first.
+std::vector<PipelinedSchedule> pipelined_schedules(const ProductLoops& loops, const Hardware& hardware);
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,40 @@
+#include "codegen/cuda/product_loops.h"
+
+namespace graphrun::codegen::cuda {
+
+ProductLoops::ProductLoops(const Kernel& product)
+    : sum(as_sum_of_products(product)),
+      name(kind_of(product) + "_kernel"),
+      dtype(product.head->operation.type.dtype),
+      is_conv(product.head->operation.primitive == ir::Primitive::Conv),
+      column_axis(product.rank() - 1),
+      columns(product.extents.back() / product.head->operation.settings.groups),
+      depth(sum.kernel.row_length()) {
+  for (int axis = 0; axis < sum.kernel.rank(); ++axis) {
+    if (axis > column_axis) {
+      depth_axes.push_back(axis);
+    } else if (axis < column_axis - 1 && !is_conv) {
+      batch_axes.push_back(axis);
+    } else if (axis < column_axis) {
+      row_axes.push_back(axis);
+      rows *= product.extents[axis];
+    }
+  }
+  batches = product.rows() / (rows * columns);
+}
+
+void ProductLoops::declare_tile(int height, int width, ExprWriter& writer, Source& source) const {
+  const char* index = writer.index_type();
+  const int64_t column_tiles = ceil_div(columns, width);
+  source.line("const {0} rows = {1}, row_tiles = (rows + {2} - 1) / {2};", index, writer.position_count(row_axes), height);
+  source.line("const {0} left = ({0})blockIdx.x % {1} * {2};", index, column_tiles, width);
+  source.line("const {0} top = ({0})blockIdx.x / {1} % row_tiles * {2};", index, column_tiles, height);
+  source.line("const {0} batch = ({0})blockIdx.x / {1} / row_tiles;", index, column_tiles);
+  writer.declare_axes(batch_axes, "batch");
+}
+
+void ProductLoops::declare_column(const std::string& column, const ExprWriter& writer, Source& source) const {
+  source.line("const {} a{} = {}{};", writer.index_type(), column_axis, is_conv && batches > 1 ? format("batch * {} + ", columns) : "", column);
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/cuda/expressions.h"
+#include "codegen/head_rewrites.h"
+
+namespace graphrun::codegen::cuda {
+
+/// A matmul or a convolution seen as a batch of matrix products, [rows, depth] by [depth, columns]. The batches
+/// of a convolution are its groups, its rows the output positions, and its depth the taps and channels.
+struct ProductLoops {
+  explicit ProductLoops(const Kernel& product);
+
+  /// A block's tile has `height` rows and `width` columns.
+  int64_t tile_count(int height, int width) const { return batches * ceil_div(rows, height) * ceil_div(columns, width); }
+
+  /// Declares `rows`, the tile's `top` and `left` within its batch, and the batch's axes.
+  void declare_tile(int height, int width, ExprWriter& writer, Source& source) const;
+
+  /// Declares the axis of the columns, at `column` within the batch.
+  void declare_column(const std::string& column, const ExprWriter& writer, Source& source) const;
+
+  SumOfProducts sum;
+  std::string name;
+  DType dtype;
+  bool is_conv;
+  int column_axis;
+  std::vector<int> batch_axes;
+  std::vector<int> row_axes;
+  std::vector<int> depth_axes;
+  int64_t batches = 1;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+};
+
+}  // namespace graphrun::codegen::cuda
