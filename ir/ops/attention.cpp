@@ -105,7 +105,7 @@ Outputs lower_linear_attention(OpContext& c) {
   const Value v = operand(2, heads);
   const auto at = [](Value x, int64_t t) { return slice_axis(x, 2, t, 1); };
 
-  const DType state_dtype = c.input(c.has_input(kState) ? kState : 0).dtype();
+  const DType state_dtype = c.input(c.has_input(kState) ? int{kState} : 0).dtype();
   const Shape state_shape{q.dim(0), heads, k.dim(3), v.dim(3)};
   Value state = c.has_input(kState) ? reshape(convert(c.input(kState), q.dtype()), state_shape)
                                     : c.builder.full({q.dtype(), state_shape}, 0);
