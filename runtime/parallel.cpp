@@ -22,7 +22,8 @@ void run_in_parallel(const std::vector<std::function<void()>>& tasks) {
   };
   {
     std::vector<std::jthread> helpers;
-    const size_t threads = std::min({tasks.size(), size_t{std::thread::hardware_concurrency()}, kMostThreads});
+    const size_t threads =
+        std::min({tasks.size(), size_t{std::thread::hardware_concurrency()}, kMostThreads});
     while (helpers.size() + 1 < threads) helpers.emplace_back(work);
     work();
   }

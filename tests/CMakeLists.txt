@@ -39,6 +39,10 @@ add_test(NAME ops_on_simulated_gpu COMMAND ops_tests --gtest_brief=1 --gtest_fil
 set_tests_properties(ops_on_simulated_gpu PROPERTIES ENVIRONMENT
                      "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER};GRAPHRUN_SIMULATOR=capability=86")
 
+add_test(NAME ops_on_simulated_libraries COMMAND ops_tests --gtest_brief=1 --gtest_filter=*/cuda_large_*)
+set_tests_properties(ops_on_simulated_libraries PROPERTIES ENVIRONMENT
+  "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER}:${GRAPHRUN_SIMULATOR_FOLDER}/libraries;GRAPHRUN_CUDA_OPTIONS=prefer-libraries")
+
 # The command's side of the doctor. `expected` is a pattern for its output and then its exit status.
 function(graphrun_add_doctor_test name settings expected)
   add_test(NAME ${name} COMMAND sh -c [["$0" "$@"
@@ -60,5 +64,4 @@ target_compile_definitions(command_tests PRIVATE GRAPHRUN_BUILD_FOLDER="${PROJEC
 add_dependencies(command_tests graphrun example_model run_from_c run_from_cpp)
 
 graphrun_add_tests(random_graphs graphrun_test_support)
-graphrun_add_tests(plan graphrun_test_support)
 add_subdirectory(fuzz)

@@ -48,12 +48,17 @@ void against_copy(benchmark::State& state, const Chain& chain) {
   for (const Shape& shape : chain.inputs) elements += element_count(shape);
   const Tensor source = random_floats({elements / 2});
   Tensor target = Tensor::full(source.type(), 0);
-  const Comparison seconds = time_in_turn(state, [&] { fused.run(); }, [&] { std::memcpy(target.mutable_data(), source.data(), source.byte_size()); });
-  state.counters["gigabytes_per_second"] = 2 * static_cast<double>(source.byte_size()) / seconds.subject / 1e9;
+  const Comparison seconds = time_in_turn(
+      state, [&] { fused.run(); },
+      [&] { std::memcpy(target.mutable_data(), source.data(), source.byte_size()); });
+  state.counters["gigabytes_per_second"] =
+      2 * static_cast<double>(source.byte_size()) / seconds.subject / 1e9;
   state.counters["percent_of_copy"] = 100 * seconds.yardstick / seconds.subject;
 }
 
-void in_microseconds(benchmark::internal::Benchmark* family) { family->UseManualTime()->Unit(benchmark::kMicrosecond); }
+void in_microseconds(benchmark::internal::Benchmark* family) {
+  family->UseManualTime()->Unit(benchmark::kMicrosecond);
+}
 
 BENCHMARK_CAPTURE(against_unfused, gelu_chain, gelu_chain())->Apply(in_microseconds);
 BENCHMARK_CAPTURE(against_unfused, layernorm, layernorm_chain())->Apply(in_microseconds);

@@ -16,7 +16,8 @@ Tensor random_floats(const Shape& shape);
 /// A graph with one result, compiled and warm, with random inputs and a buffer for the result.
 class Workload {
  public:
-  Workload(const std::vector<Shape>& inputs, const std::function<Var(GraphBuilder&, const Vars&)>& build, bool fuse = true);
+  Workload(const std::vector<Shape>& inputs, const std::function<Var(GraphBuilder&, const Vars&)>& build,
+           bool fuse = true);
 
   void run() { executor_->run(inputs_, {&output_, 1}); }
 
@@ -33,8 +34,9 @@ struct Comparison {
   double yardstick = 0;
 };
 
-/// Runs the two in turn, so that both meet the same clock speed and the same neighbours. The benchmark's own time
-/// is that of `subject`.
-Comparison time_in_turn(benchmark::State& state, const std::function<void()>& subject, const std::function<void()>& yardstick);
+/// Runs the two in turn, so that both meet the same clock speed and the same neighbours. The benchmark's own
+/// time is that of `subject`.
+Comparison time_in_turn(benchmark::State& state, const std::function<void()>& subject,
+                        const std::function<void()>& yardstick);
 
 }  // namespace graphrun::bench

@@ -1,4 +1,5 @@
-// Matmul and convolution at the layer shapes of common models, against the multiply-add peak of the ISA in use.
+// Matmul and convolution at the layer shapes of common models, against the multiply-add peak of the ISA in
+// use.
 #include <array>
 #include <string>
 
@@ -58,7 +59,9 @@ void dense_layer(benchmark::State& state) {
   const int64_t m = state.range(0);
   const int64_t k = state.range(1);
   const int64_t n = state.range(2);
-  const auto build = [&](GraphBuilder& g, const Vars& x) { return matmul(x[0], g.constant(random_floats({k, n}))) + g.constant(random_floats({n})); };
+  const auto build = [&](GraphBuilder& g, const Vars& x) {
+    return matmul(x[0], g.constant(random_floats({k, n}))) + g.constant(random_floats({n}));
+  };
   report_against_peak(state, {{{m, k}}, build}, m * k * n);
 }
 
@@ -71,18 +74,25 @@ void convolution(benchmark::State& state, bool is_depthwise) {
   const Shape weights{filters, is_depthwise ? 1 : channels, window, window};
   const auto build = [&](GraphBuilder& g, const Vars& x) {
     return relu(g.op("conv", {x[0], g.constant(random_floats(weights)), g.constant(random_floats({filters}))},
-                     {{"channels_last", true}, {"strides", Integers(2, stride)}, {"pads", Integers(4, window / 2)}, {"groups", channels / weights[1]}}));
+                     {{"channels_last", true},
+                      {"strides", Integers(2, stride)},
+                      {"pads", Integers(4, window / 2)},
+                      {"groups", channels / weights[1]}}));
   };
-  report_against_peak(state, {{{1, side, side, channels}}, build}, side / stride * (side / stride) * element_count(weights));
+  report_against_peak(state, {{{1, side, side, channels}}, build},
+                      side / stride * (side / stride) * element_count(weights));
 }
 
 void attention_layer(benchmark::State& state) {
   const Shape shape{state.range(0), state.range(1), state.range(2)};
-  const auto build = [](GraphBuilder&, const Vars& x) { return matmul(softmax(matmul(x[0], transpose(x[1], {0, 2, 1})) * 0.125), x[2]); };
+  const auto build = [](GraphBuilder&, const Vars& x) {
+    return matmul(softmax(matmul(x[0], transpose(x[1], {0, 2, 1})) * 0.125), x[2]);
+  };
   report_against_peak(state, {{shape, shape, shape}, build}, 2 * element_count(shape) * shape[1]);
 }
 
-auto at_sizes(const std::vector<std::string>& names, const std::vector<Integers>& sizes, benchmark::internal::Benchmark* family) {
+auto at_sizes(const std::vector<std::string>& names, const std::vector<Integers>& sizes,
+              benchmark::internal::Benchmark* family) {
   for (const Integers& size : sizes) family->Args(size);
   return family->ArgNames(names)->UseManualTime()->Unit(benchmark::kMicrosecond);
 }

@@ -52,7 +52,8 @@ struct EpilogueCall {
   int64_t end_column;
 };
 
-/// Turns rows of attention scores into softmax(scale * scores + bias), in place. Each row has room for whole vectors.
+/// Turns rows of attention scores into softmax(scale * scores + bias), in place. Each row has room for whole
+/// vectors.
 struct SoftmaxCall {
   float* scores;
   int64_t stride;

@@ -1,6 +1,6 @@
-// Attention with the online softmax of FlashAttention (Dao et al., 2022): the scores never reach global memory. A
-// block takes some queries, and brings the keys and values through shared memory in tiles. Lengths and strides are
-// arguments, so one compiled kernel serves every batch size and sequence length.
+// Attention with the online softmax of FlashAttention (Dao et al., 2022): the scores never reach global
+// memory. A block takes some queries, and brings the keys and values through shared memory in tiles. Lengths
+// and strides are arguments, so one compiled kernel serves every batch size and sequence length.
 #include <algorithm>
 
 #include "codegen/cuda/families.h"
@@ -49,7 +49,8 @@ $SELECT_BATCH
 
 )";
 
-constexpr const char* kTensorCoreAttention = R"(  // A thread holds two neighbouring columns of rows `query` and `query + 8`.
+constexpr const char* kTensorCoreAttention =
+    R"(  // A thread holds two neighbouring columns of rows `query` and `query + 8`.
   const int query = first_query + warp * 16 + lane / 4;
   f32 sums[kDepth / 8][4] = {}, largest[2] = {-kInfinity, -kInfinity}, total[2] = {};
   for (int first_key = 0; first_key < keys; first_key += kKeys) {
@@ -116,7 +117,8 @@ constexpr const char* kTensorCoreAttention = R"(  // A thread holds two neighbou
 }
 )";
 
-constexpr const char* kFloatAttention = R"(  // A warp has four queries. Its lanes take every 32nd key for the scores, then every 32nd column of the result.
+constexpr const char* kFloatAttention =
+    R"(  // A warp has four queries. Its lanes take every 32nd key for the scores, then every 32nd column of the result.
   const int query = first_query + 4 * warp;
   Vec<f32, 4>* const weights = (Vec<f32, 4>*)(v_tile + kKeys * kPitch) + warp * kKeys;
   Vec<f32, 4> sums[(kDepth + 31) / 32] = {}, total = {}, largest = {{-kInfinity, -kInfinity, -kInfinity, -kInfinity}};
@@ -185,21 +187,25 @@ class Arguments {
 std::string bias_element(const Kernel& kernel) {
   const Head::Operand& bias = kernel.head->operands[3];
   const char* row = bias.strides.end()[-2] == 0 ? "" : "minimum<int>(query, queries - 1) * bias_row + ";
-  return conversion(kernel.buffers[bias.buffer].dtype, DType::F32, format("bias[{}key * {}]", row, bias.strides.back()));
+  return conversion(kernel.buffers[bias.buffer].dtype, DType::F32,
+                    format("bias[{}key * {}]", row, bias.strides.back()));
 }
 
 }  // namespace
 
 bool supports_attention(std::span<const TensorType> operands, const Hardware& hardware) {
   const int64_t depth = operands[0].shape.back();
-  const bool dtypes_fit = std::ranges::none_of(operands, [](const TensorType& type) { return type.dtype == DType::F64; });
-  return hardware.capability >= kFirstTensorCoreCapability && dtypes_fit && depth % (is_half(operands[0].dtype) ? 16 : 8) == 0 &&
-         depth <= kLargestHead && operands[2].shape.back() == depth;
+  const bool dtypes_fit =
+      std::ranges::none_of(operands, [](const TensorType& type) { return type.dtype == DType::F64; });
+  return hardware.capability >= kFirstTensorCoreCapability && dtypes_fit &&
+         depth % (is_half(operands[0].dtype) ? 16 : 8) == 0 && depth <= kLargestHead &&
+         operands[2].shape.back() == depth;
 }
 
 bool attention_can_address(DType dtype, const Integers& strides, int64_t offset) {
   const auto is_aligned = [&](int64_t elements) { return elements * size_of(dtype) % 16 == 0; };
-  return strides.back() == 1 && is_aligned(offset) && std::all_of(strides.begin(), strides.end() - 1, is_aligned);
+  return strides.back() == 1 && is_aligned(offset) &&
+         std::all_of(strides.begin(), strides.end() - 1, is_aligned);
 }
 
 CudaKernel emit_attention(const Kernel& kernel) {
@@ -238,18 +244,20 @@ CudaKernel emit_attention(const Kernel& kernel) {
   const int tile_keys = getenv("X_KEYS") ? atoi(getenv("X_KEYS")) : depth <= 64 ? 128 : 64;
   const int64_t tile_bytes = (tile_queries + 2 * tile_keys) * (depth * size_of(dtype) + 16);
   const int64_t weight_bytes = half ? 0 : tile_queries * tile_keys * size_of(DType::F32);
-  const std::string body = fill_in(std::string(kAttentionFrame) + (half ? kTensorCoreAttention : kFloatAttention),
-                                   {{"$DTYPE", to_string(dtype)},
-                                    {"$DEPTH", std::to_string(depth)},
-                                    {"$KEYS", std::to_string(tile_keys)},
-                                    {"$QUERIES", std::to_string(tile_queries)},
-                                    {"$THREADS", std::to_string(kAttentionThreads)},
-                                    {"$OUT", format("b{}", kernel.stores[0].buffer)},
-                                    {"$READ_BIAS", has_bias ? bias_element(kernel) : "0"},
-                                    {"$SELECT_BATCH", select_batch.text()},
-                                    {"$SCALE", literal(DType::F32, head.operation.settings.scale)}});
+  const std::string body =
+      fill_in(std::string(kAttentionFrame) + (half ? kTensorCoreAttention : kFloatAttention),
+              {{"$DTYPE", to_string(dtype)},
+               {"$DEPTH", std::to_string(depth)},
+               {"$KEYS", std::to_string(tile_keys)},
+               {"$QUERIES", std::to_string(tile_queries)},
+               {"$THREADS", std::to_string(kAttentionThreads)},
+               {"$OUT", format("b{}", kernel.stores[0].buffer)},
+               {"$READ_BIAS", has_bias ? bias_element(kernel) : "0"},
+               {"$SELECT_BATCH", select_batch.text()},
+               {"$SCALE", literal(DType::F32, head.operation.settings.scale)}});
   return {"attention_kernel",
-          async_copy_helpers() + (half ? tensor_core_helpers(dtype) : "") + signature("attention_kernel", kernel, kAttentionThreads, arguments.names) + body,
+          async_copy_helpers() + (half ? tensor_core_helpers(dtype) : "") +
+              signature("attention_kernel", kernel, kAttentionThreads, arguments.names) + body,
           kernel.rows() / (queries * depth) * ceil_div(queries, tile_queries),
           kAttentionThreads,
           static_cast<int>(tile_bytes + weight_bytes),

@@ -56,7 +56,7 @@ class ExprWriter {
  private:
   bool find_whether_varies(const Expr& expr) const;
   bool is_vector_access(int buffer, const Index& index, int guard) const;
-  
+
   std::string formula(int id);
   void define(int id);
 

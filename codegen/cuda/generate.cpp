@@ -32,7 +32,8 @@ CudaKernel generate_loops(const Kernel& kernel, const Hardware& hardware) {
 bool is_better_as_reduction(const Kernel& product) {
   if (operation_count(product) <= kSmallProduct) return true;
   const Head& head = *product.head;
-  if (head.operation.primitive == Primitive::Conv) return head.operation.settings.groups > 1 && head.operands[1].shape.back() == 1;
+  if (head.operation.primitive == Primitive::Conv)
+    return head.operation.settings.groups > 1 && head.operands[1].shape.back() == 1;
   return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1;
 }
 
@@ -50,7 +51,8 @@ CudaKernel generate_product(const Kernel& product, const Hardware& hardware, int
 }  // namespace
 
 bool is_product(const Kernel& kernel) {
-  return kernel.head && (kernel.head->operation.primitive == Primitive::MatMul || kernel.head->operation.primitive == Primitive::Conv);
+  return kernel.head && (kernel.head->operation.primitive == Primitive::MatMul ||
+                         kernel.head->operation.primitive == Primitive::Conv);
 }
 
 bool wants_library(const Kernel& kernel, const Hardware& hardware) {
@@ -58,16 +60,20 @@ bool wants_library(const Kernel& kernel, const Hardware& hardware) {
   const int64_t largest = is_half(kernel.head->operation.type.dtype) ? kLargestPipelinedHalfProduct
                           : hardware.allows_tf32                     ? kLargestPipelinedTf32Product
                                                                      : kLargestPipelinedFloatProduct;
-  return !can_pipeline(kernel, hardware) || operation_count(kernel) > (getenv("X_LIMIT") ? atoll(getenv("X_LIMIT")) : largest);
+  return hardware.prefers_libraries || !can_pipeline(kernel, hardware) ||
+         operation_count(kernel) > (getenv("X_LIMIT") ? atoll(getenv("X_LIMIT")) : largest);
 }
 
 std::optional<int> transposed_weights(const Kernel& kernel) {
   if (!kernel.head || kernel.head->operation.primitive != Primitive::MatMul) return std::nullopt;
   const Head::Operand& weights = kernel.head->operands[1];
   const Buffer& buffer = kernel.buffers[weights.buffer];
-  const bool is_whole_matrix = weights.shape.size() == 2 && weights.strides == Integers{weights.shape[1], 1} &&
-                               buffer.offset == 0 && buffer.size == element_count(weights.shape);
-  return buffer.is_constant && is_whole_matrix && weights.shape[0] >= kLongInnerAxis ? std::optional(weights.buffer) : std::nullopt;
+  const bool is_whole_matrix = weights.shape.size() == 2 &&
+                               weights.strides == Integers{weights.shape[1], 1} && buffer.offset == 0 &&
+                               buffer.size == element_count(weights.shape);
+  return buffer.is_constant && is_whole_matrix && weights.shape[0] >= kLongInnerAxis
+             ? std::optional(weights.buffer)
+             : std::nullopt;
 }
 
 Kernel with_transposed_weights(Kernel kernel) {

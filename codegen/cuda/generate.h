@@ -13,7 +13,9 @@ namespace graphrun::codegen::cuda {
 struct Hardware {
   int capability = 0;  // that the source is compiled for: 86 for 8.6
   int multiprocessors = 0;
-  bool allows_tf32 = false;  // libraries may then use the tensor cores for f32, which generated kernels do not
+  bool prefers_libraries = false;
+  bool allows_tf32 =
+      false;  // libraries may then use the tensor cores for f32, which generated kernels do not
 };
 
 struct CudaKernel {
@@ -40,8 +42,8 @@ const std::string& prelude();
 /// Whether a product is best left to cuBLASLt or cuDNN. Generated kernels win where latency counts.
 bool wants_library(const Kernel& kernel, const Hardware& hardware);
 
-/// The buffer, if any, that is to hold the transpose of a matmul's constant right-hand side: as [n, k] it suits
-/// every schedule, so all batch sizes share one copy.
+/// The buffer, if any, that is to hold the transpose of a matmul's constant right-hand side: as [n, k] it
+/// suits every schedule, so all batch sizes share one copy.
 std::optional<int> transposed_weights(const Kernel& kernel);
 
 /// The kernel as it reads that transpose. generate() and the libraries are given this.

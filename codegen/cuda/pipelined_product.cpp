@@ -12,7 +12,8 @@ constexpr int kPipelinedThreads = 32 * PipelinedSchedule::kWarps;
 /// With up to this many results for each thread, what the epilogue reads is loaded ahead of the product.
 constexpr int kMostPrefetchedResults = 16;
 
-// Each defines `sums`, `multiply(a, b)` for a warp's part of one slab, and `save(to)` for its part of the tile.
+// Each defines `sums`, `multiply(a, b)` for a warp's part of one slab, and `save(to)` for its part of the
+// tile.
 
 constexpr const char* kTensorCoreWarp = R"(  f32 sums[kHeight / 16][kWidth / 8][4] = {};
   const auto multiply = [&](const Half* a, const Half* b) {
@@ -65,8 +66,9 @@ class PipelinedProductEmitter {
         epilogue_(kernel_, {loops.column_axis, lanes_}, source_) {}
 
   CudaKernel emit() {
-    source_.line("// Tiles of {} x {} by {} x {} x {} warps; {} stages of {}.", tiles_.height(), tiles_.width(), tiles_.warps_down,
-                 tiles_.warps_across, tiles_.warps_deep(), tiles_.stages, tiles_.slab);
+    source_.line("// Tiles of {} x {} by {} x {} x {} warps; {} stages of {}.", tiles_.height(),
+                 tiles_.width(), tiles_.warps_down, tiles_.warps_across, tiles_.warps_deep(), tiles_.stages,
+                 tiles_.slab);
     source_.block(signature(loops_.name, kernel_, kPipelinedThreads, {"n"}), [&] {
       loops_.declare_tile(tiles_.height(), tiles_.width(), operands_, source_);
       declare_warp();
@@ -75,8 +77,13 @@ class PipelinedProductEmitter {
       multiply();
       finish();
     });
-    return {loops_.name, async_copy_helpers() + (is_half(loops_.dtype) ? tensor_core_helpers(loops_.dtype) : "") + source_.text(),
-            loops_.tile_count(tiles_.height(), tiles_.width()), kPipelinedThreads, tiles_.shared_bytes(loops_.dtype), {kernel_.extents[0]}};
+    return {loops_.name,
+            async_copy_helpers() + (is_half(loops_.dtype) ? tensor_core_helpers(loops_.dtype) : "") +
+                source_.text(),
+            loops_.tile_count(tiles_.height(), tiles_.width()),
+            kPipelinedThreads,
+            tiles_.shared_bytes(loops_.dtype),
+            {kernel_.extents[0]}};
   }
 
  private:
@@ -86,12 +93,18 @@ class PipelinedProductEmitter {
   }
 
   void declare_warp() {
-    source_.line("const int kHeight = {}, kWidth = {}, kDepth = {};  // a warp's share", tiles_.warp_height, tiles_.warp_width, tiles_.slab / tiles_.warps_deep());
-    source_.line("const int kPitch = {}, kSumsPitch = {}, kStages = {};", tiles_.slab + run_, tiles_.sums_pitch(), tiles_.stages);
+    source_.line("const int kHeight = {}, kWidth = {}, kDepth = {};  // a warp's share", tiles_.warp_height,
+                 tiles_.warp_width, tiles_.slab / tiles_.warps_deep());
+    source_.line("const int kPitch = {}, kSumsPitch = {}, kStages = {};", tiles_.slab + run_,
+                 tiles_.sums_pitch(), tiles_.stages);
     source_.line("const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;");
-    source_.line("const u32 warp_top = warp % {0} * kHeight, warp_left = warp / {0} % {1} * kWidth, warp_deep = warp / {2};", tiles_.warps_down,
-                 tiles_.warps_across, tiles_.warps_down * tiles_.warps_across);
-    source_.line("const auto stage = [](u32 slab) {{ return ({}*)(dynamic_shared() + slab % kStages * {}); }};", loops_.dtype, tiles_.stage_bytes(loops_.dtype));
+    source_.line(
+        "const u32 warp_top = warp % {0} * kHeight, warp_left = warp / {0} % {1} * kWidth, warp_deep = warp "
+        "/ {2};",
+        tiles_.warps_down, tiles_.warps_across, tiles_.warps_down * tiles_.warps_across);
+    source_.line(
+        "const auto stage = [](u32 slab) {{ return ({}*)(dynamic_shared() + slab % kStages * {}); }};",
+        loops_.dtype, tiles_.stage_bytes(loops_.dtype));
     source_.line("{}", (is_half(loops_.dtype) ? kTensorCoreWarp : kFloatWarp) + 2);
   }
 
@@ -113,8 +126,10 @@ class PipelinedProductEmitter {
         if (loops_.depth % tiles_.slab != 0) valid += format(" && run < {}", loops_.depth / run_);
         if (load.guard != kNoGuard) valid += " && " + operands_.value(load.guard);
         source_.line("const bool valid = {};", valid);
-        source_.line("copy_async(stage(slab) + ({} + across) * kPitch + threadIdx.x % {} * {}, b{} + (valid ? {} : 0), valid);",
-                     is_left ? 0 : tiles_.height(), runs, run_, load.buffer, operands_.address(load.index, false));
+        source_.line(
+            "copy_async(stage(slab) + ({} + across) * kPitch + threadIdx.x % {} * {}, b{} + (valid ? {} : "
+            "0), valid);",
+            is_left ? 0 : tiles_.height(), runs, run_, load.buffer, operands_.address(load.index, false));
       });
     });
     source_.line(";");
@@ -126,27 +141,35 @@ class PipelinedProductEmitter {
     const bool has_weights = kernel_.buffers[load_of(false).buffer].is_constant;
     if (has_weights) source_.line("for (u32 slab = 0; slab < {}; ++slab) fetch_right(slab);", ahead);
     source_.line("wait_for_previous_kernel();");
-    source_.line("for (u32 slab = 0; slab < {}; ++slab) {{ fetch_left(slab); {}commit_copies(); }}", ahead, has_weights ? "" : "fetch_right(slab); ");
+    source_.line("for (u32 slab = 0; slab < {}; ++slab) {{ fetch_left(slab); {}commit_copies(); }}", ahead,
+                 has_weights ? "" : "fetch_right(slab); ");
     prefetch_epilogue();
     source_.line("#pragma unroll 1");
     source_.block(format("for (u32 slab = 0; slab < {}; ++slab)", slabs), [&] {
       source_.line("wait_for_copies<{}>();", ahead - 1);
       source_.line("__syncthreads();");
-      if (ahead < slabs) source_.line("if (slab + {0} < {1}) {{ fetch_left(slab + {0}); fetch_right(slab + {0}); }}", ahead, slabs);
+      if (ahead < slabs)
+        source_.line("if (slab + {0} < {1}) {{ fetch_left(slab + {0}); fetch_right(slab + {0}); }}", ahead,
+                     slabs);
       source_.line("commit_copies();");
       source_.line("const {}* const first = stage(slab) + warp_deep * kDepth;", loops_.dtype);
-      source_.line("multiply(first + warp_top * kPitch, first + ({} + warp_left) * kPitch);", tiles_.height());
+      source_.line("multiply(first + warp_top * kPitch, first + ({} + warp_left) * kPitch);",
+                   tiles_.height());
     });
   }
 
-  int results_per_thread() const { return static_cast<int>(ceil_div(tiles_.height() * tiles_.width() / lanes_, kPipelinedThreads)); }
+  int results_per_thread() const {
+    return static_cast<int>(ceil_div(tiles_.height() * tiles_.width() / lanes_, kPipelinedThreads));
+  }
 
   void for_each_result(const std::function<void()>& body) {
     const int per_row = tiles_.width() / lanes_;
     source_.line("#pragma unroll{}", results_per_thread() * lanes_ <= kMostPrefetchedResults ? "" : " 2");
     epilogue_.block(format("for (u32 i = 0; i < {}; ++i)", results_per_thread()), [&] {
-      source_.line("const u32 y = (i * {0} + threadIdx.x) / {1}, x = (i * {0} + threadIdx.x) % {1} * {2};", kPipelinedThreads, per_row, lanes_);
-      source_.line("if (y >= {} || top + y >= rows || left + x >= {}) continue;", tiles_.height(), loops_.columns);
+      source_.line("const u32 y = (i * {0} + threadIdx.x) / {1}, x = (i * {0} + threadIdx.x) % {1} * {2};",
+                   kPipelinedThreads, per_row, lanes_);
+      source_.line("if (y >= {} || top + y >= rows || left + x >= {}) continue;", tiles_.height(),
+                   loops_.columns);
       epilogue_.declare_axes(loops_.row_axes, "(top + y)");
       loops_.declare_column("left + x", epilogue_, source_);
       body();
@@ -155,7 +178,8 @@ class PipelinedProductEmitter {
 
   void prefetch_epilogue() {
     std::vector<int> loads;
-    for (int id = loops_.sum.sum + 1; id < std::ssize(kernel_.exprs) && results_per_thread() * lanes_ <= kMostPrefetchedResults; ++id) {
+    for (int id = loops_.sum.sum + 1;
+         id < std::ssize(kernel_.exprs) && results_per_thread() * lanes_ <= kMostPrefetchedResults; ++id) {
       if (kernel_.exprs[id].kind != Expr::Kind::Load || kernel_.exprs[id].pass > 0) continue;
       source_.line("{} e{}[{}];", epilogue_.type_of(id), id, results_per_thread());
       epilogue_.keep_in(id, format("e{}[i]", id));
@@ -175,7 +199,8 @@ class PipelinedProductEmitter {
     for_each_result([&] {
       source_.line("Vec<f32, {0}> total = load<{0}>(parts + y * kSumsPitch + x);", lanes_);
       source_.block(format("UNROLL for (u32 part = 1; part < {}; ++part)", tiles_.warps_deep()), [&] {
-        source_.line("const Vec<f32, {0}> next = load<{0}>(parts + (part * {1} + y) * kSumsPitch + x);", lanes_, tiles_.height());
+        source_.line("const Vec<f32, {0}> next = load<{0}>(parts + (part * {1} + y) * kSumsPitch + x);",
+                     lanes_, tiles_.height());
         source_.line("LANES({}) total[l] += next[l];", lanes_);
       });
       epilogue_.bind(loops_.sum.sum, lanes_ > 1 ? "total" : "total[0]");
@@ -195,6 +220,8 @@ class PipelinedProductEmitter {
 
 }  // namespace
 
-CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule) { return PipelinedProductEmitter(loops, schedule).emit(); }
+CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule) {
+  return PipelinedProductEmitter(loops, schedule).emit();
+}
 
 }  // namespace graphrun::codegen::cuda

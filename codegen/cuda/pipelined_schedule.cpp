@@ -8,8 +8,8 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
-/// What every GPU since compute capability 8.0 allows a block, and what leaves an H100's multiprocessor room to
-/// start the next kernel.
+/// What every GPU since compute capability 8.0 allows a block, and what leaves an H100's multiprocessor room
+/// to start the next kernel.
 constexpr int kMostSharedBytes = 99 * 1024;
 constexpr int kMostStages = 6;
 
@@ -28,22 +28,29 @@ double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loop
   const double depth = slabs * tiles.slab;
   const double area = tiles.height() * tiles.width();
   const double fetching = (tiles.height() + tiles.width()) * depth * bytes / kBytesFetchedPerCycle;
-  const double reading = area * depth * bytes * (1.0 / tiles.warp_height + 1.0 / tiles.warp_width) / kSharedBytesPerCycle;
-  const double multiplying = area * depth / (half ? kTensorCoreProductsPerCycle : kFloatProductsPerCycle) + reading;
+  const double reading =
+      area * depth * bytes * (1.0 / tiles.warp_height + 1.0 / tiles.warp_width) / kSharedBytesPerCycle;
+  const double multiplying =
+      area * depth / (half ? kTensorCoreProductsPerCycle : kFloatProductsPerCycle) + reading;
   const double joining = 2 * area * tiles.warps_deep() * sizeof(float) / kSharedBytesPerCycle;
-  const double busy = std::max(fetching, multiplying) + 0.3 * std::min(fetching, multiplying) + slabs * kBarrierCycles + joining;
+  const double busy = std::max(fetching, multiplying) + 0.3 * std::min(fetching, multiplying) +
+                      slabs * kBarrierCycles + joining;
   const double waiting = kFetchLatency * (1 + (slabs - tiles.stages) / std::max(tiles.stages - 1, 1) * 0.3);
-  const auto waves = static_cast<double>(ceil_div(loops.tile_count(tiles.height(), tiles.width()), hardware.multiprocessors));
+  const auto waves = static_cast<double>(
+      ceil_div(loops.tile_count(tiles.height(), tiles.width()), hardware.multiprocessors));
   return waves * busy + (1 + 0.5 * (waves - 1)) * waiting;
 }
 
 /// The best slab for a tile, if any fits.
-void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, const Hardware& hardware, std::multimap<double, PipelinedSchedule>& ranked) {
+void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, const Hardware& hardware,
+                        std::multimap<double, PipelinedSchedule>& ranked) {
   const int run = 16 / static_cast<int>(size_of(loops.dtype));
   std::map<double, PipelinedSchedule> slabs;
-  for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (is_half(loops.dtype) ? 16 : 4)); tiles.slab <= 32 * run; tiles.slab *= 2) {
+  for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (is_half(loops.dtype) ? 16 : 4));
+       tiles.slab <= 32 * run; tiles.slab *= 2) {
     const int64_t needed = ceil_div(loops.depth, tiles.slab);
-    tiles.stages = static_cast<int>(std::min<int64_t>({needed, kMostStages, kMostSharedBytes / tiles.stage_bytes(loops.dtype)}));
+    tiles.stages = static_cast<int>(
+        std::min<int64_t>({needed, kMostStages, kMostSharedBytes / tiles.stage_bytes(loops.dtype)}));
     if (tiles.stages >= std::min<int64_t>(needed, 3) && tiles.shared_bytes(loops.dtype) <= kMostSharedBytes) {
       slabs.emplace(estimated_cycles(tiles, loops, hardware), tiles);
     }
@@ -54,7 +61,8 @@ void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, cons
 }  // namespace
 
 int PipelinedSchedule::shared_bytes(DType dtype) const {
-  return std::max(stages * stage_bytes(dtype), warps_deep() * height() * sums_pitch() * static_cast<int>(sizeof(float)));
+  return std::max(stages * stage_bytes(dtype),
+                  warps_deep() * height() * sums_pitch() * static_cast<int>(sizeof(float)));
 }
 
 bool can_pipeline(const Kernel& product, const Hardware& hardware) {
@@ -63,12 +71,14 @@ bool can_pipeline(const Kernel& product, const Hardware& hardware) {
   const int64_t run = 16 / size_of(dtype);
   const auto comes_in_runs = [&](const Head::Operand& operand, const Integers& strides, int64_t depth_axis) {
     bool fits = product.buffers[operand.buffer].alignment == 16 && operand.shape[depth_axis] % run == 0;
-    for (int64_t axis = 0; axis < std::ssize(strides); ++axis) fits &= axis == depth_axis ? strides[axis] == 1 : strides[axis] % run == 0;
+    for (int64_t axis = 0; axis < std::ssize(strides); ++axis)
+      fits &= axis == depth_axis ? strides[axis] == 1 : strides[axis] % run == 0;
     return fits;
   };
   const Head::Operand& right = head.operands[1];
   const int64_t last = product.rank() - 1;
-  return hardware.capability >= kFirstTensorCoreCapability && dtype != DType::F64 && comes_in_runs(head.operands[0], head.operands[0].strides, last) &&
+  return hardware.capability >= kFirstTensorCoreCapability && dtype != DType::F64 &&
+         comes_in_runs(head.operands[0], head.operands[0].strides, last) &&
          comes_in_runs(right, transposed_weights(product) ? Integers{1, right.shape[0]} : right.strides,
                        head.operation.primitive == ir::Primitive::Conv ? last : last - 1);
 }

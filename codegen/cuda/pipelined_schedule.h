@@ -8,8 +8,8 @@
 
 namespace graphrun::codegen::cuda {
 
-/// A block's eight warps divide its tile by rows and by columns, and the rest of them divide the depth. That is
-/// what lets a product with few outputs and a long depth fill the GPU in one launch, without atomics.
+/// A block's eight warps divide its tile by rows and by columns, and the rest of them divide the depth. That
+/// is what lets a product with few outputs and a long depth fill the GPU in one launch, without atomics.
 struct PipelinedSchedule {
   static constexpr int kWarps = 8;
 
@@ -25,7 +25,9 @@ struct PipelinedSchedule {
   int warps_deep() const { return kWarps / (warps_down * warps_across); }
 
   /// The bytes of one stage. Each row is 16 bytes longer than a slab, which spreads rows over the banks.
-  int stage_bytes(DType dtype) const { return (height() + width()) * (slab * static_cast<int>(size_of(dtype)) + 16); }
+  int stage_bytes(DType dtype) const {
+    return (height() + width()) * (slab * static_cast<int>(size_of(dtype)) + 16);
+  }
 
   /// The warps' sums take the place of the stages at the end, in f32 rows of this length.
   int sums_pitch() const { return width() + 8; }

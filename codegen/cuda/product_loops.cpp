@@ -26,7 +26,8 @@ ProductLoops::ProductLoops(const Kernel& product)
 void ProductLoops::declare_tile(int height, int width, ExprWriter& writer, Source& source) const {
   const char* index = writer.index_type();
   const int64_t column_tiles = ceil_div(columns, width);
-  source.line("const {0} rows = {1}, row_tiles = (rows + {2} - 1) / {2};", index, writer.position_count(row_axes), height);
+  source.line("const {0} rows = {1}, row_tiles = (rows + {2} - 1) / {2};", index,
+              writer.position_count(row_axes), height);
   source.line("const {0} left = ({0})blockIdx.x % {1} * {2};", index, column_tiles, width);
   source.line("const {0} top = ({0})blockIdx.x / {1} % row_tiles * {2};", index, column_tiles, height);
   source.line("const {0} batch = ({0})blockIdx.x / {1} / row_tiles;", index, column_tiles);
@@ -34,7 +35,8 @@ void ProductLoops::declare_tile(int height, int width, ExprWriter& writer, Sourc
 }
 
 void ProductLoops::declare_column(const std::string& column, const ExprWriter& writer, Source& source) const {
-  source.line("const {} a{} = {}{};", writer.index_type(), column_axis, is_conv && batches > 1 ? format("batch * {} + ", columns) : "", column);
+  source.line("const {} a{} = {}{};", writer.index_type(), column_axis,
+              is_conv && batches > 1 ? format("batch * {} + ", columns) : "", column);
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -7,13 +7,16 @@
 
 namespace graphrun::codegen::cuda {
 
-/// A matmul or a convolution seen as a batch of matrix products, [rows, depth] by [depth, columns]. The batches
-/// of a convolution are its groups, its rows the output positions, and its depth the taps and channels.
+/// A matmul or a convolution seen as a batch of matrix products, [rows, depth] by [depth, columns]. The
+/// batches of a convolution are its groups, its rows the output positions, and its depth the taps and
+/// channels.
 struct ProductLoops {
   explicit ProductLoops(const Kernel& product);
 
   /// A block's tile has `height` rows and `width` columns.
-  int64_t tile_count(int height, int width) const { return batches * ceil_div(rows, height) * ceil_div(columns, width); }
+  int64_t tile_count(int height, int width) const {
+    return batches * ceil_div(rows, height) * ceil_div(columns, width);
+  }
 
   /// Declares `rows`, the tile's `top` and `left` within its batch, and the batch's axes.
   void declare_tile(int height, int width, ExprWriter& writer, Source& source) const;

@@ -1,5 +1,5 @@
-// The matmul and convolution that work everywhere: any GPU, strides, float dtype and epilogue. Each thread holds
-// 4 x 4 results, and fetches the next slab of both operands while it multiplies the current one.
+// The matmul and convolution that work everywhere: any GPU, strides, float dtype and epilogue. Each thread
+// holds 4 x 4 results, and fetches the next slab of both operands while it multiplies the current one.
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/product_loops.h"
 
@@ -28,14 +28,21 @@ class TiledProductEmitter {
       multiply();
       finish();
     });
-    return {loops_.name, source_.text(), loops_.tile_count(kProductTile, kProductTile), kProductThreads, 0, {loops_.sum.kernel.extents[0]}};
+    return {loops_.name,
+            source_.text(),
+            loops_.tile_count(kProductTile, kProductTile),
+            kProductThreads,
+            0,
+            {loops_.sum.kernel.extents[0]}};
   }
 
  private:
   /// For each of a thread's four elements of a slab: `across` is its row or column, and `down` its depth.
   void for_each_slab_element(bool along_depth, const std::function<void()>& body) {
     operands_.block("UNROLL for (u32 i = 0; i < 4; ++i)", [&] {
-      source_.line("const u32 {};", along_depth ? "across = y + 16 * i, down = x" : "across = threadIdx.x % 64, down = threadIdx.x / 64 + 4 * i");
+      source_.line("const u32 {};", along_depth
+                                        ? "across = y + 16 * i, down = x"
+                                        : "across = threadIdx.x % 64, down = threadIdx.x / 64 + 4 * i");
       body();
     });
   }
@@ -44,7 +51,8 @@ class TiledProductEmitter {
     const char* slab = is_left ? "next_left" : "next_right";
     for_each_slab_element(is_left ? left_along_depth_ : right_along_depth_, [&] {
       source_.line("{}[i] = 0;", slab);
-      const std::string inside = is_left ? "top + across < rows" : format("left + across < {}", loops_.columns);
+      const std::string inside =
+          is_left ? "top + across < rows" : format("left + across < {}", loops_.columns);
       source_.block(format("if ({} && depth + down < {})", inside, loops_.depth), [&] {
         if (is_left) operands_.declare_axes(loops_.row_axes, "(top + across)");
         loops_.declare_column(is_left ? "0" : "left + across", operands_, source_);
@@ -62,27 +70,34 @@ class TiledProductEmitter {
       fetch(true);
       fetch(false);
       source_.block(format("if (depth > 0) UNROLL for (u32 k = 0; k < {}; ++k)", kSlabDepth), [&] {
-        source_.line("const Vec<{}, 4> a = load<4>(&left_slab[k][4 * y]), b = load<4>(&right_slab[k][4 * x]);", dtype_);
+        source_.line(
+            "const Vec<{}, 4> a = load<4>(&left_slab[k][4 * y]), b = load<4>(&right_slab[k][4 * x]);",
+            dtype_);
         source_.line("UNROLL for (u32 i = 0; i < 4; ++i) LANES(4) sums[i][l] += a[i] * b[l];");
       });
       source_.line("if (depth >= {}) break;", loops_.depth);
       source_.line("__syncthreads();");
-      for_each_slab_element(left_along_depth_, [&] { source_.line("left_slab[down][across] = next_left[i];"); });
-      for_each_slab_element(right_along_depth_, [&] { source_.line("right_slab[down][across] = next_right[i];"); });
+      for_each_slab_element(left_along_depth_,
+                            [&] { source_.line("left_slab[down][across] = next_left[i];"); });
+      for_each_slab_element(right_along_depth_,
+                            [&] { source_.line("right_slab[down][across] = next_right[i];"); });
       source_.line("__syncthreads();");
     });
   }
 
   void finish() {
     const bool whole_vectors = epilogue_.varies(loops_.sum.sum);
-    source_.block(format("UNROLL for (u32 i = 0; i < 4; ++i) UNROLL for (u32 j = 0; j < {}; ++j)", whole_vectors ? 1 : 4), [&] {
-      source_.line("const {} row = top + 4 * y + i, column = left + 4 * x + j;", epilogue_.index_type());
-      source_.line("if (row >= rows || column >= {}) continue;", loops_.columns);
-      epilogue_.declare_axes(loops_.row_axes, "row");
-      loops_.declare_column("column", epilogue_, source_);
-      epilogue_.bind(loops_.sum.sum, whole_vectors ? "sums[i]" : "sums[i][j]");
-      for (const Store& store : loops_.sum.kernel.stores) epilogue_.store(store, "");
-    });
+    source_.block(format("UNROLL for (u32 i = 0; i < 4; ++i) UNROLL for (u32 j = 0; j < {}; ++j)",
+                         whole_vectors ? 1 : 4),
+                  [&] {
+                    source_.line("const {} row = top + 4 * y + i, column = left + 4 * x + j;",
+                                 epilogue_.index_type());
+                    source_.line("if (row >= rows || column >= {}) continue;", loops_.columns);
+                    epilogue_.declare_axes(loops_.row_axes, "row");
+                    loops_.declare_column("column", epilogue_, source_);
+                    epilogue_.bind(loops_.sum.sum, whole_vectors ? "sums[i]" : "sums[i][j]");
+                    for (const Store& store : loops_.sum.kernel.stores) epilogue_.store(store, "");
+                  });
   }
 
   const ProductLoops loops_;

@@ -38,7 +38,8 @@ class Resampler {
         coordinates_(static_cast<Coordinates>(
             c.attributes.choice("coordinates", {"half_pixel", "half_pixel_symmetric", "half_pixel_or_first",
                                                 "align_corners", "asymmetric", "crop"}))),
-        rounding_(c.attributes.choice("rounding", {"half_down", "half_up", "floor", "ceil", "ceil_if_shrinking"})),
+        rounding_(
+            c.attributes.choice("rounding", {"half_down", "half_up", "floor", "ceil", "ceil_if_shrinking"})),
         cubic_a_(c.attributes.real("cubic_a", -0.75)) {}
 
   Value resize(Value x, const std::vector<ResizedAxis>& axes) const {
@@ -94,7 +95,8 @@ class Resampler {
     bool repeats = a.to % a.from == 0;
     for (int64_t i = 0; int64_t& pick : picks.mutable_values<int64_t>()) {
       const double at = source(a, i);
-      const double rounded[] = {std::ceil(at - 0.5), std::floor(at + 0.5), std::floor(at), std::ceil(at), a.numerator < a.denominator ? std::ceil(at) : std::floor(at)};
+      const double rounded[] = {std::ceil(at - 0.5), std::floor(at + 0.5), std::floor(at), std::ceil(at),
+                                a.numerator < a.denominator ? std::ceil(at) : std::floor(at)};
       pick = clamped(a, rounded[rounding_]);
       repeats = repeats && pick == i / factor;
       ++i;
@@ -242,7 +244,8 @@ constexpr OpDefinition kResizeOps[] = {
      "`align_corners`, "
      "`asymmetric`, `crop` (all starts, then all ends, from 0 to 1; `fill` outside). Rounding: also "
      "`half_up`, "
-     "`floor`, `ceil`, `ceil_if_shrinking`. Aspect: also kept, `inside` or `outside` the sizes. With `phases`, positions are "
+     "`floor`, `ceil`, `ceil_if_shrinking`. Aspect: also kept, `inside` or `outside` the sizes. With "
+     "`phases`, positions are "
      "rounded to that many a pixel",
      lower_resize},
 };

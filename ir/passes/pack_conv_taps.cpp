@@ -1,8 +1,9 @@
-// A GPU reads a convolution's channels in 16-byte runs, and an image has only three. The taps of one spatial axis
-// therefore become channels, padded with zeros on both sides of the product, which keeps NaN and infinities where
-// they were.
+// A GPU reads a convolution's channels in 16-byte runs, and an image has only three. The taps of one spatial
+// axis therefore become channels, padded with zeros on both sides of the product, which keeps NaN and
+// infinities where they were.
 //
-//   conv x[1,224,224,3], w[64,7,7,3] strides=[2,2]    =>    conv x'[1,224,112,24], w'[64,7,1,24] strides=[2,1]
+//   conv x[1,224,224,3], w[64,7,7,3] strides=[2,2]    =>    conv x'[1,224,112,24], w'[64,7,1,24]
+//   strides=[2,1]
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
@@ -20,7 +21,8 @@ constexpr int64_t kSmallestPackedConv = 4'000'000;
 Value packed(Value x) {
   Shape shape(x.shape().begin(), x.shape().end() - 2);
   const int64_t depth = x.dim(-2) * x.dim(-1);
-  return pad_axes(reshape(x, joined(shape, {depth})), {-1}, {0}, {round_up(depth, kChannelRun) - depth}, x.builder->scalar(x.dtype(), 0));
+  return pad_axes(reshape(x, joined(shape, {depth})), {-1}, {0}, {round_up(depth, kChannelRun) - depth},
+                  x.builder->scalar(x.dtype(), 0));
 }
 
 Value pack_taps(Value convolution) {
@@ -29,7 +31,8 @@ Value pack_taps(Value convolution) {
   Value x = convolution.operand(0);
   const int64_t axis = x.rank() - 2;
   x = pad_axes(x, {axis}, {settings.before.back()}, {settings.after.back()}, x.builder->scalar(x.dtype(), 0));
-  x = swap_axes(window(x, {axis}, {w.dim(-2)}, {settings.strides.back()}, {settings.dilations.back()}), -1, -2);
+  x = swap_axes(window(x, {axis}, {w.dim(-2)}, {settings.strides.back()}, {settings.dilations.back()}), -1,
+                -2);
   ConvGeometry geometry{settings.strides, settings.dilations, settings.before, settings.after};
   geometry.strides.back() = geometry.dilations.back() = 1;
   geometry.before.back() = geometry.after.back() = 0;

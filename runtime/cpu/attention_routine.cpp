@@ -16,10 +16,12 @@ struct BatchedMatrix {
   BatchedMatrix(const Kernel& kernel, const Head::Operand& operand)
       : buffer(operand.buffer),
         batches(leading_axes(operand, 2)),
-        view{size_of(kernel.buffers[buffer].dtype), operand.shape.end()[-2], operand.shape.back(), operand.strides.end()[-2], operand.strides.back()} {}
+        view{size_of(kernel.buffers[buffer].dtype), operand.shape.end()[-2], operand.shape.back(),
+             operand.strides.end()[-2], operand.strides.back()} {}
 
   const std::byte* start(void* const* buffers, int64_t batch, int64_t row = 0) const {
-    return static_cast<const std::byte*>(buffers[buffer]) + (batches.offset(batch) + row * view.row_stride) * view.element_bytes;
+    return static_cast<const std::byte*>(buffers[buffer]) +
+           (batches.offset(batch) + row * view.row_stride) * view.element_bytes;
   }
 
   int buffer;
@@ -27,10 +29,12 @@ struct BatchedMatrix {
   MatrixView view;
 };
 
-MatrixView transposed(const MatrixView& view) { return {view.element_bytes, view.columns, view.rows, view.column_stride, view.row_stride}; }
+MatrixView transposed(const MatrixView& view) {
+  return {view.element_bytes, view.columns, view.rows, view.column_stride, view.row_stride};
+}
 
-/// Takes a block of queries through both products and the softmax, so the scores never leave the cache. No code
-/// depends on the number of queries or keys.
+/// Takes a block of queries through both products and the softmax, so the scores never leave the cache. No
+/// code depends on the number of queries or keys.
 class AttentionRoutine : public Routine {
  public:
   AttentionRoutine(const Kernel& kernel, Preparation& preparation)
@@ -39,7 +43,8 @@ class AttentionRoutine : public Routine {
         values_(kernel, kernel.head->operands[2]),
         query_count_(queries_.view.rows),
         key_count_(keys_.view.rows),
-        mixing_(choose_tile(DType::F32, values_.view.columns, preparation.machine().isa), query_count_, values_.view.columns, preparation),
+        mixing_(choose_tile(DType::F32, values_.view.columns, preparation.machine().isa), query_count_,
+                values_.view.columns, preparation),
         scoring_(widest_tile(preparation.machine().isa), query_count_, key_count_, preparation),
         epilogue_(prepare_epilogue(kernel, values_.view.columns, preparation)) {
     std::optional<BiasRow> bias_row;
@@ -48,19 +53,25 @@ class AttentionRoutine : public Routine {
       bias_row = {kernel.buffers[bias_->buffer].dtype, bias_->view.column_stride};
     }
     const double scale = kernel.head->operation.settings.scale;
-    softmax_ = preparation.code(format("softmax of scores times {}{}", scale, bias_row ? format(" plus {} at stride {}", bias_row->dtype, bias_row->stride) : ""),
-                                [=](Builder& builder) { emit_softmax(builder, scale, bias_row); });
+    softmax_ = preparation.code(
+        format("softmax of scores times {}{}", scale,
+               bias_row ? format(" plus {} at stride {}", bias_row->dtype, bias_row->stride) : ""),
+        [=](Builder& builder) { emit_softmax(builder, scale, bias_row); });
 
     const int64_t batches = queries_.batches.size();
     const int64_t unit = std::lcm(scoring_.shape().rows, mixing_.shape().rows);
     const int64_t scores_bytes = preparation.machine().cache_bytes / 32;
-    block_rows_ = even_block(query_count_, std::clamp<int64_t>(scores_bytes / kFloatBytes / key_count_, 24, 96), unit);
-    // Each task packs the keys and values again, so a batch is cut only when there are too few for the threads.
-    const int64_t cuts = preparation.machine().threads == 1 ? 1 : ceil_div(2 * preparation.machine().threads, batches);
+    block_rows_ =
+        even_block(query_count_, std::clamp<int64_t>(scores_bytes / kFloatBytes / key_count_, 24, 96), unit);
+    // Each task packs the keys and values again, so a batch is cut only when there are too few for the
+    // threads.
+    const int64_t cuts =
+        preparation.machine().threads == 1 ? 1 : ceil_div(2 * preparation.machine().threads, batches);
     task_rows_ = round_up(ceil_div(query_count_, cuts), block_rows_);
     tasks_per_batch_ = ceil_div(query_count_, task_rows_);
     tasks_ = batches * tasks_per_batch_;
-    cycles_ = batches * (query_count_ + 8) * key_count_ * (keys_.view.columns + values_.view.columns + 32) / (2 * scoring_.shape().lanes);
+    cycles_ = batches * (query_count_ + 8) * key_count_ * (keys_.view.columns + values_.view.columns + 32) /
+              (2 * scoring_.shape().lanes);
 
     ScratchLayout scratch;
     packed_keys_ = scratch.add<float>(keys_.view.columns * scoring_.padded_columns());
@@ -82,7 +93,8 @@ class AttentionRoutine : public Routine {
         const int64_t first = task % tasks_per_batch_ * task_rows_;
         scoring_.pack(transposed(keys_.view), keys_.start(buffers, batch), scratch + packed_keys_);
         mixing_.pack(values_.view, values_.start(buffers, batch), scratch + packed_values_);
-        for (int64_t row = first; row < std::min(first + task_rows_, query_count_); row += block_rows_) attend(buffers, batch, row, scratch);
+        for (int64_t row = first; row < std::min(first + task_rows_, query_count_); row += block_rows_)
+          attend(buffers, batch, row, scratch);
       }
     });
   }
@@ -92,22 +104,32 @@ class AttentionRoutine : public Routine {
 
   static TileShape widest_tile(Isa isa) { return choose_tile(DType::F32, 1024, isa); }
 
-  static void multiply_all(const Tiles& tiles, const std::byte* left, const Integers& row_offsets, int64_t rows, int64_t depth, const std::byte* packed, std::byte* sums) {
+  static void multiply_all(const Tiles& tiles, const std::byte* left, const Integers& row_offsets,
+                           int64_t rows, int64_t depth, const std::byte* packed, std::byte* sums) {
     for (int64_t column = 0; column < tiles.padded_columns(); column += tiles.shape().width()) {
-      tiles.multiply({.left = left, .row_offsets = row_offsets.data(), .depth = depth, .panel = packed + column * depth * kFloatBytes,
-                      .sums = sums + column * kFloatBytes, .sums_stride = tiles.padded_columns()}, rows, column);
+      tiles.multiply({.left = left,
+                      .row_offsets = row_offsets.data(),
+                      .depth = depth,
+                      .panel = packed + column * depth * kFloatBytes,
+                      .sums = sums + column * kFloatBytes,
+                      .sums_stride = tiles.padded_columns()},
+                     rows, column);
     }
   }
 
   void attend(void* const* buffers, int64_t batch, int64_t row, std::byte* scratch) const {
     const int64_t rows = std::min(block_rows_, query_count_ - row);
-    multiply_all(scoring_, queries_.start(buffers, batch, row), query_offsets_, rows, keys_.view.columns, scratch + packed_keys_, scratch + scores_);
-    softmax_(SoftmaxCall{reinterpret_cast<float*>(scratch + scores_), scoring_.padded_columns(), rows, key_count_,
-                         bias_ ? bias_->start(buffers, batch, row) : nullptr, bias_ ? bias_->view.row_stride : 0,
+    multiply_all(scoring_, queries_.start(buffers, batch, row), query_offsets_, rows, keys_.view.columns,
+                 scratch + packed_keys_, scratch + scores_);
+    softmax_(SoftmaxCall{reinterpret_cast<float*>(scratch + scores_), scoring_.padded_columns(), rows,
+                         key_count_, bias_ ? bias_->start(buffers, batch, row) : nullptr,
+                         bias_ ? bias_->view.row_stride : 0,
                          reinterpret_cast<float*>(scratch + statistics_)});
-    multiply_all(mixing_, scratch + scores_, score_offsets_, rows, key_count_, scratch + packed_values_, scratch + sums_);
+    multiply_all(mixing_, scratch + scores_, score_offsets_, rows, key_count_, scratch + packed_values_,
+                 scratch + sums_);
     const int64_t first = batch * query_count_ + row;
-    epilogue_(EpilogueCall{buffers, scratch + sums_, mixing_.padded_columns(), first, first + rows, 0, values_.view.columns});
+    epilogue_(EpilogueCall{buffers, scratch + sums_, mixing_.padded_columns(), first, first + rows, 0,
+                           values_.view.columns});
   }
 
   BatchedMatrix queries_;

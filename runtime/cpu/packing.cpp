@@ -70,7 +70,8 @@ void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, 
 }
 
 void add_scaled(const float* from, float factor, int64_t count, float* to) {
-  for (int64_t i = 0; i < count; i += 4) _mm_storeu_ps(to + i, _mm_loadu_ps(to + i) + _mm_loadu_ps(from + i) * factor);
+  for (int64_t i = 0; i < count; i += 4)
+    _mm_storeu_ps(to + i, _mm_loadu_ps(to + i) + _mm_loadu_ps(from + i) * factor);
 }
 
 }  // namespace graphrun::cpu

@@ -43,7 +43,9 @@ class ScratchLayout {
  public:
   /// Returns the array's offset in bytes.
   template <class T = std::byte>
-  int64_t add(int64_t count) { return std::exchange(bytes_, bytes_ + round_up(count * int64_t{sizeof(T)}, kCacheLine)); }
+  int64_t add(int64_t count) {
+    return std::exchange(bytes_, bytes_ + round_up(count * int64_t{sizeof(T)}, kCacheLine));
+  }
 
   int64_t bytes() const { return bytes_; }
 

@@ -28,7 +28,8 @@ void Tiles::pack(const MatrixView& matrix, const std::byte* from, std::byte* to)
   for (int64_t column = 0; column < matrix.columns; column += shape_.width()) {
     MatrixView panel = matrix;
     panel.columns = std::min(shape_.width(), matrix.columns - column);
-    pack_panel(panel, from + column * matrix.column_stride * matrix.element_bytes, panel_width(column), to + column * matrix.rows * matrix.element_bytes);
+    pack_panel(panel, from + column * matrix.column_stride * matrix.element_bytes, panel_width(column),
+               to + column * matrix.rows * matrix.element_bytes);
   }
 }
 

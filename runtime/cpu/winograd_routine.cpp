@@ -18,7 +18,8 @@ constexpr int kTaps = kWindow * kWindow;
 constexpr int kMostPositions = 36;
 
 /// A task transforms a block of patches, and takes them through some panels of filters. A patch is the m by m
-/// pixels of the result that are computed together. The weights are packed as [panel][position][channel][filter].
+/// pixels of the result that are computed together. The weights are packed as
+/// [panel][position][channel][filter].
 class WinogradRoutine : public Routine {
  public:
   WinogradRoutine(const Kernel& kernel, int size, Preparation& preparation)
@@ -39,11 +40,18 @@ class WinogradRoutine : public Routine {
         zeros_(channels_),
         evaluate_weights_(preparation.original(weights_, filters_ * kTaps * channels_)) {
     const WinogradTransforms transforms = winograd_transforms(size);
-    transform_input_ = preparation.code(format("Winograd's input transform for {0}x{0}", size), [=](Builder& builder) { emit_winograd_input(builder, transforms); });
-    transform_output_ = preparation.code(format("Winograd's output transform for {0}x{0}", size), [=](Builder& builder) { emit_winograd_output(builder, transforms); });
-    preparation.rearrange(weights_, format("Winograd {0}x{0}: {1} by {2} in panels of {3}", size, channels_, filters_, tiles_.shape().width()),
+    transform_input_ = preparation.code(format("Winograd's input transform for {0}x{0}", size),
+                                        [=](Builder& builder) { emit_winograd_input(builder, transforms); });
+    transform_output_ =
+        preparation.code(format("Winograd's output transform for {0}x{0}", size),
+                         [=](Builder& builder) { emit_winograd_output(builder, transforms); });
+    preparation.rearrange(weights_,
+                          format("Winograd {0}x{0}: {1} by {2} in panels of {3}", size, channels_, filters_,
+                                 tiles_.shape().width()),
                           tiles_.padded_columns() * positions_ * channels_ * size_of(DType::F32),
-                          [this, factors = transforms.weights](const std::byte* from, std::byte* to) { transform_weights(factors, from, reinterpret_cast<float*>(to)); });
+                          [this, factors = transforms.weights](const std::byte* from, std::byte* to) {
+                            transform_weights(factors, from, reinterpret_cast<float*>(to));
+                          });
     choose_blocks(preparation.machine());
 
     // One more line keeps the positions of a patch out of each other's cache sets.
@@ -60,18 +68,23 @@ class WinogradRoutine : public Routine {
 
   void run(void* const* buffers, const Workers& workers) const override {
     const int64_t groups = ceil_div(filters_, block_filters_);
-    workers.for_ranges(ceil_div(patches_, block_patches_) * groups, cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
-      for (int64_t task = begin; task < end; ++task) {
-        const int64_t first = task / groups * block_patches_;
-        const int64_t count = std::min(block_patches_, patches_ - first);
-        const int64_t first_filter = task % groups * block_filters_;
-        if (task == begin || first_filter == 0) transform_patches(buffers, first, count, scratch);
-        for (int64_t filter = first_filter; filter < std::min(first_filter + block_filters_, filters_); filter += tiles_.shape().width()) {
-          multiply(buffers, count, filter, scratch);
-          for (int64_t i = 0; i < count; ++i) finish(buffers, corner_of(first + i), i, filter, scratch);
-        }
-      }
-    });
+    workers.for_ranges(ceil_div(patches_, block_patches_) * groups, cycles_,
+                       [&](int64_t begin, int64_t end, std::byte* scratch) {
+                         for (int64_t task = begin; task < end; ++task) {
+                           const int64_t first = task / groups * block_patches_;
+                           const int64_t count = std::min(block_patches_, patches_ - first);
+                           const int64_t first_filter = task % groups * block_filters_;
+                           if (task == begin || first_filter == 0)
+                             transform_patches(buffers, first, count, scratch);
+                           for (int64_t filter = first_filter;
+                                filter < std::min(first_filter + block_filters_, filters_);
+                                filter += tiles_.shape().width()) {
+                             multiply(buffers, count, filter, scratch);
+                             for (int64_t i = 0; i < count; ++i)
+                               finish(buffers, corner_of(first + i), i, filter, scratch);
+                           }
+                         }
+                       });
   }
 
  private:
@@ -86,10 +99,15 @@ class WinogradRoutine : public Routine {
     const TileShape& tile = tiles_.shape();
     const int64_t weight_bytes = positions_ * channels_ * filters_ * size_of(DType::F32);
     const int64_t patch_bytes = positions_ * (channels_ + tile.width()) * size_of(DType::F32);
-    // Weights that fit stay in the cache beside a small block. Others stream past as large a block as it holds.
+    // Weights that fit stay in the cache beside a small block. Others stream past as large a block as it
+    // holds.
     const int64_t room = machine.cache_bytes * 4 / 5;
     const int64_t beside_weights = (room - weight_bytes) / patch_bytes;
-    block_patches_ = even_block(patches_, beside_weights >= 2 * tile.rows ? std::min<int64_t>(beside_weights, 4 * tile.rows) : std::max<int64_t>(room / patch_bytes, 4 * tile.rows), tile.rows);
+    block_patches_ =
+        even_block(patches_,
+                   beside_weights >= 2 * tile.rows ? std::min<int64_t>(beside_weights, 4 * tile.rows)
+                                                   : std::max<int64_t>(room / patch_bytes, 4 * tile.rows),
+                   tile.rows);
     const int64_t groups = ceil_div(machine.threads, ceil_div(patches_, block_patches_));
     block_filters_ = round_up(ceil_div(filters_, groups), tile.width());
     cycles_ = patches_ * positions_ * channels_ * filters_ / tile.lanes;
@@ -101,11 +119,13 @@ class WinogradRoutine : public Routine {
     for (int64_t filter = 0; filter < filters_; filter += tiles_.shape().width()) {
       const int64_t width = tiles_.panel_width(filter);
       const int64_t length = channels_ * width;
-      pack_panel({sizeof(float), depth, std::min(width, filters_ - filter), 1, depth}, from + filter * depth * sizeof(float), width, reinterpret_cast<std::byte*>(taps.data()));
+      pack_panel({sizeof(float), depth, std::min(width, filters_ - filter), 1, depth},
+                 from + filter * depth * sizeof(float), width, reinterpret_cast<std::byte*>(taps.data()));
       for (int64_t position = 0; position < positions_; ++position, to += length) {
         std::fill_n(to, length, 0.0F);
         for (int tap = 0; tap < kTaps; ++tap) {
-          const double factor = factors[position / (size_ + 2)][tap / kWindow] * factors[position % (size_ + 2)][tap % kWindow];
+          const double factor =
+              factors[position / (size_ + 2)][tap / kWindow] * factors[position % (size_ + 2)][tap % kWindow];
           if (factor != 0) add_scaled(&taps[tap * length], static_cast<float>(factor), length, to);
         }
       }
@@ -122,7 +142,8 @@ class WinogradRoutine : public Routine {
     const int64_t y = pixel.y + down - before_[0];
     const int64_t x = pixel.x + across - before_[1];
     if (y < 0 || y >= input_.shape[1] || x < 0 || x >= input_.shape[2]) return zeros_.data();
-    return static_cast<const float*>(buffers[input_.buffer]) + ((pixel.image * input_.shape[1] + y) * input_.shape[2] + x) * channels_;
+    return static_cast<const float*>(buffers[input_.buffer]) +
+           ((pixel.image * input_.shape[1] + y) * input_.shape[2] + x) * channels_;
   }
 
   void transform_patches(void* const* buffers, int64_t first, int64_t count, std::byte* scratch) const {
@@ -130,44 +151,58 @@ class WinogradRoutine : public Routine {
     for (int64_t i = 0; i < count; ++i) {
       const Pixel corner = corner_of(first + i);
       for (int64_t down = 0; down < size_ + 2; ++down) {
-        for (int64_t across = 0; across < size_ + 2; ++across) pixels[down * (size_ + 2) + across] = source(buffers, corner, down, across);
+        for (int64_t across = 0; across < size_ + 2; ++across)
+          pixels[down * (size_ + 2) + across] = source(buffers, corner, down, across);
       }
-      transform_input_(WinogradInputCall{pixels.data(), reinterpret_cast<float*>(scratch + transformed_) + i * channels_, transformed_stride_, channels_});
+      transform_input_(WinogradInputCall{pixels.data(),
+                                         reinterpret_cast<float*>(scratch + transformed_) + i * channels_,
+                                         transformed_stride_, channels_});
     }
   }
 
   void multiply(void* const* buffers, int64_t count, int64_t filter, std::byte* scratch) const {
     const size_t panel_bytes = channels_ * tiles_.panel_width(filter) * sizeof(float);
     const auto* const packed = static_cast<const std::byte*>(buffers[weights_]);
-    const std::byte* const packed_end = packed + tiles_.padded_columns() * positions_ * channels_ * sizeof(float);
+    const std::byte* const packed_end =
+        packed + tiles_.padded_columns() * positions_ * channels_ * sizeof(float);
     const std::byte* panel = packed + filter * positions_ * channels_ * sizeof(float);
     for (int64_t position = 0; position < positions_; ++position, panel += panel_bytes) {
       const std::byte* next = panel + panel_bytes == packed_end ? packed : panel + panel_bytes;
-      tiles_.multiply({.left = scratch + transformed_ + position * transformed_stride_ * sizeof(float), .row_offsets = row_offsets_.data(), .depth = channels_, .panel = panel,
-                       .sums = scratch + sums_ + position * sums_stride_ * sizeof(float), .sums_stride = tiles_.shape().width()},
+      tiles_.multiply({.left = scratch + transformed_ + position * transformed_stride_ * sizeof(float),
+                       .row_offsets = row_offsets_.data(),
+                       .depth = channels_,
+                       .panel = panel,
+                       .sums = scratch + sums_ + position * sums_stride_ * sizeof(float),
+                       .sums_stride = tiles_.shape().width()},
                       count, filter, {next, std::min<size_t>(panel_bytes, packed_end - next)});
     }
   }
 
-  void finish(void* const* buffers, const Pixel& corner, int64_t row_in_block, int64_t filter, std::byte* scratch) const {
+  void finish(void* const* buffers, const Pixel& corner, int64_t row_in_block, int64_t filter,
+              std::byte* scratch) const {
     const int64_t width = tiles_.panel_width(filter);
     const int64_t end_filter = std::min(filter + width, filters_);
     auto* const results = reinterpret_cast<float*>(scratch + results_);
     float probe = 0;
-    transform_output_(WinogradOutputCall{reinterpret_cast<float*>(scratch + sums_) + row_in_block * tiles_.shape().width(), sums_stride_, results, width, &probe});
+    transform_output_(
+        WinogradOutputCall{reinterpret_cast<float*>(scratch + sums_) + row_in_block * tiles_.shape().width(),
+                           sums_stride_, results, width, &probe});
     const int64_t across = std::min(size_, width_ - corner.x);
     for (int64_t down = 0; down < std::min(size_, height_ - corner.y); ++down) {
       float* const line = results + down * size_ * width;
       for (int64_t i = 0; std::isnan(probe) && i < across; ++i) {
-        convolve_directly(buffers, {corner.image, corner.y + down, corner.x + i}, filter, end_filter, line + i * width);
+        convolve_directly(buffers, {corner.image, corner.y + down, corner.x + i}, filter, end_filter,
+                          line + i * width);
       }
       const int64_t row = (corner.image * height_ + corner.y + down) * width_ + corner.x;
-      epilogue_(EpilogueCall{buffers, reinterpret_cast<std::byte*>(line), width, row, row + across, filter, end_filter});
+      epilogue_(EpilogueCall{buffers, reinterpret_cast<std::byte*>(line), width, row, row + across, filter,
+                             end_filter});
     }
   }
 
   /// The transforms would spread one infinity or NaN over its whole patch, so such patches are done again.
-  void convolve_directly(void* const* buffers, const Pixel& pixel, int64_t first_filter, int64_t end_filter, float* results) const {
+  void convolve_directly(void* const* buffers, const Pixel& pixel, int64_t first_filter, int64_t end_filter,
+                         float* results) const {
     std::call_once(weights_evaluated_, [&] { plain_weights_ = evaluate_weights_(); });
     const float* weights = plain_weights_.values<float>().data() + first_filter * kTaps * channels_;
     for (int64_t filter = first_filter; filter < end_filter; ++filter) {
@@ -217,7 +252,8 @@ class WinogradRoutine : public Routine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_winograd_routine(const Kernel& kernel, int tile_size, Preparation& preparation) {
+std::unique_ptr<Routine> make_winograd_routine(const Kernel& kernel, int tile_size,
+                                               Preparation& preparation) {
   return std::make_unique<WinogradRoutine>(kernel, tile_size, preparation);
 }
 

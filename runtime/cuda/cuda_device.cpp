@@ -20,13 +20,18 @@ constexpr size_t kCachedLaunches = 1024;
 ir::Constant transposed_matrix(const ir::Constant& constant, const Shape& shape) {
   const DType dtype = constant.type().dtype;
   const ir::Constant matrix = ir::Constant::computed({ir::Primitive::Reshape, {dtype, shape}}, {constant});
-  return ir::Constant::computed({ir::Primitive::Transpose, {dtype, {shape[1], shape[0]}}, {.axes = {1, 0}}}, {matrix});
+  return ir::Constant::computed({ir::Primitive::Transpose, {dtype, {shape[1], shape[0]}}, {.axes = {1, 0}}},
+                                {matrix});
 }
 
 class CudaDevice : public Device {
  public:
   CudaDevice(const Gpu& gpu, const DeviceOptions& options)
-      : Device(options), gpu_(gpu), hardware_{gpu.compiler().target().capability, gpu.facts().multiprocessors, options.precision == Precision::TF32}, launches_(kCachedLaunches) {}
+      : Device(options),
+        gpu_(gpu),
+        hardware_{gpu.compiler().target().capability, gpu.facts().multiprocessors, gpu.prefers_libraries(),
+                  options.precision == Precision::TF32},
+        launches_(kCachedLaunches) {}
 
   std::string name() const override { return format("cuda:{}", gpu_.facts().ordinal); }
   std::string description() const override { return gpu_.description(); }
@@ -44,13 +49,16 @@ class CudaDevice : public Device {
     std::vector<Hash> keys;
     for (const Step& step : plan.steps) {
       const auto [entry, is_new] = distinct.try_emplace(keys.emplace_back(key_of(step.kernel)));
-      if (is_new) tasks.emplace_back([this, &step, &entry = *entry] { entry.second = launch_for(entry.first, step.kernel); });
+      if (is_new)
+        tasks.emplace_back(
+            [this, &step, &entry = *entry] { entry.second = launch_for(entry.first, step.kernel); });
     }
     run_in_parallel(tasks);
 
     for (size_t i = 0; i < plan.steps.size(); ++i) {
       executable->steps[i].launch = distinct.at(keys[i]);
-      executable->workspace_bytes = std::max(executable->workspace_bytes, distinct.at(keys[i])->workspace_bytes());
+      executable->workspace_bytes =
+          std::max(executable->workspace_bytes, distinct.at(keys[i])->workspace_bytes());
     }
     return executable;
   }
@@ -62,7 +70,9 @@ class CudaDevice : public Device {
   }
 
  private:
-  static Hash key_of(const codegen::Kernel& kernel) { return hash_text(to_text(codegen::cuda::with_transposed_weights(kernel))); }
+  static Hash key_of(const codegen::Kernel& kernel) {
+    return hash_text(to_text(codegen::cuda::with_transposed_weights(kernel)));
+  }
 
   LaunchPointer launch_for(Hash key, const codegen::Kernel& kernel) {
     return launches_.get(key, [&] {
@@ -83,7 +93,8 @@ class CudaDevice : public Device {
         const std::optional<ir::Constant>& constant = plan.function[kernel.buffers[buffer].value].constant;
         if (!constant) continue;
         const bool is_transposed = codegen::cuda::transposed_weights(kernel) == buffer;
-        constants.push_back(is_transposed ? transposed_matrix(*constant, kernel.head->operands[1].shape) : *constant);
+        constants.push_back(is_transposed ? transposed_matrix(*constant, kernel.head->operands[1].shape)
+                                          : *constant);
         destinations.push_back(&executable.steps[i].constants[buffer]);
       }
     }

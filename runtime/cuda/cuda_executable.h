@@ -10,7 +10,8 @@ namespace graphrun::cuda {
 struct CudaExecutable : Executable {
   struct CompiledStep {
     LaunchPointer launch;
-    std::vector<std::shared_ptr<std::byte>> constants;  // for each of the kernel's buffers; null unless constant
+    std::vector<std::shared_ptr<std::byte>>
+        constants;  // for each of the kernel's buffers; null unless constant
   };
 
   Plan planned;

@@ -25,7 +25,12 @@ T* find_recent(std::list<T>& recent, Predicate matches) {
 class CudaStream : public Stream {
  public:
   CudaStream(std::shared_ptr<Device> device, const Gpu& gpu)
-      : Stream(std::move(device)), gpu_(gpu), driver_(gpu.driver()), own_(create_stream_on(gpu)), left_off_(create_event(gpu, false)), current_(own_.get()) {}
+      : Stream(std::move(device)),
+        gpu_(gpu),
+        driver_(gpu.driver()),
+        own_(create_stream_on(gpu)),
+        left_off_(create_event(gpu, false)),
+        current_(own_.get()) {}
 
   ~CudaStream() override {
     driver_.cuEventSynchronize.unchecked(left_off_.get());
@@ -38,11 +43,13 @@ class CudaStream : public Stream {
     switch (transfer) {
       case Transfer::ToDevice: return driver_.cuMemcpyHtoDAsync(device_pointer(to), from, bytes, current_);
       case Transfer::ToHost: return driver_.cuMemcpyDtoHAsync(to, device_pointer(from), bytes, current_);
-      case Transfer::OnDevice: return driver_.cuMemcpyDtoDAsync(device_pointer(to), device_pointer(from), bytes, current_);
+      case Transfer::OnDevice:
+        return driver_.cuMemcpyDtoDAsync(device_pointer(to), device_pointer(from), bytes, current_);
     }
   }
 
-  void launch(const std::shared_ptr<const Executable>& executable, std::span<void* const> arguments) override {
+  void launch(const std::shared_ptr<const Executable>& executable,
+              std::span<void* const> arguments) override {
     if (std::ranges::any_of(arguments, is_misaligned)) return launch_on_aligned_copies(executable, arguments);
     const ContextGuard guard(gpu_);
     Resident& resident = resident_for(executable);
@@ -74,7 +81,8 @@ class CudaStream : public Stream {
     if (next == current_) return;
     const ContextGuard guard(gpu_);
     current_ = next;
-    if (!caller_is_capturing()) driver_.cuStreamWaitEvent(next, left_off_.get(), 0);  // the arena may still be in use
+    if (!caller_is_capturing())
+      driver_.cuStreamWaitEvent(next, left_off_.get(), 0);  // the arena may still be in use
   }
 
   void release_memory() override {
@@ -99,10 +107,13 @@ class CudaStream : public Stream {
 
   static bool is_misaligned(const void* address) { return device_pointer(address) % kArgumentAlignment != 0; }
 
-  void launch_on_aligned_copies(const std::shared_ptr<const Executable>& executable, std::span<void* const> arguments) {
+  void launch_on_aligned_copies(const std::shared_ptr<const Executable>& executable,
+                                std::span<void* const> arguments) {
     const ir::Function& function = executable->plan()->function;
     const size_t inputs = function.parameters.size();
-    const auto bytes = [&](size_t i) { return (i < inputs ? function.parameters[i] : function[function.results[i - inputs]].type).byte_size(); };
+    const auto bytes = [&](size_t i) {
+      return (i < inputs ? function.parameters[i] : function[function.results[i - inputs]].type).byte_size();
+    };
     std::vector<void*> aligned(arguments.begin(), arguments.end());
     std::vector<std::shared_ptr<std::byte>> copies;
     for (size_t i = 0; i < arguments.size(); ++i) {
@@ -117,14 +128,17 @@ class CudaStream : public Stream {
   }
 
   Resident& resident_for(const std::shared_ptr<const Executable>& executable) {
-    if (Resident* known = find_recent(residents_, [&](const Resident& resident) { return resident.executable == executable; })) return *known;
+    if (Resident* known = find_recent(
+            residents_, [&](const Resident& resident) { return resident.executable == executable; }))
+      return *known;
     if (residents_.size() == kRememberedPlans) {
       synchronize();
       residents_.pop_back();
     }
     const auto checks = std::ssize(executable->plan()->check_messages);
-    return residents_.emplace_front(Resident{std::static_pointer_cast<const CudaExecutable>(executable),
-                                             checks > 0 ? allocate_mapped(gpu_, checks * size_of(DType::I32)) : nullptr});
+    return residents_.emplace_front(
+        Resident{std::static_pointer_cast<const CudaExecutable>(executable),
+                 checks > 0 ? allocate_mapped(gpu_, checks * size_of(DType::I32)) : nullptr});
   }
 
   bool caller_is_capturing() const {
@@ -136,14 +150,16 @@ class CudaStream : public Stream {
   /// A graph holds addresses, not contents, so it is keyed by every address that its kernels use.
   CUgraphExec graph_for(Resident& resident) {
     if (resident.executable->steps.size() < 2 || caller_is_capturing()) return nullptr;
-    Replay* replay = find_recent(resident.replays, [&](const Replay& known) { return known.addresses == addresses_; });
+    Replay* replay =
+        find_recent(resident.replays, [&](const Replay& known) { return known.addresses == addresses_; });
     if (replay == nullptr) {
       if (resident.replays.size() == kGraphsPerPlan) resident.replays.pop_back();
       resident.replays.push_front({addresses_});
       return nullptr;
     }
     // The caller's stream may be the legacy one, which cannot capture.
-    if (!std::exchange(replay->was_captured, true)) replay->graph = capture_graph(gpu_, own_.get(), [&] { enqueue_steps(resident, own_.get()); });
+    if (!std::exchange(replay->was_captured, true))
+      replay->graph = capture_graph(gpu_, own_.get(), [&] { enqueue_steps(resident, own_.get()); });
     return replay->graph.get();
   }
 
@@ -152,7 +168,8 @@ class CudaStream : public Stream {
     for (const Location& location : resident.executable->planned.steps[step].locations) {
       const void* base = addresses_.back();
       if (location.space == Location::Space::Argument) base = addresses_[location.index];
-      if (location.space == Location::Space::Constant) base = resident.executable->steps[step].constants[buffers_.size()].get();
+      if (location.space == Location::Space::Constant)
+        base = resident.executable->steps[step].constants[buffers_.size()].get();
       if (location.space == Location::Space::Checks) base = resident.checks.get();
       buffers_.push_back(device_pointer(base) + location.offset);
     }
@@ -160,12 +177,14 @@ class CudaStream : public Stream {
 
   void enqueue_step(const Resident& resident, size_t step, CUstream stream) {
     find_buffers(resident, step);
-    const CUdeviceptr workspace = device_pointer(addresses_.back()) + resident.executable->planned.arena_bytes;
+    const CUdeviceptr workspace =
+        device_pointer(addresses_.back()) + resident.executable->planned.arena_bytes;
     resident.executable->steps[step].launch->enqueue(buffers_, workspace, stream);
   }
 
   void enqueue_steps(const Resident& resident, CUstream stream) {
-    for (size_t step = 0; step < resident.executable->steps.size(); ++step) enqueue_step(resident, step, stream);
+    for (size_t step = 0; step < resident.executable->steps.size(); ++step)
+      enqueue_step(resident, step, stream);
   }
 
   void run_observed(const Resident& resident) {

@@ -19,21 +19,29 @@ std::string CudaTarget::objection(const codegen::Kernel& kernel) const {
     const ir::Index& stored = kernel.stores[0].index;
     Integers strides;
     for (int axis = 0; axis < kernel.rank(); ++axis) strides.push_back(stored.stride(axis));
-    return stored.constant() == 0 && codegen::cuda::attention_can_address(kernel.head->operation.type.dtype, strides, 0) ? "" : "attention stores whole rows";
+    return stored.constant() == 0 &&
+                   codegen::cuda::attention_can_address(kernel.head->operation.type.dtype, strides, 0)
+               ? ""
+               : "attention stores whole rows";
   }
-  if (wants_library(kernel, hardware_) && !match_library_product(kernel, false)) return "the library's epilogue is bias, residual and ReLU";
+  if (wants_library(kernel, hardware_) && !match_library_product(kernel, false))
+    return "the library's epilogue is bias, residual and ReLU";
   return "";
 }
 
-bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape, const ir::View& view) const {
+bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
+                                const ir::View& view) const {
   if (consumer.primitive == ir::Primitive::MatMul) return is_library_matrix(shape, view.strides);
   return operand == 3 || codegen::cuda::attention_can_address(consumer.type.dtype, view.strides, view.offset);
 }
 
-bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const { return codegen::cuda::supports_attention(operands, hardware_); }
+bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const {
+  return codegen::cuda::supports_attention(operands, hardware_);
+}
 
 int64_t CudaTarget::reduction_parts(int64_t rows, int64_t row_length) const {
-  const int64_t parts = std::min(row_length / kElementsPerPart, hardware_.multiprocessors * kBlocksPerMultiprocessor / rows);
+  const int64_t parts =
+      std::min(row_length / kElementsPerPart, hardware_.multiprocessors * kBlocksPerMultiprocessor / rows);
   return parts >= 4 ? parts : 1;
 }
 

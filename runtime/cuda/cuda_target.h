@@ -5,14 +5,15 @@
 
 namespace graphrun::cuda {
 
-/// Keeps large products within what the libraries take. It does not depend on which libraries are present, since
-/// generated kernels can stand in for any of their calls; so planning never waits for one to load.
+/// Keeps large products within what the libraries take. It does not depend on which libraries are present,
+/// since generated kernels can stand in for any of their calls; so planning never waits for one to load.
 class CudaTarget : public codegen::Target {
  public:
   explicit CudaTarget(codegen::cuda::Hardware hardware) : hardware_(hardware) {}
 
   std::string objection(const codegen::Kernel& kernel) const override;
-  bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape, const ir::View& view) const override;
+  bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
+                      const ir::View& view) const override;
   bool fuses_attention(std::span<const TensorType> operands) const override;
   bool packs_conv_taps() const override { return true; }
   int64_t reduction_parts(int64_t rows, int64_t row_length) const override;

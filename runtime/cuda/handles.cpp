@@ -24,8 +24,10 @@ std::shared_ptr<T> own(const Gpu& gpu, T* handle, Release release) {
 
 std::shared_ptr<std::byte> allocate_on(const Gpu& gpu, int64_t bytes) {
   CUdeviceptr address = 0;
-  with_context(format("allocating {} bytes on the GPU", bytes), [&] { gpu.driver().cuMemAlloc(&address, std::max<int64_t>(bytes, 1)); });
-  return own(gpu, reinterpret_cast<std::byte*>(address), [&gpu](std::byte* memory) { gpu.driver().cuMemFree.unchecked(device_pointer(memory)); });
+  with_context(format("allocating {} bytes on the GPU", bytes),
+               [&] { gpu.driver().cuMemAlloc(&address, std::max<int64_t>(bytes, 1)); });
+  return own(gpu, reinterpret_cast<std::byte*>(address),
+             [&gpu](std::byte* memory) { gpu.driver().cuMemFree.unchecked(device_pointer(memory)); });
 }
 
 std::shared_ptr<std::byte> allocate_mapped(const Gpu& gpu, int64_t bytes) {
@@ -59,7 +61,8 @@ Owned<CUgraphExec> capture_graph(const Gpu& gpu, CUstream stream, const std::fun
     try {
       enqueue();
     } catch (...) {
-      if (driver.cuStreamEndCapture.unchecked(stream, &graph) == CUDA_SUCCESS) driver.cuGraphDestroy.unchecked(graph);
+      if (driver.cuStreamEndCapture.unchecked(stream, &graph) == CUDA_SUCCESS)
+        driver.cuGraphDestroy.unchecked(graph);
       throw;
     }
     driver.cuStreamEndCapture(stream, &graph);

@@ -1,4 +1,5 @@
-// Owners of the driver's objects. Each is made with the GPU's context current, and may be released on any thread.
+// Owners of the driver's objects. Each is made with the GPU's context current, and may be released on any
+// thread.
 #pragma once
 
 #include <cstddef>
@@ -26,7 +27,8 @@ Owned<CUmodule> load_module(const Gpu& gpu, const std::string& image);
 /// What `enqueue` puts on `stream`, as a graph. Null if the driver could not capture it.
 Owned<CUgraphExec> capture_graph(const Gpu& gpu, CUstream stream, const std::function<void()>& enqueue);
 
-/// The microseconds that `enqueue` takes on the GPU when repeated back to back, as it would run within a graph.
+/// The microseconds that `enqueue` takes on the GPU when repeated back to back, as it would run within a
+/// graph.
 double time_on_gpu(const Gpu& gpu, CUstream stream, const std::function<void()>& enqueue);
 
 }  // namespace graphrun::cuda

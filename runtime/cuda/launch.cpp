@@ -27,7 +27,8 @@ std::shared_ptr<const LoadedKernel> load_kernel(const Gpu& gpu, const codegen::c
     auto result = std::make_shared<LoadedKernel>(LoadedKernel{load_module(gpu, *image)});
     gpu.driver().cuModuleGetFunction(&result->function, result->module.get(), kernel.name.c_str());
     if (kernel.shared_bytes > gpu.facts().shared_memory) {
-      gpu.driver().cuFuncSetAttribute(result->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel.shared_bytes);
+      gpu.driver().cuFuncSetAttribute(result->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                      kernel.shared_bytes);
     }
     return result;
   });
@@ -40,11 +41,14 @@ class GeneratedLaunch : public Launch {
         kernel_(std::move(kernel)),
         loaded_(load_kernel(gpu, kernel_)),
         // Programmatic dependent launch needs wait_for_previous_kernel(), and in a graph CUDA 12.3.
-        starts_early_(gpu.compiler().target().capability >= 90 && driver_.cuLaunchKernelEx && gpu.driver_version() >= Version{12, 3}) {
-    if (kernel_.blocks > std::numeric_limits<int32_t>::max()) fail_unsupported("a kernel needs {} blocks, which is more than CUDA allows", kernel_.blocks);
+        starts_early_(gpu.compiler().target().capability >= 90 && driver_.cuLaunchKernelEx &&
+                      gpu.driver_version() >= Version{12, 3}) {
+    if (kernel_.blocks > std::numeric_limits<int32_t>::max())
+      fail_unsupported("a kernel needs {} blocks, which is more than CUDA allows", kernel_.blocks);
   }
 
-  void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr /*workspace*/, CUstream stream) const override {
+  void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr /*workspace*/,
+               CUstream stream) const override {
     thread_local std::vector<void*> parameters;
     parameters.clear();
     for (const CUdeviceptr& buffer : buffers) parameters.push_back(const_cast<CUdeviceptr*>(&buffer));
@@ -57,7 +61,8 @@ class GeneratedLaunch : public Launch {
       const CUlaunchConfig config{blocks, 1, 1, threads, 1, 1, shared_bytes, stream, &early, 1};
       driver_.cuLaunchKernelEx(&config, loaded_->function, parameters.data(), nullptr);
     } else {
-      driver_.cuLaunchKernel(loaded_->function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream, parameters.data(), nullptr);
+      driver_.cuLaunchKernel(loaded_->function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream,
+                             parameters.data(), nullptr);
     }
   }
 
@@ -72,11 +77,14 @@ class GeneratedLaunch : public Launch {
 
 class LibraryLaunch : public Launch {
  public:
-  LibraryLaunch(LibraryProduct product, std::shared_ptr<const LibraryCall> call) : product_(std::move(product)), call_(std::move(call)) {}
+  LibraryLaunch(LibraryProduct product, std::shared_ptr<const LibraryCall> call)
+      : product_(std::move(product)), call_(std::move(call)) {}
 
   void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const override {
     const auto buffer = [&](int index) { return index == LibraryProduct::kNoBuffer ? 0 : buffers[index]; };
-    call_->launch({buffers[0], buffers[1], buffer(product_.bias), buffer(product_.residual), buffer(product_.output)}, workspace, stream);
+    call_->launch(
+        {buffers[0], buffers[1], buffer(product_.bias), buffer(product_.residual), buffer(product_.output)},
+        workspace, stream);
   }
 
   int64_t workspace_bytes() const override { return call_->workspace_size(); }
@@ -99,7 +107,9 @@ class ChainedLaunch : public Launch {
     second_->enqueue(extended, workspace + bytes_, stream);
   }
 
-  int64_t workspace_bytes() const override { return bytes_ + std::max(first_->workspace_bytes(), second_->workspace_bytes()); }
+  int64_t workspace_bytes() const override {
+    return bytes_ + std::max(first_->workspace_bytes(), second_->workspace_bytes());
+  }
   std::string source() const override { return first_->source() + second_->source(); }
 
  private:
@@ -110,7 +120,9 @@ class ChainedLaunch : public Launch {
 
 }  // namespace
 
-LaunchPointer generated_launch(const Gpu& gpu, codegen::cuda::CudaKernel kernel) { return std::make_shared<GeneratedLaunch>(gpu, std::move(kernel)); }
+LaunchPointer generated_launch(const Gpu& gpu, codegen::cuda::CudaKernel kernel) {
+  return std::make_shared<GeneratedLaunch>(gpu, std::move(kernel));
+}
 
 LaunchPointer library_launch(const LibraryProduct& product, std::shared_ptr<const LibraryCall> call) {
   return std::make_shared<LibraryLaunch>(product, std::move(call));

@@ -16,7 +16,8 @@ class Launch {
   virtual ~Launch() = default;
 
   /// `buffers` are the kernel's. The GPU's context must be current.
-  virtual void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const = 0;
+  virtual void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace,
+                       CUstream stream) const = 0;
 
   virtual int64_t workspace_bytes() const { return 0; }
 

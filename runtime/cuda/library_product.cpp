@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-
-
 namespace graphrun::cuda {
 namespace {
 
@@ -40,35 +38,48 @@ std::optional<StridedMatrix> as_matrix(const Shape& shape, const Integers& strid
 /// Matches store(relu?(head + bias? + residual?)), with the terms in any order and all of the head's dtype.
 class EpilogueMatcher {
  public:
-  EpilogueMatcher(const Kernel& kernel, LibraryProduct& product) : kernel_(kernel), product_(product), dtype_(kernel.head->operation.type.dtype) {}
+  EpilogueMatcher(const Kernel& kernel, LibraryProduct& product)
+      : kernel_(kernel), product_(product), dtype_(kernel.head->operation.type.dtype) {}
 
   std::optional<Epilogue> match() {
     const codegen::Store& store = kernel_.stores[0];
-    if (kernel_.stores.size() != 1 || store.guard != codegen::kNoGuard || kernel_.buffers[store.buffer].dtype != dtype_) return std::nullopt;
+    if (kernel_.stores.size() != 1 || store.guard != codegen::kNoGuard ||
+        kernel_.buffers[store.buffer].dtype != dtype_)
+      return std::nullopt;
     product_.output = store.buffer;
     const Expr* sum = &without_rounding(store.value);
     const bool relu = is(*sum, Primitive::Max) && is_zero(kernel_.exprs[sum->operands[1]]);
     if (relu) sum = &without_rounding(sum->operands[0]);
     if (!add_terms(*sum) || heads_ != 1) return std::nullopt;
-    return Epilogue{product_.bias != LibraryProduct::kNoBuffer, product_.residual != LibraryProduct::kNoBuffer, relu};
+    return Epilogue{product_.bias != LibraryProduct::kNoBuffer,
+                    product_.residual != LibraryProduct::kNoBuffer, relu};
   }
 
  private:
-  static bool is(const Expr& expr, Primitive primitive) { return expr.kind == Expr::Kind::Apply && expr.primitive == primitive; }
-  static bool is_zero(const Expr& expr) { return expr.kind == Expr::Kind::Constant && expr.value.as<double>() == 0; }
+  static bool is(const Expr& expr, Primitive primitive) {
+    return expr.kind == Expr::Kind::Apply && expr.primitive == primitive;
+  }
+  static bool is_zero(const Expr& expr) {
+    return expr.kind == Expr::Kind::Constant && expr.value.as<double>() == 0;
+  }
 
   const Expr& without_rounding(int id) const {
     const Expr& expr = kernel_.exprs[id];
-    const bool rounds = is(expr, Primitive::Convert) && (expr.dtype == dtype_ || expr.dtype == compute_dtype(dtype_));
+    const bool rounds =
+        is(expr, Primitive::Convert) && (expr.dtype == dtype_ || expr.dtype == compute_dtype(dtype_));
     return rounds && is_half(dtype_) ? without_rounding(expr.operands[0]) : expr;
   }
 
   bool add_terms(const Expr& expr) {
-    if (is(expr, Primitive::Add)) return add_terms(without_rounding(expr.operands[0])) && add_terms(without_rounding(expr.operands[1]));
+    if (is(expr, Primitive::Add))
+      return add_terms(without_rounding(expr.operands[0])) && add_terms(without_rounding(expr.operands[1]));
     if (expr.kind == Expr::Kind::Head) return ++heads_ == 1;
-    if (expr.kind != Expr::Kind::Load || expr.guard != codegen::kNoGuard || expr.dtype != dtype_) return false;
-    const bool is_bias = product_.bias == LibraryProduct::kNoBuffer && expr.index == ir::Index::axis(kernel_.rank() - 1, kernel_.extents.back());
-    if (!is_bias && (product_.residual != LibraryProduct::kNoBuffer || expr.index != kernel_.stores[0].index)) return false;
+    if (expr.kind != Expr::Kind::Load || expr.guard != codegen::kNoGuard || expr.dtype != dtype_)
+      return false;
+    const bool is_bias = product_.bias == LibraryProduct::kNoBuffer &&
+                         expr.index == ir::Index::axis(kernel_.rank() - 1, kernel_.extents.back());
+    if (!is_bias && (product_.residual != LibraryProduct::kNoBuffer || expr.index != kernel_.stores[0].index))
+      return false;
     (is_bias ? product_.bias : product_.residual) = expr.buffer;
     return true;
   }
@@ -87,26 +98,41 @@ std::optional<MatmulProblem> matmul_problem(const Kernel& kernel) {
   const std::optional<StridedMatrix> a = as_matrix(operands[0].shape, operands[0].strides);
   const std::optional<StridedMatrix> b = as_matrix(operands[1].shape, operands[1].strides);
   const std::optional<StridedMatrix> output = as_matrix(kernel.extents, output_strides);
-  if (!a || !b || !output || output->transposed || !stored.is_affine() || stored.constant() != 0) return std::nullopt;
+  if (!a || !b || !output || output->transposed || !stored.is_affine() || stored.constant() != 0)
+    return std::nullopt;
   const int64_t m = kernel.extents.end()[-2];
   const int64_t n = kernel.extents.back();
-  return MatmulProblem{.batch = kernel.rows() / (m * n), .m = m, .n = n, .k = operands[0].shape.back(),
-                       .transpose_a = a->transposed, .transpose_b = b->transposed, .a = a->layout, .b = b->layout, .output = output->layout};
+  return MatmulProblem{.batch = kernel.rows() / (m * n),
+                       .m = m,
+                       .n = n,
+                       .k = operands[0].shape.back(),
+                       .transpose_a = a->transposed,
+                       .transpose_b = b->transposed,
+                       .a = a->layout,
+                       .b = b->layout,
+                       .output = output->layout};
 }
 
 std::optional<ConvolutionProblem> convolution_problem(const Kernel& kernel, const Epilogue& epilogue) {
-  const bool is_packed = kernel.stores[0].index == ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
+  const bool is_packed =
+      kernel.stores[0].index == ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
   if (!is_packed || (!epilogue.bias && (epilogue.residual || epilogue.relu))) return std::nullopt;
   const ir::Settings& settings = kernel.head->operation.settings;
-  return ConvolutionProblem{.input = kernel.head->operands[0].shape, .weights = kernel.head->operands[1].shape, .strides = settings.strides,
-                            .dilations = settings.dilations, .pad_before = settings.before, .pad_after = settings.after, .groups = settings.groups};
+  return ConvolutionProblem{.input = kernel.head->operands[0].shape,
+                            .weights = kernel.head->operands[1].shape,
+                            .strides = settings.strides,
+                            .dilations = settings.dilations,
+                            .pad_before = settings.before,
+                            .pad_after = settings.after,
+                            .groups = settings.groups};
 }
 
 }  // namespace
 
 LibraryCalls LibraryProduct::candidates(const Gpu& gpu, int count, int first_index) const {
   if (library(gpu).empty()) return {};
-  if (const auto* matmul = std::get_if<MatmulProblem>(&problem)) return gpu.cublas()->candidates(*matmul, count, first_index);
+  if (const auto* matmul = std::get_if<MatmulProblem>(&problem))
+    return gpu.cublas()->candidates(*matmul, count, first_index);
   return gpu.cudnn()->candidates(std::get<ConvolutionProblem>(problem), count, first_index);
 }
 
@@ -131,13 +157,18 @@ std::optional<LibraryProduct> match_library_product(const Kernel& kernel, bool a
     problem->dtype = kernel.head->operation.type.dtype;
     problem->epilogue = *epilogue;
     problem->allow_tf32 = allow_tf32;
-    for (const codegen::Buffer& buffer : kernel.buffers) problem->alignment = std::min(problem->alignment, static_cast<int>(buffer.alignment));
+    for (const codegen::Buffer& buffer : kernel.buffers)
+      problem->alignment = std::min(problem->alignment, static_cast<int>(buffer.alignment));
     product.problem = std::move(*problem);
     return product;
   };
-  return kernel.head->operation.primitive == Primitive::MatMul ? complete(matmul_problem(kernel)) : complete(convolution_problem(kernel, *epilogue));
+  return kernel.head->operation.primitive == Primitive::MatMul
+             ? complete(matmul_problem(kernel))
+             : complete(convolution_problem(kernel, *epilogue));
 }
 
-bool is_library_matrix(const Shape& shape, const Integers& strides) { return as_matrix(shape, strides).has_value(); }
+bool is_library_matrix(const Shape& shape, const Integers& strides) {
+  return as_matrix(shape, strides).has_value();
+}
 
 }  // namespace graphrun::cuda

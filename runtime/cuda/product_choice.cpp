@@ -28,15 +28,20 @@ struct Candidate {
 class ProductChooser {
  public:
   ProductChooser(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel)
-      : gpu_(gpu), hardware_(hardware), kernel_(kernel), product_(match_library_product(kernel, hardware.allows_tf32)),
-        key_(hash_text(format("tuned on {} with {}, tf32={}\n{}", gpu.facts().name, gpu.compiler().identity(), hardware.allows_tf32, to_text(kernel)))) {}
+      : gpu_(gpu),
+        hardware_(hardware),
+        kernel_(kernel),
+        product_(match_library_product(kernel, hardware.allows_tf32)),
+        key_(hash_text(format("tuned on {} with {}, tf32={}\n{}", gpu.facts().name, gpu.compiler().identity(),
+                              hardware.allows_tf32, to_text(kernel)))) {}
 
   LaunchPointer remembered() const {
     std::istringstream entry(load_from_disk_cache(key_).value_or(""));
     int way = 0;
     int index = 0;
     std::string maker;
-    if (!std::getline(entry >> way >> index >> std::ws, maker) || maker != maker_of(static_cast<Way>(way))) return nullptr;
+    if (!std::getline(entry >> way >> index >> std::ws, maker) || maker != maker_of(static_cast<Way>(way)))
+      return nullptr;
     const std::vector<Candidate> found = candidates(static_cast<Way>(way), 1, index);
     return found.empty() ? nullptr : found[0].launch;
   }
@@ -55,8 +60,10 @@ class ProductChooser {
     }
     const std::vector<double> times = time_each(all);
     const size_t best = std::ranges::min_element(times) - times.begin();
-    log_info("tuned {}{}: {:.1f} us, against {:.1f} us untuned ({} candidates)", kind_of(kernel_), kernel_.extents, times[best], times[0], all.size());
-    store_in_disk_cache(key_, format("{} {} {}", static_cast<int>(all[best].way), all[best].index, maker_of(all[best].way)));
+    log_info("tuned {}{}: {:.1f} us, against {:.1f} us untuned ({} candidates)", kind_of(kernel_),
+             kernel_.extents, times[best], times[0], all.size());
+    store_in_disk_cache(
+        key_, format("{} {} {}", static_cast<int>(all[best].way), all[best].index, maker_of(all[best].way)));
     return all[best].launch;
   }
 
@@ -75,7 +82,7 @@ class ProductChooser {
   std::vector<Candidate> generated_candidates(int count, int first_index) const {
     std::vector<Candidate> found(std::clamp(variant_count(kernel_, hardware_) - first_index, 0, count));
     std::vector<std::function<void()>> compilations;
-    for (int index = first_index; Candidate& candidate : found) {
+    for (int index = first_index; Candidate & candidate : found) {
       candidate = {Way::Generated, index++};
       compilations.emplace_back([this, &candidate] {
         const ContextGuard guard(gpu_);
@@ -93,11 +100,14 @@ class ProductChooser {
       return expr.kind != codegen::Expr::Kind::Head && expr.primitive != ir::Primitive::Convert;
     });
     if (!product_ || (apart && !has_epilogue)) return {};
-    const LibraryProduct product = apart ? product_->without_epilogue(static_cast<int>(kernel_.buffers.size())) : *product_;
+    const LibraryProduct product =
+        apart ? product_->without_epilogue(static_cast<int>(kernel_.buffers.size())) : *product_;
     std::vector<Candidate> found;
     for (const auto& call : product.candidates(gpu_, count, first_index)) {
       LaunchPointer launch = library_launch(product, call);
-      if (apart) launch = chained_launch(launch, kernel_.head->operation.type.byte_size(), generated_launch(gpu_, generate(epilogue_of(kernel_), hardware_)));
+      if (apart)
+        launch = chained_launch(launch, kernel_.head->operation.type.byte_size(),
+                                generated_launch(gpu_, generate(epilogue_of(kernel_), hardware_)));
       found.push_back({way, call->index(), launch});
     }
     return found;
@@ -116,20 +126,25 @@ class ProductChooser {
       gpu_.driver().cuMemcpyHtoDAsync(buffers.back(), data.data(), data.byte_size(), stream.get());
     }
     int64_t most_workspace = 0;
-    for (const Candidate& candidate : all) most_workspace = std::max(most_workspace, candidate.launch->workspace_bytes());
+    for (const Candidate& candidate : all)
+      most_workspace = std::max(most_workspace, candidate.launch->workspace_bytes());
     const std::shared_ptr<std::byte> workspace = allocate_on(gpu_, most_workspace);
     std::vector<double> times;
     for (const Candidate& candidate : all) {
       try {
-        times.push_back(time_on_gpu(gpu_, stream.get(), [&] { candidate.launch->enqueue(buffers, device_pointer(workspace.get()), stream.get()); }));
+        times.push_back(time_on_gpu(gpu_, stream.get(), [&] {
+          candidate.launch->enqueue(buffers, device_pointer(workspace.get()), stream.get());
+        }));
       } catch (const Error& error) {
         log_debug("a candidate failed: {}", error.what());
         times.push_back(std::numeric_limits<double>::infinity());
       }
       const std::string source = candidate.launch->source();
-      const size_t comment = std::min(source.find(candidate.way == Way::Generated ? "// Tiles" : "//"), source.size());
-      log_debug("{}{} of {}, candidate {}.{}: {:.2f} us {}", kind_of(kernel_), kernel_.extents, kernel_.head->operands[1].shape,
-                static_cast<int>(candidate.way), candidate.index, times.back(), source.substr(comment, source.find('\n', comment) - comment));
+      const size_t comment =
+          std::min(source.find(candidate.way == Way::Generated ? "// Tiles" : "//"), source.size());
+      log_debug("{}{} of {}, candidate {}.{}: {:.2f} us {}", kind_of(kernel_), kernel_.extents,
+                kernel_.head->operands[1].shape, static_cast<int>(candidate.way), candidate.index,
+                times.back(), source.substr(comment, source.find('\n', comment) - comment));
     }
     return times;
   }
@@ -143,7 +158,8 @@ class ProductChooser {
 
 }  // namespace
 
-LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel, bool tune) {
+LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware,
+                             const codegen::Kernel& kernel, bool tune) {
   const ProductChooser chooser(gpu, hardware, kernel);
   if (LaunchPointer winner = chooser.remembered()) return winner;
   return tune ? chooser.fastest() : chooser.first_that_works();

@@ -4,9 +4,10 @@
 
 namespace graphrun::cuda {
 
-/// How to run a matmul or a convolution: the winner of an earlier tuning, if the disk cache has one. Else, if it
-/// wants a library, one call, or a call and a generated epilogue; else a generated kernel. With `tune` and no winner
-/// yet, the best few of each way are timed.
-LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel, bool tune);
+/// How to run a matmul or a convolution: the winner of an earlier tuning, if the disk cache has one. Else, if
+/// it wants a library, one call, or a call and a generated epilogue; else a generated kernel. With `tune` and
+/// no winner yet, the best few of each way are timed.
+LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware,
+                             const codegen::Kernel& kernel, bool tune);
 
 }  // namespace graphrun::cuda

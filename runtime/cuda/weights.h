@@ -15,7 +15,8 @@ class Weights {
  public:
   /// The address of each constant. Those that are new share one allocation, since the driver rounds each
   /// allocation up by as much as 2 MB.
-  std::vector<std::shared_ptr<std::byte>> upload(const std::vector<ir::Constant>& constants, const Gpu& gpu, Device& device);
+  std::vector<std::shared_ptr<std::byte>> upload(const std::vector<ir::Constant>& constants, const Gpu& gpu,
+                                                 Device& device);
 
  private:
   std::mutex mutex_;

@@ -1,4 +1,5 @@
-// The inline exp, log, tanh and erf against the C library in f64, on each instruction set that this machine has.
+// The inline exp, log, tanh and erf against the C library in f64, on each instruction set that this machine
+// has.
 #include "codegen/cpu/emit/math.h"
 
 #include <gtest/gtest.h>
@@ -61,7 +62,8 @@ class InlineMath : public ::testing::TestWithParam<std::tuple<Isa, MathFunction>
     float worst_input = 0;
     for (uint64_t bits = 0; bits <= UINT32_MAX;) {
       std::vector<float> inputs;
-      for (; inputs.size() < 65536 && bits <= UINT32_MAX; bits += step) inputs.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
+      for (; inputs.size() < 65536 && bits <= UINT32_MAX; bits += step)
+        inputs.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits)));
       const std::vector<float> results = evaluate(inputs);
       for (size_t i = 0; i < inputs.size(); ++i) {
         const double error = ulps_off(inputs[i], results[i]);
@@ -77,10 +79,13 @@ class InlineMath : public ::testing::TestWithParam<std::tuple<Isa, MathFunction>
   double ulps_off(float input, float result) const {
     const double exact = function_.exact(input);
     const auto rounded = static_cast<float>(exact);
-    if (std::isnan(exact) || std::isnan(result)) return std::isnan(exact) == std::isnan(result) ? 0 : INFINITY;
-    if (std::isinf(rounded) || std::abs(input) >= function_.saturates_from) return result == rounded ? 0 : INFINITY;
+    if (std::isnan(exact) || std::isnan(result))
+      return std::isnan(exact) == std::isnan(result) ? 0 : INFINITY;
+    if (std::isinf(rounded) || std::abs(input) >= function_.saturates_from)
+      return result == rounded ? 0 : INFINITY;
     if (!std::isnan(function_.saturates_from) && std::abs(result) > 1) return INFINITY;
-    return std::abs(result - exact) / std::ldexp(double{FLT_EPSILON}, std::max(std::ilogb(rounded), FLT_MIN_EXP - 1));
+    return std::abs(result - exact) /
+           std::ldexp(double{FLT_EPSILON}, std::max(std::ilogb(rounded), FLT_MIN_EXP - 1));
   }
 
   const MathFunction function_ = std::get<1>(GetParam());
@@ -106,8 +111,11 @@ TEST_P(InlineMath, KeepsSpecialValues) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, InlineMath,
-                         ::testing::Combine(::testing::Values(Isa::Sse2, Isa::Avx2, Isa::Avx512), ::testing::ValuesIn(kMathFunctions)),
-                         [](const auto& info) { return to_string(std::get<0>(info.param)) + "_" + std::get<1>(info.param).name; });
+                         ::testing::Combine(::testing::Values(Isa::Sse2, Isa::Avx2, Isa::Avx512),
+                                            ::testing::ValuesIn(kMathFunctions)),
+                         [](const auto& info) {
+                           return to_string(std::get<0>(info.param)) + "_" + std::get<1>(info.param).name;
+                         });
 
 }  // namespace
 }  // namespace graphrun::codegen::cpu

@@ -26,7 +26,8 @@ bool covers_each_item_once(ThreadPool& pool, int64_t count) {
 TEST(ThreadPool, CoversEachItemOnce) {
   for (const int size : {1, 2, 5}) {
     ThreadPool pool(size);
-    for (const int64_t count : {0, 1, 2, 7, 1009}) EXPECT_TRUE(covers_each_item_once(pool, count)) << size << " " << count;
+    for (const int64_t count : {0, 1, 2, 7, 1009})
+      EXPECT_TRUE(covers_each_item_once(pool, count)) << size << " " << count;
   }
 }
 
@@ -80,18 +81,23 @@ TEST(CgroupQuota, IsTheTightestOnTheWayUp) {
   EXPECT_EQ(quota_with({{"proc/self/cgroup", "0::/pod/app\n"},
                         {"sys/fs/cgroup/pod/app/cpu.max", "max 100000\n"},
                         {"sys/fs/cgroup/pod/cpu.max", "250000 100000\n"},
-                        {"sys/fs/cgroup/cpu.max", "800000 100000\n"}}), 3);
+                        {"sys/fs/cgroup/cpu.max", "800000 100000\n"}}),
+            3);
 }
 
 TEST(CgroupQuota, ReadsVersionOneInAContainer) {
   EXPECT_EQ(quota_with({{"proc/self/cgroup", "5:cpuset:/\n4:cpu,cpuacct:/docker/abc\n"},
                         {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n"},
-                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}}), 1);
+                        {"sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n"}}),
+            1);
 }
 
 TEST(CgroupQuota, MayBeAbsent) {
   EXPECT_EQ(quota_with({}), std::nullopt);
-  EXPECT_EQ(quota_with({{"proc/self/cgroup", "1:cpu:/\n"}, {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n"}, {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}), std::nullopt);
+  EXPECT_EQ(quota_with({{"proc/self/cgroup", "1:cpu:/\n"},
+                        {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n"},
+                        {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}),
+            std::nullopt);
 }
 
 }  // namespace

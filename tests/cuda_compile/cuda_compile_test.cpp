@@ -38,7 +38,8 @@ std::string program_of(const std::vector<ir::Function>& stages, int capability) 
   std::string program = codegen::cuda::prelude();
   for (const ir::Function& stage : stages) {
     for (const Step& step : make_plan(stage, cuda::CudaTarget(hardware), {}).steps) {
-      const codegen::cuda::CudaKernel kernel = generate(codegen::cuda::with_transposed_weights(step.kernel), hardware);
+      const codegen::cuda::CudaKernel kernel =
+          generate(codegen::cuda::with_transposed_weights(step.kernel), hardware);
       if (!seen.insert(kernel.source).second) continue;
       program += format("#define {0} {0}{1}\nnamespace unit{1} {{\n{2}}}\n#undef {0}\n", kernel.name,
                         seen.size(), kernel.source);

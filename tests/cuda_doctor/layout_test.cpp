@@ -47,8 +47,13 @@ TEST_F(Layout, WheelsOfThePythonOnPath) {
 }
 
 TEST_F(Layout, WheelsOfTheUser) {
-  set("HOME", "/home/ada");
-  expect_wheels("/home/ada/.local/lib/python3.11/site-packages");
+  set("HOME", "/home/user");
+  expect_wheels("/home/user/.local/lib/python3.11/site-packages");
+}
+
+TEST_F(Layout, WheelsOfTheSetUpScript) {
+  set("HOME", "/home/user");
+  expect_wheels("/home/user/.local/share/graphrun");
 }
 
 TEST_F(Layout, WheelsOfDebiansPython) { expect_wheels("/usr/local/lib/python3.12/dist-packages"); }
@@ -116,10 +121,10 @@ TEST_F(Layout, TheLoadersOwnFolders) {
 }
 
 TEST_F(Layout, JavaCppsCache) {
-  set("HOME", "/home/ada");
+  set("HOME", "/home/user");
   const auto folder = [](const char* artifact) {
     return format(
-        "/home/ada/.javacpp/cache/{}-12.9-9.10-1.5.12-linux-x86_64.jar/org/bytedeco/cuda/linux-x86_64",
+        "/home/user/.javacpp/cache/{}-12.9-9.10-1.5.12-linux-x86_64.jar/org/bytedeco/cuda/linux-x86_64",
         artifact);
   };
   expect_found(folder("cuda-redist"), folder("cuda-redist-cublas"), folder("cuda-redist-cudnn"));

@@ -6,7 +6,8 @@ function(graphrun_add_mock target file)
   add_library(${target} MODULE ${ARGN})
   get_filename_component(folder ${GRAPHRUN_SIMULATOR_FOLDER}/${file} DIRECTORY)
   get_filename_component(name ${file} NAME)
-  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} OUTPUT_NAME ${name} PREFIX "" SUFFIX "")
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} OUTPUT_NAME ${name} PREFIX "" SUFFIX ""
+                                             UNITY_BUILD OFF)
   target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:graphrun_cuda_platform,INTERFACE_INCLUDE_DIRECTORIES>)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
   # Fibers and caught faults jump between stacks, which sanitizers and shadow stacks take for bugs.

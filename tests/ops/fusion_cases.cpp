@@ -135,9 +135,12 @@ OpCases product_cases() {
   cases.push_back(op_case("large_image_conv", "conv", {noise({1, 3, 70, 66})}, {noise({30, 3, 7, 7})},
                           {{"strides", Integers{2, 2}}, {"pads", Integers{3, 3, 3, 3}}}, {}));
   for (const DType dtype : {DType::F16, DType::F32}) {
-    cases.push_back(on_noise(format("deep_dense_with_gelu_{}", dtype), {{21, 2056}, {100}}, [=](GraphBuilder& g, const Vars& x) {
-      return Vars{g.op("gelu", {matmul(x[0], g.constant(noise({2056, 100}, dtype))) + x[1]})};
-    }, dtype));
+    cases.push_back(on_noise(
+        format("deep_dense_with_gelu_{}", dtype), {{21, 2056}, {100}},
+        [=](GraphBuilder& g, const Vars& x) {
+          return Vars{g.op("gelu", {matmul(x[0], g.constant(noise({2056, 100}, dtype))) + x[1]})};
+        },
+        dtype));
   }
   cases.push_back(op_case("vector_by_weights", "matmul", {noise({1, 200})}, {noise({200, 36})}, {}, {}));
   cases.push_back(op_case("depthwise", "depthwise_conv", {noise({1, 6, 5, 8})}, {noise({3, 3, 8, 2})},
@@ -152,7 +155,7 @@ Vars attention(GraphBuilder&, const Vars& x) {
                     {0, 2, 1, 3})};
 }
 
-OpCases attention_cases() {
+OpCases fused_attention_cases() {
   return {
       on_noise("attention_with_key_mask", {{2, 5, 2, 16}, {2, 134, 2, 16}, {2, 134, 2, 16}, {2, 1, 1, 134}},
                attention, DType::F16),
@@ -169,7 +172,7 @@ OpCases attention_cases() {
 
 OpCases fusion_cases() {
   OpCases cases;
-  for (const OpCases& family : {row_cases(), movement_cases(), product_cases(), attention_cases()})
+  for (const OpCases& family : {row_cases(), movement_cases(), product_cases(), fused_attention_cases()})
     cases.insert(cases.end(), family.begin(), family.end());
   return cases;
 }

@@ -102,9 +102,11 @@ void add_matmul_cases(OpCases& cases) {
 void add_attention_cases(OpCases& cases) {
   for (const Shape& bias : std::vector<Shape>{{2, 1, 1, 67}, {3, 13, 67}, {13, 1}}) {
     cases.push_back({format("ragged_attention_bias_of_rank_{}", bias.size()),
-                     {noise({2, 13, 3, 10}), noise({2, 3, 67, 10}, DType::F32, 2), noise({2, 3, 67, 21}, DType::F32, 3), noise(bias, DType::F32, 4)},
+                     {noise({2, 13, 3, 10}), noise({2, 3, 67, 10}, DType::F32, 2),
+                      noise({2, 3, 67, 21}, DType::F32, 3), noise(bias, DType::F32, 4)},
                      [](GraphBuilder&, const Vars& x) {
-                       const Var scores = matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[1], {0, 1, 3, 2}));
+                       const Var scores =
+                           matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[1], {0, 1, 3, 2}));
                        return Vars{transpose(matmul(softmax(scores * 0.75 + x[3]), x[2]), {0, 2, 1, 3})};
                      }});
   }

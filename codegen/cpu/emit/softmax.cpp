@@ -12,7 +12,9 @@ namespace {
 Value load_bias(Pointer row, const BiasRow& bias, Value first, int lanes, Value mask) {
   if (bias.stride == 0) return convert(load(row), DType::F32);
   const Pointer start = row + first * bias.stride;
-  return convert(load(bias.stride == 1 ? start : start + row.builder->steps(DType::I64, lanes, bias.stride), lanes, mask), DType::F32);
+  return convert(load(bias.stride == 1 ? start : start + row.builder->steps(DType::I64, lanes, bias.stride),
+                      lanes, mask),
+                 DType::F32);
 }
 
 }  // namespace
@@ -28,13 +30,15 @@ void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias) {
   const Value lowest = splat(builder.constant(DType::F32, -std::numeric_limits<float>::infinity()), lanes);
   const auto for_each_vector = [&](Value row, const std::function<Value(Value)>& update) {
     const Pointer line = scores + row * stride;
-    builder.loop(0, length, lanes, [&](Value first) { store(line + first, update(load(line + first, lanes))); });
+    builder.loop(0, length, lanes,
+                 [&](Value first) { store(line + first, update(load(line + first, lanes))); });
   };
 
   builder.loop(0, rows, 1, [&](Value row) {
     const Pointer line = scores + row * stride;
-    const Pointer bias_row = builder.pointer_argument(offsetof(SoftmaxCall, bias), bias.value_or(BiasRow()).dtype) +
-                             row * builder.integer_argument(offsetof(SoftmaxCall, bias_stride));
+    const Pointer bias_row =
+        builder.pointer_argument(offsetof(SoftmaxCall, bias), bias.value_or(BiasRow()).dtype) +
+        row * builder.integer_argument(offsetof(SoftmaxCall, bias_stride));
     const Variable largest(lowest);
     const auto step = [&](Value first, Value mask) {
       Value score = fusible_product(load(line + first, lanes), scale);
@@ -45,7 +49,8 @@ void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias) {
     };
     const Value tail = length & -lanes;
     builder.loop(0, tail, lanes, [&](Value first) { step(first, {}); });
-    builder.when(tail < length, [&] { step(tail, builder.steps(DType::I32, lanes) < cast(length - tail, DType::I32)); });
+    builder.when(tail < length,
+                 [&] { step(tail, builder.steps(DType::I32, lanes) < cast(length - tail, DType::I32)); });
     store(statistics + row, fold_lanes(ir::Combiner::Max, largest.get()));
   });
   builder.loop(0, rows, 1, [&](Value row) {

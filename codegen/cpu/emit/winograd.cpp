@@ -21,16 +21,19 @@ Value weighted_sum(const std::vector<double>& factors, const std::vector<Value>&
 }
 
 /// M x M', with the elements of x and of the result numbered in row-major order.
-void transform_tile(const Matrix& matrix, const std::function<Value(size_t)>& read, const std::function<void(size_t, Value)>& write) {
+void transform_tile(const Matrix& matrix, const std::function<Value(size_t)>& read,
+                    const std::function<void(size_t, Value)>& write) {
   const size_t size = matrix[0].size();
   std::vector<std::vector<Value>> halfway(matrix.size());
   for (size_t column = 0; column < size; ++column) {
     std::vector<Value> values(size);
     for (size_t row = 0; row < size; ++row) values[row] = read(row * size + column);
-    for (size_t row = 0; row < matrix.size(); ++row) halfway[row].push_back(weighted_sum(matrix[row], values));
+    for (size_t row = 0; row < matrix.size(); ++row)
+      halfway[row].push_back(weighted_sum(matrix[row], values));
   }
   for (size_t row = 0; row < matrix.size(); ++row) {
-    for (size_t column = 0; column < matrix.size(); ++column) write(row * matrix.size() + column, weighted_sum(matrix[column], halfway[row]));
+    for (size_t column = 0; column < matrix.size(); ++column)
+      write(row * matrix.size() + column, weighted_sum(matrix[column], halfway[row]));
   }
 }
 
@@ -44,7 +47,8 @@ void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms)
     const Value stride = builder.integer_argument(offsetof(WinogradInputCall, stride));
     Pointer target = builder.pointer_argument(offsetof(WinogradInputCall, transformed), DType::F32) + channel;
     transform_tile(
-        transforms.input, [&](size_t pixel) { return load(load_pointer(pixels, pixel, DType::F32) + channel, lanes); },
+        transforms.input,
+        [&](size_t pixel) { return load(load_pointer(pixels, pixel, DType::F32) + channel, lanes); },
         [&](size_t /*position*/, Value value) {
           store(target, value);
           target = target + stride;
@@ -55,20 +59,23 @@ void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms)
 void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms) {
   const int lanes = float_lanes(builder.isa());
   const Variable probe(splat(builder.constant(DType::F32, 0), lanes));
-  builder.loop(0, builder.integer_argument(offsetof(WinogradOutputCall, channels)), lanes, [&](Value channel) {
-    const Value stride = builder.integer_argument(offsetof(WinogradOutputCall, stride));
-    const Value channels = builder.integer_argument(offsetof(WinogradOutputCall, channels));
-    const Pointer source = builder.pointer_argument(offsetof(WinogradOutputCall, transformed), DType::F32) + channel;
-    Pointer target = builder.pointer_argument(offsetof(WinogradOutputCall, pixels), DType::F32) + channel;
-    transform_tile(
-        transforms.output, [&](size_t position) { return load(source + stride * position, lanes); },
-        [&](size_t /*pixel*/, Value value) {
-          store(target, value);
-          target = target + channels;
-          probe.set(multiply_add(value, 0, probe.get()));
-        });
-  });
-  store(builder.pointer_argument(offsetof(WinogradOutputCall, probe), DType::F32), fold_lanes(ir::Combiner::Sum, probe.get()));
+  builder.loop(
+      0, builder.integer_argument(offsetof(WinogradOutputCall, channels)), lanes, [&](Value channel) {
+        const Value stride = builder.integer_argument(offsetof(WinogradOutputCall, stride));
+        const Value channels = builder.integer_argument(offsetof(WinogradOutputCall, channels));
+        const Pointer source =
+            builder.pointer_argument(offsetof(WinogradOutputCall, transformed), DType::F32) + channel;
+        Pointer target = builder.pointer_argument(offsetof(WinogradOutputCall, pixels), DType::F32) + channel;
+        transform_tile(
+            transforms.output, [&](size_t position) { return load(source + stride * position, lanes); },
+            [&](size_t /*pixel*/, Value value) {
+              store(target, value);
+              target = target + channels;
+              probe.set(multiply_add(value, 0, probe.get()));
+            });
+      });
+  store(builder.pointer_argument(offsetof(WinogradOutputCall, probe), DType::F32),
+        fold_lanes(ir::Combiner::Sum, probe.get()));
 }
 
 }  // namespace graphrun::codegen::cpu

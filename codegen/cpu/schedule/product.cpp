@@ -161,7 +161,8 @@ Strided Strided::merged() const {
 
 Strided leading_axes(const Head::Operand& operand, int64_t dropped) {
   return Strided{{operand.shape.begin(), operand.shape.end() - dropped},
-          {operand.strides.begin(), operand.strides.end() - dropped}}.merged();
+                 {operand.strides.begin(), operand.strides.end() - dropped}}
+      .merged();
 }
 
 Product product_of(const Kernel& kernel) {

@@ -23,8 +23,8 @@ struct WinogradTransforms {
 /// For m = 2 or 4.
 WinogradTransforms winograd_transforms(int tile_size);
 
-/// The m that is quickest for the kernel's head; nothing if that is no convolution to be done this way. It does
-/// not depend on the batch, so all plans share the transformed weights.
+/// The m that is quickest for the kernel's head; nothing if that is no convolution to be done this way. It
+/// does not depend on the batch, so all plans share the transformed weights.
 std::optional<int> winograd_tile_size(const Kernel& kernel);
 
 }  // namespace graphrun::codegen::cpu

@@ -183,7 +183,9 @@ Diagnosis diagnose_failure(const MachineFacts& machine, const DriverFacts& drive
                            machine.control_node != NodeAccess::Missing || machine.in_wsl;
   if (!sign_of_gpu && !driver.was_loaded) {
     return {"this machine has no NVIDIA GPU",
-            machine.in_container ? "Use --device cpu, or start this container with --gpus all on a host that has one" : "Use --device cpu"};
+            machine.in_container
+                ? "Use --device cpu, or start this container with --gpus all on a host that has one"
+                : "Use --device cpu"};
   }
   if (Finding found = find_library_fault(machine, driver)) return *found;
   if (driver.status == CUDA_ERROR_NOT_INITIALIZED && driver.was_loaded)

@@ -37,11 +37,13 @@ PlatformOptions Host::options() const {
   const std::map<std::string, bool*> flags = {{"only-path", &options.only_path},
                                               {"no-cublas", &options.no_cublas},
                                               {"no-cudnn", &options.no_cudnn},
+                                              {"prefer-libraries", &options.prefer_libraries},
                                               {"ptx", &options.ptx}};
   for (const std::string& word : split(variable("GRAPHRUN_CUDA_OPTIONS").value_or(""), ',')) {
     if (!flags.contains(word)) {
-      fail_argument("GRAPHRUN_CUDA_OPTIONS: {} is none of only-path, no-cublas, no-cudnn and ptx",
-                    quote(word));
+      fail_argument(
+          "GRAPHRUN_CUDA_OPTIONS: {} is none of only-path, no-cublas, no-cudnn, prefer-libraries and ptx",
+          quote(word));
     }
     *flags.at(word) = true;
   }

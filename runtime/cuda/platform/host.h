@@ -14,6 +14,7 @@ struct PlatformOptions {
   bool only_path = false;  // take no library but the driver from outside GRAPHRUN_CUDA_PATH
   bool no_cublas = false;
   bool no_cudnn = false;
+  bool prefer_libraries = false;
   bool ptx = false;
 };
 

@@ -81,9 +81,12 @@ std::string InstalledGpu::description() const {
   std::string line =
       format("{} (compute capability {}), driver for CUDA {}, NVRTC {} for {}", facts_.name,
              capability_text(facts_.capability), needs_.driver, compiler_->version(), compiler_->target());
-  for (const Candidate& candidate : candidates()) {
-    if (!candidate.chosen || candidate.file.kind == LibraryKind::Nvrtc) continue;
-    line += format(", {} {}", candidate.file.kind, candidate.version);
+  const std::lock_guard lock(mutex_);
+  for (const LibraryKind kind : {LibraryKind::CublasLt, LibraryKind::Cudnn}) {
+    const Candidate* library = libraries_.first_choice(kind);
+    if (library == nullptr) break;  // cuDNN needs cuBLASLt
+    line += library->chosen ? format(", {} {}", kind, library->version)
+                            : format(", {} {} on demand", kind, library->file.major);
   }
   return line;
 }

@@ -31,6 +31,7 @@ class InstalledGpu final : public Gpu {
   CUmodule load_module(const std::string& image) const override;
   const MatmulLibrary* cublas() const override;
   const ConvolutionLibrary* cudnn() const override;
+  bool prefers_libraries() const override { return libraries_.options().prefer_libraries; }
   std::string description() const override;
 
   std::vector<Candidate> candidates() const;

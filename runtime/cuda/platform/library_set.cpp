@@ -100,10 +100,22 @@ std::unique_ptr<ConvolutionLibrary> LibrarySet::open_cudnn() {
   return library;
 }
 
+bool LibrarySet::is_switched_off(LibraryKind kind) const {
+  return (kind != LibraryKind::Nvrtc && options_.no_cublas) ||
+         (kind == LibraryKind::Cudnn && options_.no_cudnn);
+}
+
+const Candidate* LibrarySet::first_choice(LibraryKind kind) const {
+  for (const Candidate& candidate : candidates_) {
+    const bool fits = kind != LibraryKind::CublasLt || candidate.file.major == cuda_major_;
+    if (candidate.file.kind == kind && !candidate.objection && fits && !is_switched_off(kind))
+      return &candidate;
+  }
+  return nullptr;
+}
+
 Diagnosis LibrarySet::why_missing(LibraryKind kind) const {
-  const bool switched_off =
-      (kind != LibraryKind::Nvrtc && options_.no_cublas) || (kind == LibraryKind::Cudnn && options_.no_cudnn);
-  if (switched_off) {
+  if (is_switched_off(kind)) {
     return {format("GRAPHRUN_CUDA_OPTIONS rules out {}", kind), "Run: unset GRAPHRUN_CUDA_OPTIONS"};
   }
   const bool cublas_comes_first = kind == LibraryKind::Cudnn && !cublas_;

@@ -28,9 +28,15 @@ class LibrarySet {
   /// Why opening `kind` gave nothing.
   Diagnosis why_missing(LibraryKind kind) const;
 
+  /// The file that is in use, or else the one that would be tried first. Null if there is neither.
+  const Candidate* first_choice(LibraryKind kind) const;
+
   const std::vector<Candidate>& candidates() const { return candidates_; }
+  const PlatformOptions& options() const { return options_; }
 
  private:
+  bool is_switched_off(LibraryKind kind) const;
+
   /// Calls `open` on each file of `kind` to which nothing objects yet, until it returns true. What it throws
   /// becomes the objection to that file.
   void try_each(LibraryKind kind, const std::function<bool(Candidate&)>& open);

@@ -39,7 +39,11 @@ class Gpu {
   virtual const MatmulLibrary* cublas() const = 0;
   virtual const ConvolutionLibrary* cudnn() const = 0;
 
-  /// One line on the GPU, the driver, the compiler and the libraries opened so far.
+  /// Whether the user wants them even for products on which generated kernels are likely faster.
+  virtual bool prefers_libraries() const = 0;
+
+  /// One line on the GPU, the driver, the compiler and the libraries. One not yet opened shows its major
+  /// version.
   virtual std::string description() const = 0;
 
  protected:

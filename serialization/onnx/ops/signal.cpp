@@ -18,9 +18,10 @@ const char* interpolation_filter(NodeContext& n, const char* fallback) {
 Results translate_upsample(NodeContext& n) {
   const Reals listed = n.reals("scales");
   const Var scales = listed.empty() ? n.input(1) : n.g.constant(Tensor::of({std::ssize(listed)}, listed));
-  return n.g.op(
-      "resize", {n.input(0), {}, scales},
-      {{"filter", interpolation_filter(n, "nearest")}, {"coordinates", "asymmetric"}, {"rounding", "ceil_if_shrinking"}});
+  return n.g.op("resize", {n.input(0), {}, scales},
+                {{"filter", interpolation_filter(n, "nearest")},
+                 {"coordinates", "asymmetric"},
+                 {"rounding", "ceil_if_shrinking"}});
 }
 
 Results translate_resize(NodeContext& n) {
