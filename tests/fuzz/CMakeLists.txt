@@ -1,9 +1,14 @@
-# Every build compiles the targets, so that they keep up with the readers. The preset `fuzz` links them to libFuzzer.
+option(GRAPHRUN_FUZZER "Link the fuzz targets to libFuzzer, which needs Clang" OFF)
+
+# Every build compiles the targets, so that they keep up with the readers.
 add_library(graphrun_fuzz_targets OBJECT targets.cpp zip_mutator.cpp)
 target_include_directories(graphrun_fuzz_targets PRIVATE ${PROJECT_BINARY_DIR}/layers/tests)
-target_link_libraries(graphrun_fuzz_targets PUBLIC graphrun_ir graphrun_serialization)
+target_link_libraries(graphrun_fuzz_targets PUBLIC graphrun_runtime)
 
-if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+if(GRAPHRUN_FUZZER)
+  foreach(layer graph serialization ir)
+    target_compile_options(graphrun_${layer} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
   add_executable(fuzz_readers)
   target_link_libraries(fuzz_readers PRIVATE graphrun_fuzz_targets)
   target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)

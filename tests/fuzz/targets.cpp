@@ -5,17 +5,19 @@
 #include <cstdlib>
 #include <new>
 
+#include "codegen/cpu/target.h"
 #include "graph/text.h"
 #include "ir/lowering.h"
 #include "ir/ops/registry.h"
-#include "ir/passes/passes.h"
+#include "runtime/cuda/cuda_target.h"
+#include "runtime/plan/plan.h"
 #include "serialization/dl4j/dl4j.h"
 #include "serialization/model_io.h"
 #include "serialization/native/native.h"
-#include "serialization/npy.h"
 #include "serialization/onnx/onnx.h"
 #include "serialization/samediff/samediff.h"
 #include "serialization/tensor_io.h"
+#include "serialization/zip.h"
 
 namespace graphrun::test {
 namespace {
@@ -23,7 +25,7 @@ namespace {
 /// A sound model may ask for any amount of memory. Beyond this it is told that there is none.
 constexpr size_t kLargestAllocation = 32 << 20;
 
-/// Takes a model as far as it goes without a device: printed, and its first stage lowered and optimised.
+/// Takes a model as far as it goes without a device: printed, and its first stage planned for either target.
 void compile_model(const Graph& graph) {
   to_text(graph);
   to_dot(graph);
@@ -36,12 +38,20 @@ void compile_model(const Graph& graph) {
     std::ranges::replace(shape, kUnknownDim, 2);
     return {{value.dtype, shape}};
   };
-  ir::optimize(ir::lower_stage(graph, body, ir::Liveness(body), 0, binding_of, {}).function, {});
+  ir::Function stage = ir::lower_stage(graph, body, ir::Liveness(body), 0, binding_of, {}).function;
+  if (stage.size() % 2 == 0) {
+    make_plan(std::move(stage), codegen::cpu::CpuTarget(), {});
+  } else {
+    make_plan(std::move(stage), cuda::CudaTarget({.capability = 90, .multiprocessors = 132}), {});
+  }
 }
 
-void use_tensor(const Tensor& tensor) {
-  preview(tensor);
-  convert_tensor(tensor, DType::I32);
+void read_tensors(const SharedBytes& bytes) {
+  for (const auto& [name, tensor] :
+       is_zip(bytes) ? parse_npz(bytes) : std::vector<NamedTensor>{{"", parse_tensor(bytes)}}) {
+    preview(tensor);
+    convert_tensor(tensor, DType::I32);
+  }
 }
 
 template <bool (*kRecognises)(const SharedBytes&)>
@@ -61,13 +71,7 @@ constexpr Reader kReaders[] = {
     {"samediff", read_model_if<is_samediff>},
     {"onnx", read_model_if<is_onnx_model>},
     {"dl4j", read_model_if<is_dl4j_model>},
-    {"npy", [](const SharedBytes& bytes) { use_tensor(parse_npy(bytes)); }},
-    {"npz",
-     [](const SharedBytes& bytes) {
-       for (const NamedTensor& entry : parse_npz(bytes)) use_tensor(entry.tensor);
-     }},
-    {"json", [](const SharedBytes& bytes) { use_tensor(parse_json_tensor(bytes.view())); }},
-    {"tensor", [](const SharedBytes& bytes) { use_tensor(parse_tensor(bytes)); }},  // any format, ONNX's too
+    {"tensor", read_tensors},  // npy, npz, JSON and ONNX's
 };
 
 const Reader* chosen_reader = nullptr;

@@ -1,0 +1,81 @@
+"""Writes the files that the fuzzer starts from: a folder for each reader."""
+
+import io
+import json
+import subprocess
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.backend.test.loader import load_model_tests
+
+LARGEST_SEED = 16_384
+
+
+def tensor_seeds() -> Iterator[bytes]:
+    for dtype in ["?", "i1", ">i2", "u4", "i8", "f2", "f4", ">f8"]:
+        array = np.arange(6).reshape(2, 3).astype(dtype)
+        for version in (1, 2, 3):
+            file = io.BytesIO()
+            np.lib.format.write_array(file, array.T if version == 2 else array, (version, 0))
+            yield file.getvalue()
+        for save in (np.savez, np.savez_compressed):
+            file = io.BytesIO()
+            save(file, first=array, second=array[0, 0])
+            yield file.getvalue()
+        native = array.astype(array.dtype.newbyteorder("="))
+        kind = onnx.helper.np_dtype_to_tensor_dtype(native.dtype)
+        yield onnx.numpy_helper.from_array(native).SerializeToString()
+        yield onnx.helper.make_tensor("typed", kind, native.shape, native).SerializeToString()
+        yield json.dumps(array.tolist()).encode()
+    yield b'\xef\xbb\xbf{"dtype": "f16",\r\n"shape": [2, 2], "data": [NaN, "-Infinity", -0, 1e3]}'
+
+
+def onnx_seeds() -> Iterator[bytes]:
+    """A model for each op. Integer inputs become weights, so that the shapes they decide are known."""
+    with warnings.catch_warnings(action="ignore"):
+        tests = load_model_tests(kind="node")
+    for test in tests:
+        model = test.model or onnx.load(Path(test.model_dir or "") / "model.onnx")
+        given = test.data_sets[0][0] if test.data_sets else []
+        for declared, value in list(zip(model.graph.input, given, strict=False))[1:]:
+            if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iu":
+                model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), declared.name))
+                model.graph.input.remove(declared)
+        yield model.SerializeToString()
+
+
+def samediff_seeds(saved: Path) -> Iterator[bytes]:
+    for path in sorted(saved.glob("samediff/**/*.fb")):
+        yield path.read_bytes()
+    for path in sorted(saved.glob("samediff/**/model_*/*.fb")):
+        file = io.BytesIO()
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.write(path, "model.sdnb")
+        yield file.getvalue()
+
+
+def native_seeds(command: Path, models: list[Path]) -> Iterator[bytes]:
+    for model in models:
+        done = subprocess.run([command, "convert", model, "/dev/stdout"], capture_output=True)
+        if done.returncode == 0:
+            yield done.stdout
+
+
+def write_seeds(corpus: Path, command: Path, saved: Path) -> None:
+    def write(reader: str, seeds: Iterator[bytes]) -> list[Path]:
+        folder = corpus / reader
+        folder.mkdir(parents=True, exist_ok=True)
+        small = {folder / f"seed{i}": seed for i, seed in enumerate(seeds) if len(seed) <= LARGEST_SEED}
+        for path, seed in small.items():
+            path.write_bytes(seed)
+        return list(small)
+
+    write("tensor", tensor_seeds())
+    models = write("onnx", onnx_seeds())[::4]
+    models += write("samediff", samediff_seeds(saved))[::2]
+    models += write("dl4j", (path.read_bytes() for path in sorted(saved.glob("dl4j/**/*.zip"))))[::2]
+    write("native", native_seeds(command, models))
