@@ -70,18 +70,6 @@ OpCases core_cases() {
       op_case("average_pool_same", "average_pool", {image}, {},
               {{"window", Integers{2, 2}}, {"strides", Integers{2, 2}}, {"padding", "same_upper"}},
               {f32({1, 1, 2, 2}, {3, 4.5, 7.5, 9})}),
-      op_case("layer_norm_far_from_zero", "layer_norm", {f32({4}, {40000, 40001, 40002, 40003})}, {}, {},
-              {f32({4}, {-1.341635F, -0.447212F, 0.447212F, 1.341635F})}),
-      {"loop",
-       {i64({}, {10})},
-       [](GraphBuilder& g, const Vars& x) {
-         const Var zero = g.scalar_like(x[0], 0);
-         const Vars last = g.while_loop(
-             {zero, zero, zero + 1}, [&](const Vars& s) { return g.op("less", {s[0], x[0]}); },
-             [](const Vars& s) { return Vars{s[0] + 1, s[2], s[1] + s[2]}; });
-         return Vars{last[1], last[2]};
-       },
-       {i64({}, {55}), i64({}, {89})}},
       {"branch",
        {bools({}, {0}), mixed},
        [](GraphBuilder& g, const Vars& x) {

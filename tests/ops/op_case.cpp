@@ -11,6 +11,7 @@ OpCases block_cases();
 OpCases core_cases();
 OpCases fusion_cases();
 OpCases numeric_cases();
+OpCases pitfall_cases();
 OpCases primitive_cases();
 OpCases rearranging_cases();
 OpCases recurrent_cases();
@@ -31,6 +32,7 @@ const OpCases& all_op_cases() {
         schedule_cases(),
         attention_cases(),
         numeric_cases(),
+        pitfall_cases(),
     };
     // clang-format on
     OpCases cases;
