@@ -27,10 +27,10 @@ struct Estimate {
 };
 
 /// What matmuls and convolutions may do to their factors before multiplying them.
-enum class Factors {
-  Exact,
-  Rescaled,  // rounded once more in their own dtype, as when the optimiser folds a scale into weights
-  Tf32,
+struct Factors {
+  bool rescaled = false;     // round them once more, as when the optimiser folds a scale into weights
+  bool tf32 = false;         // round f32 to ten bits
+  bool transformed = false;  // as in Winograd's convolution, which shares rounding errors among neighbours
 };
 
 /// The results of `function` on exact arguments. Checks are taken to hold.

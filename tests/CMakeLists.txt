@@ -64,4 +64,10 @@ target_compile_definitions(command_tests PRIVATE GRAPHRUN_BUILD_FOLDER="${PROJEC
 add_dependencies(command_tests graphrun example_model run_from_c run_from_cpp)
 
 graphrun_add_tests(random_graphs graphrun_test_support)
+graphrun_add_tests(plan graphrun_test_support)
+graphrun_add_tests(robustness graphrun_test_support GTest::gmock)
+graphrun_use_simulator(robustness_tests)
+add_test(NAME robustness_on_simulated_gpu COMMAND robustness_tests --gtest_brief=1 --gtest_filter=*/cuda)
+set_tests_properties(robustness_on_simulated_gpu PROPERTIES ENVIRONMENT
+                     "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER};GRAPHRUN_SIMULATOR=capability=86")
 add_subdirectory(fuzz)

@@ -14,6 +14,9 @@ constexpr double kMostRoundings = 1024;
 
 constexpr double kTf32Epsilon = 0x1p-10;
 
+/// Of the largest result's magnitude, which a transformed convolution may add to any other.
+constexpr double kSharedRoundings = 4;
+
 using ElementMap = std::function<double(double value, double slack)>;
 
 /// The operation in f64, on a function of each element of its data operands.
@@ -117,8 +120,8 @@ Slack product_slack(const Operation& operation, Estimates operands, const Tensor
   const int64_t terms = operation.primitive == Primitive::Conv ? weights.size() / weights.shape()[0]
                                                                : weights.shape().end()[-2];
   double share_lost = std::min(static_cast<double>(terms), kMostRoundings) * format_of(accumulator).epsilon;
-  if (factors == Factors::Rescaled) share_lost += format_of(dtype).epsilon;
-  if (factors == Factors::Tf32 && dtype == DType::F32) share_lost += 2 * kTf32Epsilon;
+  if (factors.rescaled) share_lost += format_of(dtype).epsilon;
+  if (factors.tf32 && dtype == DType::F32) share_lost += 2 * kTf32Epsilon;
 
   const bool is_exact = all_exact(operands);
   const std::vector<double> results = value.to_reals();
@@ -129,6 +132,10 @@ Slack product_slack(const Operation& operation, Estimates operands, const Tensor
     slack[i] = sign_is_open
                    ? kUndecided
                    : accumulated_slack(results[i], magnitude[i], slack[i], share_lost, accumulator, dtype);
+  }
+  if (factors.transformed && operation.primitive == Primitive::Conv && terms > weights.shape().back()) {
+    const double shared = kSharedRoundings * format_of(accumulator).epsilon * std::ranges::max(magnitude);
+    for (size_t i = 0; i < slack.size(); ++i) slack[i] += std::isfinite(results[i]) ? shared : 0;
   }
   return slack;
 }

@@ -15,6 +15,13 @@ Outputs lower_patches(OpContext& c) {
   return window(padded, axes, sizes, geometry.strides, geometry.dilations);
 }
 
+Outputs lower_windows(OpContext& c) {
+  const Integers axes = c.attributes.integers("axes");
+  const Integers ones(axes.size(), 1);
+  return window(c.input(0), axes, c.attributes.integers("sizes"), c.attributes.integers("strides", ones),
+                c.attributes.integers("dilations", ones));
+}
+
 Outputs lower_col2im(OpContext& c) {
   const Value x = c.input(0);
   const Shape image = c.known_integers(1);
@@ -96,6 +103,9 @@ Outputs lower_batch_to_space(OpContext& c) {
 constexpr OpDefinition kBlockOps[] = {
     {"patches", "x", "window channels_last=0 strides dilations padding=explicit pads",
      "The zero-padded windows of a convolution, as [n, space…, c, window…]", lower_patches},
+    {"windows", "x", "axes sizes strides dilations",
+     "NumPy's sliding_window_view: each of the axes counts windows, and one more is appended for its taps",
+     lower_windows},
     {"col2im", "x image window", "strides dilations pads",
      "Windows [n, c·taps, positions] added up into images [n, c, space…] of that size", lower_col2im},
     {"space_to_batch", "x blocks margins", "",

@@ -116,7 +116,7 @@ std::string CudaExecutable::source() const {
   std::unordered_map<const Launch*, size_t> first_uses;
   for (size_t i = 0; i < steps.size(); ++i) {
     const auto [first, is_new] = first_uses.try_emplace(steps[i].launch.get(), i);
-    text += format("// Step {}: {}\n", i, escape(join(planned.steps[i].origins, ", ")));
+    text += format("// Step {}: {}\n", i, quote(join(planned.steps[i].origins, ", ")));
     text += is_new ? steps[i].launch->source() + "\n" : format("// As step {}.\n\n", first->second);
   }
   return text;

@@ -56,10 +56,11 @@ class CudaStream : public Stream {
     const CudaExecutable& compiled = *resident.executable;
     addresses_.assign(arguments.begin(), arguments.end());
     addresses_.push_back(arena(compiled.planned.arena_bytes + compiled.workspace_bytes));
+    if (observer != nullptr) run_observed(resident);  // first, since an observer may synchronize
     resident.has_unread_checks = resident.checks != nullptr;
     has_unread_checks_ |= resident.has_unread_checks;
 
-    if (observer != nullptr) return run_observed(resident);
+    if (observer != nullptr) return;
     if (const CUgraphExec graph = graph_for(resident)) return driver_.cuGraphLaunch(graph, current_);
     enqueue_steps(resident, current_);
   }

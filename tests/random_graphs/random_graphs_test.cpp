@@ -11,6 +11,7 @@
 
 #include "graph/error.h"
 #include "ir/estimate.h"
+#include "ir/raising.h"
 #include "ir/text.h"
 #include "runtime/plan/plan.h"
 #include "tests/random_graphs/random_graph.h"
@@ -78,7 +79,7 @@ std::string find_fault(const RandomGraph& graph, const std::string& device_name)
     const std::shared_ptr<const Executable> executable = device->compile(graph.function);
     const std::vector<Tensor> actual = run_executable(*device, executable, graph);
     const std::vector<ir::Estimate> expected =
-        ir::estimate(graph.function, graph.arguments, ir::Factors::Rescaled);
+        ir::estimate(graph.function, graph.arguments, {.rescaled = true});
     for (size_t i = 0; i < actual.size(); ++i) {
       const std::optional<std::string> departure = ir::find_departure(actual[i], expected[i]);
       if (!departure) continue;
@@ -132,13 +133,31 @@ TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
 INSTANTIATE_TEST_SUITE_P(, RandomGraphs, ::testing::Values("cpu", "cuda"),
                          [](const auto& info) { return info.param; });
 
+// What `graphrun verify` saves of a kernel must mean the same as the kernel.
+TEST(RandomGraphsAsModels, KeepTheirMeaning) {
+  for (uint64_t seed = 0; seed < setting("GRAPHRUN_RANDOM_COUNT", 150); ++seed) {
+    const RandomGraph graph = random_graph(seed);
+    const auto is_running_extreme = [](const ir::Instruction& instruction) {  // which no op gives
+      return name_of(instruction) == "scan.max" || name_of(instruction) == "scan.min";
+    };
+    if (std::ranges::any_of(graph.function.instructions, is_running_extreme)) continue;
+    std::vector<NamedTensor> inputs;
+    for (const Tensor& argument : graph.arguments) inputs.push_back({format("x{}", inputs.size()), argument});
+    const std::vector<NamedTensor> actual =
+        run_graph(ir::raise_to_graph(graph.function), "reference", inputs);
+    const std::vector<ir::Estimate> expected = ir::estimate(graph.function, graph.arguments, {});
+    for (size_t i = 0; i < expected.size(); ++i)
+      EXPECT_EQ(ir::find_departure(actual.at(i).tensor, expected[i]).value_or(""), "") << "seed " << seed;
+  }
+}
+
 // Bounds that left most elements open would let anything pass.
 TEST(RandomGraphBounds, PinDownMostResults) {
   double tight_share = 0;
   int results = 0;
   for (uint64_t seed = 0; seed < 100; ++seed) {
     const RandomGraph graph = random_graph(seed);
-    for (const ir::Estimate& result : ir::estimate(graph.function, graph.arguments, ir::Factors::Rescaled)) {
+    for (const ir::Estimate& result : ir::estimate(graph.function, graph.arguments, {.rescaled = true})) {
       const int64_t size = result.value.size();
       const double share = is_half(result.value.dtype()) ? 5e-2 : 1e-4;
       for (int64_t i = 0; i < size; ++i) {

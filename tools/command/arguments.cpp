@@ -56,6 +56,8 @@ class Parser {
       app_.add_flag("--profile", to.profile, "Time each kernel");
       add("--trace", to.trace, "FILE", "Write the kernels' times for Perfetto");
     }
+    if (sets & kVerifyOptions)
+      add("--reproducer", to.reproducer, "NAME", "Save a kernel that departs as NAME.fb, with NAME.npz");
     if (sets & kJsonOption) app_.add_flag("--json", to.json, "Print the results as JSON");
     app_.add_flag("-h,--help", wants_help, "Print this help");
     app_.add_flag("--version", wants_version, "Print the version");

@@ -30,6 +30,7 @@ enum OptionSet : unsigned {
   kRunOptions = 1 << 5,
   kInspectOptions = 1 << 6,
   kBenchOptions = 1 << 7,
+  kVerifyOptions = 1 << 8,
   kModelOptions = kDeviceOption | kEngineOptions | kRequestOptions,
 };
 
@@ -61,6 +62,8 @@ struct Arguments {
   int64_t runs = 0;  // 0 to go by the clock
   bool profile = false;
   std::string trace;
+
+  std::string reproducer;
 
   const std::string& model() const { return operands.at(0); }
 

@@ -15,6 +15,8 @@ constexpr Subcommand kSubcommands[] = {
     {"convert", "MODEL OUT", "Write any readable model as a .fb file", 0, convert_model},
     {"bench", "MODEL", "Time loading, compiling and running", kModelOptions | kBenchOptions | kJsonOption,
      bench_model},
+    {"verify", "MODEL", "Compare each kernel with the reference interpreter",
+     kModelOptions | kVerifyOptions | kJsonOption, verify_model},
     {"doctor", "", "Say whether CUDA works here, and if not, why and what to do", kJsonOption,
      examine_machine},
 };

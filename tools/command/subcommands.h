@@ -10,6 +10,7 @@ ExitCode run_model(const Arguments& arguments);
 ExitCode inspect_model(const Arguments& arguments);
 ExitCode convert_model(const Arguments& arguments);
 ExitCode bench_model(const Arguments& arguments);
+ExitCode verify_model(const Arguments& arguments);
 ExitCode examine_machine(const Arguments& arguments);
 
 }  // namespace graphrun::command

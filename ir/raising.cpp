@@ -1,0 +1,141 @@
+#include "ir/raising.h"
+
+#include <limits>
+
+#include "graph/builder.h"
+#include "graph/error.h"
+#include "ir/movement.h"
+
+namespace graphrun::ir {
+namespace {
+
+std::string elementwise_op(Primitive primitive) {
+  switch (primitive) {
+    case Primitive::Max: return "maximum";
+    case Primitive::Min: return "minimum";
+    case Primitive::ShiftLeft: return "shift_left";
+    case Primitive::ShiftRight: return "shift_right";
+    case Primitive::Equal: return "equal";
+    case Primitive::Less: return "less";
+    case Primitive::LessEqual: return "less_equal";
+    default: return to_string(primitive);
+  }
+}
+
+class Raiser {
+ public:
+  explicit Raiser(const Function& function) : function_(function) {}
+
+  Graph run() {
+    for (const TensorType& type : function_.parameters)
+      inputs_.push_back(g_.placeholder(format("x{}", inputs_.size()), type.dtype, type.shape));
+    Vars values;
+    for (const Instruction& instruction : function_.instructions) {
+      Vars operands;
+      for (const Id operand : instruction.operands) operands.push_back(values[operand]);
+      g_.set_node_name(instruction.origin);
+      values.push_back(raised(instruction, operands));
+    }
+    for (size_t i = 0; i < function_.results.size(); ++i)
+      g_.output(format("y{}", i), values[function_.results[i]]);
+    return g_.finish();
+  }
+
+ private:
+  Var raised(const Instruction& instruction, const Vars& x) {
+    const Settings& settings = instruction.settings;
+    const TensorType& type = instruction.type;
+    switch (instruction.primitive) {
+      case Primitive::Parameter: return inputs_[settings.index];
+      case Primitive::Constant: return g_.constant(instruction.constant->value());
+      case Primitive::Iota: return g_.op("range", {number(0), number(type.size()), number(1)});
+      case Primitive::Convert: return cast(x[0], type.dtype);
+      case Primitive::Bitcast: return apply("bitcast", x[0], {{"to", type.dtype}});
+      case Primitive::Reshape: return reshape(x[0], type.shape);
+      case Primitive::Transpose: return transpose(x[0], settings.axes);
+      case Primitive::Broadcast: return g_.op("broadcast", {x[0], g_.integers(type.shape)});
+      case Primitive::Slice: return raised_slice(instruction, x[0]);
+      case Primitive::Window:
+        return g_.op("windows", x,
+                     {{"axes", settings.axes},
+                      {"sizes", settings.sizes},
+                      {"strides", settings.strides},
+                      {"dilations", settings.dilations}});
+      case Primitive::Pad:
+        return g_.op("pad", {x[0], g_.integers(joined(settings.before, settings.after)), x[1]});
+      case Primitive::Concat: return g_.op("concat", x, {{"axis", settings.axes[0]}});
+      case Primitive::Gather: {
+        const int64_t last = function_[instruction.operands[0]].type.shape[settings.axes[0]] - 1;
+        return g_.op("gather", {x[0], g_.op("clip", {x[1], number(0), number(last)})},
+                     {{"axis", settings.axes[0]}});
+      }
+      case Primitive::Reduce:
+        return g_.op("reduce_" + to_string(settings.combiner), {x[0], g_.integers(settings.axes)},
+                     {{"keep_dims", true}});
+      case Primitive::Check: return x[0];
+      case Primitive::MatMul: return matmul(x[0], x[1]);
+      case Primitive::Conv:
+        return g_.op("conv", x,
+                     {{"channels_last", true},
+                      {"weight_layout", "o*i"},
+                      {"strides", settings.strides},
+                      {"dilations", settings.dilations},
+                      {"pads", joined(settings.before, settings.after)},
+                      {"groups", settings.groups}});
+      case Primitive::Attention: return raised_attention(instruction, x);
+      case Primitive::Scan: return raised_scan(settings, x[0]);
+      case Primitive::ArgSort:
+        return g_.op_with_outputs("top_k", 2, {x[0], number(type.shape.back())}, {{"largest", false}})[1];
+      case Primitive::Scatter: return raised_scatter(instruction, x);
+      default: return g_.op(elementwise_op(instruction.primitive), x);
+    }
+  }
+
+  Var number(int64_t value) { return g_.constant(Tensor::scalar(DType::I64, value)); }
+
+  Var raised_slice(const Instruction& slice, Var x) {
+    const Settings& settings = slice.settings;
+    Integers ends;
+    for (size_t axis = 0; axis < settings.starts.size(); ++axis) {
+      const int64_t end = settings.starts[axis] + slice.type.shape[axis] * settings.strides[axis];
+      ends.push_back(end < 0 ? std::numeric_limits<int64_t>::min() : end);  // -1 would be the last element
+    }
+    return g_.op("slice",
+                 {x, g_.integers(settings.starts), g_.integers(ends), Var{}, g_.integers(settings.strides)});
+  }
+
+  /// In the form that recognize_attention makes one instruction again.
+  Var raised_attention(const Instruction& attention, const Vars& x) {
+    const DType dtype = attention.type.dtype;
+    const Var products = g_.op("matmul", {x[0], x[1]}, {{"transpose_b", true}});
+    Var scores = cast(products, compute_dtype(dtype)) * attention.settings.scale;
+    if (x.size() > 3) scores = scores + cast(x[3], compute_dtype(dtype));
+    return matmul(cast(softmax(scores), dtype), x[2]);
+  }
+
+  Var raised_scan(const Settings& settings, Var x) {
+    if (settings.combiner != Combiner::Sum && settings.combiner != Combiner::Product)
+      fail_unsupported("no op gives a running {}", settings.combiner);
+    return g_.op(settings.combiner == Combiner::Sum ? "cumsum" : "cumprod", {x, g_.integers(settings.axes)});
+  }
+
+  /// The primitive drops stray updates, which the op refuses. So they go to a spare row.
+  Var raised_scatter(const Instruction& scatter, const Vars& x) {
+    const int64_t rows = scatter.type.shape[0];
+    const Var inside = g_.op("equal", {x[1], g_.op("clip", {x[1], number(0), number(rows - 1)})});
+    const Var padded = g_.op("pad", {x[0], g_.integers({0, 1}), Var{}, g_.integers({0})});
+    const Var updated = g_.op("scatter", {padded, g_.op("select", {inside, x[1], number(rows)}), x[2]},
+                              {{"combine", to_string(scatter.settings.combiner)}});
+    return g_.op("slice", {updated, g_.integers({0}), g_.integers({rows})});
+  }
+
+  const Function& function_;
+  GraphBuilder g_;
+  Vars inputs_;
+};
+
+}  // namespace
+
+Graph raise_to_graph(const Function& function) { return Raiser(function).run(); }
+
+}  // namespace graphrun::ir

@@ -1,0 +1,150 @@
+// Plans for both targets, which take no device to make.
+#include "runtime/plan/plan.h"
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "codegen/cpu/target.h"
+#include "graph/format.h"
+#include "ir/lowering.h"
+#include "runtime/cuda/cuda_target.h"
+#include "runtime/plan/arena.h"
+#include "tests/ops/op_case.h"
+#include "tests/support/recording.h"
+
+namespace graphrun::test {
+namespace {
+
+class Plans : public ::testing::TestWithParam<std::string> {
+ protected:
+  static Plan plan_of(ir::Function function, const DeviceOptions& options = {}) {
+    if (GetParam() == "cpu") return make_plan(std::move(function), codegen::cpu::CpuTarget(), options);
+    return make_plan(std::move(function), cuda::CudaTarget({.capability = 90, .multiprocessors = 132}),
+                     options);
+  }
+
+  Var input(Shape shape) { return g_.placeholder(format("x{}", inputs_++), DType::F32, std::move(shape)); }
+
+  Plan plan_for(Var result, const DeviceOptions& options = {}) {
+    g_.output("y", result);
+    const Graph graph = g_.finish();
+    const auto binding_of = [&](ValueId id) -> ir::Binding {
+      const ValueInfo& value = graph.values[id];
+      if (value.data) return {value.data->type(), ir::Constant::weight(*value.data)};
+      return {{value.dtype, *value.shape}};
+    };
+    return plan_of(ir::lower_stage(graph, graph.body, ir::Liveness(graph.body), 0, binding_of, {}).function,
+                   options);
+  }
+
+  /// One launch that touches each input and the result once, and nothing else.
+  static void expect_one_pass(const Plan& plan) {
+    ASSERT_EQ(plan.steps.size(), 1) << to_text(plan);
+    EXPECT_EQ(plan.arena_bytes, 0);
+    int64_t bytes = plan.function[plan.function.results[0]].type.byte_size();
+    for (const TensorType& parameter : plan.function.parameters) bytes += parameter.byte_size();
+    EXPECT_EQ(codegen::bytes_moved(plan.steps[0].kernel), bytes);
+  }
+
+ private:
+  GraphBuilder g_;
+  int inputs_ = 0;
+};
+
+TEST_P(Plans, AGeluChainIsOneKernel) {
+  const Var x = input({16384, 4096}) + input({4096});
+  expect_one_pass(
+      plan_for(0.5 * x * (1 + tanh(0.7978845608 * (x + 0.044715 * x * x * x))) + input({16384, 4096})));
+}
+
+TEST_P(Plans, ALayerNormWithItsResidualIsOneKernel) {
+  const Var x = input({65536, 1024}) + input({65536, 1024});
+  const Var centred = x - reduce_mean(x, {-1}, true);
+  const Var deviation = sqrt(reduce_mean(centred * centred, {-1}, true) + 1e-5);
+  expect_one_pass(plan_for(centred / deviation * input({1024}) + input({1024})));
+}
+
+TEST_P(Plans, AMaskedSoftmaxIsOneKernel) {
+  const Var scores = input({16, 16, 512, 512}) * 0.125 + input({16, 1, 1, 512});
+  const Var weights = exp(scores - reduce_max(scores, {-1}, true));
+  expect_one_pass(plan_for(weights / reduce_sum(weights, {-1}, true)));
+}
+
+TEST_P(Plans, AChainOfAnyLengthNeedsRoomForTwoValues) {
+  Var x = input({1024});
+  for (int i = 0; i < 20; ++i) x = tanh(x);
+  const Plan plan = plan_for(x, {.fuse = false});
+  EXPECT_EQ(plan.steps.size(), 20);
+  EXPECT_EQ(plan.arena_bytes, 2 * 1024 * sizeof(float));
+}
+
+/// A value's bytes in the arena, and the steps between which they must stay.
+struct Lease {
+  int64_t begin = 0;
+  int64_t end = 0;
+  size_t first_step = 0;
+  size_t last_step = 0;
+};
+
+std::map<ir::Id, Lease> leases_of(const Plan& plan) {
+  std::map<ir::Id, Lease> leases;
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    const Step& step = plan.steps[index];
+    for (size_t i = 0; i < step.locations.size(); ++i) {
+      if (step.locations[i].space != Location::Space::Arena) continue;
+      const codegen::Buffer& buffer = step.kernel.buffers[i];
+      const int64_t begin = step.locations[i].offset - buffer.offset * size_of(buffer.dtype);
+      const auto [lease, is_new] = leases.try_emplace(
+          buffer.value, begin, begin + plan.function[buffer.value].type.byte_size(), index);
+      EXPECT_TRUE(buffer.is_written || !is_new) << "%" << buffer.value << " is read before it is written";
+      EXPECT_EQ(lease->second.begin, begin);
+      lease->second.last_step = index;
+    }
+  }
+  return leases;
+}
+
+TEST_P(Plans, ValuesThatLiveAtOnceNeverShareMemory) {
+  int reuses = 0;
+  for (const OpCase& op : all_op_cases()) {
+    if (op.expected.empty()) continue;  // those are the large ones, which take long to interpret
+    for (const ir::Function& stage : stages_of(op.graph(), op.named_inputs())) {
+      const Plan plan = plan_of(stage, {.fuse = false});
+      const std::map<ir::Id, Lease> leases = leases_of(plan);
+      for (auto a = leases.begin(); a != leases.end(); ++a) {
+        const Lease& one = a->second;
+        EXPECT_TRUE(one.begin % ArenaLayout::kAlignment == 0 && one.end <= plan.arena_bytes) << op.name;
+        for (auto b = std::next(a); b != leases.end(); ++b) {
+          const Lease& other = b->second;
+          if (one.end <= other.begin || other.end <= one.begin) continue;
+          ++reuses;
+          ASSERT_TRUE(one.last_step < other.first_step || other.last_step < one.first_step) << to_text(plan);
+        }
+      }
+    }
+  }
+  EXPECT_GT(reuses, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Plans, ::testing::Values("cpu", "cuda"),
+                         [](const auto& info) { return info.param; });
+
+TEST(ArenaLayout, FillsTheSmallestGapAndJoinsNeighbours) {
+  constexpr int64_t kUnit = ArenaLayout::kAlignment;
+  ArenaLayout arena;
+  const Integers places{arena.place(2 * kUnit), arena.place(1), arena.place(kUnit), arena.place(1)};
+  EXPECT_EQ(places, (Integers{0, 2 * kUnit, 3 * kUnit, 4 * kUnit}));
+  arena.release(places[0], 2 * kUnit);
+  arena.release(places[2], kUnit);
+  EXPECT_EQ(arena.place(kUnit), places[2]);
+  arena.release(places[2], kUnit);
+  arena.release(places[1], 1);
+  EXPECT_EQ(arena.place(4 * kUnit), 0);
+  arena.release(places[3], 1);
+  EXPECT_EQ(arena.place(3 * kUnit), places[3]);  // the gap at the end grows
+  EXPECT_EQ(arena.size(), 7 * kUnit);
+}
+
+}  // namespace
+}  // namespace graphrun::test
