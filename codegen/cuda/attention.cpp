@@ -228,7 +228,7 @@ CudaKernel emit_attention(const Kernel& kernel) {
   arguments.add("keys", head.operands[1].shape[row_axis]);
   for (const auto& [name, strides] : matrices) arguments.add(name + "_row", strides[row_axis]);
   Source select_batch;
-  if (has_bias) select_batch.line("  const auto* bias = b3;");
+  if (has_bias) select_batch.line("  const {}* bias = b3;", kernel.buffers[3].dtype);
   for (int axis = row_axis - 1; axis >= 0; --axis) {
     const std::string extent = arguments.add(format("extent{}", axis), kernel.extents[axis]);
     for (const auto& [name, strides] : matrices) {
@@ -241,7 +241,7 @@ CudaKernel emit_attention(const Kernel& kernel) {
   const DType dtype = head.operation.type.dtype;
   const bool half = is_half(dtype);
   const int tile_queries = half ? 64 : 16;
-  const int tile_keys = getenv("X_KEYS") ? atoi(getenv("X_KEYS")) : depth <= 64 ? 128 : 64;
+  const int tile_keys = depth <= 64 ? 128 : 64;
   const int64_t tile_bytes = (tile_queries + 2 * tile_keys) * (depth * size_of(dtype) + 16);
   const int64_t weight_bytes = half ? 0 : tile_queries * tile_keys * size_of(DType::F32);
   const std::string body =

@@ -15,10 +15,17 @@ constexpr int64_t kSmallProduct = 8'000'000;
 /// With this few rows, each weight is hardly reused.
 constexpr int64_t kFewRows = 2;
 
-/// Up to this many operations, the pipelined product beats the libraries on an H100.
-constexpr int64_t kLargestPipelinedHalfProduct = 400'000'000;
-constexpr int64_t kLargestPipelinedFloatProduct = 1'000'000'000;
-constexpr int64_t kLargestPipelinedTf32Product = 100'000'000;
+/// Up to this many operations the pipelined product is about as fast as the libraries on an H100, or faster.
+/// It also takes any epilogue, and spares opening them.
+struct PipelinedLimits {
+  int64_t matmul;
+  int64_t convolution;
+};
+constexpr PipelinedLimits kTensorCoreLimits{160'000'000, 300'000'000};
+constexpr PipelinedLimits kFloatLimits{300'000'000, 2'000'000'000};
+
+/// cuDNN's kernels waste most of their depth on fewer channels than this.
+constexpr int64_t kFewChannels = 32;
 
 /// Weights with a shorter inner axis are read as they are.
 constexpr int64_t kLongInnerAxis = 32;
@@ -57,11 +64,13 @@ bool is_product(const Kernel& kernel) {
 
 bool wants_library(const Kernel& kernel, const Hardware& hardware) {
   if (!is_product(kernel) || is_better_as_reduction(kernel)) return false;
-  const int64_t largest = is_half(kernel.head->operation.type.dtype) ? kLargestPipelinedHalfProduct
-                          : hardware.allows_tf32                     ? kLargestPipelinedTf32Product
-                                                                     : kLargestPipelinedFloatProduct;
-  return hardware.prefers_libraries || !can_pipeline(kernel, hardware) ||
-         operation_count(kernel) > (getenv("X_LIMIT") ? atoll(getenv("X_LIMIT")) : largest);
+  if (hardware.prefers_libraries || !can_pipeline(kernel, hardware)) return true;
+  const Head& head = *kernel.head;
+  if (const char* x = getenv("X_LIMIT")) return operation_count(kernel) > atoll(x);
+  const PipelinedLimits& limits =
+      is_half(head.operation.type.dtype) || hardware.allows_tf32 ? kTensorCoreLimits : kFloatLimits;
+  if (head.operation.primitive == Primitive::MatMul) return operation_count(kernel) > limits.matmul;
+  return operation_count(kernel) > limits.convolution && head.operands[1].shape.back() >= kFewChannels;
 }
 
 std::optional<int> transposed_weights(const Kernel& kernel) {

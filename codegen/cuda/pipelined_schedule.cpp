@@ -1,6 +1,7 @@
 #include "codegen/cuda/pipelined_schedule.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "codegen/cuda/tensor_cores.h"
@@ -13,32 +14,42 @@ namespace {
 constexpr int kMostSharedBytes = 99 * 1024;
 constexpr int kMostStages = 6;
 
-// Of one H100 multiprocessor, in cycles.
-constexpr double kBytesFetchedPerCycle = 40;
-constexpr double kSharedBytesPerCycle = 128;
-constexpr double kTensorCoreProductsPerCycle = 2048;
-constexpr double kFloatProductsPerCycle = 128;
-constexpr double kFetchLatency = 700;
-constexpr double kBarrierCycles = 60;
+constexpr int kMultiprocessorSharedBytes = 227 * 1024;
+
+/// In cycles of one multiprocessor. They are a least-squares fit to the times of about 600 tilings of
+/// ResNet-50's and BERT's layers on an H100, so they rank well but are not the hardware's own rates.
+struct Costs {
+  double byte_fetched;
+  double byte_read;  // from shared memory
+  double product;
+  double sum_joined;
+  double slab;
+  double round;     // of the blocks that are resident together
+  double unhidden;  // the part of one block's work that the others of its round do not overlap
+};
+constexpr Costs kHalfCosts{1 / 37.0, 1 / 128.0, 1 / 917.0, 1 / 8.0, 8, 2000, 0};
+constexpr Costs kFloatCosts{1 / 86.0, 1 / 52.0, 1 / 596.0, 1 / 15.0, 18, 1500, 1.5};
+
+int64_t resident_blocks(const PipelinedSchedule& tiles, DType dtype) {
+  const int warp_area = tiles.warp_height * tiles.warp_width;
+  const int by_registers = warp_area >= 2048 ? 2 : warp_area >= 1024 ? 3 : 4;
+  return std::min(by_registers, kMultiprocessorSharedBytes / (tiles.shared_bytes(dtype) + 1024));
+}
 
 double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loops, const Hardware& hardware) {
-  const bool half = is_half(loops.dtype);
+  const Costs& cost = is_half(loops.dtype) ? kHalfCosts : kFloatCosts;
   const auto bytes = static_cast<double>(size_of(loops.dtype));
   const auto slabs = static_cast<double>(ceil_div(loops.depth, tiles.slab));
   const double depth = slabs * tiles.slab;
   const double area = tiles.height() * tiles.width();
-  const double fetching = (tiles.height() + tiles.width()) * depth * bytes / kBytesFetchedPerCycle;
-  const double reading =
-      area * depth * bytes * (1.0 / tiles.warp_height + 1.0 / tiles.warp_width) / kSharedBytesPerCycle;
-  const double multiplying =
-      area * depth / (half ? kTensorCoreProductsPerCycle : kFloatProductsPerCycle) + reading;
-  const double joining = 2 * area * tiles.warps_deep() * sizeof(float) / kSharedBytesPerCycle;
-  const double busy = std::max(fetching, multiplying) + 0.3 * std::min(fetching, multiplying) +
-                      slabs * kBarrierCycles + joining;
-  const double waiting = kFetchLatency * (1 + (slabs - tiles.stages) / std::max(tiles.stages - 1, 1) * 0.3);
-  const auto waves = static_cast<double>(
-      ceil_div(loops.tile_count(tiles.height(), tiles.width()), hardware.multiprocessors));
-  return waves * busy + (1 + 0.5 * (waves - 1)) * waiting;
+  const double fetching = (tiles.height() + tiles.width()) * depth * bytes * cost.byte_fetched;
+  const double reads_per_product = 1.0 / tiles.warp_height + 1.0 / tiles.warp_width;
+  const double working = area * (depth * (reads_per_product * bytes * cost.byte_read + cost.product) +
+                                 tiles.warps_deep() * cost.sum_joined);
+  const int64_t blocks = ceil_div(loops.tile_count(tiles.height(), tiles.width()), hardware.multiprocessors);
+  const int64_t rounds = ceil_div(blocks, resident_blocks(tiles, loops.dtype));
+  return static_cast<double>(blocks) * std::hypot(fetching, working) +
+         static_cast<double>(rounds) * (cost.round + slabs * cost.slab + working * cost.unhidden);
 }
 
 /// The best slab for a tile, if any fits.

@@ -52,6 +52,22 @@ INLINE void wait_for_previous_kernel() {
 #endif
 }
 
+// A buffer that an earlier kernel writes. If the compiler could see that this one only reads it, it would use the
+// read-only cache, and feel free to move those loads above wait_for_previous_kernel().
+template <class T>
+struct Input {
+  const T* address;
+  INLINE operator const T*() const {
+#if __CUDA_ARCH__ >= 900
+    u64 hidden = __cvta_generic_to_global(address);
+    asm("" : "+l"(hidden));
+    return (const T*)__cvta_global_to_generic(hidden);
+#else
+    return address;
+#endif
+  }
+};
+
 template <class T> INLINE T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> INLINE T minimum(T a, T b) { return a < b || a != a ? a : b; }
 template <class T> INLINE bool is_minus_one(T x) { return x < 0 && x == (T)-1; }

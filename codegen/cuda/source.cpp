@@ -70,11 +70,10 @@ std::string signature(const std::string& name, const Kernel& kernel, int threads
                       const std::vector<std::string>& scalars) {
   std::vector<std::string> parameters;
   for (const Buffer& buffer : kernel.buffers) {
-    // A restricted input would be read through the read-only cache, and such loads may be moved above
-    // wait_for_previous_kernel(). That is welcome for constants alone.
-    parameters.push_back(format("{}{}* {}b{}", buffer.is_written ? "" : "const ", buffer.dtype,
-                                buffer.is_written || buffer.is_constant ? "__restrict__ " : "",
-                                parameters.size()));
+    const std::string type = buffer.is_written    ? format("{}* __restrict__", buffer.dtype)
+                             : buffer.is_constant ? format("const {}* __restrict__", buffer.dtype)
+                                                  : format("Input<{}>", buffer.dtype);
+    parameters.push_back(format("{} b{}", type, parameters.size()));
   }
   for (const std::string& scalar : scalars) parameters.push_back("i64 " + scalar);
   return format("extern \"C\" __global__ void __launch_bounds__({}) {}(\n    {})", threads, name,

@@ -2,8 +2,8 @@
 // axis therefore become channels, padded with zeros on both sides of the product, which keeps NaN and
 // infinities where they were.
 //
-//   conv x[1,224,224,3], w[64,7,7,3] strides=[2,2]    =>    conv x'[1,224,112,24], w'[64,7,1,24]
-//   strides=[2,1]
+//   conv x[1,224,224,3], w[64,7,7,3] strides=[2,2]
+//   =>  conv x'[1,224,112,24], w'[64,7,1,24] strides=[2,1]
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
@@ -17,12 +17,18 @@ constexpr int64_t kChannelRun = 8;
 /// Below this many products, the extra copy costs more than it saves.
 constexpr int64_t kSmallestPackedConv = 4'000'000;
 
-/// [..., taps, channels] as [..., packed channels].
-Value packed(Value x) {
-  Shape shape(x.shape().begin(), x.shape().end() - 2);
-  const int64_t depth = x.dim(-2) * x.dim(-1);
-  return pad_axes(reshape(x, joined(shape, {depth})), {-1}, {0}, {round_up(depth, kChannelRun) - depth},
+Value padded_to_runs(Value x) {
+  return pad_axes(x, {-1}, {0}, {round_up(x.dim(-1), kChannelRun) - x.dim(-1)},
                   x.builder->scalar(x.dtype(), 0));
+}
+
+/// [..., channels, taps] as [..., packed channels]. Where it costs nothing, each channel gets whole runs,
+/// which makes the copy's indices plain.
+Value packed(Value x) {
+  if (x.dim(-2) * round_up(x.dim(-1), kChannelRun) == round_up(x.dim(-2) * x.dim(-1), kChannelRun))
+    x = padded_to_runs(x);
+  return padded_to_runs(
+      reshape(x, joined({x.shape().begin(), x.shape().end() - 2}, {x.dim(-2) * x.dim(-1)})));
 }
 
 Value pack_taps(Value convolution) {
@@ -31,12 +37,11 @@ Value pack_taps(Value convolution) {
   Value x = convolution.operand(0);
   const int64_t axis = x.rank() - 2;
   x = pad_axes(x, {axis}, {settings.before.back()}, {settings.after.back()}, x.builder->scalar(x.dtype(), 0));
-  x = swap_axes(window(x, {axis}, {w.dim(-2)}, {settings.strides.back()}, {settings.dilations.back()}), -1,
-                -2);
+  x = window(x, {axis}, {w.dim(-2)}, {settings.strides.back()}, {settings.dilations.back()});
   ConvGeometry geometry{settings.strides, settings.dilations, settings.before, settings.after};
   geometry.strides.back() = geometry.dilations.back() = 1;
   geometry.before.back() = geometry.after.back() = 0;
-  return conv(packed(x), expand_dims(packed(w), {-2}), geometry);
+  return conv(packed(x), expand_dims(packed(swap_axes(w, -1, -2)), {-2}), geometry);
 }
 
 }  // namespace

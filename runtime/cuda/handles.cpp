@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include <algorithm>
+#include <limits>
+
 #include "graph/error.h"
 #include "graph/log.h"
 
@@ -76,6 +79,7 @@ Owned<CUgraphExec> capture_graph(const Gpu& gpu, CUstream stream, const std::fun
 
 double time_on_gpu(const Gpu& gpu, CUstream stream, const std::function<void()>& enqueue) {
   constexpr int kRepeats = 10;
+  constexpr int kRounds = 3;  // other work on the GPU seldom disturbs them all
   const Driver& driver = gpu.driver();
   const auto repeat = [&] {
     for (int i = 0; i < kRepeats; ++i) enqueue();
@@ -85,14 +89,18 @@ double time_on_gpu(const Gpu& gpu, CUstream stream, const std::function<void()>&
   const auto launch = [&] { graph ? driver.cuGraphLaunch(graph.get(), stream) : repeat(); };
   const Owned<CUevent> start = create_event(gpu, true);
   const Owned<CUevent> stop = create_event(gpu, true);
-  launch();  // keeps the GPU busy while the timed round is queued
-  driver.cuEventRecord(start.get(), stream);
-  launch();
-  driver.cuEventRecord(stop.get(), stream);
-  driver.cuEventSynchronize(stop.get());
-  float milliseconds = 0;
-  driver.cuEventElapsedTime(&milliseconds, start.get(), stop.get());
-  return 1000.0 * milliseconds / kRepeats;
+  float least_milliseconds = std::numeric_limits<float>::infinity();
+  for (int round = 0; round < kRounds; ++round) {
+    launch();  // keeps the GPU busy while the timed round is queued
+    driver.cuEventRecord(start.get(), stream);
+    launch();
+    driver.cuEventRecord(stop.get(), stream);
+    driver.cuEventSynchronize(stop.get());
+    float milliseconds = 0;
+    driver.cuEventElapsedTime(&milliseconds, start.get(), stop.get());
+    least_milliseconds = std::min(least_milliseconds, milliseconds);
+  }
+  return 1000.0 * least_milliseconds / kRepeats;
 }
 
 }  // namespace graphrun::cuda

@@ -71,6 +71,19 @@ TEST_P(GeneratedCuda, Compiles) {
   run_in_parallel(compilations);
 }
 
+// Such loads may pass the wait for the kernel that writes what they read.
+TEST(EarlyStart, InputsAreNotReadThroughTheReadOnlyCache) {
+  const std::optional<cuda::Compiler> compiler = cuda::Compiler::find({90, /*ptx=*/true});
+  if (!compiler) GTEST_SKIP() << "no NVRTC for compute capability 9.0 was found";
+  const OpCase op{"",
+                  {noise({2, 5}, DType::F64), noise({5, 2}, DType::F64), noise({2, 2}, DType::F64)},
+                  [](GraphBuilder&, const Vars& x) { return Vars{matmul(x[0], x[1]) * x[2]}; }};
+  const std::string ptx = compiler->compile(program_of(stages_of(op.graph(), op.named_inputs()), 90));
+  EXPECT_NE(ptx.find("griddepcontrol.wait"), ptx.npos);
+  EXPECT_NE(ptx.find("ld.global"), ptx.npos);
+  EXPECT_EQ(ptx.find("ld.global.nc"), ptx.npos);
+}
+
 INSTANTIATE_TEST_SUITE_P(, GeneratedCuda, ::testing::Range<size_t>(0, all_op_cases().size()),
                          [](const auto& info) { return all_op_cases()[info.param].name; });
 

@@ -126,6 +126,11 @@ OpCases product_cases() {
   cases.push_back(on_noise("large_batched_views", {{2, 90, 4, 64}}, [](auto&, const Vars& x) {
     return Vars{tanh(matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[0], {0, 2, 3, 1})))};
   }));
+  for (const int64_t taps : {3, 7}) {  // whose taps become channels on the GPU, in two ways
+    cases.push_back(op_case(format("large_conv_of_image_{}", taps), "conv",
+                            {noise({1, 3, 420 / taps, 300 / taps})}, {noise({48, 3, taps, taps})},
+                            {{"strides", Integers{2, 2}}, {"pads", Integers{1, 2, 2, 1}}}, {}));
+  }
   cases.push_back(op_case("large_grouped_conv", "conv", {noise({1, 36, 31, 29})}, {noise({66, 18, 3, 3})},
                           {{"groups", 2},
                            {"strides", Integers{1, 2}},
