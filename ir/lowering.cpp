@@ -1,6 +1,7 @@
 #include "ir/lowering.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
@@ -135,28 +136,6 @@ class StageLowering {
 };
 
 }  // namespace
-
-Liveness::Liveness(const Region& region) {
-  for (size_t position = 0; position < region.nodes.size(); ++position) {
-    for (const ValueId id : values_read(region.nodes[position])) spans_[id].last = position;
-    for (const ValueId id : region.nodes[position].outputs) spans_[id] = {position + 1, position};
-  }
-  for (const ValueId id : region.results) spans_[id].last = region.nodes.size();
-}
-
-bool Liveness::is_needed_from(ValueId value, size_t position) const {
-  const auto found = spans_.find(value);
-  return found != spans_.end() && found->second.last >= position;
-}
-
-std::vector<ValueId> Liveness::live_at(size_t position) const {
-  std::vector<ValueId> live;
-  for (const auto& [id, span] : spans_) {
-    if (span.first <= position && position <= span.last) live.push_back(id);
-  }
-  std::ranges::sort(live);
-  return live;
-}
 
 Stage lower_stage(const Graph& graph, const Region& region, const Liveness& liveness, size_t begin,
                   const std::function<Binding(ValueId)>& binding_of, std::span<const Tensor> answers) {

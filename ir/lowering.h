@@ -8,32 +8,13 @@
 #include <functional>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "graph/graph.h"
 #include "ir/function.h"
+#include "ir/liveness.h"
 
 namespace graphrun::ir {
-
-/// Which values of a region are still needed at each of its nodes.
-class Liveness {
- public:
-  explicit Liveness(const Region& region);
-
-  /// Whether the node at `position`, a later one or the region's results read the value.
-  bool is_needed_from(ValueId value, size_t position) const;
-
-  /// The values from before `position` that are needed from there on, in order.
-  std::vector<ValueId> live_at(size_t position) const;
-
- private:
-  struct Span {
-    size_t first = 0;  // the first position at which the value exists
-    size_t last = 0;
-  };
-  std::unordered_map<ValueId, Span> spans_;
-};
 
 /// What is known of a value that exists when a stage starts.
 struct Binding {

@@ -25,15 +25,16 @@ std::string names_of(const Graph& graph, const std::vector<ValueId>& ids) {
 
 }  // namespace
 
-Routine::Routine(const Region& region)
+Routine::Routine(const Graph& graph, const Region& region)
     : region(region),
       id(next_routine_id()),
-      liveness(region),
+      liveness(graph, region),
       locals(region.parameters.begin(), region.parameters.end()) {
   for (size_t position = 0; position < region.nodes.size(); ++position) {
     const Node& node = region.nodes[position];
     locals.insert(node.outputs.begin(), node.outputs.end());
-    for (const Region& nested : node.regions) inner[position].push_back(std::make_unique<Routine>(nested));
+    for (const Region& nested : node.regions)
+      inner[position].push_back(std::make_unique<Routine>(graph, nested));
   }
 }
 
@@ -41,25 +42,29 @@ Engine::Engine(Graph graph, std::shared_ptr<Device> device)
     : graph_(std::move(graph)),
       device_(std::move(device)),
       programs_(kCachedPrograms),
-      stages_(kCachedStages) {}
+      stages_(kCachedStages) {
+  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+    if (!graph_.values[id].name.empty()) named_.emplace(graph_.values[id].name, id);
+  }
+}
 
 ValueId Engine::find_input(std::string_view name) const {
-  for (const ValueId id : graph_.body.parameters) {
-    if (graph_.values[id].name == name) return id;
-  }
+  const auto found = named_.find(name);
+  if (found != named_.end() && graph_.values[found->second].kind == ValueKind::Placeholder)
+    return found->second;
   fail_argument("there is no input {}; the model's inputs are: {}", quote(name),
                 names_of(graph_, graph_.body.parameters));
 }
 
 ValueId Engine::find_output(std::string_view name) const {
-  if (const std::optional<ValueId> id = graph_.find(name)) return *id;
+  if (const auto found = named_.find(name); found != named_.end()) return found->second;
   fail_argument("there is no value {}; the model's outputs are: {}", quote(name),
                 names_of(graph_, graph_.body.results));
 }
 
 std::shared_ptr<const Program> Engine::program(const std::vector<ValueId>& outputs) {
   return programs_.get(hash_bytes(outputs.data(), outputs.size() * sizeof(ValueId)), [&] {
-    auto program = std::make_shared<const Program>(prune(graph_.body, outputs));
+    auto program = std::make_shared<const Program>(graph_, prune(graph_.body, outputs));
     for (const ValueId id : outputs) {
       if (graph_.values.at(id).kind == ValueKind::Computed && !program->routine.locals.contains(id)) {
         fail_argument("{} exists only inside a loop or a branch", quote(graph_.values[id].name));

@@ -4,6 +4,8 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <string_view>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "graph/graph.h"
@@ -15,7 +17,7 @@ namespace graphrun {
 
 /// A region with the analyses that running it needs.
 struct Routine {
-  explicit Routine(const Region& region);
+  Routine(const Graph& graph, const Region& region);
 
   const Region& region;
   const uint64_t id;  // unique in the process
@@ -26,7 +28,7 @@ struct Routine {
 
 /// The part of a graph that some outputs need.
 struct Program {
-  explicit Program(Region pruned) : body(std::move(pruned)), routine(body) {}
+  Program(const Graph& graph, Region pruned) : body(std::move(pruned)), routine(graph, body) {}
 
   const Region body;
   const Routine routine;
@@ -68,6 +70,7 @@ class Engine {
  private:
   const Graph graph_;
   const std::shared_ptr<Device> device_;
+  std::unordered_map<std::string_view, ValueId> named_;
   SharedCache<const Program> programs_;
   SharedCache<const CompiledStage> stages_;
   std::atomic<double> compile_seconds_ = 0;

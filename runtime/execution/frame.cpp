@@ -50,10 +50,7 @@ const CompiledStage& Frame::find_stage(const Routine& routine, size_t position,
                                        std::span<const Tensor> answers) {
   const auto [entry, is_new] = sites_.try_emplace({routine.id, position});
   Site& site = entry->second;
-  if (is_new) {
-    site.live = routine.liveness.live_at(position);
-    std::erase_if(site.live, [&](ValueId id) { return is_fixed(engine_.graph().values[id]); });
-  }
+  if (is_new) site.live = routine.liveness.live_at(position);
   signature_.assign({static_cast<int64_t>(routine.id), static_cast<int64_t>(position)});
   for (const ValueId id : site.live) append_signature(signature_, define(id));
   for (const Tensor& answer : answers) append_key(signature_, ir::Constant(answer).key());

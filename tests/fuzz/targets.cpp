@@ -38,7 +38,7 @@ void compile_model(const Graph& graph) {
     std::ranges::replace(shape, kUnknownDim, 2);
     return {{value.dtype, shape}};
   };
-  ir::Function stage = ir::lower_stage(graph, body, ir::Liveness(body), 0, binding_of, {}).function;
+  ir::Function stage = ir::lower_stage(graph, body, ir::Liveness(graph, body), 0, binding_of, {}).function;
   if (stage.size() % 2 == 0) {
     make_plan(std::move(stage), codegen::cpu::CpuTarget(), {});
   } else {

@@ -34,8 +34,9 @@ class Plans : public ::testing::TestWithParam<std::string> {
       if (value.data) return {value.data->type(), ir::Constant::weight(*value.data)};
       return {{value.dtype, *value.shape}};
     };
-    return plan_of(ir::lower_stage(graph, graph.body, ir::Liveness(graph.body), 0, binding_of, {}).function,
-                   options);
+    return plan_of(
+        ir::lower_stage(graph, graph.body, ir::Liveness(graph, graph.body), 0, binding_of, {}).function,
+        options);
   }
 
   /// One launch that touches each input and the result once, and nothing else.

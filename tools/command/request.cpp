@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string_view>
 
 #include "graph/error.h"
@@ -137,11 +138,9 @@ std::vector<std::string> choose_outputs(const graphrun_model& model, const Argum
     wanted.insert(wanted.end(), also_wanted.begin(), also_wanted.end());
   }
   if (wanted.empty()) fail_argument("the model has no default outputs; name a value with --output");
-  std::vector<std::string> distinct;
-  for (const std::string& name : wanted) {
-    if (std::ranges::count(distinct, name) == 0) distinct.push_back(name);
-  }
-  return distinct;
+  std::set<std::string> seen;
+  std::erase_if(wanted, [&](const std::string& name) { return !seen.insert(name).second; });
+  return wanted;
 }
 
 }  // namespace
