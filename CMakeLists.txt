@@ -3,6 +3,7 @@ project(graphrun VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Runs saved computation graphs on kernels compiled at run time")
 
 option(GRAPHRUN_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(GRAPHRUN_SERVER "Build `graphrun serve`, which needs the headers of Boost" ${PROJECT_IS_TOP_LEVEL})
 option(GRAPHRUN_WERROR "Treat compiler warnings as errors" OFF)
 
 # Inside another project nobody edits our sources, and batches halve the build.

@@ -1,4 +1,5 @@
 # `cpack` in the build folder packs what Install.cmake lays down, with the licences of all that is linked in.
+# Boost is linked in too, but its licence asks for no notice with machine code.
 set(linked_packages libcli11-dev libflatbuffers-dev libfmt-dev libprotozero-dev libstdc++-12-dev libxxhash-dev
                     libzstd-dev llvm-19-dev nlohmann-json3-dev zlib1g-dev)
 

@@ -2,6 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(graphrun_python LANGUAGES C CXX)
 
+option(GRAPHRUN_SERVER "Give the package's command `graphrun serve`" ON)
 include(../../cmake/Engine.cmake)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind CONFIG REQUIRED)

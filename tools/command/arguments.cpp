@@ -14,6 +14,7 @@ namespace {
 
 constexpr unsigned kEveryOption = ~0U;
 constexpr int kMostCallers = 1024;
+constexpr int kMostOfServeCount = 65536;
 constexpr int64_t kMostRuns = 100'000'000;
 
 /// The position of `value` among `choices`, which are separated by bars.
@@ -32,9 +33,11 @@ class Parser {
     app_.add_option("operands", to.operands)->group("");
     if (sets & kDeviceOption) add("--device", to.device, "DEVICE", "auto (default), cpu, cuda or cuda:N");
     if (sets & kEngineOptions) add_engine_options(to);
-    if (sets & kRequestOptions) {
+    if (sets & kInputOptions) {
       add("--input", to.inputs, "NAME=VALUE", "A .npy, .json or .pb file, or a JSON literal");
       add("--inputs", to.inputs_file, "FILE.npz", "Several inputs by name");
+    }
+    if (sets & kShapeAndOutputOptions) {
       add("--shape", to.shapes, "NAME=1x3x8", "The shape of a generated input");
       add("--output", to.outputs, "NAME", "Any named value, in place of the default outputs");
     }
@@ -58,6 +61,7 @@ class Parser {
     }
     if (sets & kVerifyOptions)
       add("--reproducer", to.reproducer, "NAME", "Save a kernel that departs as NAME.fb, with NAME.npz");
+    if (sets & kServeOptions) add_serve_options(to.http, to.queue);
     if (sets & kJsonOption) app_.add_flag("--json", to.json, "Print the results as JSON");
     app_.add_flag("-h,--help", wants_help, "Print this help");
     app_.add_flag("--version", wants_version, "Print the version");
@@ -90,6 +94,11 @@ class Parser {
     return app_.add_option(name, field, help)->option_text(value)->allow_extra_args(false);
   }
 
+  /// Takes units, as in 64MB or 2GiB.
+  CLI::Option* add_size(const char* name, int64_t& bytes, const char* help) {
+    return add(name, bytes, "SIZE", help)->transform(CLI::AsSizeValue(/*kb_is_1000=*/true));
+  }
+
   void add_engine_options(Arguments& to) {
     const auto set_precision = [&to](const std::string& name) {
       to.precision = choose("--precision", "model|tf32|f16|bf16", name);
@@ -97,8 +106,24 @@ class Parser {
     app_.add_option_function<std::string>("--precision", set_precision, "model (default), tf32, f16 or bf16")
         ->option_text("P");
     add("--threads", to.threads, "N", "CPU threads; default: all that the process may use");
+    add_size("--memory-limit", to.memory_limit, "Fail rather than use more of the device's memory");
     app_.add_flag("--tune", to.tune, "Time the candidates for each library call, and cache the winners");
     app_.add_flag("--no-fusion", to.no_fusion, "One kernel for each primitive");
+  }
+
+  void add_serve_options(serve::HttpSettings& http, serve::QueueSettings& queue) {
+    const auto add_count = [&](const char* name, int& field, const char* help) {
+      add(name, field, "N", help)->check(CLI::Range(1, kMostOfServeCount));
+    };
+    add("--host", http.host, "HOST", "The address to listen on; default: 127.0.0.1");
+    add("--port", http.port, "PORT", "Default: 8000; 0 takes any that is free")->check(CLI::Range(0, 65535));
+    add_count("--max-batch", queue.max_batch, "Join requests into up to N rows, which must be independent");
+    add("--max-delay", queue.max_delay_ms, "MS", "How long a request waits for a batch to fill; default: 1");
+    add_count("--workers", queue.workers, "Runs of one model at once; default: 2");
+    add_count("--max-queue", queue.max_queue, "Requests that may wait for one model; default: 256");
+    add_count("--max-connections", http.max_connections, "Default: 512");
+    add_size("--max-body", http.max_body, "The largest request; default: 64MiB");
+    add("--timeout", queue.timeout_seconds, "SECONDS", "Stop a run that loops for longer; default: 60");
   }
 
   CLI::App app_;
@@ -130,6 +155,10 @@ void check_arguments(const Subcommand& subcommand, const Arguments& arguments) {
   if (!(arguments.rtol.value_or(0) >= 0 && arguments.atol.value_or(0) >= 0)) {
     fail_argument("--rtol and --atol must be zero or more");
   }
+  if (!(arguments.queue.max_delay_ms >= 0 && arguments.queue.max_delay_ms <= 60'000)) {
+    fail_argument("--max-delay must be from 0 to 60000");
+  }
+  if (!(arguments.queue.timeout_seconds > 0)) fail_argument("--timeout must be more than zero");
 }
 
 }  // namespace
@@ -137,6 +166,7 @@ void check_arguments(const Subcommand& subcommand, const Arguments& arguments) {
 graphrun_options Arguments::options() const {
   return {.size = sizeof(graphrun_options),
           .device = device.c_str(),
+          .memory_limit = memory_limit,
           .precision = precision,
           .threads = threads,
           .tune = tune,

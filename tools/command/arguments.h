@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "tools/serve/settings.h"
+
 namespace graphrun::command {
 
 enum ExitCode : int {
@@ -22,16 +24,18 @@ enum ExitCode : int {
 
 /// The sets of options that a subcommand may take.
 enum OptionSet : unsigned {
-  kDeviceOption = 1 << 0,    // --device
-  kEngineOptions = 1 << 1,   // --precision, --threads, --tune, --no-fusion
-  kRequestOptions = 1 << 2,  // --input, --inputs, --shape, --output
+  kDeviceOption = 1 << 0,   // --device
+  kEngineOptions = 1 << 1,  // --precision, --threads, --memory-limit, --tune, --no-fusion
+  kInputOptions = 1 << 2,   // --input, --inputs
   kToleranceOptions = 1 << 3,
   kJsonOption = 1 << 4,
   kRunOptions = 1 << 5,
   kInspectOptions = 1 << 6,
   kBenchOptions = 1 << 7,
   kVerifyOptions = 1 << 8,
-  kModelOptions = kDeviceOption | kEngineOptions | kRequestOptions,
+  kServeOptions = 1 << 9,
+  kShapeAndOutputOptions = 1 << 10,
+  kModelOptions = kDeviceOption | kEngineOptions | kInputOptions | kShapeAndOutputOptions,
 };
 
 struct Arguments {
@@ -42,6 +46,7 @@ struct Arguments {
   int threads = 0;
   bool tune = false;
   bool no_fusion = false;
+  int64_t memory_limit = 0;
 
   std::vector<std::string> inputs;
   std::string inputs_file;
@@ -64,6 +69,9 @@ struct Arguments {
   std::string trace;
 
   std::string reproducer;
+
+  serve::HttpSettings http;
+  serve::QueueSettings queue;
 
   const std::string& model() const { return operands.at(0); }
 

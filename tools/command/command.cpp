@@ -19,6 +19,10 @@ constexpr Subcommand kSubcommands[] = {
      kModelOptions | kVerifyOptions | kJsonOption, verify_model},
     {"doctor", "", "Say whether CUDA works here, and if not, why and what to do", kJsonOption,
      examine_machine},
+#ifdef GRAPHRUN_HAS_SERVER
+    {"serve", "MODEL...", "Serve models over HTTP, by the Open Inference Protocol",
+     kDeviceOption | kEngineOptions | kShapeAndOutputOptions | kServeOptions, serve_models},
+#endif
 };
 
 ExitCode exit_code_for(graphrun_error_kind kind) {

@@ -41,22 +41,6 @@ bool is_json_literal(const std::string& text) {
   return *number_end == '\0' || text[0] == '[' || text[0] == '{' || text == "true" || text == "false";
 }
 
-/// "2x3"; nothing at all is a scalar.
-Shape parse_dimensions(const std::string& text) {
-  Shape shape;
-  const char* const end = text.data() + text.size();
-  for (const char* next = text.data(); next != end;) {
-    const bool separated = shape.empty() || *next++ == 'x';
-    const auto parsed = std::from_chars(next, end, shape.emplace_back());
-    if (!separated || parsed.ec != std::errc() || shape.back() < 0) {
-      fail_argument("expected a shape such as 1x3x224x224, found {}", quote(text));
-    }
-    next = parsed.ptr;
-  }
-  element_count(shape);
-  return shape;
-}
-
 /// Collects one tensor for each input.
 class InputSet {
  public:
@@ -144,6 +128,21 @@ std::vector<std::string> choose_outputs(const graphrun_model& model, const Argum
 }
 
 }  // namespace
+
+Shape parse_dimensions(const std::string& text) {
+  Shape shape;
+  const char* const end = text.data() + text.size();
+  for (const char* next = text.data(); next != end;) {
+    const bool separated = shape.empty() || *next++ == 'x';
+    const auto parsed = std::from_chars(next, end, shape.emplace_back());
+    if (!separated || parsed.ec != std::errc() || shape.back() < 0) {
+      fail_argument("expected a shape such as 1x3x224x224, found {}", quote(text));
+    }
+    next = parsed.ptr;
+  }
+  element_count(shape);
+  return shape;
+}
 
 bool stands_in_for(DType stored, DType wanted) {
   return size_of(stored) == 8 || (stored == DType::F32 && wanted == DType::BF16);

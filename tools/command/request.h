@@ -13,6 +13,9 @@ namespace graphrun::command {
 Request make_request(const graphrun_model& model, const Arguments& arguments,
                      const std::vector<std::string>& also_wanted = {});
 
+/// "2x3"; nothing at all is a scalar.
+Shape parse_dimensions(const std::string& text);
+
 /// Whether values in `stored` may stand for ones in `wanted`. JSON, and NumPy by default, have only 64-bit
 /// numbers, and NumPy has no bf16.
 bool stands_in_for(DType stored, DType wanted);

@@ -12,5 +12,6 @@ ExitCode convert_model(const Arguments& arguments);
 ExitCode bench_model(const Arguments& arguments);
 ExitCode verify_model(const Arguments& arguments);
 ExitCode examine_machine(const Arguments& arguments);
+ExitCode serve_models(const Arguments& arguments);
 
 }  // namespace graphrun::command

@@ -1,0 +1,56 @@
+"""Models for the server's tests. The command is build/release/bin/graphrun, or else what GRAPHRUN names."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import graphrun
+import numpy as np
+import pytest
+
+
+def typed(graph: graphrun.Graph) -> None:
+    """For each dtype, an input that may be left out of requests for other outputs, and its transpose."""
+    for dtype in ("bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64"):
+        x = graph.placeholder(dtype, dtype, [None, None])
+        graph.output(f"{dtype}_transposed", graph.op("transpose", x))
+
+
+def dense(graph: graphrun.Graph) -> None:
+    weights = graph.variable("w", np.arange(6, dtype=np.float16).reshape(3, 2))
+    y = graph.placeholder("x", "f16", [None, 3]) @ weights
+    graph.output("y", y)
+    graph.output("negated", -y)
+
+
+def lookup(graph: graphrun.Graph) -> None:
+    """10 i times a scalar, for indices i below 10."""
+    tens = graph.op("gather", np.arange(0, 100, 10), graph.placeholder("i", "i64", [None, None]))
+    graph.output("y", tens * graph.placeholder("scale", "i64", []))
+
+
+def countdown(graph: graphrun.Graph) -> None:
+    """Steps down to 1, which from 0 it never reaches."""
+    start = graph.placeholder("n", "i64", [])
+    (end,) = graph.while_loop([start], lambda n: graph.op("not_equal", n, 1), lambda n: [n - 1])
+    graph.output("y", end)
+
+
+def total(graph: graphrun.Graph) -> None:
+    """Its rows are not independent."""
+    graph.output("y", graph.op("reduce_sum", graph.placeholder("x", "f32", [None])))
+
+
+def pairs(graph: graphrun.Graph) -> None:
+    """It needs an even length, which the model does not say."""
+    graph.output("y", graph.op("reshape", graph.placeholder("x", "f32", [None]), np.array([-1, 2])))
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    folder = tmp_path_factory.mktemp("models")
+    builders: list[Callable[[graphrun.Graph], None]] = [typed, dense, lookup, countdown, total, pairs]
+    for build in builders:
+        graph = graphrun.Graph()
+        build(graph)
+        graph.save(folder / f"{build.__name__}.fb")
+    return folder

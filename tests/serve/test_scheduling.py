@@ -1,0 +1,152 @@
+"""Batches, limits, starting and stopping."""
+
+import json
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from local_server import COMMAND, Client, Message, Server, encode, serving
+
+UNTIL_FULL = "--max-delay=60000"
+
+
+def look_up(server: Server, indices: list[list[int]], scale: int = 1) -> Client:
+    """Sends the request, and does not wait for its answer."""
+    return Client(server.port).submit("lookup", encode({"i": np.array(indices), "scale": np.array(scale)}))
+
+
+def values(client: Client) -> object:
+    return client.answer().first_output().tolist()
+
+
+def runs(server: Server) -> float:
+    return server.metric('graphrun_batch_requests_count{model="lookup"}')
+
+
+def test_requests_share_a_run_and_get_their_own_rows(models: Path) -> None:
+    with serving(models / "lookup.fb", "--max-batch=4", UNTIL_FULL) as server:
+        clients = [look_up(server, indices) for indices in ([[1, 2]], [[3, 4], [5, 6]], [[7, 8]])]
+        assert [values(client) for client in clients] == [[[10, 20]], [[30, 40], [50, 60]], [[70, 80]]]
+        assert runs(server) == 1
+        assert values(look_up(server, [[1]] * 5)) == [[10]] * 5  # too large for a batch, so it runs alone
+
+
+def test_only_requests_that_agree_share_a_run(models: Path) -> None:
+    with serving(models / "lookup.fb", "--max-batch=2", UNTIL_FULL) as server:
+        requests = [([[i] * width], scale) for i in (1, 2) for width, scale in ((1, 1), (2, 1), (1, 3))]
+        clients = [look_up(server, *request) for request in requests]
+        expected = [[[10]], [[10, 10]], [[30]], [[20]], [[20, 20]], [[60]]]
+        assert [values(client) for client in clients] == expected
+        assert runs(server) == 3
+
+
+def test_a_batch_that_does_not_fill_is_padded_and_run(models: Path) -> None:
+    with serving(models / "lookup.fb", "--max-batch=8") as server:
+        assert values(look_up(server, [[1], [2], [3], [4], [5]])) == [[10], [20], [30], [40], [50]]
+
+
+def test_a_bad_request_disturbs_no_other_in_its_batch(models: Path) -> None:
+    with serving(models / "lookup.fb", "--max-batch=3", UNTIL_FULL) as server:
+        first, bad, last = (look_up(server, [[i]]) for i in (1, 99, 3))
+        assert (values(first), values(last)) == ([[10]], [[30]])
+        refusal = bad.answer()
+        assert refusal.status == 400 and "out of range" in refusal.error()
+
+
+def test_a_full_queue_refuses(models: Path) -> None:
+    options = ("--max-batch=2", "--max-delay=2000", "--workers=1", "--max-queue=2")
+    with serving(models / "lookup.fb", *options) as server:
+        # No two can share a batch, so the first holds the worker for the whole delay.
+        answers = [client.answer() for client in [look_up(server, [[1]], scale) for scale in range(8)]]
+        refusals = [answer for answer in answers if answer.status == 503]
+        assert len(refusals) in (5, 6)
+        assert refusals[0].error() == "the queue is at its limit of 2 requests"
+        for scale, answer in enumerate(answers):
+            assert answer in refusals or answer.first_output().tolist() == [[10 * scale]]
+
+
+def test_a_connection_over_the_limit_is_refused(models: Path) -> None:
+    with serving(models / "lookup.fb", "--max-connections=1") as server:
+        first = look_up(server, [[1]])
+        assert values(first) == [[10]]
+        refusal = look_up(server, [[1]]).answer()
+        assert (refusal.status, refusal.error()) == (503, "the server is at its limit of 1 connections")
+        first.close()
+
+
+def test_sigterm_loses_no_request_that_waits_or_is_half_sent(models: Path) -> None:
+    with serving(models / "lookup.fb", "--max-batch=3", UNTIL_FULL) as server:
+        waiting = [look_up(server, [[i]]) for i in (1, 2)]
+        idle = Client(server.port)
+        idle.connect()
+        message = encode({"i": np.array([[3]]), "scale": np.array(1)})
+        half = Message(message.body[:20], {**message.headers, "Content-Length": str(len(message.body))})
+        slow = Client(server.port).submit("lookup", half)
+
+        server.process.send_signal(signal.SIGTERM)
+        assert idle.sock.recv(1) == b""  # the server has closed it, so it is draining
+        with pytest.raises(ConnectionRefusedError):
+            Client(server.port).connect()
+        slow.send(message.body[20:])
+        assert [values(client) for client in (*waiting, slow)] == [[[10]], [[20]], [[30]]]
+        server.process.wait()
+
+
+def test_an_endless_run_is_stopped_and_readiness_waits_for_warm_up(models: Path) -> None:
+    def count_down(n: int) -> Client:
+        return Client(server.port).submit("countdown", encode({"n": np.array(n)}))
+
+    with serving(models / "countdown.fb", "--timeout=2", "--workers=1", until_ready=False) as server:
+        statuses = [Client(server.port).get(f"/v2/health/{check}").status for check in ("live", "ready")]
+        assert statuses == [200, 400] and count_down(5).answer().status == 503
+        server.await_line("warning: countdown is not warmed up, since it does not run on zeros")
+        server.await_line("ready")
+        assert count_down(0).answer().status == 504
+        assert values(count_down(5)) == 1
+
+
+def test_output_metadata_comes_from_warm_up_or_else_from_a_request(models: Path) -> None:
+    def described() -> object:
+        return json.loads(Client(server.port).get("/v2/models/pairs").body)["outputs"]
+
+    with serving(models / "pairs.fb", "--shape=x=4") as server:
+        assert described() == [{"name": "y", "datatype": "FP32", "shape": [-1, 2]}]
+    with serving(models / "pairs.fb") as server:
+        assert "does not run on guessed shapes (see --shape)" in server.log
+        Client(server.port).submit("pairs", encode({"x": np.ones(4, np.float32)})).answer()
+        assert described() == [{"name": "y", "datatype": "FP32", "shape": [-1, -1]}]
+
+
+def failure_to_start(models: Path, arguments: str) -> str:
+    command = [COMMAND, "serve", *arguments.split()]
+    done = subprocess.run(command, cwd=models, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 2
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "usage: graphrun serve MODEL..."),
+        ("absent.fb", "absent.fb"),
+        ("total.fb ./total.fb", "two models would be named 'total'"),
+        (
+            "total.fb --max-batch=4",
+            "total: --max-batch: with 1 rows: every output must have one row for each",
+        ),
+        ("total.fb --max-batch=0", "--max-batch"),
+        ("total.fb --max-delay=-1", "--max-delay"),
+        ("total.fb --output=z", "there is no value 'z'"),
+        ("total.fb --shape=z=1", "no model has an input 'z'"),
+        ("total.fb --shape=x=1x2", "total: input 'x': expected f32[?], found f32[1,2]"),
+    ],
+)
+def test_says_why_it_cannot_start(models: Path, arguments: str, message: str) -> None:
+    assert message in failure_to_start(models, f"--port=0 {arguments}")
+
+
+def test_says_that_its_port_is_taken(models: Path) -> None:
+    with serving(models / "total.fb") as server:
+        assert "Address already in use" in failure_to_start(models, f"total.fb --port={server.port}")

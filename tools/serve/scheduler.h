@@ -1,0 +1,72 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <future>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "tools/serve/request.h"
+#include "tools/serve/settings.h"
+
+namespace graphrun::serve {
+
+using Clock = std::chrono::steady_clock;
+
+/// One model's bounded queue, and the workers that run it in batches. Any thread may call it.
+class Scheduler {
+ public:
+  /// Told of each run that succeeds, and of how many requests it answers.
+  using RunListener = std::function<void(size_t requests, const Tensors& results)>;
+
+  Scheduler(const Model& model, QueueSettings settings, RunListener listener);
+  ~Scheduler();
+
+  /// These wait for the results. They throw the library's Error, or a Refusal if the queue is full.
+  Tensors run(Request request);
+  Tensors run_alone(Request request);
+
+  size_t queue_length() const;
+
+ private:
+  struct Job {
+    Request request;
+    int64_t rows;  // 0 if it may not join a batch
+    Clock::time_point arrival = Clock::now();
+    std::promise<Tensors> answer;
+  };
+  using Jobs = std::list<Job>;
+
+  struct Worker {
+    Context context;
+    std::optional<Clock::time_point> busy_since;  // under `mutex_`
+    std::thread thread;
+  };
+
+  Tensors submit(Job job);
+  void cancel_overdue_runs();
+  void stop_workers();
+
+  void work(Worker& worker);
+  Jobs take_batch();
+  bool answer_together(Worker& worker, Jobs& batch);
+  void answer_alone(Worker& worker, Job& job);
+  Tensors run_timed(Worker& worker, const Request& request);
+
+  const QueueSettings settings_;
+  const std::vector<int64_t> batch_sizes_;
+  const RunListener listener_;
+
+  std::mutex gathering_;  // one worker at a time fills a batch, or each would get a part of it
+  mutable std::mutex mutex_;
+  std::condition_variable queue_changed_;
+  Jobs queue_;
+  bool is_stopping_ = false;
+  std::list<Worker> workers_;
+};
+
+}  // namespace graphrun::serve
