@@ -34,7 +34,7 @@ bool may_follow_product(Value value) {
 
 class Narrower {
  public:
-  explicit Narrower(DType narrow) : narrow_(narrow) {}
+  Narrower(DType narrow, const AttentionFilter& accepts) : narrow_(narrow), accepts_(accepts) {}
 
   Value rewrite_value(Value value) {
     if (value.dtype() != DType::F32 || value.builder->is_constant(value)) return {};
@@ -62,6 +62,7 @@ class Narrower {
     if (product.is(Primitive::MatMul) && product.operand(0).dim(-1) == 1) return {};
     Values operands = operands_of(product);
     const std::span factors = std::span(operands).first(product.is(Primitive::Attention) ? 3 : 2);
+    if (product.is(Primitive::Attention) && !has_narrow_kernel(operands, factors.size())) return {};
     for (const Value factor : factors) {
       if (!factor.builder->is_constant(factor) || is_in_range(factor)) continue;
       log_debug("{} stays in f32: its weights do not suit the range of {}",
@@ -70,6 +71,14 @@ class Narrower {
     }
     for (Value& factor : factors) factor = narrowed(factor);
     return widen(with_operands(product, operands));
+  }
+
+  /// That the target has an attention for some sizes in f32 does not mean that it has one in every dtype.
+  bool has_narrow_kernel(const Values& operands, size_t factors) const {
+    std::vector<TensorType> types;
+    for (const Value operand : operands)
+      types.push_back({types.size() < factors ? narrow_ : operand.dtype(), operand.shape()});
+    return accepts_ && accepts_(types);
   }
 
   bool is_in_range(Value constant) { return suits_range_of(narrow_, magnitudes_.largest(constant)); }
@@ -96,14 +105,15 @@ class Narrower {
   }
 
   DType narrow_;
+  const AttentionFilter& accepts_;
   Magnitudes magnitudes_;
   std::unordered_set<Id> narrowed_;  // f32 values that a product reads in the narrow dtype
 };
 
 }  // namespace
 
-Function narrow_products(const Function& function, DType narrow) {
-  Narrower narrower(narrow);
+Function narrow_products(const Function& function, DType narrow, const AttentionFilter& accepts) {
+  Narrower narrower(narrow, accepts);
   return rewrite(function, [&](Value value, Id) { return narrower.rewrite_value(value); });
 }
 

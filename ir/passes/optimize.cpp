@@ -34,7 +34,8 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (has(Primitive::MatMul) || has(Primitive::Conv)) run("fold_scales", fold_scales);
   if (has(Primitive::MatMul)) run("merge_matmuls", merge_matmuls);
   if (has(Primitive::Transpose) || has(Primitive::Conv)) run("forget_layouts", forget_layouts);
-  if (options.product_dtype) run("narrow_products", narrow_products, *options.product_dtype);
+  if (options.product_dtype)
+    run("narrow_products", narrow_products, *options.product_dtype, options.fuses_attention);
   if (options.packs_conv_taps && has(Primitive::Conv)) run("pack_conv_taps", pack_conv_taps);
   run("fold_constants", fold_constants);
   if (options.reduction_parts && has(Primitive::Reduce))

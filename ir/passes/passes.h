@@ -30,7 +30,7 @@ Function assign_layouts(const Function& function);
 Function fold_scales(const Function& function);
 Function merge_matmuls(const Function& function);
 Function forget_layouts(const Function& function);
-Function narrow_products(const Function& function, DType narrow);
+Function narrow_products(const Function& function, DType narrow, const AttentionFilter& accepts);
 Function pack_conv_taps(const Function& function);
 Function fold_constants(const Function& function);
 Function split_reductions(const Function& function, const ReductionSplitter& parts);

@@ -7,7 +7,9 @@ namespace {
 
 constexpr Tolerance kHalfRounding{.of_largest = 4e-3};
 
-Function narrow_to_f16(const Function& function) { return narrow_products(function, DType::F16); }
+Function narrow_to_f16(const Function& function) {
+  return narrow_products(function, DType::F16, [](auto) { return true; });
+}
 
 TEST(FoldScales, FoldsABatchNormThroughConversions) {
   expect_rewrite(fold_scales, R"(

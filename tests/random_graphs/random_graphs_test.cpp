@@ -14,6 +14,7 @@
 #include "ir/raising.h"
 #include "ir/text.h"
 #include "runtime/plan/plan.h"
+#include "runtime/verification/verification.h"
 #include "tests/random_graphs/random_graph.h"
 #include "tests/support/devices.h"
 #include "tests/support/environment.h"
@@ -106,6 +107,39 @@ std::string describe_fault(const RandomGraph& graph, const std::string& fault, c
   return fault + ir::to_text(graph.function);
 }
 
+/// No op gives a running maximum or minimum.
+bool can_be_raised(const RandomGraph& graph) {
+  return std::ranges::none_of(graph.function.instructions, [](const ir::Instruction& instruction) {
+    return name_of(instruction) == "scan.max" || name_of(instruction) == "scan.min";
+  });
+}
+
+std::vector<NamedTensor> named_arguments(const RandomGraph& graph) {
+  std::vector<NamedTensor> inputs;
+  for (const Tensor& argument : graph.arguments) inputs.push_back({format("x{}", inputs.size()), argument});
+  return inputs;
+}
+
+/// A narrower precision changes the results of f32 products, so there each kernel is checked on its own
+/// inputs.
+std::string find_fault_at(Precision precision, const RandomGraph& graph, const std::string& device) {
+  const auto is_product = [](const ir::Instruction& instruction) {
+    return instruction.type.dtype == DType::F32 &&
+           (instruction.primitive == ir::Primitive::MatMul || instruction.primitive == ir::Primitive::Conv);
+  };
+  if (!can_be_raised(graph) || std::ranges::none_of(graph.function.instructions, is_product)) return "";
+  try {
+    const auto engine = std::make_shared<Engine>(ir::raise_to_graph(graph.function),
+                                                 open_device(device, {.precision = precision, .threads = 1}));
+    const std::optional<Departure> departure = verify_kernels(engine, named_arguments(graph)).departure;
+    return departure ? format("at a narrow precision: {}\n{}", departure->difference,
+                              ir::to_text(departure->function))
+                     : "";
+  } catch (const std::exception& error) {
+    return format("at a narrow precision: {}\n", error.what());
+  }
+}
+
 class RandomGraphs : public DeviceTest {};
 
 TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
@@ -120,10 +154,13 @@ TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
     for (uint64_t seed = next++; seed < first + count && failures < kMostFailuresShown; seed = next++) {
       crash_notice = format("crashed at seed {}\n", seed);
       const RandomGraph graph = random_graph(seed);
-      const std::string fault = find_fault(graph, device);
+      constexpr Precision kNarrow[] = {Precision::F16, Precision::BF16, Precision::TF32};
+      std::string fault = find_fault(graph, device);
+      fault = fault.empty() ? find_fault_at(kNarrow[seed % 3], graph, device)
+                            : describe_fault(graph, fault, device);
       if (fault.empty()) continue;
       ++failures;
-      ADD_FAILURE() << "seed " << seed << ": " << describe_fault(graph, fault, device);
+      ADD_FAILURE() << "seed " << seed << ": " << fault;
     }
   };
   std::vector<std::jthread> threads(setting("GRAPHRUN_RANDOM_THREADS", std::thread::hardware_concurrency()));
@@ -137,14 +174,9 @@ INSTANTIATE_TEST_SUITE_P(, RandomGraphs, ::testing::Values("cpu", "cuda"),
 TEST(RandomGraphsAsModels, KeepTheirMeaning) {
   for (uint64_t seed = 0; seed < setting("GRAPHRUN_RANDOM_COUNT", 150); ++seed) {
     const RandomGraph graph = random_graph(seed);
-    const auto is_running_extreme = [](const ir::Instruction& instruction) {  // which no op gives
-      return name_of(instruction) == "scan.max" || name_of(instruction) == "scan.min";
-    };
-    if (std::ranges::any_of(graph.function.instructions, is_running_extreme)) continue;
-    std::vector<NamedTensor> inputs;
-    for (const Tensor& argument : graph.arguments) inputs.push_back({format("x{}", inputs.size()), argument});
+    if (!can_be_raised(graph)) continue;
     const std::vector<NamedTensor> actual =
-        run_graph(ir::raise_to_graph(graph.function), "reference", inputs);
+        run_graph(ir::raise_to_graph(graph.function), "reference", named_arguments(graph));
     const std::vector<ir::Estimate> expected = ir::estimate(graph.function, graph.arguments, {});
     for (size_t i = 0; i < expected.size(); ++i)
       EXPECT_EQ(ir::find_departure(actual.at(i).tensor, expected[i]).value_or(""), "") << "seed " << seed;

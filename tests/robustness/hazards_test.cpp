@@ -57,6 +57,18 @@ TEST_P(Hazards, AHugeMaskSurvivesANarrowPrecision) {
     EXPECT_EQ(output.tensor, f32({1, 3}, {0.5, 0.5, 0})) << output.name;
 }
 
+// A width that a fused attention takes in f32, and not in f16.
+TEST_P(Hazards, AttentionKeepsItsValuesAtANarrowPrecision) {
+  const Shape shape{1, 2, 7, 24};
+  const OpCase op = op_case(
+      "attention", "attention",
+      {noise(shape, DType::F32, 1), noise(shape, DType::F32, 2), noise(shape, DType::F32, 3)}, {}, {}, {});
+  const Tensor expected = run_graph(op.graph(), "reference", op.named_inputs())[0].tensor;
+  const Tensor actual =
+      run_graph(op.graph(), GetParam(), op.named_inputs(), {}, {.precision = Precision::F16})[0].tensor;
+  EXPECT_EQ(find_difference(actual, expected, Tolerance::usual_for(DType::F16)).value_or(""), "");
+}
+
 TEST_P(Hazards, NamesStayOutOfGeneratedCode) {
   const std::string name = "*/ \"\n#error injected\n\x1b[2J\\";
   GraphBuilder g;

@@ -38,6 +38,8 @@ void print_verification(const Verification& verification) {
     for (const std::string& node : departure->nodes) nodes.push_back(quote(node));
     print("kernel {} ({}) departs from the interpreter\n  nodes: {}\n  {}\n", departure->launch,
           departure->kernel, join(nodes, ", "), departure->difference);
+  } else if (verification.launches == 0) {
+    print("no kernel ran: the outputs were computed while compiling\n");
   } else {
     print("every kernel agrees with the interpreter: {} launched, {} elements compared",
           verification.launches, verification.elements - verification.undecided);
