@@ -7,6 +7,9 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
+/// Further sizes are written out, which keeps a kernel's arguments well under CUDA's 4 kB.
+constexpr size_t kMostRunTimeSizes = 64;
+
 bool fits_32_bits(const Kernel& kernel) {
   constexpr int64_t kLimit = (int64_t{1} << 31) - (1 << 16);  // less what a last block may overshoot by
   bool fits = kernel.rows() < kLimit && kernel.row_length() < kLimit;
@@ -59,19 +62,30 @@ bool ExprWriter::is_vector_access(int buffer, const Index& index, int guard) con
          lanes_are_aligned(kernel_, index, lanes_.axis, lanes_.count);
 }
 
+std::string ExprWriter::size(int64_t value) {
+  if (!sizes_ || std::abs(value) <= 1) return std::to_string(value);
+  const size_t index = std::ranges::find(*sizes_, value) - sizes_->begin();
+  if (index == kMostRunTimeSizes) return std::to_string(value);
+  if (index == sizes_->size()) sizes_->push_back(value);
+  return format("({})s{}", index_type_, index);
+}
+
 void ExprWriter::declare_axes(const std::vector<int>& axes, const std::string& position) {
   int64_t inner = 1;
   for (size_t i = axes.size(); i-- > 0;) {
     const int step = axes[i] == lanes_.axis ? lanes_.count : 1;
     const int64_t count = kernel_.extents[axes[i]] / step;
+    const auto text = [&](int64_t value) {
+      return axes[i] < kernel_.parallel_rank ? size(value) : std::to_string(value);
+    };
     source_.line("const {} a{} = {}{}{}{};", index_type_, axes[i], position,
-                 inner > 1 ? format(" / {}", inner) : "", i > 0 ? format(" % {}", count) : "",
+                 inner > 1 ? " / " + text(inner) : "", i > 0 ? " % " + text(count) : "",
                  step > 1 ? format(" * {}", step) : "");
     inner *= count;
   }
 }
 
-std::string ExprWriter::position_count(const std::vector<int>& axes) const {
+std::string ExprWriter::position_count(const std::vector<int>& axes) {
   std::string outer;
   int64_t count = 1;
   for (const int axis : axes) {
@@ -79,7 +93,7 @@ std::string ExprWriter::position_count(const std::vector<int>& axes) const {
     if (axis == 0) outer = format("({})n{}", index_type_, step > 1 ? format(" / {}", step) : "");
     if (axis != 0) count *= kernel_.extents[axis] / step;
   }
-  return outer.empty() ? std::to_string(count) : count == 1 ? outer : format("{} * {}", outer, count);
+  return outer.empty() ? size(count) : count == 1 ? outer : format("{} * {}", outer, size(count));
 }
 
 std::string ExprWriter::type_of(int expr) const {
@@ -99,10 +113,23 @@ std::string ExprWriter::value(int expr) {
 }
 
 std::string ExprWriter::address(const Index& index, bool at_lane) {
-  return index_text(index, [&](const Index::Atom& atom) {
+  const auto name = [&](const Index::Atom& atom) {
     if (atom.kind == Index::Atom::Kind::Value) return format("({}){}", index_type_, value(atom.id));
     return at_lane && atom.id == lanes_.axis ? format("(a{} + l)", atom.id) : format("a{}", atom.id);
-  });
+  };
+  if (!sizes_) return index_text(index, name);
+
+  std::vector<std::string> terms;
+  Index rest = index + -index.constant();
+  for (const auto& [coefficient, atom] : index.terms()) {
+    if (atom.kind != Index::Atom::Kind::Axis || atom.id >= kernel_.parallel_rank || coefficient == 1)
+      continue;
+    terms.push_back(format("{}*{}", size(coefficient), name(atom)));
+    rest = rest + Index::axis(atom.id, atom.max + 1) * -coefficient;
+  }
+  if (rest != 0) terms.push_back(index_text(rest, name));
+  if (index.constant() != 0 || terms.empty()) terms.push_back(size(index.constant()));
+  return join(terms, " + ");
 }
 
 std::string ExprWriter::formula(int id) {
@@ -115,7 +142,7 @@ std::string ExprWriter::formula(int id) {
       if (expr.guard == kNoGuard) return format("b{}[{}]", expr.buffer, index);
       return format("{} ? b{}[{}] : ({})0", value(expr.guard), expr.buffer, index, expr.dtype);
     case Expr::Kind::Position: return format("(i64)({})", index);
-    case Expr::Kind::InRange: return format("({})({}) < {}", index_type_, index, expr.extent);
+    case Expr::Kind::InRange: return format("({})({}) < {}", index_type_, index, size(expr.extent));
     case Expr::Kind::Apply:
       // Contracted into an FMA for one reader but not another, x * s - max(x * s) could exceed 0.
       if (expr.primitive == ir::Primitive::Mul && is_float(expr.dtype) && uses_[id] > 1) {

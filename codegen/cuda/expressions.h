@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,11 @@ class ExprWriter {
  public:
   ExprWriter(const Kernel& kernel, Lanes lanes, Source& source);
 
+  /// From here on, the extents and strides of the parallel axes, offsets and bounds are read from the scalars
+  /// s0, s1, ..., so that kernels which differ only in those share one source.
+  void take_sizes_at_run_time() { sizes_.emplace(); }
+  Integers run_time_sizes() const { return sizes_.value_or(Integers{}); }
+
   /// "u32", or "u64" if an index could need it.
   const char* index_type() const { return index_type_; }
 
@@ -27,7 +33,7 @@ class ExprWriter {
   void declare_axes(const std::vector<int>& axes, const std::string& position);
 
   /// The number of such positions; the kernel's scalar n stands for its outer extent.
-  std::string position_count(const std::vector<int>& axes) const;
+  std::string position_count(const std::vector<int>& axes);
 
   bool varies(int expr) const { return varies_[expr]; }
   std::string type_of(int expr) const;
@@ -57,6 +63,7 @@ class ExprWriter {
   bool find_whether_varies(const Expr& expr) const;
   bool is_vector_access(int buffer, const Index& index, int guard) const;
 
+  std::string size(int64_t value);
   std::string formula(int id);
   void define(int id);
 
@@ -68,6 +75,7 @@ class ExprWriter {
   std::vector<int> uses_;
   std::vector<std::string> variables_;  // empty until defined
   std::vector<std::string> kept_in_;
+  std::optional<Integers> sizes_;
 };
 
 }  // namespace graphrun::codegen::cuda

@@ -18,15 +18,25 @@ class LoopEmitter {
   }
 
   CudaKernel emit() {
-    const std::string name = kind_of(kernel_) + "_kernel";
-    source_.block(signature(name, kernel_, schedule_.threads(), {"n"}), [&] {
+    if (schedule_.takes_sizes_at_run_time) writer_.take_sizes_at_run_time();
+    source_.block("$SIGNATURE", [&] {
       find_row();
       declare_held_values();
       for (int pass = 0; pass <= last_pass_; ++pass) emit_pass(pass);
     });
-    return {
-        name, source_.text(),      ceil_div(schedule_.rows, schedule_.rows_per_block), schedule_.threads(),
-        0,    {kernel_.extents[0]}};
+
+    CudaKernel result{.name = kind_of(kernel_) + "_kernel",
+                      .blocks = ceil_div(schedule_.rows, schedule_.rows_per_block),
+                      .threads = schedule_.threads(),
+                      .scalars = {kernel_.extents[0]}};
+    std::vector<std::string> names{"n"};
+    for (const int64_t size : writer_.run_time_sizes()) {
+      names.push_back(format("s{}", names.size() - 1));
+      result.scalars.push_back(size);
+    }
+    result.source =
+        fill_in(source_.text(), {{"$SIGNATURE", signature(result.name, kernel_, result.threads, names)}});
+    return result;
   }
 
  private:

@@ -20,6 +20,9 @@ constexpr int64_t kMostHeldElements = 32;
 /// Threads that a multiprocessor needs to hide memory latency.
 constexpr int64_t kThreadsToFillMultiprocessor = 512;
 
+/// With up to this many threads, a kernel waits for memory longer than it takes to divide by a variable.
+constexpr int64_t kMostLatencyBoundThreads = 1 << 17;
+
 constexpr int64_t kShortestTransposedAxis = 12;
 constexpr size_t kMostStagedLoads = 4;
 
@@ -105,6 +108,12 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   (schedule.row_is_contiguous ? schedule.row_length : schedule.rows) /= schedule.lanes.count;
   schedule.row_is_contiguous ? share_contiguous_rows(schedule) : share_strided_rows(schedule, hardware);
   schedule.keeps_row_in_registers = schedule.iterations() * schedule.lanes.count <= kMostHeldElements;
+
+  const auto is_bound = [](const Expr& expr) { return expr.kind == Expr::Kind::InRange; };
+  const bool may_hold_lengths = kernel.parallel_rank > 1 || std::ranges::any_of(kernel.exprs, is_bound);
+  const bool is_cheap = schedule.threads_per_row >= kWarp ||
+                        schedule.rows * schedule.threads_per_row <= kMostLatencyBoundThreads;
+  schedule.takes_sizes_at_run_time = may_hold_lengths && is_cheap;
   return schedule;
 }
 

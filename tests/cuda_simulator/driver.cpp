@@ -53,7 +53,7 @@ struct graphrun::cuda::CUmod_st {
 
 namespace {
 
-constexpr unsigned kSharedMemoryOptIn = 96 << 10;
+constexpr unsigned kSharedMemoryOptIn = 99 << 10;  // the least since compute capability 8.0
 
 struct Device {
   std::recursive_mutex mutex;
