@@ -53,6 +53,12 @@ double between_corners(Primitive primitive, Range a) {
   return std::tan(a.middle - a.slack) > std::tan(a.middle + a.slack) ? kUndecided : 0;
 }
 
+/// Whether adding `small` leaves `large` as it is, as a score does a mask of -3e38.
+bool swallows(Range large, Range small, FloatFormat arithmetic) {
+  return large.slack == 0 &&
+         std::abs(small.middle) + small.slack < std::abs(large.middle) * arithmetic.epsilon / 8;
+}
+
 /// Products of such numbers are exact in f64.
 bool is_short(double number) { return !std::isfinite(number) || static_cast<float>(number) == number; }
 
@@ -143,9 +149,14 @@ Slack elementwise_slack(const Operation& operation, Estimates operands, const Te
   const std::vector<double> last = operands.back().value.to_reals();
   const std::vector<double> results = value.to_reals();
   const FloatFormat arithmetic = format_of(compute_dtype(dtype));
+  const bool is_sum = primitive == Primitive::Add || primitive == Primitive::Sub;
   for (size_t i = 0; i < slack.size(); ++i) {
     const Range a{first[i], operands.front().slack_at(i)};
     const Range b{last[i], operands.back().slack_at(i)};
+    if (is_sum && (swallows(a, b, arithmetic) || swallows(b, a, arithmetic))) {
+      slack[i] = 0;
+      continue;
+    }
     if (a.slack + b.slack == kUndecided || may_jump(primitive, dtype, a, b)) slack[i] = kUndecided;
     slack[i] += between_corners(primitive, a);
     if (!is_float(dtype) || never_rounds(primitive) || (slack[i] == 0 && !std::isfinite(results[i])))

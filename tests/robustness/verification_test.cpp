@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <limits>
 
 #include "ir/raising.h"
 #include "runtime/plan/plan.h"
@@ -104,6 +105,15 @@ TEST_P(Verifying, NamesABrokenKernelAndReproducesIt) {
   EXPECT_EQ(again->launch, 0);
   EXPECT_EQ(again->difference, departure->difference);
   EXPECT_FALSE(verify(reproducer, inputs).departure);
+}
+
+TEST_P(Verifying, TheLowestMaskLeavesNothingUndecided) {
+  GraphBuilder g;
+  const Var mask = g.constant(f32({3}, {0, 0, std::numeric_limits<float>::lowest()}));
+  g.output("y", softmax(g.placeholder("x", DType::F32) * 0.3 + mask));
+  const Verification found = verify(g.finish(), {{"x", noise({4, 3})}});
+  EXPECT_FALSE(found.departure);
+  EXPECT_EQ(found.undecided, 0);
 }
 
 TEST_P(Verifying, NoticesACheckThatLetsAStrayIndexPass) {
