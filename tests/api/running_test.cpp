@@ -88,6 +88,7 @@ TEST_P(Running, NeverWritesToAnInput) {
 }
 
 TEST_P(Running, AReplayedPlanSeesNewContentsAndNewAddresses) {
+  options.no_fusion = 1;  // a plan of one kernel is launched as it is, and never recorded
   const Model model = affine_model();
   Context context(model);
   Context copier(model);
@@ -102,6 +103,7 @@ TEST_P(Running, AReplayedPlanSeesNewContentsAndNewAddresses) {
 }
 
 TEST_P(Running, ContextsOnOneStreamSeeEachOthersResults) {
+  options.no_fusion = 1;
   const Model model = affine_model();
   Context first(model);
   Context second(model);

@@ -13,13 +13,15 @@ GRAPHRUN_ON_CPU_AND_CUDA(Threads);
 
 constexpr int64_t kWidth = 512;
 
-/// Column j of the weights picks element j + 1 of a row, so that answers are exact.
+/// Column j of the weights picks element j + 1 of a row, so that answers are exact. Two products make
+/// a plan of several kernels, which a GPU records and replays.
 Model rotating_model(const Options& options) {
   Floats weights(kWidth * kWidth);
   for (int64_t j = 0; j < kWidth; ++j) weights[(j + 1) % kWidth * kWidth + j] = 1;
   Graph g;
   const Var x = g.placeholder("x", GRAPHRUN_F32, Shape{GRAPHRUN_UNKNOWN_DIM, kWidth});
-  g.output("y", matmul(x, g.variable("w", Tensor::of({kWidth, kWidth}, weights))) + x);
+  const Var w = g.variable("w", Tensor::of({kWidth, kWidth}, weights));
+  g.output("y", matmul(g.op("relu", {matmul(x, w)}), w) + x);
   return Model(g, options);
 }
 
@@ -28,7 +30,7 @@ bool answers_rightly(Context& context, int64_t rows, int seed) {
   for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>((i * 7 + seed * 13) % 1000);
   const Floats y = context.run({{"x", Tensor::view(x.data(), {rows, kWidth})}}).at("y").to_vector<float>();
   for (size_t i = 0; i < x.size(); ++i) {
-    if (y.at(i) != x[i] + x[i / kWidth * kWidth + (i + 1) % kWidth]) return false;
+    if (y.at(i) != x[i] + x[i / kWidth * kWidth + (i + 2) % kWidth]) return false;
   }
   return true;
 }
@@ -40,9 +42,9 @@ TEST_P(Threads, SixteenGetTheirOwnAnswersWhileAnotherCompiles) {
   for (int thread = 0; thread < 16; ++thread) {
     callers.push_back(std::async(std::launch::async, [&, thread] {
       Context context(model);
-      for (int turn = 0; turn < 6 || compiling; ++turn) {
+      for (int turn = 0; turn < 12 || compiling; ++turn) {
         if (!answers_rightly(context, 1 + (thread + turn) % 3, thread * 1000 + turn)) return false;
-        if (turn >= 6) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+        if (turn >= 12) std::this_thread::sleep_for(std::chrono::milliseconds(20));
       }
       return true;
     }));

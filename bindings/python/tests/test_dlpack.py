@@ -43,15 +43,17 @@ def test_pytorch_tensors_on_the_cpu(dense, weights):
     assert_array_equal(graphrun.load(dense, "cpu").run({"x": x})["y"], X @ weights + 1)
 
 
-def test_pytorch_tensors_stay_on_the_gpu_and_every_change_is_seen(dense, weights, torch):
-    model = graphrun.load(dense, "cuda")
+def test_pytorch_tensors_stay_on_the_gpu_and_every_change_is_seen(weights, torch):
+    graph = graphrun.Graph()  # of two kernels, since one alone is never replayed as a CUDA graph
+    graph.output("y", graph.op("relu", graph.placeholder("x", "f32") @ weights) @ weights.T)
+    model = graphrun.load(graph, "cuda")
     w = torch.from_numpy(weights).cuda()
     tensors = [torch.from_numpy(X).cuda() for _ in range(3)]
     for turn in range(30):  # the same address with new contents, and then another address
         x = tensors[turn // 5 % 3].add_(turn)
         before = x.clone()
         y = torch.from_dlpack(model.run({"x": x})["y"])
-        assert y.is_cuda and torch.equal(y, x @ w + 1) and torch.equal(x, before)
+        assert y.is_cuda and torch.equal(y, x @ w @ w.T) and torch.equal(x, before)
 
 
 def test_work_is_ordered_on_the_callers_stream(dense, weights, torch):
