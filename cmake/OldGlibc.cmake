@@ -47,7 +47,7 @@ graphrun_bind_to_old_library(libpthread.so.0
 add_library(graphrun_old_glibc OBJECT cmake/old_glibc.c)
 foreach(target graphrun_library graphrun)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:graphrun_old_glibc>)
-  foreach(function __libc_start_main exp exp2 log log2 pow)
+  foreach(function __libc_start_main exp exp2 hypot log log2 pow)
     target_link_options(${target} PRIVATE LINKER:--wrap=${function})
   endforeach()
 endforeach()

@@ -23,6 +23,7 @@
 
 USE_FIRST_VERSION(double, exp, (double x), (x))
 USE_FIRST_VERSION(double, exp2, (double x), (x))
+USE_FIRST_VERSION(double, hypot, (double x, double y), (x, y))
 USE_FIRST_VERSION(double, log, (double x), (x))
 USE_FIRST_VERSION(double, log2, (double x), (x))
 USE_FIRST_VERSION(double, pow, (double x, double y), (x, y))

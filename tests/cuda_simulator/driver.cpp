@@ -86,8 +86,12 @@ CUresult destroy(T* object) {
   return CUDA_SUCCESS;
 }
 
+/// CUDA's default, legacy and per-thread streams are the numbers 0, 1 and 2.
+bool is_created(CUstream stream) { return reinterpret_cast<uintptr_t>(stream) > 2; }
+
 Capture* capture_of(CUstream stream) {
-  return stream && stream->capture && stream->capture->is_active ? stream->capture.get() : nullptr;
+  return is_created(stream) && stream->capture && stream->capture->is_active ? stream->capture.get()
+                                                                             : nullptr;
 }
 
 CUresult forbid_during(Capture* capture) {
@@ -280,7 +284,7 @@ MOCK_API CUresult cuStreamDestroy_v2(CUstream stream) { return destroy(stream); 
 MOCK_API CUresult cuStreamSynchronize(CUstream stream) { return forbid_during(capture_of(stream)); }
 
 MOCK_API CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-  if (stream && event->capture && event->capture->is_active) stream->capture = event->capture;
+  if (is_created(stream) && event->capture && event->capture->is_active) stream->capture = event->capture;
   return CUDA_SUCCESS;
 }
 
@@ -377,7 +381,7 @@ MOCK_API CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction func
 // Graphs
 
 MOCK_API CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
-  if (!stream || capture_of(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  if (!is_created(stream) || capture_of(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   stream->capture = std::make_shared<Capture>(Capture{.origin = stream});
   if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) strict_capture = stream->capture.get();
   return CUDA_SUCCESS;
