@@ -1,7 +1,7 @@
 option(GRAPHRUN_FUZZER "Link the fuzz targets to libFuzzer, which needs Clang" OFF)
 
 # Every build compiles the targets, so that they keep up with the readers.
-add_library(graphrun_fuzz_targets OBJECT targets.cpp zip_mutator.cpp)
+add_library(graphrun_fuzz_targets OBJECT graph_mutation.cpp mutator.cpp targets.cpp)
 target_include_directories(graphrun_fuzz_targets PRIVATE ${PROJECT_BINARY_DIR}/layers/tests)
 target_link_libraries(graphrun_fuzz_targets PUBLIC graphrun_runtime)
 

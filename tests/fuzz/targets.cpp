@@ -90,7 +90,8 @@ void* operator new(size_t bytes) {
 extern "C" {
 
 [[gnu::visibility("default")]] const char* __asan_default_options() {  // NOLINT(bugprone-reserved-identifier)
-  return "allocator_may_return_null=1:max_allocation_size_mb=64:alloc_dealloc_mismatch=0";
+  return "allocator_may_return_null=1:max_allocation_size_mb=64:alloc_dealloc_mismatch=0:malloc_context_size="
+         "4";
 }
 
 int LLVMFuzzerInitialize(const int* argc, char*** argv) {
