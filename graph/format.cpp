@@ -24,7 +24,9 @@ size_t printable_length(std::string_view text) {
   }
   constexpr uint32_t kSmallest[] = {0, 0, 0xa0, 0x800, 0x10000};  // 0x80 to 0x9f are control codes
   const bool surrogate = code >= 0xd800 && code < 0xe000;
-  return code >= kSmallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+  // Line separators, and the overrides that make a terminal show the rest of a line in another order.
+  const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return code >= kSmallest[length] && code <= 0x10ffff && !surrogate && !reorders ? length : 0;
 }
 
 }  // namespace

@@ -29,6 +29,21 @@ bool looks_like_json(const SharedBytes& bytes) {
          text.starts_with("false") || text.starts_with("NaN") || text.starts_with("Infinity");
 }
 
+bool is_utf16(const SharedBytes& bytes) {
+  return bytes.view().starts_with("\xFF\xFE") || bytes.view().starts_with("\xFE\xFF");
+}
+
+/// Windows PowerShell writes UTF-16. A tensor in JSON needs no character beyond ASCII.
+std::string ascii_from_utf16(const SharedBytes& bytes) {
+  ByteReader reader(bytes.from(2), bytes.data()[0] == 0xff ? std::endian::little : std::endian::big);
+  std::string text;
+  while (reader.remaining() > 0) {
+    const auto unit = reader.read<uint16_t>();
+    text += unit > 0 && unit < 0x80 ? static_cast<char>(unit) : '?';
+  }
+  return text;
+}
+
 Tensor only_array(const std::vector<NamedTensor>& arrays) {
   if (arrays.size() != 1) fail_file("expected one tensor, but the archive holds {}", arrays.size());
   return arrays[0].tensor;
@@ -40,6 +55,7 @@ Tensor parse_tensor(const SharedBytes& bytes) {
   if (is_npy(bytes)) return parse_npy(bytes);
   if (is_zip(bytes)) return only_array(parse_npz(bytes));
   if (looks_like_json(bytes)) return parse_json_tensor(bytes.view());
+  if (is_utf16(bytes)) return parse_json_tensor(ascii_from_utf16(bytes));
   if (is_onnx_tensor(bytes)) return parse_onnx_tensor(bytes);
   fail_file("not a tensor in a known format (npy, JSON, ONNX): {}", describe_start(bytes));
 }

@@ -53,6 +53,7 @@ TEST(Compare, NamesTheWorstElement) {
 
 TEST(Format, EscapesControlCharactersAndKeepsAccents) {
   EXPECT_EQ(quote("é\x1b[0m\xff"), "'é\\x1b[0m\\xff'");
+  EXPECT_EQ(escape("\xe2\x80\xae"), "\\xe2\\x80\\xae");  // the right-to-left override
 }
 
 }  // namespace

@@ -110,6 +110,10 @@ TEST(TensorFile, AcceptsWindowsTextAndNamesTheFile) {
   const TemporaryFolder folder;
   write_file(folder / "a.txt", "\xEF\xBB\xBF[1,\r\n2]\r\n");
   EXPECT_EQ(read_tensor(folder / "a.txt"), Tensor::integers({1, 2}));
+  write_file(folder / "a.txt", std::string_view("\xFF\xFE[\0"
+                                                "7\0]\0\r\0\n\0",
+                                                12));
+  EXPECT_EQ(read_tensor(folder / "a.txt"), Tensor::integers({7}));
   write_file(folder / "a.txt", "hello");
   EXPECT_TRUE(
       fails_with(ErrorKind::InvalidFile, "a.txt: not a tensor", [&] { read_tensor(folder / "a.txt"); }));
