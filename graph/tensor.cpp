@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "graph/error.h"
+#include "graph/file_mapping.h"
 
 namespace graphrun {
 namespace {
@@ -87,17 +88,51 @@ Tensor Tensor::copy_of(TensorType type, const void* data) {
   return tensor;
 }
 
-Tensor Tensor::view_of(TensorType type, const void* data, const std::shared_ptr<const void>& owner) {
-  const bool aligned = reinterpret_cast<uintptr_t>(data) % size_of(type.dtype) == 0;
-  if (!aligned || (type.dtype == DType::Bool && !holds_only_bools(data, type.size()))) {
+Tensor Tensor::unaligned_view_of(TensorType type, const void* data,
+                                 const std::shared_ptr<const void>& owner) {
+  if (type.dtype == DType::Bool && !holds_only_bools(data, type.size()))
     return copy_of(std::move(type), data);
-  }
   return {std::move(type), {owner, static_cast<std::byte*>(const_cast<void*>(data))}};
+}
+
+Tensor Tensor::view_of(TensorType type, const void* data, const std::shared_ptr<const void>& owner) {
+  Tensor view = unaligned_view_of(std::move(type), data, owner);
+  return view.is_aligned() ? view : view.copy();
+}
+
+bool Tensor::is_aligned() const { return reinterpret_cast<uintptr_t>(data()) % size_of(dtype()) == 0; }
+
+Tensor Tensor::copy() const {
+  constexpr int64_t kPiece = 4 << 20;
+  constexpr int64_t kLeastReleased = 16 << 10;  // for less, the system call and the next fault cost too much
+  const FileMapping* mapping = std::get_deleter<FileMapping>(data_);
+  if (mapping == nullptr || byte_size() < kLeastReleased) return copy_of(type_, data());
+  Tensor result = uninitialized(type_);
+  for (int64_t offset = 0; offset < byte_size(); offset += kPiece) {
+    const int64_t count = std::min(kPiece, byte_size() - offset);
+    std::memcpy(result.mutable_data() + offset, data() + offset, count);
+    mapping->release_pages(data() + offset, count);
+  }
+  return result;
+}
+
+Tensor Tensor::borrowed() const {
+  if (!is_aligned()) return copy();
+  const FileMapping* mapping = std::get_deleter<FileMapping>(data_);
+  if (mapping == nullptr) return *this;
+  const auto release = [mapping, owner = data_, count = byte_size()](std::byte* first) {
+    mapping->release_pages(first, count);
+  };
+  return {type_, {data_.get(), release}};
 }
 
 Scalar Tensor::at(int64_t index) const {
   if (index < 0 || index >= size_) fail_argument("{} has no element {}", type_, index);
-  return visit_dtype(dtype(), [&]<class T>() { return Scalar(values<T>()[index]); });
+  return visit_dtype(dtype(), [&]<class T>() {
+    T element;
+    std::memcpy(&element, data() + index * sizeof(T), sizeof(T));
+    return Scalar(element);
+  });
 }
 
 void Tensor::set(int64_t index, Scalar value) {

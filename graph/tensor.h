@@ -31,6 +31,11 @@ class Tensor {
   /// for its dtype, or if bools hold something other than 0 and 1.
   static Tensor view_of(TensorType type, const void* data, const std::shared_ptr<const void>& owner);
 
+  /// Like view_of, but shares unaligned memory too. That suits weights, which most devices only copy. Until
+  /// borrowed() or copy() has aligned it, such a tensor serves only for data(), at() and ==.
+  static Tensor unaligned_view_of(TensorType type, const void* data,
+                                  const std::shared_ptr<const void>& owner);
+
   template <class T>
   static Tensor of(Shape shape, const std::vector<T>& values) {
     Tensor tensor = uninitialized({dtype_of<T>(), std::move(shape)});
@@ -71,6 +76,14 @@ class Tensor {
 
   Integers to_integers() const;
   std::vector<double> to_reals() const;
+
+  bool is_aligned() const;
+
+  /// If the elements lie in a FileMapping, these two keep them from being in memory twice. A copy releases
+  /// their pages as it goes. A borrowed tensor releases them when it is gone, and is a copy only if this one
+  /// is unaligned.
+  Tensor copy() const;
+  Tensor borrowed() const;
 
   /// Converts as convert_element does.
   Tensor cast(DType dtype) const;

@@ -32,7 +32,7 @@ Constant::Constant(Tensor value)
                  value}) {}
 
 Constant Constant::weight(Tensor value) {
-  if (value.size() <= kSmall) return Constant(std::move(value));
+  if (value.size() <= kSmall) return Constant(value.is_aligned() ? value : value.copy());
   const Hash key = hash_text(format("{} at {}", value.type(), reinterpret_cast<uintptr_t>(value.data())));
   return Constant(Recipe{key, {Primitive::Constant, value.type()}, value});
 }
@@ -57,10 +57,12 @@ Constant Constant::computed(const Operation& operation, std::vector<Constant> op
 
 const TensorType& Constant::type() const { return recipe_->operation.type; }
 Hash Constant::key() const { return recipe_->key; }
-const Tensor* Constant::evaluated() const { return recipe_->value ? &*recipe_->value : nullptr; }
+const Tensor* Constant::evaluated() const {
+  return recipe_->value && recipe_->value->is_aligned() ? &*recipe_->value : nullptr;
+}
 
 Tensor Constant::value() const {
-  if (recipe_->value) return *recipe_->value;
+  if (recipe_->value) return recipe_->value->size() > kSmall ? recipe_->value->borrowed() : *recipe_->value;
   std::vector<Tensor> operands;
   for (const Constant& operand : recipe_->operands) operands.push_back(operand.value());
   return evaluate(recipe_->operation, operands);

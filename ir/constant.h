@@ -20,7 +20,7 @@ class Constant {
 
   explicit Constant(Tensor value);
 
-  /// Keyed by its address if large, so it must outlive every use of its key.
+  /// Keyed by its address if large, so it must outlive every use of its key. It may be unaligned.
   static Constant weight(Tensor value);
 
   static Constant computed(const Operation& operation, std::vector<Constant> operands);
@@ -28,10 +28,11 @@ class Constant {
   const TensorType& type() const;
   Hash key() const;
 
-  /// Evaluates the recipe, if there is one, on every call.
+  /// Evaluates the recipe, if there is one, on every call. Weights in a mapped file stay in memory only while
+  /// the result does.
   Tensor value() const;
 
-  /// Null if there is only a recipe.
+  /// Null if there is only a recipe, or an unaligned weight.
   const Tensor* evaluated() const;
 
  private:

@@ -12,6 +12,7 @@
 #include <system_error>
 
 #include "graph/error.h"
+#include "graph/file_mapping.h"
 
 namespace graphrun {
 namespace {
@@ -35,28 +36,6 @@ SharedBytes read_stream(int descriptor) {
   return {*contents, contents};
 }
 
-struct Unmapper {
-  size_t size;
-  void operator()(void* start) const { ::munmap(start, size); }
-};
-
-/// Copies out of a mapped file piece by piece, and gives back each piece's pages, so that a weight which lies
-/// unaligned is in memory only once. The pages are read again if they are needed again.
-Tensor move_out_of_mapping(TensorType type, const uint8_t* source, const void* mapping) {
-  constexpr int64_t kPiece = 4 << 20;
-  auto* const start = static_cast<uint8_t*>(const_cast<void*>(mapping));
-  Tensor tensor = Tensor::uninitialized(std::move(type));
-  for (int64_t offset = 0; offset < tensor.byte_size(); offset += kPiece) {
-    const int64_t count = std::min(kPiece, tensor.byte_size() - offset);
-    std::memcpy(tensor.mutable_data() + offset, source + offset, count);
-    // From well before the piece, since reading a page brings back its neighbours too.
-    const int64_t position = source + offset - start;
-    const int64_t first = std::max<int64_t>(position / kPiece - 1, 0) * kPiece;
-    ::madvise(start + first, position + count - first, MADV_DONTNEED);
-  }
-  return tensor;
-}
-
 template <class Word>
 void swap_words(Tensor& tensor, Word (*swap)(Word)) {
   auto* words = reinterpret_cast<Word*>(tensor.mutable_data());
@@ -77,7 +56,8 @@ SharedBytes SharedBytes::map_file(const std::filesystem::path& path) {
   const auto size = static_cast<size_t>(status.st_size);
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) fail_to_read();
-  return {{static_cast<const char*>(address), size}, std::shared_ptr<void>(address, Unmapper{size})};
+  const FileMapping mapping{static_cast<std::byte*>(address), status.st_size};
+  return {{static_cast<const char*>(address), size}, std::shared_ptr<void>(address, mapping)};
 }
 
 SharedBytes SharedBytes::copy_of(std::string_view bytes) {
@@ -98,17 +78,16 @@ SharedBytes SharedBytes::from(uint64_t offset) const {
   return slice(offset, size() - std::min(offset, size()));
 }
 
-Tensor SharedBytes::tensor(TensorType type, std::endian order) const {
+Tensor SharedBytes::unaligned_tensor(TensorType type) const {
   const SharedBytes elements = slice(0, type.byte_size());
+  return Tensor::unaligned_view_of(std::move(type), elements.data(), owner_);
+}
+
+Tensor SharedBytes::tensor(TensorType type, std::endian order) const {
   const int64_t width = size_of(type.dtype);
-  const bool is_aligned = reinterpret_cast<uintptr_t>(elements.data()) % width == 0;
-  if (order == std::endian::native && !is_aligned && std::get_deleter<Unmapper>(owner_) != nullptr) {
-    return move_out_of_mapping(std::move(type), elements.data(), owner_.get());
-  }
-  if (order == std::endian::native || width == 1) {
-    return Tensor::view_of(std::move(type), elements.data(), owner_);
-  }
-  Tensor result = Tensor::copy_of(std::move(type), elements.data());
+  const Tensor stored = unaligned_tensor(std::move(type));
+  if (order == std::endian::native || width == 1) return stored.is_aligned() ? stored : stored.copy();
+  Tensor result = stored.copy();
   if (width == 2) swap_words<uint16_t>(result, [](uint16_t word) { return __builtin_bswap16(word); });
   if (width == 4) swap_words<uint32_t>(result, [](uint32_t word) { return __builtin_bswap32(word); });
   if (width == 8) swap_words<uint64_t>(result, [](uint64_t word) { return __builtin_bswap64(word); });

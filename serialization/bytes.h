@@ -40,6 +40,9 @@ class SharedBytes {
   /// The first type.byte_size() bytes as a tensor. Shares them where byte order and alignment allow.
   Tensor tensor(TensorType type, std::endian order = std::endian::little) const;
 
+  /// The same, always shared; see Tensor::unaligned_view_of.
+  Tensor unaligned_tensor(TensorType type) const;
+
   /// These bytes, or a copy of them, at an address that suits any scalar.
   SharedBytes aligned() const;
 

@@ -116,7 +116,7 @@ class ModelTranslator {
   }
 
   void add_initializer(const TensorMessage& tensor, Scope& scope) {
-    const auto load = [&] { return Vars{g_.variable("", tensors_.load(tensor))}; };
+    const auto load = [&] { return Vars{g_.variable("", tensors_.load_unaligned(tensor))}; };
     define(scope, tensor.name, or_unsupported("an initializer", 1, {}, load)[0]);
   }
 

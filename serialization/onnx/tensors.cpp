@@ -76,13 +76,18 @@ DType dtype_from_onnx(int64_t element_type) {
 }
 
 Tensor TensorLoader::load(const TensorMessage& message) {
+  const Tensor stored = load_unaligned(message);
+  return stored.is_aligned() ? stored : stored.copy();
+}
+
+Tensor TensorLoader::load_unaligned(const TensorMessage& message) {
   const TensorType type{dtype_from_onnx(message.element_type), message.shape};
   return with_context("tensor " + quote(message.name), [&] {
-    if (message.is_external) return external_bytes(message, type.byte_size()).tensor(type);
+    if (message.is_external) return external_bytes(message, type.byte_size()).unaligned_tensor(type);
     if (!message.raw) return tensor_from_words(type, message.words);
     if (std::ssize(*message.raw) != type.byte_size())
       fail_file("{} bytes do not fit {}", message.raw->size(), type);
-    return model_.from(message.raw->data() - model_.view().data()).tensor(type);
+    return model_.from(message.raw->data() - model_.view().data()).unaligned_tensor(type);
   });
 }
 

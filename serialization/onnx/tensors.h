@@ -21,6 +21,9 @@ class TensorLoader {
   /// The message must come from the model's bytes.
   Tensor load(const TensorMessage& message);
 
+  /// Leaves raw data where it lies, which within a protocol buffer is mostly unaligned.
+  Tensor load_unaligned(const TensorMessage& message);
+
  private:
   SharedBytes external_bytes(const TensorMessage& message, uint64_t size);
   SharedBytes map_beside_model(std::string_view location) const;
