@@ -19,8 +19,13 @@ struct ResizedAxis {
   double denominator = 1;
   double crop_begin = 0;
   double crop_end = 1;
+  bool has_f32_scale = false;
 
-  double unscaled(double length) const { return length * denominator / numerator; }
+  /// A scale that was stored in f32 divides in f32: 3 over 0.6 is to be 5, which f64 makes 4.9999998.
+  double unscaled(double length) const {
+    const double result = length * denominator / numerator;
+    return has_f32_scale ? static_cast<float>(result) : result;
+  }
 };
 
 double lanczos_weight(double x, double radius) {
@@ -35,9 +40,9 @@ class Resampler {
         filter_(static_cast<Filter>(c.attributes.choice(
             "filter",
             {"nearest", "linear", "cubic", "area", "gaussian", "lanczos3", "lanczos5", "mitchell"}))),
-        coordinates_(static_cast<Coordinates>(
-            c.attributes.choice("coordinates", {"half_pixel", "half_pixel_symmetric", "half_pixel_or_first",
-                                                "align_corners", "asymmetric", "crop"}))),
+        coordinates_(static_cast<Coordinates>(c.attributes.choice(
+            "coordinates", {"half_pixel", "half_pixel_symmetric", "half_pixel_or_first", "align_corners",
+                            "asymmetric", "crop", "half_pixel_unshifted"}))),
         rounding_(
             c.attributes.choice("rounding", {"half_down", "half_up", "floor", "ceil", "ceil_if_shrinking"})),
         cubic_a_(c.attributes.real("cubic_a", -0.75)) {}
@@ -62,7 +67,15 @@ class Resampler {
 
  private:
   enum class Filter { Nearest, Linear, Cubic, Area, Gaussian, Lanczos3, Lanczos5, Mitchell };
-  enum class Coordinates { HalfPixel, HalfPixelSymmetric, HalfPixelOrFirst, AlignCorners, Asymmetric, Crop };
+  enum class Coordinates {
+    HalfPixel,
+    HalfPixelSymmetric,
+    HalfPixelOrFirst,
+    AlignCorners,
+    Asymmetric,
+    Crop,
+    HalfPixelUnshifted
+  };
 
   /// Up to a cubic's four, taps are separate gathers, which fuse without a reduction.
   static constexpr int64_t kMostUnrolledTaps = 4;
@@ -79,6 +92,7 @@ class Resampler {
       case Coordinates::HalfPixelOrFirst: return a.to == 1 ? 0 : centred;
       case Coordinates::AlignCorners: return a.to == 1 ? 0 : i * (from - 1) / (to - 1);
       case Coordinates::Asymmetric: return a.unscaled(i);
+      case Coordinates::HalfPixelUnshifted: return centred + 0.5;
       case Coordinates::Crop: break;
     }
     const double span = (a.crop_end - a.crop_begin) * (from - 1);
@@ -219,6 +233,7 @@ Outputs lower_resize(OpContext& c) {
     ResizedAxis& a = axes.emplace_back(ResizedAxis{normalize_axis(listed[i], x.rank()), x.dim(listed[i])});
     a.numerator = sizes.empty() ? scales[i] : sizes[i];
     a.denominator = sizes.empty() ? 1 : static_cast<double>(a.from);
+    a.has_f32_scale = sizes.empty();
     if (!(a.numerator >= 0 && a.numerator < limits::kElements))
       fail_argument("cannot resize by {}", a.numerator);
     // In f32, as scales are stored: 10 times 0.7 is to be 7, which f64 makes 6.9999999.
@@ -237,16 +252,12 @@ Outputs lower_resize(OpContext& c) {
 constexpr OpDefinition kResizeOps[] = {
     {"resize", "x sizes? scales? crop?",
      "axes filter=nearest coordinates=half_pixel rounding=half_down cubic_a=-0.75 antialias=0 "
-     "exclude_outside=0 "
-     "fill=0 aspect=stretch phases",
+     "exclude_outside=0 fill=0 aspect=stretch phases",
      "Resamples the axes, by default all. Filters: also `linear`, `cubic`, `area`, `gaussian`, `lanczos3`, "
      "`lanczos5`, `mitchell`. Coordinates: also `half_pixel_symmetric`, `half_pixel_or_first`, "
-     "`align_corners`, "
-     "`asymmetric`, `crop` (all starts, then all ends, from 0 to 1; `fill` outside). Rounding: also "
-     "`half_up`, "
-     "`floor`, `ceil`, `ceil_if_shrinking`. Aspect: also kept, `inside` or `outside` the sizes. With "
-     "`phases`, positions are "
-     "rounded to that many a pixel",
+     "`half_pixel_unshifted`, `align_corners`, `asymmetric`, `crop` (all starts, then all ends, from 0 to 1; "
+     "`fill` outside). Rounding: also `half_up`, `floor`, `ceil`, `ceil_if_shrinking`. Aspect: also kept, "
+     "`inside` or `outside` the sizes. With `phases`, positions are rounded to that many a pixel",
      lower_resize},
 };
 

@@ -152,13 +152,36 @@ TEST(OnnxReader, RandomNodesRepeatButDifferFromEachOther) {
   EXPECT_EQ(run(parse(file)), results);
 }
 
-TEST(OnnxReader, UnalignedWeightsOfAMappedFileAreRead) {
+TEST(OnnxReader, ASignalMayLackItsLastAxis) {
+  const Fields graph = initializer("x", f32({1, 4}, {1, 2, 4, 8})) + initializer("two", i64({}, {2})) +
+                       node("STFT", {"x", "two", "", "two"}, {"y"}) + output("y");
+  EXPECT_EQ(find_difference(run(parse(model(graph)))[0], f32({1, 2, 2, 2}, {3, 0, -1, 0, 12, 0, -4, 0}),
+                            {.absolute = 1e-6}),
+            std::nullopt);
+}
+
+TEST(OnnxReader, AnEmptySequenceLeavesAStateOfZeros) {
+  const Fields graph = initializer("x", f32({1, 2, 1}, {50, 50})) + initializer("w", f32({1, 1, 1}, {1})) +
+                       initializer("lengths", ints({0, 1})) +
+                       node("RNN", {"x", "w", "w", "", "lengths", "x"}, {"", "h"}) + output("h");
+  EXPECT_THAT(run(parse(model(graph))), ElementsAre(f32({1, 2, 1}, {0, 1})));
+}
+
+TEST(OnnxReader, WeightsStayInTheFileWhereverTheyLie) {
   const TemporaryFolder folder;
   const Tensor weights = noise({5000});
   for (const char* name : {"w", "ww", "www", "wwww"}) {
     write_file(folder / name,
                model(initializer(name, weights) + node("Identity", {name}, {"y"}) + output("y")));
-    EXPECT_THAT(run(read_model(folder / name)), ElementsAre(weights));
+    const SharedBytes file = SharedBytes::map_file(folder / name);
+    const Graph graph = parse_model(file);
+    EXPECT_LT(reinterpret_cast<uintptr_t>(graph.values[*graph.find(name)].data->data()) -
+                  reinterpret_cast<uintptr_t>(file.data()),
+              file.size());
+    for (const char* device : {"reference", "cpu"})
+      EXPECT_EQ(run_graph(graph, device, {})[0].tensor, weights);
+    write_model(graph, folder / "converted.fb");
+    EXPECT_THAT(run(read_model(folder / "converted.fb")), ElementsAre(weights));
   }
 }
 

@@ -78,6 +78,11 @@ Vars recurrent_layer(NodeContext& n, const std::string& op, Attributes attribute
   if (op == "lstm") inputs.insert(inputs.end(), {batch_second(n.optional_input(6)), n.optional_input(7)});
 
   Vars results = n.g.op_with_outputs(op, n.output_count(), inputs, attributes);
+  // ONNX does not say what state an empty sequence leaves. ONNX Runtime gives zeros.
+  for (size_t i = 1; i < results.size() && n.optional_input(4); ++i) {
+    const Var has_steps = expand_dims(cast(n.input(4), DType::Bool), {1});
+    results[i] = n.g.op("select", {has_steps, results[i], n.g.scalar_like(results[i], 0)});
+  }
   for (size_t i = 0; i < results.size() && batch_first; ++i)
     results[i] = move_axis(results[i], i == 0 ? 2 : 1, 0);
   return results;

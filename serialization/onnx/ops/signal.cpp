@@ -33,6 +33,7 @@ Results translate_resize(NodeContext& n) {
                                           {{"half_pixel", "half_pixel"},
                                            {"half_pixel_symmetric", "half_pixel_symmetric"},
                                            {"pytorch_half_pixel", "half_pixel_or_first"},
+                                           {"tf_half_pixel_for_nn", "half_pixel_unshifted"},
                                            {"align_corners", "align_corners"},
                                            {"asymmetric", "asymmetric"},
                                            {"tf_crop_and_resize", "crop"}})});
@@ -88,7 +89,8 @@ Results translate_dft(NodeContext& n) {
 
 Results translate_stft(NodeContext& n) {
   GraphBuilder& g = n.g;
-  const Var signal = n.input(0);
+  // Exporters also write a real signal without its last axis of 1.
+  const Var signal = g.op("reshape", {n.input(0), g.integers({0, 0, -1})}, {{"zero_copies", true}});
   const Var window = n.optional_input(2);
   const Var extent = size_of_axis(signal, 1);
   const Var length = n.optional_input(3) ? reshape(cast(n.input(3), DType::I64), {})
