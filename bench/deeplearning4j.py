@@ -41,7 +41,10 @@ def main() -> int:
             theirs = time_deeplearning4j(name, Path(folder), given.threads)
             ours, difference = time_graphrun(given.graphrun, Path(folder), given.threads)
         all_match &= difference <= ALLOWED_DIFFERENCE
-        print(f"| {name} | {theirs / 1000:.1f} | {ours / 1000:.1f} | {theirs / ours:.1f} | {difference:.0e} |", flush=True)
+        print(
+            f"| {name} | {theirs / 1000:.1f} | {ours / 1000:.1f} | {theirs / ours:.1f} | {difference:.0e} |",
+            flush=True,
+        )
     return 0 if all_match else 1
 
 

@@ -1,6 +1,7 @@
 """Runs the node tests of the installed onnx package on graphrun, and on ONNX Runtime for comparison.
 
-Fails on a wrong result, a crash, or a refusal that unsupported.toml does not list.
+Fails on a wrong result, a crash, a refusal that unsupported.toml does not list, or a test that passes on the
+first device only.
 """
 
 import argparse
@@ -186,8 +187,8 @@ def report(engine: str, passed: list[Case], cases: list[Case]) -> None:
     )
 
 
-def check_graphrun(cases: list[Case], library: Path, device: str, processes: int) -> int:
-    """Gives the number of failures."""
+def check_graphrun(cases: list[Case], library: Path, device: str, processes: int) -> tuple[set[str], int]:
+    """Gives the names of the tests that passed, and the number of failures."""
     exceptions = Exceptions(**tomllib.loads(Path(__file__).with_name("unsupported.toml").read_text()))
     passed = []
     excused: Counter[str] = Counter()
@@ -205,12 +206,12 @@ def check_graphrun(cases: list[Case], library: Path, device: str, processes: int
     for reason, count in excused.most_common():
         print(f"{count:5} {reason}")
     report(f"graphrun on {device}", passed, cases)
-    return len(cases) - len(passed) - excused.total()
+    return {case.name for case in passed}, len(cases) - len(passed) - excused.total()
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", nargs="+", default=["cpu"])
     parser.add_argument("--library", type=Path, default=DEFAULT_LIBRARY, help="the path of libgraphrun.so")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="processes at once")
     parser.add_argument("--filter", default="", help="run only the tests whose names match this expression")
@@ -221,7 +222,12 @@ def main() -> int:
     if not cases:
         parser.error("there are no such tests")
     print(f"onnx {onnx.__version__}", flush=True)
-    failures = check_graphrun(cases, arguments.library, arguments.device, arguments.jobs)
+    first, failures = check_graphrun(cases, arguments.library, arguments.device[0], arguments.jobs)
+    for device in arguments.device[1:]:
+        passed, failed = check_graphrun(cases, arguments.library, device, arguments.jobs)
+        for name in sorted(first - passed):
+            print(f"FAILED {name}: it passes on {arguments.device[0]} but not on {device}")
+        failures += max(failed, len(first - passed))
     if not arguments.no_peer:
         outcomes = run_jobs(run_on_onnxruntime, cases, arguments.jobs, SECONDS_PER_CASE)
         report(
