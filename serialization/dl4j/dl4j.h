@@ -6,6 +6,8 @@
 //   input_shape.cpp   works out the input shapes, which the file does not state
 #pragma once
 
+#include <string>
+
 #include "graph/graph.h"
 #include "serialization/bytes.h"
 
@@ -15,5 +17,8 @@ namespace graphrun {
 bool is_dl4j_model(const SharedBytes& bytes);
 
 Graph read_dl4j_model(const SharedBytes& bytes);
+
+/// The classes that are translated, as Markdown.
+std::string dl4j_class_reference();
 
 }  // namespace graphrun

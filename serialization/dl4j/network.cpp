@@ -4,6 +4,7 @@
 #include "serialization/dl4j/normalizer.h"
 #include "serialization/dl4j/topology.h"
 #include "serialization/dl4j/translation.h"
+#include "serialization/name_list.h"
 #include "serialization/zip.h"
 
 namespace graphrun::dl4j {
@@ -156,6 +157,11 @@ Graph read_dl4j_model(const SharedBytes& bytes) {
     if (error.kind() != ErrorKind::InvalidArgument) throw;
     fail_file("{}", error.what());
   }
+}
+
+std::string dl4j_class_reference() {
+  return name_list("Layers", dl4j::layer_names()) + name_list("Vertices", dl4j::vertex_names()) +
+         name_list("Preprocessors", dl4j::preprocessor_names());
 }
 
 }  // namespace graphrun

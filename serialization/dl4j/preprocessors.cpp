@@ -134,6 +134,12 @@ constexpr PreprocessorDefinition kPreprocessors[] = {
 
 }  // namespace
 
+Texts preprocessor_names() {
+  Texts names;
+  for (const PreprocessorDefinition& definition : kPreprocessors) names.emplace_back(definition.name);
+  return names;
+}
+
 Signal translate_preprocessor(Translation& network, const Config& config, Signal x) {
   const std::string name = config.class_name();
   Preprocessor preprocessor{network, config, std::move(x)};

@@ -1,14 +1,18 @@
 #include "serialization/dl4j/translation.h"
 
+#include <array>
+
 #include "serialization/dl4j/activations.h"
 
 namespace graphrun::dl4j {
 namespace {
 
+constexpr std::array kLayerFamilies{dense_layers, window_layers, spatial_layers, recurrent_layers,
+                                    attention_layers};
+
 const LayerDefinition& find_layer(const Config& config) {
   const std::string name = config.class_name();
-  for (const auto family :
-       {dense_layers, window_layers, spatial_layers, recurrent_layers, attention_layers}) {
+  for (const auto family : kLayerFamilies) {
     for (const LayerDefinition& definition : family()) {
       if (definition.name == name) return definition;
     }
@@ -71,6 +75,14 @@ Var Layer::take_bias() const {
 }
 
 Var Layer::activate(Var z) const { return Activation(config, "activationFn")(z); }
+
+Texts layer_names() {
+  Texts names;
+  for (const auto family : kLayerFamilies) {
+    for (const LayerDefinition& definition : family()) names.emplace_back(definition.name);
+  }
+  return names;
+}
 
 Signal translate_layer(Translation& network, const Config& config, Signal x, bool forces_mask) {
   const LayerDefinition& definition = find_layer(config);

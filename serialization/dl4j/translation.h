@@ -93,6 +93,10 @@ std::span<const LayerDefinition> spatial_layers();
 std::span<const LayerDefinition> recurrent_layers();
 std::span<const LayerDefinition> attention_layers();
 
+Texts layer_names();
+Texts preprocessor_names();
+Texts vertex_names();
+
 Signal translate_layer(Translation& network, const Config& config, Signal x, bool forces_mask = false);
 Signal translate_preprocessor(Translation& network, const Config& config, Signal x);
 Signal translate_vertex(Translation& network, const Config& config, std::vector<Signal> inputs);

@@ -158,6 +158,12 @@ constexpr VertexDefinition kVertices[] = {
 
 }  // namespace
 
+Texts vertex_names() {
+  Texts names;
+  for (const VertexDefinition& definition : kVertices) names.emplace_back(definition.name);
+  return names;
+}
+
 Signal translate_vertex(Translation& network, const Config& config, std::vector<Signal> inputs) {
   const std::string name = config.class_name();
   for (const VertexDefinition& definition : kVertices) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "serialization/name_list.h"
+#include "serialization/onnx/onnx.h"
 #include "serialization/onnx/tensors.h"
 
 namespace graphrun::onnx {
@@ -19,14 +21,29 @@ Translations sequence_translations();
 Translations signal_translations();
 Translations tensor_translations();
 
+namespace {
+
+struct Family {
+  std::string_view title;
+  Translations (*translations)();
+};
+
+constexpr Family kFamilies[] = {
+    {"Elementwise", elementwise_translations},   {"Tensors", tensor_translations},
+    {"Reductions", reduction_translations},      {"Layers", layer_translations},
+    {"Attention", attention_translations},       {"Recurrent layers", recurrent_translations},
+    {"Images and signals", signal_translations}, {"Quantization", quantization_translations},
+    {"Control flow", control_translations},      {"Sequences and optionals", sequence_translations},
+};
+
+}  // namespace
+
 const Translation* find_translation(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const Translation*> map;
-    for (const Translations family :
-         {attention_translations(), control_translations(), elementwise_translations(), layer_translations(),
-          quantization_translations(), recurrent_translations(), reduction_translations(),
-          sequence_translations(), signal_translations(), tensor_translations()}) {
-      for (const Translation& translation : family) map.emplace(translation.name, &translation);
+    for (const Family& family : kFamilies) {
+      for (const Translation& translation : family.translations())
+        map.emplace(translation.name, &translation);
     }
     return map;
   }();
@@ -102,3 +119,13 @@ void NodeContext::check_all_used() const {
 }
 
 }  // namespace graphrun::onnx
+
+std::string graphrun::onnx_op_reference() {
+  std::string text;
+  for (const onnx::Family& family : onnx::kFamilies) {
+    Texts names;
+    for (const onnx::Translation& translation : family.translations()) names.emplace_back(translation.name);
+    text += name_list(family.title, std::move(names));
+  }
+  return text;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 
 #include "graph/graph.h"
 #include "serialization/bytes.h"
@@ -16,5 +17,8 @@ bool is_onnx_tensor(const SharedBytes& bytes);
 Graph read_onnx_model(const SharedBytes& bytes, const std::filesystem::path& origin);
 
 Tensor parse_onnx_tensor(const SharedBytes& bytes);
+
+/// The ops that are translated, as Markdown.
+std::string onnx_op_reference();
 
 }  // namespace graphrun

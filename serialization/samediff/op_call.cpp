@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "serialization/name_list.h"
 #include "serialization/samediff/samediff.h"
 
 namespace graphrun::samediff {
@@ -157,10 +158,9 @@ std::string graphrun::samediff_op_reference() {
   for (const samediff::OpGroup& group : samediff::op_groups()) {
     Texts names;
     for (const samediff::OpTranslation& op : group.ops) {
-      for (const std::string_view name : samediff::names_of(op)) names.push_back(format("`{}`", name));
+      for (const std::string_view name : samediff::names_of(op)) names.emplace_back(name);
     }
-    std::ranges::sort(names);
-    text += format("\n**{}:** {}\n", group.title, join(names, ", "));
+    text += name_list(group.title, std::move(names));
   }
   return text;
 }

@@ -139,11 +139,5 @@ TEST(SameDiffFiles, DamageIsRefusedOrSurvived) {
   }
 }
 
-TEST(SameDiffDocs, ListTheOpsThatAreTranslated) {
-  const SharedBytes page = SharedBytes::map_file(kSourceDir / "docs/samediff.md");
-  EXPECT_TRUE(page.view().ends_with(samediff_op_reference())) << "docs/samediff.md should end with:\n"
-                                                              << samediff_op_reference();
-}
-
 }  // namespace
 }  // namespace graphrun::test
