@@ -1,8 +1,7 @@
 // memory_soak [DEVICE]: whether memory stays flat over a million calls and over a thousand distinct shapes.
 //
-// Resident memory is read after each fifth of the work. The first two fifths fill the bounded caches; growth
-// after them is a leak, and makes the exit status 1. Device memory is held to a limit, which a leak would
-// pass.
+// Each check first fills the bounded caches. Resident memory is read then, and after each fifth of the work;
+// growth makes the exit status 1. Device memory is held to a limit, which a leak would pass.
 #include <malloc.h>
 #include <unistd.h>
 
@@ -16,7 +15,8 @@
 namespace {
 
 constexpr int kParts = 5;
-constexpr double kAllowedGrowth = 1.0;  // MB: 2 bytes a call, or 2 kB a shape
+constexpr int64_t kFillingSteps = 1100;  // the largest cache has 1024 entries
+constexpr double kAllowedGrowth = 1.0;   // MB: a byte a call, or 1 kB a shape
 constexpr int64_t kDeviceMemoryLimit = 64 << 20;
 
 double resident_megabytes() {
@@ -30,11 +30,11 @@ double resident_megabytes() {
 bool stays_flat(const char* title, int64_t count, const std::function<void(int64_t)>& step) {
   std::printf("%-34s", title);
   std::vector<double> readings;
-  for (int64_t i = 0; i < count; ++i) {
-    step(i);
-    if ((i + 1) % (count / kParts) == 0) std::printf(" %7.2f", readings.emplace_back(resident_megabytes()));
+  for (int64_t part = 0, next = 0; part <= kParts; ++part) {
+    while (next < kFillingSteps + part * count / kParts) step(next++);
+    std::printf(" %7.2f", readings.emplace_back(resident_megabytes()));
   }
-  const bool flat = readings.back() - readings[1] <= kAllowedGrowth;
+  const bool flat = readings.back() - readings.front() <= kAllowedGrowth;
   std::printf(" MB  %s\n", flat ? "flat" : "GROWING");
   return flat;
 }

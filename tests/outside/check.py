@@ -83,6 +83,8 @@ class Checks:
         call(programs / "pip", "install", *requirements)
         self.expect_answers(programs / "python", "consumer/run.py")
         self.expect_recorded_output(programs / "graphrun")
+        if "--max-batch" not in call(programs / "graphrun", "serve", "--help"):
+            sys.exit("the package's command has no server")
         return programs / "python"
 
     def build_wheel(self) -> Path:
