@@ -27,7 +27,9 @@ class Unit:
     def key(self) -> str:
         command = ["clang-19", "-E", "-P", "-C", *self.flags, self.file]
         text = subprocess.run(command, cwd=self.folder, capture_output=True, check=True).stdout
-        return hashlib.sha256((ROOT / ".clang-tidy").read_bytes() + text.replace(bytes(ROOT), b"")).hexdigest()
+        return hashlib.sha256(
+            (ROOT / ".clang-tidy").read_bytes() + text.replace(bytes(ROOT), b"")
+        ).hexdigest()
 
     def passes(self) -> bool:
         marker = PASSED / self.key()

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs graphrun and torch.compile side by side on one GPU, compares their outputs, and writes a table and a chart.
+"""Times graphrun and torch.compile on one GPU, compares their outputs, and writes a table and a chart.
 
 Exports and the peer's compilations run at the same time; then each workload is timed alone on the card.
 """
@@ -13,11 +13,13 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import reporting
 import torch
 
 HERE = Path(__file__).resolve().parent
@@ -96,6 +98,13 @@ class Graphrun:
             raise SystemExit(f"graphrun {' '.join(words)}: {done.stderr}")
         return done.stdout
 
+    def libraries(self) -> str:
+        gpu = json.loads(subprocess.check_output([self.command, "doctor", "--json"]))["gpus"][0]
+        chosen = [
+            f"{library['name']} {library['version']}" for library in gpu["libraries"] if library["chosen"]
+        ]
+        return ", ".join([gpu["name"], *chosen])
+
     def seconds_to_first_result(self, name: str, cache: str) -> float:
         start = time.perf_counter()
         self.call("run", name, cache)
@@ -104,8 +113,13 @@ class Graphrun:
     def difference(self, name: str, cache: str, expected: Any) -> float:
         saved = self.folder / "ours.npz"
         self.call("run", name, cache, f"--save={saved}")
-        wanted = expected.astype(np.float32)
-        return float(np.abs(np.load(saved)["y"] - wanted).max() / np.abs(wanted).max())
+        return reporting.relative_difference(np.load(saved)["y"], expected)
+
+    def milliseconds_at_new_lengths(self, name: str) -> float:
+        words = [str(self.command.with_name("new_lengths")), f"{self.folder / name}.onnx", "cuda"]
+        with tempfile.TemporaryDirectory() as cache:
+            printed = subprocess.check_output(words, env={**os.environ, "GRAPHRUN_CACHE_DIR": cache})
+        return float(json.loads(printed)["median_ms"])
 
     def peak_megabytes(self, name: str, cache: str) -> float:
         idle = least = free_megabytes()
@@ -131,6 +145,8 @@ def measure(name: str, ours: Graphrun, peer: Peer, first_result: float, tune: bo
         row["bytes"] = expected.nbytes + sum(x.nbytes for x in np.load(ours.folder / f"{name}.npz").values())
     elif name.startswith(("bert", "resnet")):
         row["mb"] = ours.peak_megabytes(name, cache)
+        if name.startswith("bert_b1"):
+            row["new_length_ms"] = ours.milliseconds_at_new_lengths(name)
         if tune:
             row["tuned_us"] = json.loads(ours.call("bench", name, cache, "--json", "--tune"))["p50_us"]
             row["difference"] = max(row["difference"], ours.difference(name, cache, expected))
@@ -139,40 +155,46 @@ def measure(name: str, ours: Graphrun, peer: Peer, first_result: float, tune: bo
     return row
 
 
-def table(rows: list[dict[str, Any]], bandwidth: float) -> str:
-    lines = [
-        f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, copy bandwidth {bandwidth / 1e6:.2f} TB/s\n",
-        "| Workload | Peer, µs | graphrun, µs | Ratio | Tuned, µs | Ratio | Of copy bandwidth | Difference "
-        "| First result, s: peer / cold / warm | Memory, MB: peer / graphrun |",
-        "|---" * 10 + "|",
-    ]
-    for row in rows:
-        cells = [row["name"], f"{row['peer_us']:.1f}"]
+def speed_table(rows: list[dict[str, Any]], bandwidth: float) -> str:
+    def cells(row: dict[str, Any]) -> Iterator[str]:
+        yield from (row["name"], f"{row['peer_us']:.1f}")
         for key in ("us", "tuned_us"):
-            cells += [f"{row[key]:.1f}", f"{row['peer_us'] / row[key]:.2f}"] if key in row else ["", ""]
-        cells.append(f"{row['bytes'] / row['us'] / bandwidth:.1%}" if "bytes" in row else "")
-        cells.append(f"{row['difference']:.0e}" + ("" if row["matches"] else " (too large)"))
-        cells.append(f"{row['peer_start_s']:.0f} / {row['cold_start_s']:.1f} / {row['warm_start_s']:.1f}")
-        cells.append(f"{row['peer_mb']:.0f} / {row['mb']:.0f}" if "mb" in row else "")
-        lines.append("| " + " | ".join(cells) + " |")
-    return "\n".join(lines) + "\n"
+            yield from (f"{row[key]:.1f}", f"{row['peer_us'] / row[key]:.2f}") if key in row else ("", "")
+        yield f"{row['bytes'] / row['us'] / bandwidth:.1%}" if "bytes" in row else ""
+        yield f"{row['difference']:.0e}" + ("" if row["matches"] else " (too large)")
+
+    headings = "Workload|Peer, µs|graphrun, µs|Ratio|Tuned, µs|Ratio|Of copy bandwidth|Difference"
+    return reporting.markdown_table(headings.split("|"), [list(cells(row)) for row in rows])
 
 
-def chart(rows: list[dict[str, Any]], path: Path) -> None:
-    from matplotlib import pyplot
+def start_and_memory_table(rows: list[dict[str, Any]]) -> str:
+    columns = {
+        "Peer's first result, s": ("peer_start_s", ".0f"),
+        "Empty cache, s": ("cold_start_s", ".2f"),
+        "Warm cache, s": ("warm_start_s", ".2f"),
+        "Unseen shape, ms": ("new_length_ms", ".0f"),
+        "Peer's memory, MB": ("peer_mb", ".0f"),
+        "graphrun's, MB": ("mb", ".0f"),
+    }
+    cells = [
+        [row["name"], *(format(row[key], style) if key in row else "" for key, style in columns.values())]
+        for row in rows
+        if "mb" in row
+    ]
+    return reporting.markdown_table(["Workload", *columns], cells)
 
-    figure, axes = pyplot.subplots(figsize=(8, 0.4 * len(rows) + 1.5), layout="constrained")
-    for shift, key, label in ((-0.2, "us", "untuned"), (0.2, "tuned_us", "with --tune")):
-        bars = [(i + shift, row["peer_us"] / row[key]) for i, row in enumerate(rows) if key in row]
-        axes.bar_label(
-            axes.barh([y for y, _ in bars], [x for _, x in bars], 0.4, label=label), fmt="%.2f", padding=2
-        )
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_yticks(range(len(rows)), [row["name"] for row in rows])
-    axes.invert_yaxis()
-    axes.set_xlabel(f"torch.compile's time over graphrun's, {torch.cuda.get_device_name()}")
-    axes.legend()
-    figure.savefig(path, dpi=90)
+
+def write_report(rows: list[dict[str, Any]], bandwidth: float, description: str, folder: Path) -> None:
+    heading = f"{description}; PyTorch {torch.__version__}; copy bandwidth {bandwidth / 1e6:.2f} TB/s\n"
+    text = "\n".join([heading, speed_table(rows, bandwidth), start_and_memory_table(rows)])
+    print(text)
+    (folder / "gpu.md").write_text(text)
+    series = {
+        label: {row["name"]: row["peer_us"] / row[key] for row in rows if key in row}
+        for label, key in (("untuned", "us"), ("with --tune", "tuned_us"))
+    }
+    caption = f"torch.compile's time over graphrun's, {torch.cuda.get_device_name()}"
+    reporting.ratio_chart(series, caption, folder / "gpu.png")
 
 
 def main() -> int:
@@ -207,9 +229,7 @@ def main() -> int:
         for name, peer, first in zip(given.names, peers, first_results, strict=True)
     ]
 
-    print(table(rows, bandwidth))
-    (given.results / "gpu.md").write_text(table(rows, bandwidth))
-    chart(rows, given.results / "gpu.png")
+    write_report(rows, bandwidth, ours.libraries(), given.results)
     return 0 if all(row["matches"] for row in rows) else 1
 
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""The GPU peer: torch.compile with frozen weights, channels-last and cuDNN benchmarking, replayed as a CUDA graph.
+"""The GPU peer: torch.compile with frozen weights, channels-last and cuDNN benchmarking, as a CUDA graph.
 
-Started by gpu.py as `torch_peer.py NAME OUTPUT.npy`. It prints a line of JSON after its first result and another
-after timing, and waits for a line on standard input after each.
+Started by gpu.py as `torch_peer.py NAME OUTPUT.npy`. It prints a line of JSON after its first result and
+another after timing, and waits for a line on standard input after each.
 """
 
 import json
@@ -18,7 +18,7 @@ import workloads
 
 def median_microseconds(call: Callable[[], object], seconds: float = 0.7) -> float:
     """One call on the host's clock, through the final synchronize."""
-    samples = []
+    samples: list[float] = []
     deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline or len(samples) < 20:
         call()

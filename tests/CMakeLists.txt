@@ -1,21 +1,43 @@
 find_package(GTest REQUIRED)
+add_subdirectory(cuda_simulator)
+
+add_library(graphrun_test_main STATIC main.cpp)
+target_link_libraries(graphrun_test_main PUBLIC GTest::gtest)
+
+# Runs the cases of <suite>_tests that match `filter`, with the environment given after it.
+function(graphrun_run_tests name suite filter)
+  add_test(NAME ${name} COMMAND ${suite}_tests --gtest_brief=1 --gtest_filter=${filter})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT "${ARGN}")
+endfunction()
 
 # Makes the executable <name>_tests from the sources in the folder <name>, linked to the given targets.
+# With ON_DEVICES, the cases that need a GPU are a test of their own, which shows as skipped without one.
 function(graphrun_add_tests name)
+  cmake_parse_arguments(ARG ON_DEVICES "" "" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/ops/(op_case|.*_cases)\\.cpp$")  # the table is in graphrun_test_support
   add_executable(${name}_tests ${sources})
   graphrun_expose_folder(${name}_tests PRIVATE)
-  target_link_libraries(${name}_tests PRIVATE ${ARGN} GTest::gtest_main)
+  target_link_libraries(${name}_tests PRIVATE ${ARG_UNPARSED_ARGUMENTS} graphrun_test_main)
   target_compile_options(${name}_tests PRIVATE -O0)  # the work is done in the libraries
-  add_test(NAME ${name} COMMAND ${name}_tests --gtest_brief=1)
+  if(ARG_ON_DEVICES)
+    graphrun_run_tests(${name} ${name} -*/cuda*)
+    graphrun_run_tests(${name}_on_gpu ${name} */cuda*)
+  else()
+    graphrun_run_tests(${name} ${name} *)
+  endif()
+endfunction()
+
+function(graphrun_simulate_tests suite filter)
+  graphrun_use_simulator(${suite}_tests)
+  graphrun_run_tests(${suite}_on_simulated_gpu ${suite} ${filter}
+                     GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER} GRAPHRUN_SIMULATOR=capability=86)
 endfunction()
 
 graphrun_add_tests(graph graphrun_graph)
 graphrun_add_tests(serialization graphrun_serialization)
 target_compile_definitions(serialization_tests PRIVATE GRAPHRUN_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/serialization/data")
 
-add_subdirectory(cuda_simulator)
 graphrun_add_tests(cuda_platform graphrun_cuda_platform)
 graphrun_use_simulator(cuda_platform_tests)
 graphrun_add_tests(cuda_doctor graphrun_cuda_platform GTest::gmock)
@@ -31,20 +53,15 @@ target_compile_definitions(samediff_tests PRIVATE GRAPHRUN_SOURCE_DIR="${PROJECT
 graphrun_add_tests(deeplearning4j graphrun_test_support graphrun_serialization)
 graphrun_add_tests(docs graphrun_ir graphrun_serialization)
 target_compile_definitions(docs_tests PRIVATE GRAPHRUN_DOCS="${PROJECT_SOURCE_DIR}/docs")
-graphrun_add_tests(saved_models graphrun_test_support graphrun_serialization)
-graphrun_add_tests(ops graphrun_test_support)
+graphrun_add_tests(saved_models ON_DEVICES graphrun_test_support graphrun_serialization)
+graphrun_add_tests(ops ON_DEVICES graphrun_test_support)
 graphrun_add_tests(runtime graphrun_test_support)
 graphrun_add_tests(ir graphrun_ir)
 graphrun_add_tests(cuda_compile graphrun_test_support)
 
-graphrun_use_simulator(ops_tests)
-add_test(NAME ops_on_simulated_gpu COMMAND ops_tests --gtest_brief=1 --gtest_filter=*/cuda_*)
-set_tests_properties(ops_on_simulated_gpu PROPERTIES ENVIRONMENT
-                     "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER};GRAPHRUN_SIMULATOR=capability=86")
-
-add_test(NAME ops_on_simulated_libraries COMMAND ops_tests --gtest_brief=1 --gtest_filter=*/cuda_large_*)
-set_tests_properties(ops_on_simulated_libraries PROPERTIES ENVIRONMENT
-  "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER}:${GRAPHRUN_SIMULATOR_FOLDER}/libraries;GRAPHRUN_CUDA_OPTIONS=prefer-libraries")
+graphrun_simulate_tests(ops */cuda_*)
+graphrun_run_tests(ops_on_simulated_libraries ops */cuda_large_* GRAPHRUN_CUDA_OPTIONS=prefer-libraries
+                   GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER}:${GRAPHRUN_SIMULATOR_FOLDER}/libraries)
 
 # The command's side of the doctor. `expected` is a pattern for its output and then its exit status.
 function(graphrun_add_doctor_test name settings expected)
@@ -58,23 +75,16 @@ graphrun_add_doctor_test(doctor_without_gpu init_status=100 "\"usable\": false.*
 graphrun_add_tests(onnx graphrun_test_support graphrun_serialization GTest::gmock)
 graphrun_add_tests(cpu graphrun_test_support GTest::gmock)
 foreach(isa sse2 avx2)
-  add_test(NAME ops_with_${isa} COMMAND ops_tests --gtest_brief=1 --gtest_filter=*/cpu_*)
-  set_tests_properties(ops_with_${isa} PROPERTIES ENVIRONMENT GRAPHRUN_CPU_ISA=${isa})
+  graphrun_run_tests(ops_with_${isa} ops */cpu_* GRAPHRUN_CPU_ISA=${isa})
 endforeach()
-graphrun_add_tests(api graphrun::graphrun)
-graphrun_use_simulator(api_tests)
-add_test(NAME api_on_simulated_gpu COMMAND api_tests --gtest_brief=1 --gtest_filter=Running.*/cuda)
-set_tests_properties(api_on_simulated_gpu PROPERTIES ENVIRONMENT
-                     "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER};GRAPHRUN_SIMULATOR=capability=86")
+graphrun_add_tests(api ON_DEVICES graphrun::graphrun)
+graphrun_simulate_tests(api Running.*/cuda)
 graphrun_add_tests(command graphrun_serialization GTest::gmock)
 target_compile_definitions(command_tests PRIVATE GRAPHRUN_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 add_dependencies(command_tests graphrun example_model run_from_c run_from_cpp)
 
-graphrun_add_tests(random_graphs graphrun_test_support)
+graphrun_add_tests(random_graphs ON_DEVICES graphrun_test_support)
 graphrun_add_tests(plan graphrun_test_support)
-graphrun_add_tests(robustness graphrun_test_support GTest::gmock)
-graphrun_use_simulator(robustness_tests)
-add_test(NAME robustness_on_simulated_gpu COMMAND robustness_tests --gtest_brief=1 --gtest_filter=*/cuda)
-set_tests_properties(robustness_on_simulated_gpu PROPERTIES ENVIRONMENT
-                     "GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER};GRAPHRUN_SIMULATOR=capability=86")
+graphrun_add_tests(robustness ON_DEVICES graphrun_test_support GTest::gmock)
+graphrun_simulate_tests(robustness */cuda)
 add_subdirectory(fuzz)

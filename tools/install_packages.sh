@@ -9,8 +9,9 @@ if ! command -v apt-get >/dev/null; then
   exit 0
 fi
 
+mapfile -t wanted < <(cat "$@")
 missing=()
-for package in $(cat "$@"); do
+for package in "${wanted[@]}"; do
   [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
 done
 ((${#missing[@]} > 0)) || exit 0

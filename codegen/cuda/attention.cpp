@@ -251,7 +251,7 @@ CudaKernel emit_attention(const Kernel& kernel) {
                {"$KEYS", std::to_string(tile_keys)},
                {"$QUERIES", std::to_string(tile_queries)},
                {"$THREADS", std::to_string(kAttentionThreads)},
-               {"$OUT", format("b{}", kernel.stores[0].buffer)},
+               {"$OUT", output_of(kernel)},
                {"$READ_BIAS", has_bias ? bias_element(kernel) : "0"},
                {"$SELECT_BATCH", select_batch.text()},
                {"$SCALE", literal(DType::F32, head.operation.settings.scale)}});

@@ -66,7 +66,6 @@ bool wants_library(const Kernel& kernel, const Hardware& hardware) {
   if (!is_product(kernel) || is_better_as_reduction(kernel)) return false;
   if (hardware.prefers_libraries || !can_pipeline(kernel, hardware)) return true;
   const Head& head = *kernel.head;
-  if (const char* x = getenv("X_LIMIT")) return operation_count(kernel) > atoll(x);
   const PipelinedLimits& limits =
       is_half(head.operation.type.dtype) || hardware.allows_tf32 ? kTensorCoreLimits : kFloatLimits;
   if (head.operation.primitive == Primitive::MatMul) return operation_count(kernel) > limits.matmul;

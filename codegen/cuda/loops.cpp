@@ -28,6 +28,7 @@ class LoopEmitter {
     CudaKernel result{.name = kind_of(kernel_) + "_kernel",
                       .blocks = ceil_div(schedule_.rows, schedule_.rows_per_block),
                       .threads = schedule_.threads(),
+                      .shared_bytes = schedule_.idle_shared_bytes,
                       .scalars = {kernel_.extents[0]}};
     std::vector<std::string> names{"n"};
     for (const int64_t size : writer_.run_time_sizes()) {

@@ -23,6 +23,11 @@ constexpr int64_t kThreadsToFillMultiprocessor = 512;
 /// With up to this many threads, a kernel waits for memory longer than it takes to divide by a variable.
 constexpr int64_t kMostLatencyBoundThreads = 1 << 17;
 
+/// Warps that each stream a row of a tensor far larger than the cache keep more loads in flight than an
+/// H100's memory likes. Claiming shared memory shrinks the L1 cache that holds those loads, and gains 1.5%.
+constexpr int64_t kLeastStreamedBytes = 256 << 20;
+constexpr int kThrottlingSharedBytes = 18000;
+
 constexpr int64_t kShortestTransposedAxis = 12;
 constexpr size_t kMostStagedLoads = 4;
 
@@ -114,6 +119,10 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   const bool is_cheap = schedule.threads_per_row >= kWarp ||
                         schedule.rows * schedule.threads_per_row <= kMostLatencyBoundThreads;
   schedule.takes_sizes_at_run_time = may_hold_lengths && is_cheap;
+  if (hardware.capability == 90 && schedule.row_is_contiguous && schedule.threads_per_row == kWarp &&
+      bytes_moved(kernel) >= kLeastStreamedBytes) {
+    schedule.idle_shared_bytes = kThrottlingSharedBytes;
+  }
   return schedule;
 }
 

@@ -33,6 +33,8 @@ class Source {
 std::string signature(const std::string& name, const Kernel& kernel, int threads,
                       const std::vector<std::string>& scalars);
 
+inline std::string output_of(const Kernel& kernel) { return format("b{}", kernel.stores[0].buffer); }
+
 /// `text` with each $NAME replaced.
 std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values);
 

@@ -56,7 +56,7 @@ class ProductChooser {
   LaunchPointer fastest() const {
     std::vector<Candidate> all;
     for (const Way way : ways()) {
-      for (Candidate& candidate : candidates(way, way == Way::Generated && getenv("X_CAND") ? atoi(getenv("X_CAND")) : kTunedCandidates, 0)) all.push_back(std::move(candidate));
+      for (Candidate& candidate : candidates(way, kTunedCandidates, 0)) all.push_back(std::move(candidate));
     }
     const std::vector<double> times = time_each(all);
     const size_t best = std::ranges::min_element(times) - times.begin();

@@ -92,6 +92,13 @@ OpCases movement_cases() {
                {"pads", Integers{1, 1, 1, 1}},
                {"channels_last", true}},
               {}),
+      // The gather needs no index for an axis of size 1, so the kernel has a buffer that it never reads.
+      {"gather_from_cumsum_of_one_row",
+       {f32({1, 3}, {1, 2, 3}), ints({0})},
+       [](GraphBuilder& g, const Vars& x) {
+         return Vars{g.op("gather", {g.op("cumsum", {x[0], g.constant(ints({1}))}), x[1]})};
+       },
+       {f32({1, 3}, {1, 3, 6})}},
       op_case("long_cumsum", "cumsum", {noise({1500, 2}, DType::I32)}, {ints({0})}, {}, {}),
       op_case("long_top_k", "top_k", {noise({2, 1100})}, {ints({5})}, {}, {}),
   };
