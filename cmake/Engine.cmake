@@ -18,10 +18,16 @@ else()
   target_link_options(graphrun_library PRIVATE $<$<CONFIG:Release>:-s>)
 endif()
 
+include(${checkout}/cmake/Licences.cmake)
+
 # Installs `binding` into `folder` with the engine beside it, where it finds it.
 function(graphrun_install_binding binding folder component)
   set_target_properties(${binding} PROPERTIES INSTALL_RPATH "$ORIGIN")
   install(TARGETS ${binding} DESTINATION ${folder} COMPONENT ${component})
   install(PROGRAMS $<TARGET_FILE:graphrun::graphrun> DESTINATION ${folder} RENAME libgraphrun.so.0
           COMPONENT ${component})
+  graphrun_install_licences(missing_package ${folder}/licenses COMPONENT ${component})
+  if(missing_package)
+    message(STATUS "For your own use only: passing it on needs the licence from Debian's package ${missing_package}")
+  endif()
 endfunction()

@@ -1,11 +1,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <ctime>
 #include <fstream>
 #include <iterator>
 #include <stdexcept>
+#include <thread>
 
 #include "tests/api/fixture.h"
 
@@ -125,6 +128,20 @@ TEST(Politeness, TheLibraryPrintsNothingAndHandlesNoSignal) {
   EXPECT_EQ(::testing::internal::GetCapturedStdout() + ::testing::internal::GetCapturedStderr(), "");
   EXPECT_EQ(y, (Floats{2, 3}));
   EXPECT_EQ(handlers(), before);
+}
+
+TEST(Politeness, AnIdleModelUsesNoProcessorTime) {
+  Graph g;
+  g.output("y", g.op("sqrt", {g.placeholder("x", GRAPHRUN_F32)}));
+  Options options;
+  options.device = "cpu";
+  options.threads = 4;
+  Context context{Model(g, options)};
+  context.run({{"x", pairs(Floats(1 << 20, 4))}});  // large enough to wake the other threads
+
+  const std::clock_t before = std::clock();
+  std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 20);
 }
 
 }  // namespace

@@ -168,7 +168,7 @@ GRAPHRUN_API void graphrun_context_release(graphrun_context* context);
 typedef struct graphrun_output {
   const char* name;        // any named value; NULL for the default output at this position
   graphrun_memory memory;  // where the result is wanted
-  void* buffer;            // your memory for it; NULL to have it allocated
+  void* buffer;            // your memory for it, overlapping no input or other buffer; NULL to allocate
   size_t capacity;         // of `buffer`, in bytes
   graphrun_tensor result;  // set by a run; what it points to lasts until the next run, and may be its input
 } graphrun_output;
