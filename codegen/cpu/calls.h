@@ -52,6 +52,15 @@ struct EpilogueCall {
   int64_t end_column;
 };
 
+/// Some tiles of one line of a depthwise convolution. `sums` gets their pixels alone.
+struct DepthwiseCall {
+  const float* const* lines;  // of the input, one for each tap down
+  const float* weights;       // [down][across][channel]
+  float* sums;
+  int64_t first_tile;
+  int64_t end_tile;
+};
+
 /// Turns rows of attention scores into softmax(scale * scores + bias), in place. Each row has room for whole
 /// vectors.
 struct SoftmaxCall {

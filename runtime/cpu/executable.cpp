@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "graph/format.h"
+#include "graph/log.h"
 #include "runtime/disk_cache.h"
 
 namespace graphrun::cpu {
@@ -43,6 +44,7 @@ class CpuExecutable::Preparer : public Preparation {
     const Plan& plan = executable_.plan_;
     executable_.steps_.resize(plan.steps.size());
     for (step_ = 0; step_ < plan.steps.size(); ++step_) add_step(plan.steps[step_]);
+    add_pipelines();
     resources_.pool.for_ranges(std::ssize(jobs_), [&](int64_t begin, int64_t end, int /*worker*/) {
       for (int64_t job = begin; job < end; ++job) jobs_[job]();
     });
@@ -113,6 +115,22 @@ class CpuExecutable::Preparer : public Preparation {
     }
   }
 
+  void add_pipelines() {
+    std::vector<const Routine*> routines;
+    for (const PreparedStep& step : executable_.steps_) routines.push_back(step.routine.get());
+    executable_.pipelines_ =
+        Pipeline::find(executable_.plan_, routines, machine(), executable_.scratch_stride_);
+    std::vector<StepRange> ranges;
+    for (const Pipeline& pipeline : executable_.pipelines_) {
+      log_debug("steps {} to {} run together, in {} bands", pipeline.steps().begin, pipeline.steps().end - 1,
+                pipeline.bands());
+      ranges.push_back(pipeline.steps());
+      most_buffers_ = std::max(most_buffers_, pipeline.buffer_count());
+      reserve_scratch(pipeline.scratch_end());
+    }
+    if (!ranges.empty()) overlap_steps(executable_.plan_, ranges);
+  }
+
   const ir::Constant& constant_at(const Location& location) const {
     return *executable_.plan_.function[location.index].constant;
   }
@@ -153,6 +171,25 @@ std::string CpuExecutable::source() const {
   return text;
 }
 
+void** CpuExecutable::locate_buffers(size_t step, std::span<void* const> arguments, std::byte* memory,
+                                     void** buffers) const {
+  const std::vector<Location>& locations = plan_.steps[step].locations;
+  for (size_t i = 0; i < locations.size(); ++i) {
+    const Location& location = locations[i];
+    switch (location.space) {
+      case Location::Space::Argument:
+        buffers[i] = static_cast<std::byte*>(arguments[location.index]) + location.offset;
+        break;
+      case Location::Space::Constant:
+        buffers[i] = const_cast<std::byte*>(steps_[step].constants[i].get());
+        break;
+      case Location::Space::Arena: buffers[i] = memory + location.offset; break;
+      case Location::Space::Checks: buffers[i] = memory + checks_start_ + location.offset; break;
+    }
+  }
+  return buffers + locations.size();
+}
+
 void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, ThreadPool& pool,
                         StepObserver* observer) const {
   const Workers workers{pool, memory + workspace_start_, memory + scratch_start_, scratch_stride_};
@@ -160,25 +197,20 @@ void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, Thr
   auto* const buffers = reinterpret_cast<void**>(memory + pointers_start_);
   std::fill_n(checks, plan_.check_messages.size(), 0);
 
+  auto pipeline = observer == nullptr ? pipelines_.begin() : pipelines_.end();
   for (size_t number = 0; number < steps_.size(); ++number) {
     const PreparedStep& step = steps_[number];
-    const std::vector<Location>& locations = plan_.steps[number].locations;
-    for (size_t i = 0; i < locations.size(); ++i) {
-      const Location& location = locations[i];
-      switch (location.space) {
-        case Location::Space::Argument:
-          buffers[i] = static_cast<std::byte*>(arguments[location.index]) + location.offset;
-          break;
-        case Location::Space::Constant: buffers[i] = const_cast<std::byte*>(step.constants[i].get()); break;
-        case Location::Space::Arena: buffers[i] = memory + location.offset; break;
-        case Location::Space::Checks: buffers[i] = memory + checks_start_ + location.offset; break;
-      }
+    void** end = locate_buffers(number, arguments, memory, buffers);
+    if (pipeline != pipelines_.end() && pipeline->steps().begin == number) {
+      while (number + 1 < pipeline->steps().end) end = locate_buffers(++number, arguments, memory, end);
+      (pipeline++)->run(buffers, workers);
+      continue;
     }
     if (observer == nullptr) {
       step.routine->run(buffers, workers);
       continue;
     }
-    observer->observe(plan_, number, {buffers, locations.size()}, [&] {
+    observer->observe(plan_, number, {buffers, end}, [&] {
       const auto start = std::chrono::steady_clock::now();
       step.routine->run(buffers, workers);
       return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();

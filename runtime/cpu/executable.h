@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/cpu/llvm/loader.h"
+#include "runtime/cpu/pipeline.h"
 #include "runtime/cpu/routine.h"
 #include "runtime/plan/plan.h"
 #include "runtime/shared_cache.h"
@@ -32,6 +33,7 @@ class CpuExecutable : public Executable {
   /// The temporary memory that run() needs.
   int64_t memory_bytes() const { return scratch_start_ + scratch_stride_ * machine_.threads; }
 
+  /// An observer sees each step run on its own, so that all its buffers exist.
   void run(std::span<void* const> arguments, std::byte* memory, ThreadPool& pool,
            StepObserver* observer) const;
 
@@ -50,9 +52,14 @@ class CpuExecutable : public Executable {
     std::vector<std::shared_ptr<const std::byte>> constants;  // for each buffer; null if it is no constant
   };
 
+  /// Writes the addresses of a step's buffers, and returns the end of them.
+  void** locate_buffers(size_t step, std::span<void* const> arguments, std::byte* memory,
+                        void** buffers) const;
+
   Plan plan_;
   Machine machine_;
   std::vector<PreparedStep> steps_;
+  std::vector<Pipeline> pipelines_;
   std::deque<Function> functions_;  // routines point to their entries
 
   // The memory of a run holds the plan's arena, and then these.

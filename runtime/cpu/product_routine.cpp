@@ -10,8 +10,9 @@
 namespace graphrun::cpu {
 namespace {
 
-/// A constant right operand is packed as [batch][panel][k][column of the panel].
-class ProductRoutine : public Routine {
+/// A constant right operand is packed as [batch][panel][k][column of the panel]. A slice is one
+/// tile high.
+class ProductRoutine : public SlicedRoutine {
  public:
   ProductRoutine(const Kernel& kernel, Preparation& preparation)
       : product_(product_of(kernel)),
@@ -45,19 +46,44 @@ class ProductRoutine : public Routine {
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
-    const auto* left = static_cast<const std::byte*>(buffers[left_]);
-    if (staging_) {
-      staging_->run(std::array<void*, 2>{buffers[left_], workers.workspace}.data(), workers);
-      left = workers.workspace;
-    }
+    const std::byte* left = staged_left(buffers, workers);
     workers.for_ranges(tasks_, schedule_.cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
       Block block = block_of(begin);
       for (int64_t task = begin; task < end; ++task) {
         const Block next = following(block);
-        compute(block, task + 1 < tasks_ ? next : block, left, buffers, scratch);
+        compute(block, task + 1 < tasks_ ? next : block, rows_, left, buffers, scratch);
         block = next;
       }
     });
+  }
+
+  std::optional<Slicing> slicing() const override {
+    if (!product_.right_is_constant || product_.left_batches.size() > 1) return std::nullopt;
+    return Slicing{.count = ceil_div(rows_, schedule_.tile.rows),
+                   .elements = schedule_.tile.rows * product_.columns,
+                   .weight_bytes = packed_offset(1, 0, 0),
+                   .cycles = schedule_.cycles,
+                   .reads_in_order = !staging_ && product_.rows.is_ascending()};
+  }
+
+  Range reach(Range slices) const override {
+    const Range rows = rows_of(slices);
+    return {product_.rows.offset(rows.begin),
+            product_.rows.offset(rows.end - 1) + product_.run_offsets.back() + product_.run_length};
+  }
+
+  void stage_input(void** buffers, const Workers& workers) const override {
+    buffers[left_] = staged_left(buffers, workers);
+  }
+
+  void run_slices(void* const* buffers, Range slices, std::byte* scratch) const override {
+    const Range rows = rows_of(slices);
+    for (int64_t row = rows.begin; row < rows.end; row += schedule_.block_rows) {
+      for (int64_t column = 0; column < product_.columns; column += schedule_.block_columns) {
+        const Block block{0, row, column};
+        compute(block, block, rows.end, static_cast<const std::byte*>(buffers[left_]), buffers, scratch);
+      }
+    }
   }
 
  private:
@@ -67,6 +93,16 @@ class ProductRoutine : public Routine {
     int64_t row;
     int64_t column;
   };
+
+  std::byte* staged_left(void* const* buffers, const Workers& workers) const {
+    if (!staging_) return static_cast<std::byte*>(buffers[left_]);
+    staging_->run(std::array<void*, 2>{buffers[left_], workers.workspace}.data(), workers);
+    return workers.workspace;
+  }
+
+  Range rows_of(Range slices) const {
+    return {slices.begin * schedule_.tile.rows, std::min(slices.end * schedule_.tile.rows, rows_)};
+  }
 
   Block block_of(int64_t task) const {
     return {task / column_blocks_ / row_blocks_, task / column_blocks_ % row_blocks_ * schedule_.block_rows,
@@ -113,10 +149,10 @@ class ProductRoutine : public Routine {
     }
   }
 
-  void compute(const Block& block, const Block& next, const std::byte* left, void* const* buffers,
-               std::byte* scratch) const {
+  void compute(const Block& block, const Block& next, int64_t end_row, const std::byte* left,
+               void* const* buffers, std::byte* scratch) const {
     const auto* right = static_cast<const std::byte*>(buffers[right_]);
-    const int64_t rows = std::min(schedule_.block_rows, rows_ - block.row);
+    const int64_t rows = std::min(schedule_.block_rows, end_row - block.row);
     const int64_t end_column = std::min(block.column + schedule_.block_columns, product_.columns);
     const int64_t width = schedule_.tile.width();
     auto* row_offsets = reinterpret_cast<int64_t*>(scratch + offsets_start_);

@@ -4,11 +4,13 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "codegen/cpu/calls.h"
 #include "codegen/cpu/llvm/compiler.h"
+#include "codegen/cpu/schedule/depthwise.h"
 #include "codegen/cpu/schedule/product.h"
 #include "runtime/cpu/thread_pool.h"
 
@@ -97,6 +99,35 @@ class Routine {
   virtual void run(void* const* buffers, const Workers& workers) const = 0;
 };
 
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+/// A head's result in row-major order, cut into slices that can be computed apart.
+struct Slicing {
+  int64_t count = 0;
+  int64_t elements = 0;      // of each; the last may have fewer
+  int64_t weight_bytes = 0;  // which every slice reads
+  int64_t cycles = 0;
+  bool reads_in_order = false;  // later slices read later parts of the first operand, where it lies
+};
+
+/// A routine that may be a stage of a pipeline.
+class SlicedRoutine : public Routine {
+ public:
+  /// Nothing if this head cannot be sliced.
+  virtual std::optional<Slicing> slicing() const = 0;
+
+  /// The elements of the first operand that these slices read, if they read in order.
+  virtual Range reach(Range slices) const = 0;
+
+  /// Comes before any slices. It may put a copy in the workspace in place of the first operand.
+  virtual void stage_input(void** /*buffers*/, const Workers& /*workers*/) const {}
+
+  virtual void run_slices(void* const* buffers, Range slices, std::byte* scratch) const = 0;
+};
+
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& preparation);
 
 // The kinds that it chooses from.
@@ -107,6 +138,9 @@ std::unique_ptr<Routine> make_loop_routine(const Kernel& kernel, Preparation& pr
 /// MatMul and Conv: as register tiles, or as a reduction.
 std::unique_ptr<Routine> make_product_routine(const Kernel& kernel, Preparation& preparation);
 std::unique_ptr<Routine> make_reduction_routine(const Kernel& kernel, Preparation& preparation);
+
+std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Depthwise& depthwise,
+                                                Preparation& preparation);
 
 /// `tile_size` is from winograd_tile_size().
 std::unique_ptr<Routine> make_winograd_routine(const Kernel& kernel, int tile_size, Preparation& preparation);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <list>
+#include <utility>
 
 #include "graph/error.h"
 #include "runtime/cuda/cuda_executable.h"

@@ -52,18 +52,32 @@ class Placer {
     }
   }
 
+  /// Keeps what the steps read, but do not write, until the last of them.
+  void overlap(const StepRange& range) {
+    std::set<ir::Id> written;
+    for (size_t step = range.begin; step < range.end; ++step) {
+      for (const codegen::Buffer& buffer : plan_.steps[step].kernel.buffers) {
+        if (buffer.is_written) written.insert(buffer.value);
+        if (!written.contains(buffer.value))
+          last_step_[buffer.value] = std::max(last_step_[buffer.value], range.end - 1);
+      }
+    }
+  }
+
   void run() {
+    plan_.check_messages.clear();
+    std::vector<std::set<ir::Id>> dying(plan_.steps.size());
     for (size_t index = 0; index < plan_.steps.size(); ++index) {
       Step& step = plan_.steps[index];
-      std::set<ir::Id> dying;
+      step.locations.clear();
       for (const codegen::Buffer& buffer : step.kernel.buffers) {
         if (!places_.contains(buffer.value)) places_[buffer.value] = new_place(buffer.value);
         Location& location = step.locations.emplace_back(places_.at(buffer.value));
         location.offset += buffer.offset * size_of(buffer.dtype);
-        if (location.space == Location::Space::Arena && last_step_.at(buffer.value) == index)
-          dying.insert(buffer.value);
+        if (location.space == Location::Space::Arena) dying[last_step_.at(buffer.value)].insert(buffer.value);
       }
-      for (const ir::Id id : dying) arena_.release(places_.at(id).offset, function_[id].type.byte_size());
+      for (const ir::Id id : dying[index])
+        arena_.release(places_.at(id).offset, function_[id].type.byte_size());
     }
     plan_.arena_bytes = arena_.size();
   }
@@ -121,6 +135,12 @@ Plan make_plan(ir::Function function, const codegen::Target& target, const Devic
   for (ir::Group& group : fused.groups) plan.steps.push_back(make_step(plan.function, std::move(group)));
   Placer(plan).run();
   return plan;
+}
+
+void overlap_steps(Plan& plan, const std::vector<StepRange>& ranges) {
+  Placer placer(plan);
+  for (const StepRange& range : ranges) placer.overlap(range);
+  placer.run();
 }
 
 std::string to_text(const Plan& plan) {

@@ -43,6 +43,15 @@ struct Plan {
 /// Optimises, fuses and lays out memory.
 Plan make_plan(ir::Function function, const codegen::Target& target, const DeviceOptions& options);
 
+struct StepRange {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+/// Lays out memory again, so that the steps of each range may run at the same time: what they read from
+/// earlier steps lasts to the end of the range.
+void overlap_steps(Plan& plan, const std::vector<StepRange>& ranges);
+
 /// One line for each step, with where its buffers are.
 std::string to_text(const Plan& plan);
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <thread>
 
+#include "graph/log.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/execution/executor.h"
 #include "tests/ops/op_case.h"
@@ -34,6 +35,17 @@ OpCases large_cases() {
       convolution_case("conv", noise({2, 15, 13, 24}), 70, {1, 1, 1, 1}, 2),
       convolution_case("winograd_2", noise({2, 11, 9, 32}), 70, {1, 1, 1, 1}),
       convolution_case("winograd_4", noise({1, 19, 22, 32}), 33, {2, 0, 0, 1}),
+      op_case("depthwise", "conv", {noise({2, 9, 70, 45})}, {noise({45, 1, 3, 5}, DType::F32, 2)},
+              {{"channels_last", true}, {"groups", 45}, {"pads", Integers{1, 2, 0, 3}}}, {}),
+      op_case("depthwise_dilated", "conv", {noise({1, 12, 130, 19})}, {noise({19, 1, 2, 3}, DType::F32, 2)},
+              {{"channels_last", true},
+               {"groups", 19},
+               {"pads", Integers{5, 21, 5, 20}},
+               {"strides", Integers{3, 2}},
+               {"dilations", Integers{2, 11}}},
+              {}),
+      op_case("depthwise_1d", "conv", {noise({2, 300, 33})}, {noise({33, 1, 31}, DType::F32, 2)},
+              {{"channels_last", true}, {"groups", 33}, {"pads", Integers{30, 0}}}, {}),
       {"attention", {noise({2, 101, 8}), noise({2, 150, 8}, DType::F32, 2)}, attend},
       {"reductions", {noise({257, 301})}, reduce},
       op_case("scan", "cumsum", {noise({3, 20, 300})}, {ints({1})}, {}, {}),
@@ -61,6 +73,49 @@ TEST(CpuDevice, GivesTheSameBitsWhateverTheThreadsAndCaches) {
           run_on(op, open_cpu_device({}, {host_isa(), cache_bytes, threads}));
       for (size_t i = 0; i < alone.size(); ++i)
         EXPECT_TRUE(shared[i].tensor == alone[i].tensor) << op.name << " on " << threads;
+    }
+  }
+}
+
+Var convolve(GraphBuilder& g, Var x, const Shape& weights, int64_t stride, int64_t padding,
+             int64_t groups = 1) {
+  return g.op("conv", {x, g.constant(noise(weights, DType::F32, 3)), g.constant(noise({weights[0]}))},
+              {{"channels_last", true},
+               {"strides", Integers(2, stride)},
+               {"pads", Integers(4, padding)},
+               {"groups", groups}});
+}
+
+TEST(CpuDevice, GivesTheSameBitsWhenStepsRunTogetherInBands) {
+  const auto mobile_blocks = [](GraphBuilder& g, const Vars& x) {
+    const Var stem = relu(convolve(g, x[0], {20, 3, 3, 3}, 1, 1));
+    const Var narrow = convolve(g, relu(convolve(g, stem, {20, 1, 3, 3}, 2, 1, 20)), {8, 20, 1, 1}, 1, 0);
+    const Var wide = relu(convolve(g, narrow, {70, 8, 1, 1}, 1, 0));
+    return Vars{narrow + convolve(g, relu(convolve(g, wide, {70, 1, 5, 5}, 1, 2, 70)), {8, 70, 1, 1}, 1, 0)};
+  };
+  const auto unpadded = [](GraphBuilder& g, const Vars& x) {
+    const Var first = relu(convolve(g, x[0] * 2, {24, 3, 1, 1}, 1, 0));
+    return Vars{convolve(g, relu(convolve(g, first, {24, 24, 2, 2}, 1, 0)), {5, 24, 3, 3}, 2, 0)};
+  };
+  // The result would fit where the first layer's input is, which later bands still need.
+  const auto dense = [](GraphBuilder& g, const Vars& x) {
+    const Var hidden = tanh(matmul(softmax(x[0]), g.constant(noise({8, 70}))));
+    return Vars{
+        softmax(matmul(tanh(matmul(hidden, g.constant(noise({70, 70})))), g.constant(noise({70, 40}))))};
+  };
+  for (const OpCase& op : OpCases{{"mobile", {noise({3, 83, 21, 3})}, mobile_blocks},
+                                  {"unpadded", {noise({2, 101, 17, 3})}, unpadded},
+                                  {"dense", {noise({1501, 8})}, dense}}) {
+    const std::vector<NamedTensor> apart = run_on(op, open_cpu_device({}, {host_isa(), 1 << 30, 1}));
+    expect_like_reference(op, apart);
+    for (const int threads : {1, 3}) {
+      std::string log;
+      set_log_handler([&](LogLevel, const std::string& line) { log += line; }, LogLevel::Debug);
+      const std::vector<NamedTensor> together =
+          run_on(op, open_cpu_device({}, {host_isa(), 96 << 10, threads}));
+      set_log_handler({}, LogLevel::Warning);
+      EXPECT_THAT(log, ::testing::HasSubstr("run together")) << op.name << " on " << threads;
+      EXPECT_TRUE(together[0].tensor == apart[0].tensor) << op.name << " on " << threads;
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "codegen/cpu/llvm/builder.h"
+#include "codegen/cpu/schedule/depthwise.h"
 #include "codegen/cpu/schedule/loops.h"
 #include "codegen/cpu/schedule/product.h"
 #include "codegen/cpu/schedule/winograd.h"
@@ -19,6 +20,9 @@ void emit_tile(Builder& builder, const TileShape& tile);
 /// Takes an EpilogueCall whose columns start and end at multiples of `granule`. The kernel comes from
 /// epilogue_of().
 void emit_epilogue(Builder& builder, const Kernel& epilogue, const VectorLoop& loop, int64_t granule);
+
+/// Takes a DepthwiseCall.
+void emit_depthwise(Builder& builder, const Depthwise& depthwise);
 
 /// The last axis of an attention's bias.
 struct BiasRow {

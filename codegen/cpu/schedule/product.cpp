@@ -144,6 +144,14 @@ void Strided::offsets(int64_t first, int64_t count, int64_t* out) const {
   }
 }
 
+bool Strided::is_ascending() const {
+  int64_t span = 0;
+  for (size_t axis = shape.size(); axis-- > 0; span += (shape[axis] - 1) * strides[axis]) {
+    if (shape[axis] > 1 && strides[axis] < span) return false;
+  }
+  return true;
+}
+
 Strided Strided::merged() const {
   Strided result{{1}, {0}};
   for (size_t axis = 0; axis < shape.size(); ++axis) {

@@ -24,6 +24,9 @@ struct Strided {
   /// Those of positions [first, first + count).
   void offsets(int64_t first, int64_t count, int64_t* out) const;
 
+  /// Whether no offset is less than the one before.
+  bool is_ascending() const;
+
   /// The same offsets on as few axes as can be, but at least one.
   Strided merged() const;
 };

@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <vector>
+
+#include "codegen/cpu/emit/emit.h"
+#include "runtime/cpu/routine.h"
+#include "runtime/cpu/tiles.h"
+
+namespace graphrun::cpu {
+namespace {
+
+/// A task computes some tiles of one line, and applies the epilogue to them. A slice is a line.
+class DepthwiseRoutine : public SlicedRoutine {
+ public:
+  DepthwiseRoutine(const Kernel& kernel, const Depthwise& depthwise, Preparation& preparation)
+      : shape_(depthwise),
+        input_(kernel.head->operands[0].buffer),
+        weights_(kernel.head->operands[1].buffer),
+        lines_(kernel.extents[0] * shape_.down.extent),
+        line_length_(shape_.across.input_extent * shape_.channels),
+        convolve_(preparation.code(to_string(depthwise),
+                                   [depthwise](Builder& builder) { emit_depthwise(builder, depthwise); })),
+        epilogue_(prepare_epilogue(kernel, shape_.channels, preparation)),
+        zeros_(shape_.down.reads_padding(0, shape_.down.extent) ? line_length_ : 0) {
+    prepare_filters_last(kernel, preparation);
+    const int64_t tile_sums = shape_.tile_pixels * shape_.channels;
+    block_tiles_ = even_block(shape_.tiles(), kBlockSums / tile_sums, 1);
+    const int64_t vectors =
+        lines_ * shape_.across.extent * ceil_div(shape_.channels, float_lanes(preparation.machine().isa));
+    cycles_ = vectors * (shape_.down.taps * shape_.across.taps / 2 + kEpilogueCycles);
+    ScratchLayout scratch;
+    sources_ = scratch.add<const float*>(shape_.down.taps);
+    sums_ = scratch.add<float>(block_tiles_ * tile_sums);
+    preparation.reserve_scratch(scratch.bytes());
+  }
+
+  void run(void* const* buffers, const Workers& workers) const override {
+    const int64_t blocks = ceil_div(shape_.tiles(), block_tiles_);
+    workers.for_ranges(lines_ * blocks, cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      for (int64_t task = begin; task < end; ++task)
+        compute(buffers, task / blocks, task % blocks * block_tiles_, scratch);
+    });
+  }
+
+  std::optional<Slicing> slicing() const override {
+    return Slicing{
+        .count = lines_,
+        .elements = shape_.across.extent * shape_.channels,
+        .weight_bytes = shape_.down.taps * shape_.across.taps * shape_.channels * size_of(DType::F32),
+        .cycles = cycles_,
+        .reads_in_order = true};
+  }
+
+  Range reach(Range slices) const override {
+    const WindowAxis& down = shape_.down;
+    const auto nearest_input_line = [&](int64_t line, int64_t tap) {
+      return line / down.extent * down.input_extent +
+             std::clamp<int64_t>(down.source(line % down.extent, tap), 0, down.input_extent - 1);
+    };
+    return {nearest_input_line(slices.begin, 0) * line_length_,
+            (nearest_input_line(slices.end - 1, down.taps - 1) + 1) * line_length_};
+  }
+
+  void run_slices(void* const* buffers, Range slices, std::byte* scratch) const override {
+    for (int64_t line = slices.begin; line < slices.end; ++line) {
+      for (int64_t tile = 0; tile < shape_.tiles(); tile += block_tiles_)
+        compute(buffers, line, tile, scratch);
+    }
+  }
+
+ private:
+  /// They stay in the first-level cache, beside the inputs.
+  static constexpr int64_t kBlockSums = 2048;
+  static constexpr int64_t kEpilogueCycles = 3;
+
+  void compute(void* const* buffers, int64_t line, int64_t first_tile, std::byte* scratch) const {
+    const WindowAxis& down = shape_.down;
+    const float* image =
+        static_cast<const float*>(buffers[input_]) + line / down.extent * down.input_extent * line_length_;
+    auto* const sources = reinterpret_cast<const float**>(scratch + sources_);
+    for (int64_t tap = 0; tap < down.taps; ++tap) {
+      const int64_t y = down.source(line % down.extent, tap);
+      sources[tap] = down.is_inside(y) ? image + y * line_length_ : zeros_.data();
+    }
+    const int64_t end_tile = std::min(first_tile + block_tiles_, shape_.tiles());
+    convolve_(DepthwiseCall{sources, static_cast<const float*>(buffers[weights_]),
+                            reinterpret_cast<float*>(scratch + sums_), first_tile, end_tile});
+    const auto row_of = [&](int64_t tile) {
+      return line * shape_.across.extent + std::min(tile * shape_.tile_pixels, shape_.across.extent);
+    };
+    epilogue_(EpilogueCall{buffers, scratch + sums_, shape_.channels, row_of(first_tile), row_of(end_tile), 0,
+                           shape_.channels});
+  }
+
+  Depthwise shape_;
+  int input_;
+  int weights_;
+  int64_t lines_;
+  int64_t line_length_;  // of the input, in elements
+  Code convolve_;
+  Code epilogue_;
+  std::vector<float> zeros_;
+  int64_t block_tiles_;
+  int64_t cycles_;
+
+  // Offsets in a worker's scratch memory.
+  int64_t sources_;
+  int64_t sums_;
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Depthwise& depthwise,
+                                                Preparation& preparation) {
+  return std::make_unique<DepthwiseRoutine>(kernel, depthwise, preparation);
+}
+
+}  // namespace graphrun::cpu

@@ -1,0 +1,78 @@
+// Runs neighbouring steps together, a band of rows at a time, so that what one hands to the next never leaves
+// the core's own cache. In a MobileNet block:
+//
+//   expand ──► window of 8 lines ──► depthwise ──► window of 6 lines ──► project ──► the block's result
+//
+// A window slides down its value: the slices that the next band also reads are kept, and only the rest are
+// computed. Each element comes from the same code as when the steps run apart, so the bits are the same.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/cpu/routine.h"
+#include "runtime/plan/plan.h"
+
+namespace graphrun::cpu {
+
+class Pipeline {
+ public:
+  /// A step, as a part of a pipeline.
+  struct Stage {
+    const SlicedRoutine* routine;
+    Slicing slicing;
+    int64_t buffer_count;
+    int input;  // the buffer of its first operand
+    int64_t input_offset;
+    int output;
+    int64_t element_bytes;  // of the output
+
+    int64_t slice_bytes() const { return slicing.elements * element_bytes; }
+  };
+
+  /// The pipelines that are worth having among a plan's steps, whose routines must outlive them. They use a
+  /// worker's scratch memory from `scratch_start` on.
+  static std::vector<Pipeline> find(const Plan& plan, std::span<const Routine* const> routines,
+                                    const Machine& machine, int64_t scratch_start);
+
+  StepRange steps() const { return {first_step_, first_step_ + stages_.size()}; }
+  int64_t bands() const { return bands_; }
+  int64_t buffer_count() const { return first_buffers_.back(); }
+  int64_t scratch_end() const { return scratch_end_; }
+
+  /// `buffers` are those of all its steps, one after another.
+  void run(void** buffers, const Workers& workers) const;
+
+ private:
+  Pipeline(size_t first_step, std::vector<Stage> stages, int64_t scratch_start);
+
+  /// Cuts the last stage into as few bands as fit the cache. False if the steps are better apart.
+  bool choose_bands(const Machine& machine);
+
+  /// The work on the margins that neighbouring workers both need.
+  int64_t repeated_cycles(int workers) const;
+
+  Range band(int64_t number, int64_t bands) const;
+
+  /// How many of each stage go into a band of the last.
+  Integers slices_needed(Range band) const;
+
+  /// The slices of the stage before `stage` that these read.
+  Range slices_read(size_t stage, Range slices) const;
+  void compute(size_t stage, Range slices, std::byte* scratch) const;
+  void slide_window(size_t stage, Range wanted, std::byte* scratch) const;
+
+  size_t first_step_;
+  std::vector<Stage> stages_;
+  Integers first_buffers_;  // of each stage, and then their total
+  int64_t bands_ = 0;
+  int64_t cycles_ = 0;
+
+  // Offsets in a worker's scratch memory: the slices that each window holds, the buffers, and the windows.
+  int64_t held_;
+  int64_t buffers_;
+  Integers windows_;
+  int64_t scratch_end_ = 0;
+};
+
+}  // namespace graphrun::cpu
