@@ -27,7 +27,6 @@ constexpr int64_t kTransposedChunk = 128;
 constexpr int64_t kShortestTransposed = 8;
 
 constexpr int64_t kLongestUnrolledRow = 27;
-constexpr int64_t kLongestPrefetchedRow = 8192;
 
 int64_t cost_of(const Expr& expr) {
   if (expr.kind == Expr::Kind::Apply) return ir::info(expr.primitive).cost;
@@ -144,8 +143,6 @@ void schedule_rows(const Kernel& kernel, LoopSchedule& schedule) {
   const int64_t padded_row = kernel.row_length() / extent * round_up(extent, schedule.vector.lanes);
   if (padded_row <= kLongestKeptRow) schedule.kept = worth_keeping(kernel, schedule.vector.axis);
   if (!schedule.kept.empty()) schedule.scratch_length = padded_row;
-  schedule.prefetches_rows =
-      extent == kernel.row_length() && extent >= 4 * schedule.vector.lanes && extent <= kLongestPrefetchedRow;
 }
 
 void find_transposed_loads(const Kernel& kernel, LoopSchedule& schedule) {
@@ -257,7 +254,6 @@ std::string to_string(const LoopSchedule& schedule) {
     text += format(", e{} transposed from a{}", id, schedule.tile_axis);
   for (const int id : schedule.kept) text += format(", e{} kept", id);
   if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
-  if (schedule.prefetches_rows) text += ", rows prefetched";
   return text;
 }
 

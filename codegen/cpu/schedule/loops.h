@@ -38,9 +38,6 @@ struct LoopSchedule {
 
   bool unrolls_reduced_axes = false;
 
-  /// The second sweep, which would leave memory idle, fetches the next row.
-  bool prefetches_rows = false;
-
   int64_t scratch_bytes() const {
     return std::ssize(transposed.empty() ? kept : transposed) * scratch_length * 8;
   }
