@@ -52,7 +52,7 @@ size_t Scheduler::queue_length() const {
 }
 
 Tensors Scheduler::submit(Job job) {
-  std::future<Tensors> answer = job.answer.get_future();
+  std::future<Outcome> answer = job.answer.get_future();
   {
     const std::lock_guard lock(mutex_);
     if (std::ssize(queue_) >= settings_.max_queue) {
@@ -64,7 +64,9 @@ Tensors Scheduler::submit(Job job) {
   queue_changed_.notify_one();
   // Every run has a thread waiting here, so no other is needed to watch the time.
   while (answer.wait_for(kTimeoutCheckPeriod) != std::future_status::ready) cancel_overdue_runs();
-  return answer.get();
+  Outcome outcome = answer.get();
+  if (const auto* failure = std::get_if<std::exception_ptr>(&outcome)) std::rethrow_exception(*failure);
+  return std::get<Tensors>(std::move(outcome));
 }
 
 void Scheduler::cancel_overdue_runs() {
@@ -79,7 +81,7 @@ void Scheduler::work(Worker& worker) {
   for (Jobs batch = take_batch(); !batch.empty(); batch = take_batch()) {
     // If a batch fails, running its requests one by one finds out whose fault it was.
     if (batch.front().rows == 0 || !answer_together(worker, batch)) {
-      for (Job& job : batch) answer_alone(worker, job);
+      for (Job& job : batch) job.answer.set_value(outcome_alone(worker, job.request));
     }
     batch.clear();  // frees the inputs before the wait for more
   }
@@ -137,13 +139,13 @@ bool Scheduler::answer_together(Worker& worker, Jobs& batch) {
   return true;
 }
 
-void Scheduler::answer_alone(Worker& worker, Job& job) {
+Scheduler::Outcome Scheduler::outcome_alone(Worker& worker, const Request& request) {
   try {
-    Tensors results = run_timed(worker, job.request);
+    Tensors results = run_timed(worker, request);
     listener_(1, results);
-    job.answer.set_value(std::move(results));
+    return results;
   } catch (...) {
-    job.answer.set_exception(std::current_exception());
+    return std::current_exception();
   }
 }
 

@@ -2,12 +2,14 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <exception>
 #include <functional>
 #include <future>
 #include <list>
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <variant>
 #include <vector>
 
 #include "tools/serve/request.h"
@@ -33,11 +35,15 @@ class Scheduler {
   size_t queue_length() const;
 
  private:
+  // A failure is moved to the waiting thread. A promise would share it, and ThreadSanitizer cannot follow
+  // that.
+  using Outcome = std::variant<Tensors, std::exception_ptr>;
+
   struct Job {
     Request request;
     int64_t rows;  // 0 if it may not join a batch
     Clock::time_point arrival = Clock::now();
-    std::promise<Tensors> answer;
+    std::promise<Outcome> answer;
   };
   using Jobs = std::list<Job>;
 
@@ -54,7 +60,7 @@ class Scheduler {
   void work(Worker& worker);
   Jobs take_batch();
   bool answer_together(Worker& worker, Jobs& batch);
-  void answer_alone(Worker& worker, Job& job);
+  Outcome outcome_alone(Worker& worker, const Request& request);
   Tensors run_timed(Worker& worker, const Request& request);
 
   const QueueSettings settings_;
