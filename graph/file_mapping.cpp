@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "graph/huge_pages.h"
 #include "graph/shape.h"
 
 namespace graphrun {
@@ -11,9 +12,9 @@ namespace graphrun {
 void FileMapping::operator()(void*) const { ::munmap(start, size); }
 
 void FileMapping::release_pages(const std::byte* first, int64_t count) const {
-  constexpr int64_t kHugePage = 2 << 20;  // reading one page may bring in this much around it
-  const int64_t begin = (first - start) / kHugePage * kHugePage;
-  const int64_t end = std::min(round_up(first - start + count, kHugePage), size);
+  // Reading one page may bring in a huge one around it.
+  const int64_t begin = (first - start) / kHugePageBytes * kHugePageBytes;
+  const int64_t end = std::min(round_up(first - start + count, kHugePageBytes), size);
   ::madvise(start + begin, end - begin, MADV_DONTNEED);
 }
 

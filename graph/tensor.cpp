@@ -6,6 +6,7 @@
 
 #include "graph/error.h"
 #include "graph/file_mapping.h"
+#include "graph/huge_pages.h"
 
 namespace graphrun {
 namespace {
@@ -57,16 +58,22 @@ bool holds_only_bools(const void* data, int64_t count) {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_host(int64_t bytes) {
-  void* memory = std::aligned_alloc(kHostAlignment, round_up(std::max<int64_t>(bytes, 1), kHostAlignment));
+  // glibc's aligned_alloc cannot reuse a freed block of the same size, so large temporaries would pile up.
+  constexpr int64_t kLargeBlock = 64 << 10;
+  void* memory =
+      bytes >= kLargeBlock
+          ? std::malloc(static_cast<size_t>(bytes) + kHostAlignment)
+          : std::aligned_alloc(kHostAlignment, round_up(std::max<int64_t>(bytes, 1), kHostAlignment));
   if (memory == nullptr) fail(ErrorKind::OutOfMemory, "out of host memory: {} bytes were asked for", bytes);
-  return {static_cast<std::byte*>(memory), [](std::byte* pointer) { std::free(pointer); }};
+  std::byte* start = static_cast<std::byte*>(memory) + -reinterpret_cast<uintptr_t>(memory) % kHostAlignment;
+  return {start, [memory](std::byte* /*start*/) { std::free(memory); }};
 }
 
 Tensor::Tensor(TensorType type, std::shared_ptr<std::byte> data)
     : type_(std::move(type)), size_(type_.size()), data_(std::move(data)) {}
 
 Tensor Tensor::uninitialized(TensorType type) {
-  auto data = allocate_host(type.byte_size());
+  auto data = allocate_in_huge_pages(type.byte_size());
   return {std::move(type), std::move(data)};
 }
 

@@ -1,9 +1,8 @@
 #include "runtime/cpu/cpu_device.h"
 
-#include <sys/mman.h>
-
 #include "codegen/cpu/target.h"
 #include "graph/error.h"
+#include "graph/huge_pages.h"
 #include "runtime/cpu/executable.h"
 #include "runtime/cpu/machine.h"
 #include "runtime/host_stream.h"
@@ -49,18 +48,7 @@ class CpuDevice : public Device {
   }
 
  protected:
-  /// Huge pages save page faults at the start, and misses of the TLB ever after.
-  std::shared_ptr<std::byte> allocate_memory(int64_t bytes) override {
-    constexpr int64_t kHugePage = 2 << 20;
-    if (bytes < kHugePage) return allocate_host(bytes);
-    const int64_t mapped_bytes = bytes + kHugePage;
-    void* mapping = mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED)
-      fail(ErrorKind::OutOfMemory, "out of host memory: {} bytes were asked for", bytes);
-    std::byte* start = static_cast<std::byte*>(mapping) + -reinterpret_cast<uintptr_t>(mapping) % kHugePage;
-    madvise(start, bytes, MADV_HUGEPAGE);
-    return {start, [=](std::byte* /*start*/) { munmap(mapping, mapped_bytes); }};
-  }
+  std::shared_ptr<std::byte> allocate_memory(int64_t bytes) override { return allocate_in_huge_pages(bytes); }
 
  private:
   Machine machine_;
