@@ -136,7 +136,7 @@ MODELS: dict[str, Callable[[int], Workload]] = {
 
 
 def make(name: str, shrink: int = 1) -> Workload:
-    """The same weights and inputs in every process. `shrink` divides the rows of the three fusion workloads."""
+    """The same weights and inputs in every process. `shrink` divides the fusion workloads' rows."""
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     parts = re.fullmatch(r"(\w+?)_b(\d+)(?:_(f32|f16))?", name)
