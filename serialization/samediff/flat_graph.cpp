@@ -202,6 +202,7 @@ class FlatGraphParser {
         if (name == "keepDims") node.keep_dims = property->flags()->Get(0) != 0;
         if (name == "biasCorrected") node.bias_corrected = property->flags()->Get(0) != 0;
       }
+      if (name == "shape") node.shape = copy_.numbers(property->longs());
       if (name == "frameName") node.frame = join(copy_.texts(property->texts()), "/");
     }
   }

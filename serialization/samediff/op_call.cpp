@@ -18,6 +18,7 @@ OpGroup layer_group();
 OpGroup legacy_group();
 OpGroup loss_group();
 OpGroup matrix_group();
+OpGroup random_group();
 OpGroup recurrent_group();
 OpGroup reduction_group();
 OpGroup shape_group();
@@ -27,7 +28,7 @@ namespace {
 std::vector<OpGroup> op_groups() {
   return {legacy_group(), arithmetic_group(), matrix_group(),      reduction_group(),
           shape_group(),  indexing_group(),   convolution_group(), image_group(),
-          layer_group(),  recurrent_group(),  loss_group()};
+          layer_group(),  recurrent_group(),  loss_group(),        random_group()};
 }
 
 std::vector<std::string_view> names_of(const OpTranslation& op) {

@@ -57,6 +57,7 @@ struct SourceNode {
   std::optional<Tensor> scalar;        // of a legacy scalar op
   std::optional<bool> keep_dims;       // of distances and statistics, which have no flags
   std::optional<bool> bias_corrected;  // of statistics
+  std::optional<Shape> shape;          // of a legacy random op
   std::string frame;                   // of an Enter: the loop that it enters
 
   std::string problem;  // as for a variable

@@ -112,7 +112,10 @@ class FlatGraphWriter {
     const std::set<std::string> logic{"enter", "exit", "merge", "switch", "next_iteration", "loop_cond"};
     const SavedOffset operand =
         saved.scalar ? array(SavedArray::classic(Tensor::scalar(DType::F64, *saved.scalar))) : 0;
+    std::vector<SavedOffset> properties;
+    if (saved.shape) properties.push_back(table({{0, text("shape")}, {2, list(*saved.shape)}}, [] {}));
     return table({{1, text(saved.outputs[0])},
+                  {4, list(properties)},
                   {6, inputs},
                   {8, list(saved.reals)},
                   {9, list(saved.integers)},

@@ -43,7 +43,8 @@ struct SavedNode {
   DType dtype = DType::F32;  // of the outputs
   std::optional<double> scalar;
   Texts waits_for;
-  bool legacy = false;  // as any node with a scalar is
+  bool legacy = false;         // as any node with a scalar is
+  std::optional<Shape> shape;  // a property
 };
 
 class SavedGraph {

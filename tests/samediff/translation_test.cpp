@@ -3,7 +3,9 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/ops/op_case.h"
@@ -84,6 +86,9 @@ TEST(SameDiffOps, Shapes) {
   EXPECT_TRUE(gives(custom("range", {9, 0, -2}), {}, ints({9, 7, 5, 3, 1})));
   EXPECT_TRUE(gives(custom("gather", {1, 2}), {kTwoByThree}, f32({2}, {3, 6})));
   EXPECT_TRUE(gives(custom("scatter_nd"), {i64({2, 1}, {2, 2}), ints({3, 4}), ints({3})}, ints({0, 0, 7})));
+  EXPECT_TRUE(gives(custom("compat_sparse_to_dense"),
+                    {i64({2, 2}, {0, 1, 1, 0}), ints({2, 2}), ints({3, 4}), i64({}, {9})},
+                    i64({2, 2}, {9, 3, 4, 9})));
   SavedNode split = custom("split", {3});
   split.outputs = {"second", "third"};
   EXPECT_TRUE(gives(split, {i64({}, {1}), kTwoByThree}, f32({2, 1}, {1, 4})));
@@ -109,6 +114,26 @@ TEST(SameDiffOps, Layers) {
   EXPECT_TRUE(gives(custom("dot_product_attention_v2", {}, {std::log(3.0)}),
                     {f32({1, 1, 1}, {1}), f32({1, 2, 1}, {1, 5}), f32({1, 2, 1}, {0, 1})},
                     f32({1, 1, 1}, {4})));
+}
+
+TEST(SameDiffOps, RandomNumbersHaveTheirMeanAndDifferByNode) {
+  const std::pair<SavedNode, double> cases[] = {{legacy("distribution_uniform", {1, 5}), 3},
+                                                {legacy("distribution_gaussian", {-2, 0.5}), -2},
+                                                {legacy("distribution_lognormal", {0, 0.5}), std::exp(0.125)},
+                                                {legacy("distribution_bernoulli", {0.3}), 0.3}};
+  for (auto [node, mean] : cases) {
+    SavedGraph saved;
+    node.shape = Shape{50, 80};
+    for (const char* name : {"a", "b"}) {
+      node.outputs = {name};
+      saved.add(node);
+    }
+    const std::vector<NamedTensor> drawn = run_graph(saved.read(), "reference", {}, {"a", "b"});
+    const Reals values = drawn[0].tensor.to_reals();
+    EXPECT_EQ(drawn[0].tensor.shape(), node.shape);
+    EXPECT_NEAR(std::accumulate(values.begin(), values.end(), 0.0) / 4000, mean, 0.06) << node.op;
+    EXPECT_NE(drawn[0].tensor, drawn[1].tensor);
+  }
 }
 
 TEST(SameDiffOps, WhatIsNotImplementedIsListedAtOnce) {
