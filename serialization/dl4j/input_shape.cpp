@@ -27,7 +27,8 @@ int64_t ShapeTrace::Extent::input_size(int64_t size) const {
 void ShapeTrace::join(const ShapeTrace& other) {
   if (inputs_.empty()) {
     *this = other;
-  } else if (extents_ == other.extents_ && keeps_channels_ == other.keeps_channels_) {
+  } else if (extents_ == other.extents_ && keeps_channels_ == other.keeps_channels_ &&
+             added_channels_ == other.added_channels_) {
     inputs_.insert(other.inputs_.begin(), other.inputs_.end());
   }
 }
@@ -35,7 +36,9 @@ void ShapeTrace::join(const ShapeTrace& other) {
 void ShapeTrace::expect(Layout layout, int64_t channels) const {
   for (InputShape* input : inputs_) {
     if (!input->layout) input->layout = layout;
-    if (keeps_channels_ && channels > 0 && input->channels == kUnknownDim) input->channels = channels;
+    if (!keeps_channels_ || channels <= added_channels_ || input->channels != kUnknownDim) continue;
+    input->channels = channels - added_channels_;
+    input->is_flexible |= added_channels_ > 0;  // a merge may have been along another axis
   }
 }
 

@@ -24,7 +24,7 @@ struct Layout {
 struct InputShape {
   std::optional<Layout> layout;
   bool holds_tokens = false;  // [batch, time], without channels
-  bool is_flexible = false;   // other ranks are accepted too
+  bool is_flexible = false;   // other ranks or channels may be accepted too
   int64_t channels = kUnknownDim;
 
   // A strided window accepts several sizes for one result, so these are examples rather than rules.
@@ -54,9 +54,12 @@ class ShapeTrace {
   void allow_other_ranks() const;
 
   /// Whether the value still has the shape of its inputs.
-  bool is_unchanged() const { return keeps_channels_ && extents_ == decltype(extents_){}; }
+  bool is_unchanged() const {
+    return keeps_channels_ && added_channels_ == 0 && extents_ == decltype(extents_){};
+  }
 
   void change_channels() { keeps_channels_ = false; }
+  void add_channels(int64_t count) { added_channels_ += count; }
 
   /// A result of size n along this axis comes from an operand of size scale * n + offset.
   void change_extent(int64_t spatial_axis, double scale, double offset);
@@ -72,7 +75,8 @@ class ShapeTrace {
   };
 
   std::set<InputShape*> inputs_;
-  bool keeps_channels_ = true;
+  bool keeps_channels_ = true;  // apart from the added ones
+  int64_t added_channels_ = 0;
   std::array<Extent, kMostSpatialAxes> extents_;
 };
 

@@ -93,6 +93,7 @@ Signal translate_layer(Translation& network, const Config& config, Signal x, boo
   Layer layer{network, config, std::move(x), layout, forces_mask};
   Signal y = definition.translate(layer);
   if (definition.declares_layout) y.declared = layout;
+  if (config.integer("nout", 0) > 0) y.channels = config.integer("nout");
   return y;
 }
 

@@ -24,6 +24,7 @@ struct Signal {
   Mask mask;
   ShapeTrace trace;
   std::optional<Layout> declared;  // by the layer just before, if the next one must heed that
+  int64_t channels = kUnknownDim;  // if the layer just before states them
 
   /// For a result of the same shape.
   Signal with(Var result) const { return {result, mask, trace}; }

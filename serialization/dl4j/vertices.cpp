@@ -1,4 +1,6 @@
 // The vertices of a ComputationGraph.
+#include <algorithm>
+
 #include "serialization/dl4j/translation.h"
 
 namespace graphrun::dl4j {
@@ -39,8 +41,12 @@ Signal layer_vertex(Vertex& v) {
 }
 
 Signal merge_vertex(Vertex& v) {
-  const Signal y = v.combined("concat", {{"axis", v.config.integer("mergeAxis", 1)}}, "maximum");
-  return y.with_channels(y.value);
+  Signal y = v.combined("concat", {{"axis", v.config.integer("mergeAxis", 1)}}, "maximum");
+  // If all parts but one state their channels, the next layer tells the rest.
+  if (std::ranges::count(v.inputs, kUnknownDim, &Signal::channels) != 1) return y.with_channels(y.value);
+  y.trace = std::ranges::find(v.inputs, kUnknownDim, &Signal::channels)->trace;
+  for (const Signal& part : v.inputs) y.trace.add_channels(std::max<int64_t>(part.channels, 0));
+  return y;
 }
 
 Signal elementwise_vertex(Vertex& v) {
@@ -109,7 +115,8 @@ Signal pool_helper_vertex(Vertex& v) {
 
 Signal last_step_vertex(Vertex& v) {
   v.x().trace.expect({.space = 1});
-  return {last_step(swap_time_and_channels(v.x().value), v.named_mask("maskArrayInputName"))};
+  return {.value = last_step(swap_time_and_channels(v.x().value), v.named_mask("maskArrayInputName")),
+          .channels = v.x().channels};
 }
 
 Signal duplicate_vertex(Vertex& v) {
@@ -117,7 +124,9 @@ Signal duplicate_vertex(Vertex& v) {
   series.trace.expect({.space = 1});
   v.x().trace.expect({});
   const Var shape = reshape(extent(series.value, -1), {1});
-  return {v.g().op("broadcast", {expand_dims(v.x().value, {2}), shape}), series.mask};
+  return {.value = v.g().op("broadcast", {expand_dims(v.x().value, {2}), shape}),
+          .mask = series.mask,
+          .channels = v.x().channels};
 }
 
 Signal reverse_vertex(Vertex& v) {

@@ -31,6 +31,10 @@ std::string dense(const std::string& name, int inputs, int outputs) {
   return object("DenseLayer", format("'layerName': '{}', 'nin': {}, 'nout': {}", name, inputs, outputs));
 }
 
+std::string layer_vertex(const std::string& layer) {
+  return object("LayerVertex", format("'layerConf': {{'layer': {}}}", layer));
+}
+
 const std::string kIdentity = object("ActivationLayer");
 
 /// With the parameters {1, 1, 0}, it adds up the steps of a series with one channel.
@@ -47,7 +51,7 @@ TEST(Dl4jLayers, CanEachBeAskedForByName) {
 
 TEST(Dl4jLayers, TakeParametersInTheStatedOrderOrElseInTheDefaultOne) {
   const auto network = [](const std::string& order) {
-    const std::string vertex = object("LayerVertex", format("'layerConf': {{'layer': {}}}", dense("", 1, 1)));
+    const std::string vertex = layer_vertex(dense("", 1, 1));
     return SavedNetwork{format("{{'networkInputs': ['x'], 'networkOutputs': ['b'], {1} 'vertices': {{'a': "
                                "{0}, 'b': {0}, 'c': {0}}},"
                                "'vertexInputs': {{'a': ['x'], 'b': ['a'], 'c': ['x']}}}}",
@@ -79,6 +83,14 @@ TEST(Dl4jShapes, AFlatteningStepSuggestsAnImageSizeButOthersMayFit) {
                            std::vector<float>(14, 1)};
   EXPECT_EQ(input_shape(saved.read()), (Shape{kUnknownDim, 2, 5, 3}));
   EXPECT_EQ(output_of(saved, {{"input", Tensor::full({DType::F32, {1, 2, 6, 3}}, 1)}}), f32({1, 1}, {43}));
+}
+
+TEST(Dl4jShapes, AMergeLeavesTheRestOfItsChannelsToAnInput) {
+  const std::string configuration = format(
+      "{{'networkInputs': ['x', 'input'], 'networkOutputs': ['c'], 'vertices': {{'a': {}, 'b': {}, 'c': {}}},"
+      "'vertexInputs': {{'a': ['x'], 'b': ['a', 'input'], 'c': ['b']}}}}",
+      layer_vertex(dense("", 1, 2)), object("MergeVertex"), layer_vertex(dense("", 5, 1)));
+  EXPECT_EQ(input_shape(SavedNetwork{configuration, std::vector<float>(10)}.read()), (Shape{kUnknownDim, 3}));
 }
 
 TEST(Dl4jMasks, AreOptionalAndClearTheState) {

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <map>
+#include <ranges>
 #include <set>
 #include <string_view>
 
@@ -71,7 +72,12 @@ class InputSet {
       Shape shape = input.shape.value_or(Shape{});
       std::ranges::replace(shape, kUnknownDim, 1);
       add_generated(id, std::move(shape));
-      if (!input.shape) note("input {}: the model gives no rank; choose one with --shape", quote(input.name));
+      if (!input.shape) {
+        note("input {}: the model gives no rank; choose one with --shape", quote(input.name));
+      } else if (std::ranges::count(*input.shape | std::views::drop(1), kUnknownDim) > 0) {
+        note("input {}: the model says only {}; choose the sizes with --shape", quote(input.name),
+             declared_type(input));
+      }
     }
   }
 
