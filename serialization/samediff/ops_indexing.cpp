@@ -39,14 +39,6 @@ Results scatter_into_zeros(OpCall& c) {
                 {{"combine", "sum"}});
 }
 
-/// The inputs are coordinates [count, rank], the shape, the values, and perhaps one for all other elements.
-Results sparse_to_dense(OpCall& c) {
-  const Var others = combine("full", c.indices(1), c.has_input(3) ? c.input(3) : c.scalar(0));
-  return c.g.op("scatter_nd",
-                {others, reshape(c.indices(0), stack({size_of(c.input(2)), size_of(c.indices(1))})),
-                 as_vector(c.input(2))});
-}
-
 Results one_hot(OpCall& c) {
   const Var depth =
       c.integers.has(1) && (c.integers(1) > 0 || !c.has_input(1)) ? c.index(c.integers(1)) : c.indices(1);
@@ -140,7 +132,6 @@ constexpr OpTranslation kAddressingOps[] = {
     {"scatter_nd_add", 0, scattered<"scatter_nd", "sum">},
     {"scatter_nd_sub", 0, scattered_negated<"scatter_nd">},
     {"scatter_nd", 0, scatter_into_zeros},
-    {"compat_sparse_to_dense", 0, sparse_to_dense},
     {"onehot", 0, one_hot},
     {"sequence_mask", 0, sequence_mask},
     {"dynamic_partition", 0, dynamic_partition},

@@ -162,8 +162,6 @@ final class TensorRecipes {
       c.out(sd.scatterAdd(c.input(4, 3), indices, updates), sd.scatterDiv(c.input(4, 3), indices, updates), sd.scatterMax(c.input(4, 3), indices, updates));
     });
     all.put("scatter_nd", (c, sd) -> c.out(new ScatterNdSub(sd, c.input(4, 3, 2), c.indices(3, 5, 2), c.input(5, 2)).outputVariable()));
-    all.put("sparse_to_dense", (c, sd) -> c.out(sd.sparseToDense(sd.constant(Nd4j.createFromArray(new long[][] {{0, c.between(0, 2)}, {1, 2}})),
-        sd.constant(Nd4j.createFromArray(2L, 3L)), c.input(2), c.input())));
     all.put("one_hot", (c, sd) -> c.out(sd.oneHot(c.indices(5, 2, 3).add(0), 4, c.between(-1, 2), 2, -1, c.oneOf(DataType.FLOAT, DataType.INT32))));
     all.put("sequence_mask", (c, sd) -> c.out(sd.sequenceMask(c.indices(6, c.shape(c.between(1, 2))), c.between(2, 7), DataType.FLOAT)));
     all.put("sequence_mask_with_input", (c, sd) -> c.out(sd.sequenceMask(c.indices(6, 5), sd.constant(c.between(6, 8)), DataType.FLOAT)));

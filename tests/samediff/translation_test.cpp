@@ -86,9 +86,6 @@ TEST(SameDiffOps, Shapes) {
   EXPECT_TRUE(gives(custom("range", {9, 0, -2}), {}, ints({9, 7, 5, 3, 1})));
   EXPECT_TRUE(gives(custom("gather", {1, 2}), {kTwoByThree}, f32({2}, {3, 6})));
   EXPECT_TRUE(gives(custom("scatter_nd"), {i64({2, 1}, {2, 2}), ints({3, 4}), ints({3})}, ints({0, 0, 7})));
-  EXPECT_TRUE(gives(custom("compat_sparse_to_dense"),
-                    {i64({2, 2}, {0, 1, 1, 0}), ints({2, 2}), ints({3, 4}), i64({}, {9})},
-                    i64({2, 2}, {9, 3, 4, 9})));
   SavedNode split = custom("split", {3});
   split.outputs = {"second", "third"};
   EXPECT_TRUE(gives(split, {i64({}, {1}), kTwoByThree}, f32({2, 1}, {1, 4})));
