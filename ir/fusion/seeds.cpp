@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "ir/index.h"
 
@@ -98,12 +99,11 @@ class Seeder {
     const Instruction& instruction = function_[id];
     if (must_be_stored(id)) stored_[id] = true;
     if (!stored_[id] && !reach_[id].is_reached) return;  // a view that a head reads through
+    if (category(instruction.primitive) == Category::Whole) return place_head_operands(id);
     const Reach own = stored_[id] ? Reach{.path = static_cast<uint64_t>(id)} : reach_[id];
     for (size_t i = 0, start = 0; i < instruction.operands.size(); ++i) {
       const Id operand = instruction.operands[i];
-      if (category(instruction.primitive) == Category::Whole) {
-        place_head_operand(id, i);
-      } else if (is_written_in_pieces(instruction)) {
+      if (is_written_in_pieces(instruction)) {
         stored_[operand] = true;
         pieces_[operand] = {operand, id, static_cast<int64_t>(start)};
         start += function_[operand].type.shape[instruction.settings.axes[0]];
@@ -136,19 +136,36 @@ class Seeder {
     return view.strides == dense || (takes_strides && rules_.reads_in_place(function_, head, operand, view));
   }
 
-  /// A head reads memory: through the longest chain of views that it can, whose base is then stored.
-  void place_head_operand(Id head, size_t operand) {
+  /// A head reads memory: through the longest chain of views that it can, up to one of `stops`. The last of
+  /// the chain is its base.
+  std::vector<Id> readable_chain(Id head, size_t operand, const std::set<Id>& stops) const {
     const Id value = function_[head].operands[operand];
     std::vector<Id> chain{value};
-    while (chain.size() <= kLongestViewChain && is_view(function_[chain.back()].primitive)) {
+    while (chain.size() <= kLongestViewChain && is_view(function_[chain.back()].primitive) &&
+           !stops.contains(chain.back())) {
       chain.push_back(function_[chain.back()].operands[0]);
     }
     for (; chain.size() > 1; chain.pop_back()) {
       const std::optional<View> view = view_of(function_, value, [&](Id id) { return id != chain.back(); });
       if (view && can_read(head, operand, *view)) break;
     }
-    stored_[chain.back()] = true;
-    view_lengths_[{head, operand}] = chain.size() - 1;
+    return chain;
+  }
+
+  /// A view is either inside a head's group or in memory, so no operand may read through another's base.
+  void place_head_operands(Id head) {
+    std::vector<std::vector<Id>> chains(function_[head].operands.size());
+    std::set<Id> bases;
+    for (bool has_new_base = true; std::exchange(has_new_base, false);) {
+      for (size_t i = 0; i < chains.size(); ++i) {
+        chains[i] = readable_chain(head, i, bases);
+        has_new_base |= bases.insert(chains[i].back()).second;
+      }
+    }
+    for (size_t i = 0; i < chains.size(); ++i) {
+      stored_[chains[i].back()] = true;
+      view_lengths_[{head, i}] = chains[i].size() - 1;
+    }
   }
 
   void bound_inlining() {

@@ -22,6 +22,13 @@ OpCases attention_cases() {
                                   {{"heads", 2}, {"kv_heads", 1}, {"after", 0}});
        },
        {f32({1, 1, 2}, {7, 6}), keys, values}},
+      {"attention_and_matmul_read_one_view_as_each_operand",
+       {noise({2, 1, 16, 24}), noise({24, 24})},
+       [](GraphBuilder& g, const Vars& x) {
+         const Var steps = transpose(x[0], {0, 1, 3, 2});
+         const Var square = transpose(x[1], {1, 0});
+         return Vars{g.op("attention", {steps, steps, steps}), matmul(square, square)};
+       }},
       // The state goes from 2 to 1 + 1·½·(5 − 1) = 3, and then to 1.5 + 2·½·(4 − 3) = 2.5.
       op_case("linear_attention", "linear_attention",
               {f32({1, 2, 1}, {1, 2}), f32({1, 2, 1}, {1, 2}), f32({1, 2, 1}, {5, 4}), f32({1, 1, 1, 1}, {2}),
