@@ -2,7 +2,8 @@
 """The benchmark workloads as PyTorch modules with seeded random weights, and their export to ONNX.
 
 `workloads.py FOLDER NAME...` writes NAME.onnx, and its inputs as NAME.npz. Names are gelu_chain, layernorm,
-softmax, or MODEL_bBATCH[_f32|_f16] with MODEL one of mlp, lenet, resnet50, mobilenetv2, bert and minilm.
+softmax, or MODEL_bBATCH[_f32|_f16] with MODEL one of mlp, lenet, resnet50, mobilenetv2, bert, minilm and
+minilm_pooled.
 """
 
 import argparse
@@ -125,13 +126,30 @@ def encoder(batch: int, **sizes: int) -> Workload:
     return Workload(Formula(lambda ids, mask, bert: bert(ids, attention_mask=mask)[0], model), inputs, [0, 1])
 
 
+def minilm(batch: int) -> Workload:
+    return encoder(batch, hidden_size=384, num_hidden_layers=6, intermediate_size=1536)
+
+
+def sentence_vector(ids: Any, mask: Any, token_vectors: Any) -> Any:
+    """How all-MiniLM-L6-v2 ends: the mean over a sentence's tokens, scaled to length 1."""
+    vectors = token_vectors(ids, mask)
+    weights = mask[..., None].to(vectors.dtype)
+    return torch.nn.functional.normalize((vectors * weights).sum(1) / weights.sum(1))
+
+
+def minilm_pooled(batch: int) -> Workload:
+    tokens = minilm(batch)
+    return Workload(Formula(sentence_vector, tokens.module), tokens.inputs, tokens.free_axes)
+
+
 MODELS: dict[str, Callable[[int], Workload]] = {
     "mlp": mlp,
     "lenet": lenet,
     "resnet50": lambda batch: image_model("resnet50", batch),
     "mobilenetv2": lambda batch: image_model("mobilenet_v2", batch),
     "bert": encoder,
-    "minilm": lambda batch: encoder(batch, hidden_size=384, num_hidden_layers=6, intermediate_size=1536),
+    "minilm": minilm,
+    "minilm_pooled": minilm_pooled,
 }
 
 

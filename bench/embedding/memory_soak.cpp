@@ -1,4 +1,5 @@
-// memory_soak [DEVICE]: whether memory stays flat over a million calls and over a thousand distinct shapes.
+// memory_soak [DEVICE [WORD]]: whether memory stays flat over a million calls and over a thousand distinct
+// shapes. WORD chooses the checks whose titles hold it.
 //
 // Each check first fills the bounded caches. Resident memory is read then, and after each fifth of the work;
 // growth makes the exit status 1. Device memory is held to a limit, which a leak would pass.
@@ -6,6 +7,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstring>
 #include <fstream>
 #include <functional>
 #include <graphrun/graphrun.hpp>
@@ -59,9 +61,13 @@ int main(int argc, char** argv) try {
       throw std::runtime_error("an answer is wrong");
     }
   };
-  bool flat = stays_flat("1,000,000 calls", 1'000'000, [&](int64_t) { run(2, 16); });
-  flat &= stays_flat("1,000 batch sizes", 1000, [&](int64_t i) { run(1 + i, 16); });
-  flat &= stays_flat("1,000 row lengths, each a kernel", 1000, [&](int64_t i) { run(2, 100 + i); });
+  bool flat = true;
+  const auto check = [&](const char* title, int64_t count, const std::function<void(int64_t)>& step) {
+    if (argc < 3 || std::strstr(title, argv[2]) != nullptr) flat &= stays_flat(title, count, step);
+  };
+  check("1,000,000 calls", 1'000'000, [&](int64_t) { run(2, 16); });
+  check("1,000 batch sizes", 1000, [&](int64_t i) { run(1 + i, 16); });
+  check("1,000 row lengths, each a kernel", 1000, [&](int64_t i) { run(2, 100 + i); });
   return flat ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

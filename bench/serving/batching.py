@@ -1,8 +1,8 @@
 """The throughput and latency of `graphrun serve` on a text encoder, without batching and with it.
 
-`bench/workloads.py FOLDER minilm_b1` writes a MODEL with the architecture of all-MiniLM-L6-v2. Each client is
-a process that sends one sequence of its own at a time, in binary tensors. Its last answer is compared with
-the one that it gets without batching.
+`bench/workloads.py FOLDER minilm_pooled_b1` writes a MODEL with the architecture of all-MiniLM-L6-v2, and
+minilm_b1 is the same without the pooling at its end. Each client is a process that sends one sequence of its
+own at a time, in binary tensors. Its last answer is compared with the one that it gets without batching.
 """
 
 import argparse
@@ -68,18 +68,17 @@ def measure(given: argparse.Namespace, names: list[str], max_batch: int) -> tupl
         requests = make_requests(names, given.clients, given.tokens)
         calls = [(server.port, model, request, start, start + given.seconds) for request in requests]
         records = pool.starmap(call_repeatedly, calls, chunksize=1)
-        requests_run, runs = (
-            server.metric(f'graphrun_batch_requests_{part}{{model="{model}"}}') for part in ("sum", "count")
-        )
+        batch = server.mean("graphrun_batch_requests", model)
+        run_seconds = server.mean("graphrun_run_duration_seconds", model)
     if max_batch == 1:
         print(server.log.splitlines()[0])
-        print("max batch  requests/s  p50 ms  p99 ms  mean batch  clients' cores")
+        print("max batch  requests/s  p50 ms  p99 ms  mean batch  mean run ms  clients' cores")
     latencies = np.concatenate([record.latencies for record in records])
     rate = len(latencies) / given.seconds
     p50, p99 = np.percentile(latencies, [50, 99]) * 1000
     cores = sum(record.processor_seconds for record in records) / (WARM_UP_SECONDS + given.seconds)
     print(
-        f"{max_batch:9}{rate:12.0f}{p50:8.2f}{p99:8.2f}{requests_run / runs:12.1f}"
+        f"{max_batch:9}{rate:12.0f}{p50:8.2f}{p99:8.2f}{batch:12.1f}{run_seconds * 1000:13.2f}"
         f"{cores:10.1f} of {len(os.sched_getaffinity(0))}",
         flush=True,
     )
@@ -90,7 +89,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other options go to `graphrun serve`.")
     parser.add_argument("model", metavar="MODEL", type=Path)
     parser.add_argument("--tokens", type=int, default=128)
-    parser.add_argument("--clients", type=int, default=64)
+    parser.add_argument("--clients", type=int, default=128)
     parser.add_argument("--max-batch", type=int, default=32)
     parser.add_argument("--seconds", type=float, default=5)
     parser.add_argument("--atol", type=float, default=1e-4, help="between batched and unbatched answers")

@@ -93,6 +93,10 @@ class Server:
         lines = Client(self.port).get("/metrics").body.decode().splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(series + " "))
 
+    def mean(self, histogram: str, model: str) -> float:
+        total, count = (self.metric(f'{histogram}_{part}{{model="{model}"}}') for part in ("sum", "count"))
+        return total / count
+
 
 @contextmanager
 def serving(*arguments: str | Path, until_ready: bool = True) -> Iterator[Server]:

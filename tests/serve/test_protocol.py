@@ -194,4 +194,5 @@ def test_metrics(server: Server) -> None:
     assert server.metric(f'graphrun_requests_total{{{model},code="200"}}') == 2
     assert server.metric(f'graphrun_requests_total{{{model},code="400"}}') == 1
     assert server.metric(f'graphrun_request_duration_seconds_bucket{{{model},le="+Inf"}}') == 2
+    assert server.metric(f"graphrun_run_duration_seconds_count{{{model}}}") == 2
     assert server.metric(f'graphrun_batch_requests_bucket{{{model},le="1"}}') == 2

@@ -70,8 +70,10 @@ std::string prometheus_text(const MetricsByModel& models) {
   for (const auto& [model, metrics] : models) {
     out << "graphrun_queue_length{" << model_label(model) << "} " << metrics.queue_length << '\n';
   }
-  write_histograms(out, "graphrun_request_duration_seconds", "From a request's last byte to its results.",
+  write_histograms(out, "graphrun_request_duration_seconds", "From a request's last byte to its answer.",
                    models, &ModelMetrics::request_seconds);
+  write_histograms(out, "graphrun_run_duration_seconds", "One run, with its copies to and from the device.",
+                   models, &ModelMetrics::run_seconds);
   write_histograms(out, "graphrun_batch_requests", "Requests answered by one run.", models,
                    &ModelMetrics::batch_requests);
   write_heading(out, "process_resident_memory_bytes", "gauge", "Host memory in use.");

@@ -22,6 +22,7 @@ struct Histogram {
 struct ModelMetrics {
   std::map<Status, int64_t> requests = {{Status::Ok, 0}};
   Histogram request_seconds = {{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10}};
+  Histogram run_seconds = request_seconds;
   Histogram batch_requests = {{1, 2, 4, 8, 16, 32, 64, 128}};
   size_t queue_length = 0;
 };

@@ -123,12 +123,12 @@ bool Scheduler::answer_together(Worker& worker, Jobs& batch) {
     }
     const int64_t padded_rows = *std::ranges::lower_bound(batch_sizes_, rows);
     if (batch.size() == 1 && padded_rows == rows) return false;
-    const Tensors results = run_timed(worker, join_rows(requests, padded_rows));
-    if (!all_have_rows(results, padded_rows)) return false;
-    listener_(batch.size(), results);
+    const Run run = run_timed(worker, join_rows(requests, padded_rows), batch.size());
+    if (!all_have_rows(run.results, padded_rows)) return false;
+    listener_(run);
     int64_t begin = 0;
     for (const Job& job : batch) {
-      answers.push_back(slice_rows(results, begin, job.rows));
+      answers.push_back(slice_rows(run.results, begin, job.rows));
       begin += job.rows;
     }
   } catch (const std::exception&) {
@@ -141,24 +141,25 @@ bool Scheduler::answer_together(Worker& worker, Jobs& batch) {
 
 Scheduler::Outcome Scheduler::outcome_alone(Worker& worker, const Request& request) {
   try {
-    Tensors results = run_timed(worker, request);
-    listener_(1, results);
-    return results;
+    Run run = run_timed(worker, request, 1);
+    listener_(run);
+    return std::move(run.results);
   } catch (...) {
     return std::current_exception();
   }
 }
 
-Tensors Scheduler::run_timed(Worker& worker, const Request& request) {
+Scheduler::Run Scheduler::run_timed(Worker& worker, const Request& joined, size_t requests) {
   const auto set_busy_since = [&](std::optional<Clock::time_point> time) {
     const std::lock_guard lock(mutex_);
     worker.busy_since = time;
   };
-  set_busy_since(Clock::now());
+  const Clock::time_point start = Clock::now();
+  set_busy_since(start);
   try {
-    Tensors results = worker.context.run(request.inputs, request.outputs);
+    Tensors results = worker.context.run(joined.inputs, joined.outputs);
     set_busy_since(std::nullopt);
-    return results;
+    return {requests, std::move(results), Clock::now() - start};
   } catch (...) {
     set_busy_since(std::nullopt);
     throw;

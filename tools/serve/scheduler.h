@@ -22,8 +22,14 @@ using Clock = std::chrono::steady_clock;
 /// One model's bounded queue, and the workers that run it in batches. Any thread may call it.
 class Scheduler {
  public:
-  /// Told of each run that succeeds, and of how many requests it answers.
-  using RunListener = std::function<void(size_t requests, const Tensors& results)>;
+  struct Run {
+    size_t requests;
+    Tensors results;
+    Clock::duration time;
+  };
+
+  /// Told of each run that answers requests.
+  using RunListener = std::function<void(const Run& run)>;
 
   Scheduler(const Model& model, QueueSettings settings, RunListener listener);
   ~Scheduler();
@@ -61,7 +67,7 @@ class Scheduler {
   Jobs take_batch();
   bool answer_together(Worker& worker, Jobs& batch);
   Outcome outcome_alone(Worker& worker, const Request& request);
-  Tensors run_timed(Worker& worker, const Request& request);
+  Run run_timed(Worker& worker, const Request& joined, size_t requests);
 
   const QueueSettings settings_;
   const std::vector<int64_t> batch_sizes_;

@@ -31,8 +31,7 @@ ServedModel::ServedModel(const std::string& path, const Settings& settings)
       name_(model_name_for(path)),
       model_(path, options_in(settings)),
       outputs_(settings.outputs.empty() ? model_.outputs() : settings.outputs),
-      scheduler_(model_, settings.queue,
-                 [this](size_t requests, const Tensors& results) { record_run(requests, results); }) {
+      scheduler_(model_, settings.queue, [this](const Scheduler::Run& run) { record_run(run); }) {
   if (outputs_.empty())
     fail_to_start(path + ": the model has no default outputs; name a value with --output");
   settings.note(name_ + " on " + model_.device_description());
@@ -120,10 +119,13 @@ void ServedModel::find_open_output_extents() {
   }
 }
 
-void ServedModel::record_run(size_t requests, const Tensors& results) {
+void ServedModel::record_run(const Scheduler::Run& run) {
   const std::lock_guard lock(mutex_);
-  if (is_ready_) metrics_.batch_requests.add(static_cast<double>(requests));
-  for (const auto& [name, result] : results) {
+  if (is_ready_) {
+    metrics_.batch_requests.add(static_cast<double>(run.requests));
+    metrics_.run_seconds.add(std::chrono::duration<double>(run.time).count());
+  }
+  for (const auto& [name, result] : run.results) {
     auto seen = seen_outputs_.find(name);
     if (seen == seen_outputs_.end()) {
       // Without a warm-up, nothing shows which extents are fixed.

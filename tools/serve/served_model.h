@@ -47,7 +47,7 @@ class ServedModel {
   bool try_first_run(const Sample& sample);
   void warm_up_batches(const Request& sample, const StopSignal& stop);
   void find_open_output_extents();
-  void record_run(size_t requests, const Tensors& results);
+  void record_run(const Scheduler::Run& run);
 
   const Settings& settings_;
   const std::string name_;
