@@ -109,6 +109,7 @@ Outputs lower_linear_attention(OpContext& c) {
   const Shape state_shape{q.dim(0), heads, k.dim(3), v.dim(3)};
   Value state = c.has_input(kState) ? reshape(convert(c.input(kState), q.dtype()), state_shape)
                                     : c.builder.full({q.dtype(), state_shape}, 0);
+  check_time_steps(q.dim(2));
   if (state.size() == 0 && q.dim(0) > 0) fail_argument("the heads are empty");
   Values outputs{
       c.builder.full({q.dtype(), {q.dim(0), output_heads, q.dim(0) == 0 ? q.dim(2) : 0, v.dim(3)}}, 0)};

@@ -1,5 +1,7 @@
 #include "ir/ops/op.h"
 
+#include "graph/limits.h"
+
 namespace graphrun::ir {
 
 Value OpContext::input(size_t index) const {
@@ -19,6 +21,11 @@ int64_t OpContext::known_integer(size_t index) const {
   if (input(index).size() != 1)
     fail_argument("input {} must be one number, not {}", index, input(index).type());
   return known_integers(index)[0];
+}
+
+void check_time_steps(int64_t count) {
+  if (count > limits::kTimeSteps)
+    fail_unsupported("{} time steps are over the limit of {}", count, limits::kTimeSteps);
 }
 
 }  // namespace graphrun::ir

@@ -72,6 +72,9 @@ struct OpDefinition {
   std::vector<Tensor> (*on_host)(const Node&, std::span<const Tensor>) = nullptr;
 };
 
+/// Refuses a series at once if unrolling it would only run into the limit on instructions.
+void check_time_steps(int64_t count);
+
 struct OpFamily {
   std::string_view title;
   std::span<const OpDefinition> ops;

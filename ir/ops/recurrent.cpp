@@ -150,6 +150,7 @@ Values unroll_steps(const RecurrentPass& p, const RecurrentCell& cell) {
   const Value x = c.input(kSeries);
   const int64_t steps = x.dim(0);
   const int64_t batch = x.dim(1);
+  check_time_steps(steps);
   Value projected = matmul(x, p.operand(kWeights, {x.dim(2), p.columns()}));
   if (c.has_input(kBias)) projected = projected + p.operand(kBias, {p.columns()});
 

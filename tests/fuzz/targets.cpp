@@ -25,6 +25,12 @@ namespace {
 /// A sound model may ask for any amount of memory. Beyond this it is told that there is none.
 constexpr size_t kLargestAllocation = 32 << 20;
 
+/// Likewise for any amount of work, once it has been read: compiling may allocate this many times.
+constexpr int64_t kCompilingAllocations = 1'000'000;
+
+thread_local bool is_reading = false;
+thread_local int64_t allocations_left = 0;  // 0 for any number
+
 /// Takes a model as far as it goes without a device: printed, and its first stage planned for either target.
 void compile_model(const Graph& graph) {
   to_text(graph);
@@ -38,6 +44,7 @@ void compile_model(const Graph& graph) {
     std::ranges::replace(shape, kUnknownDim, 2);
     return {{value.dtype, shape}};
   };
+  allocations_left = kCompilingAllocations;
   ir::Function stage = ir::lower_stage(graph, body, ir::Liveness(graph, body), 0, binding_of, {}).function;
   if (stage.size() % 2 == 0) {
     make_plan(std::move(stage), codegen::cpu::CpuTarget(), {});
@@ -75,7 +82,6 @@ constexpr Reader kReaders[] = {
 };
 
 const Reader* chosen_reader = nullptr;
-thread_local bool is_reading = false;
 
 }  // namespace
 }  // namespace graphrun::test
@@ -83,7 +89,8 @@ thread_local bool is_reading = false;
 // AddressSanitizer's own operator new would end the process where the real one throws.
 void* operator new(size_t bytes) {
   using namespace graphrun::test;
-  void* memory = is_reading && bytes > kLargestAllocation ? nullptr : std::malloc(bytes);
+  const bool is_refused = is_reading && (bytes > kLargestAllocation || --allocations_left == 0);
+  void* memory = is_refused ? nullptr : std::malloc(bytes);
   return memory != nullptr ? memory : throw std::bad_alloc();
 }
 
@@ -108,6 +115,7 @@ int LLVMFuzzerInitialize(const int* argc, char*** argv) {
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace graphrun;
   test::is_reading = true;
+  test::allocations_left = 0;
   try {
     test::chosen_reader->read({{reinterpret_cast<const char*>(data), size}, nullptr});
   } catch (const Error& error) {

@@ -118,6 +118,13 @@ TEST(DeepGraphs, ALongChainNeedsNoDeepStack) {
   });
 }
 
+TEST(DeepGraphs, AnEndlessSeriesIsRefusedBeforeItIsUnrolled) {
+  const Tensor series = Tensor::full({DType::F32, {limits::kTimeSteps + 1, 1, 1}}, 0);
+  const OpCase op = op_case("rnn", "rnn", {series}, {noise({1, 1}), noise({1, 1})}, {}, {});
+  EXPECT_TRUE(fails_with(ErrorKind::Unsupported, "over the limit of 200000",
+                         [&] { run_graph(op.graph(), "cpu", op.named_inputs()); }));
+}
+
 Var nested_branches(GraphBuilder& g, Var condition, Var x, int64_t depth) {
   if (depth == 0) return -x;
   return g.if_else(
