@@ -52,10 +52,10 @@ struct EpilogueCall {
   int64_t end_column;
 };
 
-/// Some tiles of one line of a depthwise convolution. `sums` gets their pixels alone.
-struct DepthwiseCall {
+/// Some tiles of one line of a direct convolution. `sums` gets their pixels alone.
+struct DirectConvCall {
   const float* const* lines;  // of the input, one for each tap down
-  const float* weights;       // [down][across][channel]
+  const float* weights;       // [vector of filters][down][across][channel][lane]
   float* sums;
   int64_t first_tile;
   int64_t end_tile;

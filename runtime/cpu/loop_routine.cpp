@@ -5,7 +5,6 @@
 #include "graph/format.h"
 #include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
-#include "runtime/cpu/tiles.h"
 
 namespace graphrun::cpu {
 namespace {
@@ -34,21 +33,26 @@ class LoopRoutine : public Routine {
   Code code_;
 };
 
-/// For any convolution whose filters read one channel each. Puts the filter axis of the weights last:
-/// beforehand if they are constant, else on every run.
-class ConvReductionRoutine : public Routine {
+/// Puts the filter axis of the weights last: beforehand if they are constant, else on every run.
+class DepthwiseRoutine : public Routine {
  public:
-  ConvReductionRoutine(const Kernel& kernel, Preparation& preparation)
+  DepthwiseRoutine(const Kernel& kernel, Preparation& preparation)
       : loops_(as_reduction(kernel), preparation),
         weights_(kernel.head->operands[1].buffer),
         buffer_count_(kernel.buffers.size()),
-        is_constant_(kernel.buffers[weights_].is_constant),
-        source_(taps_by_filters(kernel)) {
-    if (is_constant_) {
-      prepare_filters_last(kernel, preparation);
-    } else {
-      preparation.reserve_workspace(source_.rows * source_.columns * source_.element_bytes);
+        is_constant_(kernel.buffers[weights_].is_constant) {
+    const Shape& shape = kernel.head->operands[1].shape;
+    const int64_t taps = element_count(shape) / shape[0];
+    source_ = {size_of(kernel.buffers[weights_].dtype), taps, shape[0], 1, taps};
+    const int64_t bytes = element_count(shape) * source_.element_bytes;
+    if (!is_constant_) {
+      preparation.reserve_workspace(bytes);
+      return;
     }
+    preparation.rearrange(weights_, format("filters last of {}", shape), bytes,
+                          [source = source_](const std::byte* from, std::byte* to) {
+                            pack_panel(source, from, source.columns, to);
+                          });
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
@@ -75,7 +79,7 @@ std::unique_ptr<Routine> make_loop_routine(const Kernel& kernel, Preparation& pr
 
 std::unique_ptr<Routine> make_reduction_routine(const Kernel& kernel, Preparation& preparation) {
   if (kernel.head->operation.primitive == ir::Primitive::Conv)
-    return std::make_unique<ConvReductionRoutine>(kernel, preparation);
+    return std::make_unique<DepthwiseRoutine>(kernel, preparation);
   return make_loop_routine(as_reduction(kernel), preparation);
 }
 

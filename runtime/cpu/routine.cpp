@@ -11,10 +11,10 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& prepara
   if (primitive == ir::Primitive::Attention) return make_attention_routine(kernel, preparation);
   if (primitive != ir::Primitive::MatMul && primitive != ir::Primitive::Conv)
     return make_sequential_routine(kernel, preparation);
-  if (const auto depthwise = depthwise_of(kernel, preparation.machine().isa))
-    return make_depthwise_routine(kernel, *depthwise, preparation);
-  if (is_better_as_reduction(kernel)) return make_reduction_routine(kernel, preparation);
   if (const auto size = winograd_tile_size(kernel)) return make_winograd_routine(kernel, *size, preparation);
+  if (const auto conv = direct_conv_of(kernel, preparation.machine().isa))
+    return make_direct_conv_routine(kernel, *conv, preparation);
+  if (is_better_as_reduction(kernel)) return make_reduction_routine(kernel, preparation);
   return make_product_routine(kernel, preparation);
 }
 

@@ -10,7 +10,7 @@
 
 #include "codegen/cpu/calls.h"
 #include "codegen/cpu/llvm/compiler.h"
-#include "codegen/cpu/schedule/depthwise.h"
+#include "codegen/cpu/schedule/direct_conv.h"
 #include "codegen/cpu/schedule/product.h"
 #include "runtime/cpu/thread_pool.h"
 
@@ -139,8 +139,8 @@ std::unique_ptr<Routine> make_loop_routine(const Kernel& kernel, Preparation& pr
 std::unique_ptr<Routine> make_product_routine(const Kernel& kernel, Preparation& preparation);
 std::unique_ptr<Routine> make_reduction_routine(const Kernel& kernel, Preparation& preparation);
 
-std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Depthwise& depthwise,
-                                                Preparation& preparation);
+std::unique_ptr<Routine> make_direct_conv_routine(const Kernel& kernel, const DirectConv& conv,
+                                                  Preparation& preparation);
 
 /// `tile_size` is from winograd_tile_size().
 std::unique_ptr<Routine> make_winograd_routine(const Kernel& kernel, int tile_size, Preparation& preparation);

@@ -59,19 +59,4 @@ Code prepare_epilogue(const Kernel& kernel, int64_t granule, Preparation& prepar
       [=](Builder& builder) { emit_epilogue(builder, epilogue, loop, granule); });
 }
 
-MatrixView taps_by_filters(const Kernel& kernel) {
-  const Head::Operand& weights = kernel.head->operands[1];
-  const int64_t taps = element_count(weights.shape) / weights.shape[0];
-  return {size_of(kernel.buffers[weights.buffer].dtype), taps, weights.shape[0], 1, taps};
-}
-
-void prepare_filters_last(const Kernel& kernel, Preparation& preparation) {
-  const Head::Operand& weights = kernel.head->operands[1];
-  const MatrixView source = taps_by_filters(kernel);
-  preparation.rearrange(
-      weights.buffer, format("filters last of {}", weights.shape),
-      source.rows * source.columns * source.element_bytes,
-      [source](const std::byte* from, std::byte* to) { pack_panel(source, from, source.columns, to); });
-}
-
 }  // namespace graphrun::cpu

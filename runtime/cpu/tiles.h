@@ -39,10 +39,4 @@ class Tiles {
 /// Takes an EpilogueCall whose columns start and end at multiples of `granule`.
 Code prepare_epilogue(const Kernel& kernel, int64_t granule, Preparation& preparation);
 
-/// The weights of a convolution, seen with the filter axis last.
-MatrixView taps_by_filters(const Kernel& kernel);
-
-/// Has constant weights laid out in that order.
-void prepare_filters_last(const Kernel& kernel, Preparation& preparation);
-
 }  // namespace graphrun::cpu

@@ -46,6 +46,14 @@ OpCases large_cases() {
               {}),
       op_case("depthwise_1d", "conv", {noise({2, 300, 33})}, {noise({33, 1, 31}, DType::F32, 2)},
               {{"channels_last", true}, {"groups", 33}, {"pads", Integers{30, 0}}}, {}),
+      op_case("groups_of_4", "conv", {noise({2, 9, 37, 44})}, {noise({44, 4, 3, 3}, DType::F32, 2)},
+              {{"channels_last", true}, {"groups", 11}, {"pads", Integers{1, 1, 1, 1}}}, {}),
+      op_case("groups_of_8", "conv", {noise({1, 9, 20, 24})}, {noise({24, 8, 3, 3}, DType::F32, 2)},
+              {{"channels_last", true}, {"groups", 3}, {"strides", Integers{2, 2}}}, {}),
+      op_case("groups_of_3_to_16", "conv", {noise({1, 7, 20, 9})}, {noise({48, 3, 2, 3}, DType::F32, 2)},
+              {{"channels_last", true}, {"groups", 3}}, {}),
+      convolution_case("few_filters", noise({1, 8, 50, 21}), 3, {1, 1, 1, 1}),
+      convolution_case("few_channels", noise({1, 30, 71, 3}), 37, {1, 1, 1, 1}, 2),
       {"attention", {noise({2, 101, 8}), noise({2, 150, 8}, DType::F32, 2)}, attend},
       {"reductions", {noise({257, 301})}, reduce},
       op_case("scan", "cumsum", {noise({3, 20, 300})}, {ints({1})}, {}, {}),
@@ -125,6 +133,14 @@ TEST(CpuDevice, KeepsInfinitiesWhereTheyBelongInAWinogradConvolution) {
   input.set(33 * 32 + 5, INFINITY);
   input.set(99 * 32, NAN);
   const OpCase op = convolution_case("conv", input, 32, {1, 1, 1, 1});
+  expect_like_reference(op, run_on(op, open_cpu_device({})));
+}
+
+TEST(CpuDevice, KeepsAnInfinityWithinItsGroup) {
+  Tensor input = noise({1, 4, 8, 16});
+  input.set(10 * 16 + 6, INFINITY);
+  const OpCase op =
+      op_case("conv", "conv", {input}, {noise({16, 4, 3, 3})}, {{"channels_last", true}, {"groups", 4}}, {});
   expect_like_reference(op, run_on(op, open_cpu_device({})));
 }
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "codegen/cpu/llvm/builder.h"
-#include "codegen/cpu/schedule/depthwise.h"
+#include "codegen/cpu/schedule/direct_conv.h"
 #include "codegen/cpu/schedule/loops.h"
 #include "codegen/cpu/schedule/product.h"
 #include "codegen/cpu/schedule/winograd.h"
@@ -21,8 +21,8 @@ void emit_tile(Builder& builder, const TileShape& tile);
 /// epilogue_of().
 void emit_epilogue(Builder& builder, const Kernel& epilogue, const VectorLoop& loop, int64_t granule);
 
-/// Takes a DepthwiseCall.
-void emit_depthwise(Builder& builder, const Depthwise& depthwise);
+/// Takes a DirectConvCall.
+void emit_direct_conv(Builder& builder, const DirectConv& conv);
 
 /// The last axis of an attention's bias.
 struct BiasRow {

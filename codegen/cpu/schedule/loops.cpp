@@ -1,6 +1,7 @@
 #include "codegen/cpu/schedule/loops.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <optional>
 
 #include "graph/format.h"
@@ -164,9 +165,23 @@ void find_transposed_loads(const Kernel& kernel, LoopSchedule& schedule) {
   }
 }
 
+/// Whether each lane of some access has a cache line of its own, of which the next items want the rest.
+bool shares_lines_with_next_items(const Kernel& kernel, const VectorLoop& loop) {
+  const auto is_scattered = [&](const auto& access) {
+    const std::optional<int64_t> stride = lane_stride(kernel, access.index, loop.axis, loop.lanes);
+    return stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kCacheLine;
+  };
+  const auto is_scattered_load = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && is_scattered(expr);
+  };
+  return loop.axis + 1 < kernel.parallel_rank && (std::ranges::any_of(kernel.exprs, is_scattered_load) ||
+                                                  std::ranges::any_of(kernel.stores, is_scattered));
+}
+
 void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
   const VectorLoop& loop = schedule.vector;
   schedule.item_extents[loop.axis] = round_up(ceil_div(kItemElements, kernel.row_length()), loop.wide_lanes);
+  if (shares_lines_with_next_items(kernel, loop)) schedule.item_extents[loop.axis] = loop.wide_lanes;
   schedule.unrolls_reduced_axes = kernel.reduces() && kernel.row_length() <= kLongestUnrolledRow &&
                                   sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
   if (!kernel.reduces()) find_transposed_loads(kernel, schedule);

@@ -1,5 +1,6 @@
-// A convolution with one filter for each channel, a line of the result at a time. Channels lie along the
-// vectors. A tile is several neighbouring pixels, which share their weights and most of their inputs.
+// A convolution that would make a poor matrix product, as a depthwise or finely grouped one does, or one with
+// few channels or filters. It is computed a line at a time, with filters along the vectors. A tile is one
+// vector for each of several neighbouring pixels, which share their weights and most of their inputs.
 #pragma once
 
 #include <optional>
@@ -27,19 +28,33 @@ struct WindowAxis {
   }
 };
 
-struct Depthwise {
+struct DirectConv {
   WindowAxis down;  // a single line, for a convolution in one dimension
   WindowAxis across;
-  int64_t channels = 0;
+  int64_t groups = 1;
+  int64_t group_channels = 1;
+  int64_t group_filters = 1;
+  int lanes = 0;
   int64_t tile_pixels = 0;
+
+  int64_t channels() const { return groups * group_channels; }
+  int64_t filters() const { return groups * group_filters; }
+  int64_t depth() const { return down.taps * across.taps * group_channels; }
+
+  /// Then a vector of filters reads the channels in the same lanes. Otherwise all its lanes read the same
+  /// ones.
+  bool has_groups_within_vectors() const {
+    return groups > 1 && group_channels == group_filters && group_filters < lanes &&
+           lanes % group_filters == 0;
+  }
 
   int64_t tiles() const { return ceil_div(across.extent, tile_pixels); }
 };
 
 /// Nothing if the kernel's head is no convolution to be done this way.
-std::optional<Depthwise> depthwise_of(const Kernel& kernel, Isa isa);
+std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa);
 
 /// All that the code for a line depends on.
-std::string to_string(const Depthwise& depthwise);
+std::string to_string(const DirectConv& conv);
 
 }  // namespace graphrun::codegen::cpu

@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "codegen/cpu/emit/emit.h"
+#include "graph/format.h"
 #include "runtime/cpu/routine.h"
 #include "runtime/cpu/tiles.h"
 
@@ -9,24 +10,25 @@ namespace graphrun::cpu {
 namespace {
 
 /// A task computes some tiles of one line, and applies the epilogue to them. A slice is a line.
-class DepthwiseRoutine : public SlicedRoutine {
+class DirectConvRoutine : public SlicedRoutine {
  public:
-  DepthwiseRoutine(const Kernel& kernel, const Depthwise& depthwise, Preparation& preparation)
-      : shape_(depthwise),
+  DirectConvRoutine(const Kernel& kernel, const DirectConv& conv, Preparation& preparation)
+      : shape_(conv),
         input_(kernel.head->operands[0].buffer),
         weights_(kernel.head->operands[1].buffer),
         lines_(kernel.extents[0] * shape_.down.extent),
-        line_length_(shape_.across.input_extent * shape_.channels),
-        convolve_(preparation.code(to_string(depthwise),
-                                   [depthwise](Builder& builder) { emit_depthwise(builder, depthwise); })),
-        epilogue_(prepare_epilogue(kernel, shape_.channels, preparation)),
+        line_length_(shape_.across.input_extent * shape_.channels()),
+        convolve_(
+            preparation.code(to_string(conv), [conv](Builder& builder) { emit_direct_conv(builder, conv); })),
+        epilogue_(prepare_epilogue(kernel, shape_.filters(), preparation)),
         zeros_(shape_.down.reads_padding(0, shape_.down.extent) ? line_length_ : 0) {
-    prepare_filters_last(kernel, preparation);
-    const int64_t tile_sums = shape_.tile_pixels * shape_.channels;
+    preparation.rearrange(
+        weights_, format("{} filters of {} in panels of {}", conv.filters(), conv.depth(), conv.lanes),
+        weight_bytes(), [this](const std::byte* from, std::byte* to) { pack_weights(from, to); });
+    const int64_t tile_sums = shape_.tile_pixels * shape_.filters();
     block_tiles_ = even_block(shape_.tiles(), kBlockSums / tile_sums, 1);
-    const int64_t vectors =
-        lines_ * shape_.across.extent * ceil_div(shape_.channels, float_lanes(preparation.machine().isa));
-    cycles_ = vectors * (shape_.down.taps * shape_.across.taps / 2 + kEpilogueCycles);
+    const int64_t vectors = lines_ * shape_.across.extent * ceil_div(shape_.filters(), shape_.lanes);
+    cycles_ = vectors * (shape_.depth() / 2 + kEpilogueCycles);
     ScratchLayout scratch;
     sources_ = scratch.add<const float*>(shape_.down.taps);
     sums_ = scratch.add<float>(block_tiles_ * tile_sums);
@@ -42,12 +44,11 @@ class DepthwiseRoutine : public SlicedRoutine {
   }
 
   std::optional<Slicing> slicing() const override {
-    return Slicing{
-        .count = lines_,
-        .elements = shape_.across.extent * shape_.channels,
-        .weight_bytes = shape_.down.taps * shape_.across.taps * shape_.channels * size_of(DType::F32),
-        .cycles = cycles_,
-        .reads_in_order = true};
+    return Slicing{.count = lines_,
+                   .elements = shape_.across.extent * shape_.filters(),
+                   .weight_bytes = weight_bytes(),
+                   .cycles = cycles_,
+                   .reads_in_order = true};
   }
 
   Range reach(Range slices) const override {
@@ -72,6 +73,19 @@ class DepthwiseRoutine : public SlicedRoutine {
   static constexpr int64_t kBlockSums = 2048;
   static constexpr int64_t kEpilogueCycles = 3;
 
+  int64_t weight_bytes() const {
+    return round_up(shape_.filters(), shape_.lanes) * shape_.depth() * size_of(DType::F32);
+  }
+
+  void pack_weights(const std::byte* from, std::byte* to) const {
+    const int64_t depth = shape_.depth();
+    for (int64_t filter = 0; filter < shape_.filters(); filter += shape_.lanes) {
+      const int64_t offset = filter * depth * size_of(DType::F32);
+      pack_panel({sizeof(float), depth, std::min<int64_t>(shape_.lanes, shape_.filters() - filter), 1, depth},
+                 from + offset, shape_.lanes, to + offset);
+    }
+  }
+
   void compute(void* const* buffers, int64_t line, int64_t first_tile, std::byte* scratch) const {
     const WindowAxis& down = shape_.down;
     const float* image =
@@ -82,16 +96,16 @@ class DepthwiseRoutine : public SlicedRoutine {
       sources[tap] = down.is_inside(y) ? image + y * line_length_ : zeros_.data();
     }
     const int64_t end_tile = std::min(first_tile + block_tiles_, shape_.tiles());
-    convolve_(DepthwiseCall{sources, static_cast<const float*>(buffers[weights_]),
-                            reinterpret_cast<float*>(scratch + sums_), first_tile, end_tile});
+    convolve_(DirectConvCall{sources, static_cast<const float*>(buffers[weights_]),
+                             reinterpret_cast<float*>(scratch + sums_), first_tile, end_tile});
     const auto row_of = [&](int64_t tile) {
       return line * shape_.across.extent + std::min(tile * shape_.tile_pixels, shape_.across.extent);
     };
-    epilogue_(EpilogueCall{buffers, scratch + sums_, shape_.channels, row_of(first_tile), row_of(end_tile), 0,
-                           shape_.channels});
+    epilogue_(EpilogueCall{buffers, scratch + sums_, shape_.filters(), row_of(first_tile), row_of(end_tile),
+                           0, shape_.filters()});
   }
 
-  Depthwise shape_;
+  DirectConv shape_;
   int input_;
   int weights_;
   int64_t lines_;
@@ -109,9 +123,9 @@ class DepthwiseRoutine : public SlicedRoutine {
 
 }  // namespace
 
-std::unique_ptr<Routine> make_depthwise_routine(const Kernel& kernel, const Depthwise& depthwise,
-                                                Preparation& preparation) {
-  return std::make_unique<DepthwiseRoutine>(kernel, depthwise, preparation);
+std::unique_ptr<Routine> make_direct_conv_routine(const Kernel& kernel, const DirectConv& conv,
+                                                  Preparation& preparation) {
+  return std::make_unique<DirectConvRoutine>(kernel, conv, preparation);
 }
 
 }  // namespace graphrun::cpu

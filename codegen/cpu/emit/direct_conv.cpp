@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <cstddef>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "codegen/cpu/calls.h"
+#include "codegen/cpu/emit/emit.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+class DirectConvEmitter {
+ public:
+  DirectConvEmitter(Builder& builder, const DirectConv& conv)
+      : builder_(builder),
+        shape_(conv),
+        first_tile_(builder.integer_argument(offsetof(DirectConvCall, first_tile))),
+        end_tile_(builder.integer_argument(offsetof(DirectConvCall, end_tile))),
+        lines_(builder.pointer_argument(offsetof(DirectConvCall, lines), DType::U64)),
+        weights_(builder.pointer_argument(offsetof(DirectConvCall, weights), DType::F32)),
+        sums_(builder.pointer_argument(offsetof(DirectConvCall, sums), DType::F32)) {}
+
+  /// The plain tiles in the middle of the line share a loop. Each of the others has code of its own.
+  void emit() const {
+    for (int64_t tile = 0; tile < shape_.tiles();) {
+      int64_t end = tile + 1;
+      while (is_plain(tile) && is_plain(end)) ++end;
+      builder_.loop(at_least(first_tile_, tile), at_most(end_tile_, end), 1,
+                    [&](Value number) { emit_tile_like(tile, number); });
+      tile = end;
+    }
+  }
+
+ private:
+  bool is_plain(int64_t tile) const {
+    const int64_t end = (tile + 1) * shape_.tile_pixels;
+    return end <= shape_.across.extent && !shape_.across.reads_padding(end - shape_.tile_pixels, end);
+  }
+
+  /// Tile `number`, which meets padding just where tile `model` does.
+  void emit_tile_like(int64_t model, Value number) const {
+    const int64_t filters = shape_.filters();
+    const auto rest = static_cast<int>(filters % shape_.lanes);
+    builder_.loop(0, filters - rest, shape_.lanes,
+                  [&](Value filter) { emit_vector(model, number, filter, shape_.lanes); });
+    if (rest > 0) emit_vector(model, number, builder_.integer(filters - rest), rest);
+  }
+
+  /// The first that this filter reads.
+  Value channel_of(Value filter) const {
+    return shape_.has_groups_within_vectors() ? filter
+                                              : filter / shape_.group_filters * shape_.group_channels;
+  }
+
+  /// For each lane, the channel of its group that corresponds to `address` in the first group.
+  Value load_channel(Pointer address, int lanes) const {
+    const auto size = static_cast<int>(shape_.group_channels);
+    if (!shape_.has_groups_within_vectors()) return splat(load(address), lanes);
+    if (size == 1) return load(address, lanes);
+    std::vector<int> picks(lanes);
+    for (int lane = 0; lane < lanes; ++lane) picks[lane] = lane - lane % size;
+    const Value x = load(address, lanes, builder_.steps(DType::I32, lanes) <= picks.back());
+    return pick_lanes(x, x, picks);
+  }
+
+  void emit_vector(int64_t model, Value number, Value filter, int lanes) const {
+    const WindowAxis& across = shape_.across;
+    const int64_t first = model * shape_.tile_pixels;
+    const Value zero = splat(builder_.constant(DType::F32, 0), lanes);
+    std::vector<Variable> sums;
+    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;  // pixel and tap, by input column
+    for (int64_t pixel = 0; pixel < std::min(shape_.tile_pixels, across.extent - first); ++pixel) {
+      sums.emplace_back(zero);
+      for (int64_t tap = 0; tap < across.taps; ++tap)
+        readers[across.source(first + pixel, tap)].emplace_back(pixel, tap);
+    }
+
+    const Value shift =
+        (number - model) * shape_.tile_pixels * across.stride * shape_.channels() + channel_of(filter);
+    const int64_t tap_weights = shape_.group_channels * shape_.lanes;
+    builder_.loop(0, shape_.down.taps, 1, [&](Value down) {
+      const Pointer line = load_pointer(lines_ + down, 0, DType::F32) + shift;
+      builder_.loop(0, shape_.group_channels, 1, [&](Value channel) {
+        const Pointer weights = weights_ + (filter * shape_.depth() + down * (across.taps * tap_weights) +
+                                            channel * shape_.lanes);
+        for (const auto& [column, uses] : readers) {
+          const Value x = across.is_inside(column)
+                              ? load_channel(line + channel + column * shape_.channels(), lanes)
+                              : zero;
+          for (const auto& [pixel, tap] : uses)
+            sums[pixel].set(multiply_add(x, load(weights + tap * tap_weights, lanes), sums[pixel].get()));
+        }
+      });
+    });
+    const Pointer target =
+        sums_ + ((number - first_tile_) * (shape_.tile_pixels * shape_.filters()) + filter);
+    for (int64_t pixel = 0; pixel < std::ssize(sums); ++pixel)
+      store(target + pixel * shape_.filters(), sums[pixel].get());
+  }
+
+  Builder& builder_;
+  const DirectConv& shape_;
+  const Value first_tile_;
+  const Value end_tile_;
+  const Pointer lines_;
+  const Pointer weights_;
+  const Pointer sums_;
+};
+
+}  // namespace
+
+void emit_direct_conv(Builder& builder, const DirectConv& conv) { DirectConvEmitter(builder, conv).emit(); }
+
+}  // namespace graphrun::codegen::cpu

@@ -1,0 +1,72 @@
+#include "codegen/cpu/schedule/direct_conv.h"
+
+#include "codegen/cpu/schedule/product.h"
+#include "graph/format.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+/// The taps across, and the tiles that meet padding, are all written out.
+constexpr int64_t kMostTapsAcross = 32;
+constexpr int64_t kWidestPadding = 32;
+
+/// Fewer sums would leave the multipliers waiting.
+constexpr int64_t kFewestPixels = 6;
+
+/// A product's runs would be too short to pay for their loop.
+constexpr int64_t kFewChannels = 4;
+
+/// Half the registers hold sums, which leaves the rest to a line of weights.
+int64_t most_tile_pixels(Isa isa) { return vector_registers(isa) / 2; }
+
+WindowAxis window_axis(const Kernel& kernel, size_t axis) {
+  const ir::Settings& settings = kernel.head->operation.settings;
+  return {.input_extent = kernel.head->operands[0].shape[axis],
+          .extent = kernel.extents[axis],
+          .taps = kernel.head->operands[1].shape[axis],
+          .stride = settings.strides[axis - 1],
+          .dilation = settings.dilations[axis - 1],
+          .before = settings.before[axis - 1]};
+}
+
+bool beats_product(const DirectConv& conv) {
+  if (conv.has_groups_within_vectors()) return true;
+  if (conv.groups > 1 && conv.group_filters % conv.lanes != 0) return false;
+  const bool shares_inputs = conv.across.taps > conv.across.stride && conv.across.extent >= kFewestPixels;
+  return shares_inputs && (conv.group_filters <= conv.lanes || conv.group_channels <= kFewChannels);
+}
+
+}  // namespace
+
+std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
+  const ir::Operation& operation = kernel.head->operation;
+  const Head::Operand& weights = kernel.head->operands[1];
+  const int spatial_rank = kernel.rank() - 2;
+  if (operation.primitive != ir::Primitive::Conv || operation.type.dtype != DType::F32 ||
+      (spatial_rank != 1 && spatial_rank != 2) || !kernel.buffers[weights.buffer].is_constant) {
+    return std::nullopt;
+  }
+  const WindowAxis across = window_axis(kernel, spatial_rank);
+  const int64_t after = across.source(across.extent - 1, across.taps - 1) + 1 - across.input_extent;
+  if (across.taps > kMostTapsAcross || across.before > kWidestPadding || after > kWidestPadding)
+    return std::nullopt;
+  const DirectConv conv{.down = spatial_rank == 2 ? window_axis(kernel, 1) : WindowAxis(),
+                        .across = across,
+                        .groups = operation.settings.groups,
+                        .group_channels = weights.shape.back(),
+                        .group_filters = weights.shape[0] / operation.settings.groups,
+                        .lanes = float_lanes(isa),
+                        .tile_pixels = even_block(across.extent, most_tile_pixels(isa), 1)};
+  return beats_product(conv) ? std::optional(conv) : std::nullopt;
+}
+
+std::string to_string(const DirectConv& conv) {
+  const WindowAxis& across = conv.across;
+  return format(
+      "convolution of a line of {} to {}: {} groups of {} channels to {}, {}x{} taps, stride {}, dilation "
+      "{}, {} before",
+      across.input_extent, across.extent, conv.groups, conv.group_channels, conv.group_filters,
+      conv.down.taps, across.taps, across.stride, across.dilation, across.before);
+}
+
+}  // namespace graphrun::codegen::cpu
