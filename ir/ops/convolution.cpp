@@ -77,6 +77,46 @@ Value transposed_conv_filters(Value w, int64_t groups) {
   return reshape(move_axis(grouped, 2, 0), joined(joined({groups * w.dim(0)}, sizes), {depth}));
 }
 
+/// What convolving x, spread out by `strides`, with w gives, without the arithmetic on zeros. Each phase of
+/// the result meets only every stride-th tap, so it gets filters of its own. The strides must divide the
+/// window.
+Value convolve_by_phases(Value x, Value w, const Integers& strides, const ConvGeometry& geometry) {
+  const int64_t space = x.rank() - 2;
+  Integers taps;
+  Integers tap_axes;
+  Integers phase_axes;
+  Shape split{w.dim(0)};
+  for (int64_t i = 0; i < space; ++i) {
+    taps.push_back(w.dim(i + 1) / strides[i]);
+    tap_axes.push_back(2 * i + 1);
+    phase_axes.push_back(2 * i + 2);
+    split = joined(split, {taps[i], strides[i]});
+  }
+  const Value phases_first = transpose(reverse(reshape(w, joined(split, {w.dim(-1)})), phase_axes),
+                                       joined(joined(joined(phase_axes, {0}), tap_axes), {2 * space + 1}));
+  const Value filters =
+      reshape(phases_first, joined(joined({element_count(strides) * w.dim(0)}, taps), {w.dim(-1)}));
+  Integers overhang = taps;
+  for (int64_t& count : overhang) --count;
+  const Value phases = conv(x, filters, {Integers(space, 1), Integers(space, 1), overhang, overhang, 1});
+
+  const Shape positions(phases.shape().begin(), phases.shape().end() - 1);
+  Integers interleaving{0};
+  Shape full{x.dim(0)};
+  Integers before;
+  Integers after;
+  for (int64_t i = 0; i < space; ++i) {
+    interleaving = joined(interleaving, {i + 1, space + i + 1});
+    full.push_back(positions[i + 1] * strides[i]);
+    before.push_back(geometry.before[i] - (w.dim(i + 1) - 1));
+    after.push_back(geometry.after[i] - (w.dim(i + 1) - 1));
+  }
+  const Value interleaved = transpose(reshape(phases, joined(joined(positions, strides), {w.dim(0)})),
+                                      joined(interleaving, {2 * space + 1}));
+  return pad_axes(reshape(interleaved, joined(full, {w.dim(0)})), axis_range(1, space + 1), before, after,
+                  x.builder->scalar(x.dtype(), 0));
+}
+
 Outputs lower_conv_transpose(OpContext& c) {
   Value x = to_channels_last(c, c.input(0));
   const int64_t groups = c.attributes.integer("groups", 1);
@@ -93,6 +133,7 @@ Outputs lower_conv_transpose(OpContext& c) {
 
   const Padding mode = padding_mode(c);
   ConvGeometry geometry{Integers(space, 1), forward.dilations, forward.before, forward.after, groups};
+  bool has_phases = groups == 1 && x.type().size() > 0 && w.type().size() > 0 && x.dim(-1) == w.dim(-1);
   for (int64_t i = 0; i < space; ++i) {
     const int64_t extent = x.dim(i + 1);
     const int64_t overhang = (w.dim(i + 1) - 1) * forward.dilations[i];
@@ -106,8 +147,11 @@ Outputs lower_conv_transpose(OpContext& c) {
       cut = mode == Padding::SameUpper ? excess / 2 : ceil_div(std::max<int64_t>(excess, 0), 2);
     geometry.before[i] = overhang - cut;
     geometry.after[i] = overhang - (excess - cut) + extra[i];
-    x = spread_out(x, i + 1, forward.strides[i]);
+    has_phases &= forward.dilations[i] == 1 && w.dim(i + 1) % forward.strides[i] == 0 && size > 0;
   }
+  if (has_phases && forward.strides != geometry.strides)
+    return finish_conv(c, convolve_by_phases(x, w, forward.strides, geometry));
+  for (int64_t i = 0; i < space; ++i) x = spread_out(x, i + 1, forward.strides[i]);
   return finish_conv(c, conv(x, w, geometry));
 }
 
