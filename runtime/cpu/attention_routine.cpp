@@ -61,13 +61,9 @@ class AttentionRoutine : public Routine {
     const int64_t batches = queries_.batches.size();
     const int64_t unit = std::lcm(scoring_.shape().rows, mixing_.shape().rows);
     const int64_t scores_bytes = preparation.machine().cache_bytes / 32;
+    task_rows_ = choose_task_rows(batches, unit, preparation.machine().threads);
     block_rows_ =
-        even_block(query_count_, std::clamp<int64_t>(scores_bytes / kFloatBytes / key_count_, 24, 96), unit);
-    // Each task packs the keys and values again, so a batch is cut only when there are too few for the
-    // threads.
-    const int64_t cuts =
-        preparation.machine().threads == 1 ? 1 : ceil_div(2 * preparation.machine().threads, batches);
-    task_rows_ = round_up(ceil_div(query_count_, cuts), block_rows_);
+        even_block(task_rows_, std::clamp<int64_t>(scores_bytes / kFloatBytes / key_count_, 24, 96), unit);
     tasks_per_batch_ = ceil_div(query_count_, task_rows_);
     tasks_ = batches * tasks_per_batch_;
     cycles_ = batches * (query_count_ + 8) * key_count_ * (keys_.view.columns + values_.view.columns + 32) /
@@ -93,8 +89,9 @@ class AttentionRoutine : public Routine {
         const int64_t first = task % tasks_per_batch_ * task_rows_;
         scoring_.pack(transposed(keys_.view), keys_.start(buffers, batch), scratch + packed_keys_);
         mixing_.pack(values_.view, values_.start(buffers, batch), scratch + packed_values_);
-        for (int64_t row = first; row < std::min(first + task_rows_, query_count_); row += block_rows_)
-          attend(buffers, batch, row, scratch);
+        const int64_t last = std::min(first + task_rows_, query_count_);
+        for (int64_t row = first; row < last; row += block_rows_)
+          attend(buffers, batch, row, std::min(block_rows_, last - row), scratch);
       }
     });
   }
@@ -117,8 +114,21 @@ class AttentionRoutine : public Routine {
     }
   }
 
-  void attend(void* const* buffers, int64_t batch, int64_t row, std::byte* scratch) const {
-    const int64_t rows = std::min(block_rows_, query_count_ - row);
+  /// Each task packs the keys and values again, so a batch is cut only as far as the threads need.
+  int64_t choose_task_rows(int64_t batches, int64_t unit, int threads) const {
+    constexpr int64_t kRowsWorthOfPacking = 16;
+    const double row_cycles = static_cast<double>(key_count_ * (keys_.view.columns + values_.view.columns)) /
+                              scoring_.shape().lanes;
+    const auto cycles_with = [&](int64_t rows) {
+      const int64_t tasks = batches * ceil_div(query_count_, rows);
+      const double task = static_cast<double>(rows + kRowsWorthOfPacking) * row_cycles;
+      return cycles_to_finish(task * static_cast<double>(tasks), tasks, task, threads);
+    };
+    return std::ranges::min(finer_blocks(query_count_, round_up(query_count_, unit), unit, threads), {},
+                            cycles_with);
+  }
+
+  void attend(void* const* buffers, int64_t batch, int64_t row, int64_t rows, std::byte* scratch) const {
     multiply_all(scoring_, queries_.start(buffers, batch, row), query_offsets_, rows, keys_.view.columns,
                  scratch + packed_keys_, scratch + scores_);
     softmax_(SoftmaxCall{reinterpret_cast<float*>(scratch + scores_), scoring_.padded_columns(), rows,

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <numeric>
 
 #include "graph/format.h"
@@ -50,8 +51,8 @@ class ProductRoutine : public SlicedRoutine {
     workers.for_ranges(tasks_, schedule_.cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
       Block block = block_of(begin);
       for (int64_t task = begin; task < end; ++task) {
-        const Block next = following(block);
-        compute(block, task + 1 < tasks_ ? next : block, rows_, left, buffers, scratch);
+        const Block next = block_of(task + 1 < tasks_ ? task + 1 : task);
+        compute(block, next, rows_, left, buffers, scratch);
         block = next;
       }
     });
@@ -105,15 +106,10 @@ class ProductRoutine : public SlicedRoutine {
   }
 
   Block block_of(int64_t task) const {
-    return {task / column_blocks_ / row_blocks_, task / column_blocks_ % row_blocks_ * schedule_.block_rows,
-            task % column_blocks_ * schedule_.block_columns};
-  }
-
-  Block following(const Block& block) const {
-    if (block.column + schedule_.block_columns < product_.columns)
-      return {block.batch, block.row, block.column + schedule_.block_columns};
-    if (block.row + schedule_.block_rows < rows_) return {block.batch, block.row + schedule_.block_rows, 0};
-    return {block.batch + 1, 0, 0};
+    const auto [batch, place] = std::div(task, row_blocks_ * column_blocks_);
+    const auto [outer, inner] = std::div(place, schedule_.goes_down_columns ? row_blocks_ : column_blocks_);
+    return {batch, (schedule_.goes_down_columns ? inner : outer) * schedule_.block_rows,
+            (schedule_.goes_down_columns ? outer : inner) * schedule_.block_columns};
   }
 
   int64_t first_k(const DepthBlock& depth) const {

@@ -87,10 +87,10 @@ void ThreadPool::run(const Job& job) {
 
   work(0);
   is_open_ = false;
-  while (!spin_until([&] { return helpers_inside_ == 0; })) std::this_thread::yield();
 
   std::exception_ptr failure;
   for (Part& part : parts_) {
+    while (!spin_until([&] { return !part.is_inside; })) std::this_thread::yield();
     if (part.failure) failure = std::exchange(part.failure, nullptr);
   }
   is_taken_ = false;
@@ -107,9 +107,9 @@ void ThreadPool::help(int worker, uint32_t seen) {
     seen = jobs_posted_;
     if (!is_open_) continue;
     // The caller closes the job and then looks for helpers inside, so one of the two sees the other.
-    ++helpers_inside_;
+    parts_[worker].is_inside = true;
     if (is_open_) work(worker);
-    --helpers_inside_;
+    parts_[worker].is_inside = false;
   }
 }
 

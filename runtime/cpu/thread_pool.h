@@ -47,7 +47,10 @@ class ThreadPool {
   struct alignas(64) Part {
     std::atomic<int64_t> next = 0;
     int64_t end = 0;
-    std::exception_ptr failure;  // of the worker that starts here
+
+    // Of the worker that starts here.
+    std::atomic<bool> is_inside = false;
+    std::exception_ptr failure;
   };
 
   void run(const Job& job);
@@ -67,8 +70,7 @@ class ThreadPool {
   alignas(64) std::atomic<uint32_t> jobs_posted_ = 0;
   std::atomic<bool> is_open_ = false;
   std::atomic<bool> is_stopping_ = false;
-  alignas(64) std::atomic<int> helpers_inside_ = 0;
-  std::atomic<int> helpers_asleep_ = 0;
+  alignas(64) std::atomic<int> helpers_asleep_ = 0;
 };
 
 }  // namespace graphrun::cpu

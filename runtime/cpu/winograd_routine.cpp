@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <mutex>
 #include <numeric>
 
@@ -16,6 +17,7 @@ namespace {
 constexpr int kWindow = 3;
 constexpr int kTaps = kWindow * kWindow;
 constexpr int kMostPositions = 36;
+constexpr int64_t kTransformCycles = 5;  // for one vector of one position
 
 /// A task transforms a block of patches, and takes them through some panels of filters. A patch is the m by m
 /// pixels of the result that are computed together. The weights are packed as
@@ -108,9 +110,32 @@ class WinogradRoutine : public Routine {
                    beside_weights >= 2 * tile.rows ? std::min<int64_t>(beside_weights, 4 * tile.rows)
                                                    : std::max<int64_t>(room / patch_bytes, 4 * tile.rows),
                    tile.rows);
-    const int64_t groups = ceil_div(machine.threads, ceil_div(patches_, block_patches_));
-    block_filters_ = round_up(ceil_div(filters_, groups), tile.width());
+    block_filters_ = round_up(filters_, tile.width());
     cycles_ = patches_ * positions_ * channels_ * filters_ / tile.lanes;
+    share_among_threads(machine.threads);
+  }
+
+  /// Tasks that split the filters repeat the transform of their patches, and those that split the patches
+  /// repeat the fetching of their weights.
+  void share_among_threads(int threads) {
+    const TileShape& tile = tiles_.shape();
+    const Integers widths = finer_blocks(filters_, block_filters_, tile.width(), threads);
+    double least = std::numeric_limits<double>::infinity();
+    for (const int64_t patches : finer_blocks(patches_, block_patches_, tile.rows, threads)) {
+      for (const int64_t filters : widths) {
+        const int64_t tasks = ceil_div(patches_, patches) * ceil_div(filters_, filters);
+        const int64_t arithmetic = patches * (kTransformCycles + filters / 2);
+        const double task = static_cast<double>(positions_ * channels_) *
+                            (static_cast<double>(arithmetic) / tile.lanes +
+                             static_cast<double>(filters * size_of(DType::F32)) /
+                                 (2 * kFarBytesPerCycle));  // prefetching hides half
+        const double cycles = cycles_to_finish(task * static_cast<double>(tasks), tasks, task, threads);
+        if (cycles >= least) continue;
+        least = cycles;
+        block_patches_ = patches;
+        block_filters_ = filters;
+      }
+    }
   }
 
   void transform_weights(const Matrix& factors, const std::byte* from, float* to) const {

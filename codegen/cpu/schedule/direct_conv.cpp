@@ -1,6 +1,6 @@
 #include "codegen/cpu/schedule/direct_conv.h"
 
-#include "codegen/cpu/schedule/product.h"
+#include "codegen/cpu/schedule/sharing.h"
 #include "graph/format.h"
 
 namespace graphrun::codegen::cpu {

@@ -1,6 +1,7 @@
 #include "codegen/cpu/schedule/product.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "codegen/cpu/schedule/rewrites.h"
 #include "graph/format.h"
@@ -13,9 +14,6 @@ constexpr int kMostTileRows = 10;
 
 /// Sums that the epilogue should find in the first-level cache.
 constexpr int64_t kHotSumsBytes = 16384;
-
-constexpr int64_t kTasksPerThread = 4;
-constexpr int64_t kLeastTaskCycles = 4000;
 
 Product matmul_product(const Kernel& kernel) {
   Head::Operand left = kernel.head->operands[0];
@@ -99,33 +97,59 @@ std::vector<DepthBlock> cut_depth(const Product& product, int64_t most) {
   return blocks;
 }
 
-/// Halves the longer side of the blocks until every thread has several.
-void share_among_threads(const Product& product, int threads, ProductSchedule& schedule) {
-  const int64_t rows = product.rows.size();
-  const int64_t wanted = std::min(kTasksPerThread * threads, schedule.cycles / kLeastTaskCycles);
-  const auto tasks = [&] {
-    return product.left_batches.size() * ceil_div(rows, schedule.block_rows) *
-           ceil_div(product.columns, schedule.block_columns);
+/// The blocks that one operand is cut into.
+struct OperandBlocks {
+  int64_t count;
+  double bytes;
+};
+
+/// What a thread fetches for a stretch of tasks, which go through all of `inner` for each of `outer`.
+double bytes_fetched(int64_t tasks, const OperandBlocks& outer, const OperandBlocks& inner,
+                     const Machine& machine) {
+  const auto fetches = [&](int64_t distinct, double reused_bytes) {
+    return static_cast<double>(2 * reused_bytes <= static_cast<double>(machine.cache_bytes) ? distinct
+                                                                                            : tasks);
   };
-  while (tasks() < wanted) {
-    const bool can_cut_rows = schedule.block_rows > 2 * schedule.tile.rows;
-    if (schedule.block_columns > schedule.tile.width() &&
-        (2 * schedule.block_columns > schedule.block_rows || !can_cut_rows)) {
-      schedule.block_columns = round_up(schedule.block_columns / 2, schedule.tile.width());
-    } else if (can_cut_rows) {
-      schedule.block_rows = round_up(schedule.block_rows / 2, schedule.tile.rows);
-    } else {
-      return;
+  return outer.bytes * fetches(ceil_div(tasks, inner.count), outer.bytes) +
+         inner.bytes * fetches(std::min(tasks, inner.count), inner.bytes * static_cast<double>(inner.count));
+}
+
+/// Small blocks share the work out evenly, but each thread then fetches more of the operands.
+void share_among_threads(const Product& product, const Machine& machine, ProductSchedule& schedule) {
+  const int64_t rows = product.rows.size();
+  const int64_t batches = product.left_batches.size();
+  const double sums = static_cast<double>(rows) * static_cast<double>(product.columns);
+  const double cycles_per_sum = static_cast<double>(product.depth()) / (2 * schedule.tile.lanes);
+  const auto line_bytes = static_cast<double>(product.depth() * size_of(product.dtype));
+  const auto row_bytes =
+      static_cast<double>(product.run_length * size_of(product.dtype));  // neighbours share the other runs
+  const Integers widths =
+      finer_blocks(product.columns, schedule.block_columns, schedule.tile.width(), machine.threads);
+  double least = std::numeric_limits<double>::infinity();
+  for (const int64_t height : finer_blocks(rows, schedule.block_rows, schedule.tile.rows, machine.threads)) {
+    for (const int64_t width : widths) {
+      const OperandBlocks left{ceil_div(rows, height), static_cast<double>(height) * row_bytes};
+      const OperandBlocks right{ceil_div(product.columns, width), static_cast<double>(width) * line_bytes};
+      const int64_t tasks = batches * left.count * right.count;
+      const double along_rows = bytes_fetched(ceil_div(tasks, machine.threads), left, right, machine);
+      const double down_columns = bytes_fetched(ceil_div(tasks, machine.threads), right, left, machine);
+      // Along the rows, a thread finds some of them in its cache, from the step before.
+      const bool goes_down = 1.25 * down_columns < along_rows;
+      const double cycles =
+          cycles_to_finish(static_cast<double>(batches) * sums * cycles_per_sum, tasks,
+                           static_cast<double>(std::min(height, rows) * width) * cycles_per_sum,
+                           machine.threads) +
+          (goes_down ? down_columns : along_rows) / kFarBytesPerCycle;
+      if (cycles >= least) continue;
+      least = cycles;
+      schedule.block_rows = height;
+      schedule.block_columns = width;
+      schedule.goes_down_columns = goes_down;
     }
   }
 }
 
 }  // namespace
-
-int64_t even_block(int64_t extent, int64_t most, int64_t unit) {
-  const int64_t units = ceil_div(extent, unit);
-  return ceil_div(units, ceil_div(units, std::max<int64_t>(most / unit, 1))) * unit;
-}
 
 int64_t Strided::offset(int64_t position) const {
   int64_t sum = 0;
@@ -227,7 +251,7 @@ ProductSchedule schedule_product(const Product& product, const Machine& machine)
   const double lines = static_cast<double>(product.left_batches.size() * depth) *
                        static_cast<double>(ceil_div(columns, tile.lanes));
   schedule.cycles = static_cast<int64_t>(std::min(1e18, lines * static_cast<double>(rows + 8) / 2));
-  if (machine.threads > 1) share_among_threads(product, machine.threads, schedule);
+  if (machine.threads > 1) share_among_threads(product, machine, schedule);
   return schedule;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codegen/cpu/isa.h"
+#include "codegen/cpu/schedule/sharing.h"
 #include "codegen/kernel.h"
 
 namespace graphrun::codegen::cpu {
@@ -33,9 +34,6 @@ struct Strided {
 
 /// All but the last `dropped` axes.
 Strided leading_axes(const Head::Operand& operand, int64_t dropped);
-
-/// The least multiple of `unit` that cuts `extent` into as few parts as `most` would.
-int64_t even_block(int64_t extent, int64_t most, int64_t unit);
 
 /// For each batch, sums[row][column] = left[row][k] * right[k][column] over all k.
 struct Product {
@@ -94,6 +92,7 @@ struct ProductSchedule {
   int64_t block_rows = 0;  // a multiple of the tile's, as the columns are
   int64_t block_columns = 0;
   std::vector<DepthBlock> depth_blocks;
+  bool goes_down_columns = false;  // the order of the tasks, of which each thread takes a stretch
   bool weights_stay_cached = false;
   int64_t cycles = 0;  // roughly, on one core
 };
