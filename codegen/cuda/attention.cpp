@@ -10,7 +10,6 @@ namespace graphrun::codegen::cuda {
 namespace {
 
 constexpr int64_t kLargestHead = 128;
-constexpr int kAttentionThreads = 128;
 
 constexpr const char* kAttentionFrame = R"( {
   typedef $DTYPE T;
@@ -20,6 +19,7 @@ constexpr const char* kAttentionFrame = R"( {
   T* const q_tile = (T*)dynamic_shared();
   T* const k_tile = q_tile + kQueries * kPitch;
   T* const v_tile = k_tile + kKeys * kPitch;
+  f32* const key_offsets = (f32*)(v_tile + kKeys * kPitch);  // the part of the bias that all queries share
 
   const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
   const u32 query_tiles = ((u32)queries + kQueries - 1) / kQueries;
@@ -42,32 +42,34 @@ $SELECT_BATCH
     commit_copies();
     fetch(v_tile, kKeys, v, v_row, first_key, keys);
     commit_copies();
+    const int key = first_key + threadIdx.x;
+    if (threadIdx.x < kKeys) key_offsets[threadIdx.x] = key < keys ? $KEY_BIAS : -kInfinity;
+    wait_for_copies<1>();
+    __syncthreads();
   };
-  const auto offset = [&](int query, int key) { return key < keys ? $READ_BIAS : -kInfinity; };
+  const auto offset = [&](int query, u32 first_key, u32 within) {
+    $OFFSET
+  };
   wait_for_previous_kernel();
   fetch(q_tile, kQueries, q, q_row, first_query, queries);
 
 )";
 
 constexpr const char* kTensorCoreAttention =
-    R"(  // A thread holds two neighbouring columns of rows `query` and `query + 8`.
-  const int query = first_query + warp * 16 + lane / 4;
+    R"(  // A thread holds two neighbouring columns of rows `query` and `query + 8`. Keys go through its registers in steps.
+  const int kStep = $STEP, query = first_query + warp * 16 + lane / 4;
+  const f32 kLog2e = 1.44269504f;
+  T* const own_rows = q_tile + warp * 16 * kPitch;
   f32 sums[kDepth / 8][4] = {}, largest[2] = {-kInfinity, -kInfinity}, total[2] = {};
-  for (int first_key = 0; first_key < keys; first_key += kKeys) {
-    fetch_keys_and_values(first_key);
-    f32 offsets[kKeys / 8][4];
-    UNROLL for (int n = 0; n < kKeys / 8; ++n) LANES(4) {
-      offsets[n][l] = offset(query + l / 2 * 8, first_key + n * 8 + lane % 4 * 2 + l % 2);
-    }
-
-    wait_for_copies<1>();
-    __syncthreads();
-    f32 scores[kKeys / 8][4] = {};
+  _Pragma("unroll 1") for (u32 first_key = 0; first_key < (u32)keys; first_key += kStep) {
+    const u32 within = first_key % kKeys;
+    if (within == 0) fetch_keys_and_values(first_key);
+    f32 scores[kStep / 8][4] = {};
     UNROLL for (int d = 0; d < kDepth; d += 16) {
       u32 a[4], b[4];
-      load_matrices(a, q_tile + (warp * 16 + lane % 16) * kPitch + d + lane / 16 * 8);
-      UNROLL for (int n = 0; n < kKeys / 8; n += 2) {
-        load_matrices(b, k_tile + (n * 8 + lane / 16 * 8 + lane % 8) * kPitch + d + lane / 8 % 2 * 8);
+      load_matrices(a, own_rows + lane % 16 * kPitch + d + lane / 16 * 8);
+      UNROLL for (int n = 0; n < kStep / 8; n += 2) {
+        load_matrices(b, k_tile + (within + n * 8 + lane / 16 * 8 + lane % 8) * kPitch + d + lane / 8 % 2 * 8);
         multiply_add(scores[n], a, b[0], b[1]);
         multiply_add(scores[n + 1], a, b[2], b[3]);
       }
@@ -75,44 +77,54 @@ constexpr const char* kTensorCoreAttention =
 
     UNROLL for (int h = 0; h < 2; ++h) {
       f32 most = largest[h];
-      UNROLL for (int n = 0; n < kKeys / 8; ++n) LANES(2) {
+      UNROLL for (int n = 0; n < kStep / 8; ++n) LANES(2) {
         f32& score = scores[n][2 * h + l];
-        score = score * $SCALE + offsets[n][2 * h + l];
+        score = score * $SCALE + offset(query + 8 * h, first_key - within, within + n * 8 + lane % 4 * 2 + l);
         most = fmaxf(most, score);
       }
       most = fmaxf(most, __shfl_xor_sync(~0u, most, 1));
       most = fmaxf(most, __shfl_xor_sync(~0u, most, 2));
       const f32 shift = most == -kInfinity ? 0 : most;  // every key so far is masked out
-      const f32 decay = __expf(largest[h] - shift);
+      const f32 decay = quick_exp2((largest[h] - shift) * kLog2e);
       largest[h] = most;
       total[h] *= decay;
       UNROLL for (int n = 0; n < kDepth / 8; ++n) LANES(2) sums[n][2 * h + l] *= decay;
-      UNROLL for (int n = 0; n < kKeys / 8; ++n) LANES(2) {
-        total[h] += scores[n][2 * h + l] = __expf(scores[n][2 * h + l] - shift);
+      UNROLL for (int n = 0; n < kStep / 8; ++n) LANES(2) {
+        total[h] += scores[n][2 * h + l] = quick_exp2((scores[n][2 * h + l] - shift) * kLog2e);
       }
     }
 
-    wait_for_copies<0>();
-    __syncthreads();
-    UNROLL for (int j = 0; j < kKeys / 8; j += 2) {
+    if (within == 0) {
+      wait_for_copies<0>();
+      __syncthreads();
+    }
+    UNROLL for (int j = 0; j < kStep / 8; j += 2) {
       const u32 a[4] = {pack(scores[j][0], scores[j][1]), pack(scores[j][2], scores[j][3]),
                         pack(scores[j + 1][0], scores[j + 1][1]), pack(scores[j + 1][2], scores[j + 1][3])};
       UNROLL for (int n = 0; n < kDepth / 8; n += 2) {
         u32 b[4];
-        load_matrices_transposed(b, v_tile + (j * 8 + lane % 16) * kPitch + n * 8 + lane / 16 * 8);
+        load_matrices_transposed(b, v_tile + (within + j * 8 + lane % 16) * kPitch + n * 8 + lane / 16 * 8);
         multiply_add(sums[n], a, b[0], b[1]);
         multiply_add(sums[n + 1], a, b[2], b[3]);
       }
     }
   }
 
+  // The results take the place of the warp's queries, from where they leave in 16-byte runs.
+  __syncwarp();
   UNROLL for (int h = 0; h < 2; ++h) {
     total[h] += __shfl_xor_sync(~0u, total[h], 1);
     total[h] += __shfl_xor_sync(~0u, total[h], 2);
     const f32 scale = 1 / total[h];
-    if (query + 8 * h < queries) UNROLL for (int n = 0; n < kDepth / 8; ++n) {
-      *(u32*)(out + (query + 8 * h) * out_row + n * 8 + lane % 4 * 2) = pack(sums[n][2 * h] * scale, sums[n][2 * h + 1] * scale);
+    UNROLL for (int n = 0; n < kDepth / 8; ++n) {
+      const u32 pair = pack(sums[n][2 * h] * scale, sums[n][2 * h + 1] * scale);
+      store(own_rows + (lane / 4 + 8 * h) * kPitch + n * 8 + lane % 4 * 2, bit_cast<Vec<T, 2>>(pair));
     }
+  }
+  __syncwarp();
+  UNROLL for (u32 i = lane; i < lane + 16 * kDepth / kRun; i += 32) {
+    const u32 row = i / (kDepth / kRun), column = i % (kDepth / kRun) * kRun, own_query = first_query + warp * 16 + row;
+    if (own_query < (u32)queries) store(out + own_query * out_row + column, load<kRun>(own_rows + row * kPitch + column));
   }
 }
 )";
@@ -120,15 +132,11 @@ constexpr const char* kTensorCoreAttention =
 constexpr const char* kFloatAttention =
     R"(  // A warp has four queries. Its lanes take every 32nd key for the scores, then every 32nd column of the result.
   const int query = first_query + 4 * warp;
-  Vec<f32, 4>* const weights = (Vec<f32, 4>*)(v_tile + kKeys * kPitch) + warp * kKeys;
+  Vec<f32, 4>* const weights = (Vec<f32, 4>*)(key_offsets + kKeys) + warp * kKeys;
   Vec<f32, 4> sums[(kDepth + 31) / 32] = {}, total = {}, largest = {{-kInfinity, -kInfinity, -kInfinity, -kInfinity}};
   for (int first_key = 0; first_key < keys; first_key += kKeys) {
     fetch_keys_and_values(first_key);
-    Vec<f32, 4> offsets[kKeys / 32], scores[kKeys / 32] = {};
-    UNROLL for (int n = 0; n < kKeys / 32; ++n) LANES(4) offsets[n][l] = offset(query + l, first_key + 32 * n + lane);
-
-    wait_for_copies<1>();
-    __syncthreads();
+    Vec<f32, 4> scores[kKeys / 32] = {};
     _Pragma("unroll 4") for (int d = 0; d < kDepth; d += 4) {
       Vec<f32, 4> a[4];
       LANES(4) a[l] = load<4>(q_tile + (4 * warp + l) * kPitch + d);
@@ -140,7 +148,10 @@ constexpr const char* kFloatAttention =
 
     LANES(4) {
       f32 most = largest[l];
-      UNROLL for (int n = 0; n < kKeys / 32; ++n) most = fmaxf(most, scores[n][l] = scores[n][l] * $SCALE + offsets[n][l]);
+      UNROLL for (int n = 0; n < kKeys / 32; ++n) {
+        scores[n][l] = scores[n][l] * $SCALE + offset(query + l, first_key, 32 * n + lane);
+        most = fmaxf(most, scores[n][l]);
+      }
       UNROLL for (int flip = 16; flip > 0; flip /= 2) most = fmaxf(most, __shfl_xor_sync(~0u, most, flip));
       const f32 shift = most == -kInfinity ? 0 : most;  // every key so far is masked out
       const f32 decay = expf(largest[l] - shift);
@@ -183,13 +194,27 @@ class Arguments {
   Integers values;
 };
 
-/// A mask that is the same for all queries is read once for all of them.
-std::string bias_element(const Kernel& kernel) {
-  const Head::Operand& bias = kernel.head->operands[3];
-  const char* row = bias.strides.end()[-2] == 0 ? "" : "minimum<int>(query, queries - 1) * bias_row + ";
-  return conversion(kernel.buffers[bias.buffer].dtype, DType::F32,
-                    format("bias[{}key * {}]", row, bias.strides.back()));
-}
+/// How the bias is read. One that is the same for all queries, such as a padding mask, goes through shared
+/// memory.
+struct BiasSource {
+  std::string of_key = "0";
+  std::string offset = "return key_offsets[within];";
+
+  explicit BiasSource(const Kernel& kernel) {
+    if (kernel.head->operands.size() < 4) return;
+    const Head::Operand& bias = kernel.head->operands[3];
+    const auto element = [&](const char* row) {
+      return conversion(kernel.buffers[bias.buffer].dtype, DType::F32,
+                        format("bias[{}key * {}]", row, bias.strides.back()));
+    };
+    if (bias.strides.end()[-2] == 0) {
+      of_key = element("");
+    } else {
+      offset = format("const int key = first_key + within;\n    return key < keys ? {} : -kInfinity;",
+                      element("minimum<int>(query, queries - 1) * bias_row + "));
+    }
+  }
+};
 
 }  // namespace
 
@@ -208,7 +233,7 @@ bool attention_can_address(DType dtype, const Integers& strides, int64_t offset)
          std::all_of(strides.begin(), strides.end() - 1, is_aligned);
 }
 
-CudaKernel emit_attention(const Kernel& kernel) {
+CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware) {
   const Head& head = *kernel.head;
   const bool has_bias = head.operands.size() > 3;
   const int row_axis = kernel.rank() - 2;
@@ -240,9 +265,16 @@ CudaKernel emit_attention(const Kernel& kernel) {
 
   const DType dtype = head.operation.type.dtype;
   const bool half = is_half(dtype);
-  const int tile_queries = half ? 64 : 16;
+  // Twice the warps read each key half as often, which pays once the blocks still fill the GPU.
+  const int64_t matrices_in_batch = kernel.rows() / (queries * depth);
+  const bool is_wide =
+      half && queries > 64 && matrices_in_batch * ceil_div(queries, 128) >= hardware.multiprocessors;
+  const int warps = is_wide ? 8 : 4;
+  const int tile_queries = warps * (half ? 16 : 4);
+  const BiasSource bias(kernel);
   const int tile_keys = depth <= 64 ? 128 : 64;
-  const int64_t tile_bytes = (tile_queries + 2 * tile_keys) * (depth * size_of(dtype) + 16);
+  const int64_t tile_bytes =
+      (tile_queries + 2 * tile_keys) * (depth * size_of(dtype) + 16) + tile_keys * size_of(DType::F32);
   const int64_t weight_bytes = half ? 0 : tile_queries * tile_keys * size_of(DType::F32);
   const std::string body =
       fill_in(std::string(kAttentionFrame) + (half ? kTensorCoreAttention : kFloatAttention),
@@ -250,16 +282,18 @@ CudaKernel emit_attention(const Kernel& kernel) {
                {"$DEPTH", std::to_string(depth)},
                {"$KEYS", std::to_string(tile_keys)},
                {"$QUERIES", std::to_string(tile_queries)},
-               {"$THREADS", std::to_string(kAttentionThreads)},
+               {"$THREADS", std::to_string(32 * warps)},
                {"$OUT", output_of(kernel)},
-               {"$READ_BIAS", has_bias ? bias_element(kernel) : "0"},
+               {"$KEY_BIAS", bias.of_key},
+               {"$OFFSET", bias.offset},
+               {"$STEP", "64"},
                {"$SELECT_BATCH", select_batch.text()},
                {"$SCALE", literal(DType::F32, head.operation.settings.scale)}});
   return {"attention_kernel",
           async_copy_helpers() + (half ? tensor_core_helpers(dtype) : "") +
-              signature("attention_kernel", kernel, kAttentionThreads, arguments.names) + body,
-          kernel.rows() / (queries * depth) * ceil_div(queries, tile_queries),
-          kAttentionThreads,
+              signature("attention_kernel", kernel, 32 * warps, arguments.names) + body,
+          matrices_in_batch * ceil_div(queries, tile_queries),
+          32 * warps,
           static_cast<int>(tile_bytes + weight_bytes),
           arguments.values};
 }

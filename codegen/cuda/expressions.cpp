@@ -24,6 +24,12 @@ bool fits_32_bits(const Kernel& kernel) {
   return fits;
 }
 
+bool floats_are_halves(const Kernel& kernel) {
+  const auto has = [&](auto test) { return std::ranges::any_of(kernel.buffers, test, &Buffer::dtype); };
+  return has([](DType dtype) { return is_half(dtype); }) &&
+         !has([](DType dtype) { return is_float(dtype) && !is_half(dtype); });
+}
+
 }  // namespace
 
 ExprWriter::ExprWriter(const Kernel& kernel, Lanes lanes, Source& source)
@@ -147,6 +153,9 @@ std::string ExprWriter::formula(int id) {
       // Contracted into an FMA for one reader but not another, x * s - max(x * s) could exceed 0.
       if (expr.primitive == ir::Primitive::Mul && is_float(expr.dtype) && uses_[id] > 1) {
         return format("__{}mul_rn({})", expr.dtype == DType::F32 ? 'f' : 'd', join(operands, ", "));
+      }
+      if (expr.primitive == ir::Primitive::Erf && expr.dtype == DType::F32 && floats_are_halves(kernel_)) {
+        return format("erf_for_halves({})", operands[0]);
       }
       return operation(expr.primitive, kernel_.exprs[expr.operands.back()].dtype, expr.dtype, operands);
     default: fail_internal("e{} is read before the schedule has computed it", id);

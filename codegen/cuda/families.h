@@ -11,7 +11,7 @@ CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule);
 CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule);
 CudaKernel emit_tiled_product(const Kernel& kernel);
 CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule);
-CudaKernel emit_attention(const Kernel& kernel);
+CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware);
 CudaKernel emit_scan(const Kernel& kernel);
 CudaKernel emit_arg_sort(const Kernel& kernel);
 CudaKernel emit_scatter(const Kernel& kernel);

@@ -97,7 +97,7 @@ int variant_count(const Kernel& kernel, const Hardware& hardware) {
 CudaKernel generate(const Kernel& kernel, const Hardware& hardware, int variant) {
   if (!kernel.head) return generate_loops(kernel, hardware);
   switch (kernel.head->operation.primitive) {
-    case Primitive::Attention: return emit_attention(kernel);
+    case Primitive::Attention: return emit_attention(kernel, hardware);
     case Primitive::Scan: return emit_scan(kernel);
     case Primitive::ArgSort: return emit_arg_sort(kernel);
     case Primitive::Scatter: return emit_scatter(kernel);

@@ -33,6 +33,7 @@ template <int N, class T> INLINE void store(T* to, Vec<T, N> value) { *(Vec<T, N
 #ifdef __CUDACC_RTC__
 INLINE f32 f16_to_f32(f16 x) { f32 y; asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x)); return y; }
 INLINE f16 f32_to_f16(f32 x) { f16 y; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x)); return y; }
+INLINE f32 quick_exp2(f32 x) { f32 y; asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x)); return y; }
 #endif
 INLINE f32 bf16_to_f32(bf16 x) { return __uint_as_float((u32)x << 16); }
 INLINE bf16 f32_to_bf16(f32 x) {
@@ -67,6 +68,14 @@ struct Input {
 #endif
   }
 };
+
+// For kernels on f16 or bf16, which erff would keep from reaching the memory's speed. It is 1 - 2^(x p(x)), with p a
+// minimax fit on [0, 4]; the relative error is below 3e-5, a sixteenth of f16's rounding.
+INLINE f32 erf_for_halves(f32 x) {
+  const f32 t = fminf(fabsf(x), 4.0f);
+  const f32 p = ((((2.11058838e-4f * t - 3.91011363e-3f) * t + 3.10799536e-2f) * t - 0.149605197f) * t - 0.918267281f) * t - 1.62791072f;
+  return fabsf(x) >= 0.0078125f ? copysignf(1 - quick_exp2(t * p), x) : 1.12837917f * x;
+}
 
 template <class T> INLINE T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> INLINE T minimum(T a, T b) { return a < b || a != a ? a : b; }

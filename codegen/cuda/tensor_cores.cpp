@@ -23,7 +23,13 @@ template <int kPending> INLINE void wait_for_copies() { asm volatile("cp.async.w
 
 std::string tensor_core_helpers(DType half) {
   return fill_in(R"PTX(typedef $HALF Half;
-INLINE u32 pack(f32 low, f32 high) { return f32_to_$HALF(low) | (u32)f32_to_$HALF(high) << 16; }
+INLINE u32 pack(f32 low, f32 high) {
+#ifdef __CUDACC_RTC__
+  u32 pair; asm("cvt.rn.$HALFx2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low)); return pair;
+#else
+  return f32_to_$HALF(low) | (u32)f32_to_$HALF(high) << 16;
+#endif
+}
 
 #ifdef __CUDACC_RTC__
 // Four 8 x 8 matrices; lane i points at row i % 8 of matrix i / 8.

@@ -12,6 +12,8 @@ function(graphrun_add_mock target file)
   target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
   # Fibers and caught faults jump between stacks, which sanitizers and shadow stacks take for bugs.
   target_compile_options(${target} PRIVATE -fno-sanitize=all -fcf-protection=none)
+  # Unique symbols would keep a mock loaded after dlclose, unlike the C library that it stands for.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
   add_dependencies(cuda_simulator ${target})
 endfunction()
 

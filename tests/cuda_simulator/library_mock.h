@@ -40,7 +40,6 @@ inline void store(DType dtype, void* array, int64_t index, double value) {
   }
 }
 
-/// As in the real libraries, it turns a NaN into 0.
-inline double relu(double value) { return value > 0 ? value : 0; }
+inline double relu(double value) { return value < 0 ? 0 : value; }
 
 }  // namespace graphrun::simulator

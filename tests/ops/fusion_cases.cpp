@@ -99,6 +99,11 @@ OpCases movement_cases() {
          return Vars{g.op("gather", {g.op("cumsum", {x[0], g.constant(ints({1}))}), x[1]})};
        },
        {f32({1, 3}, {1, 3, 6})}},
+      {"erf_of_halves_over_its_range",
+       {noise({4096}, DType::F16)},
+       [](GraphBuilder& g, const Vars& x) {
+         return Vars{g.op("erf", {x[0] * x[0] * x[0] * 8}), g.op("gelu", {x[0] * 8})};
+       }},
       op_case("long_cumsum", "cumsum", {noise({1500, 2}, DType::I32)}, {ints({0})}, {}, {}),
       op_case("long_top_k", "top_k", {noise({2, 1100})}, {ints({5})}, {}, {}),
   };
@@ -121,15 +126,16 @@ OpCases product_cases() {
         },
         dtype));
   }
+  for (size_t i = 0, count = cases.size(); i < count;
+       ++i) {  // NVIDIA does not say what its ReLU makes of a NaN
+    OpCase with_nan = cases[i];
+    with_nan.name += "_keeps_nan";
+    with_nan.inputs[0] = noise(with_nan.inputs[0].shape(), with_nan.inputs[0].dtype());
+    with_nan.inputs[0].set(5, NAN);
+    if (with_nan.inputs[0].dtype() == DType::F16 || with_nan.inputs[0].dtype() == DType::F32)
+      cases.push_back(with_nan);
+  }
   cases.push_back(on_noise("large_dense_of_primes", {{131, 241}, {241, 127}, {127}, {131, 127}}, dense));
-  OpCase with_nan = on_noise("large_dense_keeps_nan", {{130, 264}, {264, 120}, {120}, {130, 120}}, dense);
-  with_nan.inputs[0].set(5, NAN);
-  cases.push_back(with_nan);
-  with_nan = cases[5];
-  with_nan.name = "large_conv_keeps_nan";
-  with_nan.inputs[0] = noise({2, 11, 10, 32});
-  with_nan.inputs[0].set(5, NAN);
-  cases.push_back(with_nan);
   cases.push_back(on_noise("large_batched_views", {{2, 90, 4, 64}}, [](auto&, const Vars& x) {
     return Vars{tanh(matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[0], {0, 2, 3, 1})))};
   }));
@@ -175,6 +181,8 @@ OpCases fused_attention_cases() {
                DType::BF16),
       on_noise("attention_of_deep_heads", {{1, 3, 1, 128}, {1, 4, 1, 128}, {1, 4, 1, 128}}, attention,
                DType::F16),
+      on_noise("attention_of_many_heads", {{33, 66, 4, 16}, {33, 20, 4, 16}, {33, 20, 4, 16}, {33, 1, 1, 20}},
+               attention, DType::F16),
       on_noise("attention_in_f32", {{2, 19, 2, 40}, {2, 134, 2, 40}, {2, 134, 2, 40}, {2, 1, 19, 134}},
                attention),
   };
