@@ -20,7 +20,7 @@ public final class ZooPeer {
     SavedNetwork network = switch (arguments[1]) {
       case "ResNet50" -> randomized(ResNet50.builder().numClasses(1000).build().init(), 1.2, "input", 1, 3, 224, 224);
       case "TinyYOLO" -> randomized(TinyYOLO.builder().numClasses(20).build().init(), 1.2, "input", 1, 3, 416, 416);
-      case "TextGenerationLSTM" -> randomized(TextGenerationLSTM.builder().build().init(), 2, "input", 1, 47, 40);
+      case "TextGenerationLSTM" -> randomized(TextGenerationLSTM.builder().inputShape(new int[] {40, 47}).build().init(), 2, "input", 1, 47, 40);
       default -> throw new IllegalArgumentException("unknown model " + arguments[1]);
     };
     expectSensitive(network);

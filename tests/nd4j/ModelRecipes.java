@@ -50,9 +50,10 @@ final class ModelRecipes {
     });
   }
 
+  /** Not `nn.linear`, which the oneDNN build runs slowly, and in the encoder wrongly. */
   private static SDVariable dense(Case c, SDVariable x, long in, long out) {
     double limit = Math.sqrt(3.0 / in);
-    return c.sd.nn.linear(x, c.sd.var(c.uniform(-limit, limit, in, out)), c.weights(out));
+    return x.mmul(c.sd.var(c.uniform(-limit, limit, in, out))).add(c.weights(out));
   }
 
   /** Dense layers with tanh between them, then softmax. */
