@@ -54,6 +54,8 @@ OpCases large_cases() {
               {{"channels_last", true}, {"groups", 3}}, {}),
       convolution_case("few_filters", noise({1, 8, 50, 21}), 3, {1, 1, 1, 1}),
       convolution_case("few_channels", noise({1, 30, 71, 3}), 37, {1, 1, 1, 1}, 2),
+      op_case("colours_last", "transpose", {noise({2, 3, 4133})}, {ints({0, 2, 1})}, {}, {}),
+      op_case("pairs_last", "transpose", {noise({2, 77}, DType::I8)}, {ints({1, 0})}, {}, {}),
       {"attention", {noise({2, 101, 8}), noise({2, 150, 8}, DType::F32, 2)}, attend},
       {"reductions", {noise({257, 301})}, reduce},
       op_case("scan", "cumsum", {noise({3, 20, 300})}, {ints({1})}, {}, {}),

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <numeric>
 
@@ -25,6 +26,17 @@ std::vector<Value> transpose_registers(std::vector<Value> rows) {
     rows = std::move(next);
   }
   return rows;
+}
+
+/// Lane 0 of each, then lane 1 of each, and so on.
+Value interleave(std::vector<Value> pieces) {
+  const auto count = static_cast<int>(pieces.size());
+  const int lanes = pieces[0].lanes;
+  std::vector<int> picks(count * lanes);
+  for (int i = 0; i < count * lanes; ++i) picks[i] = i % count * lanes + i / count;
+  pieces.resize(std::bit_ceil(pieces.size()), pieces.back());
+  const Value all = concatenate(pieces);
+  return pick_lanes(all, all, picks);
 }
 
 /// One reduction under way. The wide loop and its tail each have their own registers.
@@ -82,6 +94,8 @@ class LoopEmitter {
       point.hoist(roots_);
       if (along_rows_) {
         emit_row(point);
+      } else if (schedule_.interleaves_last_axis) {
+        for_each_column(point, corner, [&](Point& columns) { emit_interleaved(columns); });
       } else if (schedule_.transposed.empty()) {
         for_each_column(point, corner, [&](Point& columns) { emit_row(columns); });
       } else {
@@ -199,6 +213,20 @@ class LoopEmitter {
     }
     const int64_t line_length = round_up(kernel_.extents[axis_], schedule_.vector.lanes);
     return scratch(slot, schedule_.kept[slot]) + (line * line_length + point.coordinate(axis_));
+  }
+
+  void emit_interleaved(Point& columns) const {
+    columns.hoist(roots_);
+    std::vector<Point> points;
+    for (int64_t i = 0; i < kernel_.extents.back(); ++i)
+      points.push_back(columns.at(kernel_.rank() - 1, builder_.integer(i)));
+    const Value mask = columns.mask() ? interleave(std::vector(points.size(), columns.mask())) : Value();
+    for (const Store& target : kernel_.stores) {
+      std::vector<Value> values;
+      values.reserve(points.size());
+      for (Point& point : points) values.push_back(splat(point.value(target.value), point.lanes()));
+      store(points[0].address(target.buffer, target.index), interleave(values), mask);
+    }
   }
 
   void emit_tiles(const Point& point, const std::vector<Value>& corner) {

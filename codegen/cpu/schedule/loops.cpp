@@ -12,6 +12,7 @@ namespace {
 // Costs are in vector instructions.
 constexpr double kLoopStartCost = 8;
 constexpr double kLaneFoldCost = 24;
+constexpr double kShuffleCost = 3;
 constexpr int64_t kLoadCost = 2;
 
 /// Keeping a value takes a store and a load.
@@ -28,6 +29,7 @@ constexpr int64_t kTransposedChunk = 128;
 constexpr int64_t kShortestTransposed = 8;
 
 constexpr int64_t kLongestUnrolledRow = 27;
+constexpr int64_t kLongestInterleaved = 4;
 
 int64_t cost_of(const Expr& expr) {
   if (expr.kind == Expr::Kind::Apply) return ir::info(expr.primitive).cost;
@@ -38,6 +40,16 @@ int64_t cost_of(const Expr& expr) {
 bool moves_in_order(const Kernel& kernel, const Index& index, int axis, int lanes) {
   const std::optional<int64_t> stride = lane_stride(kernel, index, axis, lanes);
   return stride == 0 || stride == 1;
+}
+
+bool can_interleave(const Kernel& kernel, int axis) {
+  const int last = kernel.rank() - 1;
+  const auto is_dense = [&](const Store& store) {
+    return store.guard == kNoGuard && store.index.is_affine() && store.index.stride(last) == 1 &&
+           store.index.stride(axis) == kernel.extents[last];
+  };
+  return !kernel.reduces() && axis == last - 1 && kernel.extents[last] <= kLongestInterleaved &&
+         kernel.exprs.size() <= 64 && std::ranges::all_of(kernel.stores, is_dense);
 }
 
 /// The cost of one vector along `axis`. What is done once for each row counts for a part of each point.
@@ -55,7 +67,8 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
     cost += share(expr.axes) * static_cast<double>(cost_of(expr) + access);
   }
   for (const Store& store : kernel.stores)
-    cost += share(store.axes) * (1 + 1.5 * scattered_cost(store.index));
+    cost += share(store.axes) *
+            (1 + (can_interleave(kernel, axis) ? kShuffleCost : 1.5 * scattered_cost(store.index)));
   return cost;
 }
 
@@ -181,6 +194,11 @@ bool shares_lines_with_next_items(const Kernel& kernel, const VectorLoop& loop) 
 void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
   const VectorLoop& loop = schedule.vector;
   schedule.item_extents[loop.axis] = round_up(ceil_div(kItemElements, kernel.row_length()), loop.wide_lanes);
+  if (can_interleave(kernel, loop.axis)) {
+    schedule.interleaves_last_axis = true;
+    schedule.item_extents.back() = kernel.extents.back();
+    return;
+  }
   if (shares_lines_with_next_items(kernel, loop)) schedule.item_extents[loop.axis] = loop.wide_lanes;
   schedule.unrolls_reduced_axes = kernel.reduces() && kernel.row_length() <= kLongestUnrolledRow &&
                                   sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
@@ -268,6 +286,7 @@ std::string to_string(const LoopSchedule& schedule) {
   for (const int id : schedule.transposed)
     text += format(", e{} transposed from a{}", id, schedule.tile_axis);
   for (const int id : schedule.kept) text += format(", e{} kept", id);
+  if (schedule.interleaves_last_axis) text += ", last axis interleaved";
   if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
   return text;
 }

@@ -38,6 +38,10 @@ struct LoopSchedule {
 
   bool unrolls_reduced_axes = false;
 
+  /// The last axis is too short for a vector, as the colours of an image are. An item covers all of it, and
+  /// shuffles its vectors together so that the stores are contiguous.
+  bool interleaves_last_axis = false;
+
   int64_t scratch_bytes() const {
     return std::ssize(transposed.empty() ? kept : transposed) * scratch_length * 8;
   }
