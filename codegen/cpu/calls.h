@@ -34,8 +34,9 @@ struct TileCall {
   int64_t sums_stride;
   int64_t resumes;  // 0 to start from zero, 1 to go on from what `sums` holds
 
-  /// Memory that will be wanted next. A line is prefetched for every kStepsPerPrefetch values of k.
+  /// Memory that will be wanted next. A line of each is prefetched for every kStepsPerPrefetch values of k.
   const std::byte* prefetch;
+  const std::byte* second_prefetch;
   int64_t prefetch_step;  // in bytes
 };
 

@@ -30,6 +30,10 @@ class ProductRoutine : public SlicedRoutine {
         tasks_(product_.left_batches.size() * row_blocks_ * column_blocks_),
         offsets_start_(round_up(schedule_.block_rows * schedule_.block_columns * sum_bytes_, kCacheLine)),
         panel_start_(offsets_start_ + round_up(schedule_.block_rows * size_of(DType::I64), kCacheLine)) {
+    if (schedule_.weights_stay_cached && product_.left_batches.size() == 1 &&
+        rows_ * product_.columns * right_bytes_ > preparation.machine().cache_bytes) {
+      streamed_ = buffers_shaped_like_result(kernel);
+    }
     if (product_.staging) {
       staging_ = make_loop_routine(*product_.staging, preparation);
       preparation.reserve_workspace(product_.staging->buffers[1].size * sum_bytes_);
@@ -121,10 +125,10 @@ class ProductRoutine : public SlicedRoutine {
            right_bytes_;
   }
 
-  std::span<const std::byte> packed_panel(const std::byte* packed, int64_t batch, int64_t column,
-                                          const DepthBlock& depth) const {
+  Upcoming packed_panel(const std::byte* packed, int64_t batch, int64_t column,
+                        const DepthBlock& depth) const {
     const int64_t bytes = depth.runs * depth.length * tiles_.panel_width(column) * right_bytes_;
-    return {packed + packed_offset(batch, column, first_k(depth)), static_cast<size_t>(bytes)};
+    return {packed + packed_offset(batch, column, first_k(depth)), bytes};
   }
 
   void pack(const std::byte* right, int64_t batch, int64_t column, int64_t k, int64_t depth,
@@ -143,6 +147,15 @@ class ProductRoutine : public SlicedRoutine {
         pack(right, batch, column, 0, product_.depth(), packed + packed_offset(batch, column, 0));
       }
     }
+  }
+
+  /// The part of a block's rows, in the epilogue's buffers, to fetch during the panel that starts at
+  /// `column`.
+  Upcoming share_of_epilogue(void* const* buffers, int64_t row, int64_t rows, int64_t column) const {
+    const int64_t offset = (row * product_.columns + rows * column) * right_bytes_;
+    const auto start = [&](int buffer) { return static_cast<const std::byte*>(buffers[buffer]) + offset; };
+    return {start(streamed_.front()), rows * tiles_.panel_width(column) * right_bytes_,
+            start(streamed_.back())};
   }
 
   void compute(const Block& block, const Block& next, int64_t end_row, const std::byte* left,
@@ -168,15 +181,16 @@ class ProductRoutine : public SlicedRoutine {
                       .sums = scratch + (column - block.column) * sum_bytes_,
                       .sums_stride = schedule_.block_columns,
                       .resumes = i > 0 ? 1 : 0};
-        std::span<const std::byte> upcoming;
+        Upcoming upcoming;
         if (product_.right_is_constant) {
-          call.panel = packed_panel(right, block.batch, column, depth).data();
+          call.panel = packed_panel(right, block.batch, column, depth).start;
           upcoming = column + width < end_column ? packed_panel(right, block.batch, column + width, depth)
                      : i + 1 < depths.size() ? packed_panel(right, block.batch, block.column, depths[i + 1])
                                              : packed_panel(right, next.batch, next.column, depths[0]);
         } else {
           pack(right, block.batch, column, first_k(depth), depth.runs * depth.length, scratch + panel_start_);
         }
+        if (!streamed_.empty()) upcoming = share_of_epilogue(buffers, block.row, rows, column);
         tiles_.multiply(call, rows, column, upcoming);
       }
     }
@@ -192,6 +206,7 @@ class ProductRoutine : public SlicedRoutine {
   Tiles tiles_;
   Code epilogue_;
   std::unique_ptr<Routine> staging_;
+  std::vector<int> streamed_;  // buffers of the epilogue that are prefetched, as the weights need not be
   int left_;
   int right_;
   int64_t right_bytes_;

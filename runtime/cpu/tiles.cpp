@@ -33,12 +33,14 @@ void Tiles::pack(const MatrixView& matrix, const std::byte* from, std::byte* to)
   }
 }
 
-void Tiles::multiply(TileCall call, int64_t rows, int64_t column, std::span<const std::byte> upcoming) const {
+void Tiles::multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcoming) const {
   const size_t narrow = panel_width(column) < shape_.width() ? 1 : 0;
   const int64_t full_tiles = rows / shape_.rows;
   const int64_t prefetches = full_tiles * call.runs * (call.depth / kStepsPerPrefetch);
-  call.prefetch = upcoming.empty() ? call.panel : upcoming.data();
-  call.prefetch_step = prefetches == 0 ? 0 : std::min(kCacheLine, ceil_div(std::ssize(upcoming), prefetches));
+  if (upcoming.bytes == 0) upcoming = {call.panel};
+  call.prefetch = upcoming.start;
+  call.second_prefetch = upcoming.second_start;
+  call.prefetch_step = prefetches == 0 ? 0 : std::min(kCacheLine, ceil_div(upcoming.bytes, prefetches));
   call.tiles = full_tiles;
   if (full_tiles > 0) code_[0][narrow](call);
   const int64_t done = full_tiles * shape_.rows;

@@ -3,12 +3,18 @@
 
 #include <algorithm>
 #include <array>
-#include <span>
 
 #include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
 
 namespace graphrun::cpu {
+
+/// One or two stretches of memory, of the same length, to fetch while the multipliers are busy.
+struct Upcoming {
+  const std::byte* start = nullptr;
+  int64_t bytes = 0;
+  const std::byte* second_start = start;
+};
 
 /// The tiles that cover a matrix of sums: full ones, and those of its last rows and its last panel. They take
 /// all sizes at run time, so a process compiles only a few.
@@ -28,7 +34,7 @@ class Tiles {
 
   /// Multiplies `rows` rows by the panel that starts at `column`, and spreads the fetching of `upcoming` over
   /// that time.
-  void multiply(TileCall call, int64_t rows, int64_t column, std::span<const std::byte> upcoming = {}) const;
+  void multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcoming = {}) const;
 
  private:
   TileShape shape_;

@@ -199,7 +199,7 @@ class WinogradRoutine : public Routine {
                        .panel = panel,
                        .sums = scratch + sums_ + position * sums_stride_ * sizeof(float),
                        .sums_stride = tiles_.shape().width()},
-                      count, filter, {next, std::min<size_t>(panel_bytes, packed_end - next)});
+                      count, filter, {next, std::min<int64_t>(panel_bytes, packed_end - next)});
     }
   }
 

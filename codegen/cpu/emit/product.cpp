@@ -78,10 +78,12 @@ void emit_tile(Builder& builder, const TileShape& tile) {
       const Pointer panel =
           builder.pointer_argument(offsetof(TileCall, panel), tile.dtype) + (run * depth - first) * width;
       const Pointer upcoming = builder.pointer_argument(offsetof(TileCall, prefetch), DType::U8);
+      const Pointer second = builder.pointer_argument(offsetof(TileCall, second_prefetch), DType::U8);
       const Value prefetch_step = integer(offsetof(TileCall, prefetch_step));
       const Value tail = first + (depth & -kStepsPerPrefetch);
       builder.loop(first, tail, kStepsPerPrefetch, [&](Value k) {
         prefetch(upcoming + prefetched.get());
+        prefetch(second + prefetched.get());
         prefetched.set(prefetched.get() + prefetch_step);
         for (int step = 0; step < kStepsPerPrefetch; ++step)
           sums.accumulate(rows, k + step, panel + (k + step) * width);

@@ -204,6 +204,20 @@ Product product_of(const Kernel& kernel) {
   return product;
 }
 
+std::vector<int> buffers_shaped_like_result(const Kernel& kernel) {
+  const Index in_order = ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
+  std::vector<int> buffers;
+  const auto consider = [&](const auto& access) {
+    if (access.index == in_order && kernel.buffers[access.buffer].dtype == kernel.head->operation.type.dtype)
+      buffers.push_back(access.buffer);
+  };
+  for (const Expr& expr : kernel.exprs) {
+    if (expr.kind == Expr::Kind::Load) consider(expr);
+  }
+  std::ranges::for_each(kernel.stores, consider);
+  return buffers;
+}
+
 TileShape choose_tile(DType dtype, int64_t columns, Isa isa) {
   const auto lanes = static_cast<int>(vector_bytes(isa) / size_of(compute_dtype(dtype)));
   const int64_t total = ceil_div(columns, lanes);

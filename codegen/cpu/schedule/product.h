@@ -63,6 +63,9 @@ struct Product {
 /// Of a kernel whose head is a MatMul or a Conv.
 Product product_of(const Kernel& kernel);
 
+/// Those that the epilogue reads or writes with the dtype of the head's result, and in its order.
+std::vector<int> buffers_shaped_like_result(const Kernel& kernel);
+
 /// The sums that are held in registers at once.
 struct TileShape {
   DType dtype = DType::F32;  // of the right operand
