@@ -265,7 +265,8 @@ CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware) {
 
   const DType dtype = head.operation.type.dtype;
   const bool half = is_half(dtype);
-  // Twice the warps read each key half as often, which pays once the blocks still fill the GPU.
+  // Twice the warps read each key half as often, which pays once the blocks still fill the GPU. Short steps
+  // then leave registers for three blocks on a multiprocessor.
   const int64_t matrices_in_batch = kernel.rows() / (queries * depth);
   const bool is_wide =
       half && queries > 64 && matrices_in_batch * ceil_div(queries, 128) >= hardware.multiprocessors;
@@ -286,7 +287,7 @@ CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware) {
                {"$OUT", output_of(kernel)},
                {"$KEY_BIAS", bias.of_key},
                {"$OFFSET", bias.offset},
-               {"$STEP", "64"},
+               {"$STEP", std::to_string(is_wide ? 32 : tile_keys)},
                {"$SELECT_BATCH", select_batch.text()},
                {"$SCALE", literal(DType::F32, head.operation.settings.scale)}});
   return {"attention_kernel",

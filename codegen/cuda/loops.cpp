@@ -28,7 +28,6 @@ class LoopEmitter {
     CudaKernel result{.name = kind_of(kernel_) + "_kernel",
                       .blocks = ceil_div(schedule_.rows, schedule_.rows_per_block),
                       .threads = schedule_.threads(),
-                      .shared_bytes = schedule_.idle_shared_bytes,
                       .scalars = {kernel_.extents[0]}};
     std::vector<std::string> names{"n"};
     for (const int64_t size : writer_.run_time_sizes()) {
@@ -173,7 +172,9 @@ class LoopEmitter {
     source_.line("  {}", join_into_total(id, "other"));
     source_.line("}}");
     if (warps <= 1) return;
-    source_.line("__shared__ {} parts{}[{}];", dtype, id, warps);
+    source_.line("__shared__ {} all_parts{}[{}][{}];", dtype, id, schedule_.rows_per_block, warps);
+    source_.line("{0}* const parts{1} = all_parts{1}[threadIdx.x / {2}];", dtype, id,
+                 schedule_.threads_per_row);
     source_.line("if (part % 32 == 0) parts{0}[part / 32] = e{0};", id);
     source_.line("__syncthreads();");
     source_.line("e{0} = parts{0}[0];", id);

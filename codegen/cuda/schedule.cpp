@@ -11,8 +11,9 @@ constexpr int kBlockThreads = 128;
 constexpr int kMostThreads = 512;
 constexpr int kVectorBytes = 16;
 
-/// A row up to this many vectors long goes to one warp, which needs no barrier.
-constexpr int64_t kLongestWarpRow = 4 * kWarp;
+/// A row up to this many vectors long goes to one warp, which needs no barrier. In longer rows each thread
+/// takes two vectors: on an H200, four in flight make memory 2% slower.
+constexpr int64_t kLongestWarpRow = 3 * kWarp;
 
 /// The most elements of a row that a thread holds between passes.
 constexpr int64_t kMostHeldElements = 32;
@@ -23,10 +24,8 @@ constexpr int64_t kThreadsToFillMultiprocessor = 512;
 /// With up to this many threads, a kernel waits for memory longer than it takes to divide by a variable.
 constexpr int64_t kMostLatencyBoundThreads = 1 << 17;
 
-/// Warps that each stream a row of a tensor far larger than the cache keep more loads in flight than an
-/// H100's memory likes. Claiming shared memory shrinks the L1 cache that holds those loads, and gains 1.5%.
-constexpr int64_t kLeastStreamedBytes = 256 << 20;
-constexpr int kThrottlingSharedBytes = 18000;
+/// An H200 starts about one block in a nanosecond, so past this many threads larger blocks are faster.
+constexpr int64_t kMostThreadsInSmallBlocks = 1 << 19;
 
 constexpr int64_t kShortestTransposedAxis = 12;
 constexpr size_t kMostStagedLoads = 4;
@@ -86,15 +85,15 @@ void share_contiguous_rows(LoopSchedule& schedule) {
                                  ? power_of_two_above(schedule.row_length, kWarp)
                                  : static_cast<int>(std::min<int64_t>(
                                        round_up(ceil_div(schedule.row_length, 2), kWarp), kMostThreads));
-  schedule.rows_per_block = std::max(1, kBlockThreads / std::max(schedule.threads_per_row, 1));
-  if (schedule.threads_per_row > kWarp) schedule.rows_per_block = 1;
+  schedule.rows_per_block = std::max(1, kBlockThreads / schedule.threads_per_row);
 }
 
 /// Strided rows are shared only when there are too few of them to fill the GPU.
 void share_strided_rows(LoopSchedule& schedule, const Hardware& hardware) {
   const int64_t wanted = hardware.multiprocessors * kThreadsToFillMultiprocessor / schedule.rows;
   schedule.threads_per_row = power_of_two_above(std::min(wanted, schedule.row_length / 8), kMostThreads / 8);
-  schedule.rows_per_block = std::max(8, kBlockThreads / schedule.threads_per_row);
+  const int threads = schedule.rows > kMostThreadsInSmallBlocks ? 2 * kBlockThreads : kBlockThreads;
+  schedule.rows_per_block = std::max(8, threads / schedule.threads_per_row);
 }
 
 }  // namespace
@@ -119,10 +118,6 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   const bool is_cheap = schedule.threads_per_row >= kWarp ||
                         schedule.rows * schedule.threads_per_row <= kMostLatencyBoundThreads;
   schedule.takes_sizes_at_run_time = may_hold_lengths && is_cheap;
-  if (hardware.capability == 90 && schedule.row_is_contiguous && schedule.threads_per_row == kWarp &&
-      bytes_moved(kernel) >= kLeastStreamedBytes) {
-    schedule.idle_shared_bytes = kThrottlingSharedBytes;
-  }
   return schedule;
 }
 
