@@ -227,6 +227,11 @@ class GraphGrower {
 
   Value multiplied(Value x) {
     x = product_operand(x.rank() == 1 ? expand_dims(x, {0}) : x);
+    if (x.rank() >= 2 && dice_.one_in(8)) {  // one view as both operands
+      const int64_t size = std::min(x.dim(-1), x.dim(-2));
+      const Value square = swap_axes(slice_axis(slice_axis(x, -1, 0, size), -2, 0, size), -1, -2);
+      return epilogue(matmul(square, square));
+    }
     const bool is_batched = dice_.one_in(2);
     const int64_t rows = element_count({x.shape().begin(), x.shape().end() - 1});
     const auto times_something = [&] {
