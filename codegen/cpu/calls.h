@@ -42,6 +42,10 @@ struct TileCall {
 
 inline constexpr int64_t kStepsPerPrefetch = 2;
 
+/// Rounding error grows with the length of a chain of additions, so a tile adds its sums to memory and starts
+/// afresh after this many values of k, or after as many whole runs as that holds.
+inline constexpr int64_t kLongestChain = 256;
+
 /// Applies a head's epilogue to a block of its result, seen as a matrix. `sums` holds the block alone.
 struct EpilogueCall {
   void* const* buffers;

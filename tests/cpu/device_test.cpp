@@ -176,5 +176,16 @@ TEST(CpuDevice, ServesManyCallersOfOneModel) {
   }
 }
 
+TEST(CpuDevice, ALongProductDoesNotAddUpInOneChain) {
+  constexpr int64_t kDepth = 16384;  // one chain of this many tenths is off by 1.5e-4 of its sum
+  GraphBuilder g;
+  const Tensor x = Tensor::full({DType::F32, {9, kDepth}}, 1);
+  g.output("y", matmul(g.placeholder("x", DType::F32),
+                       g.variable("w", Tensor::full({DType::F32, {kDepth, 32}}, 0.1))));
+  EXPECT_EQ(find_difference(run_graph(g.finish(), "cpu", {{"x", x}})[0].tensor,
+                            Tensor::full({DType::F32, {9, 32}}, 0.1 * kDepth), {.relative = 1e-5}),
+            std::nullopt);
+}
+
 }  // namespace
 }  // namespace graphrun::test

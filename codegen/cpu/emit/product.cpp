@@ -31,6 +31,20 @@ class RegisterTile {
     }
   }
 
+  /// Stores the sums, on top of those in memory if `adds`, and starts from zero.
+  void flush(Pointer corner, Value stride, Value adds) const {
+    adds.builder->when(adds, [&] {
+      for_each_sum(corner, stride, [&](const Variable& sum, Pointer address) {
+        sum.set(sum.get() + load(address, shape_.lanes));
+      });
+    });
+    for_each_sum(corner, stride, [&](const Variable& sum, Pointer address) {
+      store(address, sum.get());
+      sum.set(splat(sum.get().like(0), shape_.lanes));
+    });
+  }
+
+ private:
   void for_each_sum(Pointer corner, Value stride,
                     const std::function<void(const Variable&, Pointer)>& body) const {
     for (int row = 0; row < shape_.rows; ++row) {
@@ -40,7 +54,6 @@ class RegisterTile {
     }
   }
 
- private:
   TileShape shape_;
   std::vector<Variable> sums_;
 };
@@ -55,16 +68,16 @@ void emit_tile(Builder& builder, const TileShape& tile) {
   const Variable prefetched(builder.integer(0));
 
   builder.loop(0, integer(offsetof(TileCall, tiles)), 1, [&](Value number) {
-    const auto for_each_sum = [&](const RegisterTile& sums, const auto& body) {
-      const Value stride = integer(offsetof(TileCall, sums_stride));
-      sums.for_each_sum(
-          builder.pointer_argument(offsetof(TileCall, sums), dtype) + number * tile.rows * stride, stride,
-          body);
-    };
     const RegisterTile sums(builder, tile);
-    builder.when(integer(offsetof(TileCall, resumes)) > 0, [&] {
-      for_each_sum(sums, [&](const Variable& sum, Pointer address) { sum.set(load(address, tile.lanes)); });
-    });
+    const Variable has_partial_sums(integer(offsetof(TileCall, resumes)));
+    const Variable chain_length(builder.integer(0));
+    const auto flush = [&] {
+      const Value stride = integer(offsetof(TileCall, sums_stride));
+      sums.flush(builder.pointer_argument(offsetof(TileCall, sums), dtype) + number * tile.rows * stride,
+                 stride, has_partial_sums.get() > 0);
+      has_partial_sums.set(builder.integer(1));
+      chain_length.set(builder.integer(0));
+    };
 
     const Pointer left = builder.pointer_argument(offsetof(TileCall, left), dtype);
     const Pointer offsets =
@@ -80,17 +93,22 @@ void emit_tile(Builder& builder, const TileShape& tile) {
       const Pointer upcoming = builder.pointer_argument(offsetof(TileCall, prefetch), DType::U8);
       const Pointer second = builder.pointer_argument(offsetof(TileCall, second_prefetch), DType::U8);
       const Value prefetch_step = integer(offsetof(TileCall, prefetch_step));
-      const Value tail = first + (depth & -kStepsPerPrefetch);
-      builder.loop(first, tail, kStepsPerPrefetch, [&](Value k) {
-        prefetch(upcoming + prefetched.get());
-        prefetch(second + prefetched.get());
-        prefetched.set(prefetched.get() + prefetch_step);
-        for (int step = 0; step < kStepsPerPrefetch; ++step)
-          sums.accumulate(rows, k + step, panel + (k + step) * width);
+      builder.loop(first, first + depth, kLongestChain, [&](Value start) {
+        const Value length = at_most(first + depth - start, kLongestChain);
+        builder.when(chain_length.get() + length > kLongestChain, flush);
+        chain_length.set(chain_length.get() + length);
+        const Value tail = start + (length & -kStepsPerPrefetch);
+        builder.loop(start, tail, kStepsPerPrefetch, [&](Value k) {
+          prefetch(upcoming + prefetched.get());
+          prefetch(second + prefetched.get());
+          prefetched.set(prefetched.get() + prefetch_step);
+          for (int step = 0; step < kStepsPerPrefetch; ++step)
+            sums.accumulate(rows, k + step, panel + (k + step) * width);
+        });
+        builder.loop(tail, start + length, 1, [&](Value k) { sums.accumulate(rows, k, panel + k * width); });
       });
-      builder.loop(tail, first + depth, 1, [&](Value k) { sums.accumulate(rows, k, panel + k * width); });
     });
-    for_each_sum(sums, [&](const Variable& sum, Pointer address) { store(address, sum.get()); });
+    flush();
   });
 }
 

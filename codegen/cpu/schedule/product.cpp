@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "codegen/cpu/calls.h"
 #include "codegen/cpu/schedule/rewrites.h"
 #include "graph/format.h"
 
@@ -85,8 +86,12 @@ Product conv_product(const Kernel& kernel) {
 
 std::vector<DepthBlock> cut_depth(const Product& product, int64_t most) {
   const int64_t runs = std::ssize(product.run_offsets);
-  const int64_t runs_per_block = even_block(runs, most / product.run_length, 1);
-  const int64_t length = even_block(product.run_length, most, 16);
+  if (most >= product.depth()) return {{0, runs, 0, product.run_length}};
+  // Only between chains, so that the cuts leave the bits as they are.
+  const int64_t runs_per_chain = std::max<int64_t>(kLongestChain / product.run_length, 1);
+  const int64_t runs_per_block = even_block(runs, most / product.run_length, runs_per_chain);
+  const int64_t length =
+      most >= product.run_length ? product.run_length : even_block(product.run_length, most, kLongestChain);
   std::vector<DepthBlock> blocks;
   for (int64_t run = 0; run < runs; run += runs_per_block) {
     for (int64_t start = 0; start < product.run_length; start += length) {
