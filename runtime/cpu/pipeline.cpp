@@ -10,8 +10,9 @@
 namespace graphrun::cpu {
 namespace {
 
-/// Bounds the search, which tries each length in turn.
+/// These bound the search, which tries each length in turn and walks through every band.
 constexpr size_t kMostStages = 8;
+constexpr int64_t kMostBands = 1 << 16;
 
 /// Repeating more than an eighth of the work costs what the cache saves.
 constexpr int64_t kWorkPerRepeated = 8;
@@ -103,7 +104,7 @@ bool Pipeline::choose_bands(const Machine& machine) {
   int64_t room = machine.cache_bytes * 5 / 8;  // the rest is for the input and the result, which stream past
   for (const Stage& stage : stages_) room -= stage.slicing.weight_bytes;
   // The same number for each thread.
-  for (bands_ = machine.threads; room > 0 && bands_ <= slices; bands_ = round_up(bands_ + bands_ / 4 + 1, machine.threads)) {
+  for (bands_ = machine.threads; room > 0 && bands_ <= std::min(slices, kMostBands); bands_ = round_up(bands_ + bands_ / 4 + 1, machine.threads)) {
     Integers window_bytes(stages_.size() - 1);
     for (int64_t number = 0; number < bands_; ++number) {
       const Integers counts = slices_needed(band(number, bands_));
