@@ -142,7 +142,11 @@ class Exceptions:
         return reasons[0] if all(reasons) else None
 
     def dispute(self, case: Case) -> dict[str, Any] | None:
-        return next((entry for entry in self.disputed if re.fullmatch(entry["tests"], case.name)), None)
+        release = [int(number) for number in onnx.__version__.split(".")[:2]]
+        standing = (
+            entry for entry in self.disputed if "corrected_in" not in entry or release < entry["corrected_in"]
+        )
+        return next((entry for entry in standing if re.fullmatch(entry["tests"], case.name)), None)
 
 
 def run_on_graphrun(library: Path, device: str, exceptions: Exceptions, case: Case) -> Outcome:
