@@ -100,8 +100,8 @@ def image_model(architecture: str, batch: int) -> Workload:
     import torchvision
 
     module = torchvision.models.get_model(architecture)
-    # Batch norms take their statistics from one batch, or values would grow or fade layer by layer. Small gains
-    # at the end of residual branches keep rounding errors from being amplified, as training does.
+    # Batch norms take their statistics from one batch, or values would grow or fade layer by layer. Small
+    # gains at the end of residual branches keep rounding errors from being amplified, as training does.
     for name, layer in module.named_modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
@@ -116,9 +116,8 @@ def encoder(batch: int, **sizes: int) -> Workload:
 
     model = transformers.BertModel(transformers.BertConfig(**sizes), add_pooling_layer=False)
     for name, parameter in model.named_parameters():
-        if (
-            name.endswith("bias") or "LayerNorm" in name
-        ):  # these start as zeros and ones, which exporters drop
+        # These start as zeros and ones, which exporters drop.
+        if name.endswith("bias") or "LayerNorm" in name:
             parameter += 0.05 * torch.randn_like(parameter)
     mask = torch.ones(batch, TOKENS, dtype=torch.int64)
     mask[:, -5:] = 0

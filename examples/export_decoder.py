@@ -1,7 +1,7 @@
-"""Exports a causal language model from huggingface.co to ONNX, with its key-value cache as inputs and outputs.
+"""Exports a causal language model from huggingface.co to ONNX, with its key-value cache.
 
-Inputs are `input_ids` [batch, new tokens] and `past_0`, `past_1`, ... [batch, heads, earlier tokens, width], which
-are the keys and the values of each layer in turn. Outputs are `logits` and `present_0`, `present_1`, ...
+Inputs are `input_ids` [batch, new tokens] and `past_0`, `past_1`, ... [batch, heads, earlier tokens, width],
+which are the keys and the values of each layer in turn. Outputs are `logits` and `present_0`, ...
 """
 
 import argparse
@@ -12,7 +12,7 @@ import torch
 from transformers import AutoModelForCausalLM, DynamicCache
 
 
-class WithFlatCache(torch.nn.Module):
+class WithFlatCache(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model

@@ -1,4 +1,4 @@
-"""Loads and runs models through libgraphrun's C API, for machines that have the library but no Python package."""
+"""Runs models through the C API, for machines that have libgraphrun but not the Python package."""
 
 import ctypes
 from collections.abc import Mapping

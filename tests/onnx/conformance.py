@@ -8,7 +8,6 @@ import argparse
 import os
 import re
 import sys
-import tomllib
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -20,9 +19,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import onnx
-from onnx.backend.test.loader import load_model_tests
-
+import tomllib
 from c_api import DEFAULT_LIBRARY, DTYPES, RUN_FAILED, UNSUPPORTED, Array, GraphrunError, Model
+from onnx.backend.test.loader import load_model_tests
 from workers import Crash, run_jobs
 
 SECONDS_PER_CASE = 120
@@ -118,7 +117,8 @@ def find_difference(actual: Any, expected: Any, case: Case) -> str | None:
     if close.all() or case.atol is None:
         return None
     first = np.flatnonzero(~close)[0]
-    return f"{(~close).sum()} of {close.size} elements differ, such as {actual.flat[first]} for {expected.flat[first]}"
+    example = f"{actual.flat[first]} for {expected.flat[first]}"
+    return f"{(~close).sum()} of {close.size} elements differ, such as {example}"
 
 
 def judge(results: list[list[Any]], case: Case) -> Outcome:

@@ -26,7 +26,7 @@ WHISPER_TINY = {
 }
 
 
-class ByPosition(torch.nn.Module):
+class ByPosition(torch.nn.Module):  # type: ignore[misc]
     """Takes named inputs by position, and gives only the first output."""
 
     def __init__(self, model: Any, names: list[str]) -> None:

@@ -1,7 +1,7 @@
 """Compares graphrun with ONNX Runtime on real models, at three input shapes each.
 
-Trained weights come from huggingface.co by name. Random ones need no network. Exporting needs torch, transformers
-and onnxscript; the files are kept in --folder for later runs.
+Trained weights come from huggingface.co by name. Random ones need no network. Exporting needs torch,
+transformers and onnxscript; the files are kept in --folder for later runs.
 """
 
 import argparse
@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 from c_api import DEFAULT_LIBRARY, Array, GraphrunError, Model
 from workers import Crash, run_jobs
 
