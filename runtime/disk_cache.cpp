@@ -66,8 +66,9 @@ void trim_shard(const fs::path& shard) {
   std::ranges::sort(entries, std::ranges::greater(), &Entry::used_at);
   uint64_t total = 0;
   for (const Entry& entry : entries) {
+    total += entry.bytes;
     std::error_code ignored;
-    if ((total += entry.bytes) > kShardBytes) fs::remove(entry.path, ignored);
+    if (total > kShardBytes) fs::remove(entry.path, ignored);
   }
 }
 

@@ -20,7 +20,7 @@ struct CallOperands {
   CUdeviceptr output = 0;
 };
 
-/// Work done on the product before it is stored. The libraries' ReLU may turn a NaN into 0.
+/// Work done on the product before it is stored.
 struct Epilogue {
   bool bias = false;
   bool residual = false;
