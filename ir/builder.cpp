@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "graph/error.h"
 #include "graph/limits.h"
@@ -9,7 +10,7 @@
 namespace graphrun::ir {
 namespace {
 
-size_t hash_instruction(const Instruction& instruction) {
+uint32_t hash_instruction(const Instruction& instruction) {
   size_t hash =
       instruction.constant ? instruction.constant->key().low : static_cast<size_t>(instruction.primitive);
   const auto mix = [&](int64_t value) {
@@ -19,7 +20,7 @@ size_t hash_instruction(const Instruction& instruction) {
   for (const Id operand : instruction.operands) mix(operand);
   for (const int64_t dim : instruction.type.shape) mix(dim);
   for (const int64_t start : instruction.settings.starts) mix(start);
-  return hash;
+  return hash >> 32;  // the well mixed half
 }
 
 bool same_instruction(const Instruction& a, const Instruction& b) {
@@ -45,6 +46,8 @@ Value Builder::full(const TensorType& type, Scalar value) {
 Value Builder::add(Operation operation, const Values& operands) {
   std::vector<TensorType> types;
   std::vector<Id> ids;
+  types.reserve(operands.size());
+  ids.reserve(operands.size());
   for (const Value operand : operands) {
     if (operand.builder != this) fail_argument("a required operand is missing");
     types.push_back(operand.type());
@@ -75,11 +78,28 @@ std::optional<Value> Builder::without_empty_tensors(const Operation& operation, 
   }
 }
 
-Value Builder::intern(Instruction instruction) {
-  const size_t hash = hash_instruction(instruction);
-  for (auto [match, end] = by_hash_.equal_range(hash); match != end; ++match) {
-    if (same_instruction(instructions_[match->second], instruction)) return {this, match->second};
+/// The slot that holds an equal instruction, or else the free one where it belongs.
+Builder::Slot& Builder::slot_for(uint32_t hash, const Instruction& instruction) {
+  for (size_t place = hash;; ++place) {
+    Slot& slot = slots_[place & (slots_.size() - 1)];
+    if (slot.id < 0 || (slot.hash == hash && same_instruction(instructions_[slot.id], instruction)))
+      return slot;
   }
+}
+
+void Builder::grow_slots() {
+  constexpr size_t kFewestSlots = 64;
+  const size_t count = std::max(2 * slots_.size(), kFewestSlots);
+  for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(count))) {
+    if (slot.id >= 0) slot_for(slot.hash, instructions_[slot.id]) = slot;
+  }
+}
+
+Value Builder::intern(Instruction instruction) {
+  if (2 * instructions_.size() >= slots_.size()) grow_slots();
+  const uint32_t hash = hash_instruction(instruction);
+  Slot& slot = slot_for(hash, instruction);
+  if (slot.id >= 0) return {this, slot.id};
   const auto id = static_cast<Id>(instructions_.size());
   if (id >= limits::kNodes)
     fail_unsupported("the model needs more than the limit of {} instructions", limits::kNodes);
@@ -91,10 +111,10 @@ Value Builder::intern(Instruction instruction) {
     sources = std::min(sources + constant_sources_[operand], limits::kElements);
   }
   constant_sources_.push_back(constant ? sources : -1);
-  if (instruction.constant) folded_.emplace(id, *instruction.constant);
+  folded_.push_back(instruction.constant);
   instruction.origin = origin_;
   instructions_.push_back(std::move(instruction));
-  by_hash_.emplace(hash, id);
+  slot = {hash, id};
   return {this, id};
 }
 
@@ -109,15 +129,15 @@ Constant Builder::fold(Value value) {
   for (std::vector<Id> stack{value.id}; !stack.empty();) {
     const Id id = stack.back();
     stack.pop_back();
-    if (folded_.contains(id) || !pending.insert(id).second) continue;
+    if (folded_[id] || !pending.insert(id).second) continue;
     stack.insert(stack.end(), instructions_[id].operands.begin(), instructions_[id].operands.end());
   }
   for (const Id id : pending) {
     std::vector<Constant> operands;
-    for (const Id operand : instructions_[id].operands) operands.push_back(folded_.at(operand));
-    folded_.emplace(id, Constant::computed(instructions_[id], std::move(operands)));
+    for (const Id operand : instructions_[id].operands) operands.push_back(*folded_[operand]);
+    folded_[id] = Constant::computed(instructions_[id], std::move(operands));
   }
-  return folded_.at(value.id);
+  return *folded_[value.id];
 }
 
 Function Builder::finish(const Values& results) {

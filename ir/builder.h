@@ -4,7 +4,6 @@
 #include <deque>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "ir/function.h"
@@ -76,14 +75,24 @@ class Builder {
   Function finish(const Values& results);
 
  private:
+  struct Slot {
+    uint32_t hash = 0;
+    Id id = -1;  // while it is free
+  };
+
   Value intern(Instruction instruction);
+  Slot& slot_for(uint32_t hash, const Instruction& instruction);
+  void grow_slots();
   std::optional<Value> without_empty_tensors(const Operation& operation, const Values& operands);
 
   std::vector<TensorType> parameters_;
   std::deque<Instruction> instructions_;
   std::vector<int64_t> constant_sources_;  // elements of the constants behind each value; -1 if not constant
-  std::unordered_map<Id, Constant> folded_;
-  std::unordered_multimap<size_t, Id> by_hash_;
+  std::vector<std::optional<Constant>> folded_;
+
+  // A hash table with open addressing. Nodes of its own would be freed in random order, and scatter all that
+  // the next pass allocates.
+  std::vector<Slot> slots_;
   std::string origin_;
 };
 
