@@ -1,4 +1,4 @@
-"""Exports a causal language model from huggingface.co to ONNX, with its key-value cache.
+"""Exports a causal language model from Hugging Face to ONNX, with its key-value cache.
 
 Inputs are `input_ids` [batch, new tokens] and `past_0`, `past_1`, ... [batch, heads, earlier tokens, width],
 which are the keys and the values of each layer in turn. Outputs are `logits` and `present_0`, ...

@@ -1,4 +1,4 @@
-"""Continues a text with distilgpt2 from huggingface.co, always taking the likeliest token.
+"""Continues a text with distilgpt2 from Hugging Face, always taking the likeliest token.
 
 Each step feeds one new token and the keys and values of all earlier ones. Make the model's file first:
 

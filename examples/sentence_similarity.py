@@ -1,4 +1,4 @@
-"""Ranks sentences by how near they are in meaning to the first, with all-MiniLM-L6-v2 from huggingface.co.
+"""Ranks sentences by how near they are in meaning to the first, with all-MiniLM-L6-v2 from Hugging Face.
 
 Needs: pip install huggingface_hub tokenizers
 """

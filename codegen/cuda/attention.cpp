@@ -26,7 +26,7 @@ constexpr const char* kAttentionFrame = R"( {
   const int first_query = blockIdx.x % query_tiles * kQueries;
   u32 batch = blockIdx.x / query_tiles;
   const T *q = b0, *k = b1, *v = b2;
-  T* out = $OUT;
+  T* out = $RESULT;
 $SELECT_BATCH
   // Rows past the end are zeros.
   const auto fetch = [&](T* tile, int tile_rows, const T* matrix, i64 stride, int first, int rows) {
@@ -284,7 +284,7 @@ CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware) {
                {"$KEYS", std::to_string(tile_keys)},
                {"$QUERIES", std::to_string(tile_queries)},
                {"$THREADS", std::to_string(32 * warps)},
-               {"$OUT", output_of(kernel)},
+               {"$RESULT", output_of(kernel)},
                {"$KEY_BIAS", bias.of_key},
                {"$OFFSET", bias.offset},
                {"$STEP", std::to_string(is_wide ? 32 : tile_keys)},

@@ -35,7 +35,7 @@ constexpr const char* kScanBody = R"( {
   for (i64 i = begin; i < end; ++i) {
     const $WIDE next = $READ;
     total = i == 0 ? next : $JOIN;
-    $OUT[start + i * inner] = $WRITE;
+    $RESULT[start + i * inner] = $WRITE;
   }
 }
 )";
@@ -44,7 +44,7 @@ constexpr const char* kScanBody = R"( {
 // no padding.
 constexpr const char* kSortBody = R"( {
   const auto* keys = b0 + blockIdx.x * length;
-  i64* order = $OUT + blockIdx.x * length;
+  i64* order = $RESULT + blockIdx.x * length;
   wait_for_previous_kernel();
   for (i64 i = threadIdx.x; i < length; i += blockDim.x) order[i] = i;
   for (i64 run = 2; run < 2 * length; run *= 2) {
@@ -69,12 +69,12 @@ constexpr const char* kScatterBody = R"( {
   const i64 part = thread / columns, column = thread % columns;
   if (part >= parts) return;
   wait_for_previous_kernel();
-  for (i64 row = part; row < rows; row += parts) $OUT[row * columns + column] = b0[row * columns + column];
+  for (i64 row = part; row < rows; row += parts) $RESULT[row * columns + column] = b0[row * columns + column];
   for (i64 update = 0; update < updates; ++update) {
     const i64 row = b1[update];
     if (row < 0 || row >= rows || (row & (parts - 1)) != part) continue;
     const $WIDE total = $OLD, next = $NEW;
-    $OUT[row * columns + column] = $WRITE;
+    $RESULT[row * columns + column] = $WRITE;
   }
 }
 )";
@@ -96,7 +96,7 @@ CudaKernel emit_scan(const Kernel& kernel) {
                           {"$READ", conversion(dtype, wide, "b0[start + i * inner]")},
                           {"$JOIN", combination(scan.settings.combiner, wide, "total", "next")},
                           {"$WRITE", conversion(wide, dtype, "total")},
-                          {"$OUT", output_of(kernel)}});
+                          {"$RESULT", output_of(kernel)}});
   return {"scan_kernel",
           signature("scan_kernel", kernel, kOrderedThreads, {"lines", "length", "inner"}) + body,
           ceil_div(lines * parts, kOrderedThreads),
@@ -113,7 +113,7 @@ CudaKernel emit_arg_sort(const Kernel& kernel) {
   const std::string body = fill_in(kSortBody, {{"$WIDE", to_string(wide)},
                                                {"$FIRST", conversion(dtype, wide, "keys[first]")},
                                                {"$SECOND", conversion(dtype, wide, "keys[second]")},
-                                               {"$OUT", output_of(kernel)}});
+                                               {"$RESULT", output_of(kernel)}});
   return {"sort_kernel",
           signature("sort_kernel", kernel, kMostSortThreads, {"length"}) + body,
           kernel.rows() / length,
@@ -136,10 +136,10 @@ CudaKernel emit_scatter(const Kernel& kernel) {
   const std::string body =
       fill_in(kScatterBody, {{"$THREADS", std::to_string(kOrderedThreads)},
                              {"$WIDE", to_string(wide)},
-                             {"$OLD", conversion(dtype, wide, "$OUT[row * columns + column]")},
+                             {"$OLD", conversion(dtype, wide, "$RESULT[row * columns + column]")},
                              {"$NEW", conversion(dtype, wide, "b2[update * columns + column]")},
                              {"$WRITE", conversion(wide, dtype, joined)},
-                             {"$OUT", output_of(kernel)}});
+                             {"$RESULT", output_of(kernel)}});
   return {
       "scatter_kernel",
       signature("scatter_kernel", kernel, kOrderedThreads, {"rows", "columns", "updates", "parts"}) + body,

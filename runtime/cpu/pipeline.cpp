@@ -104,7 +104,8 @@ bool Pipeline::choose_bands(const Machine& machine) {
   int64_t room = machine.cache_bytes * 5 / 8;  // the rest is for the input and the result, which stream past
   for (const Stage& stage : stages_) room -= stage.slicing.weight_bytes;
   // The same number for each thread.
-  for (bands_ = machine.threads; room > 0 && bands_ <= std::min(slices, kMostBands); bands_ = round_up(bands_ + bands_ / 4 + 1, machine.threads)) {
+  for (bands_ = machine.threads; room > 0 && bands_ <= std::min(slices, kMostBands);
+       bands_ = round_up(bands_ + bands_ / 4 + 1, machine.threads)) {
     Integers window_bytes(stages_.size() - 1);
     for (int64_t number = 0; number < bands_; ++number) {
       const Integers counts = slices_needed(band(number, bands_));
@@ -112,7 +113,8 @@ bool Pipeline::choose_bands(const Machine& machine) {
         window_bytes[stage] = std::max(window_bytes[stage], counts[stage] * stages_[stage].slice_bytes());
     }
     if (std::reduce(window_bytes.begin(), window_bytes.end()) > room) continue;
-    for (const int64_t bytes : window_bytes) windows_.push_back(std::exchange(scratch_end_, scratch_end_ + round_up(bytes, kCacheLine)));
+    for (const int64_t bytes : window_bytes)
+      windows_.push_back(std::exchange(scratch_end_, scratch_end_ + round_up(bytes, kCacheLine)));
     return true;
   }
   return false;
@@ -158,7 +160,8 @@ void Pipeline::run(void** buffers, const Workers& workers) const {
   }
   workers.for_ranges(bands_, cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
     std::copy_n(buffers, buffer_count(), reinterpret_cast<void**>(scratch + buffers_));
-    for (int64_t number = begin; number < end; ++number) compute(stages_.size() - 1, band(number, bands_), scratch);
+    for (int64_t number = begin; number < end; ++number)
+      compute(stages_.size() - 1, band(number, bands_), scratch);
   });
 }
 

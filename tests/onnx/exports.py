@@ -1,4 +1,4 @@
-"""Makes the ONNX files of real_models.py, from trained weights on huggingface.co or from random ones."""
+"""Makes the ONNX files of real_models.py, from trained weights on Hugging Face or from random ones."""
 
 import sys
 from collections.abc import Callable

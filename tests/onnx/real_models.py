@@ -1,6 +1,6 @@
 """Compares graphrun with ONNX Runtime on real models, at three input shapes each.
 
-Trained weights come from huggingface.co by name. Random ones need no network. Exporting needs torch,
+Trained weights come from Hugging Face by name. Random ones need no network. Exporting needs torch,
 transformers and onnxscript; the files are kept in --folder for later runs.
 """
 
