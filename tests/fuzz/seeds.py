@@ -5,6 +5,7 @@ import json
 import subprocess
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +14,10 @@ import onnx
 from onnx.backend.test.loader import load_model_tests
 
 LARGEST_SEED = 16_384
+
+# The fuzzer runs every seed before it mutates any, and that counts against its time.
+SEEDS_PER_OP = 2
+MOST_NODES = 4
 
 
 def tensor_seeds() -> Iterator[bytes]:
@@ -35,11 +40,16 @@ def tensor_seeds() -> Iterator[bytes]:
 
 
 def onnx_seeds() -> Iterator[bytes]:
-    """A model for each op. Integer inputs become weights, so that the shapes they decide are known."""
+    """Models for each op. Integer inputs become weights, so that the shapes they decide are known."""
     with warnings.catch_warnings(action="ignore"):
         tests = load_model_tests(kind="node")
+    seen: Counter[tuple[str, ...]] = Counter()
     for test in tests:
         model = test.model or onnx.load(Path(test.model_dir or "") / "model.onnx")
+        ops = tuple(node.op_type for node in model.graph.node)
+        seen[ops] += 1
+        if seen[ops] > SEEDS_PER_OP or len(ops) > MOST_NODES:
+            continue
         given = test.data_sets[0][0] if test.data_sets else []
         for declared, value in list(zip(model.graph.input, given, strict=False))[1:]:
             if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "iu":
@@ -75,7 +85,7 @@ def write_seeds(corpus: Path, command: Path, saved: Path) -> None:
         return list(small)
 
     write("tensor", tensor_seeds())
-    models = write("onnx", onnx_seeds())[::4]
+    models = write("onnx", onnx_seeds())
     models += write("samediff", samediff_seeds(saved))[::2]
     models += write("dl4j", (path.read_bytes() for path in sorted(saved.glob("dl4j/**/*.zip"))))[::2]
     write("native", native_seeds(command, models))
