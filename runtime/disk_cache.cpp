@@ -26,6 +26,10 @@ constexpr uint64_t kCacheShards = 64;
 constexpr uint64_t kShardBytes = 16 << 20;  // 1 GiB in all
 constexpr uint64_t kDiskBlockBytes = 4096;  // what even the smallest file occupies
 
+/// Listing a full shard takes longer than compiling a small kernel, so that is done about once for this many
+/// bytes stored. The key serves as the random number.
+constexpr uint64_t kBytesBetweenTrims = kShardBytes / 64;
+
 /// Empty if the environment names none. A set-user-id program has none, since entries hold machine code.
 fs::path cache_folder() {
   const auto variable = [](const char* name) {
@@ -107,7 +111,7 @@ void store_in_disk_cache(Hash key, std::string_view bytes) {
     file.write({reinterpret_cast<const char*>(&checksum), sizeof(Hash)});
     file.write(bytes);
     file.commit(/*durable=*/false);  // the checksum catches what a power cut leaves
-    trim_shard(path.parent_path());
+    if (key.high % kBytesBetweenTrims < bytes.size() + kDiskBlockBytes) trim_shard(path.parent_path());
   } catch (const std::exception& error) {
     log_debug("disk cache: {}", error.what());
   }
