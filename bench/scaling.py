@@ -102,14 +102,15 @@ def constants(n: Net) -> list[str]:
 
 
 def branches(n: Net) -> list[str]:
-    """Each branch ends a stage."""
+    """Each branch ends a stage. The stages share their kernels."""
+    zero = n.constant(np.float32(0))
 
     def arm(kind: str, y: str) -> onnx.GraphProto:
         name = f"{kind}_{y}"
         return helper.make_graph([helper.make_node(kind, [y], [name])], name, [], [declared(name)])
 
     def step(y: str) -> str:
-        positive = n.op("Greater", n.op("ReduceSum", y, keepdims=0), n.weight())
+        positive = n.op("Greater", n.op("ReduceSum", y, keepdims=0), zero)
         return n.op("If", positive, then_branch=arm("Sin", y), else_branch=arm("Cos", y))
 
     return n.repeat(step)[-1:]
@@ -122,13 +123,15 @@ def measure(command: Path, model: Path) -> tuple[float, float]:
     """Seconds of processor time and the peak of memory in MiB, with an empty disk cache."""
     with tempfile.TemporaryDirectory() as cache, tempfile.NamedTemporaryFile("r") as report:
         timed = ["time", "--format=%U %S %M", f"--output={report.name}"]
-        subprocess.run(
+        done = subprocess.run(
             [*timed, str(command), str(model), "--device=cpu", "--threads=1"],
             env={**os.environ, "GRAPHRUN_CACHE_DIR": cache},
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (STACK_BYTES, STACK_BYTES)),
             capture_output=True,
-            check=True,
+            text=True,
         )
+        if done.returncode != 0:
+            sys.exit(done.stderr)
         user, system, kibibytes = map(float, report.read().split())
     return user + system, kibibytes / 1024
 
