@@ -13,6 +13,7 @@ namespace graphrun::codegen::cpu {
 namespace {
 
 namespace orc = llvm::orc;
+using llvm::operator|;
 
 template <class T>
 T value_or_fail(llvm::Expected<T> result) {
@@ -48,6 +49,28 @@ orc::SymbolMap runtime_symbols(orc::ExecutionSession& session) {
                                   return symbols;
 }
 
+/// Puts a function's constants in the pages of its code. Neighbours with one protection then become one
+/// mapping, of which Linux allows a process only 65,530 by default.
+class SharedPages : public orc::ObjectLinkingLayer::Plugin {
+ public:
+  void modifyPassConfig(orc::MaterializationResponsibility&, llvm::jitlink::LinkGraph&,
+                        llvm::jitlink::PassConfiguration& passes) override {
+    passes.PostPrunePasses.emplace_back([](llvm::jitlink::LinkGraph& graph) {
+      for (llvm::jitlink::Section& section : graph.sections()) {
+        if (section.getMemProt() == orc::MemProt::Read)
+          section.setMemProt(orc::MemProt::Read | orc::MemProt::Exec);
+      }
+      return llvm::Error::success();
+    });
+  }
+
+  llvm::Error notifyFailed(orc::MaterializationResponsibility&) override { return llvm::Error::success(); }
+  llvm::Error notifyRemovingResources(orc::JITDylib&, orc::ResourceKey) override {
+    return llvm::Error::success();
+  }
+  void notifyTransferringResources(orc::JITDylib&, orc::ResourceKey, orc::ResourceKey) override {}
+};
+
 /// Each function gets a library of its own, so that it can be unloaded alone.
 class Linker {
  public:
@@ -79,6 +102,7 @@ class Linker {
             nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))),
         layer_(session_),
         runtime_(session_.createBareJITDylib("runtime")) {
+    layer_.addPlugin(std::make_unique<SharedPages>());
     session_.setErrorReporter(
         [](llvm::Error error) { llvm::consumeError(std::move(error)); });  // lookups fail too
     llvm::cantFail(runtime_.define(orc::absoluteSymbols(runtime_symbols(session_))));
