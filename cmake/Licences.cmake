@@ -2,7 +2,7 @@
 # install(). If a package is not there, nothing is installed, and the variable `missing` names it.
 function(graphrun_install_licences missing folder)
   # Boost is linked in too, but its licence asks for no notice with machine code.
-  set(linked_packages libcli11-dev libflatbuffers-dev libfmt-dev libprotozero-dev libstdc++-12-dev libxxhash-dev
+  set(linked_packages libcli11-dev libflatbuffers-dev libfmt-dev libprotozero-dev libstdc++6 libxxhash-dev
                       libzstd-dev llvm-19-dev nlohmann-json3-dev zlib1g-dev)
   foreach(package IN LISTS linked_packages)
     if(NOT EXISTS /usr/share/doc/${package}/copyright)

@@ -11,15 +11,15 @@ wheels_wanted() {
 import json, shlex, sys
 remedies = [problem["remedy"] for problem in json.load(sys.stdin)["problems"]]
 for line in filter(lambda remedy: remedy.startswith("Run: pip install "), remedies):
-    print(*shlex.split(line)[3:], sep="\n")'
+    print(*(word for word in shlex.split(line)[3:] if not word.startswith("-")), sep="\n")'
 }
 
-# They get a folder of their own, which graphrun searches, so that no Python environment is changed.
+# They get an environment of their own, which graphrun searches, so that none of the user's is changed.
 install_wheels() {
   local folder=$HOME/.local/share/graphrun
   echo "Installing $* in $folder" >&2
-  [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-  .venv/bin/pip install --quiet --disable-pip-version-check --upgrade --target "$folder" "$@"
+  python3 -m venv "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check --upgrade "$@"
 }
 
 tools/install_packages.sh tools/packages.txt

@@ -53,7 +53,7 @@ TEST_F(Layout, WheelsOfTheUser) {
 
 TEST_F(Layout, WheelsOfTheSetUpScript) {
   set("HOME", "/home/user");
-  expect_wheels("/home/user/.local/share/graphrun");
+  expect_wheels("/home/user/.local/share/graphrun/lib/python3.11/site-packages");
 }
 
 TEST_F(Layout, WheelsOfDebiansPython) { expect_wheels("/usr/local/lib/python3.12/dist-packages"); }

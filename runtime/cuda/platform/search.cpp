@@ -89,7 +89,7 @@ class FolderSearch {
     }
     for (const std::string& home : absolute_paths("HOME")) {
       add_python(Origin::Pip, home + "/.local");
-      add_wheels(Origin::Pip, home, "/.local/share/graphrun");  // where tools/setup.sh puts them
+      add_python(Origin::Pip, home + "/.local/share/graphrun");  // where tools/setup.sh puts them
     }
     add_python(Origin::Pip, host_.root + "/usr/local");
     add_python(Origin::Pip, host_.root + "/usr");
