@@ -38,7 +38,9 @@ std::string expr_text(const Expr& expr) {
     case Expr::Kind::Position: return format("position {}", expr.index);
     case Expr::Kind::InRange: return format("0 <= {} < {}", expr.index, expr.extent);
     case Expr::Kind::Head: return "head";
-    case Expr::Kind::Apply: return format("{} {}", expr.primitive, join(operands, ", "));
+    case Expr::Kind::Apply:
+      return format("{} {}{}", expr.primitive, join(operands, ", "),
+                    expr.accuracy ? format(" accuracy={}", *expr.accuracy) : "");
     case Expr::Kind::Reduce: break;
   }
   return format("reduce.{} {}", expr.combiner, operands[0]);

@@ -60,6 +60,9 @@ struct Expr {
   int64_t extent = 0;
   Scalar value;
 
+  /// Of erf and tanh: f16 or bf16, where the model expects no more than that dtype's accuracy.
+  std::optional<DType> accuracy;
+
   AxisSet axes = 0;  // those along which it varies
   int pass = 0;      // the sweeps over the reduced axes that must finish before it can be computed
 };

@@ -142,7 +142,7 @@ class KernelBuilder {
     expr.axes |= axes_of(kernel_, expr.index);
     if (expr.kind == Expr::Kind::Reduce) expr.axes &= ~kernel_.reduced_axes();
     const auto key = std::tuple(expr.kind, expr.dtype, expr.primitive, expr.combiner, expr.operands,
-                                expr.buffer, expr.index, expr.guard, expr.extent,
+                                expr.buffer, expr.index, expr.guard, expr.extent, expr.accuracy,
                                 expr.kind == Expr::Kind::Constant ? to_string(expr.value) : "");
     const auto [entry, is_new] = known_.try_emplace(key, static_cast<int>(kernel_.exprs.size()));
     if (is_new) kernel_.exprs.push_back(std::move(expr));
@@ -250,7 +250,12 @@ class KernelBuilder {
       return widen(apply(Primitive::Bitcast, dtype,
                          {convert(operands[0], function_[instruction.operands[0]].type.dtype)}));
     }
-    return apply(instruction.primitive, compute_dtype(dtype), operands);
+    const bool is_gate = instruction.primitive == Primitive::Erf || instruction.primitive == Primitive::Tanh;
+    return add({.kind = Expr::Kind::Apply,
+                .dtype = compute_dtype(dtype),
+                .primitive = instruction.primitive,
+                .operands = operands,
+                .accuracy = is_gate && is_half(dtype) ? dtype : instruction.settings.accuracy});
   }
 
   int compute_pad(const ir::Instruction& pad, Coordinates at, int guard) {
@@ -332,7 +337,7 @@ class KernelBuilder {
   }
 
   using ExprKey = std::tuple<Expr::Kind, DType, Primitive, ir::Combiner, std::vector<int>, int, Index, int,
-                             int64_t, std::string>;
+                             int64_t, std::optional<DType>, std::string>;
 
   const ir::Function& function_;
   const ir::Group& group_;

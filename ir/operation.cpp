@@ -274,6 +274,7 @@ std::string settings_text(const Operation& operation) {
   list("after", settings.after);
   if (operation.primitive == Primitive::Parameter) text += format(" index={}", settings.index);
   if (settings.groups != 1) text += format(" groups={}", settings.groups);
+  if (settings.accuracy) text += format(" accuracy={}", *settings.accuracy);
   if (settings.scale != 1) text += format(" scale={}", settings.scale);
   if (!settings.message.empty()) text += format(" message=\"{}\"", escape(settings.message));
   return text;

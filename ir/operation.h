@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -22,6 +23,7 @@ struct Settings {
   int64_t groups = 1;
   double scale = 1;
   Combiner combiner = Combiner::Sum;
+  std::optional<DType> accuracy;
   std::string message;
 
   bool operator==(const Settings&) const = default;

@@ -28,7 +28,7 @@ namespace graphrun::ir {
   X(Expm1, "expm1", Elementwise, 1, Float, 32)                                                                 \
   X(Log, "log", Elementwise, 1, Float, 16)                                                                     \
   X(Log1p, "log1p", Elementwise, 1, Float, 32)                                                                 \
-  X(Tanh, "tanh", Elementwise, 1, Float, 16)                                                                   \
+  X(Tanh, "tanh", Elementwise, 1, Float, 16)      /* these two may err as if rounded to `accuracy`, if set */  \
   X(Erf, "erf", Elementwise, 1, Float, 16)                                                                     \
   X(Erfc, "erfc", Elementwise, 1, Float, 32)                                                                   \
   X(Sin, "sin", Elementwise, 1, Float, 32)                                                                     \

@@ -125,6 +125,9 @@ class FunctionParser {
       (name == "index" ? settings.index : settings.groups) = std::strtoll(parse_word().c_str(), nullptr, 10);
     } else if (name == "scale") {
       settings.scale = std::strtod(parse_word().c_str(), nullptr);
+    } else if (name == "accuracy") {
+      settings.accuracy = parse_dtype(parse_word());
+      if (!settings.accuracy) expected("a dtype");
     } else if (name == "message" && accept("\"")) {
       settings.message = take_until("\"");
       expect("\"");

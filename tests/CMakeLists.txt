@@ -34,6 +34,11 @@ function(graphrun_simulate_tests suite filter)
                      GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER} GRAPHRUN_SIMULATOR=capability=86)
 endfunction()
 
+function(graphrun_simulate_libraries suite filter)
+  graphrun_run_tests(${suite}_on_simulated_libraries ${suite} ${filter} GRAPHRUN_CUDA_OPTIONS=prefer-libraries
+                     GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER}:${GRAPHRUN_SIMULATOR_FOLDER}/libraries)
+endfunction()
+
 graphrun_add_tests(graph graphrun_graph)
 graphrun_add_tests(serialization graphrun_serialization)
 target_compile_definitions(serialization_tests PRIVATE GRAPHRUN_SAMPLES="${CMAKE_CURRENT_SOURCE_DIR}/serialization/data")
@@ -60,8 +65,7 @@ graphrun_add_tests(ir graphrun_ir)
 graphrun_add_tests(cuda_compile graphrun_test_support)
 
 graphrun_simulate_tests(ops */cuda_*)
-graphrun_run_tests(ops_on_simulated_libraries ops */cuda_large_* GRAPHRUN_CUDA_OPTIONS=prefer-libraries
-                   GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER}:${GRAPHRUN_SIMULATOR_FOLDER}/libraries)
+graphrun_simulate_libraries(ops */cuda_large_*)
 
 # The command's side of the doctor. `expected` is a pattern for its output and then its exit status.
 function(graphrun_add_doctor_test name settings expected)
@@ -87,4 +91,5 @@ graphrun_add_tests(random_graphs ON_DEVICES graphrun_test_support)
 graphrun_add_tests(plan graphrun_test_support)
 graphrun_add_tests(robustness ON_DEVICES graphrun_test_support GTest::gmock)
 graphrun_simulate_tests(robustness */cuda)
+graphrun_simulate_libraries(robustness *Gelu*/cuda)
 add_subdirectory(fuzz)

@@ -164,6 +164,8 @@ Slack elementwise_slack(const Operation& operation, Estimates operands, const Te
     if (!is_correctly_rounded(primitive)) {
       slack[i] += kFunctionUlps * arithmetic.epsilon * (std::abs(results[i]) + slack[i]) + arithmetic.least;
     }
+    if (const std::optional<DType> accuracy = operation.settings.accuracy)
+      slack[i] = format_of(*accuracy).rounded(results[i], slack[i]);
     const bool is_exact =
         slack[i] + a.slack + b.slack == 0 && is_short(a.middle) && is_short(b.middle) && is_short(results[i]);
     if (!is_exact) slack[i] = format_of(dtype).rounded(results[i], slack[i]);

@@ -5,11 +5,15 @@
 namespace graphrun::ir {
 namespace {
 
+Value widened_float(Value x) {
+  if (!is_float(x.dtype())) fail_argument("it is not defined for {}", x.type());
+  return widen(x);
+}
+
 /// Applies a formula in the compute dtype, so that f16 and bf16 round once and constants keep their digits.
 template <Value (*kFormula)(Value, const Attributes&)>
 Outputs lower_activation(OpContext& c) {
-  if (!is_float(c.input(0).dtype())) fail_argument("it is not defined for {}", c.input(0).type());
-  return convert(kFormula(widen(c.input(0)), c.attributes), c.input(0).dtype());
+  return convert(kFormula(widened_float(c.input(0)), c.attributes), c.input(0).dtype());
 }
 
 Value leaky_relu_of(Value x, const Attributes& a) { return select(less(x, 0), x * a.real("alpha", 0.01), x); }
@@ -23,10 +27,17 @@ Value selu_of(Value x, const Attributes& a) {
          select(greater(x, 0), x, expm1(x) * a.real("alpha", 1.6732632423543773));
 }
 
-Value gelu_of(Value x, const Attributes& a) {
-  if (a.choice("form", {"erf", "tanh"}) == 0) return x * 0.5 * (1 + erf(x * (1 / std::numbers::sqrt2)));
+/// Like the others, but its erf or tanh need be no more accurate than the model's own dtype would make it.
+Outputs lower_gelu(OpContext& c) {
   constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * 0.5 * (1 + tanh(kRootOfTwoOverPi * (x + 0.044715 * x * x * x)));
+  const DType dtype = c.input(0).dtype();
+  const Value x = widened_float(c.input(0));
+  const Settings settings{.accuracy = is_half(dtype) ? std::optional(dtype) : std::nullopt};
+  const Value gate =
+      c.attributes.choice("form", {"erf", "tanh"}) == 0
+          ? x.builder->add({Primitive::Erf, {}, settings}, {x * (1 / std::numbers::sqrt2)})
+          : x.builder->add({Primitive::Tanh, {}, settings}, {kRootOfTwoOverPi * (x + 0.044715 * x * x * x)});
+  return convert(x * 0.5 * (1 + gate), dtype);
 }
 
 Value sigmoid_of(Value x, const Attributes&) { return sigmoid(x); }
@@ -58,7 +69,7 @@ constexpr OpDefinition kActivationOps[] = {
      lower_activation<thresholded_relu_of>},
     {"elu", "x", "alpha=1", "alpha·(eˣ − 1) where x < 0, else x", lower_activation<elu_of>},
     {"selu", "x", "alpha=1.6733 gamma=1.0507", "gamma·elu(x)", lower_activation<selu_of>},
-    {"gelu", "x", "form=erf", "GELU in its `erf` or `tanh` form", lower_activation<gelu_of>},
+    {"gelu", "x", "form=erf", "GELU in its `erf` or `tanh` form", lower_gelu},
     {"sigmoid", "x", "", "1 / (1 + e⁻ˣ)", lower_activation<sigmoid_of>},
     {"hard_sigmoid", "x", "alpha=0.2 beta=0.5", "alpha·x + beta, clipped to [0, 1]",
      lower_activation<hard_sigmoid_of>},

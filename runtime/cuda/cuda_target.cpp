@@ -25,7 +25,7 @@ std::string CudaTarget::objection(const codegen::Kernel& kernel) const {
                : "attention stores whole rows";
   }
   if (wants_library(kernel, hardware_) && !match_library_product(kernel, false))
-    return "the library's epilogue is bias, residual and ReLU";
+    return "the library's epilogue is bias, residual, and ReLU or a half-precision GELU";
   return "";
 }
 

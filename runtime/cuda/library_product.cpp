@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "codegen/gelu_pattern.h"
+
 namespace graphrun::cuda {
 namespace {
 
@@ -35,7 +37,8 @@ std::optional<StridedMatrix> as_matrix(const Shape& shape, const Integers& strid
   return matrix;
 }
 
-/// Matches store(relu?(head + bias? + residual?)), with the terms in any order and all of the head's dtype.
+/// Matches store(activation?(head + bias? + residual?)), with the terms in any order and all of the head's
+/// dtype.
 class EpilogueMatcher {
  public:
   EpilogueMatcher(const Kernel& kernel, LibraryProduct& product)
@@ -48,11 +51,18 @@ class EpilogueMatcher {
       return std::nullopt;
     product_.output = store.buffer;
     const Expr* sum = &without_rounding(store.value);
-    const bool relu = is(*sum, Primitive::Max) && is_zero(kernel_.exprs[sum->operands[1]]);
-    if (relu) sum = &without_rounding(sum->operands[0]);
+    Activation activation = Activation::None;
+    if (is(*sum, Primitive::Max) && is_zero(kernel_.exprs[sum->operands[1]])) {
+      activation = Activation::Relu;
+      sum = &without_rounding(sum->operands[0]);
+    } else if (const std::optional<int> argument = match_half_precision_gelu(kernel_, store.value);
+               argument && is_half(dtype_)) {
+      activation = Activation::Gelu;
+      sum = &without_rounding(*argument);
+    }
     if (!add_terms(*sum) || heads_ != 1) return std::nullopt;
     return Epilogue{product_.bias != LibraryProduct::kNoBuffer,
-                    product_.residual != LibraryProduct::kNoBuffer, relu};
+                    product_.residual != LibraryProduct::kNoBuffer, activation};
   }
 
  private:
@@ -116,7 +126,7 @@ std::optional<MatmulProblem> matmul_problem(const Kernel& kernel) {
 std::optional<ConvolutionProblem> convolution_problem(const Kernel& kernel, const Epilogue& epilogue) {
   const bool is_packed =
       kernel.stores[0].index == ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
-  if (!is_packed || (!epilogue.bias && (epilogue.residual || epilogue.relu))) return std::nullopt;
+  if (!is_packed || !suits_convolution(epilogue)) return std::nullopt;
   const ir::Settings& settings = kernel.head->operation.settings;
   return ConvolutionProblem{.input = kernel.head->operands[0].shape,
                             .weights = kernel.head->operands[1].shape,

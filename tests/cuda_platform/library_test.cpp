@@ -11,8 +11,10 @@
 namespace graphrun::cuda {
 namespace {
 
-constexpr Epilogue kEpilogues[] = {
-    {}, {.bias = true}, {.bias = true, .relu = true}, {.bias = true, .residual = true, .relu = true}};
+constexpr Epilogue kEpilogues[] = {{},
+                                   {.bias = true},
+                                   {.bias = true, .activation = Activation::Relu},
+                                   {.bias = true, .residual = true, .activation = Activation::Relu}};
 
 class Libraries : public ::testing::Test {
  protected:
@@ -28,10 +30,10 @@ class Libraries : public ::testing::Test {
   void check(const KernelLibrary<Problem>* library, const Problem& problem, const std::string& name) {
     ASSERT_NE(library, nullptr);
     const Epilogue epilogue = problem.epilogue;
-    SCOPED_TRACE(format("{} in {}, bias {}, residual {}, ReLU {}", name, problem.dtype, epilogue.bias,
-                        epilogue.residual, epilogue.relu));
+    SCOPED_TRACE(format("{} in {}, bias {}, residual {}, activation {}", name, problem.dtype, epilogue.bias,
+                        epilogue.residual, static_cast<int>(epilogue.activation)));
     const LibraryCalls calls = library->candidates(problem, 2, 0);
-    const bool may_decline = !is_simulated() && (epilogue.bias || epilogue.relu) &&
+    const bool may_decline = !is_simulated() && (epilogue.bias || epilogue.activation != Activation::None) &&
                              (problem.dtype == DType::BF16 || problem.dtype == DType::F64);
     EXPECT_TRUE(may_decline || !calls.empty());
     for (const auto& call : calls) {
@@ -63,7 +65,13 @@ TEST_F(Libraries, MatmulInEveryDtypeAndEpilogue) {
             "packed");
     }
   }
-  check(gpu.cublas(), MatmulProblem{.m = 8, .n = 24, .k = 32, .epilogue = {.relu = true}}, "ReLU alone");
+  check(gpu.cublas(), MatmulProblem{.m = 8, .n = 24, .k = 32, .epilogue = {.activation = Activation::Relu}},
+        "ReLU alone");
+  for (const bool bias : {false, true}) {
+    const Epilogue gelu{.bias = bias, .residual = bias, .activation = Activation::Gelu};
+    check(gpu.cublas(), MatmulProblem{.dtype = DType::F16, .m = 8, .n = 24, .k = 32, .epilogue = gelu},
+          "GELU");
+  }
   check(gpu.cublas(), MatmulProblem{.m = 8, .n = 24, .k = 32, .allow_tf32 = true}, "TF32");
 }
 
@@ -120,7 +128,7 @@ TEST_F(Libraries, ConvolutionInEveryGeometry) {
   for (auto& [name, problem] : problems) {
     for (const DType dtype : {DType::F16, DType::F32}) {
       problem.dtype = dtype;
-      problem.epilogue = {.bias = true, .relu = true};
+      problem.epilogue = {.bias = true, .activation = Activation::Relu};
       check(gpu.cudnn(), problem, name);
     }
   }

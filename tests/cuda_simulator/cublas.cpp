@@ -2,6 +2,7 @@
 // version.
 #include "runtime/cuda/platform/cublas.h"
 
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 
@@ -169,8 +170,10 @@ MOCK_API cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t de
           sum *= alpha;
           if (beta != 0) sum += beta * load(c.dtype, c_data, c.index(matrix, row, column));
           if (operation.epilogue & CUBLASLT_EPILOGUE_BIAS) sum += load(d.dtype, operation.bias, row);
-          store(d.dtype, d_data, d.index(matrix, row, column),
-                operation.epilogue & CUBLASLT_EPILOGUE_RELU ? relu(sum) : sum);
+          if (operation.epilogue & CUBLASLT_EPILOGUE_RELU) sum = relu(sum);
+          if (operation.epilogue & CUBLASLT_EPILOGUE_GELU)
+            sum *= (1 + std::tanh(0.7978845608 * (sum + 0.044715 * sum * sum * sum))) / 2;
+          store(d.dtype, d_data, d.index(matrix, row, column), sum);
         }
       }
     }

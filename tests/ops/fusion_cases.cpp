@@ -135,6 +135,11 @@ OpCases product_cases() {
     if (with_nan.inputs[0].dtype() == DType::F16 || with_nan.inputs[0].dtype() == DType::F32)
       cases.push_back(with_nan);
   }
+  for (const DType dtype : {DType::F16, DType::BF16}) {
+    cases.push_back(on_noise(
+        format("large_dense_with_gelu_{}", dtype), {{130, 264}, {264, 120}, {120}},
+        [](auto&, const Vars& x) { return Vars{apply("gelu", matmul(x[0], x[1]) + x[2])}; }, dtype));
+  }
   cases.push_back(on_noise("large_dense_of_primes", {{131, 241}, {241, 127}, {127}, {131, 127}}, dense));
   cases.push_back(on_noise("large_batched_views", {{2, 90, 4, 64}}, [](auto&, const Vars& x) {
     return Vars{tanh(matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[0], {0, 2, 3, 1})))};

@@ -116,6 +116,26 @@ TEST_P(Verifying, TheLowestMaskLeavesNothingUndecided) {
   EXPECT_EQ(found.undecided, 0);
 }
 
+// cuBLASLt gives the tanh form for both. The sums have one term each, so that they add little slack.
+TEST_P(Verifying, AHalfPrecisionGeluOfAProductIsWithinTheRoundingOfEitherForm) {
+  for (const DType dtype : {DType::F16, DType::BF16}) {
+    Tensor left = Tensor::full({dtype, {256, 64}}, 0);
+    Tensor right = Tensor::full({dtype, {64, 256}}, 0);
+    for (int64_t i = 0; i < 256; ++i) {
+      left.set(i * 64, static_cast<double>(i - 128) / 24);
+      right.set(i, 1 + static_cast<double>(i) / 256);
+    }
+    for (const char* form : {"erf", "tanh"}) {
+      GraphBuilder g;
+      g.output("y", apply("gelu", matmul(g.placeholder("x", dtype), g.constant(right)), {{"form", form}}));
+      const Verification found = verify(g.finish(), {{"x", left}});
+      EXPECT_EQ(found.departure ? found.departure->difference : "", "") << form;
+      EXPECT_EQ(found.launches, 1);
+      EXPECT_EQ(found.undecided, 0);
+    }
+  }
+}
+
 TEST_P(Verifying, NoticesACheckThatLetsAStrayIndexPass) {
   const std::vector<NamedTensor> stray{{"i", ints({1, 5})}};
   const Verification found = verify(lookup(), stray, miscompiling(ir::Primitive::And, ir::Primitive::Or));

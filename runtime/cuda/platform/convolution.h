@@ -18,13 +18,19 @@ struct ConvolutionProblem {
   Integers pad_before;
   Integers pad_after;
   int64_t groups = 1;
-  Epilogue epilogue;  // a residual or a ReLU needs a bias
+  Epilogue epilogue;
   bool allow_tf32 = false;
   int alignment = 256;  // in bytes, a power of two that divides every operand's address
 
   /// [N, spatial..., O]
   Shape output_shape() const;
 };
+
+/// cuDNN has no GELU, and takes a residual or a ReLU only with a bias.
+inline bool suits_convolution(Epilogue epilogue) {
+  return epilogue.bias ? epilogue.activation != Activation::Gelu
+                       : !epilogue.residual && epilogue.activation == Activation::None;
+}
 
 using ConvolutionLibrary = KernelLibrary<ConvolutionProblem>;
 

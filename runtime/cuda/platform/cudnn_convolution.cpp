@@ -15,9 +15,8 @@ constexpr int kIndicesPerSource = 1000;
 
 bool fits_cudnn(const ConvolutionProblem& problem) {
   const size_t spatial_rank = problem.strides.size();
-  const Epilogue epilogue = problem.epilogue;
   if (!is_float(problem.dtype) || spatial_rank < 1 || spatial_rank > 3) return false;
-  if (!epilogue.bias && (epilogue.residual || epilogue.relu)) return false;
+  if (!suits_convolution(problem.epilogue)) return false;
   for (const Integers* values :
        {&problem.strides, &problem.dilations, &problem.pad_before, &problem.pad_after}) {
     if (std::any_of(values->begin(), values->end(), [](int64_t v) { return v < 0 || v > INT_MAX; }))

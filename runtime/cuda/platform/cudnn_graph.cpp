@@ -87,8 +87,9 @@ class OperationGraph {
       const Descriptor& bias = tensor(kBiasId, bias_shape(problem));
       value =
           &pointwise(CUDNN_POINTWISE_ADD, *value, &residual, epilogue.residual, result(/*is_last=*/false));
-      value = &pointwise(CUDNN_POINTWISE_ADD, *value, &bias, true, result(/*is_last=*/!epilogue.relu));
-      if (epilogue.relu) pointwise(CUDNN_POINTWISE_RELU_FWD, *value, nullptr, true, result(/*is_last=*/true));
+      const bool has_relu = epilogue.activation == Activation::Relu;
+      value = &pointwise(CUDNN_POINTWISE_ADD, *value, &bias, true, result(/*is_last=*/!has_relu));
+      if (has_relu) pointwise(CUDNN_POINTWISE_RELU_FWD, *value, nullptr, true, result(/*is_last=*/true));
     }
     graph_ = &make(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
                   .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, operations_.size(),

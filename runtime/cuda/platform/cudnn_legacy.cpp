@@ -46,15 +46,17 @@ class LegacyProblem {
     api_.check(api_.cudnnSetConvolutionMathType(geometry_.get(),
                                                 tensor_cores ? CUDNN_TENSOR_OP_MATH : CUDNN_FMA_MATH),
                "cudnnSetConvolutionMathType");
-    api_.check(api_.cudnnSetActivationDescriptor(
-                   activation_.get(), epilogue_.relu ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
-                   CUDNN_PROPAGATE_NAN, 0),
-               "cudnnSetActivationDescriptor");
+    api_.check(
+        api_.cudnnSetActivationDescriptor(
+            activation_.get(),
+            epilogue_.activation == Activation::Relu ? CUDNN_ACTIVATION_RELU : CUDNN_ACTIVATION_IDENTITY,
+            CUDNN_PROPAGATE_NAN, 0),
+        "cudnnSetActivationDescriptor");
   }
 
   /// Nothing if the algorithm does not support the problem.
   std::optional<size_t> workspace_size(cudnnConvolutionFwdAlgo_t algorithm) const {
-    const bool needs_identity = epilogue_.bias && !epilogue_.relu;
+    const bool needs_identity = epilogue_.bias && epilogue_.activation == Activation::None;
     if (needs_identity && algorithm != CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM) return std::nullopt;
     size_t size = 0;
     const cudnnStatus_t status = api_.cudnnGetConvolutionForwardWorkspaceSize(

@@ -129,7 +129,8 @@ class Examination {
       return true;
     });
     if (!usable) return;
-    const MatmulProblem matmul{.m = 32, .n = 48, .k = 64, .epilogue = {.bias = true, .relu = true}};
+    const MatmulProblem matmul{
+        .m = 32, .n = 48, .k = 64, .epilogue = {.bias = true, .activation = Activation::Relu}};
     const bool multiplies = run_check(gpu, "matmul", LibraryKind::CublasLt,
                                       [&] { return check_library(gpu, gpu.cublas(), matmul); });
     const ConvolutionProblem convolution{.input = {2, 10, 10, 8},
@@ -138,7 +139,7 @@ class Examination {
                                          .dilations = {1, 1},
                                          .pad_before = {1, 1},
                                          .pad_after = {1, 1},
-                                         .epilogue = {.bias = true, .relu = true}};
+                                         .epilogue = {.bias = true, .activation = Activation::Relu}};
     const bool convolves = run_check(gpu, "convolution", LibraryKind::Cudnn,
                                      [&] { return check_library(gpu, gpu.cudnn(), convolution); });
     if (multiplies && convolves) findings_["usable"] = gpu_entry()["usable"] = true;

@@ -10,7 +10,7 @@
 
 namespace graphrun::cuda {
 
-/// output = relu(input * weights + bias + residual). For a matmul, `input` is A and `weights` is B.
+/// output = activation(input * weights + bias + residual). For a matmul, `input` is A and `weights` is B.
 /// The output may overlap no other operand.
 struct CallOperands {
   CUdeviceptr input = 0;
@@ -20,11 +20,17 @@ struct CallOperands {
   CUdeviceptr output = 0;
 };
 
+enum class Activation : uint8_t {
+  None,
+  Relu,
+  Gelu,  // the tanh form, to f16's accuracy; for matmuls alone
+};
+
 /// Work done on the product before it is stored.
 struct Epilogue {
   bool bias = false;
   bool residual = false;
-  bool relu = false;
+  Activation activation = Activation::None;
 };
 
 /// One way to solve one problem. It gives the same bits on every launch.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "graph/compare.h"
 #include "graph/error.h"
@@ -66,7 +67,9 @@ class Trial {
   void expect(int64_t position, int64_t column, double sum, Epilogue epilogue) {
     if (epilogue.bias) sum += bias_.host[column];
     if (epilogue.residual) sum += residual_.host[position];
-    expected_[position] = epilogue.relu ? std::max(sum, 0.0) : sum;
+    if (epilogue.activation == Activation::Relu) sum = std::max(sum, 0.0);
+    if (epilogue.activation == Activation::Gelu) sum *= std::erfc(-sum / std::numbers::sqrt2) / 2;
+    expected_[position] = sum;
   }
 
   void run(const LibraryCall& call, Tolerance tolerance) const {
