@@ -3,12 +3,14 @@
 
 #include <fstream>
 
+#include "ir/text.h"
 #include "serialization/model_io.h"
 #include "serialization/tensor_io.h"
 #include "tests/onnx/messages.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/devices.h"
 #include "tests/support/errors.h"
+#include "tests/support/recording.h"
 #include "tests/support/temporary_folder.h"
 
 namespace graphrun::test::onnx {
@@ -16,6 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 Graph parse(const Fields& file) { return parse_model(SharedBytes::copy_of(file)); }
 
@@ -57,6 +60,11 @@ TEST(OnnxReader, AnOutputMayBeAnInputOrAnInitializer) {
   const Graph graph = parse(model(input("x") + initializer("w", ints({7})) + node("Identity", {"x"}, {"y"}) +
                                   output("x") + output("w") + output("y")));
   EXPECT_THAT(run(graph, {{"x", f32({}, {1})}}), ElementsAre(f32({}, {1}), ints({7}), f32({}, {1})));
+}
+
+TEST(OnnxReader, AHalfPrecisionGeluAsksForNoMoreAccuracyThanItsDtype) {
+  const Graph graph = parse(model(input("x", kHalf) + node("Gelu", {"x"}, {"y"}) + output("y", kHalf)));
+  EXPECT_THAT(to_text(stages_of(graph, {{"x", noise({4}, DType::F16)}}).at(0)), HasSubstr("accuracy=f16"));
 }
 
 TEST(OnnxReader, WhatIsUnsupportedIsListedAtOnceAndOnlyIfNeeded) {

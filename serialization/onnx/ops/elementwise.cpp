@@ -62,20 +62,16 @@ Results translate_shrink(NodeContext& n) {
   return n.g.op("select", {n.g.op("less", {x, n.g.scalar_like(x, -limit)}), x + bias, above});
 }
 
-Var wide_gelu(NodeContext& n) {
-  return apply("gelu", widen(n.input(0)),
-               {{"form", n.choice("approximate", {{"none", "erf"}, {"tanh", "tanh"}})}});
+Var gelu_of(Var x, NodeContext& n) {
+  return apply("gelu", x, {{"form", n.choice("approximate", {{"none", "erf"}, {"tanh", "tanh"}})}});
 }
+
+Var wide_gelu(NodeContext& n) { return gelu_of(widen(n.input(0)), n); }
 
 Var wide_swish(NodeContext& n) {
   const Var x = widen(n.input(0));
   const double alpha = n.real("alpha", 1);
   return alpha == 1 ? apply("silu", x) : x * sigmoid(x * alpha);
-}
-
-template <Var (*kActivation)(NodeContext&)>
-Results translate_activation(NodeContext& n) {
-  return cast_like(kActivation(n), n.input(0));
 }
 
 template <Var (*kActivation)(NodeContext&)>
@@ -182,8 +178,8 @@ constexpr Translation kElementwiseTranslations[] = {
     {"Softsign", "softsign"},
     {"Mish", "mish"},
     {"Shrink", translate_shrink},
-    {"Gelu", translate_activation<wide_gelu>},
-    {"Swish", translate_activation<wide_swish>},
+    {"Gelu", [](NodeContext& n) -> Results { return gelu_of(n.input(0), n); }},
+    {"Swish", [](NodeContext& n) -> Results { return cast_like(wide_swish(n), n.input(0)); }},
     {"GeGLU", translate_gated_unit<wide_gelu>},
     {"SwiGLU", translate_gated_unit<wide_swish>},
 };
