@@ -18,6 +18,12 @@ struct LoopCall {
   std::byte* scratch;
 };
 
+/// In a head's result, seen as a matrix.
+struct Place {
+  int64_t row = 0;
+  int64_t column = 0;
+};
+
 /// A column of register tiles: sums[r][c] += left[r][k] * panel[k][c], where a row of the left operand is
 /// several runs of `depth` elements, as the taps of a convolution are.
 struct TileCall {
@@ -34,13 +40,16 @@ struct TileCall {
   int64_t sums_stride;
   int64_t resumes;  // 0 to start from zero, 1 to go on from what `sums` holds
 
-  /// Memory that will be wanted next. A line of each is prefetched for every kStepsPerPrefetch values of k.
+  /// Memory that will be wanted next. A line is prefetched for every TileShape::steps() values of k.
   const std::byte* prefetch;
-  const std::byte* second_prefetch;
   int64_t prefetch_step;  // in bytes
-};
 
-inline constexpr int64_t kStepsPerPrefetch = 2;
+  /// For tiles that end by applying the epilogue, instead of storing their sums. Meanwhile they prefetch
+  /// what the epilogue will touch from `next_corner` on.
+  void* const* buffers = nullptr;
+  Place corner;
+  Place next_corner;
+};
 
 /// Rounding error grows with the length of a chain of additions, so a tile adds its sums to memory and starts
 /// afresh after this many values of k, or after as many whole runs as that holds.

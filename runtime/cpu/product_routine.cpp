@@ -2,6 +2,7 @@
 #include <array>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 #include "graph/format.h"
 #include "runtime/cpu/packing.h"
@@ -20,7 +21,6 @@ class ProductRoutine : public SlicedRoutine {
         schedule_(schedule_product(product_, preparation.machine())),
         rows_(product_.rows.size()),
         tiles_(schedule_.tile, rows_, product_.columns, preparation),
-        epilogue_(prepare_epilogue(kernel, std::gcd(product_.columns, schedule_.tile.width()), preparation)),
         left_(kernel.head->operands[0].buffer),
         right_(kernel.head->operands[1].buffer),
         right_bytes_(size_of(product_.dtype)),
@@ -30,10 +30,9 @@ class ProductRoutine : public SlicedRoutine {
         tasks_(product_.left_batches.size() * row_blocks_ * column_blocks_),
         offsets_start_(round_up(schedule_.block_rows * schedule_.block_columns * sum_bytes_, kCacheLine)),
         panel_start_(offsets_start_ + round_up(schedule_.block_rows * size_of(DType::I64), kCacheLine)) {
-    if (schedule_.weights_stay_cached && product_.left_batches.size() == 1 &&
-        rows_ * product_.columns * right_bytes_ > preparation.machine().cache_bytes) {
-      streamed_ = buffers_shaped_like_result(kernel);
-    }
+    if (schedule_.finishes_in_registers) tiles_.prepare_finishing(kernel, preparation);
+    if (finished_rows(rows_) < rows_)
+      epilogue_ = prepare_epilogue(kernel, std::gcd(product_.columns, schedule_.tile.width()), preparation);
     if (product_.staging) {
       staging_ = make_loop_routine(*product_.staging, preparation);
       preparation.reserve_workspace(product_.staging->buffers[1].size * sum_bytes_);
@@ -85,8 +84,11 @@ class ProductRoutine : public SlicedRoutine {
     const Range rows = rows_of(slices);
     for (int64_t row = rows.begin; row < rows.end; row += schedule_.block_rows) {
       for (int64_t column = 0; column < product_.columns; column += schedule_.block_columns) {
-        const Block block{0, row, column};
-        compute(block, block, rows.end, static_cast<const std::byte*>(buffers[left_]), buffers, scratch);
+        const bool ends_row = column + schedule_.block_columns >= product_.columns;
+        const Block next = ends_row ? Block{0, std::min(row + schedule_.block_rows, rows.end), 0}
+                                    : Block{0, row, column + schedule_.block_columns};
+        compute({0, row, column}, next, rows.end, static_cast<const std::byte*>(buffers[left_]), buffers,
+                scratch);
       }
     }
   }
@@ -149,13 +151,22 @@ class ProductRoutine : public SlicedRoutine {
     }
   }
 
-  /// The part of a block's rows, in the epilogue's buffers, to fetch during the panel that starts at
-  /// `column`.
-  Upcoming share_of_epilogue(void* const* buffers, int64_t row, int64_t rows, int64_t column) const {
-    const int64_t offset = (row * product_.columns + rows * column) * right_bytes_;
-    const auto start = [&](int buffer) { return static_cast<const std::byte*>(buffers[buffer]) + offset; };
-    return {start(streamed_.front()), rows * tiles_.panel_width(column) * right_bytes_,
-            start(streamed_.back())};
+  /// Those of a block that need no pass of their own for the epilogue.
+  int64_t finished_rows(int64_t rows) const {
+    return schedule_.finishes_in_registers ? rows - rows % schedule_.tile.rows : 0;
+  }
+
+  Place place_of(const Block& block) const {
+    return product_.batches_are_groups ? Place{block.row, block.batch * product_.columns + block.column}
+                                       : Place{block.batch * rows_ + block.row, block.column};
+  }
+
+  /// What of the left operand a block reads, unless that is scattered.
+  Upcoming left_rows(const std::byte* left, const Block& block) const {
+    const int64_t rows = std::min(schedule_.block_rows, rows_ - block.row);
+    if (product_.rows.strides.size() > 1 || product_.rows.strides[0] != product_.depth()) return {};
+    return {left + (product_.left_batches.offset(block.batch) + block.row * product_.depth()) * sum_bytes_,
+            rows * product_.depth() * sum_bytes_};
   }
 
   void compute(const Block& block, const Block& next, int64_t end_row, const std::byte* left,
@@ -166,6 +177,9 @@ class ProductRoutine : public SlicedRoutine {
     const int64_t width = schedule_.tile.width();
     auto* row_offsets = reinterpret_cast<int64_t*>(scratch + offsets_start_);
     product_.rows.offsets(block.row, rows, row_offsets);
+    const Upcoming next_rows = schedule_.weights_stay_cached ? left_rows(left, next) : Upcoming();
+    const int64_t share = ceil_div(next_rows.bytes, ceil_div(end_column - block.column, width));
+    const std::byte* ahead = next_rows.start;
     left += product_.left_batches.offset(block.batch) * sum_bytes_;
 
     const std::vector<DepthBlock>& depths = schedule_.depth_blocks;
@@ -190,14 +204,22 @@ class ProductRoutine : public SlicedRoutine {
         } else {
           pack(right, block.batch, column, first_k(depth), depth.runs * depth.length, scratch + panel_start_);
         }
-        if (!streamed_.empty()) upcoming = share_of_epilogue(buffers, block.row, rows, column);
+        if (share > 0 && i + 1 == depths.size()) upcoming = {std::exchange(ahead, ahead + share), share};
+        if (schedule_.finishes_in_registers && i + 1 == depths.size()) {
+          call.buffers = buffers;
+          call.corner = place_of({block.batch, block.row, column});
+          call.next_corner =
+              place_of(column + width < end_column ? Block{block.batch, block.row, column + width} : next);
+        }
         tiles_.multiply(call, rows, column, upcoming);
       }
     }
-    const int64_t row = block.row + (product_.batches_are_groups ? 0 : block.batch * rows_);
-    const int64_t shift = product_.batches_are_groups ? block.batch * product_.columns : 0;
-    epilogue_(EpilogueCall{buffers, scratch, schedule_.block_columns, row, row + rows, shift + block.column,
-                           shift + end_column});
+    const int64_t done = finished_rows(rows);
+    if (done == rows) return;
+    const Place corner = place_of(block);
+    epilogue_(EpilogueCall{buffers, scratch + done * schedule_.block_columns * sum_bytes_,
+                           schedule_.block_columns, corner.row + done, corner.row + rows, corner.column,
+                           corner.column + end_column - block.column});
   }
 
   Product product_;
@@ -206,7 +228,6 @@ class ProductRoutine : public SlicedRoutine {
   Tiles tiles_;
   Code epilogue_;
   std::unique_ptr<Routine> staging_;
-  std::vector<int> streamed_;  // buffers of the epilogue that are prefetched, as the weights need not be
   int left_;
   int right_;
   int64_t right_bytes_;

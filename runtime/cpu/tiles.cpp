@@ -9,7 +9,7 @@
 namespace graphrun::cpu {
 
 Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation& preparation)
-    : shape_(shape), padded_columns_(round_up(columns, shape.lanes)) {
+    : shape_(shape), columns_(columns), padded_columns_(round_up(columns, shape.lanes)) {
   const auto sizes = [](int64_t total, int full) {
     return std::array{total >= full ? full : 0, static_cast<int>(total % full)};
   };
@@ -21,6 +21,21 @@ Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation&
       const TileShape tile{shape.dtype, heights[i], widths[j], shape.lanes};
       code_[i][j] = preparation.code(to_string(tile), [tile](Builder& builder) { emit_tile(builder, tile); });
     }
+  }
+}
+
+void Tiles::prepare_finishing(const Kernel& kernel, Preparation& preparation) {
+  const Kernel epilogue = epilogue_of(kernel);
+  const VectorLoop loop = vector_loop(epilogue, 1, preparation.machine().isa);
+  const std::array widths{columns_ >= shape_.width() ? shape_.width() : 0, columns_ % shape_.width()};
+  for (size_t i = 0; i < widths.size(); ++i) {
+    const int64_t columns = widths[i];
+    if (columns == 0) continue;
+    TileShape tile = shape_;
+    tile.vectors = static_cast<int>(ceil_div(columns, tile.lanes));
+    finishing_code_[i] = preparation.code(
+        format("{}  epilogue: {}, on {} columns of a {}", to_text(epilogue, false), loop, columns, tile),
+        [=](Builder& builder) { emit_finishing_tile(builder, tile, epilogue, loop, columns); });
   }
 }
 
@@ -36,13 +51,13 @@ void Tiles::pack(const MatrixView& matrix, const std::byte* from, std::byte* to)
 void Tiles::multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcoming) const {
   const size_t narrow = panel_width(column) < shape_.width() ? 1 : 0;
   const int64_t full_tiles = rows / shape_.rows;
-  const int64_t prefetches = full_tiles * call.runs * (call.depth / kStepsPerPrefetch);
+  const int64_t prefetches = full_tiles * call.runs * (call.depth / shape_.steps());
   if (upcoming.bytes == 0) upcoming = {call.panel};
   call.prefetch = upcoming.start;
-  call.second_prefetch = upcoming.second_start;
   call.prefetch_step = prefetches == 0 ? 0 : std::min(kCacheLine, ceil_div(upcoming.bytes, prefetches));
   call.tiles = full_tiles;
-  if (full_tiles > 0) code_[0][narrow](call);
+  const size_t partial = column + shape_.width() > columns_ ? 1 : 0;
+  if (full_tiles > 0) (call.buffers == nullptr ? code_[0][narrow] : finishing_code_[partial])(call);
   const int64_t done = full_tiles * shape_.rows;
   if (done == rows) return;
   call.row_offsets += done;

@@ -9,11 +9,10 @@
 
 namespace graphrun::cpu {
 
-/// One or two stretches of memory, of the same length, to fetch while the multipliers are busy.
+/// A stretch of memory to fetch while the multipliers are busy.
 struct Upcoming {
   const std::byte* start = nullptr;
   int64_t bytes = 0;
-  const std::byte* second_start = start;
 };
 
 /// The tiles that cover a matrix of sums: full ones, and those of its last rows and its last panel. They take
@@ -22,6 +21,9 @@ class Tiles {
  public:
   /// For blocks that are cut from `rows` by `columns` at multiples of the tile.
   Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation& preparation);
+
+  /// After this, a TileCall that has `buffers` applies the kernel's epilogue to the rows of its full tiles.
+  void prepare_finishing(const Kernel& kernel, Preparation& preparation);
 
   const TileShape& shape() const { return shape_; }
 
@@ -38,8 +40,10 @@ class Tiles {
 
  private:
   TileShape shape_;
+  int64_t columns_;
   int64_t padded_columns_;
   std::array<std::array<Code, 2>, 2> code_;  // by whether the rows, and the panel, are the short last ones
+  std::array<Code, 2> finishing_code_;       // by whether the panel is
 };
 
 /// Takes an EpilogueCall whose columns start and end at multiples of `granule`.

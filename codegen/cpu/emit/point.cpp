@@ -30,6 +30,19 @@ Point Point::at(int axis, Value coordinate) const {
   return point;
 }
 
+Point Point::at_vector(Value first, int64_t count) const {
+  Point point = at(loop_.axis, first);
+  point.lanes_ = loop_.lanes;
+  point.is_aligned_ = false;
+  if (count < loop_.lanes) point.keep_lanes(builder_->integer(count));
+  return point;
+}
+
+void Point::keep_lanes(Value count) {
+  active_ = count;
+  mask_ = builder_->steps(DType::I32, lanes_) < cast(count, DType::I32);
+}
+
 void Point::for_each_vector(Value begin, Value end, int64_t granule, const std::function<void(Point&)>& body,
                             bool is_aligned) const {
   const auto run = [&](Value from, Value to, int lanes, bool is_masked) {
@@ -37,10 +50,7 @@ void Point::for_each_vector(Value begin, Value end, int64_t granule, const std::
       Point point = at(loop_.axis, first);
       point.lanes_ = lanes;
       point.is_aligned_ = is_aligned;
-      if (is_masked) {
-        point.active_ = at_most(end - first, lanes);
-        point.mask_ = builder_->steps(DType::I32, lanes) < cast(point.active_, DType::I32);
-      }
+      if (is_masked) point.keep_lanes(at_most(end - first, lanes));
       body(point);
     });
   };

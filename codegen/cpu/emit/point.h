@@ -19,6 +19,9 @@ class Point {
 
   Point at(int axis, Value coordinate) const;
 
+  /// One register of the vector loop, of which the first `count` lanes are in range.
+  Point at_vector(Value first, int64_t count) const;
+
   /// Runs the vector loop over [begin, end), whose length is a multiple of `granule`. `begin` is one of the
   /// wide lanes, or else `is_aligned` must be false.
   void for_each_vector(Value begin, Value end, int64_t granule, const std::function<void(Point&)>& body,
@@ -47,6 +50,7 @@ class Point {
   Pointer address(int buffer, const Index& index) const { return buffers_[buffer] + first_lane(index); }
 
  private:
+  void keep_lanes(Value count);
   Value compute(int id) const;
   Value apply(int id) const;
   Value read(const Expr& load) const;

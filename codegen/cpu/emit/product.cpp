@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstddef>
 
 #include "codegen/cpu/calls.h"
@@ -31,13 +32,16 @@ class RegisterTile {
     }
   }
 
-  /// Stores the sums, on top of those in memory if `adds`, and starts from zero.
-  void flush(Pointer corner, Value stride, Value adds) const {
-    adds.builder->when(adds, [&] {
-      for_each_sum(corner, stride, [&](const Variable& sum, Pointer address) {
-        sum.set(sum.get() + load(address, shape_.lanes));
-      });
+  Value sum(int row, int vector) const { return sums_[row * shape_.vectors + vector].get(); }
+
+  void add_from(Pointer corner, Value stride) const {
+    for_each_sum(corner, stride, [&](const Variable& sum, Pointer address) {
+      sum.set(sum.get() + load(address, shape_.lanes));
     });
+  }
+
+  /// Then starts from zero.
+  void move_to(Pointer corner, Value stride) const {
     for_each_sum(corner, stride, [&](const Variable& sum, Pointer address) {
       store(address, sum.get());
       sum.set(splat(sum.get().like(0), shape_.lanes));
@@ -58,10 +62,60 @@ class RegisterTile {
   std::vector<Variable> sums_;
 };
 
-}  // namespace
+template <class HeadValue>
+void perform_epilogue(const Kernel& epilogue, Point& point, const HeadValue& head_value) {
+  for (int id = 0; id < std::ssize(epilogue.exprs); ++id) {
+    if (epilogue.exprs[id].kind == Expr::Kind::Head) point.define(id, head_value(epilogue.exprs[id].dtype));
+  }
+  for (const Store& store : epilogue.stores) point.perform(store);
+}
+
+/// The epilogue of a tile that applies it to its registers.
+struct TileEpilogue {
+  /// Of the buffers that are as large as the result.
+  void prefetch_next(Builder& builder, Value number) const {
+    for_each_row(builder, number, offsetof(TileCall, next_corner), [&](int, const Point& row, Value first) {
+      const auto fetch = [&](const auto& access) {
+        if (access.axes != 0b11 || !access.index.is_affine()) return;
+        const Pointer start = row.at(1, first).address(access.buffer, access.index);
+        for (int64_t column = 0; column < columns; column += kCacheLine / size_of(start.dtype))
+          prefetch(start + column);
+      };
+      for (const Expr& expr : kernel.exprs) {
+        if (expr.kind == Expr::Kind::Load) fetch(expr);
+      }
+      std::ranges::for_each(kernel.stores, fetch);
+    });
+  }
+
+  void apply(Builder& builder, Value number, const RegisterTile& sums) const {
+    for_each_row(builder, number, offsetof(TileCall, corner), [&](int i, Point row, Value first) {
+      row.hoist(roots_of(kernel.stores));
+      for (int vector = 0; vector < tile.vectors; ++vector) {
+        Point point = row.at_vector(first + vector * tile.lanes, columns - int64_t{vector} * tile.lanes);
+        perform_epilogue(kernel, point, [&](DType) { return sums.sum(i, vector); });
+      }
+    });
+  }
+
+  /// Of tile `number` below the Place that is at `corner` in the argument. The body gets the first column
+  /// too.
+  template <class Body>
+  void for_each_row(Builder& builder, Value number, size_t corner, const Body& body) const {
+    const Point outside(kernel, loop, builder.pointer_argument(offsetof(TileCall, buffers), DType::U8));
+    const Value top = builder.integer_argument(corner + offsetof(Place, row)) + number * tile.rows;
+    const Value first = builder.integer_argument(corner + offsetof(Place, column));
+    for (int row = 0; row < tile.rows; ++row) body(row, outside.at(0, top + row), first);
+  }
+
+  const TileShape& tile;
+  const Kernel& kernel;
+  const VectorLoop& loop;
+  int64_t columns;
+};
 
 // Arguments are read where they are used, which leaves the general registers to the inner loop.
-void emit_tile(Builder& builder, const TileShape& tile) {
+void emit_tiles(Builder& builder, const TileShape& tile, const TileEpilogue* epilogue) {
   const DType dtype = compute_dtype(tile.dtype);
   const int64_t width = tile.width();
   const auto integer = [&](size_t offset) { return builder.integer_argument(offset); };
@@ -71,13 +125,20 @@ void emit_tile(Builder& builder, const TileShape& tile) {
     const RegisterTile sums(builder, tile);
     const Variable has_partial_sums(integer(offsetof(TileCall, resumes)));
     const Variable chain_length(builder.integer(0));
+    const auto stride = [&] { return integer(offsetof(TileCall, sums_stride)); };
+    const auto corner = [&] {
+      return builder.pointer_argument(offsetof(TileCall, sums), dtype) + number * tile.rows * stride();
+    };
+    const auto add_partial_sums = [&] {
+      builder.when(has_partial_sums.get() > 0, [&] { sums.add_from(corner(), stride()); });
+    };
     const auto flush = [&] {
-      const Value stride = integer(offsetof(TileCall, sums_stride));
-      sums.flush(builder.pointer_argument(offsetof(TileCall, sums), dtype) + number * tile.rows * stride,
-                 stride, has_partial_sums.get() > 0);
+      add_partial_sums();
+      sums.move_to(corner(), stride());
       has_partial_sums.set(builder.integer(1));
       chain_length.set(builder.integer(0));
     };
+    if (epilogue != nullptr) epilogue->prefetch_next(builder, number);
 
     const Pointer left = builder.pointer_argument(offsetof(TileCall, left), dtype);
     const Pointer offsets =
@@ -91,25 +152,35 @@ void emit_tile(Builder& builder, const TileShape& tile) {
       const Pointer panel =
           builder.pointer_argument(offsetof(TileCall, panel), tile.dtype) + (run * depth - first) * width;
       const Pointer upcoming = builder.pointer_argument(offsetof(TileCall, prefetch), DType::U8);
-      const Pointer second = builder.pointer_argument(offsetof(TileCall, second_prefetch), DType::U8);
       const Value prefetch_step = integer(offsetof(TileCall, prefetch_step));
       builder.loop(first, first + depth, kLongestChain, [&](Value start) {
         const Value length = at_most(first + depth - start, kLongestChain);
         builder.when(chain_length.get() + length > kLongestChain, flush);
         chain_length.set(chain_length.get() + length);
-        const Value tail = start + (length & -kStepsPerPrefetch);
-        builder.loop(start, tail, kStepsPerPrefetch, [&](Value k) {
+        const Value tail = start + (length & -tile.steps());
+        builder.loop(start, tail, tile.steps(), [&](Value k) {
           prefetch(upcoming + prefetched.get());
-          prefetch(second + prefetched.get());
           prefetched.set(prefetched.get() + prefetch_step);
-          for (int step = 0; step < kStepsPerPrefetch; ++step)
+          for (int step = 0; step < tile.steps(); ++step)
             sums.accumulate(rows, k + step, panel + (k + step) * width);
         });
         builder.loop(tail, start + length, 1, [&](Value k) { sums.accumulate(rows, k, panel + k * width); });
       });
     });
-    flush();
+    if (epilogue == nullptr) return flush();
+    add_partial_sums();
+    epilogue->apply(builder, number, sums);
   });
+}
+
+}  // namespace
+
+void emit_tile(Builder& builder, const TileShape& tile) { emit_tiles(builder, tile, nullptr); }
+
+void emit_finishing_tile(Builder& builder, const TileShape& tile, const Kernel& epilogue,
+                         const VectorLoop& loop, int64_t columns) {
+  const TileEpilogue finish{tile, epilogue, loop, columns};
+  emit_tiles(builder, tile, &finish);
 }
 
 void emit_epilogue(Builder& builder, const Kernel& epilogue, const VectorLoop& loop, int64_t granule) {
@@ -128,13 +199,9 @@ void emit_epilogue(Builder& builder, const Kernel& epilogue, const VectorLoop& l
     row.hoist(roots);
     const Value start = (number - first_row) * stride - first_column;
     const auto finish = [&](Point& point) {
-      for (int id = 0; id < std::ssize(epilogue.exprs); ++id) {
-        const Expr& expr = epilogue.exprs[id];
-        if (expr.kind != Expr::Kind::Head) continue;
-        point.define(id,
-                     load(sums.as(expr.dtype) + (start + point.coordinate(1)), point.lanes(), point.mask()));
-      }
-      for (const Store& store : epilogue.stores) point.perform(store);
+      perform_epilogue(epilogue, point, [&](DType dtype) {
+        return load(sums.as(dtype) + (start + point.coordinate(1)), point.lanes(), point.mask());
+      });
     };
     row.for_each_vector(first_column, end_column, granule, finish, granule % loop.wide_lanes == 0);
   });

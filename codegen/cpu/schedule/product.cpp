@@ -16,6 +16,28 @@ constexpr int kMostTileRows = 10;
 /// Sums that the epilogue should find in the first-level cache.
 constexpr int64_t kHotSumsBytes = 16384;
 
+/// Enough to hide the cost of a call, and few enough for the next block's rows to be fetched beside them.
+constexpr int64_t kTilesPerCall = 16;
+
+/// Fewer tiles in a column do not repay compiling one for their epilogue.
+constexpr int64_t kFewestFinishingTiles = 4;
+
+/// Whether it is short and moves whole vectors, so that a tile can repeat its code for each register.
+bool is_light(const Kernel& epilogue) {
+  constexpr int64_t kMostCost = 48;  // enough for a GELU
+  const auto stride_of = [&](const Index& index) {
+    return lane_stride(epilogue, index, 1, epilogue.extents[1]);
+  };
+  int64_t cost = 0;
+  for (const Expr& expr : epilogue.exprs) {
+    if (expr.kind == Expr::Kind::Apply) cost += ir::info(expr.primitive).cost;
+    if (stride_of(expr.index) != 0 && stride_of(expr.index) != 1) return false;
+  }
+  return cost <= kMostCost && std::ranges::all_of(epilogue.stores, [&](const Store& store) {
+           return stride_of(store.index) == 1;
+         });
+}
+
 Product matmul_product(const Kernel& kernel) {
   Head::Operand left = kernel.head->operands[0];
   const Head::Operand& right = kernel.head->operands[1];
@@ -206,21 +228,8 @@ Product product_of(const Kernel& kernel) {
   Product product =
       kernel.head->operation.primitive == ir::Primitive::Conv ? conv_product(kernel) : matmul_product(kernel);
   product.right_is_constant = kernel.buffers[kernel.head->operands[1].buffer].is_constant;
+  product.has_light_epilogue = is_light(epilogue_of(kernel));
   return product;
-}
-
-std::vector<int> buffers_shaped_like_result(const Kernel& kernel) {
-  const Index in_order = ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
-  std::vector<int> buffers;
-  const auto consider = [&](const auto& access) {
-    if (access.index == in_order && kernel.buffers[access.buffer].dtype == kernel.head->operation.type.dtype)
-      buffers.push_back(access.buffer);
-  };
-  for (const Expr& expr : kernel.exprs) {
-    if (expr.kind == Expr::Kind::Load) consider(expr);
-  }
-  std::ranges::for_each(kernel.stores, consider);
-  return buffers;
 }
 
 TileShape choose_tile(DType dtype, int64_t columns, Isa isa) {
@@ -253,10 +262,15 @@ ProductSchedule schedule_product(const Product& product, const Machine& machine)
       product, cuts_depth || !product.right_is_constant ? machine.cache_bytes / 8 / line_bytes : depth);
   schedule.weights_stay_cached =
       product.right_is_constant && depth * columns * size_of(product.dtype) <= machine.cache_bytes / 3;
+  schedule.finishes_in_registers = product.has_light_epilogue && compute_dtype(product.dtype) == DType::F32 &&
+                                   rows >= kFewestFinishingTiles * tile.rows;
   if (schedule.weights_stay_cached) {
     // Whole rows at a time, so that the operands and the result are each read in order.
     schedule.block_columns = even_block(columns, kHotSumsBytes / sum_bytes, tile.width());
-    schedule.block_rows = even_block(rows, kHotSumsBytes / sum_bytes / schedule.block_columns, tile.rows);
+    const int64_t sums_bytes = schedule.finishes_in_registers ? machine.cache_bytes / 2 : kHotSumsBytes;
+    const int64_t most_rows =
+        std::min(sums_bytes / sum_bytes / schedule.block_columns, kTilesPerCall * tile.rows);
+    schedule.block_rows = even_block(rows, most_rows, tile.rows);
   } else {
     const DepthBlock& block = schedule.depth_blocks[0];
     const int64_t row_bytes = std::max(block.runs * block.length, 4 * tile.width()) * sum_bytes;

@@ -54,6 +54,8 @@ struct Product {
   int64_t right_column_stride = 0;
   bool right_is_constant = false;
 
+  bool has_light_epilogue = false;
+
   /// In the result, a matmul's batches lie one below another and a convolution's groups side by side.
   bool batches_are_groups = false;
 
@@ -63,9 +65,6 @@ struct Product {
 /// Of a kernel whose head is a MatMul or a Conv.
 Product product_of(const Kernel& kernel);
 
-/// Those that the epilogue reads or writes with the dtype of the head's result, and in its order.
-std::vector<int> buffers_shaped_like_result(const Kernel& kernel);
-
 /// The sums that are held in registers at once.
 struct TileShape {
   DType dtype = DType::F32;  // of the right operand
@@ -74,6 +73,10 @@ struct TileShape {
   int lanes = 0;
 
   int64_t width() const { return int64_t{vectors} * lanes; }
+
+  /// The values of k in one turn of the loop. With some fifty multiply-adds in it, the rest of the turn is
+  /// small even on a core that another thread shares.
+  int steps() const { return rows * vectors <= 12 ? 4 : 2; }
 };
 
 /// The right operand is packed in panels as wide as this tile, so the choice does not depend on the rows.
@@ -97,7 +100,8 @@ struct ProductSchedule {
   std::vector<DepthBlock> depth_blocks;
   bool goes_down_columns = false;  // the order of the tasks, of which each thread takes a stretch
   bool weights_stay_cached = false;
-  int64_t cycles = 0;  // roughly, on one core
+  bool finishes_in_registers = false;  // full tiles apply the epilogue themselves
+  int64_t cycles = 0;                  // roughly, on one core
 };
 
 ProductSchedule schedule_product(const Product& product, const Machine& machine);
