@@ -49,6 +49,7 @@ struct TileCall {
   void* const* buffers = nullptr;
   Place corner;
   Place next_corner;
+  int64_t row_step = 1;  // the Epilogue's
 };
 
 /// Rounding error grows with the length of a chain of additions, so a tile adds its sums to memory and starts
@@ -64,6 +65,7 @@ struct EpilogueCall {
   int64_t end_row;
   int64_t first_column;
   int64_t end_column;
+  int64_t row_step = 1;  // the Epilogue's
 };
 
 /// Some tiles of one line of a direct convolution. `sums` gets their pixels alone.

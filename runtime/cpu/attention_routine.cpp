@@ -46,7 +46,7 @@ class AttentionRoutine : public Routine {
         mixing_(choose_tile(DType::F32, values_.view.columns, preparation.machine().isa), query_count_,
                 values_.view.columns, preparation),
         scoring_(widest_tile(preparation.machine().isa), query_count_, key_count_, preparation),
-        epilogue_(prepare_epilogue(kernel, values_.view.columns, preparation)) {
+        epilogue_(kernel, values_.view.columns, preparation) {
     std::optional<BiasRow> bias_row;
     if (kernel.head->operands.size() > 3) {
       bias_.emplace(kernel, kernel.head->operands[3]);
@@ -150,7 +150,7 @@ class AttentionRoutine : public Routine {
   int64_t key_count_;
   Tiles mixing_;
   Tiles scoring_;
-  Code epilogue_;
+  EpiloguePass epilogue_;
   Code softmax_;
   int64_t block_rows_;
   int64_t task_rows_;

@@ -20,7 +20,7 @@ class DirectConvRoutine : public SlicedRoutine {
         line_length_(shape_.across.input_extent * shape_.channels()),
         convolve_(
             preparation.code(to_string(conv), [conv](Builder& builder) { emit_direct_conv(builder, conv); })),
-        epilogue_(prepare_epilogue(kernel, shape_.filters(), preparation)),
+        epilogue_(kernel, shape_.filters(), preparation),
         zeros_(shape_.down.reads_padding(0, shape_.down.extent) ? line_length_ : 0) {
     preparation.rearrange(
         weights_, format("{} filters of {} in panels of {}", conv.filters(), conv.depth(), conv.lanes),
@@ -111,7 +111,7 @@ class DirectConvRoutine : public SlicedRoutine {
   int64_t lines_;
   int64_t line_length_;  // of the input, in elements
   Code convolve_;
-  Code epilogue_;
+  EpiloguePass epilogue_;
   std::vector<float> zeros_;
   int64_t block_tiles_;
   int64_t cycles_;

@@ -16,9 +16,9 @@ namespace {
 /// tile high.
 class ProductRoutine : public SlicedRoutine {
  public:
-  ProductRoutine(const Kernel& kernel, Preparation& preparation)
+  ProductRoutine(const Kernel& kernel, const Epilogue& epilogue, Preparation& preparation)
       : product_(product_of(kernel)),
-        schedule_(schedule_product(product_, preparation.machine())),
+        schedule_(schedule_product(product_, epilogue, preparation.machine())),
         rows_(product_.rows.size()),
         tiles_(schedule_.tile, rows_, product_.columns, preparation),
         left_(kernel.head->operands[0].buffer),
@@ -30,9 +30,9 @@ class ProductRoutine : public SlicedRoutine {
         tasks_(product_.left_batches.size() * row_blocks_ * column_blocks_),
         offsets_start_(round_up(schedule_.block_rows * schedule_.block_columns * sum_bytes_, kCacheLine)),
         panel_start_(offsets_start_ + round_up(schedule_.block_rows * size_of(DType::I64), kCacheLine)) {
-    if (schedule_.finishes_in_registers) tiles_.prepare_finishing(kernel, preparation);
+    if (schedule_.finishes_in_registers) tiles_.prepare_finishing(epilogue, preparation);
     if (finished_rows(rows_) < rows_)
-      epilogue_ = prepare_epilogue(kernel, std::gcd(product_.columns, schedule_.tile.width()), preparation);
+      epilogue_.emplace(kernel, std::gcd(product_.columns, schedule_.tile.width()), preparation);
     if (product_.staging) {
       staging_ = make_loop_routine(*product_.staging, preparation);
       preparation.reserve_workspace(product_.staging->buffers[1].size * sum_bytes_);
@@ -217,16 +217,16 @@ class ProductRoutine : public SlicedRoutine {
     const int64_t done = finished_rows(rows);
     if (done == rows) return;
     const Place corner = place_of(block);
-    epilogue_(EpilogueCall{buffers, scratch + done * schedule_.block_columns * sum_bytes_,
-                           schedule_.block_columns, corner.row + done, corner.row + rows, corner.column,
-                           corner.column + end_column - block.column});
+    (*epilogue_)(EpilogueCall{buffers, scratch + done * schedule_.block_columns * sum_bytes_,
+                              schedule_.block_columns, corner.row + done, corner.row + rows, corner.column,
+                              corner.column + end_column - block.column});
   }
 
   Product product_;
   ProductSchedule schedule_;
   int64_t rows_;
   Tiles tiles_;
-  Code epilogue_;
+  std::optional<EpiloguePass> epilogue_;  // for the rows that their tiles do not finish
   std::unique_ptr<Routine> staging_;
   int left_;
   int right_;
@@ -244,7 +244,8 @@ class ProductRoutine : public SlicedRoutine {
 }  // namespace
 
 std::unique_ptr<Routine> make_product_routine(const Kernel& kernel, Preparation& preparation) {
-  return std::make_unique<ProductRoutine>(kernel, preparation);
+  return std::make_unique<ProductRoutine>(kernel, schedule_epilogue(kernel, preparation.machine().isa),
+                                          preparation);
 }
 
 }  // namespace graphrun::cpu

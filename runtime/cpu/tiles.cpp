@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "codegen/cpu/emit/emit.h"
-#include "codegen/cpu/schedule/rewrites.h"
 #include "graph/format.h"
 
 namespace graphrun::cpu {
@@ -24,18 +23,17 @@ Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation&
   }
 }
 
-void Tiles::prepare_finishing(const Kernel& kernel, Preparation& preparation) {
-  const Kernel epilogue = epilogue_of(kernel);
-  const VectorLoop loop = vector_loop(epilogue, 1, preparation.machine().isa);
+void Tiles::prepare_finishing(const Epilogue& epilogue, Preparation& preparation) {
+  row_step_ = epilogue.row_step;
   const std::array widths{columns_ >= shape_.width() ? shape_.width() : 0, columns_ % shape_.width()};
   for (size_t i = 0; i < widths.size(); ++i) {
     const int64_t columns = widths[i];
     if (columns == 0) continue;
     TileShape tile = shape_;
     tile.vectors = static_cast<int>(ceil_div(columns, tile.lanes));
-    finishing_code_[i] = preparation.code(
-        format("{}  epilogue: {}, on {} columns of a {}", to_text(epilogue, false), loop, columns, tile),
-        [=](Builder& builder) { emit_finishing_tile(builder, tile, epilogue, loop, columns); });
+    finishing_code_[i] =
+        preparation.code(format("{}, on {} columns of a {}", epilogue, columns, tile),
+                         [=](Builder& builder) { emit_finishing_tile(builder, tile, epilogue, columns); });
   }
 }
 
@@ -56,6 +54,7 @@ void Tiles::multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcom
   call.prefetch = upcoming.start;
   call.prefetch_step = prefetches == 0 ? 0 : std::min(kCacheLine, ceil_div(upcoming.bytes, prefetches));
   call.tiles = full_tiles;
+  call.row_step = row_step_;
   const size_t partial = column + shape_.width() > columns_ ? 1 : 0;
   if (full_tiles > 0) (call.buffers == nullptr ? code_[0][narrow] : finishing_code_[partial])(call);
   const int64_t done = full_tiles * shape_.rows;
@@ -67,13 +66,12 @@ void Tiles::multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcom
   code_[1][narrow](call);
 }
 
-Code prepare_epilogue(const Kernel& kernel, int64_t granule, Preparation& preparation) {
-  const Kernel epilogue = epilogue_of(kernel);
-  const VectorLoop loop = vector_loop(epilogue, 1, preparation.machine().isa);
-  granule = std::gcd(granule, loop.wide_lanes);
-  return preparation.code(
-      format("{}  epilogue: {}, in multiples of {}", to_text(epilogue, false), loop, granule),
-      [=](Builder& builder) { emit_epilogue(builder, epilogue, loop, granule); });
+EpiloguePass::EpiloguePass(const Kernel& kernel, int64_t granule, Preparation& preparation) {
+  const Epilogue epilogue = schedule_epilogue(kernel, preparation.machine().isa);
+  granule = std::gcd(granule, epilogue.loop.wide_lanes);
+  code_ = preparation.code(format("{}, in multiples of {}", epilogue, granule),
+                           [=](Builder& builder) { emit_epilogue(builder, epilogue, granule); });
+  row_step_ = epilogue.row_step;
 }
 
 }  // namespace graphrun::cpu

@@ -22,8 +22,8 @@ class Tiles {
   /// For blocks that are cut from `rows` by `columns` at multiples of the tile.
   Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation& preparation);
 
-  /// After this, a TileCall that has `buffers` applies the kernel's epilogue to the rows of its full tiles.
-  void prepare_finishing(const Kernel& kernel, Preparation& preparation);
+  /// After this, a TileCall that has `buffers` applies the epilogue to the rows of its full tiles.
+  void prepare_finishing(const Epilogue& epilogue, Preparation& preparation);
 
   const TileShape& shape() const { return shape_; }
 
@@ -44,9 +44,23 @@ class Tiles {
   int64_t padded_columns_;
   std::array<std::array<Code, 2>, 2> code_;  // by whether the rows, and the panel, are the short last ones
   std::array<Code, 2> finishing_code_;       // by whether the panel is
+  int64_t row_step_ = 1;
 };
 
-/// Takes an EpilogueCall whose columns start and end at multiples of `granule`.
-Code prepare_epilogue(const Kernel& kernel, int64_t granule, Preparation& preparation);
+/// An epilogue as a pass of its own over a block of sums.
+class EpiloguePass {
+ public:
+  /// For blocks whose columns start and end at multiples of `granule`.
+  EpiloguePass(const Kernel& kernel, int64_t granule, Preparation& preparation);
+
+  void operator()(EpilogueCall call) const {
+    call.row_step = row_step_;
+    code_(call);
+  }
+
+ private:
+  Code code_;
+  int64_t row_step_;
+};
 
 }  // namespace graphrun::cpu

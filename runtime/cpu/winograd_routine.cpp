@@ -38,7 +38,7 @@ class WinogradRoutine : public Routine {
         patches_across_(ceil_div(width_, size)),
         patches_(kernel.extents[0] * patches_down_ * patches_across_),
         tiles_(choose_tile(DType::F32, filters_, preparation.machine().isa), patches_, filters_, preparation),
-        epilogue_(prepare_epilogue(kernel, std::gcd(filters_, tiles_.shape().width()), preparation)),
+        epilogue_(kernel, std::gcd(filters_, tiles_.shape().width()), preparation),
         zeros_(channels_),
         evaluate_weights_(preparation.original(weights_, filters_ * kTaps * channels_)) {
     const WinogradTransforms transforms = winograd_transforms(size);
@@ -254,7 +254,7 @@ class WinogradRoutine : public Routine {
   int64_t patches_across_;
   int64_t patches_;
   Tiles tiles_;
-  Code epilogue_;
+  EpiloguePass epilogue_;
   Code transform_input_;
   Code transform_output_;
   std::vector<float> zeros_;

@@ -17,14 +17,11 @@ void emit_loops(Builder& builder, const Kernel& kernel, const LoopSchedule& sche
 /// Takes a TileCall.
 void emit_tile(Builder& builder, const TileShape& tile);
 
-/// Takes a TileCall, and applies the epilogue to the first `columns` of each finished tile. The kernel comes
-/// from epilogue_of().
-void emit_finishing_tile(Builder& builder, const TileShape& tile, const Kernel& epilogue,
-                         const VectorLoop& loop, int64_t columns);
+/// Takes a TileCall, and applies the epilogue to the first `columns` of each finished tile.
+void emit_finishing_tile(Builder& builder, const TileShape& tile, const Epilogue& epilogue, int64_t columns);
 
-/// Takes an EpilogueCall whose columns start and end at multiples of `granule`. The kernel comes from
-/// epilogue_of().
-void emit_epilogue(Builder& builder, const Kernel& epilogue, const VectorLoop& loop, int64_t granule);
+/// Takes an EpilogueCall whose columns start and end at multiples of `granule`.
+void emit_epilogue(Builder& builder, const Epilogue& epilogue, int64_t granule);
 
 /// Takes a DirectConvCall.
 void emit_direct_conv(Builder& builder, const DirectConv& conv);

@@ -103,9 +103,10 @@ struct TileEpilogue {
   template <class Body>
   void for_each_row(Builder& builder, Value number, size_t corner, const Body& body) const {
     const Point outside(kernel, loop, builder.pointer_argument(offsetof(TileCall, buffers), DType::U8));
-    const Value top = builder.integer_argument(corner + offsetof(Place, row)) + number * tile.rows;
     const Value first = builder.integer_argument(corner + offsetof(Place, column));
-    for (int row = 0; row < tile.rows; ++row) body(row, outside.at(0, top + row), first);
+    const Value step = builder.integer_argument(offsetof(TileCall, row_step));
+    Value row = (builder.integer_argument(corner + offsetof(Place, row)) + number * tile.rows) * step;
+    for (int i = 0; i < tile.rows; ++i, row = row + step) body(i, outside.at(0, row), first);
   }
 
   const TileShape& tile;
@@ -119,7 +120,7 @@ void emit_tiles(Builder& builder, const TileShape& tile, const TileEpilogue* epi
   const DType dtype = compute_dtype(tile.dtype);
   const int64_t width = tile.width();
   const auto integer = [&](size_t offset) { return builder.integer_argument(offset); };
-  const Variable prefetched(builder.integer(0));
+  const Cursor upcoming(builder.pointer_argument(offsetof(TileCall, prefetch), DType::U8));
 
   builder.loop(0, integer(offsetof(TileCall, tiles)), 1, [&](Value number) {
     const RegisterTile sums(builder, tile);
@@ -146,25 +147,31 @@ void emit_tiles(Builder& builder, const TileShape& tile, const TileEpilogue* epi
     std::vector<Pointer> rows(tile.rows);
     for (int row = 0; row < tile.rows; ++row) rows[row] = left + load(offsets + row);
 
+    const Cursor line(builder.pointer_argument(offsetof(TileCall, panel), tile.dtype));
     builder.loop(0, integer(offsetof(TileCall, runs)), 1, [&](Value run) {
-      const Value depth = integer(offsetof(TileCall, depth));
-      const Value first = load(builder.pointer_argument(offsetof(TileCall, run_offsets), DType::I64) + run);
-      const Pointer panel =
-          builder.pointer_argument(offsetof(TileCall, panel), tile.dtype) + (run * depth - first) * width;
-      const Pointer upcoming = builder.pointer_argument(offsetof(TileCall, prefetch), DType::U8);
-      const Value prefetch_step = integer(offsetof(TileCall, prefetch_step));
-      builder.loop(first, first + depth, kLongestChain, [&](Value start) {
-        const Value length = at_most(first + depth - start, kLongestChain);
+      const Variable k(load(builder.pointer_argument(offsetof(TileCall, run_offsets), DType::I64) + run));
+      const Value end = k.get() + integer(offsetof(TileCall, depth));
+      const auto while_before = [&](Value limit, const std::function<void()>& body) {
+        builder.loop_while([&] { return k.get() < limit; }, body);
+      };
+      const auto take_steps = [&](int count) {
+        for (int step = 0; step < count; ++step)
+          sums.accumulate(rows, k.get() + step, line.get() + step * width);
+        line.advance(count * width);
+        k.set(opaque(k.get() + count));
+      };
+      while_before(end, [&] {
+        const Value length = at_most(end - k.get(), kLongestChain);
         builder.when(chain_length.get() + length > kLongestChain, flush);
         chain_length.set(chain_length.get() + length);
-        const Value tail = start + (length & -tile.steps());
-        builder.loop(start, tail, tile.steps(), [&](Value k) {
-          prefetch(upcoming + prefetched.get());
-          prefetched.set(prefetched.get() + prefetch_step);
-          for (int step = 0; step < tile.steps(); ++step)
-            sums.accumulate(rows, k + step, panel + (k + step) * width);
+        const Value chain_end = k.get() + length;
+        const Value prefetch_step = integer(offsetof(TileCall, prefetch_step));
+        while_before(chain_end - (tile.steps() - 1), [&] {
+          prefetch(upcoming.get());
+          upcoming.advance(prefetch_step);
+          take_steps(tile.steps());
         });
-        builder.loop(tail, start + length, 1, [&](Value k) { sums.accumulate(rows, k, panel + k * width); });
+        while_before(chain_end, [&] { take_steps(1); });
       });
     });
     if (epilogue == nullptr) return flush();
@@ -177,33 +184,34 @@ void emit_tiles(Builder& builder, const TileShape& tile, const TileEpilogue* epi
 
 void emit_tile(Builder& builder, const TileShape& tile) { emit_tiles(builder, tile, nullptr); }
 
-void emit_finishing_tile(Builder& builder, const TileShape& tile, const Kernel& epilogue,
-                         const VectorLoop& loop, int64_t columns) {
-  const TileEpilogue finish{tile, epilogue, loop, columns};
+void emit_finishing_tile(Builder& builder, const TileShape& tile, const Epilogue& epilogue, int64_t columns) {
+  const TileEpilogue finish{tile, epilogue.kernel, epilogue.loop, columns};
   emit_tiles(builder, tile, &finish);
 }
 
-void emit_epilogue(Builder& builder, const Kernel& epilogue, const VectorLoop& loop, int64_t granule) {
+void emit_epilogue(Builder& builder, const Epilogue& epilogue, int64_t granule) {
   const auto integer = [&](size_t offset) { return builder.integer_argument(offset); };
   const Value first_row = integer(offsetof(EpilogueCall, first_row));
   const Value first_column = integer(offsetof(EpilogueCall, first_column));
   const Value end_column = integer(offsetof(EpilogueCall, end_column));
   const Value stride = integer(offsetof(EpilogueCall, sums_stride));
+  const Value row_step = integer(offsetof(EpilogueCall, row_step));
   const Pointer sums = builder.pointer_argument(offsetof(EpilogueCall, sums), DType::U8);
-  const std::vector<int> roots = roots_of(epilogue.stores);
+  const std::vector<int> roots = roots_of(epilogue.kernel.stores);
 
-  Point outside(epilogue, loop, builder.pointer_argument(offsetof(EpilogueCall, buffers), DType::U8));
+  Point outside(epilogue.kernel, epilogue.loop,
+                builder.pointer_argument(offsetof(EpilogueCall, buffers), DType::U8));
   outside.hoist(roots);
   builder.loop(first_row, integer(offsetof(EpilogueCall, end_row)), 1, [&](Value number) {
-    Point row = outside.at(0, number);
+    Point row = outside.at(0, number * row_step);
     row.hoist(roots);
     const Value start = (number - first_row) * stride - first_column;
     const auto finish = [&](Point& point) {
-      perform_epilogue(epilogue, point, [&](DType dtype) {
+      perform_epilogue(epilogue.kernel, point, [&](DType dtype) {
         return load(sums.as(dtype) + (start + point.coordinate(1)), point.lanes(), point.mask());
       });
     };
-    row.for_each_vector(first_column, end_column, granule, finish, granule % loop.wide_lanes == 0);
+    row.for_each_vector(first_column, end_column, granule, finish, granule % epilogue.loop.wide_lanes == 0);
   });
 }
 

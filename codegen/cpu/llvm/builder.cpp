@@ -13,6 +13,16 @@ void add_attribute(LLVMValueRef function, std::string_view name) {
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, LLVMCreateEnumAttribute(context, kind, 0));
 }
 
+/// Through empty inline assembly.
+LLVMValueRef hidden(Builder& builder, LLVMValueRef value) {
+  constexpr std::string_view kSameRegister = "=r,0";
+  LLVMTypeRef type = LLVMTypeOf(value);
+  LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, 0);
+  LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, kSameRegister.data(), kSameRegister.size(), 0, 0,
+                                          LLVMInlineAsmDialectATT, 0);
+  return LLVMBuildCall2(builder.instructions(), signature, nothing, &value, 1, "");
+}
+
 }  // namespace
 
 Builder::Builder(Isa isa)
@@ -177,6 +187,23 @@ Value Variable::get() const {
 
 void Variable::set(Value value) const {
   LLVMBuildStore(slot_.builder->instructions(), splat(value, slot_.lanes).handle, slot_.handle);
+}
+
+Cursor::Cursor(Pointer start) : slot_(start) {
+  slot_.handle = start.builder->allocate(start.builder->pointer_type());
+  LLVMBuildStore(start.builder->instructions(), start.handle, slot_.handle);
+}
+
+Pointer Cursor::get() const { return load_pointer(slot_, 0, slot_.dtype); }
+
+void Cursor::advance(Operand elements) const {
+  LLVMBuildStore(slot_.builder->instructions(), hidden(*slot_.builder, (get() + elements).handle),
+                 slot_.handle);
+}
+
+Value opaque(Value x) {
+  x.handle = hidden(*x.builder, x.handle);
+  return x;
 }
 
 }  // namespace graphrun::codegen::cpu

@@ -130,6 +130,21 @@ class Variable {
   Value slot_;
 };
 
+/// A pointer that moves within loops. The compiler sees no pattern in its steps, as with opaque().
+class Cursor {
+ public:
+  explicit Cursor(Pointer start);
+  Pointer get() const;
+  void advance(Operand elements) const;
+
+ private:
+  Pointer slot_;
+};
+
+/// The same integer, of which the compiler knows nothing. A loop that counts with it keeps its addresses as
+/// they are written. Otherwise LLVM searches for better ones, which takes half the time of compiling a tile.
+Value opaque(Value x);
+
 /// The name of every generated function.
 inline constexpr const char* kEntryName = "kernel";
 

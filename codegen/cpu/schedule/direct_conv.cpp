@@ -13,8 +13,9 @@ constexpr int64_t kWidestPadding = 32;
 /// Fewer sums would leave the multipliers waiting.
 constexpr int64_t kFewestPixels = 6;
 
-/// A product's runs would be too short to pay for their loop.
+/// Up to these, a product's runs would be too short to pay for their loop.
 constexpr int64_t kFewChannels = 4;
+constexpr int64_t kShortRun = 16;
 
 /// Half the registers hold sums, which leaves the rest to a line of weights.
 int64_t most_tile_pixels(Isa isa) { return vector_registers(isa) / 2; }
@@ -33,7 +34,10 @@ bool beats_product(const DirectConv& conv) {
   if (conv.has_groups_within_vectors()) return true;
   if (conv.groups > 1 && conv.group_filters % conv.lanes != 0) return false;
   const bool shares_inputs = conv.across.taps > conv.across.stride && conv.across.extent >= kFewestPixels;
-  return shares_inputs && (conv.group_filters <= conv.lanes || conv.group_channels <= kFewChannels);
+  const bool joins_taps = conv.groups == 1 && conv.across.dilation == 1;
+  const int64_t run = conv.group_channels * (joins_taps ? conv.across.taps : 1);
+  const bool has_short_runs = conv.group_channels <= kFewChannels && run <= kShortRun;
+  return shares_inputs && (conv.group_filters <= conv.lanes || has_short_runs);
 }
 
 }  // namespace

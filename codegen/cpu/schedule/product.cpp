@@ -22,22 +22,6 @@ constexpr int64_t kTilesPerCall = 16;
 /// Fewer tiles in a column do not repay compiling one for their epilogue.
 constexpr int64_t kFewestFinishingTiles = 4;
 
-/// Whether it is short and moves whole vectors, so that a tile can repeat its code for each register.
-bool is_light(const Kernel& epilogue) {
-  constexpr int64_t kMostCost = 48;  // enough for a GELU
-  const auto stride_of = [&](const Index& index) {
-    return lane_stride(epilogue, index, 1, epilogue.extents[1]);
-  };
-  int64_t cost = 0;
-  for (const Expr& expr : epilogue.exprs) {
-    if (expr.kind == Expr::Kind::Apply) cost += ir::info(expr.primitive).cost;
-    if (stride_of(expr.index) != 0 && stride_of(expr.index) != 1) return false;
-  }
-  return cost <= kMostCost && std::ranges::all_of(epilogue.stores, [&](const Store& store) {
-           return stride_of(store.index) == 1;
-         });
-}
-
 Product matmul_product(const Kernel& kernel) {
   Head::Operand left = kernel.head->operands[0];
   const Head::Operand& right = kernel.head->operands[1];
@@ -228,7 +212,6 @@ Product product_of(const Kernel& kernel) {
   Product product =
       kernel.head->operation.primitive == ir::Primitive::Conv ? conv_product(kernel) : matmul_product(kernel);
   product.right_is_constant = kernel.buffers[kernel.head->operands[1].buffer].is_constant;
-  product.has_light_epilogue = is_light(epilogue_of(kernel));
   return product;
 }
 
@@ -247,7 +230,7 @@ std::string to_string(const TileShape& tile) {
   return format("tile of {} by {} {}", tile.rows, tile.width(), tile.dtype);
 }
 
-ProductSchedule schedule_product(const Product& product, const Machine& machine) {
+ProductSchedule schedule_product(const Product& product, const Epilogue& epilogue, const Machine& machine) {
   ProductSchedule schedule{.tile = choose_tile(product.dtype, product.columns, machine.isa)};
   const TileShape& tile = schedule.tile;
   const int64_t rows = product.rows.size();
@@ -262,7 +245,7 @@ ProductSchedule schedule_product(const Product& product, const Machine& machine)
       product, cuts_depth || !product.right_is_constant ? machine.cache_bytes / 8 / line_bytes : depth);
   schedule.weights_stay_cached =
       product.right_is_constant && depth * columns * size_of(product.dtype) <= machine.cache_bytes / 3;
-  schedule.finishes_in_registers = product.has_light_epilogue && compute_dtype(product.dtype) == DType::F32 &&
+  schedule.finishes_in_registers = epilogue.is_light() && compute_dtype(product.dtype) == DType::F32 &&
                                    rows >= kFewestFinishingTiles * tile.rows;
   if (schedule.weights_stay_cached) {
     // Whole rows at a time, so that the operands and the result are each read in order.

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codegen/cpu/isa.h"
+#include "codegen/cpu/schedule/epilogue.h"
 #include "codegen/cpu/schedule/sharing.h"
 #include "codegen/kernel.h"
 
@@ -53,8 +54,6 @@ struct Product {
   int64_t right_depth_stride = 0;
   int64_t right_column_stride = 0;
   bool right_is_constant = false;
-
-  bool has_light_epilogue = false;
 
   /// In the result, a matmul's batches lie one below another and a convolution's groups side by side.
   bool batches_are_groups = false;
@@ -104,6 +103,6 @@ struct ProductSchedule {
   int64_t cycles = 0;                  // roughly, on one core
 };
 
-ProductSchedule schedule_product(const Product& product, const Machine& machine);
+ProductSchedule schedule_product(const Product& product, const Epilogue& epilogue, const Machine& machine);
 
 }  // namespace graphrun::codegen::cpu

@@ -109,28 +109,6 @@ std::vector<int> depthwise_factors(const Head& head, Kernel& kernel) {
 
 }  // namespace
 
-Kernel epilogue_of(const Kernel& kernel) {
-  const Shape leading(kernel.extents.begin(), kernel.extents.end() - 1);
-  Kernel epilogue = kernel;
-  epilogue.head.reset();
-  epilogue.extents = {element_count(leading), kernel.extents.back()};
-  epilogue.parallel_rank = 2;
-  Coordinates coordinates = ir::delinearize(Index::axis(0, epilogue.extents[0]), leading);
-  coordinates.push_back(Index::axis(1, epilogue.extents[1]));
-
-  const auto flatten = [&](auto& access) {
-    access.index = access.index.substitute([&](const Index::Atom& atom) {
-      return atom.kind == Index::Atom::Kind::Axis ? coordinates[atom.id]
-                                                  : Index::value(atom.id, atom.max + 1);
-    });
-    const AxisSet columns = AxisSet{1} << leading.size();
-    access.axes = ((access.axes & (columns - 1)) != 0 ? 1 : 0) | ((access.axes & columns) != 0 ? 2 : 0);
-  };
-  std::ranges::for_each(epilogue.exprs, flatten);
-  std::ranges::for_each(epilogue.stores, flatten);
-  return epilogue;
-}
-
 bool is_better_as_reduction(const Kernel& kernel) {
   const Head& head = *kernel.head;
   const Head::Operand& right = head.operands[1];

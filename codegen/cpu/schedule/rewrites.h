@@ -5,10 +5,6 @@
 
 namespace graphrun::codegen::cpu {
 
-/// The epilogue over two axes, the last one of the head's result and all the others. The buffers stay the
-/// same.
-Kernel epilogue_of(const Kernel& kernel);
-
 /// Whether a register tile would be mostly empty, or packing would cost more than the product: a depthwise
 /// convolution, or a matmul with a vector.
 bool is_better_as_reduction(const Kernel& kernel);
