@@ -61,6 +61,12 @@ const Tensor* Constant::evaluated() const {
   return recipe_->value && recipe_->value->is_aligned() ? &*recipe_->value : nullptr;
 }
 
+const Constant* Constant::untransposed() const {
+  const bool swaps_axes = recipe_->operation.primitive == Primitive::Transpose &&
+                          recipe_->operation.settings.axes == Integers{1, 0};
+  return swaps_axes && !recipe_->operands.empty() ? recipe_->operands.data() : nullptr;
+}
+
 Tensor Constant::value() const {
   if (recipe_->value) return recipe_->value->size() > kSmall ? recipe_->value->borrowed() : *recipe_->value;
   std::vector<Tensor> operands;

@@ -35,6 +35,9 @@ class Constant {
   /// Null if there is only a recipe, or an unaligned weight.
   const Tensor* evaluated() const;
 
+  /// The matrix of which this is the transpose; null unless its recipe says so.
+  const Constant* untransposed() const;
+
  private:
   struct Recipe;
   explicit Constant(Recipe recipe);

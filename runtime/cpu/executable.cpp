@@ -74,8 +74,9 @@ class CpuExecutable::Preparer : public Preparation {
   void rearrange(int buffer, std::string layout, int64_t bytes, Rearrangement rearrangement) override {
     is_rearranged_[buffer] = true;
     const Location location = executable_.plan_.steps[step_].locations[buffer];
-    jobs_.emplace_back([=, this, &slot = executable_.steps_[step_].constants[buffer]] {
-      const ir::Constant& constant = constant_at(location);
+    const ir::Constant& folded = constant_at(location);
+    jobs_.emplace_back([=, this, &constant = skips_transpose_[buffer] ? *folded.untransposed() : folded,
+                        &slot = executable_.steps_[step_].constants[buffer]] {
       slot = resources_.constants.get(
           combine(constant.key(), hash_text(format("{} from {}", layout, location.offset))), [&] {
             const std::shared_ptr<std::byte> memory = resources_.device.allocate(bytes);
@@ -83,6 +84,11 @@ class CpuExecutable::Preparer : public Preparation {
             return memory;
           });
     });
+  }
+
+  bool skip_transpose(int buffer, const Shape& shape) override {
+    const ir::Constant& constant = constant_at(executable_.plan_.steps[step_].locations[buffer]);
+    return skips_transpose_[buffer] = constant.type().shape == shape && constant.untransposed() != nullptr;
   }
 
   std::function<Tensor()> original(int buffer, int64_t count) const override {
@@ -103,6 +109,7 @@ class CpuExecutable::Preparer : public Preparation {
     PreparedStep& prepared = executable_.steps_[step_];
     prepared.constants.resize(step.locations.size());
     is_rearranged_.assign(step.locations.size(), false);
+    skips_transpose_ = is_rearranged_;
     most_buffers_ = std::max(most_buffers_, std::ssize(step.locations));
     prepared.routine = make_routine(step.kernel, *this);
     for (size_t buffer = 0; buffer < step.locations.size(); ++buffer) {
@@ -150,6 +157,7 @@ class CpuExecutable::Preparer : public Preparation {
   const Resources& resources_;
   size_t step_ = 0;
   std::vector<bool> is_rearranged_;
+  std::vector<bool> skips_transpose_;
   std::unordered_map<std::string, Function*> functions_;
   std::vector<std::function<void()>> jobs_;
   int64_t most_buffers_ = 0;

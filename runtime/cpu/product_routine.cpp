@@ -41,6 +41,12 @@ class ProductRoutine : public SlicedRoutine {
     const int64_t panel_bytes = deepest.runs * deepest.length * schedule_.tile.width() * right_bytes_;
     preparation.reserve_scratch(panel_start_ + (product_.right_is_constant ? 0 : panel_bytes));
     if (!product_.right_is_constant) return;
+    const bool is_one_matrix = product_.right_batches.size() == 1 && product_.right_column_stride == 1 &&
+                               product_.right_depth_stride == product_.columns;
+    if (is_one_matrix && preparation.skip_transpose(right_, {product_.depth(), product_.columns})) {
+      product_.right_depth_stride = 1;
+      product_.right_column_stride = product_.depth();
+    }
     const std::string layout =
         format("panels of {}: {} by {} at {} and {}, batches {} at {}", schedule_.tile.width(),
                product_.depth(), product_.columns, product_.right_depth_stride, product_.right_column_stride,

@@ -84,6 +84,10 @@ class Preparation {
   /// Replaces the step's constant buffer with `bytes` made from it, once for each distinct `layout`.
   virtual void rearrange(int buffer, std::string layout, int64_t bytes, Rearrangement rearrangement) = 0;
 
+  /// If the constant buffer is all of a matrix of this shape that was folded from a transpose, rearrange()
+  /// reads the matrix before that transpose instead, which spares a copy. False if not.
+  virtual bool skip_transpose(int buffer, const Shape& shape) = 0;
+
   /// The first `count` elements of a constant buffer as they were, evaluated on each call.
   virtual std::function<Tensor()> original(int buffer, int64_t count) const = 0;
 
