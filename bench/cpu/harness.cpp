@@ -59,7 +59,8 @@ Comparison time_in_turn(benchmark::State& state, const std::function<void()>& su
     subject_times.push_back(thread_seconds(subject));
     state.SetIterationTime(subject_times.back());
   }
-  return {median_of(subject_times), median_of(yardstick_times)};
+  return {median_of(subject_times), median_of(yardstick_times), std::ranges::min(subject_times),
+          std::ranges::min(yardstick_times)};
 }
 
 }  // namespace graphrun::bench

@@ -32,6 +32,8 @@ class Workload {
 struct Comparison {
   double subject = 0;
   double yardstick = 0;
+  double least_subject = 0;  // of the fastest turns, in which other tenants of the core disturb least
+  double least_yardstick = 0;
 };
 
 /// Runs the two in turn, so that both meet the same clock speed and the same neighbours. The benchmark's own

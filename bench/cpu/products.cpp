@@ -53,6 +53,8 @@ void report_against_peak(benchmark::State& state, Workload workload, int64_t mul
   const double rate = 2 * static_cast<double>(multiply_adds) / seconds.subject;
   state.counters["gflops"] = rate / 1e9;
   state.counters["percent_of_peak"] = 100 * rate / (peak.operations() / seconds.yardstick);
+  state.counters["percent_at_best"] = 100 * (2 * static_cast<double>(multiply_adds) / seconds.least_subject) /
+                                      (peak.operations() / seconds.least_yardstick);
 }
 
 void dense_layer(benchmark::State& state) {
