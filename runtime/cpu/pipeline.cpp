@@ -67,20 +67,31 @@ std::vector<Pipeline> Pipeline::find(const Plan& plan, std::span<const Routine* 
            writes_plain_value(plan.steps[step]);
   };
 
-  std::vector<Pipeline> pipelines;
-  for (size_t first = 0; first < plan.steps.size(); ++first) {
+  // For the steps from each on, the choice that keeps the most bytes in the cache. Always taking the longest
+  // pipeline could end one just before the largest value.
+  const size_t count = plan.steps.size();
+  std::vector<std::optional<Pipeline>> starting_at(count);
+  Integers kept_bytes(count + 1);
+  for (size_t first = count; first-- > 0;) {
+    kept_bytes[first] = kept_bytes[first + 1];
     std::vector<Stage> stages;
-    std::optional<Pipeline> longest;
-    for (size_t step = first; step < std::min(plan.steps.size(), first + kMostStages); ++step) {
+    int64_t within = 0;
+    for (size_t step = first; step < std::min(count, first + kMostStages); ++step) {
       const std::optional<Stage> stage = stage_of(plan.steps[step].kernel, routines[step]);
       if (!stage || (step > first && !feeds_next(step - 1, stages.back(), *stage))) break;
+      if (step > first) within += stages.back().slicing.count * stages.back().slice_bytes();
       stages.push_back(*stage);
-      if (step == first) continue;
+      if (within + kept_bytes[step + 1] <= kept_bytes[first]) continue;
       Pipeline pipeline(first, stages, scratch_start);
       if (!pipeline.choose_bands(machine)) break;
-      longest = std::move(pipeline);
+      kept_bytes[first] = within + kept_bytes[step + 1];
+      starting_at[first] = std::move(pipeline);
     }
-    if (longest) first = pipelines.emplace_back(std::move(*longest)).steps().end - 1;
+  }
+  std::vector<Pipeline> pipelines;
+  for (size_t first = 0; first < count; ++first) {
+    if (std::optional<Pipeline>& chosen = starting_at[first])
+      first = pipelines.emplace_back(std::move(*chosen)).steps().end - 1;
   }
   return pipelines;
 }

@@ -130,6 +130,40 @@ TEST(CpuDevice, GivesTheSameBitsWhenStepsRunTogetherInBands) {
   }
 }
 
+TEST(CpuDevice, KeepsTheLargestValueWithinABand) {
+  // The weights of the first three layers fit the cache together, and so do those of the last two.
+  const auto layers = [](GraphBuilder& g, const Vars& x) {
+    Var y = x[0];
+    for (const Shape& weights : {Shape{8, 64}, {64, 64}, {64, 112}, {112, 80}})
+      y = relu(matmul(y, g.constant(noise(weights))));
+    return Vars{y};
+  };
+  std::string log;
+  set_log_handler([&](LogLevel, const std::string& line) { log += line; }, LogLevel::Debug);
+  run_on({"", {noise({1501, 8})}, layers}, open_cpu_device({}, {host_isa(), 128 << 10, 1}));
+  set_log_handler({}, LogLevel::Warning);
+  EXPECT_THAT(log, ::testing::HasSubstr("steps 2 to 3 run together"));
+}
+
+TEST(CpuDevice, FinishesATileInRegistersWithTheBitsOfAPassOverItsSums) {
+  // All rows are equal. The last is in no full tile, whatever their height.
+  static constexpr int64_t kRows = 61;
+  const auto equal_rows = [](int64_t length) { return noise({length}).strided({kRows, length}, {0, 1}); };
+  for (const auto& size : {Shape{3, 5}, {70, 16}, {601, 24}, {70, 75}, {601, 128}}) {
+    const int64_t columns = size[1];
+    const auto layers = [&](GraphBuilder& g, const Vars& x) {
+      const auto product = [&](int seed) { return matmul(x[0], g.constant(noise(size, DType::F32, seed))); };
+      return Vars{relu(product(1) + x[1] + x[2]), apply("gelu", product(2) * x[3] + x[1]),
+                  cast(product(3) + x[1], DType::F16), g.op("less", {product(4), x[2]})};
+    };
+    const OpCase op{"", {equal_rows(size[0]), noise({columns}), equal_rows(columns), equal_rows(1)}, layers};
+    for (const auto& [name, result] : run_on(op, open_cpu_device({}, {host_isa(), 1 << 18, 2}))) {
+      EXPECT_TRUE(result == result.strided({kRows, columns}, {0, 1}, (kRows - 1) * columns))
+          << name << " with " << columns << " columns";
+    }
+  }
+}
+
 TEST(CpuDevice, KeepsInfinitiesWhereTheyBelongInAWinogradConvolution) {
   Tensor input = noise({1, 10, 10, 32});
   input.set(33 * 32 + 5, INFINITY);
