@@ -75,6 +75,10 @@ struct DirectConvCall {
   float* sums;
   int64_t first_tile;
   int64_t end_tile;
+
+  /// For code that applies the epilogue, instead of storing the sums.
+  void* const* buffers;
+  int64_t line_start;  // as a row of the result
 };
 
 /// Turns rows of attention scores into softmax(scale * scores + bias), in place. Each row has room for whole

@@ -18,10 +18,8 @@ class DirectConvRoutine : public SlicedRoutine {
         weights_(kernel.head->operands[1].buffer),
         lines_(kernel.extents[0] * shape_.down.extent),
         line_length_(shape_.across.input_extent * shape_.channels()),
-        convolve_(
-            preparation.code(to_string(conv), [conv](Builder& builder) { emit_direct_conv(builder, conv); })),
-        epilogue_(kernel, shape_.filters(), preparation),
         zeros_(shape_.down.reads_padding(0, shape_.down.extent) ? line_length_ : 0) {
+    prepare_code(kernel, preparation);
     preparation.rearrange(
         weights_, format("{} filters of {} in panels of {}", conv.filters(), conv.depth(), conv.lanes),
         weight_bytes(), [this](const std::byte* from, std::byte* to) { pack_weights(from, to); });
@@ -73,6 +71,17 @@ class DirectConvRoutine : public SlicedRoutine {
   static constexpr int64_t kBlockSums = 2048;
   static constexpr int64_t kEpilogueCycles = 3;
 
+  void prepare_code(const Kernel& kernel, Preparation& preparation) {
+    std::optional<Epilogue> in_registers = schedule_epilogue(kernel, preparation.machine().isa);
+    if (!in_registers->is_light() || shape_.filters() % shape_.lanes != 0) {
+      in_registers.reset();
+      epilogue_.emplace(kernel, shape_.filters(), preparation);
+    }
+    convolve_ = preparation.code(
+        to_string(shape_) + (in_registers ? format(", then {}", *in_registers) : ""),
+        [conv = shape_, in_registers](Builder& builder) { emit_direct_conv(builder, conv, in_registers); });
+  }
+
   int64_t weight_bytes() const {
     return round_up(shape_.filters(), shape_.lanes) * shape_.depth() * size_of(DType::F32);
   }
@@ -97,12 +106,14 @@ class DirectConvRoutine : public SlicedRoutine {
     }
     const int64_t end_tile = std::min(first_tile + block_tiles_, shape_.tiles());
     convolve_(DirectConvCall{sources, static_cast<const float*>(buffers[weights_]),
-                             reinterpret_cast<float*>(scratch + sums_), first_tile, end_tile});
+                             reinterpret_cast<float*>(scratch + sums_), first_tile, end_tile, buffers,
+                             line * shape_.across.extent});
+    if (!epilogue_) return;
     const auto row_of = [&](int64_t tile) {
       return line * shape_.across.extent + std::min(tile * shape_.tile_pixels, shape_.across.extent);
     };
-    epilogue_(EpilogueCall{buffers, scratch + sums_, shape_.filters(), row_of(first_tile), row_of(end_tile),
-                           0, shape_.filters()});
+    (*epilogue_)(EpilogueCall{buffers, scratch + sums_, shape_.filters(), row_of(first_tile),
+                              row_of(end_tile), 0, shape_.filters()});
   }
 
   DirectConv shape_;
@@ -111,7 +122,7 @@ class DirectConvRoutine : public SlicedRoutine {
   int64_t lines_;
   int64_t line_length_;  // of the input, in elements
   Code convolve_;
-  EpiloguePass epilogue_;
+  std::optional<EpiloguePass> epilogue_;  // unless `convolve_` applies it
   std::vector<float> zeros_;
   int64_t block_tiles_;
   int64_t cycles_;

@@ -6,20 +6,28 @@
 
 #include "codegen/cpu/calls.h"
 #include "codegen/cpu/emit/emit.h"
+#include "codegen/cpu/emit/point.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
 
 class DirectConvEmitter {
  public:
-  DirectConvEmitter(Builder& builder, const DirectConv& conv)
+  DirectConvEmitter(Builder& builder, const DirectConv& conv, const std::optional<Epilogue>& epilogue)
       : builder_(builder),
         shape_(conv),
+        epilogue_(epilogue),
         first_tile_(builder.integer_argument(offsetof(DirectConvCall, first_tile))),
         end_tile_(builder.integer_argument(offsetof(DirectConvCall, end_tile))),
         lines_(builder.pointer_argument(offsetof(DirectConvCall, lines), DType::U64)),
         weights_(builder.pointer_argument(offsetof(DirectConvCall, weights), DType::F32)),
-        sums_(builder.pointer_argument(offsetof(DirectConvCall, sums), DType::F32)) {}
+        sums_(builder.pointer_argument(offsetof(DirectConvCall, sums), DType::F32)),
+        line_start_(builder.integer_argument(offsetof(DirectConvCall, line_start))) {
+    if (!epilogue) return;
+    outside_.emplace(epilogue->kernel, epilogue->loop,
+                     builder.pointer_argument(offsetof(DirectConvCall, buffers), DType::U8));
+    outside_->hoist(roots_of(epilogue->kernel.stores));
+  }
 
   /// The plain tiles in the middle of the line share a loop. Each of the others has code of its own.
   void emit() const {
@@ -93,6 +101,18 @@ class DirectConvEmitter {
         }
       });
     });
+    epilogue_ ? finish(sums, number, filter) : store_sums(sums, number, filter);
+  }
+
+  void finish(const std::vector<Variable>& sums, Value number, Value filter) const {
+    Point column = outside_->at_vector(filter, shape_.lanes);
+    column.hoist(roots_of(epilogue_->kernel.stores));
+    const Value first = (line_start_ + number * shape_.tile_pixels) * epilogue_->row_step;
+    for (int64_t pixel = 0; pixel < std::ssize(sums); ++pixel)
+      column.at(0, first + pixel * epilogue_->row_step).finish([&](DType) { return sums[pixel].get(); });
+  }
+
+  void store_sums(const std::vector<Variable>& sums, Value number, Value filter) const {
     const Pointer target =
         sums_ + ((number - first_tile_) * (shape_.tile_pixels * shape_.filters()) + filter);
     for (int64_t pixel = 0; pixel < std::ssize(sums); ++pixel)
@@ -101,15 +121,20 @@ class DirectConvEmitter {
 
   Builder& builder_;
   const DirectConv& shape_;
+  const std::optional<Epilogue>& epilogue_;
   const Value first_tile_;
   const Value end_tile_;
   const Pointer lines_;
   const Pointer weights_;
   const Pointer sums_;
+  const Value line_start_;
+  std::optional<Point> outside_;  // of the epilogue
 };
 
 }  // namespace
 
-void emit_direct_conv(Builder& builder, const DirectConv& conv) { DirectConvEmitter(builder, conv).emit(); }
+void emit_direct_conv(Builder& builder, const DirectConv& conv, const std::optional<Epilogue>& epilogue) {
+  DirectConvEmitter(builder, conv, epilogue).emit();
+}
 
 }  // namespace graphrun::codegen::cpu

@@ -23,8 +23,8 @@ void emit_finishing_tile(Builder& builder, const TileShape& tile, const Epilogue
 /// Takes an EpilogueCall whose columns start and end at multiples of `granule`.
 void emit_epilogue(Builder& builder, const Epilogue& epilogue, int64_t granule);
 
-/// Takes a DirectConvCall.
-void emit_direct_conv(Builder& builder, const DirectConv& conv);
+/// Takes a DirectConvCall. An epilogue must be light, and needs whole vectors of filters.
+void emit_direct_conv(Builder& builder, const DirectConv& conv, const std::optional<Epilogue>& epilogue);
 
 /// The last axis of an attention's bias.
 struct BiasRow {

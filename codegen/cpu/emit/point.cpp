@@ -156,6 +156,13 @@ void Point::perform(const Store& target) {
   store(to, splat(value(target.value), lanes_), both(guard));
 }
 
+void Point::finish(const std::function<Value(DType)>& head) {
+  for (int id = 0; id < std::ssize(kernel_->exprs); ++id) {
+    if (kernel_->exprs[id].kind == Expr::Kind::Head) define(id, head(kernel_->exprs[id].dtype));
+  }
+  for (const Store& store : kernel_->stores) perform(store);
+}
+
 /// The lanes that are in the loop's range and pass the guard.
 Value Point::both(Value guard) const { return guard && mask_ ? guard & mask_ : guard ? guard : mask_; }
 

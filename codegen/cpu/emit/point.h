@@ -46,6 +46,9 @@ class Point {
 
   void perform(const Store& store);
 
+  /// All the stores of an epilogue, given its head's result here.
+  void finish(const std::function<Value(DType)>& head);
+
   /// Of the first lane.
   Pointer address(int buffer, const Index& index) const { return buffers_[buffer] + first_lane(index); }
 

@@ -62,14 +62,6 @@ class RegisterTile {
   std::vector<Variable> sums_;
 };
 
-template <class HeadValue>
-void perform_epilogue(const Kernel& epilogue, Point& point, const HeadValue& head_value) {
-  for (int id = 0; id < std::ssize(epilogue.exprs); ++id) {
-    if (epilogue.exprs[id].kind == Expr::Kind::Head) point.define(id, head_value(epilogue.exprs[id].dtype));
-  }
-  for (const Store& store : epilogue.stores) point.perform(store);
-}
-
 /// The epilogue of a tile that applies it to its registers.
 struct TileEpilogue {
   /// Of the buffers that are as large as the result.
@@ -93,7 +85,7 @@ struct TileEpilogue {
       row.hoist(roots_of(kernel.stores));
       for (int vector = 0; vector < tile.vectors; ++vector) {
         Point point = row.at_vector(first + vector * tile.lanes, columns - int64_t{vector} * tile.lanes);
-        perform_epilogue(kernel, point, [&](DType) { return sums.sum(i, vector); });
+        point.finish([&](DType) { return sums.sum(i, vector); });
       }
     });
   }
@@ -207,7 +199,7 @@ void emit_epilogue(Builder& builder, const Epilogue& epilogue, int64_t granule) 
     row.hoist(roots);
     const Value start = (number - first_row) * stride - first_column;
     const auto finish = [&](Point& point) {
-      perform_epilogue(epilogue.kernel, point, [&](DType dtype) {
+      point.finish([&](DType dtype) {
         return load(sums.as(dtype) + (start + point.coordinate(1)), point.lanes(), point.mask());
       });
     };
