@@ -25,8 +25,12 @@ Value polynomial(Value x, Coefficients coefficients) {
   return sum;
 }
 
-/// x * 2^n, for a whole n in [-151, 129].
-Value scale_by_power_of_two(Value x, Value n) {
+/// Adding it leaves no bits for a fraction, and in the low bits a whole number plus twice the exponent's
+/// bias.
+constexpr float kRounder = 0x1.8p23F + 2 * kExponentBias;
+
+/// x * 2^n, for a whole n in [-151, 129]. `rounded` is n + kRounder.
+Value scale_by_power_of_two(Value x, Value n, Value rounded) {
   Builder& builder = *x.builder;
   constexpr int kLanes = 16;
   if (builder.isa() == Isa::Avx512 && x.lanes % kLanes == 0) {
@@ -41,11 +45,10 @@ Value scale_by_power_of_two(Value x, Value n) {
     }
     return concatenate(pieces);
   }
-  // In two steps, as 2^n itself may not be a normal number. The sum leaves n in the low bits, also for a NaN.
-  const Value exponent = bitcast(n + 0x1.8p23F, DType::I32) - std::bit_cast<int32_t>(0x1.8p23F);
-  const Value half = exponent >> 1;
-  const auto power = [](Value e) { return bitcast((e + kExponentBias) << kMantissaBits, DType::F32); };
-  return x * power(half) * power(exponent - half);
+  // In two steps, as 2^n itself may not be a normal number.
+  const Value both = bitcast(rounded, DType::I32);
+  const Value first = (both >> 1) << kMantissaBits;
+  return x * bitcast(first, DType::F32) * bitcast((both << kMantissaBits) - first, DType::F32);
 }
 
 /// x P(x^2) / Q(x^2), for a function that rises to 1. At `limit` the quotient has passed 1 by more than its
@@ -61,13 +64,13 @@ Value saturating_rational(Value x, float limit, Coefficients numerator, Coeffici
 // e^x = 2^n e^r, with |r| <= ln(2) / 2.
 Value emit_exp(Value x) {
   constexpr float kSeries[] = {1, 1, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F, 0.00138145592F};
-  constexpr float kRounder = 0x1.8p23F;  // adding it leaves no bits for a fraction
   // Masked softmax is full of results that vanish, and an underflow costs Intel's cores over 100 cycles.
   const Value vanishes = x < -104;
   const Value bounded = select(vanishes, x.like(0), at_most(x, 89));
-  const Value n = multiply_add(bounded, std::numbers::log2e_v<float>, kRounder) - kRounder;
+  const Value rounded = multiply_add(bounded, std::numbers::log2e_v<float>, kRounder);
+  const Value n = rounded - kRounder;
   const Value r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, bounded));
-  return select(vanishes, x.like(0), scale_by_power_of_two(polynomial(r, kSeries), n));
+  return select(vanishes, x.like(0), scale_by_power_of_two(polynomial(r, kSeries), n, rounded));
 }
 
 // log x = e ln 2 + log(1 + f), with 1 + f in [sqrt(1/2), sqrt(2)).
