@@ -40,7 +40,7 @@ struct TileCall {
   int64_t sums_stride;
   int64_t resumes;  // 0 to start from zero, 1 to go on from what `sums` holds
 
-  /// Memory that will be wanted next. A line is prefetched for every TileShape::steps() values of k.
+  /// Memory that will be wanted next, of which the tiles prefetch a line every few values of k.
   const std::byte* prefetch;
   int64_t prefetch_step;  // in bytes
 

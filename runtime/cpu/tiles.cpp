@@ -9,6 +9,8 @@ namespace graphrun::cpu {
 
 Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation& preparation)
     : shape_(shape), columns_(columns), padded_columns_(round_up(columns, shape.lanes)) {
+  // Fewer tiles have too few turns of their loop in which to fetch the next panel.
+  if (rows >= shape.steps() * shape.rows) shape_.steps_per_prefetch = shape.steps();
   const auto sizes = [](int64_t total, int full) {
     return std::array{total >= full ? full : 0, static_cast<int>(total % full)};
   };
@@ -17,7 +19,8 @@ Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation&
   for (size_t i = 0; i < heights.size(); ++i) {
     for (size_t j = 0; j < widths.size(); ++j) {
       if (heights[i] == 0 || widths[j] == 0) continue;
-      const TileShape tile{shape.dtype, heights[i], widths[j], shape.lanes};
+      TileShape tile{shape.dtype, heights[i], widths[j], shape.lanes};
+      if (i == 0) tile.steps_per_prefetch = shape_.steps_per_prefetch;
       code_[i][j] = preparation.code(to_string(tile), [tile](Builder& builder) { emit_tile(builder, tile); });
     }
   }
@@ -49,7 +52,7 @@ void Tiles::pack(const MatrixView& matrix, const std::byte* from, std::byte* to)
 void Tiles::multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcoming) const {
   const size_t narrow = panel_width(column) < shape_.width() ? 1 : 0;
   const int64_t full_tiles = rows / shape_.rows;
-  const int64_t prefetches = full_tiles * call.runs * (call.depth / shape_.steps());
+  const int64_t prefetches = full_tiles * call.runs * (call.depth / shape_.steps_per_prefetch);
   if (upcoming.bytes == 0) upcoming = {call.panel};
   call.prefetch = upcoming.start;
   call.prefetch_step = prefetches == 0 ? 0 : std::min(kCacheLine, ceil_div(upcoming.bytes, prefetches));
@@ -62,7 +65,8 @@ void Tiles::multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcom
   call.row_offsets += done;
   call.sums += done * call.sums_stride * size_of(compute_dtype(shape_.dtype));
   call.tiles = 1;
-  call.prefetch_step = 0;
+  call.prefetch += prefetches * call.prefetch_step;
+  if (call.prefetch >= upcoming.start + upcoming.bytes) call.prefetch_step = 0;
   code_[1][narrow](call);
 }
 

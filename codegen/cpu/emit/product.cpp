@@ -159,8 +159,10 @@ void emit_tiles(Builder& builder, const TileShape& tile, const TileEpilogue* epi
         const Value chain_end = k.get() + length;
         const Value prefetch_step = integer(offsetof(TileCall, prefetch_step));
         while_before(chain_end - (tile.steps() - 1), [&] {
-          prefetch(upcoming.get());
-          upcoming.advance(prefetch_step);
+          for (int step = 0; step < tile.steps(); step += tile.steps_per_prefetch) {
+            prefetch(upcoming.get());
+            upcoming.advance(prefetch_step);
+          }
           take_steps(tile.steps());
         });
         while_before(chain_end, [&] { take_steps(1); });

@@ -227,7 +227,8 @@ TileShape choose_tile(DType dtype, int64_t columns, Isa isa) {
 }
 
 std::string to_string(const TileShape& tile) {
-  return format("tile of {} by {} {}", tile.rows, tile.width(), tile.dtype);
+  return format("tile of {} by {} {}, prefetching every {} steps", tile.rows, tile.width(), tile.dtype,
+                tile.steps_per_prefetch);
 }
 
 ProductSchedule schedule_product(const Product& product, const Epilogue& epilogue, const Machine& machine) {

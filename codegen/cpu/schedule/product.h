@@ -70,6 +70,7 @@ struct TileShape {
   int rows = 0;
   int vectors = 0;
   int lanes = 0;
+  int steps_per_prefetch = 2;  // a divisor of steps()
 
   int64_t width() const { return int64_t{vectors} * lanes; }
 
