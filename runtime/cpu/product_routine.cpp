@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/format.h"
+#include "runtime/cpu/border_windows.h"
 #include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
 #include "runtime/cpu/tiles.h"
@@ -27,9 +28,7 @@ class ProductRoutine : public SlicedRoutine {
         sum_bytes_(size_of(compute_dtype(product_.dtype))),
         row_blocks_(ceil_div(rows_, schedule_.block_rows)),
         column_blocks_(ceil_div(product_.columns, schedule_.block_columns)),
-        tasks_(product_.left_batches.size() * row_blocks_ * column_blocks_),
-        offsets_start_(round_up(schedule_.block_rows * schedule_.block_columns * sum_bytes_, kCacheLine)),
-        panel_start_(offsets_start_ + round_up(schedule_.block_rows * size_of(DType::I64), kCacheLine)) {
+        tasks_(product_.left_batches.size() * row_blocks_ * column_blocks_) {
     if (schedule_.finishes_in_registers) tiles_.prepare_finishing(epilogue, preparation);
     if (finished_rows(rows_) < rows_)
       epilogue_.emplace(kernel, std::gcd(product_.columns, schedule_.tile.width()), preparation);
@@ -37,22 +36,9 @@ class ProductRoutine : public SlicedRoutine {
       staging_ = make_loop_routine(*product_.staging, preparation);
       preparation.reserve_workspace(product_.staging->buffers[1].size * sum_bytes_);
     }
-    const DepthBlock& deepest = schedule_.depth_blocks[0];
-    const int64_t panel_bytes = deepest.runs * deepest.length * schedule_.tile.width() * right_bytes_;
-    preparation.reserve_scratch(panel_start_ + (product_.right_is_constant ? 0 : panel_bytes));
-    if (!product_.right_is_constant) return;
-    const bool is_one_matrix = product_.right_batches.size() == 1 && product_.right_column_stride == 1 &&
-                               product_.right_depth_stride == product_.columns;
-    if (is_one_matrix && preparation.skip_transpose(right_, {product_.depth(), product_.columns})) {
-      product_.right_depth_stride = 1;
-      product_.right_column_stride = product_.depth();
-    }
-    const std::string layout =
-        format("panels of {}: {} by {} at {} and {}, batches {} at {}", schedule_.tile.width(),
-               product_.depth(), product_.columns, product_.right_depth_stride, product_.right_column_stride,
-               product_.right_batches.shape, product_.right_batches.strides);
-    preparation.rearrange(right_, layout, packed_offset(product_.right_batches.size(), 0, 0),
-                          [this](const std::byte* from, std::byte* to) { pack_all(from, to); });
+    if (product_.padded_windows) borders_.emplace(*product_.padded_windows, sum_bytes_);
+    preparation.reserve_scratch(lay_out_scratch());
+    if (product_.right_is_constant) prepare_weights(preparation);
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
@@ -73,7 +59,7 @@ class ProductRoutine : public SlicedRoutine {
                    .elements = schedule_.tile.rows * product_.columns,
                    .weight_bytes = packed_offset(1, 0, 0),
                    .cycles = schedule_.cycles,
-                   .reads_in_order = !staging_ && product_.rows.is_ascending()};
+                   .reads_in_order = !staging_ && !borders_ && product_.rows.is_ascending()};
   }
 
   Range reach(Range slices) const override {
@@ -106,6 +92,33 @@ class ProductRoutine : public SlicedRoutine {
     int64_t row;
     int64_t column;
   };
+
+  /// Returns its size.
+  int64_t lay_out_scratch() {
+    const DepthBlock& deepest = schedule_.depth_blocks[0];
+    const int64_t panel_bytes = deepest.runs * deepest.length * schedule_.tile.width() * right_bytes_;
+    ScratchLayout scratch;
+    scratch.add(schedule_.block_rows * schedule_.block_columns * sum_bytes_);
+    offsets_start_ = scratch.add<int64_t>(schedule_.block_rows);
+    panel_start_ = scratch.add(product_.right_is_constant ? 0 : panel_bytes);
+    borders_start_ = scratch.add(borders_ ? borders_->scratch_bytes(schedule_.block_rows) : 0);
+    return scratch.bytes();
+  }
+
+  void prepare_weights(Preparation& preparation) {
+    const bool is_one_matrix = product_.right_batches.size() == 1 && product_.right_column_stride == 1 &&
+                               product_.right_depth_stride == product_.columns;
+    if (is_one_matrix && preparation.skip_transpose(right_, {product_.depth(), product_.columns})) {
+      product_.right_depth_stride = 1;
+      product_.right_column_stride = product_.depth();
+    }
+    const std::string layout =
+        format("panels of {}: {} by {} at {} and {}, batches {} at {}", schedule_.tile.width(),
+               product_.depth(), product_.columns, product_.right_depth_stride, product_.right_column_stride,
+               product_.right_batches.shape, product_.right_batches.strides);
+    preparation.rearrange(right_, layout, packed_offset(product_.right_batches.size(), 0, 0),
+                          [this](const std::byte* from, std::byte* to) { pack_all(from, to); });
+  }
 
   std::byte* staged_left(void* const* buffers, const Workers& workers) const {
     if (!staging_) return static_cast<std::byte*>(buffers[left_]);
@@ -182,7 +195,8 @@ class ProductRoutine : public SlicedRoutine {
     const int64_t end_column = std::min(block.column + schedule_.block_columns, product_.columns);
     const int64_t width = schedule_.tile.width();
     auto* row_offsets = reinterpret_cast<int64_t*>(scratch + offsets_start_);
-    product_.rows.offsets(block.row, rows, row_offsets);
+    borders_ ? borders_->locate(left, block.row, rows, scratch + borders_start_, row_offsets)
+             : product_.rows.offsets(block.row, rows, row_offsets);
     const Upcoming next_rows = schedule_.weights_stay_cached ? left_rows(left, next) : Upcoming();
     const int64_t share = ceil_div(next_rows.bytes, ceil_div(end_column - block.column, width));
     const std::byte* ahead = next_rows.start;
@@ -234,6 +248,7 @@ class ProductRoutine : public SlicedRoutine {
   Tiles tiles_;
   std::optional<EpiloguePass> epilogue_;  // for the rows that their tiles do not finish
   std::unique_ptr<Routine> staging_;
+  std::optional<BorderWindows> borders_;
   int left_;
   int right_;
   int64_t right_bytes_;
@@ -242,9 +257,11 @@ class ProductRoutine : public SlicedRoutine {
   int64_t column_blocks_;
   int64_t tasks_;
 
-  // A worker's scratch memory holds the sums, the offsets of the rows, and a panel packed at run time.
-  int64_t offsets_start_;
-  int64_t panel_start_;
+  // A worker's scratch memory holds the sums, the offsets of the rows, a panel packed at run time, and the
+  // windows that meet padding.
+  int64_t offsets_start_ = 0;
+  int64_t panel_start_ = 0;
+  int64_t borders_start_ = 0;
 };
 
 }  // namespace

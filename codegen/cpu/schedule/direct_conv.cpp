@@ -20,16 +20,6 @@ constexpr int64_t kShortRun = 16;
 /// Half the registers hold sums, which leaves the rest to a line of weights.
 int64_t most_tile_pixels(Isa isa) { return vector_registers(isa) / 2; }
 
-WindowAxis window_axis(const Kernel& kernel, size_t axis) {
-  const ir::Settings& settings = kernel.head->operation.settings;
-  return {.input_extent = kernel.head->operands[0].shape[axis],
-          .extent = kernel.extents[axis],
-          .taps = kernel.head->operands[1].shape[axis],
-          .stride = settings.strides[axis - 1],
-          .dilation = settings.dilations[axis - 1],
-          .before = settings.before[axis - 1]};
-}
-
 bool beats_product(const DirectConv& conv) {
   if (conv.has_groups_within_vectors()) return true;
   if (conv.groups > 1 && conv.group_filters % conv.lanes != 0) return false;

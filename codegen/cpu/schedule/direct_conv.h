@@ -7,26 +7,9 @@
 #include <string>
 
 #include "codegen/cpu/isa.h"
-#include "codegen/kernel.h"
+#include "codegen/cpu/schedule/window.h"
 
 namespace graphrun::codegen::cpu {
-
-/// How a window moves along one spatial axis.
-struct WindowAxis {
-  int64_t input_extent = 1;
-  int64_t extent = 1;
-  int64_t taps = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t before = 0;
-
-  /// What a tap reads for a position of the result. Outside the input, that is padding.
-  int64_t source(int64_t position, int64_t tap) const { return position * stride + tap * dilation - before; }
-  bool is_inside(int64_t source) const { return source >= 0 && source < input_extent; }
-  bool reads_padding(int64_t first, int64_t end) const {
-    return !is_inside(source(first, 0)) || !is_inside(source(end - 1, taps - 1));
-  }
-};
 
 struct DirectConv {
   WindowAxis down;  // a single line, for a convolution in one dimension

@@ -46,6 +46,21 @@ Product matmul_product(const Kernel& kernel) {
   return product;
 }
 
+/// If the windows that meet padding are less than half as much to copy as the input.
+std::optional<PaddedWindows> few_padded_windows(const Kernel& kernel) {
+  const ir::Operation& operation = kernel.head->operation;
+  if (operation.settings.groups != 1 || operation.settings.dilations != Integers{1, 1} ||
+      is_half(operation.type.dtype))
+    return std::nullopt;
+  const PaddedWindows windows{window_axis(kernel, 1), window_axis(kernel, 2),
+                              kernel.head->operands[0].shape.back()};
+  const auto& [down, across, channels] = windows;
+  const bool are_few =
+      windows.on_border() < windows.per_image() &&
+      2 * windows.on_border() * down.taps * across.taps < down.input_extent * across.input_extent;
+  return are_few ? std::optional(windows) : std::nullopt;
+}
+
 Product conv_product(const Kernel& kernel) {
   const ir::Settings& settings = kernel.head->operation.settings;
   const Shape& input = kernel.head->operands[0].shape;
@@ -65,10 +80,13 @@ Product conv_product(const Kernel& kernel) {
     padded[axis] = std::max(input[axis], reach);
     is_shifted |= settings.before[axis - 1] != 0;
   }
-  if (is_shifted || padded != input || is_half(product.dtype))
-    product.staging = padding_copy(input, settings.before, padded, product.dtype);
+  if (is_shifted || padded != input || is_half(product.dtype)) {
+    product.padded_windows = few_padded_windows(kernel);
+    if (!product.padded_windows)
+      product.staging = padding_copy(input, settings.before, padded, product.dtype);
+  }
 
-  const Integers strides = row_major_strides(padded);
+  const Integers strides = row_major_strides(product.staging ? padded : input);
   Strided rows{{kernel.extents[0]}, {strides[0]}};
   Strided taps;
   for (size_t axis = 1; axis < last; ++axis) {

@@ -11,7 +11,7 @@
 #include "codegen/cpu/isa.h"
 #include "codegen/cpu/schedule/epilogue.h"
 #include "codegen/cpu/schedule/sharing.h"
-#include "codegen/kernel.h"
+#include "codegen/cpu/schedule/window.h"
 
 namespace graphrun::codegen::cpu {
 
@@ -43,6 +43,9 @@ struct Product {
   /// If the left operand needs padding or widening: a kernel that copies buffer 0 to buffer 1, to be read
   /// instead.
   std::optional<Kernel> staging;
+
+  /// Instead of that, if few windows meet padding. These then say where the rows are.
+  std::optional<PaddedWindows> padded_windows;
 
   Strided left_batches;
   Strided rows;          // of the left operand, within a batch: a convolution's output positions
