@@ -35,6 +35,8 @@ OpCases large_cases() {
       convolution_case("conv", noise({2, 15, 13, 24}), 70, {1, 1, 1, 1}, 2),
       convolution_case("few_padded_windows", noise({3, 47, 58, 7}), 40, {1, 1, 1, 1}, 2),
       convolution_case("windows_of_padding_alone", noise({2, 131, 150, 6}), 19, {4, 0, 0, 5}, 3),
+      op_case("padding_fills_a_vector", "conv", {noise({1, 9, 5, 4})}, {noise({16, 4, 2, 5})},
+              {{"channels_last", true}, {"pads", Integers{1, 2, 0, 0}}}, {}),
       convolution_case("winograd_2", noise({2, 11, 9, 32}), 70, {1, 1, 1, 1}),
       convolution_case("winograd_4", noise({1, 19, 22, 32}), 33, {2, 0, 0, 1}),
       op_case("depthwise", "conv", {noise({2, 9, 70, 45})}, {noise({45, 1, 3, 5}, DType::F32, 2)},

@@ -100,8 +100,11 @@ Pointer Builder::stack_array(DType dtype, int64_t size) {
 
 Pointer Builder::zeros(DType dtype) {
   LLVMValueRef global = LLVMGetNamedGlobal(module_, kZerosName);
-  if (global == nullptr)
+  if (global == nullptr) {
     global = LLVMAddGlobal(module_, LLVMArrayType2(type(DType::U8), kZerosBytes), kZerosName);
+    LLVMSetGlobalConstant(global, 1);
+    LLVMSetAlignment(global, sizeof(int64_t));
+  }
   return {this, global, dtype};
 }
 

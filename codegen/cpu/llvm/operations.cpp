@@ -62,8 +62,11 @@ LLVMValueRef alignment_of(Pointer pointer) {
   return pointer.builder->constant(DType::I32, size_of(pointer.dtype)).handle;
 }
 
+/// LLVM 19 mishandles a mask of which it knows some lanes: with AVX2 it may touch lanes that are off, or
+/// abort. So it is mixed with a false that comes from memory.
 LLVMValueRef lane_mask(Builder& builder, Value mask, int lanes) {
-  return splat(mask ? mask : builder.constant(DType::Bool, true), lanes).handle;
+  if (!mask) return splat(builder.constant(DType::Bool, true), lanes).handle;
+  return (splat(mask, lanes) ^ (load(builder.zeros(DType::I32), lanes) < 0)).handle;
 }
 
 }  // namespace
