@@ -153,6 +153,10 @@ class KernelBuilder {
     return add({.kind = Expr::Kind::Constant, .dtype = dtype, .value = value.converted(dtype)});
   }
 
+  int iota(const Index& index) {
+    return add({.kind = Expr::Kind::Position, .dtype = DType::I64, .index = index});
+  }
+
   int apply(Primitive primitive, DType dtype, std::vector<int> operands) {
     return add(
         {.kind = Expr::Kind::Apply, .dtype = dtype, .primitive = primitive, .operands = std::move(operands)});
@@ -185,7 +189,8 @@ class KernelBuilder {
   }
 
   /// One element of a value, in its compute dtype. Where `guard` is false the coordinates may be out of
-  /// range, and the result is not used.
+  /// range, and the result is not used. The recursion goes as deep as the group is long, so the functions on
+  /// its path leave making an Expr, which is large, to others.
   int element(Id id, const Coordinates& at, int guard) {
     if (!objection_.empty()) return object("");
     const auto key = std::tuple(id, at, guard);
@@ -224,26 +229,31 @@ class KernelBuilder {
       const Id operand = instruction.operands[0];
       return element(operand, source_coordinates(instruction, shape_of(operand), at), guard);
     }
-    if (is_elementwise(instruction.primitive)) return compute_elementwise(instruction, at, guard);
+    if (is_elementwise(instruction.primitive)) {
+      std::vector<int> operands;
+      for (const Id operand : instruction.operands) operands.push_back(element(operand, at, guard));
+      return apply_elementwise(instruction, operands);
+    }
     switch (instruction.primitive) {
-      case Primitive::Iota: return add({.kind = Expr::Kind::Position, .dtype = DType::I64, .index = at[0]});
+      case Primitive::Iota: return iota(at[0]);
       case Primitive::Pad: return compute_pad(instruction, at, guard);
       case Primitive::Concat: return compute_concat(instruction, at, guard);
       case Primitive::Gather: return compute_gather(instruction, at, guard);
       case Primitive::Reduce: return compute_reduce(instruction, at);
       case Primitive::Check: return element(instruction.operands[0], at, guard);
-      default:
-        if (id != head_) return object("a kernel has only one matmul or convolution");
-        if (at != element_) return object("the epilogue would read other elements than its own");
-        return add({.kind = Expr::Kind::Head,
-                    .dtype = compute_dtype(instruction.type.dtype),
-                    .axes = (AxisSet{1} << kernel_.rank()) - 1});
+      default: return head_element(id, at);
     }
   }
 
-  int compute_elementwise(const ir::Instruction& instruction, const Coordinates& at, int guard) {
-    std::vector<int> operands;
-    for (const Id operand : instruction.operands) operands.push_back(element(operand, at, guard));
+  int head_element(Id id, const Coordinates& at) {
+    if (id != head_) return object("a kernel has only one matmul or convolution");
+    if (at != element_) return object("the epilogue would read other elements than its own");
+    return add({.kind = Expr::Kind::Head,
+                .dtype = compute_dtype(function_[id].type.dtype),
+                .axes = (AxisSet{1} << kernel_.rank()) - 1});
+  }
+
+  int apply_elementwise(const ir::Instruction& instruction, const std::vector<int>& operands) {
     const DType dtype = instruction.type.dtype;
     if (instruction.primitive == Primitive::Convert) return widen(convert(operands[0], dtype));
     if (instruction.primitive == Primitive::Bitcast) {
