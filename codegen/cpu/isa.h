@@ -24,6 +24,7 @@ struct Machine {
   Isa isa = Isa::Sse2;
   int64_t cache_bytes = 0;  // the second level, of one core
   int threads = 1;
+  bool gains_from_row_prefetch = false;
 };
 
 }  // namespace graphrun::codegen::cpu

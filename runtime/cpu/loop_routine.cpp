@@ -12,7 +12,7 @@ namespace {
 class LoopRoutine : public Routine {
  public:
   LoopRoutine(const Kernel& kernel, Preparation& preparation) : outer_extent_(kernel.extents[0]) {
-    const LoopSchedule schedule = schedule_loops(kernel, preparation.machine().isa);
+    const LoopSchedule schedule = schedule_loops(kernel, preparation.machine());
     items_ = element_count(item_grid(kernel, schedule));
     cycles_ = estimated_cycles(kernel, schedule);
     preparation.reserve_scratch(schedule.scratch_bytes());

@@ -60,6 +60,12 @@ int64_t second_level_cache_bytes() {
   return std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), kLeast, kMost);
 }
 
+bool gains_from_row_prefetch() {
+  std::array<unsigned, 4> words{};
+  __get_cpuid(0, words.data(), &words[1], &words[2], &words[3]);
+  return words[1] == signature_INTEL_ebx;
+}
+
 std::string processor_name() {
   constexpr unsigned kFirstBrandLeaf = 0x80000002;
   std::string name;

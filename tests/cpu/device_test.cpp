@@ -8,6 +8,7 @@
 #include "runtime/execution/executor.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/devices.h"
+#include "tests/support/recording.h"
 
 namespace graphrun::test {
 namespace {
@@ -89,6 +90,27 @@ TEST(CpuDevice, GivesTheSameBitsWhateverTheThreadsAndCaches) {
         EXPECT_TRUE(shared[i].tensor == alone[i].tensor) << op.name << " on " << threads;
     }
   }
+}
+
+TEST(CpuDevice, PrefetchesTheLongRowsOfASoftmaxAndGivesTheSameBits) {
+  const auto device = [](bool prefetches) {
+    return open_cpu_device({}, {host_isa(), 1 << 15, 1, prefetches});
+  };
+  const auto is_prefetched = [&](const OpCase& op, bool prefetches) {
+    const std::string source =
+        device(prefetches)->compile(stages_of(op.graph(), op.named_inputs()).at(0))->source();
+    return source.find("rows prefetched") != std::string::npos;
+  };
+  const auto softmax_of = [](const Shape& shape) {
+    return op_case("softmax", "softmax", {noise(shape)}, {}, {}, {});
+  };
+  const OpCase large = softmax_of({67, 301});
+  EXPECT_TRUE(is_prefetched(large, true));
+  EXPECT_FALSE(is_prefetched(large, false));
+  EXPECT_FALSE(is_prefetched(softmax_of({3, 301}), true));
+  const std::vector<NamedTensor> actual = run_on(large, device(true));
+  expect_like_reference(large, actual);
+  EXPECT_TRUE(actual[0].tensor == run_on(large, device(false))[0].tensor);
 }
 
 Var convolve(GraphBuilder& g, Var x, const Shape& weights, int64_t stride, int64_t padding,

@@ -152,13 +152,16 @@ class LoopEmitter {
   /// The sweeps and stores of one row, or of one row in each lane.
   void emit_row(Point& point) {
     std::vector<bool> in_scratch(schedule_.kept.size());
-    for (const Sweep& sweep : sweeps_of(kernel_)) emit_sweep(point, sweep, in_scratch);
+    const std::vector<Sweep> sweeps = sweeps_of(kernel_);
+    for (size_t pass = 0; pass < sweeps.size(); ++pass) {
+      emit_sweep(point, sweeps[pass], in_scratch, schedule_.prefetches_rows && pass == 1);
+    }
     for (const Store& store : kernel_.stores) {
       if ((store.axes & kernel_.reduced_axes()) == 0) point.perform(store);
     }
   }
 
-  void emit_sweep(Point& row, const Sweep& sweep, std::vector<bool>& in_scratch) {
+  void emit_sweep(Point& row, const Sweep& sweep, std::vector<bool>& in_scratch, bool prefetches) {
     std::vector<Accumulator> accumulators;
     for (const int id : sweep.reductions) {
       accumulators.emplace_back(builder_, kernel_.exprs[id], schedule_.vector.wide_lanes,
@@ -170,6 +173,7 @@ class LoopEmitter {
         if (readable[slot])
           point.define(schedule_.kept[slot], load(kept_address(point, slot), point.lanes()));
       }
+      if (prefetches) prefetch_ahead(point);
       point.hoist(sweep.roots);
       for (size_t i = 0; i < accumulators.size(); ++i) {
         const Value x = point.value(kernel_.exprs[sweep.reductions[i]].operands[0]);
@@ -227,6 +231,21 @@ class LoopEmitter {
       for (Point& point : points) values.push_back(splat(point.value(target.value), point.lanes()));
       store(points[0].address(target.buffer, target.index), interleave(values), mask);
     }
+  }
+
+  /// The inputs of the next row, and the outputs of this one.
+  void prefetch_ahead(const Point& point) const {
+    const auto fetch = [&](int buffer, const Index& index, int64_t rows_ahead) {
+      const int64_t row_stride = index.stride(kernel_.parallel_rank - 1);
+      if (!index.is_affine() || index.stride(axis_) != 1 || row_stride == 0) return;
+      const Pointer first = point.address(buffer, index + rows_ahead * row_stride);
+      for (int64_t lane = 0; lane < point.lanes(); lane += kCacheLine / size_of(first.dtype))
+        prefetch(first + lane);
+    };
+    for (const Expr& expr : kernel_.exprs) {
+      if (expr.kind == Expr::Kind::Load) fetch(expr.buffer, expr.index, 1);
+    }
+    for (const Store& store : kernel_.stores) fetch(store.buffer, store.index, store.pass > 1 ? 0 : 1);
   }
 
   void emit_tiles(const Point& point, const std::vector<Value>& corner) {

@@ -30,6 +30,10 @@ constexpr int64_t kShortestTransposed = 8;
 
 constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kLongestInterleaved = 4;
+constexpr int64_t kLongestPrefetchedRow = 8192;
+
+/// As with an exponential. In a cheaper sweep, prefetches only get in the way.
+constexpr int64_t kCostlySweep = 16;
 
 int64_t cost_of(const Expr& expr) {
   if (expr.kind == Expr::Kind::Apply) return ir::info(expr.primitive).cost;
@@ -159,6 +163,19 @@ void schedule_rows(const Kernel& kernel, LoopSchedule& schedule) {
   if (!schedule.kept.empty()) schedule.scratch_length = padded_row;
 }
 
+/// Whether the second sweep would leave memory idle for long, over rows that come from beyond the cache.
+bool gains_from_prefetch(const Kernel& kernel, const VectorLoop& loop, const Machine& machine) {
+  const int64_t length = kernel.row_length();
+  if (!machine.gains_from_row_prefetch || length != kernel.extents[loop.axis] || length < 4 * loop.lanes ||
+      length > kLongestPrefetchedRow || kernel.rows() * length <= machine.cache_bytes / size_of(DType::F32))
+    return false;
+  int64_t cost = 0;
+  for (const Expr& expr : kernel.exprs) {
+    if (expr.pass == 1 && (expr.axes >> loop.axis & 1) != 0) cost += cost_of(expr);
+  }
+  return cost >= kCostlySweep;
+}
+
 void find_transposed_loads(const Kernel& kernel, LoopSchedule& schedule) {
   const int along = schedule.vector.axis;
   for (int axis = 0; axis < kernel.rank(); ++axis) {
@@ -252,13 +269,15 @@ VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
               std::ranges::all_of(kernel.exprs, is_narrow) && std::ranges::all_of(kernel.stores, is_narrow)};
 }
 
-LoopSchedule schedule_loops(const Kernel& kernel, Isa isa) {
+LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
+  const Isa isa = machine.isa;
   LoopSchedule schedule{.vector = vector_loop(kernel, cheapest_axis(kernel, float_lanes(isa)), isa),
                         .item_extents = Shape(kernel.parallel_rank, 1)};
   if (schedule.vector.axis < kernel.parallel_rank) {
     schedule_columns(kernel, schedule);
   } else {
     schedule_rows(kernel, schedule);
+    schedule.prefetches_rows = gains_from_prefetch(kernel, schedule.vector, machine);
   }
   return schedule;
 }
@@ -288,6 +307,7 @@ std::string to_string(const LoopSchedule& schedule) {
   for (const int id : schedule.kept) text += format(", e{} kept", id);
   if (schedule.interleaves_last_axis) text += ", last axis interleaved";
   if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
+  if (schedule.prefetches_rows) text += ", rows prefetched";
   return text;
 }
 

@@ -42,6 +42,9 @@ struct LoopSchedule {
   /// shuffles its vectors together so that the stores are contiguous.
   bool interleaves_last_axis = false;
 
+  /// The second sweep, which would leave memory idle, fetches the next row.
+  bool prefetches_rows = false;
+
   int64_t scratch_bytes() const {
     return std::ssize(transposed.empty() ? kept : transposed) * scratch_length * 8;
   }
@@ -61,7 +64,7 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel);
 /// The expressions that these stores read.
 std::vector<int> roots_of(const std::vector<Store>& stores);
 
-LoopSchedule schedule_loops(const Kernel& kernel, Isa isa);
+LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 
 /// The loop along `axis` that suits the kernel's size and accesses.
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa);
