@@ -130,13 +130,17 @@ std::vector<ValueId> values_read(const Node& node) {
   return {read.begin(), read.end()};
 }
 
-Region prune(const Region& region, std::vector<ValueId> results) {
+Region prune(const Region& region, std::vector<ValueId> results, const std::vector<ValueId>& fed) {
   std::unordered_set<ValueId> needed(results.begin(), results.end());
   Region pruned{region.parameters, {}, std::move(results)};
+  pruned.parameters.insert(pruned.parameters.end(), fed.begin(), fed.end());
+  const auto is_fed = [&](ValueId id) { return std::ranges::find(fed, id) != fed.end(); };
+  const auto is_wanted = [&](ValueId id) { return needed.contains(id) && !is_fed(id); };
   for (auto node = region.nodes.rbegin(); node != region.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId id) { return needed.contains(id); })) continue;
+    if (std::ranges::none_of(node->outputs, is_wanted)) continue;
     Node& kept =
         pruned.nodes.emplace_back(Node{node->op, node->name, node->inputs, node->outputs, node->attributes});
+    std::ranges::replace_if(kept.outputs, is_fed, kNoValue);
     for (const Region& inner : node->regions) kept.regions.push_back(prune(inner, inner.results));
     for (const ValueId id : values_read(kept)) needed.insert(id);
   }

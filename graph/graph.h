@@ -78,8 +78,9 @@ void validate(const Graph& graph);
 /// The values that a node reads: its inputs, and what its regions take from outside. Sorted, no repeats.
 std::vector<ValueId> values_read(const Node& node);
 
-/// `region` with these results, and only the nodes and region contents that they need.
-Region prune(const Region& region, std::vector<ValueId> results);
+/// `region` with these results, and only the nodes and region contents that they need. Values in
+/// `fed` become parameters. A node that is kept for another of its outputs has kNoValue in their place.
+Region prune(const Region& region, std::vector<ValueId> results, const std::vector<ValueId>& fed = {});
 
 /// "node 'fc1' (matmul)"
 std::string describe(const Node& node);

@@ -4,7 +4,7 @@
 
 namespace graphrun::ir {
 
-Liveness::Liveness(const Graph& graph, const Region& region) {
+Liveness::Liveness(const Graph& graph, const Region& region, std::span<const ValueId> fed) {
   std::unordered_map<ValueId, size_t> firsts;  // 0 for what comes from outside
   for (size_t position = 0; position < region.nodes.size(); ++position) {
     for (const ValueId id : values_read(region.nodes[position])) last_reads_[id] = position;
@@ -14,7 +14,8 @@ Liveness::Liveness(const Graph& graph, const Region& region) {
 
   for (const auto& [id, last] : last_reads_) {
     const ValueKind kind = graph.values[id].kind;
-    if (kind != ValueKind::Constant && kind != ValueKind::Variable) tree_.push_back({id, firsts[id], last});
+    const bool is_weight = kind == ValueKind::Constant || kind == ValueKind::Variable;
+    if (!is_weight || std::ranges::find(fed, id) != fed.end()) tree_.push_back({id, firsts[id], last});
   }
   std::ranges::sort(tree_, {}, &Span::first);
   fill_in_furthest(tree_);

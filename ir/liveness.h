@@ -11,7 +11,8 @@ namespace graphrun::ir {
 /// Which values of a region are still needed at each of its nodes.
 class Liveness {
  public:
-  Liveness(const Graph& graph, const Region& region);
+  /// Constants and variables in `fed` count as inputs.
+  Liveness(const Graph& graph, const Region& region, std::span<const ValueId> fed = {});
 
   /// Whether the node at `position`, a later one or the region's results read the value.
   bool is_needed_from(ValueId value, size_t position) const;

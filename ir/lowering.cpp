@@ -112,8 +112,8 @@ class StageLowering {
     try {
       Values inputs;
       for (const ValueId id : node.inputs) inputs.push_back(value_of(id));
-      builder_.set_origin(node.name.empty() && !node.outputs.empty() ? graph_.values[node.outputs[0]].name
-                                                                     : node.name);
+      const ValueId first = node.outputs.empty() ? kNoValue : node.outputs[0];
+      builder_.set_origin(node.name.empty() && first != kNoValue ? graph_.values[first].name : node.name);
       OpContext context(node, builder_, std::move(inputs), [&](Value value) { return contents_of(value); });
       const Outputs outputs = find_op(node.op)->lower(context);
       if (outputs.size() < node.outputs.size()) {

@@ -10,11 +10,14 @@
 
 namespace graphrun {
 
+namespace {
+
 // Each reader validates its graph. Formats with a signature come first; those without one are recognised by
 // their structure, the strictest test first.
-Graph parse_model(const SharedBytes& bytes, const std::filesystem::path& origin) {
+Graph parse_any_format(const SharedBytes& bytes, const std::filesystem::path& origin,
+                       const ReadOptions& options) {
   if (is_native_model(bytes)) return read_native_model(bytes);
-  if (is_dl4j_model(bytes)) return read_dl4j_model(bytes);
+  if (is_dl4j_model(bytes)) return read_dl4j_model(bytes, options);
   if (is_samediff_container(bytes) || is_flat_graph(bytes)) return read_samediff(bytes, origin);
   if (is_onnx_model(bytes)) return read_onnx_model(bytes, origin);
   if (is_npy(bytes)) fail_file("expected a model, found an npy tensor");
@@ -23,8 +26,16 @@ Graph parse_model(const SharedBytes& bytes, const std::filesystem::path& origin)
       describe_start(bytes));
 }
 
-Graph read_model(const std::filesystem::path& path) {
-  return parse_file(path, [&](const SharedBytes& bytes) { return parse_model(bytes, path); });
+}  // namespace
+
+Graph parse_model(const SharedBytes& bytes, const std::filesystem::path& origin, const ReadOptions& options) {
+  Graph graph = parse_any_format(bytes, origin, options);
+  expect_normalizer_as_asked(graph, options);
+  return graph;
+}
+
+Graph read_model(const std::filesystem::path& path, const ReadOptions& options) {
+  return parse_file(path, [&](const SharedBytes& bytes) { return parse_model(bytes, path, options); });
 }
 
 void write_model(const Graph& graph, const std::filesystem::path& path) {

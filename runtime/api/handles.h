@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/execution/executor.h"
+#include "serialization/read_options.h"
 
 struct graphrun_model {
   graphrun_model(graphrun::Graph graph, std::shared_ptr<graphrun::Device> device);
@@ -35,5 +36,6 @@ namespace graphrun::api {
 
 /// The device that `options`, which may be null, ask for.
 std::shared_ptr<Device> open_device_for(const graphrun_options* options);
+ReadOptions read_options_for(const graphrun_options* options);
 
 }  // namespace graphrun::api

@@ -30,9 +30,9 @@ graphrun_options complete_options(const graphrun_options* given) {
   return options;
 }
 
-Graph parse_copied_model(std::string_view bytes) {
+Graph parse_copied_model(std::string_view bytes, const ReadOptions& options) {
   try {
-    return parse_model(SharedBytes::copy_of(bytes));
+    return parse_model(SharedBytes::copy_of(bytes), {}, options);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::InvalidArgument) throw;
     fail_file("{}", error.what());
@@ -58,6 +58,11 @@ std::shared_ptr<Device> open_device_for(const graphrun_options* given) {
                       .tune = options.tune != 0});
 }
 
+ReadOptions read_options_for(const graphrun_options* given) {
+  const graphrun_options options = complete_options(given);
+  return {.normalizes_inputs = options.no_normalizer == 0, .reverts_labels = options.revert_labels != 0};
+}
+
 }  // namespace graphrun::api
 
 using namespace graphrun;
@@ -80,7 +85,7 @@ graphrun_model::graphrun_model(Graph graph, std::shared_ptr<Device> device)
 graphrun_status* graphrun_load(const char* path, const graphrun_options* options, graphrun_model** model) {
   return guarded([&] {
     graphrun_model*& result = cleared(model, "model");
-    Graph graph = read_model(required(path, "path"));
+    Graph graph = read_model(required(path, "path"), read_options_for(options));
     result = new graphrun_model(std::move(graph), open_device_for(options));
   });
 }
@@ -89,7 +94,8 @@ graphrun_status* graphrun_load_bytes(const void* bytes, size_t size, const graph
                                      graphrun_model** model) {
   return guarded([&] {
     graphrun_model*& result = cleared(model, "model");
-    Graph graph = parse_copied_model({items_of(static_cast<const char*>(bytes), size, "bytes").data(), size});
+    Graph graph = parse_copied_model({items_of(static_cast<const char*>(bytes), size, "bytes").data(), size},
+                                     read_options_for(options));
     result = new graphrun_model(std::move(graph), open_device_for(options));
   });
 }

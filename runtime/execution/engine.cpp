@@ -23,18 +23,28 @@ std::string names_of(const Graph& graph, const std::vector<ValueId>& ids) {
   return names.empty() ? "none" : join(names, ", ");
 }
 
+/// Fails for a value that a run can neither give nor ask for.
+void expect_outside_control_flow(const Graph& graph, const std::vector<ValueId>& ids) {
+  std::unordered_set<ValueId> visible;
+  for (const Node& node : graph.body.nodes) visible.insert(node.outputs.begin(), node.outputs.end());
+  for (const ValueId id : ids) {
+    if (graph.values.at(id).kind == ValueKind::Computed && !visible.contains(id))
+      fail_argument("{} exists only inside a loop or a branch", quote(graph.values[id].name));
+  }
+}
+
 }  // namespace
 
-Routine::Routine(const Graph& graph, const Region& region)
+Routine::Routine(const Graph& graph, const Region& region, std::span<const ValueId> fed)
     : region(region),
       id(next_routine_id()),
-      liveness(graph, region),
+      liveness(graph, region, fed),
       locals(region.parameters.begin(), region.parameters.end()) {
   for (size_t position = 0; position < region.nodes.size(); ++position) {
     const Node& node = region.nodes[position];
     locals.insert(node.outputs.begin(), node.outputs.end());
     for (const Region& nested : node.regions)
-      inner[position].push_back(std::make_unique<Routine>(graph, nested));
+      inner[position].push_back(std::make_unique<Routine>(graph, nested, fed));
   }
 }
 
@@ -49,9 +59,7 @@ Engine::Engine(Graph graph, std::shared_ptr<Device> device)
 }
 
 ValueId Engine::find_input(std::string_view name) const {
-  const auto found = named_.find(name);
-  if (found != named_.end() && graph_.values[found->second].kind == ValueKind::Placeholder)
-    return found->second;
+  if (const auto found = named_.find(name); found != named_.end()) return found->second;
   fail_argument("there is no input {}; the model's inputs are: {}", quote(name),
                 names_of(graph_, graph_.body.parameters));
 }
@@ -62,14 +70,15 @@ ValueId Engine::find_output(std::string_view name) const {
                 names_of(graph_, graph_.body.results));
 }
 
-std::shared_ptr<const Program> Engine::program(const std::vector<ValueId>& outputs) {
-  return programs_.get(hash_bytes(outputs.data(), outputs.size() * sizeof(ValueId)), [&] {
-    auto program = std::make_shared<const Program>(graph_, prune(graph_.body, outputs));
-    for (const ValueId id : outputs) {
-      if (graph_.values.at(id).kind == ValueKind::Computed && !program->routine.locals.contains(id)) {
-        fail_argument("{} exists only inside a loop or a branch", quote(graph_.values[id].name));
-      }
-    }
+std::shared_ptr<const Program> Engine::program(const std::vector<ValueId>& outputs,
+                                               const std::vector<ValueId>& fed) {
+  std::vector<ValueId> key = outputs;
+  key.push_back(kNoValue);
+  key.insert(key.end(), fed.begin(), fed.end());
+  return programs_.get(hash_bytes(key.data(), key.size() * sizeof(ValueId)), [&] {
+    expect_outside_control_flow(graph_, outputs);
+    expect_outside_control_flow(graph_, fed);
+    auto program = std::make_shared<const Program>(graph_, outputs, fed);
     ir::check_ops(program->body);
     return program;
   });

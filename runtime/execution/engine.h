@@ -17,7 +17,7 @@ namespace graphrun {
 
 /// A region with the analyses that running it needs.
 struct Routine {
-  Routine(const Graph& graph, const Region& region);
+  Routine(const Graph& graph, const Region& region, std::span<const ValueId> fed);
 
   const Region& region;
   const uint64_t id;  // unique in the process
@@ -26,10 +26,12 @@ struct Routine {
   std::map<size_t, std::vector<std::unique_ptr<Routine>>> inner;  // by the position of their node
 };
 
-/// The part of a graph that some outputs need.
+/// The part of a graph that some outputs need, when some values besides its placeholders are fed.
 struct Program {
-  Program(const Graph& graph, Region pruned) : body(std::move(pruned)), routine(graph, body) {}
+  Program(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<ValueId>& fed)
+      : fed(fed), body(prune(graph.body, outputs, fed)), routine(graph, body, fed) {}
 
+  const std::vector<ValueId> fed;
   const Region body;
   const Routine routine;
 
@@ -52,12 +54,13 @@ class Engine {
   const Graph& graph() const { return graph_; }
   Device& device() const { return *device_; }
 
-  /// These fail with the names that there are.
+  /// Any named value may be either. These fail with the names that the model lists.
   ValueId find_input(std::string_view name) const;
   ValueId find_output(std::string_view name) const;
 
-  /// Fails if the outputs need an op that is not supported.
-  std::shared_ptr<const Program> program(const std::vector<ValueId>& outputs);
+  /// Fails if the outputs need an op that is not supported. `fed` holds no placeholders.
+  std::shared_ptr<const Program> program(const std::vector<ValueId>& outputs,
+                                         const std::vector<ValueId>& fed = {});
 
   /// The stage with this key, lowered and compiled if it is not among the recent ones.
   std::shared_ptr<const CompiledStage> stage(Hash key, const Routine& routine, size_t begin,

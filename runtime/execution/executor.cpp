@@ -13,8 +13,12 @@ void check_input(const ValueInfo& declared, const Input& input) {
   const auto dim_fits = [](int64_t wanted, int64_t dim) { return wanted == kUnknownDim || wanted == dim; };
   const bool shape_fits =
       !declared.shape || declared.shape_is_hint || std::ranges::equal(*declared.shape, given.shape, dim_fits);
-  if (given.dtype != declared.dtype || !shape_fits) {
-    fail_argument("input {}: expected {}, found {}", quote(declared.name), declared_type(declared), given);
+  // The type of a computed value is not known here. The ops that read it check it.
+  if (declared.kind == ValueKind::Placeholder) {
+    if (given.dtype != declared.dtype || !shape_fits)
+      fail_argument("input {}: expected {}, found {}", quote(declared.name), declared_type(declared), given);
+  } else if (declared.data && given != declared.data->type()) {
+    fail_argument("input {}: expected {}, found {}", quote(declared.name), declared.data->type(), given);
   }
   if (given.size() > 0 &&
       (input.data == nullptr || reinterpret_cast<uintptr_t>(input.data) % size_of(given.dtype) != 0)) {
@@ -35,11 +39,18 @@ Executor::Executor(std::shared_ptr<Engine> engine)
       stream_(engine_->device().create_stream()),
       frame_(*engine_, *stream_, cancelled_) {}
 
-void Executor::select_program(std::span<const Output> outputs) {
-  if (program_ && std::ranges::equal(program_->body.results, outputs, {}, {}, &Output::value)) return;
+void Executor::select_program(std::span<const Input> inputs, std::span<const Output> outputs) {
+  fed_.clear();
+  for (const Input& input : inputs) {
+    if (engine_->graph().values[input.value].kind != ValueKind::Placeholder) fed_.push_back(input.value);
+  }
+  std::ranges::sort(fed_);
+  if (program_ && program_->fed == fed_ &&
+      std::ranges::equal(program_->body.results, outputs, {}, {}, &Output::value))
+    return;
   std::vector<ValueId> values;
   for (const Output& output : outputs) values.push_back(output.value);
-  program_ = engine_->program(values);
+  program_ = engine_->program(values, fed_);
   frame_.forget_stages();
   needed_inputs_ = program_->body.parameters;
   std::erase_if(needed_inputs_, [&](ValueId id) { return !program_->needs(id); });
@@ -49,7 +60,7 @@ void Executor::bind_inputs(std::span<const Input> inputs) {
   for (const ValueId id : needed_inputs_) {
     const ValueInfo& declared = engine_->graph().values[id];
     const auto input = std::ranges::find(inputs, id, &Input::value);
-    Slot& slot = frame_.define(id);
+    Slot& slot = frame_.feed(id);
     if (input == inputs.end()) {
       if (!declared.data)
         fail_argument("input {} ({}) is missing", quote(declared.name), declared_type(declared));
@@ -107,7 +118,7 @@ void Executor::deliver(Output& output) {
 
 void Executor::run(std::span<const Input> inputs, std::span<Output> outputs) {
   cancelled_.store(false, std::memory_order_relaxed);
-  select_program(outputs);
+  select_program(inputs, outputs);
   try {
     for (Output& output : outputs) output.allocated.reset();
     bind_inputs(inputs);

@@ -13,7 +13,8 @@ namespace graphrun {
 
 enum class Memory { Host, Device };
 
-/// A placeholder's value, in memory that is only read, and only during the run.
+/// The value of a placeholder, or of anything else with a name, in memory that is only read, and only during
+/// the run.
 struct Input {
   ValueId value = kNoValue;
   TensorType type;
@@ -54,7 +55,7 @@ class Executor {
   Stream& stream() { return *stream_; }
 
  private:
-  void select_program(std::span<const Output> outputs);
+  void select_program(std::span<const Input> inputs, std::span<const Output> outputs);
   void bind_inputs(std::span<const Input> inputs);
   void offer_destinations(std::span<const Input> inputs, std::span<const Output> outputs);
   void deliver(Output& output);
@@ -66,6 +67,7 @@ class Executor {
   std::atomic<bool> cancelled_ = false;
   Frame frame_;
   std::shared_ptr<const Program> program_;
+  std::vector<ValueId> fed_;  // the inputs that are not placeholders
   std::vector<ValueId> needed_inputs_;
   std::vector<Frame::Destination> destinations_;
 };

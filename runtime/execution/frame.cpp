@@ -1,5 +1,7 @@
 #include "runtime/execution/frame.h"
 
+#include <algorithm>
+
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
 #include "runtime/execution/lists.h"
@@ -37,12 +39,18 @@ Slot& Frame::define(ValueId id) {
 
 const Slot& Frame::operator[](ValueId id) {
   const ValueInfo& value = engine_.graph().values[id];
-  if (!is_fixed(value)) return define(id);
+  if (!is_fixed(value) || std::ranges::find(fed_weights_, id) != fed_weights_.end()) return define(id);
   if (!constants_.contains(id)) constants_.emplace(id, Slot::of(ir::Constant::weight(*value.data)));
   return constants_.at(id);
 }
 
+Slot& Frame::feed(ValueId id) {
+  if (is_fixed(engine_.graph().values[id])) fed_weights_.push_back(id);
+  return define(id);
+}
+
 void Frame::clear() {
+  fed_weights_.clear();
   for (const auto& slot : slots_) slot->clear();
 }
 
@@ -167,7 +175,9 @@ void Frame::run_host_op(const Routine& routine, size_t position) {
     if (results.size() < node.outputs.size()) {
       fail_argument("it has {} outputs, but the op gives {}", node.outputs.size(), results.size());
     }
-    for (size_t i = 0; i < node.outputs.size(); ++i) define(node.outputs[i]) = std::move(results[i]);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i] != kNoValue) define(node.outputs[i]) = std::move(results[i]);
+    }
   } catch (Error& error) {
     error.add_context(describe(node));
     throw;

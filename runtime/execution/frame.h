@@ -27,6 +27,9 @@ class Frame {
   Slot& define(ValueId id);
   const Slot& operator[](ValueId id);
 
+  /// The same for an input. If that is a weight, the slot stands for it until clear().
+  Slot& feed(ValueId id);
+
   void run(const Routine& routine, std::span<const Destination> destinations = {});
 
   /// Releases every value.
@@ -58,6 +61,7 @@ class Frame {
   std::vector<uint32_t> slot_numbers_;  // by value; 0 until it first has a slot
   std::vector<std::unique_ptr<Slot>> slots_;
   std::map<ValueId, Slot> constants_;
+  std::vector<ValueId> fed_weights_;
   std::map<std::pair<uint64_t, size_t>, Site> sites_;
   Integers signature_;
   std::vector<void*> arguments_;

@@ -10,13 +10,18 @@
 
 #include "graph/graph.h"
 #include "serialization/bytes.h"
+#include "serialization/read_options.h"
 
 namespace graphrun {
 
 /// A zip archive with a configuration.json.
 bool is_dl4j_model(const SharedBytes& bytes);
 
-Graph read_dl4j_model(const SharedBytes& bytes);
+Graph read_dl4j_model(const SharedBytes& bytes, const ReadOptions& options = {});
+
+/// Fails if a graph from any file cannot follow `options`: it has no statistics of labels to revert with, or
+/// it was converted with its normalizer applied.
+void expect_normalizer_as_asked(const Graph& graph, const ReadOptions& options);
 
 /// The classes that are translated, as Markdown.
 std::string dl4j_class_reference();

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "graph/log.h"
 #include "serialization/dl4j/arrays.h"
 #include "serialization/dl4j/dl4j.h"
@@ -14,6 +16,10 @@ constexpr const char* kConfigurationEntry = "configuration.json";
 constexpr const char* kCoefficientsEntry = "coefficients.bin";
 constexpr const char* kNormalizerEntry = "normalizer.bin";
 constexpr uint64_t kMostConfigurationBytes = 256 << 20;
+
+// These notes last through a conversion, so they tell what a graph does with its normalizer.
+constexpr std::string_view kInputsNormalized = ", applied to the raw inputs";
+constexpr std::string_view kLabelsReverted = ", reverted in the outputs";
 
 Config read_configuration(const ZipReader& zip) {
   const ZipReader::Entry* entry = zip.find(kConfigurationEntry);
@@ -45,14 +51,19 @@ std::string describe_step(const Topology::Step& step, bool is_graph) {
 
 class NetworkReader {
  public:
-  explicit NetworkReader(const ZipReader& zip)
+  NetworkReader(const ZipReader& zip, const ReadOptions& options)
       : config_(read_configuration(zip)),
         topology_(with_context(kConfigurationEntry, [&] { return read_topology(config_); })),
         parameters_(read_coefficients(zip, config_)),
         shapes_(topology_.inputs.size()) {
-    if (zip.find(kNormalizerEntry) == nullptr) return;
+    if (zip.find(kNormalizerEntry) == nullptr || (!options.normalizes_inputs && !options.reverts_labels))
+      return;
     const SharedBytes bytes = zip.read(kNormalizerEntry);
-    normalizer_ = with_context(kNormalizerEntry, [&] { return Normalizer(bytes, topology_.inputs.size()); });
+    normalizer_ = with_context(kNormalizerEntry, [&] {
+      return read_normalizer(bytes, topology_.inputs.size(), topology_.outputs.size());
+    });
+    if (!options.normalizes_inputs) normalizer_.inputs.clear();
+    if (!options.reverts_labels) normalizer_.labels.clear();
   }
 
   /// Which masks an input takes depends on its shape, which only the layers tell. So a first translation,
@@ -87,12 +98,21 @@ class NetworkReader {
           inputs[0] = translate_preprocessor(network, *step.preprocessor, inputs[0]);
         return translate_layer(network, *step.config, inputs[0]);
       });
-      y.value = network.g.name(step.name, y.value);
+      // Layers that read an output must not see it reverted.
+      if (const Scaling* labels = label_scaling(step.name)) {
+        network.g.name(step.name, labels->revert(y.value, network.dtype()));
+      } else {
+        y.value = network.g.name(step.name, y.value);
+      }
       signals.emplace(step.name, std::move(y));
     }
     network.expect_no_more_parameters();
     for (const std::string& name : topology_.outputs)
-      network.g.output(topology_.is_graph ? name : "output", signals.at(name).value);
+      network.g.output(topology_.is_graph ? name : "output", network.g.find(name).value());
+  }
+
+  const Scaling* label_scaling(const std::string& name) const {
+    return normalizer_.of_label(std::ranges::find(topology_.outputs, name) - topology_.outputs.begin());
   }
 
   void add_input(Translation& network, size_t index, const std::set<std::string>& names) {
@@ -100,10 +120,12 @@ class NetworkReader {
     InputShape& shape = shapes_[index];
     const Var raw = network.g.placeholder(name, network.dtype(), shape.shape());
     network.g.info(raw).shape_is_hint = shape.is_hint();
-    Signal x{normalizer_.apply_to(index, raw, network.dtype()), {}, ShapeTrace(shape)};
+    const Scaling* scaling = normalizer_.of_input(index);
+    Signal x{scaling != nullptr ? scaling->apply_to(raw, network.dtype()) : raw, {}, ShapeTrace(shape)};
     if (shape.layout && !names.contains(name + "_mask"))
       x.mask = add_mask(network, name + "_mask", *shape.layout);
-    if (normalizer_.clears_masked_steps() && x.mask.form == Mask::Form::Series && !shape.holds_tokens)
+    if (scaling != nullptr && normalizer_.clears_masked_steps() && x.mask.form == Mask::Form::Series &&
+        !shape.holds_tokens)
       x.value = x.mask.apply_to(x.value, {shape.layout->channel_axis()});
     network.inputs.emplace(name, std::move(x));
   }
@@ -123,8 +145,10 @@ class NetworkReader {
     GraphBuilder& g = network.g;
     g.add_note(
         format("format: Deeplearning4j {}", topology_.is_graph ? "ComputationGraph" : "MultiLayerNetwork"));
-    if (!normalizer_.kind().empty())
-      g.add_note(format("normalizer: {}, applied to the raw inputs", normalizer_.kind()));
+    if (!normalizer_.inputs.empty())
+      g.add_note(format("normalizer: {}{}", normalizer_.kind, kInputsNormalized));
+    if (!normalizer_.labels.empty())
+      g.add_note(format("normalizer: {}{}", normalizer_.kind, kLabelsReverted));
     for (size_t index = 0; index < shapes_.size(); ++index) {
       if (shapes_[index].is_hint())
         g.add_note(format("the shape of {} is one that the layers accept; choose another with --shape",
@@ -150,13 +174,23 @@ bool is_dl4j_model(const SharedBytes& bytes) {
   return is_zip(bytes) && ZipReader(bytes).find(dl4j::kConfigurationEntry) != nullptr;
 }
 
-Graph read_dl4j_model(const SharedBytes& bytes) {
+Graph read_dl4j_model(const SharedBytes& bytes, const ReadOptions& options) {
   try {
-    return dl4j::NetworkReader(ZipReader(bytes)).read();
+    return dl4j::NetworkReader(ZipReader(bytes), options).read();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::InvalidArgument) throw;
     fail_file("{}", error.what());
   }
+}
+
+void expect_normalizer_as_asked(const Graph& graph, const ReadOptions& options) {
+  const auto has_note = [&](std::string_view ending) {
+    return std::ranges::any_of(graph.notes, [&](const std::string& note) { return note.ends_with(ending); });
+  };
+  if (!options.normalizes_inputs && has_note(dl4j::kInputsNormalized))
+    fail_unsupported("its normalizer is part of the graph; convert the original again with --no-normalizer");
+  if (options.reverts_labels && !has_note(dl4j::kLabelsReverted))
+    fail_unsupported("labels cannot be reverted: the file has no normalizer that was fitted to them");
 }
 
 std::string dl4j_class_reference() {

@@ -1,73 +1,104 @@
 #include "serialization/dl4j/normalizer.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "graph/error.h"
 #include "serialization/dl4j/arrays.h"
 
 namespace graphrun::dl4j {
+namespace {
 
-Normalizer::Normalizer(const SharedBytes& bytes, size_t input_count) {
+constexpr double kLeastSpread = 1e-5;
+
+Var per_channel(const Reals& values, Var x, DType dtype) {
+  const Var vector = x.builder->constant(Tensor::of({std::ssize(values)}, values).cast(compute_dtype(dtype)));
+  return x.builder->op("along_axis", {vector, x}, {{"axis", 1}});
+}
+
+/// The kinds that hold two vectors for each input, and then perhaps for each output.
+void read_statistics(ByteReader& reader, size_t input_count, size_t output_count, Normalizer& normalizer) {
+  const bool has_labels = reader.read<uint8_t>() != 0;
+  const bool is_multiple = normalizer.kind.starts_with("MULTI_");
+  const int32_t inputs = is_multiple ? reader.read<int32_t>() : 1;
+  const int32_t outputs = is_multiple ? reader.read<int32_t>() : 1;
+  if (std::cmp_not_equal(inputs, input_count))
+    fail_file("it is for {} inputs, but the network has {}", inputs, input_count);
+  const bool holds_extremes = normalizer.kind.ends_with("MIN_MAX");
+  const double low = holds_extremes ? reader.read<double>() : 0;
+  const double high = holds_extremes ? reader.read<double>() : 1;
+  const auto read_scaling = [&] {
+    Reals first = read_vector(reader).to_reals();
+    Reals second = read_vector(reader).to_reals();
+    return holds_extremes ? Scaling::between(std::move(first), std::move(second), low, high)
+                          : Scaling::standardizing(std::move(first), std::move(second));
+  };
+  while (normalizer.inputs.size() < input_count) normalizer.inputs.emplace_back(read_scaling());
+  // Labels of another network, as before transfer learning, do not keep the inputs from being normalized.
+  if (!has_labels || std::cmp_not_equal(outputs, output_count)) return;
+  while (normalizer.labels.size() < output_count) normalizer.labels.emplace_back(read_scaling());
+}
+
+const Scaling* scaling_at(const std::vector<std::optional<Scaling>>& scalings, size_t index) {
+  if (index >= scalings.size()) return nullptr;
+  const std::optional<Scaling>& scaling = scalings[index];
+  return scaling ? &*scaling : nullptr;
+}
+
+}  // namespace
+
+Scaling Scaling::standardizing(Reals means, Reals deviations) {
+  if (means.size() != deviations.size()) fail_file("its statistics differ in length");
+  for (double& deviation : deviations) deviation = std::max(deviation, kLeastSpread);
+  return {std::move(means), std::move(deviations)};
+}
+
+Scaling Scaling::between(Reals minima, Reals maxima, double low, double high) {
+  if (minima.size() != maxima.size()) fail_file("its statistics differ in length");
+  for (size_t i = 0; i < maxima.size(); ++i) maxima[i] = std::max(maxima[i] - minima[i], kLeastSpread);
+  return {std::move(minima), std::move(maxima), low, high};
+}
+
+Var Scaling::apply_to(Var x, DType dtype) const {
+  x.builder->set_node_name("normalizer");
+  const Var y =
+      (cast(x, compute_dtype(dtype)) - per_channel(offsets, x, dtype)) / per_channel(spreads, x, dtype);
+  return cast(low == 0 && high == 1 ? y : y * (high - low) + low, dtype);
+}
+
+Var Scaling::revert(Var y, DType dtype) const {
+  y.builder->set_node_name("normalizer");
+  Var x = cast(y, compute_dtype(dtype));
+  if (low != 0 || high != 1) x = (x - low) / (high - low);
+  return cast(x * per_channel(spreads, y, dtype) + per_channel(offsets, y, dtype), dtype);
+}
+
+const Scaling* Normalizer::of_input(size_t index) const { return scaling_at(inputs, index); }
+const Scaling* Normalizer::of_label(size_t index) const { return scaling_at(labels, index); }
+
+Normalizer read_normalizer(const SharedBytes& bytes, size_t input_count, size_t output_count) {
   ByteReader reader(bytes, std::endian::big);
-  if (!bytes.view().starts_with(std::string_view("\0\x0aNORMALIZER", 12))) {
-    fail_unsupported(
-        "it is not in the form that Deeplearning4j 1.0 writes; load the model and its normalizer with "
-        "1.0.0-M2.1 "
-        "and save them again");
-  }
+  if (!bytes.view().starts_with(std::string_view("\0\x0aNORMALIZER", 12)))
+    fail_unsupported("it is in no known form; load the model without it and normalize the inputs yourself");
   read_java_text(reader);
   if (const auto version = reader.read<int32_t>(); version != 1)
     fail_unsupported("version {} is not supported", version);
-  kind_ = read_java_text(reader);
-  if (kind_ == "IMAGE_MIN_MAX") {
-    low_ = reader.read<double>();
-    high_ = reader.read<double>();
-    inputs_.assign(input_count, {{0}, {reader.read<double>()}});
-  } else if (kind_ == "STANDARDIZE" || kind_ == "MIN_MAX" || kind_ == "MULTI_STANDARDIZE" ||
-             kind_ == "MULTI_MIN_MAX") {
-    read_statistics(reader, input_count);
+  Normalizer normalizer{std::string(read_java_text(reader))};
+  const std::string& kind = normalizer.kind;
+  if (kind == "IMAGE_MIN_MAX") {
+    const auto low = reader.read<double>();
+    const auto high = reader.read<double>();
+    normalizer.inputs.assign(input_count, Scaling{{0}, {reader.read<double>()}, low, high});
+  } else if (kind == "STANDARDIZE" || kind == "MIN_MAX" || kind == "MULTI_STANDARDIZE" ||
+             kind == "MULTI_MIN_MAX") {
+    read_statistics(reader, input_count, output_count, normalizer);
   } else {
     fail_unsupported(
-        "the kind {} is not supported; save the model without it and normalize the inputs yourself",
-        quote(kind_));
+        "the kind {} is not supported; load the model without it (--no-normalizer) and normalize the inputs "
+        "yourself",
+        quote(kind));
   }
-}
-
-void Normalizer::read_statistics(ByteReader& reader, size_t input_count) {
-  constexpr double kLeastSpread = 1e-5;
-  reader.skip(1);  // whether statistics of the labels follow
-  int32_t count = 1;
-  if (kind_.starts_with("MULTI_")) {
-    count = reader.read<int32_t>();
-    reader.skip(4);  // the number of outputs
-  }
-  if (static_cast<size_t>(count) != input_count)
-    fail_file("it is for {} inputs, but the network has {}", count, input_count);
-  const bool holds_extremes = kind_.ends_with("MIN_MAX");
-  if (holds_extremes) {
-    low_ = reader.read<double>();
-    high_ = reader.read<double>();
-  }
-  while (inputs_.size() < input_count) {
-    auto& [offsets, spreads] = inputs_.emplace_back();
-    offsets = read_vector(reader).to_reals();
-    spreads = read_vector(reader).to_reals();
-    if (offsets.size() != spreads.size()) fail_file("its statistics differ in length");
-    for (size_t i = 0; i < spreads.size(); ++i)
-      spreads[i] = std::max(holds_extremes ? spreads[i] - offsets[i] : spreads[i], kLeastSpread);
-  }
-}
-
-Var Normalizer::apply_to(size_t input, Var x, DType dtype) const {
-  if (kind_.empty()) return x;
-  GraphBuilder& g = *x.builder;
-  g.set_node_name("normalizer");
-  const auto per_channel = [&](const Reals& values) {
-    const Var vector = g.constant(Tensor::of({std::ssize(values)}, values).cast(compute_dtype(dtype)));
-    return g.op("along_axis", {vector, x}, {{"axis", 1}});
-  };
-  const Var y = (cast(x, compute_dtype(dtype)) - per_channel(inputs_[input].offsets)) /
-                per_channel(inputs_[input].spreads);
-  return cast(low_ == 0 && high_ == 1 ? y : y * (high_ - low_) + low_, dtype);
+  return normalizer;
 }
 
 }  // namespace graphrun::dl4j

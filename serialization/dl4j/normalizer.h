@@ -1,6 +1,7 @@
-// The scaling of inputs that a model was trained with, from normalizer.bin.
+// The scaling of inputs and labels that a model was trained with, from normalizer.bin.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,32 +10,32 @@
 
 namespace graphrun::dl4j {
 
-class Normalizer {
- public:
-  /// Leaves inputs as they are.
-  Normalizer() = default;
+/// (x - offsets) / spreads * (high - low) + low, along axis 1.
+struct Scaling {
+  Reals offsets;
+  Reals spreads;
+  double low = 0;
+  double high = 1;
 
-  Normalizer(const SharedBytes& bytes, size_t input_count);
+  static Scaling standardizing(Reals means, Reals deviations);
+  static Scaling between(Reals minima, Reals maxima, double low, double high);
 
-  /// Empty if there is none.
-  const std::string& kind() const { return kind_; }
-  bool clears_masked_steps() const { return !kind_.empty() && kind_ != "IMAGE_MIN_MAX"; }
-
-  Var apply_to(size_t input, Var x, DType dtype) const;
-
- private:
-  /// (x - offsets) / spreads * (high - low) + low, along axis 1.
-  struct Statistics {
-    Reals offsets;
-    Reals spreads;
-  };
-
-  void read_statistics(ByteReader& reader, size_t input_count);
-
-  std::string kind_;
-  double low_ = 0;
-  double high_ = 1;
-  std::vector<Statistics> inputs_;
+  Var apply_to(Var x, DType dtype) const;
+  Var revert(Var y, DType dtype) const;
 };
+
+struct Normalizer {
+  std::string kind;  // empty if there is none
+
+  // By position. An input or an output without a scaling stays as it is.
+  std::vector<std::optional<Scaling>> inputs;
+  std::vector<std::optional<Scaling>> labels;
+
+  const Scaling* of_input(size_t index) const;
+  const Scaling* of_label(size_t index) const;
+  bool clears_masked_steps() const { return !kind.empty() && !kind.starts_with("IMAGE_"); }
+};
+
+Normalizer read_normalizer(const SharedBytes& bytes, size_t input_count, size_t output_count);
 
 }  // namespace graphrun::dl4j

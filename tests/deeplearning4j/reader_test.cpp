@@ -7,10 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "serialization/model_io.h"
 #include "tests/deeplearning4j/saved_network.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/devices.h"
 #include "tests/support/errors.h"
+#include "tests/support/temporary_folder.h"
 
 namespace graphrun::test::dl4j {
 namespace {
@@ -129,6 +131,29 @@ TEST(Dl4jNormalizer, IsAppliedToRawInputsAndNoted) {
   saved.normalizer =
       java_text("MULTI_STANDARDIZE") + without_labels + java_number<int32_t>(2) + java_number<int32_t>(1);
   EXPECT_TRUE(is_refused(saved, ErrorKind::InvalidFile, "it is for 2 inputs, but the network has 1"));
+}
+
+TEST(Dl4jNormalizer, CanBeLeftOutAndCanRevertLabels) {
+  SavedNetwork saved{layer_stack({kIdentity})};
+  const auto output_with = [&](const ReadOptions& options) {
+    return run_graph(saved.read(options), "reference", {{"input", f32({1, 2}, {3, 8})}})[0].tensor;
+  };
+  const std::string features =
+      java_number(-1.0) + java_number(1.0) + nd4j_vector({2, 0}) + nd4j_vector({6, 8});
+  saved.normalizer = java_text("MIN_MAX") + '\1' + features + nd4j_vector({10, 0}) + nd4j_vector({18, 2});
+  EXPECT_EQ(output_with({.normalizes_inputs = false}), f32({1, 2}, {3, 8}));
+  EXPECT_EQ(output_with({.reverts_labels = true}), f32({1, 2}, {12, 2}));
+  EXPECT_EQ(output_with({.normalizes_inputs = false, .reverts_labels = true}), f32({1, 2}, {26, 9}));
+
+  const TemporaryFolder folder;
+  write_model(saved.read(), folder / "converted.fb");
+  EXPECT_TRUE(fails_with(ErrorKind::Unsupported, "convert the original again",
+                         [&] { read_model(folder / "converted.fb", {.normalizes_inputs = false}); }));
+  saved.normalizer = java_text("MIN_MAX") + '\0' + features;
+  EXPECT_TRUE(fails_with(ErrorKind::Unsupported, "no normalizer that was fitted to them",
+                         [&] { saved.read({.reverts_labels = true}); }));
+  saved.normalizer = java_text("CUSTOM");
+  EXPECT_EQ(output_with({.normalizes_inputs = false}), f32({1, 2}, {3, 8}));
 }
 
 TEST(Dl4jRefusals, NameTheLayerItsClassAndARemedy) {

@@ -51,6 +51,8 @@ std::string SavedNetwork::zip() const {
   return std::string(SharedBytes::map_file(folder / "model.zip").view());
 }
 
-Graph SavedNetwork::read() const { return parse_model(SharedBytes::copy_of(zip())); }
+Graph SavedNetwork::read(const ReadOptions& options) const {
+  return parse_model(SharedBytes::copy_of(zip()), {}, options);
+}
 
 }  // namespace graphrun::test::dl4j

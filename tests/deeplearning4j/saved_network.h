@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "serialization/read_options.h"
 
 namespace graphrun::test::dl4j {
 
@@ -29,7 +30,7 @@ struct SavedNetwork {
   std::string normalizer;  // what follows its header; empty for none
 
   std::string zip() const;
-  Graph read() const;
+  Graph read(const ReadOptions& options = {}) const;
 };
 
 /// The configuration of a MultiLayerNetwork. `preprocessors` are members, keyed by the position of a layer.

@@ -33,6 +33,11 @@ class Parser {
     app_.add_option("operands", to.operands)->group("");
     if (sets & kDeviceOption) add("--device", to.device, "DEVICE", "auto (default), cpu, cuda or cuda:N");
     if (sets & kEngineOptions) add_engine_options(to);
+    if (sets & kNormalizerOptions) {
+      app_.add_flag("--no-normalizer", to.no_normalizer,
+                    "Inputs are normalized already; ignore a saved normalizer");
+      app_.add_flag("--revert-labels", to.revert_labels, "Give outputs in the units of the raw labels");
+    }
     if (sets & kInputOptions) {
       add("--input", to.inputs, "NAME=VALUE", "A .npy, .json or .pb file, or a JSON literal");
       add("--inputs", to.inputs_file, "FILE.npz", "Several inputs by name");
@@ -170,7 +175,9 @@ graphrun_options Arguments::options() const {
           .precision = precision,
           .threads = threads,
           .tune = tune,
-          .no_fusion = no_fusion};
+          .no_fusion = no_fusion,
+          .no_normalizer = no_normalizer,
+          .revert_labels = revert_labels};
 }
 
 Invocation parse_command_line(int argc, const char* const* argv, std::span<const Subcommand> subcommands) {

@@ -35,7 +35,9 @@ enum OptionSet : unsigned {
   kVerifyOptions = 1 << 8,
   kServeOptions = 1 << 9,
   kShapeAndOutputOptions = 1 << 10,
-  kModelOptions = kDeviceOption | kEngineOptions | kInputOptions | kShapeAndOutputOptions,
+  kNormalizerOptions = 1 << 16,
+  kModelOptions =
+      kNormalizerOptions | kDeviceOption | kEngineOptions | kInputOptions | kShapeAndOutputOptions,
 };
 
 struct Arguments {
@@ -47,6 +49,8 @@ struct Arguments {
   bool tune = false;
   bool no_fusion = false;
   int64_t memory_limit = 0;
+  bool no_normalizer = false;
+  bool revert_labels = false;
 
   std::vector<std::string> inputs;
   std::string inputs_file;

@@ -41,10 +41,15 @@ ModelHandle load_model(const Arguments& arguments) {
   return {model, graphrun_model_release};
 }
 
+Graph read_graph(const Arguments& arguments) {
+  const graphrun_options options = arguments.options();
+  return read_model(arguments.model(), api::read_options_for(&options));
+}
+
 ModelHandle load_watched_model(const Arguments& arguments, CompileListener listener) {
   HeldNotes notes;
   const graphrun_options options = arguments.options();
-  Graph graph = read_model(arguments.model());
+  Graph graph = read_graph(arguments);
   const auto device = std::make_shared<WatchedDevice>(api::open_device_for(&options), std::move(listener));
   notes.put_first(device->description());
   return std::make_shared<graphrun_model>(std::move(graph), device);

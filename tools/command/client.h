@@ -18,6 +18,9 @@ using ModelHandle = std::shared_ptr<graphrun_model>;
 /// Loads the model, and names its device on the first line of standard error.
 ModelHandle load_model(const Arguments& arguments);
 
+/// The graph alone, on no device.
+Graph read_graph(const Arguments& arguments);
+
 using CompileListener = std::function<void(const Executable& executable)>;
 
 /// The same, on a device that reports each stage that it compiles.

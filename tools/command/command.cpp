@@ -12,7 +12,7 @@ constexpr Subcommand kSubcommands[] = {
      kModelOptions | kRunOptions | kToleranceOptions | kJsonOption, run_model},
     {"inspect", "MODEL", "Describe a model, or print a stage of its compilation",
      kModelOptions | kInspectOptions | kJsonOption, inspect_model},
-    {"convert", "MODEL OUT", "Write any readable model as a .fb file", 0, convert_model},
+    {"convert", "MODEL OUT", "Write any readable model as a .fb file", kNormalizerOptions, convert_model},
     {"bench", "MODEL", "Time loading, compiling and running", kModelOptions | kBenchOptions | kJsonOption,
      bench_model},
     {"verify", "MODEL", "Compare each kernel with the reference interpreter",
@@ -21,7 +21,8 @@ constexpr Subcommand kSubcommands[] = {
      examine_machine},
 #ifdef GRAPHRUN_HAS_SERVER
     {"serve", "MODEL...", "Serve models over HTTP, by the Open Inference Protocol",
-     kDeviceOption | kEngineOptions | kShapeAndOutputOptions | kServeOptions, serve_models},
+     kDeviceOption | kEngineOptions | kNormalizerOptions | kShapeAndOutputOptions | kServeOptions,
+     serve_models},
 #endif
 };
 

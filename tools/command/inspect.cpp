@@ -5,7 +5,6 @@
 #include "ir/ops/registry.h"
 #include "ir/text.h"
 #include "runtime/plan/plan.h"
-#include "serialization/model_io.h"
 #include "tools/command/console.h"
 #include "tools/command/json.h"
 #include "tools/command/request.h"
@@ -112,7 +111,7 @@ ExitCode inspect_model(const Arguments& arguments) {
     print_compiled_stages(arguments);
     return kSuccess;
   }
-  Graph graph = read_model(arguments.model());
+  Graph graph = read_graph(arguments);
   if (!arguments.outputs.empty()) {
     std::vector<ValueId> outputs;
     for (const std::string& name : arguments.outputs) {

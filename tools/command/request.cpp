@@ -42,6 +42,17 @@ bool is_json_literal(const std::string& text) {
   return *number_end == '\0' || text[0] == '[' || text[0] == '{' || text == "true" || text == "false";
 }
 
+/// That of an inner value is not known before a run, so it is taken for the float type of the model's inputs.
+DType dtype_for(const Graph& graph, ValueId id) {
+  const ValueInfo& value = graph.values[id];
+  if (value.kind == ValueKind::Placeholder) return value.dtype;
+  if (value.data) return value.data->dtype();
+  for (const ValueId input : graph.body.parameters) {
+    if (is_float(graph.values[input].dtype)) return graph.values[input].dtype;
+  }
+  return DType::F32;
+}
+
 /// Collects one tensor for each input.
 class InputSet {
  public:
@@ -49,8 +60,11 @@ class InputSet {
 
   void add_given(const std::string& name, Tensor tensor, bool is_literal) {
     const ValueId id = engine_.find_input(name);
-    const DType wanted = engine_.graph().values[id].dtype;
-    if (const DType stored = tensor.dtype(); stored != wanted && stands_in_for(stored, wanted)) {
+    const DType stored = tensor.dtype();
+    const DType wanted = dtype_for(engine_.graph(), id);
+    const bool is_inner_index =
+        engine_.graph().values[id].kind == ValueKind::Computed && is_integer(stored) && !is_literal;
+    if (stored != wanted && !is_inner_index && stands_in_for(stored, wanted)) {
       tensor = with_context("input " + quote(name), [&] { return convert_tensor(tensor, wanted); });
       if (!is_literal) note("input {}: converted from {} to {}", quote(name), stored, wanted);
     }
@@ -60,9 +74,9 @@ class InputSet {
   // Floats in [0, 1) and integers 0 and 1 are valid nearly everywhere: as pixels, tokens, masks and indices.
   void add_generated(ValueId id, Shape shape) {
     const ValueInfo& input = engine_.graph().values[id];
-    const TensorType type{input.dtype, std::move(shape)};
+    const TensorType type{dtype_for(engine_.graph(), id), std::move(shape)};
     note("input {}: {} of seeded random values", quote(input.name), type);
-    add(id, random_tensor(type, hash_text(input.name).low, 0, is_float(input.dtype) ? 1 : 2));
+    add(id, random_tensor(type, hash_text(input.name).low, 0, is_float(type.dtype) ? 1 : 2));
   }
 
   void generate_missing(const Program& program) {
@@ -79,6 +93,15 @@ class InputSet {
              declared_type(input));
       }
     }
+  }
+
+  /// Those that are not placeholders.
+  std::vector<ValueId> fed_values() const {
+    std::vector<ValueId> fed;
+    for (const auto& [id, tensor] : tensors_) {
+      if (engine_.graph().values[id].kind != ValueKind::Placeholder) fed.push_back(id);
+    }
+    return fed;
   }
 
   std::vector<NamedTensor> tensors() const {
@@ -98,7 +121,7 @@ class InputSet {
   std::map<ValueId, Tensor> tensors_;
 };
 
-std::vector<NamedTensor> gather_inputs(const Engine& engine, const Program& program,
+std::vector<NamedTensor> gather_inputs(Engine& engine, const std::vector<ValueId>& outputs,
                                        const Arguments& arguments) {
   InputSet inputs(engine);
   if (!arguments.inputs_file.empty()) {
@@ -116,7 +139,8 @@ std::vector<NamedTensor> gather_inputs(const Engine& engine, const Program& prog
     const ValueId id = engine.find_input(given.name);
     with_context("--shape", [&] { inputs.add_generated(id, parse_dimensions(given.value)); });
   }
-  if (arguments.inputs.empty() && arguments.inputs_file.empty()) inputs.generate_missing(program);
+  const std::shared_ptr<const Program> program = engine.program(outputs, inputs.fed_values());
+  if (arguments.inputs.empty() && arguments.inputs_file.empty()) inputs.generate_missing(*program);
   return inputs.tensors();
 }
 
@@ -161,7 +185,7 @@ Request make_request(const graphrun_model& model, const Arguments& arguments,
     Request request{.outputs = choose_outputs(model, arguments, also_wanted)};
     std::vector<ValueId> outputs;
     for (const std::string& name : request.outputs) outputs.push_back(engine.find_output(name));
-    request.inputs = gather_inputs(engine, *engine.program(outputs), arguments);
+    request.inputs = gather_inputs(engine, outputs, arguments);
     return request;
   });
 }

@@ -83,7 +83,9 @@ def prepare_input(
             return host_array(value)
         if hasattr(value, "__dlpack__"):
             return _dlpack_capsule(value, stream), None
-        return host_array(_from_python_numbers(value, dtypes.get(name, "f64")))
+        # The dtype of an inner value is not known before a run: take the float type of the inputs.
+        dtype = dtypes.get(name) or next((dtype for dtype in dtypes.values() if "f" in dtype), "f32")
+        return host_array(_from_python_numbers(value, dtype))
     except (Error, ValueError) as error:
         raise Error(f"input {name!r}: {error}") from None
 

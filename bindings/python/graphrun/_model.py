@@ -127,16 +127,22 @@ def load(
     threads: int = 0,
     memory_limit: int = 0,
     tune: bool = False,
+    normalizer: bool = True,
+    revert_labels: bool = False,
 ) -> Model:
     """Loads a model from a path, from the contents of a file, or from a graph that has been built.
 
     `device` is "auto", "cpu", "cuda" or "cuda:N". `threads` are those of the CPU, and `memory_limit` is in
     bytes; 0 means no limit. `tune` times the candidates for each library call, and caches the winners.
+    `normalizer` applies the one that a Deeplearning4j file holds to the inputs, and `revert_labels` undoes
+    in the outputs what it does to labels.
     """
     precisions = get_args(Precision)
     if precision not in precisions:
         raise Error(f"expected one of the precisions {', '.join(precisions)}, found {precision!r}")
-    settings = _native.Settings(device, precisions.index(precision), threads, memory_limit, tune)
+    settings = _native.Settings(
+        device, precisions.index(precision), threads, memory_limit, tune, normalizer, revert_labels
+    )
     _log.follow_logger()
     if isinstance(source, Graph):
         return Model(_native.load_graph(source._handle, settings))

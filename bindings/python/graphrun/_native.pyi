@@ -43,7 +43,15 @@ class Graph:
 
 class Settings:
     def __init__(
-        self, device: str, precision: int, threads: int, memory_limit: int, tune: bool, /
+        self,
+        device: str,
+        precision: int,
+        threads: int,
+        memory_limit: int,
+        tune: bool,
+        normalizer: bool,
+        revert_labels: bool,
+        /,
     ) -> None: ...
 
 class Model:

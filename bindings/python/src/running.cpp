@@ -203,6 +203,8 @@ struct Settings {
   int32_t threads;
   int64_t memory_limit;
   bool tune;
+  bool normalizer;
+  bool revert_labels;
 
   Options options() const {
     Options options;
@@ -211,6 +213,8 @@ struct Settings {
     options.threads = threads;
     options.memory_limit = memory_limit;
     options.tune = tune;
+    options.no_normalizer = !normalizer;
+    options.revert_labels = revert_labels;
     return options;
   }
 };
@@ -247,7 +251,7 @@ nb::list describe_inputs(const Model& model) {
 
 void bind_running(nb::module_& module) {
   nb::class_<Settings>(module, "Settings")
-      .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool>());
+      .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool, bool, bool>());
   nb::class_<Model>(module, "Model")
       .def("inputs", describe_inputs)
       .def("outputs", &Model::outputs)

@@ -122,6 +122,8 @@ typedef struct graphrun_options {
   int32_t threads;               // of the CPU; default: as many as the process may use
   int32_t tune;                  // nonzero: time the candidates for each library call, and cache the winners
   int32_t no_fusion;             // nonzero: one kernel for each primitive, to measure or to find a fault
+  int32_t no_normalizer;         // nonzero: inputs are normalized already; ignore a saved normalizer
+  int32_t revert_labels;         // nonzero: undo, in the outputs, what a saved normalizer does to labels
 } graphrun_options;
 
 /// Loads a model in any format that graphrun reads. `options` may be NULL. The file is mapped: while the
@@ -174,7 +176,8 @@ typedef struct graphrun_output {
 } graphrun_output;
 
 /// Computes the outputs, and only what they need. The first run with new input shapes compiles. Inputs are
-/// only read. On return the results are complete, unless all are in device memory and you gave a stream.
+/// only read, and any named value may be one. On return the results are complete, unless all are in device
+/// memory and you gave a stream.
 GRAPHRUN_API graphrun_status* graphrun_run(graphrun_context* context, const graphrun_tensor* inputs,
                                            size_t input_count, graphrun_output* outputs, size_t output_count);
 
