@@ -281,6 +281,7 @@ TensorMessage decode_tensor(std::string_view bytes) {
       case 5:
       case 7:
       case 11: field.append_words(Wire::varint, tensor.words); break;
+      case 6: tensor.strings.push_back(field.bytes()); break;
       case 8: tensor.name = field.bytes(); break;
       case 9: tensor.raw = field.bytes(); break;
       case 10: add_floats(field, Wire::fixed64, tensor); break;

@@ -22,6 +22,7 @@ struct TensorMessage {
   int64_t element_type = 0;
   std::optional<std::string_view> raw;  // little-endian elements
   std::vector<uint64_t> words;          // or the bits of each
+  Names strings;
   bool is_external = false;
   std::map<std::string_view, std::string_view> external;
 };

@@ -1,7 +1,8 @@
 #include "serialization/onnx/node.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <map>
+#include <utility>
 
 #include "serialization/name_list.h"
 #include "serialization/onnx/onnx.h"
@@ -14,7 +15,12 @@ Translations attention_translations();
 Translations control_translations();
 Translations elementwise_translations();
 Translations layer_translations();
+Translations matrix_translations();
+Translations ml_feature_translations();
+Translations ml_linear_translations();
+Translations ml_tree_translations();
 Translations quantization_translations();
+Translations random_translations();
 Translations recurrent_translations();
 Translations reduction_translations();
 Translations sequence_translations();
@@ -23,37 +29,62 @@ Translations tensor_translations();
 
 namespace {
 
+struct OpDomain {
+  std::string_view name;
+  int64_t latest_opset;
+};
+
+constexpr OpDomain kDefaultDomain{"", 29};
+constexpr OpDomain kMlDomain{"ai.onnx.ml", 5};
+
 struct Family {
   std::string_view title;
   Translations (*translations)();
+  OpDomain domain = kDefaultDomain;
 };
 
 constexpr Family kFamilies[] = {
-    {"Elementwise", elementwise_translations},   {"Tensors", tensor_translations},
-    {"Reductions", reduction_translations},      {"Layers", layer_translations},
-    {"Attention", attention_translations},       {"Recurrent layers", recurrent_translations},
-    {"Images and signals", signal_translations}, {"Quantization", quantization_translations},
-    {"Control flow", control_translations},      {"Sequences and optionals", sequence_translations},
+    {"Elementwise", elementwise_translations},
+    {"Tensors", tensor_translations},
+    {"Random numbers", random_translations},
+    {"Reductions", reduction_translations},
+    {"Layers", layer_translations},
+    {"Matrices", matrix_translations},
+    {"Attention", attention_translations},
+    {"Recurrent layers", recurrent_translations},
+    {"Images and signals", signal_translations},
+    {"Quantization", quantization_translations},
+    {"Control flow", control_translations},
+    {"Sequences and optionals", sequence_translations},
+    {"Features and labels (ai.onnx.ml)", ml_feature_translations, kMlDomain},
+    {"Linear models and SVMs (ai.onnx.ml)", ml_linear_translations, kMlDomain},
+    {"Trees (ai.onnx.ml)", ml_tree_translations, kMlDomain},
 };
 
 }  // namespace
 
-const Translation* find_translation(std::string_view name) {
+const Translation* find_translation(std::string_view domain, std::string_view name) {
   static const auto by_name = [] {
-    std::unordered_map<std::string_view, const Translation*> map;
+    std::map<std::pair<std::string_view, std::string_view>, const Translation*> map;
     for (const Family& family : kFamilies) {
       for (const Translation& translation : family.translations())
-        map.emplace(translation.name, &translation);
+        map.emplace(std::pair(family.domain.name, translation.name), &translation);
     }
     return map;
   }();
-  const auto found = by_name.find(name);
+  const auto found = by_name.find({domain, name});
   return found == by_name.end() ? nullptr : found->second;
 }
 
-NodeContext::NodeContext(GraphBuilder& graph, const NodeMessage& node, int64_t opset, int64_t ordinal,
-                         Vars inputs, Attributes attributes, Subgraphs subgraphs)
+int64_t latest_opset(std::string_view domain) {
+  const auto name_of = [](const Family& family) { return family.domain.name; };
+  return std::ranges::find(kFamilies, domain, name_of)->domain.latest_opset;
+}
+
+NodeContext::NodeContext(GraphBuilder& graph, TextValues& text_values, const NodeMessage& node, int64_t opset,
+                         int64_t ordinal, Vars inputs, Attributes attributes, Subgraphs subgraphs)
     : g(graph),
+      text_values(text_values),
       opset(opset),
       ordinal(ordinal),
       node_(node),

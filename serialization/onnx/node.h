@@ -11,11 +11,13 @@
 #include "graph/builder.h"
 #include "graph/error.h"
 #include "serialization/onnx/messages.h"
+#include "serialization/onnx/text_values.h"
 
 namespace graphrun::onnx {
 
 /// A graph that is an attribute.
 struct Subgraph {
+  std::vector<ValueMessage> inputs;
   std::vector<ValueMessage> outputs;
 
   /// Adds its nodes to the region being built, and gives one value for each output.
@@ -27,11 +29,12 @@ using Subgraphs = std::map<std::string_view, Subgraph>;
 /// What a translation sees of its node. An attribute that it never asks for makes the node unsupported.
 class NodeContext {
  public:
-  NodeContext(GraphBuilder& graph, const NodeMessage& node, int64_t opset, int64_t ordinal, Vars inputs,
-              Attributes attributes, Subgraphs subgraphs);
+  NodeContext(GraphBuilder& graph, TextValues& text_values, const NodeMessage& node, int64_t opset,
+              int64_t ordinal, Vars inputs, Attributes attributes, Subgraphs subgraphs);
 
   GraphBuilder& g;
-  const int64_t opset;
+  TextValues& text_values;
+  const int64_t opset;    // of the node's domain
   const int64_t ordinal;  // differs for each node of the model
 
   const Vars& inputs() const { return inputs_; }
@@ -42,6 +45,9 @@ class NodeContext {
   Var attribute_or_input(std::string_view name, size_t index);
 
   size_t output_count() const { return node_.outputs.size(); }
+  std::string_view output_name(size_t index) const {
+    return index < output_count() ? node_.outputs[index] : "";
+  }
   bool has_output(size_t index) const { return index < output_count() && !node_.outputs[index].empty(); }
 
   bool has(std::string_view name) const { return attributes_.has(name) || subgraphs_.contains(name); }
@@ -113,7 +119,10 @@ struct Translation {
 
 using Translations = std::span<const Translation>;
 
-/// Null if there is none. `name` is an op of the default domain.
-const Translation* find_translation(std::string_view name);
+/// Null if there is none. The default domain is "".
+const Translation* find_translation(std::string_view domain, std::string_view name);
+
+/// A later opset may give a known op another meaning, so it is refused. The domain must have translations.
+int64_t latest_opset(std::string_view domain);
 
 }  // namespace graphrun::onnx

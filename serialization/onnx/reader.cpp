@@ -7,14 +7,12 @@
 
 #include "graph/limits.h"
 #include "serialization/onnx/node.h"
+#include "serialization/onnx/node_order.h"
 #include "serialization/onnx/onnx.h"
 #include "serialization/onnx/tensors.h"
 
 namespace graphrun::onnx {
 namespace {
-
-/// A later opset may give a known op another meaning, so it is refused.
-constexpr int64_t kLatestOpset = 29;
 
 /// Before this IR version every initializer had to be listed as an input, without being meant as one.
 constexpr int64_t kFirstIrWithDefaults = 4;
@@ -40,11 +38,17 @@ struct Scope {
   std::string prefix;                          // for the names of its nodes
   std::unordered_map<std::string_view, Var> values;
 
-  Var find(std::string_view name) const {
+  const Var* look_up(std::string_view name) const {
     for (const Scope* scope = this; scope != nullptr; scope = scope->outer) {
-      if (const auto found = scope->values.find(name); found != scope->values.end()) return found->second;
+      if (const auto found = scope->values.find(name); found != scope->values.end()) return &found->second;
     }
-    fail_file("{} is used before it is defined", quote(name));
+    return nullptr;
+  }
+
+  Var find(std::string_view name) const {
+    const Var* value = look_up(name);
+    if (value == nullptr) fail_file("{} is used but not defined", quote(name));
+    return *value;
   }
 
   void define(std::string_view name, Var value) {
@@ -67,6 +71,18 @@ BoundAttributes bind_attributes(const NodeMessage& node, const Scope& scope) {
   return bound;
 }
 
+/// Of several with one name the last counts, as in ONNX Runtime.
+std::vector<TensorMessage> distinct_initializers(const GraphMessage& graph) {
+  std::vector<TensorMessage> tensors;
+  std::unordered_map<std::string_view, size_t> positions;
+  for (const std::string_view bytes : graph.initializers) {
+    TensorMessage tensor = decode_tensor(bytes);
+    const auto [position, is_new] = positions.emplace(tensor.name, tensors.size());
+    (is_new ? tensors.emplace_back() : tensors[position->second]) = std::move(tensor);
+  }
+  return tensors;
+}
+
 class ModelTranslator {
  public:
   ModelTranslator(const SharedBytes& bytes, const std::filesystem::path& origin)
@@ -80,10 +96,12 @@ class ModelTranslator {
     if (model_.opsets.empty()) fail_file("truncated, or not a whole ONNX model: it names no opset");
     add_notes();
     add_inputs_and_initializers();
-    for (const NodeMessage& node : model_.graph.nodes) add_node(node, main_);
+    add_nodes(model_.graph.nodes, main_);
     g_.set_node_name("");
     for (const ValueMessage& output : model_.graph.outputs) {
-      main_.find(output.name);
+      if (const Texts* names = text_values_.names_of(main_.find(output.name)))
+        g_.add_note(
+            format("{} holds indices in place of the labels {}", quote(output.name), some_of(*names)));
       g_.output(std::string(output.name), g_.find(std::string(output.name)).value_or(Var{}));
     }
     return g_.finish();
@@ -101,7 +119,11 @@ class ModelTranslator {
   void define(Scope& scope, std::string_view name, Var value) {
     if (name.empty()) return;
     scope.define(name, value);
-    if (&scope == &main_) g_.name(std::string(name), value);
+    if (&scope != &main_) return;
+    const Texts* names = text_values_.names_of(value);
+    const bool is_text_output =
+        names != nullptr && std::ranges::count(model_.graph.outputs, name, &ValueMessage::name) > 0;
+    g_.name(std::string(name), is_text_output ? apply("labelled", value, {{"names", *names}}) : value);
   }
 
   /// What `translate` gives, or stand-ins that fail only the runs which need them.
@@ -116,7 +138,10 @@ class ModelTranslator {
   }
 
   void add_initializer(const TensorMessage& tensor, Scope& scope) {
-    const auto load = [&] { return Vars{g_.variable("", tensors_.load_unaligned(tensor))}; };
+    const auto load = [&] {
+      if (tensor.element_type != kStringType) return Vars{g_.variable("", tensors_.load_unaligned(tensor))};
+      return Vars{text_values_.constant(g_, {tensor.strings.begin(), tensor.strings.end()}, tensor.shape)};
+    };
     define(scope, tensor.name, or_unsupported("an initializer", 1, {}, load)[0]);
   }
 
@@ -140,8 +165,7 @@ class ModelTranslator {
     std::unordered_set<std::string_view> input_names;
     for (const ValueMessage& input : model_.graph.inputs) input_names.insert(input.name);
     std::unordered_map<std::string_view, TensorMessage> defaults;
-    for (const std::string_view bytes : model_.graph.initializers) {
-      const TensorMessage tensor = decode_tensor(bytes);
+    for (const TensorMessage& tensor : distinct_initializers(model_.graph)) {
       g_.set_node_name(std::string(tensor.name));
       if (model_.ir_version >= kFirstIrWithDefaults && input_names.contains(tensor.name)) {
         defaults.emplace(tensor.name, tensor);
@@ -154,6 +178,11 @@ class ModelTranslator {
       if (!main_.values.contains(input.name))
         add_input(input, initial == defaults.end() ? nullptr : &initial->second);
     }
+  }
+
+  void add_nodes(const std::vector<NodeMessage>& nodes, Scope& scope) {
+    const auto exists = [&](std::string_view name) { return scope.look_up(name) != nullptr; };
+    for (const NodeMessage* node : in_running_order(nodes, exists)) add_node(*node, scope);
   }
 
   void add_node(const NodeMessage& node, Scope& scope) {
@@ -184,20 +213,23 @@ class ModelTranslator {
     const std::string subject =
         "ONNX op " +
         quote(node.domain.empty() ? std::string(node.op) : format("{}.{}", node.domain, node.op));
-    const Translation* translation = node.domain.empty() ? find_translation(node.op) : nullptr;
+    const Translation* translation = find_translation(node.domain, node.op);
     if (translation == nullptr) return g_.unsupported(subject, node.outputs.size(), inputs);
-    const Opsets& opsets = scope.opsets->contains("") ? *scope.opsets : model_.opsets;
-    if (!opsets.contains("")) fail_file("the model names no opset for it");
-    const int64_t opset = opsets.at("");
+    const Opsets& opsets = scope.opsets->contains(node.domain) ? *scope.opsets : model_.opsets;
+    const int64_t latest = latest_opset(node.domain);
+    // Like ONNX Runtime, take a domain that the model does not import to be at its latest.
+    const int64_t opset = opsets.contains(node.domain) ? opsets.at(node.domain) : latest;
 
     return or_unsupported(subject, node.outputs.size(), inputs, [&]() -> Vars {
-      if (opset > kLatestOpset) fail_unsupported("opset {} (the latest known is {})", opset, kLatestOpset);
+      if (opset > latest) fail_unsupported("opset {} (the latest known is {})", opset, latest);
+      const bool moves_text = text_values_.is_moved_by(node, inputs);
       NodeContext context = make_context(node, opset, inputs, scope);
       const Vars results = translation->function != nullptr
                                ? translation->function(context)
                                : g_.op_with_outputs(translation->op, node.outputs.size(), inputs,
                                                     context.forwarded(translation->attributes));
       context.check_all_used();
+      if (moves_text && !results.empty()) text_values_.inherit(results[0], inputs[0]);
       return results;
     });
   }
@@ -219,32 +251,50 @@ class ModelTranslator {
         fail_unsupported("attribute {}", quote(name));
       }
     }
-    return {g_, node, opset, node_count_, inputs, std::move(attributes), std::move(subgraphs)};
+    return {g_, text_values_, node, opset, node_count_, inputs, std::move(attributes), std::move(subgraphs)};
   }
 
   void add_nested_nodes(const std::vector<NodeMessage>& nodes, Scope& scope) {
     if (depth_ == limits::kNesting)
       fail_file("graphs and functions nest deeper than the limit of {}", limits::kNesting);
     ++depth_;
-    for (const NodeMessage& node : nodes) add_node(node, scope);
+    add_nodes(nodes, scope);
     --depth_;
   }
 
   Subgraph make_subgraph(std::string_view bytes, const Scope& outer) {
     const auto graph = std::make_shared<const GraphMessage>(decode_graph(bytes));
     const auto call = [this, graph, &outer](const Vars& arguments) {
-      if (arguments.size() != graph->inputs.size())
-        fail_file("its graph takes {} inputs, not {}", graph->inputs.size(), arguments.size());
       Scope scope{&outer, outer.opsets, outer.arguments, outer.prefix};
-      for (size_t i = 0; i < arguments.size(); ++i) define(scope, graph->inputs[i].name, arguments[i]);
-      for (const std::string_view initializer : graph->initializers)
-        add_initializer(decode_tensor(initializer), scope);
+      // An input that is also an initializer is a weight, unless there are arguments for all inputs.
+      const bool all_are_given = arguments.size() == graph->inputs.size();
+      for (size_t i = 0; i < arguments.size() && all_are_given; ++i)
+        define(scope, graph->inputs[i].name, arguments[i]);
+      for (const TensorMessage& tensor : distinct_initializers(*graph)) {
+        if (!scope.values.contains(tensor.name)) add_initializer(tensor, scope);
+      }
+      if (!all_are_given) define_inputs_left(*graph, arguments, scope);
       add_nested_nodes(graph->nodes, scope);
       Vars results;
-      for (const ValueMessage& output : graph->outputs) results.push_back(scope.find(output.name));
+      for (const ValueMessage& output : graph->outputs) {
+        const Var result = scope.find(output.name);
+        const bool is_text = text_values_.names_of(result) != nullptr;
+        results.push_back(is_text ? g_.unsupported("a subgraph's output of element type string", 1, {})[0]
+                                  : result);
+      }
       return results;
     };
-    return {graph->outputs, call};
+    return {graph->inputs, graph->outputs, call};
+  }
+
+  void define_inputs_left(const GraphMessage& graph, const Vars& arguments, Scope& scope) {
+    Names left;
+    for (const ValueMessage& input : graph.inputs) {
+      if (!scope.values.contains(input.name)) left.push_back(input.name);
+    }
+    if (left.size() != arguments.size())
+      fail_file("its graph takes {} inputs, not {}", left.size(), arguments.size());
+    for (size_t i = 0; i < left.size(); ++i) define(scope, left[i], arguments[i]);
   }
 
   Vars inline_function(const FunctionMessage& function, Vars inputs, BoundAttributes arguments,
@@ -267,6 +317,7 @@ class ModelTranslator {
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionMessage*>
       functions_;
   GraphBuilder g_;
+  TextValues text_values_;
   Scope main_;
   int64_t node_count_ = 0;
   int64_t depth_ = 0;

@@ -1,5 +1,6 @@
 #include "tests/onnx/messages.h"
 
+#include <map>
 #include <protozero/pbf_writer.hpp>
 
 #include "serialization/bytes.h"
@@ -35,7 +36,10 @@ Fields tensor_header(const std::string& name, ElementType type, const Shape& sha
 }
 
 Fields tensor(const std::string& name, const Tensor& value) {
-  return tensor_header(name, value.dtype() == DType::F32 ? kFloat : kInt64, value.shape()) +
+  static const std::map<DType, ElementType> kTypes{{DType::F32, kFloat}, {DType::U8, kUint8},
+                                                   {DType::I32, kInt32}, {DType::I64, kInt64},
+                                                   {DType::Bool, kBool}, {DType::F64, kDouble}};
+  return tensor_header(name, kTypes.at(value.dtype()), value.shape()) +
          field(9, std::string(bytes_of(value)));
 }
 
@@ -47,6 +51,32 @@ Fields attribute(const std::string& name, const Integers& values) {
   Fields list;
   for (const int64_t value : values) list += field(8, value);
   return field(5, field(1, name) + list + field(20, 7));
+}
+
+Fields real_attribute(const std::string& name, float value) {
+  Fields number;
+  protozero::pbf_writer(number).add_float(2, value);
+  return field(5, field(1, name) + number + field(20, 1));
+}
+
+Fields reals_attribute(const std::string& name, const std::vector<float>& values) {
+  Fields list;
+  protozero::pbf_writer(list).add_packed_float(7, values.begin(), values.end());
+  return field(5, field(1, name) + list + field(20, 6));
+}
+
+Fields text_attribute(const std::string& name, const std::string& value) {
+  return field(5, field(1, name) + field(4, value) + field(20, 3));
+}
+
+Fields texts_attribute(const std::string& name, const Texts& values) {
+  Fields list;
+  for (const std::string& value : values) list += field(9, value);
+  return field(5, field(1, name) + list + field(20, 8));
+}
+
+Fields tensor_attribute(const std::string& name, const Tensor& value) {
+  return field(5, field(1, name) + field(5, tensor("", value)) + field(20, 4));
 }
 
 Fields graph_attribute(const std::string& name, const Fields& graph) {

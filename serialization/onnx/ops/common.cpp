@@ -56,6 +56,10 @@ Vars counted_loop(Var count, const Vars& initial, const std::function<Vars(Var, 
   return last;
 }
 
+Var in_requested_dtype(NodeContext& n, Var x) {
+  return n.has("dtype") ? cast(x, n.dtype("dtype")) : cast_like(x, n.input(0));
+}
+
 Attributes window_attributes(NodeContext& n) {
   Attributes attributes = n.forwarded("strides dilations pads");
   attributes.set({"padding", n.choice("auto_pad", {{"NOTSET", "explicit"},

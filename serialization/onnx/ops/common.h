@@ -14,6 +14,9 @@ inline Var move_axis(Var x, int64_t from, int64_t to) {
   return apply("move_axis", x, {{"from", from}, {"to", to}});
 }
 
+/// Exporters often give a scalar as a vector of one element. Var{} stays as it is.
+inline Var as_scalar(Var x) { return x ? reshape(x, {}) : x; }
+
 Var expand_dims(Var x, const Integers& axes);
 Var slice_axis(Var x, int64_t axis, int64_t start, int64_t end = INT64_MAX);
 Var element(Var x, int64_t index, int64_t axis = 0);
@@ -30,6 +33,9 @@ Var wrapped(Var positions, Var extent);
 
 /// Calls `step` with 0, 1, ..., count - 1 and the state, in a loop; gives the final state.
 Vars counted_loop(Var count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step);
+
+/// x in the node's `dtype`, or else in that of its first input.
+Var in_requested_dtype(NodeContext& n, Var x);
 
 /// The strides, dilations and padding of a convolution or pooling.
 Attributes window_attributes(NodeContext& n);

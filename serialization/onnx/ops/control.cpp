@@ -43,26 +43,30 @@ Results translate_if(NodeContext& n) {
   return n.g.if_else(n.input(0), [&] { return then_branch.call({}); }, [&] { return else_branch.call({}); });
 }
 
-/// The state is the body's outputs (the condition, carried values, lists), and then the counter.
+/// The state is the body's outputs (the condition, carried values, lists), and then the counter. The body's
+/// condition counts even if the node has none, and the body sees it and the counter in the rank that it
+/// declares. Both are as in ONNX Runtime.
 Results translate_loop(NodeContext& n) {
   GraphBuilder& g = n.g;
   const Subgraph& body = n.subgraph("body");
-  const Var most = n.optional_input(0);
-  const Var condition = n.optional_input(1);
-  const Var always = g.constant(Tensor::scalar(DType::Bool, true));
-  Vars carried{condition ? condition : always};
+  const Var most = as_scalar(n.optional_input(0));
+  const Var condition = as_scalar(n.optional_input(1));
+  Vars carried{condition ? condition : g.constant(Tensor::scalar(DType::Bool, true))};
   for (size_t i = 2; i < n.inputs().size(); ++i) carried.push_back(n.input(i));
   Vars initial = with_empty_lists(g, carried, body);
   initial.push_back(n.number(0));
 
   const auto continues = [&](const Vars& state) {
-    const Var wanted = condition ? state[0] : always;
-    return most ? g.op("and", {wanted, g.op("less", {state.back(), most})}) : wanted;
+    return most ? g.op("and", {state[0], g.op("less", {state.back(), most})}) : state[0];
   };
   const auto step = [&](const Vars& state) {
     Vars arguments = part_of(state, 0, carried.size());
     arguments.insert(arguments.begin(), state.back());
+    for (size_t i = 0; i < 2 && i < body.inputs.size(); ++i) {
+      if (body.inputs[i].shape.value_or(Shape{}).size() == 1) arguments[i] = reshape(arguments[i], {1});
+    }
     Vars next = appended_to_lists(g, body.call(arguments), state, carried.size());
+    next[0] = as_scalar(next[0]);
     next.push_back(state.back() + 1);
     return next;
   };

@@ -13,7 +13,9 @@ void accept_float8_attributes(NodeContext& n) {
 
 Results translate_cast(NodeContext& n) {
   accept_float8_attributes(n);
-  return cast(n.input(0), n.dtype("to"));
+  if (n.text_values.names_of(n.input(0)) == nullptr) return cast(n.input(0), n.dtype("to"));
+  if (n.integer("to") != kStringType) fail_unsupported("element type string");
+  return n.input(0);
 }
 
 Results translate_cast_like(NodeContext& n) {
@@ -23,7 +25,7 @@ Results translate_cast_like(NodeContext& n) {
 
 Results translate_clip(NodeContext& n) {
   const auto bound = [&](const char* name, size_t index) {
-    return n.has(name) ? n.g.scalar_like(n.input(0), n.real(name)) : n.optional_input(index);
+    return n.has(name) ? n.g.scalar_like(n.input(0), n.real(name)) : as_scalar(n.optional_input(index));
   };
   return n.g.op("clip", {n.input(0), bound("min", 1), bound("max", 2)});
 }
@@ -79,24 +81,20 @@ Results translate_gated_unit(NodeContext& n) {
   return cast_like(kActivation(n) * widen(n.input(1)), n.input(0));
 }
 
-Results translate_dropout(NodeContext& n) {
-  n.accept("ratio");
-  n.accept("seed");
-  Var x = n.input(0);
-  if (const Var training = n.optional_input(2)) {
-    Var keeps_all = apply("not", training);
-    if (const Var ratio = n.optional_input(1))
-      keeps_all = n.g.op("or", {keeps_all, n.g.op("equal", {ratio, n.g.scalar_like(ratio, 0)})});
-    x = n.g.op("assert", {keeps_all, x}, {{"message", "dropout in training mode is not supported"}});
-  }
-  if (!n.has_output(1)) return x;
-  const Var mask = apply("full_like", x, {{"value", 1.0}});
-  return Vars{x, n.opset < 10 ? mask : cast(mask, DType::Bool)};
+Results translate_affine(NodeContext& n) {
+  return cast_like(widen(n.input(0)) * n.real("alpha", 1) + n.real("beta", 0), n.input(0));
+}
+
+Results translate_scaled_tanh(NodeContext& n) {
+  return cast_like(tanh(widen(n.input(0)) * n.real("beta")) * n.real("alpha"), n.input(0));
+}
+
+Results translate_parametric_softplus(NodeContext& n) {
+  return cast_like(apply("softplus", widen(n.input(0)) * n.real("beta")) * n.real("alpha"), n.input(0));
 }
 
 constexpr Translation kElementwiseTranslations[] = {
     {"Identity", [](NodeContext& n) -> Results { return n.input(0); }},
-    {"Dropout", translate_dropout},
     {"Cast", translate_cast},
     {"CastLike", translate_cast_like},
     {"BitCast",
@@ -182,6 +180,11 @@ constexpr Translation kElementwiseTranslations[] = {
     {"Swish", [](NodeContext& n) -> Results { return cast_like(wide_swish(n), n.input(0)); }},
     {"GeGLU", translate_gated_unit<wide_gelu>},
     {"SwiGLU", translate_gated_unit<wide_swish>},
+
+    // These left the standard with opset 10, but converters from Core ML and Keras wrote them.
+    {"Affine", translate_affine},
+    {"ScaledTanh", translate_scaled_tanh},
+    {"ParametricSoftplus", translate_parametric_softplus},
 };
 
 }  // namespace

@@ -27,8 +27,7 @@ Results translate_dynamic_quantize(NodeContext& n) {
   return Vars{g.op("quantize", {x, scale, zero_point}), scale, zero_point};
 }
 
-/// Scales and zero points of a left matrix that come as a vector have one value for each row.
-Var for_each_row(Var values) {
+Var vector_as_column(Var values) {
   if (!values) return values;
   GraphBuilder& g = *values.builder;
   const Var rank = apply("rank_of", values);
@@ -45,8 +44,16 @@ Var centred(Var x, Var zero_point) {
   return zero_point ? cast(x, DType::F64) - cast(zero_point, DType::F64) : cast(x, DType::F64);
 }
 
+/// A vector is taken as one row on the left and one column on the right, so that parameters broadcast
+/// as they should. Those of `a` that come as a vector have one value for each row.
 Var centred_matmul(Var a, Var a_zero, Var b, Var b_zero) {
-  return matmul(centred(a, for_each_row(a_zero)), centred(b, b_zero));
+  const Var left = a.builder->op("broadcast", {a, a.builder->integers({1, 1})});
+  return matmul(centred(left, vector_as_column(a_zero)), centred(vector_as_column(b), b_zero));
+}
+
+/// Drops the axes that centred_matmul gave to vectors.
+Var shaped_as_product(Var result, Var a, Var b) {
+  return a.builder->op("reshape", {result, shape_of(matmul(cast(a, DType::F32), cast(b, DType::F32)))});
 }
 
 Var centred_conv(NodeContext& n, Var x_zero, Var w, Var w_zero, Var bias) {
@@ -64,8 +71,9 @@ Var requantized(const NodeContext& n, Var total, Var a_scale, Var b_scale) {
 }
 
 Results translate_quantized_matmul(NodeContext& n) {
-  return requantized(n, centred_matmul(n.input(0), n.input(2), n.input(3), n.input(5)),
-                     for_each_row(n.input(1)), n.input(4));
+  const Var total = centred_matmul(n.input(0), n.input(2), n.input(3), n.input(5));
+  return shaped_as_product(requantized(n, total, vector_as_column(n.input(1)), n.input(4)), n.input(0),
+                           n.input(3));
 }
 
 Results translate_quantized_conv(NodeContext& n) {
@@ -80,8 +88,8 @@ constexpr Translation kQuantizationTranslations[] = {
     {"DynamicQuantizeLinear", translate_dynamic_quantize},
     {"MatMulInteger",
      [](NodeContext& n) -> Results {
-       return wrapped_to_i32(
-           centred_matmul(n.input(0), n.optional_input(2), n.input(1), n.optional_input(3)));
+       const Var total = centred_matmul(n.input(0), n.optional_input(2), n.input(1), n.optional_input(3));
+       return shaped_as_product(wrapped_to_i32(total), n.input(0), n.input(1));
      }},
     {"ConvInteger",
      [](NodeContext& n) -> Results {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 
 #include "serialization/onnx/ops/common.h"
 
@@ -27,7 +28,7 @@ constexpr GateActivation kGateActivations[] = {
 };
 
 /// ONNX lists parameters only for the activations that take them; ours have a place for each.
-void add_activations(NodeContext& n, Attributes& attributes) {
+void add_activations(NodeContext& n, size_t per_direction, Attributes& attributes) {
   Reals given_alphas = n.reals("activation_alpha");
   Reals given_betas = n.reals("activation_beta");
   const auto take = [](Reals& given, std::optional<double> fallback) {
@@ -36,14 +37,20 @@ void add_activations(NodeContext& n, Attributes& attributes) {
     given.erase(given.begin());
     return first;
   };
-  const Texts listed = n.texts("activations");
+  Texts listed = n.texts("activations");
   if (listed.empty()) return;
-  if (listed.size() > 6) fail_argument("it has {} activations", listed.size());
+  // The schema's own default lists them for two directions, and some tools write it out for one.
+  if (listed.size() == 2 * per_direction && n.text("direction", "") != "bidirectional")
+    listed.resize(per_direction);
+  if (listed.size() > 2 * per_direction) fail_argument("it has {} activations", listed.size());
   Texts names;
   Reals alphas;
   Reals betas;
   for (const std::string& name : listed) {
-    const auto* found = std::ranges::find(kGateActivations, name, &GateActivation::theirs);
+    const auto* found = std::ranges::find_if(kGateActivations, [&](const GateActivation& known) {
+      const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+      return std::ranges::equal(known.theirs, name, {}, lower, lower);
+    });
     if (found == std::end(kGateActivations)) fail_unsupported("activation {}", quote(name));
     names.emplace_back(found->ours);
     alphas.push_back(take(given_alphas, found->alpha));
@@ -56,7 +63,7 @@ void add_activations(NodeContext& n, Attributes& attributes) {
 
 Vars recurrent_layer(NodeContext& n, const std::string& op, Attributes attributes) {
   n.accept("hidden_size");  // the weights have it
-  add_activations(n, attributes);
+  add_activations(n, op == "rnn" ? 1 : op == "gru" ? 2 : 3, attributes);
   if (n.has("clip")) attributes.set({"clip", n.real("clip")});
   attributes.set(
       {"direction",

@@ -57,8 +57,8 @@ Results translate_grid_sample(NodeContext& n) {
 }
 
 Results translate_roi_align(NodeContext& n) {
-  if (n.text("mode", "avg") != "avg") fail_unsupported("mode {}", quote(n.text("mode")));
   Attributes attributes = n.forwarded("spatial_scale=scale sampling_ratio=samples");
+  if (n.text("mode", "avg") != "avg") fail_unsupported("mode {}", quote(n.text("mode")));
   attributes.set({"size", Integers{n.integer("output_height", 1), n.integer("output_width", 1)}});
   const char* coordinates = n.choice("coordinate_transformation_mode",
                                      {{"half_pixel", "half_pixel"}, {"output_half_pixel", "asymmetric"}});
@@ -66,9 +66,63 @@ Results translate_roi_align(NodeContext& n) {
   return n.g.op("roi_align", n.inputs(), attributes);
 }
 
+Results translate_deform_conv(NodeContext& n) {
+  Attributes attributes = n.forwarded("strides dilations pads group=groups offset_group=offset_groups");
+  n.accept("kernel_shape");  // the weights have it
+  return n.g.op("deform_conv", n.inputs(), attributes);
+}
+
+Results translate_image_scaler(NodeContext& n) {
+  const Var x = widen(n.input(0));
+  const Var scaled = x * n.real("scale", 1);
+  const Reals bias = n.reals("bias");
+  if (bias.empty()) return cast_like(scaled, n.input(0));
+  return cast_like(scaled + cast_like(n.g.constant(Tensor::of({std::ssize(bias), 1, 1}, bias)), x),
+                   n.input(0));
+}
+
+/// `border` is left, top, right and bottom; `scale`, if given, is the height and width to keep.
+Results translate_crop(NodeContext& n) {
+  GraphBuilder& g = n.g;
+  const Integers border = n.integers("border");
+  const Integers size = n.integers("scale");
+  if (border.size() != 4 || (!size.empty() && size.size() != 2))
+    fail_argument("it needs 4 values for border, and 2 or none for scale");
+  const Var extents = slice_axis(shape_of(n.input(0)), 0, 2);
+  const Var starts = g.integers({border[1], border[0]});
+  const Var ends = size.empty() ? extents - g.integers({border[3], border[2]}) : starts + g.integers(size);
+  const Var margins = g.op("minimum", {starts, ends - starts, extents - ends});
+  const Var fits = g.op("greater_equal", {margins, n.number(0)});
+  const Var x = g.op("assert", {fits, n.input(0)}, {{"message", "the crop reaches outside the image"}});
+  return g.op("slice", {x, starts, ends, g.integers({2, 3})});
+}
+
+/// Triangles between frequency bins that are evenly spaced on the mel scale, rounded down to whole bins.
+Results translate_mel_weight_matrix(NodeContext& n) {
+  GraphBuilder& g = n.g;
+  const auto integer = [&](size_t input) { return cast(as_scalar(n.input(input)), DType::I64); };
+  const auto real = [&](size_t input) { return cast(as_scalar(n.input(input)), DType::F64); };
+  const auto to_mels = [](Var hertz) { return apply("log1p", hertz / 700); };  // their unit cancels
+  const Var lowest = to_mels(real(3));
+  const Var steps = cast(count_up_to(integer(0) + 2), DType::F64);
+  const Var mels = lowest + steps * (to_mels(real(4)) - lowest) / (real(0) + 2);
+  const Var edges = apply("floor", apply("expm1", mels) * 700 * (real(1) + 1) / real(2));
+  const Var starts = slice_axis(edges, 0, 0, -2);
+  const Var peaks = slice_axis(edges, 0, 1, -1);
+  const Var ends = slice_axis(edges, 0, 2);
+  const Var bins = expand_dims(cast(count_up_to(integer(1) / 2 + 1), DType::F64), {1});
+  const auto ramp = [&](Var foot) {
+    return g.op("select",
+                {g.op("equal", {foot, peaks}), g.scalar_like(bins, 0), relu((bins - foot) / (peaks - foot))});
+  };
+  const Var sides = g.op("select", {g.op("less", {bins, peaks}), ramp(starts), ramp(ends)});
+  return cast(g.op("select", {g.op("equal", {bins, peaks}), g.scalar_like(bins, 1), sides}),
+              n.dtype("output_datatype", DType::F32));
+}
+
 /// The sum of coefficient k times cos(2πki / period).
 Var cosine_window(NodeContext& n, const Reals& coefficients) {
-  const Var size = cast(n.input(0), DType::I64);
+  const Var size = cast(as_scalar(n.input(0)), DType::I64);
   const Var period = cast(n.flag("periodic", true) ? size : size - 1, DType::F64);
   const Var angles = cast(count_up_to(size), DType::F64) * (2 * std::numbers::pi) / period;
   Vars terms;
@@ -108,6 +162,10 @@ constexpr Translation kSignalTranslations[] = {
     {"GridSample", translate_grid_sample},
     {"AffineGrid", "affine_grid", "align_corners"},
     {"RoiAlign", translate_roi_align},
+    {"DeformConv", translate_deform_conv},
+    {"ImageScaler", translate_image_scaler},  // these two left the standard with opset 10
+    {"Crop", translate_crop},
+    {"MelWeightMatrix", translate_mel_weight_matrix},
     {"HannWindow", [](NodeContext& n) -> Results { return cosine_window(n, {0.5, -0.5}); }},
     {"HammingWindow", translate_hamming_window},
     {"BlackmanWindow", [](NodeContext& n) -> Results { return cosine_window(n, {0.42, -0.5, 0.08}); }},

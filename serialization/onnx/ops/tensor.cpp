@@ -1,6 +1,4 @@
 // Creating, reshaping and indexing tensors.
-#include <bit>
-
 #include "serialization/onnx/ops/common.h"
 
 namespace graphrun::onnx {
@@ -26,11 +24,6 @@ Results translate_range(NodeContext& n) {
   return n.g.op("range", n.inputs());
 }
 
-/// In the node's `dtype`, or else in that of its input.
-Var in_requested_dtype(NodeContext& n, Var x) {
-  return n.has("dtype") ? cast(x, n.dtype("dtype")) : cast_like(x, n.input(0));
-}
-
 Results translate_eye_like(NodeContext& n) {
   const Var rows = expand_dims(count_up_to(size_of_axis(n.input(0), 0)), {1});
   const Var columns = count_up_to(size_of_axis(n.input(0), 1));
@@ -42,28 +35,6 @@ Results translate_one_hot(NodeContext& n) {
   const Var indices = n.opset >= 11 ? wrapped(n.input(0), reshape(depth, {})) : n.input(0);
   return n.g.op("one_hot", {indices, depth, element(n.input(2), 1), element(n.input(2), 0)},
                 n.forwarded("axis"));
-}
-
-/// Nodes without a seed still differ from one another.
-int64_t seed_of(NodeContext& n) { return n.has("seed") ? std::bit_cast<int64_t>(n.real("seed")) : n.ordinal; }
-
-Var random_values(NodeContext& n, const char* op, std::string_view parameters) {
-  Attributes attributes = n.forwarded(parameters);
-  attributes.set({"seed", seed_of(n)});
-  if (n.has("dtype")) attributes.set({"dtype", n.dtype("dtype")});
-  const Var like = n.optional_input(0);
-  return n.g.op(op, {like ? shape_of(like) : n.g.integers(n.integers("shape")), like}, attributes);
-}
-
-Results translate_random_uniform(NodeContext& n) { return random_values(n, "random_uniform", "low high"); }
-Results translate_random_normal(NodeContext& n) {
-  return random_values(n, "random_normal", "mean scale=deviation");
-}
-
-Results translate_bernoulli(NodeContext& n) {
-  const Var chance = widen(n.input(0));
-  const Var draws = n.g.op("random_uniform", {shape_of(chance), chance}, {{"seed", seed_of(n)}});
-  return in_requested_dtype(n, n.g.op("less", {draws, chance}));
 }
 
 Results translate_shape(NodeContext& n) {
@@ -141,11 +112,6 @@ constexpr Translation kTensorTranslations[] = {
     {"Range", translate_range},
     {"EyeLike", translate_eye_like},
     {"OneHot", translate_one_hot},
-    {"RandomUniform", translate_random_uniform},
-    {"RandomUniformLike", translate_random_uniform},
-    {"RandomNormal", translate_random_normal},
-    {"RandomNormalLike", translate_random_normal},
-    {"Bernoulli", translate_bernoulli},
 
     {"Shape", translate_shape},
     {"Size", "size_of"},

@@ -1,0 +1,149 @@
+// Files as tools really write them, and ops that ONNX's own tests leave out.
+#include <cmath>
+
+#include "tests/onnx/fixture.h"
+
+namespace graphrun::test::onnx {
+namespace {
+
+class OnnxExports : public OnnxTest {};
+
+Tensor u8(Shape shape, const Integers& values) { return i64(std::move(shape), values).cast(DType::U8); }
+Tensor i32(Shape shape, const Integers& values) { return i64(std::move(shape), values).cast(DType::I32); }
+
+/// Doubles its value while that is below 8.
+Fields doubling_body() {
+  return input("i") + input("go") + input("value") + node("Add", {"value", "value"}, {"next"}) +
+         node("Less", {"next", "eight"}, {"again"}) + output("again") + output("next");
+}
+
+TEST_P(OnnxExports, ALoopWithoutAConditionInputStillBreaks) {
+  for (const char* most : {"ten", ""}) {
+    EXPECT_TRUE(gives(input("x") + initializer("ten", ints({10})) + initializer("eight", f32({1}, {8})) +
+                          node("Loop", {most, "", "x"}, {"y"}, graph_attribute("body", doubling_body())) +
+                          output("y"),
+                      {{"x", f32({}, {1})}}, {f32({}, {8})}));
+  }
+}
+
+TEST_P(OnnxExports, ABodyGetsItsCounterInTheRankThatItDeclares) {
+  const Fields body = input("i", kInt64, Shape{1}) + input("go") + output("go") + output("i");
+  EXPECT_TRUE(
+      gives(input("n", kInt64) + node("Loop", {"n", ""}, {"y"}, graph_attribute("body", body)) + output("y"),
+            {{"n", ints({2})}}, {i64({2, 1}, {0, 1})}));
+}
+
+TEST_P(OnnxExports, InitializersMayBeInputsOfASubgraphOrComeTwice) {
+  const Fields body = input("eight") + doubling_body() + initializer("eight", f32({}, {100})) +
+                      initializer("eight", f32({}, {8}));
+  EXPECT_TRUE(gives(initializer("x", f32({}, {5})) + initializer("x", f32({}, {3})) +
+                        node("Loop", {"", "", "x"}, {"y"}, graph_attribute("body", body)) + output("y"),
+                    {}, {f32({}, {12})}));
+}
+
+TEST_P(OnnxExports, NodesMayComeInAnyOrder) {
+  const Fields branch = node("Neg", {"inner"}, {"t"}) + node("Add", {"late", "x"}, {"inner"}) + output("t");
+  const Fields branches = graph_attribute("then_branch", branch) + graph_attribute("else_branch", branch);
+  EXPECT_TRUE(gives(input("x") + input("c", kBool) + node("Abs", {"picked"}, {"y"}) +
+                        node("If", {"c"}, {"picked"}, branches) + node("Mul", {"x", "x"}, {"late"}) +
+                        output("y"),
+                    {{"x", f32({}, {3})}, {"c", bools({}, {1})}}, {f32({}, {12})}));
+}
+
+TEST_P(OnnxExports, ACycleIsNamed) {
+  const Fields graph =
+      node("Abs", {"a"}, {"y"}) + node("Abs", {"b"}, {"a"}) + node("Abs", {"a"}, {"b"}) + output("y");
+  EXPECT_TRUE(
+      fails_with(ErrorKind::InvalidFile, "cycle: 'a' needs 'b', which needs 'a'", [&] { read(graph); }));
+}
+
+TEST_P(OnnxExports, ActivationsMayBeInAnyCaseAndListedForBothDirections) {
+  EXPECT_TRUE(
+      gives(input("x") + initializer("w", f32({1, 1, 1}, {2})) +
+                node("RNN", {"x", "w", "w"}, {"", "h"}, texts_attribute("activations", {"RELU", "tanh"})) +
+                output("h"),
+            {{"x", f32({3, 1, 1}, {-1, 1, 3})}}, {f32({1, 1, 1}, {10})}));
+}
+
+TEST_P(OnnxExports, IntegerProductsOfVectorsKeepTheirRank) {
+  const auto product = [](const Tensor& a, const Tensor& b, const Tensor& expected) {
+    return gives(input("a", kUint8) + initializer("b", b) + initializer("one", u8({1}, {1})) +
+                     initializer("unit", f32({1}, {1})) + initializer("zero", u8({1}, {0})) +
+                     node("MatMulInteger", {"a", "b", "one", "one"}, {"y"}) +
+                     node("QLinearMatMul", {"a", "unit", "one", "b", "unit", "one", "unit", "zero"}, {"q"}) +
+                     output("y") + output("q"),
+                 {{"a", a}}, {expected, expected.cast(DType::U8)});
+  };
+  const Tensor vector = u8({2}, {2, 3});
+  const Tensor matrix = u8({2, 2}, {2, 3, 4, 5});
+  EXPECT_TRUE(product(vector, matrix, i32({2}, {7, 10})));
+  EXPECT_TRUE(product(matrix, vector, i32({2}, {5, 11})));
+  EXPECT_TRUE(product(vector, vector, i32({}, {5})));
+}
+
+TEST_P(OnnxExports, ScalarsMayHaveRankOneAndTheReverse) {
+  EXPECT_TRUE(gives(input("x") + initializer("low", f32({1}, {4})) + initializer("axis", i64({}, {0})) +
+                        node("Clip", {"x", "low"}, {"clipped"}) +
+                        node("Unsqueeze", {"x", "axis"}, {"vector"}) + output("clipped") + output("vector"),
+                    {{"x", f32({}, {3})}}, {f32({}, {4}), f32({1}, {3})}));
+}
+
+TEST_P(OnnxExports, DeterminantsNeedPivotsAndMayBeZero) {
+  const Tensor matrices =
+      f32({3, 3, 3}, {0, 2, 0, 0, 0, 3, 4, 0, 0, 0, 1, 5, 2, 7, 1, 0, 0, 3, 1, 2, 3, 2, 4, 6, 0, 0, 1});
+  EXPECT_TRUE(gives(input("x") + node("Det", {"x"}, {"y"}) + output("y"), {{"x", matrices}},
+                    {f32({3}, {24, -6, 0})}));
+}
+
+TEST_P(OnnxExports, OpsThatLeftTheStandardStillRun) {
+  const Fields scaling = real_attribute("scale", 2) + reals_attribute("bias", {1, -1});
+  EXPECT_TRUE(
+      gives(input("x") + node("ImageScaler", {"x"}, {"scaled"}, scaling) +
+                node("Crop", {"scaled"}, {"cropped"}, attribute("border", Integers{1, 0, 0, 1})) +
+                node("Affine", {"cropped"}, {"y"}, real_attribute("alpha", 10) + real_attribute("beta", 3)) +
+                output("y"),
+            {{"x", f32({1, 2, 2, 2}, {1, 2, 3, 4, 5, 6, 7, 8})}}, {f32({1, 2, 1, 1}, {53, 113})}, 8));
+}
+
+TEST_P(OnnxExports, MelBandsAreTriangles) {
+  // From 0 to 2,100 Hz, the edges are 700·(4^(k/4) − 1) = 0, 290, 700 and 1,280 Hz: bins 0, 1, 2 and 5.
+  EXPECT_TRUE(
+      gives(initializer("bands", i64({}, {2})) + initializer("length", i64({}, {10})) +
+                initializer("rate", i64({}, {2700})) + initializer("low", f32({}, {0})) + input("high") +
+                node("MelWeightMatrix", {"bands", "length", "rate", "low", "high"}, {"y"}) + output("y"),
+            {{"high", f32({}, {2100})}}, {f32({6, 2}, {0, 0, 1, 0, 0, 1, 0, 2.0F / 3, 0, 1.0F / 3, 0, 0})}));
+}
+
+TEST_P(OnnxExports, MultinomialFollowsItsChances) {
+  constexpr int64_t kSamples = 4000;
+  const Tensor samples =
+      results(
+          input("x") + node("Multinomial", {"x"}, {"y"}, attribute("sample_size", kSamples)) + output("y"),
+          {{"x", f32({1, 4}, {-INFINITY, 500, -INFINITY, 500 + std::log(3.0F)})}})[0]
+          .tensor;
+  ASSERT_EQ(samples.type(), (TensorType{DType::I32, {1, kSamples}}));
+  Integers counts(4);
+  for (const int64_t sample : samples.to_integers()) ++counts.at(sample);
+  EXPECT_EQ(counts[0] + counts[2], 0);
+  EXPECT_NEAR(counts[1], kSamples / 4, 110);  // four standard deviations
+}
+
+TEST_P(OnnxExports, DropoutDropsOnlyInTraining) {
+  const Fields graph = input("x") + input("training", kBool) + initializer("ratio", f32({}, {0.75})) +
+                       node("Dropout", {"x", "ratio", "training"}, {"y", "kept"}) + output("y") +
+                       output("kept");
+  const Tensor ones = Tensor::full({DType::F32, {4000}}, 1);
+  EXPECT_TRUE(gives(graph, {{"x", ones}, {"training", bools({}, {0})}}, {ones, ones.cast(DType::Bool)}));
+  const Inputs dropped = results(graph, {{"x", ones}, {"training", bools({}, {1})}});
+  int kept = 0;
+  for (int64_t i = 0; i < ones.size(); ++i) {
+    ASSERT_EQ(dropped[0].tensor.at(i).as<int>(), 4 * dropped[1].tensor.at(i).as<int>());
+    kept += dropped[1].tensor.at(i).as<int>();
+  }
+  EXPECT_NEAR(kept, 1000, 110);
+}
+
+GRAPHRUN_ON_EACH_DEVICE(OnnxExports);
+
+}  // namespace
+}  // namespace graphrun::test::onnx
