@@ -16,8 +16,9 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 # Ranks and extents are int64_t and index std::vector throughout, hence no sign warnings. Designated
-# initializers leave fields out on purpose. The interpreter must round after every operation.
-add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+# initializers leave fields out on purpose. The interpreter must round after every operation. A switch that
+# misses a new primitive or dtype is always an error.
+add_compile_options(-Wall -Wextra -Werror=switch -Wno-sign-compare -Wno-missing-field-initializers
                     -ffp-contract=off -ffunction-sections -fdata-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 and 13 raise these inside std::string, std::vector and std::variant (GCC bugs 105329, 80635).

@@ -70,7 +70,7 @@ Factors matmul_factors(Kernel& kernel) {
 }
 
 Factors conv_factors(Kernel& kernel) {
-  const ir::Settings& settings = kernel.head->operation.settings;
+  const auto& settings = kernel.head->operation.as<ir::ConvSettings>();
   const Shape& weights = kernel.head->operands[1].shape;
   Factors at{ir::loop_coordinates(kernel.extents)};
   at.right.push_back(at.left.back());

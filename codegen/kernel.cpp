@@ -122,13 +122,16 @@ int64_t operation_count(const Kernel& kernel) {
   const int64_t results = element_count(kernel.extents);
   const Shape& first = kernel.head->operands[0].shape;
   const Shape& last = kernel.head->operands.back().shape;
-  switch (kernel.head->operation.primitive) {
-    case ir::Primitive::MatMul: return count + 2 * results * first.back();
-    case ir::Primitive::Conv: return count + 2 * results * (element_count(last) / last[0]);
-    case ir::Primitive::Attention:
+  switch (as_head(kernel.head->operation.primitive)) {
+    case ir::HeadKind::MatMul: return count + 2 * results * first.back();
+    case ir::HeadKind::Conv: return count + 2 * results * (element_count(last) / last[0]);
+    case ir::HeadKind::Attention:
       return 2 * (element_count(first) + results) * kernel.head->operands[1].shape.end()[-2];
-    default: return results;
+    case ir::HeadKind::Scan:
+    case ir::HeadKind::ArgSort:
+    case ir::HeadKind::Scatter: break;
   }
+  return results;
 }
 
 std::string kind_of(const Kernel& kernel) {

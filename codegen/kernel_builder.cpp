@@ -50,7 +50,7 @@ class KernelBuilder {
       return std::ranges::find_if(group_.once,
                                   [&](Id id) { return category(function_[id].primitive) == wanted; });
     };
-    if (const auto head = first_of(Category::Whole); head != group_.once.end()) {
+    if (const auto head = first_of(Category::Head); head != group_.once.end()) {
       loop_over(*head);
       add_head(*head);
     } else if (const auto reduction = first_of(Category::Reduction); reduction != group_.once.end()) {
@@ -225,24 +225,35 @@ class KernelBuilder {
     const ir::Instruction& instruction = function_[id];
     if (home_sources_.contains(id) && at == homes_.at(id))
       return element(home_sources_.at(id), homes_.at(home_sources_.at(id)), guard);
-    if (ir::is_view(instruction.primitive)) {
-      const Id operand = instruction.operands[0];
-      return element(operand, source_coordinates(instruction, shape_of(operand), at), guard);
+    switch (category(instruction.primitive)) {
+      case Category::Elementwise: {
+        std::vector<int> operands;
+        for (const Id operand : instruction.operands) operands.push_back(element(operand, at, guard));
+        return apply_elementwise(instruction, operands);
+      }
+      case Category::Movement: return compute_movement(instruction, at, guard);
+      case Category::Reduction: return compute_reduce(instruction, at);
+      case Category::Effect: return element(instruction.operands[0], at, guard);
+      case Category::Head: return head_element(id, at);
+      case Category::Leaf: break;
     }
-    if (is_elementwise(instruction.primitive)) {
-      std::vector<int> operands;
-      for (const Id operand : instruction.operands) operands.push_back(element(operand, at, guard));
-      return apply_elementwise(instruction, operands);
+    fail_internal("a {} is loaded, not computed", instruction.primitive);
+  }
+
+  int compute_movement(const ir::Instruction& instruction, const Coordinates& at, int guard) {
+    switch (as_movement(instruction.primitive)) {
+      case ir::Movement::Iota: return iota(at[0]);
+      case ir::Movement::Pad: return compute_pad(instruction, at, guard);
+      case ir::Movement::Concat: return compute_concat(instruction, at, guard);
+      case ir::Movement::Gather: return compute_gather(instruction, at, guard);
+      case ir::Movement::Reshape:
+      case ir::Movement::Transpose:
+      case ir::Movement::Broadcast:
+      case ir::Movement::Slice:
+      case ir::Movement::Window: break;
     }
-    switch (instruction.primitive) {
-      case Primitive::Iota: return iota(at[0]);
-      case Primitive::Pad: return compute_pad(instruction, at, guard);
-      case Primitive::Concat: return compute_concat(instruction, at, guard);
-      case Primitive::Gather: return compute_gather(instruction, at, guard);
-      case Primitive::Reduce: return compute_reduce(instruction, at);
-      case Primitive::Check: return element(instruction.operands[0], at, guard);
-      default: return head_element(id, at);
-    }
+    const Id operand = instruction.operands[0];
+    return element(operand, source_coordinates(instruction, shape_of(operand), at), guard);
   }
 
   int head_element(Id id, const Coordinates& at) {
@@ -368,14 +379,17 @@ class KernelBuilder {
 
 /// What no target is asked about: heads other than products keep their result as it is.
 std::string objection_to_epilogue(const Kernel& kernel) {
-  const Primitive head = kernel.head ? kernel.head->operation.primitive : Primitive::MatMul;
-  if (head == Primitive::MatMul || head == Primitive::Conv) return "";
+  if (!kernel.head) return "";
+  const Primitive head = kernel.head->operation.primitive;
+  const ir::HeadInfo::Epilogue epilogue = info(head).head.epilogue;
+  if (epilogue == ir::HeadInfo::Epilogue::Any) return "";
   const Store& store = kernel.stores[0];
   const size_t conversions = is_half(kernel.head->operation.type.dtype) ? 1 : 0;
   const bool only_stores = kernel.stores.size() == 1 && kernel.exprs.size() == 1 + conversions &&
                            kernel.buffers[store.buffer].dtype == kernel.head->operation.type.dtype;
   const bool in_order = store.index == ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
-  return only_stores && (in_order || (head == Primitive::Attention && store.index.is_affine()))
+  return only_stores &&
+                 (in_order || (epilogue == ir::HeadInfo::Epilogue::StridedStore && store.index.is_affine()))
              ? ""
              : format("a {} has no epilogue", head);
 }

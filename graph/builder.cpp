@@ -35,6 +35,12 @@ std::vector<ValueId> unread_named_values(const Graph& graph) {
 
 }  // namespace
 
+GraphBuilder::GraphBuilder(Graph graph) : graph_(std::move(graph)) {
+  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+    if (!graph_.values[id].name.empty()) names_.emplace(graph_.values[id].name, id);
+  }
+}
+
 Var GraphBuilder::add_value(ValueInfo info) {
   const auto id = static_cast<ValueId>(graph_.values.size());
   if (id >= 4 * limits::kNodes) fail_argument("the graph is over the limit of {} nodes", limits::kNodes);

@@ -34,6 +34,10 @@ using Vars = std::vector<Var>;
 class GraphBuilder {
  public:
   GraphBuilder() = default;
+
+  /// Goes on building a graph. Its values keep their ids.
+  explicit GraphBuilder(Graph graph);
+
   GraphBuilder(const GraphBuilder&) = delete;  // each Var points here
   GraphBuilder& operator=(const GraphBuilder&) = delete;
 

@@ -58,8 +58,9 @@ constexpr DType dtype_of() {
   if constexpr (std::is_same_v<T, bool>) {
     return DType::Bool;
   } else if constexpr (std::is_integral_v<T>) {
-    const DType narrowest = std::is_signed_v<T> ? DType::I8 : DType::U8;
-    return static_cast<DType>(static_cast<int>(narrowest) + std::countr_zero(sizeof(T)));
+    constexpr DType kSigned[] = {DType::I8, DType::I16, DType::I32, DType::I64};
+    constexpr DType kUnsigned[] = {DType::U8, DType::U16, DType::U32, DType::U64};
+    return (std::is_signed_v<T> ? kSigned : kUnsigned)[std::countr_zero(sizeof(T))];
   } else if constexpr (HalfElement<T>) {
     return std::is_same_v<T, Float16> ? DType::F16 : DType::BF16;
   } else {

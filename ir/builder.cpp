@@ -63,19 +63,28 @@ std::optional<Value> Builder::without_empty_tensors(const Operation& operation, 
   if (type.size() == 0) return constant(Tensor::uninitialized(type));
   const auto is_empty = [](Value value) { return value.size() == 0; };
   if (std::ranges::none_of(operands, is_empty)) return std::nullopt;
-  switch (operation.primitive) {
-    case Primitive::Reduce: return full(type, identity_of(operation.settings.combiner, type.dtype));
-    case Primitive::Scatter: return operands[0];
-    case Primitive::Pad:
-      return add({Primitive::Broadcast, type},
-                 {add({Primitive::Reshape, {type.dtype, Shape(type.rank(), 1)}}, {operands[1]})});
-    case Primitive::Concat: {
-      Values pieces = operands;
-      std::erase_if(pieces, is_empty);
-      return pieces.size() == 1 ? pieces[0] : add(operation, pieces);
-    }
-    default: return full(type, 0);  // a product summed over nothing
+  if (operation.primitive == Primitive::Reduce)
+    return full(type, identity_of(operation.settings.combiner, type.dtype));
+  if (operation.primitive == Primitive::Pad) {
+    return add({Primitive::Broadcast, type},
+               {add({Primitive::Reshape, {type.dtype, Shape(type.rank(), 1)}}, {operands[1]})});
   }
+  if (operation.primitive == Primitive::Concat) {
+    Values pieces = operands;
+    std::erase_if(pieces, is_empty);
+    return pieces.size() == 1 ? pieces[0] : add(operation, pieces);
+  }
+  if (is_head(operation.primitive)) {
+    switch (as_head(operation.primitive)) {
+      case HeadKind::MatMul:
+      case HeadKind::Conv:
+      case HeadKind::Attention: return full(type, 0);  // a sum over nothing
+      case HeadKind::Scatter: return operands[0];
+      case HeadKind::Scan:
+      case HeadKind::ArgSort: break;
+    }
+  }
+  fail_internal("{} gives {} from an empty operand", operation.primitive, type);
 }
 
 /// The slot that holds an equal instruction, or else the free one where it belongs.

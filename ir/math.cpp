@@ -25,7 +25,7 @@ Value batched_matmul(Value a, Value b) {
 }
 
 /// Integer convolutions have no kernel of their own: they are windows times weights, summed.
-Value windowed_conv(Value x, Value w, const ConvGeometry& geometry, const Shape& result) {
+Value windowed_conv(Value x, Value w, const ConvSettings& geometry, const Shape& result) {
   const int64_t space = x.rank() - 2;
   const Integers axes = axis_range(1, space + 1);
   const Integers sizes = permuted(w.shape(), axes);
@@ -105,8 +105,8 @@ Value log_softmax(Value x, int64_t axis) {
 }
 
 Value scan(Combiner combiner, Value x, int64_t axis) {
-  const Settings settings{.axes = {normalize_axis(axis, x.rank())}, .combiner = combiner};
-  return x.builder->add({Primitive::Scan, {}, settings}, {x});
+  return x.builder->add({Primitive::Scan, {}, {}, ScanSettings{combiner, normalize_axis(axis, x.rank())}},
+                        {x});
 }
 
 Value arg_sort(Value x, bool descending) {
@@ -132,20 +132,14 @@ Value matmul(Value a, Value b) {
                         broadcast_to(b, batch_of(b.dim(-2), b.dim(-1))));
 }
 
-Value conv(Value x, Value w, ConvGeometry geometry) {
+Value conv(Value x, Value w, ConvSettings geometry) {
   Integers crop_before;
   Integers crop_after;
   for (int64_t& amount : geometry.before) amount -= crop_before.emplace_back(std::min<int64_t>(amount, 0));
   for (int64_t& amount : geometry.after) amount -= crop_after.emplace_back(std::min<int64_t>(amount, 0));
   x = pad_axes(x, axis_range(1, x.rank() - 1), crop_before, crop_after, x.builder->scalar(x.dtype(), 0));
 
-  const Operation operation{Primitive::Conv,
-                            {},
-                            {.strides = geometry.strides,
-                             .dilations = geometry.dilations,
-                             .before = geometry.before,
-                             .after = geometry.after,
-                             .groups = geometry.groups}};
+  const Operation operation{Primitive::Conv, {}, {}, geometry};
   if (is_float(x.dtype())) return x.builder->add(operation, {x, w});
   const TensorType as_floats[] = {{DType::F32, x.shape()}, {DType::F32, w.shape()}};
   return windowed_conv(x, w, geometry, result_type(operation, as_floats).shape);

@@ -94,16 +94,9 @@ Value arg_sort(Value x, bool descending = false);
 /// NumPy's matmul, for every number dtype.
 Value matmul(Value a, Value b);
 
-struct ConvGeometry {
-  Integers strides;
-  Integers dilations;
-  Integers before;  // zero padding; a negative amount crops
-  Integers after;
-  int64_t groups = 1;
-};
-
-/// Cross-correlates x [n, space..., c] with w [out, window..., c / groups], for every number dtype.
-Value conv(Value x, Value w, ConvGeometry geometry);
+/// Cross-correlates x [n, space..., c] with w [out, window..., c / groups], for every number dtype. Negative
+/// padding crops.
+Value conv(Value x, Value w, ConvSettings geometry);
 
 /// Makes the run fail unless every element of `condition` is true.
 void check(Value condition, const std::string& message);

@@ -164,7 +164,7 @@ Value gather(Value x, Value indices, int64_t axis) {
 }
 
 Value scatter(Combiner combiner, Value x, Value indices, Value updates) {
-  return x.builder->add({Primitive::Scatter, {}, {.combiner = combiner}},
+  return x.builder->add({Primitive::Scatter, {}, {}, ScatterSettings{combiner}},
                         {x, convert(indices, DType::I64), updates});
 }
 

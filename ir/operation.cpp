@@ -52,10 +52,12 @@ TensorType elementwise_type(const Operation& operation, Types operands) {
       (size_of(data.dtype) != size_of(operation.type.dtype) || operation.type.dtype == DType::Bool)) {
     fail_argument("the bits of {} are no {}", data, operation.type.dtype);
   }
-  if (operation.primitive == Primitive::Convert || operation.primitive == Primitive::Bitcast) {
-    return {operation.type.dtype, data.shape};
+  switch (info(operation.primitive).elementwise.result) {
+    case ElementwiseInfo::Result::Bool: return {DType::Bool, data.shape};
+    case ElementwiseInfo::Result::Given: return {operation.type.dtype, data.shape};
+    case ElementwiseInfo::Result::Same: break;
   }
-  return {is_comparison(operation.primitive) ? DType::Bool : data.dtype, data.shape};
+  return data;
 }
 
 Shape slice_shape(const Operation& operation, const TensorType& x) {
@@ -134,7 +136,7 @@ Shape matmul_shape(const TensorType& a, const TensorType& b) {
   return shape;
 }
 
-Shape conv_shape(const Settings& settings, const TensorType& x, const TensorType& w) {
+Shape conv_shape(const ConvSettings& settings, const TensorType& x, const TensorType& w) {
   expect_same_dtype(x, w);
   if (x.rank() < 3 || x.rank() > 5 || w.rank() != x.rank()) {
     fail_argument("input and weights need one rank from 3 to 5, not {} and {}", x.rank(), w.rank());
@@ -171,7 +173,7 @@ Shape attention_shape(Types operands) {
   return matmul_shape(scores, operands[2]);
 }
 
-Shape scatter_shape(const Settings& settings, const TensorType& x, const TensorType& indices,
+Shape scatter_shape(const ScatterSettings& settings, const TensorType& x, const TensorType& indices,
                     const TensorType& updates) {
   expect_same_dtype(x, updates);
   if (settings.combiner != Combiner::Replace) expect_combinable(settings.combiner, x);
@@ -183,49 +185,75 @@ Shape scatter_shape(const Settings& settings, const TensorType& x, const TensorT
   return x.shape;
 }
 
-/// For the primitives whose result has the dtype of their first operand.
-Shape result_shape(const Operation& operation, Types operands) {
+Shape movement_shape(const Operation& operation, Types operands) {
   const Settings& settings = operation.settings;
   const TensorType& x = operands[0];
-  Shape shape = x.shape;
-  switch (operation.primitive) {
-    case Primitive::Reshape:
+  switch (as_movement(operation.primitive)) {
+    case Movement::Reshape:
       if (operation.type.size() != x.size())
         fail_argument("cannot reshape {} to {}", x, operation.type.shape);
       return operation.type.shape;
-    case Primitive::Transpose:
+    case Movement::Transpose:
       expect_list("the order of axes", settings.axes, x.rank(), 0);
       expect_distinct_axes(settings.axes, x.rank());
       return permuted(x.shape, settings.axes);
-    case Primitive::Broadcast:
+    case Movement::Broadcast:
       if (operation.type.rank() != x.rank() ||
           broadcast_shapes(x.shape, operation.type.shape) != operation.type.shape) {
         fail_argument("cannot broadcast {} to {}", x, operation.type.shape);
       }
       return operation.type.shape;
-    case Primitive::Slice: return slice_shape(operation, x);
-    case Primitive::Window: return window_shape(settings, x.shape);
-    case Primitive::Pad: return pad_shape(settings, operands);
-    case Primitive::Concat: return concat_shape(settings, operands);
-    case Primitive::Gather: return gather_shape(settings, x, operands[1]);
-    case Primitive::Reduce:
-      expect_distinct_axes(settings.axes, x.rank());
-      expect_combinable(settings.combiner, x);
-      for (const int64_t axis : settings.axes) shape[axis] = 1;
-      return shape;
-    case Primitive::Check:
-      if (x.dtype != DType::Bool) fail_argument("the condition is {}, not bool", x);
-      return shape;
-    case Primitive::MatMul: return matmul_shape(x, operands[1]);
-    case Primitive::Conv: return conv_shape(settings, x, operands[1]);
-    case Primitive::Attention: return attention_shape(operands);
-    case Primitive::Scan:
-      single_axis(settings, x);
-      expect_combinable(settings.combiner, x);
-      return shape;
-    case Primitive::Scatter: return scatter_shape(settings, x, operands[1], operands[2]);
-    default: fail_internal("{} has no shape rule", operation.primitive);
+    case Movement::Slice: return slice_shape(operation, x);
+    case Movement::Window: return window_shape(settings, x.shape);
+    case Movement::Pad: return pad_shape(settings, operands);
+    case Movement::Concat: return concat_shape(settings, operands);
+    case Movement::Gather: return gather_shape(settings, x, operands[1]);
+    case Movement::Iota: break;
   }
+  fail_internal("{} has no operand to move", operation.primitive);
+}
+
+TensorType reduce_type(const Settings& settings, TensorType x) {
+  expect_distinct_axes(settings.axes, x.rank());
+  expect_combinable(settings.combiner, x);
+  for (const int64_t axis : settings.axes) x.shape[axis] = 1;
+  return x;
+}
+
+TensorType head_type(const Operation& operation, Types operands) {
+  if (operation.head_settings.any().index() != HeadSettings::defaults_for(operation.primitive).index())
+    fail_argument("these are not the settings of a {}", operation.primitive);
+  const TensorType& x = operands[0];
+  switch (as_head(operation.primitive)) {
+    case HeadKind::MatMul: return {x.dtype, matmul_shape(x, operands[1])};
+    case HeadKind::Conv: return {x.dtype, conv_shape(operation.as<ConvSettings>(), x, operands[1])};
+    case HeadKind::Attention: return {x.dtype, attention_shape(operands)};
+    case HeadKind::Scan:
+      expect_distinct_axes({operation.as<ScanSettings>().axis}, x.rank());
+      expect_combinable(operation.as<ScanSettings>().combiner, x);
+      return x;
+    case HeadKind::ArgSort: normalize_axis(-1, x.rank()); return {DType::I64, x.shape};
+    case HeadKind::Scatter:
+      return {x.dtype, scatter_shape(operation.as<ScatterSettings>(), x, operands[1], operands[2])};
+  }
+  fail_internal("{} is no head", operation.primitive);
+}
+
+template <class T>
+std::string field_text(const T& value) {
+  return format("{}", value);
+}
+std::string field_text(const std::optional<DType>& dtype) { return dtype ? to_string(*dtype) : ""; }
+std::string field_text(const std::string& text) { return format("\"{}\"", escape(text)); }
+
+template <class T>
+std::string fields_text(const T& settings) {
+  static const T defaults;
+  std::string text;
+  T::for_each_field([&](const char* name, auto field) {
+    if (settings.*field != defaults.*field) text += format(" {}={}", name, field_text(settings.*field));
+  });
+  return text;
 }
 
 }  // namespace
@@ -244,40 +272,51 @@ TensorType result_type(const Operation& operation, Types operands) {
   if (operands.empty()) return operation.type;
   if (!in_domain(operands[0].dtype, primitive.domain))
     fail_argument("{} is not defined for {}", primitive.name, operands[0]);
-  if (primitive.category == Category::Elementwise) return elementwise_type(operation, operands);
-  if (operation.primitive == Primitive::ArgSort) {
-    normalize_axis(-1, operands[0].rank());
-    return {DType::I64, operands[0].shape};
+  switch (primitive.category) {
+    case Category::Elementwise: return elementwise_type(operation, operands);
+    case Category::Movement: return {operands[0].dtype, movement_shape(operation, operands)};
+    case Category::Reduction: return reduce_type(operation.settings, operands[0]);
+    case Category::Head: return head_type(operation, operands);
+    case Category::Effect:
+      if (operands[0].dtype != DType::Bool) fail_argument("the condition is {}, not bool", operands[0]);
+      return operands[0];
+    case Category::Leaf: break;
   }
-  return {operands[0].dtype, result_shape(operation, operands)};
+  return operation.type;
+}
+
+std::optional<Combiner> combiner_of(const Operation& operation) {
+  if (operation.primitive == Primitive::Reduce) return operation.settings.combiner;
+  return std::visit(
+      [](const auto& settings) -> std::optional<Combiner> {
+        if constexpr (requires { settings.combiner; }) return settings.combiner;
+        return std::nullopt;
+      },
+      operation.head_settings.any());
+}
+
+void set_combiner(Operation& operation, Combiner combiner) {
+  if (operation.primitive == Primitive::Reduce) operation.settings.combiner = combiner;
+  std::visit(
+      [&](auto settings) {
+        if constexpr (requires { settings.combiner; }) {
+          settings.combiner = combiner;
+          operation.head_settings = settings;
+        }
+      },
+      operation.head_settings.any());
 }
 
 std::string name_of(const Operation& operation) {
-  const Primitive primitive = operation.primitive;
-  const bool combines =
-      primitive == Primitive::Reduce || primitive == Primitive::Scan || primitive == Primitive::Scatter;
-  return combines ? format("{}.{}", primitive, operation.settings.combiner) : to_string(primitive);
+  const std::optional<Combiner> combiner = combiner_of(operation);
+  return combiner ? format("{}.{}", operation.primitive, *combiner) : to_string(operation.primitive);
 }
 
 std::string settings_text(const Operation& operation) {
-  const Settings& settings = operation.settings;
-  std::string text;
-  const auto list = [&](const char* name, const Integers& values) {
-    if (!values.empty()) text += format(" {}={}", name, values);
-  };
-  list("axes", settings.axes);
-  list("starts", settings.starts);
-  list("sizes", settings.sizes);
-  list("strides", settings.strides);
-  list("dilations", settings.dilations);
-  list("before", settings.before);
-  list("after", settings.after);
-  if (operation.primitive == Primitive::Parameter) text += format(" index={}", settings.index);
-  if (settings.groups != 1) text += format(" groups={}", settings.groups);
-  if (settings.accuracy) text += format(" accuracy={}", *settings.accuracy);
-  if (settings.scale != 1) text += format(" scale={}", settings.scale);
-  if (!settings.message.empty()) text += format(" message=\"{}\"", escape(settings.message));
-  return text;
+  if (operation.primitive == Primitive::Parameter) return format(" index={}", operation.settings.index);
+  if (!is_head(operation.primitive)) return fields_text(operation.settings);
+  return std::visit([](const auto& settings) { return fields_text(settings); },
+                    operation.head_settings.any());
 }
 
 }  // namespace graphrun::ir

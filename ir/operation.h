@@ -3,37 +3,26 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <variant>
 
 #include "graph/shape.h"
 #include "ir/primitive.h"
+#include "ir/settings.h"
 
 namespace graphrun::ir {
-
-/// The static settings of a primitive. ir/primitive.h says which ones each uses; the rest keep their
-/// defaults.
-struct Settings {
-  Integers axes;
-  Integers starts;
-  Integers sizes;
-  Integers strides;
-  Integers dilations;
-  Integers before;
-  Integers after;
-  int64_t index = 0;
-  int64_t groups = 1;
-  double scale = 1;
-  Combiner combiner = Combiner::Sum;
-  std::optional<DType> accuracy;
-  std::string message;
-
-  bool operator==(const Settings&) const = default;
-};
 
 /// What is computed, apart from the operands that it is computed on.
 struct Operation {
   Primitive primitive = Primitive::Parameter;
   TensorType type;
   Settings settings;
+  HeadSettings head_settings;
+
+  /// A head's settings: `conv.as<ConvSettings>().groups`.
+  template <class T>
+  const T& as() const {
+    return std::get<T>(head_settings.any());
+  }
 
   bool operator==(const Operation&) const = default;
 };
@@ -44,6 +33,10 @@ TensorType result_type(const Operation& operation, std::span<const TensorType> o
 
 /// The number of positions of a window of `size` taps in `extent` elements; 0 if it does not fit.
 int64_t window_count(int64_t extent, int64_t size, int64_t stride, int64_t dilation);
+
+/// How a reduce, scan or scatter joins values. Other primitives have none.
+std::optional<Combiner> combiner_of(const Operation& operation);
+void set_combiner(Operation& operation, Combiner combiner);
 
 /// "reduce.sum"
 std::string name_of(const Operation& operation);

@@ -7,19 +7,35 @@
 namespace graphrun::ir {
 namespace {
 
-constexpr PrimitiveInfo kPrimitives[] = {
-#define GRAPHRUN_ROW(enumerator, name, category, operands, domain, cost) \
+using Result = ElementwiseInfo::Result;
+using Rounding = ElementwiseInfo::Rounding;
+
+// clang-format off
+#define GRAPHRUN_BASIC_ROW(enumerator, name, operands, domain, cost, category) \
   {name, Category::category, operands, Domain::domain, cost},
-    GRAPHRUN_PRIMITIVES(GRAPHRUN_ROW)
-#undef GRAPHRUN_ROW
+#define GRAPHRUN_ELEMENTWISE_ROW(enumerator, name, operands, domain, cost, result, rounding, graph_op) \
+  {name, Category::Elementwise, operands, Domain::domain, cost, {Result::result, Rounding::rounding, graph_op}},
+#define GRAPHRUN_MOVEMENT_ROW(enumerator, name, operands, domain, cost) \
+  {name, Category::Movement, operands, Domain::domain, cost},
+#define GRAPHRUN_HEAD_ROW(enumerator, name, operands, domain, cost, epilogue, layout, factors) \
+  {name, Category::Head, operands, Domain::domain, cost, {},                                   \
+   {HeadInfo::Epilogue::epilogue, HeadInfo::Layout::layout, factors}},
+
+/// In the order of GRAPHRUN_PRIMITIVES.
+constexpr PrimitiveInfo kPrimitives[] = {
+    GRAPHRUN_BASIC_PRIMITIVES(GRAPHRUN_BASIC_ROW)
+    GRAPHRUN_ELEMENTWISE_PRIMITIVES(GRAPHRUN_ELEMENTWISE_ROW)
+    GRAPHRUN_MOVEMENT_PRIMITIVES(GRAPHRUN_MOVEMENT_ROW)
+    GRAPHRUN_HEAD_PRIMITIVES(GRAPHRUN_HEAD_ROW)
 };
+// clang-format on
 
 }  // namespace
 
 const PrimitiveInfo& info(Primitive primitive) { return kPrimitives[static_cast<size_t>(primitive)]; }
 
 bool is_comparison(Primitive primitive) {
-  return primitive == Primitive::Equal || primitive == Primitive::Less || primitive == Primitive::LessEqual;
+  return is_elementwise(primitive) && info(primitive).elementwise.result == Result::Bool;
 }
 
 bool in_domain(DType dtype, Domain domain) {
@@ -54,14 +70,25 @@ Primitive primitive_of(Combiner combiner) {
 }
 
 Scalar identity_of(Combiner combiner, DType dtype) {
-  if (combiner == Combiner::Max) return Scalar::lowest(dtype);
-  if (combiner == Combiner::Min) return Scalar::highest(dtype);
-  return Scalar(combiner == Combiner::Product ? 1 : 0).converted(dtype);
+  switch (combiner) {
+    case Combiner::Max: return Scalar::lowest(dtype);
+    case Combiner::Min: return Scalar::highest(dtype);
+    case Combiner::Product: return Scalar(1).converted(dtype);
+    case Combiner::Sum:
+    case Combiner::Replace: break;
+  }
+  return Scalar(0).converted(dtype);
 }
 
 std::string to_string(Combiner combiner) {
-  constexpr const char* kNames[] = {"sum", "product", "max", "min", "replace"};
-  return kNames[static_cast<size_t>(combiner)];
+  switch (combiner) {
+    case Combiner::Sum: return "sum";
+    case Combiner::Product: return "product";
+    case Combiner::Max: return "max";
+    case Combiner::Min: return "min";
+    case Combiner::Replace: break;
+  }
+  return "replace";
 }
 
 }  // namespace graphrun::ir

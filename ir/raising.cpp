@@ -9,19 +9,6 @@
 namespace graphrun::ir {
 namespace {
 
-std::string elementwise_op(Primitive primitive) {
-  switch (primitive) {
-    case Primitive::Max: return "maximum";
-    case Primitive::Min: return "minimum";
-    case Primitive::ShiftLeft: return "shift_left";
-    case Primitive::ShiftRight: return "shift_right";
-    case Primitive::Equal: return "equal";
-    case Primitive::Less: return "less";
-    case Primitive::LessEqual: return "less_equal";
-    default: return to_string(primitive);
-  }
-}
-
 class Raiser {
  public:
   explicit Raiser(const Function& function) : function_(function) {}
@@ -44,51 +31,76 @@ class Raiser {
  private:
   Var raised(const Instruction& instruction, const Vars& x) {
     const Settings& settings = instruction.settings;
+    switch (category(instruction.primitive)) {
+      case Category::Leaf:
+        return instruction.constant ? g_.constant(instruction.constant->value()) : inputs_[settings.index];
+      case Category::Elementwise: return raised_elementwise(instruction, x);
+      case Category::Movement: return raised_movement(instruction, x);
+      case Category::Reduction:
+        return g_.op("reduce_" + to_string(settings.combiner), {x[0], g_.integers(settings.axes)},
+                     {{"keep_dims", true}});
+      case Category::Head: return raised_head(instruction, x);
+      case Category::Effect: break;
+    }
+    return x[0];
+  }
+
+  Var raised_elementwise(const Instruction& instruction, const Vars& x) {
+    const ElementwiseInfo& traits = info(instruction.primitive).elementwise;
+    Attributes attributes;
+    if (traits.result == ElementwiseInfo::Result::Given) attributes.set({"to", instruction.type.dtype});
+    return g_.op(std::string(traits.graph_op), x, attributes);
+  }
+
+  Var raised_movement(const Instruction& instruction, const Vars& x) {
+    const Settings& settings = instruction.settings;
     const TensorType& type = instruction.type;
-    switch (instruction.primitive) {
-      case Primitive::Parameter: return inputs_[settings.index];
-      case Primitive::Constant: return g_.constant(instruction.constant->value());
-      case Primitive::Iota: return g_.op("range", {number(0), number(type.size()), number(1)});
-      case Primitive::Convert: return cast(x[0], type.dtype);
-      case Primitive::Bitcast: return apply("bitcast", x[0], {{"to", type.dtype}});
-      case Primitive::Reshape: return reshape(x[0], type.shape);
-      case Primitive::Transpose: return transpose(x[0], settings.axes);
-      case Primitive::Broadcast: return g_.op("broadcast", {x[0], g_.integers(type.shape)});
-      case Primitive::Slice: return raised_slice(instruction, x[0]);
-      case Primitive::Window:
+    switch (as_movement(instruction.primitive)) {
+      case Movement::Iota: return g_.op("range", {number(0), number(type.size()), number(1)});
+      case Movement::Reshape: return reshape(x[0], type.shape);
+      case Movement::Transpose: return transpose(x[0], settings.axes);
+      case Movement::Broadcast: return g_.op("broadcast", {x[0], g_.integers(type.shape)});
+      case Movement::Slice: return raised_slice(instruction, x[0]);
+      case Movement::Window:
         return g_.op("windows", x,
                      {{"axes", settings.axes},
                       {"sizes", settings.sizes},
                       {"strides", settings.strides},
                       {"dilations", settings.dilations}});
-      case Primitive::Pad:
+      case Movement::Pad:
         return g_.op("pad", {x[0], g_.integers(joined(settings.before, settings.after)), x[1]});
-      case Primitive::Concat: return g_.op("concat", x, {{"axis", settings.axes[0]}});
-      case Primitive::Gather: {
+      case Movement::Concat: return g_.op("concat", x, {{"axis", settings.axes[0]}});
+      case Movement::Gather: {
         const int64_t last = function_[instruction.operands[0]].type.shape[settings.axes[0]] - 1;
         return g_.op("gather", {x[0], g_.op("clip", {x[1], number(0), number(last)})},
                      {{"axis", settings.axes[0]}});
       }
-      case Primitive::Reduce:
-        return g_.op("reduce_" + to_string(settings.combiner), {x[0], g_.integers(settings.axes)},
-                     {{"keep_dims", true}});
-      case Primitive::Check: return x[0];
-      case Primitive::MatMul: return matmul(x[0], x[1]);
-      case Primitive::Conv:
-        return g_.op("conv", x,
-                     {{"channels_last", true},
-                      {"weight_layout", "o*i"},
-                      {"strides", settings.strides},
-                      {"dilations", settings.dilations},
-                      {"pads", joined(settings.before, settings.after)},
-                      {"groups", settings.groups}});
-      case Primitive::Attention: return raised_attention(instruction, x);
-      case Primitive::Scan: return raised_scan(settings, x[0]);
-      case Primitive::ArgSort:
-        return g_.op_with_outputs("top_k", 2, {x[0], number(type.shape.back())}, {{"largest", false}})[1];
-      case Primitive::Scatter: return raised_scatter(instruction, x);
-      default: return g_.op(elementwise_op(instruction.primitive), x);
     }
+    fail_internal("{} is no movement", instruction.primitive);
+  }
+
+  Var raised_head(const Instruction& head, const Vars& x) {
+    switch (as_head(head.primitive)) {
+      case HeadKind::MatMul: return matmul(x[0], x[1]);
+      case HeadKind::Conv: return raised_conv(head.as<ConvSettings>(), x);
+      case HeadKind::Attention: return raised_attention(head, x);
+      case HeadKind::Scan: return raised_scan(head.as<ScanSettings>(), x[0]);
+      case HeadKind::ArgSort:
+        return g_.op_with_outputs("top_k", 2, {x[0], number(head.type.shape.back())},
+                                  {{"largest", false}})[1];
+      case HeadKind::Scatter: return raised_scatter(head, x);
+    }
+    fail_internal("{} is no head", head.primitive);
+  }
+
+  Var raised_conv(const ConvSettings& settings, const Vars& x) {
+    return g_.op("conv", x,
+                 {{"channels_last", true},
+                  {"weight_layout", "o*i"},
+                  {"strides", settings.strides},
+                  {"dilations", settings.dilations},
+                  {"pads", joined(settings.before, settings.after)},
+                  {"groups", settings.groups}});
   }
 
   Var number(int64_t value) { return g_.constant(Tensor::scalar(DType::I64, value)); }
@@ -108,15 +120,16 @@ class Raiser {
   Var raised_attention(const Instruction& attention, const Vars& x) {
     const DType dtype = attention.type.dtype;
     const Var products = g_.op("matmul", {x[0], x[1]}, {{"transpose_b", true}});
-    Var scores = cast(products, compute_dtype(dtype)) * attention.settings.scale;
+    Var scores = cast(products, compute_dtype(dtype)) * attention.as<AttentionSettings>().scale;
     if (x.size() > 3) scores = scores + cast(x[3], compute_dtype(dtype));
     return matmul(cast(softmax(scores), dtype), x[2]);
   }
 
-  Var raised_scan(const Settings& settings, Var x) {
+  Var raised_scan(const ScanSettings& settings, Var x) {
     if (settings.combiner != Combiner::Sum && settings.combiner != Combiner::Product)
       fail_unsupported("no op gives a running {}", settings.combiner);
-    return g_.op(settings.combiner == Combiner::Sum ? "cumsum" : "cumprod", {x, g_.integers(settings.axes)});
+    return g_.op(settings.combiner == Combiner::Sum ? "cumsum" : "cumprod",
+                 {x, g_.integers({settings.axis})});
   }
 
   /// The primitive drops stray updates, which the op refuses. So they go to a spare row.
@@ -125,7 +138,7 @@ class Raiser {
     const Var inside = g_.op("equal", {x[1], g_.op("clip", {x[1], number(0), number(rows - 1)})});
     const Var padded = g_.op("pad", {x[0], g_.integers({0, 1}), Var{}, g_.integers({0})});
     const Var updated = g_.op("scatter", {padded, g_.op("select", {inside, x[1], number(rows)}), x[2]},
-                              {{"combine", to_string(scatter.settings.combiner)}});
+                              {{"combine", to_string(scatter.as<ScatterSettings>().combiner)}});
     return g_.op("slice", {updated, g_.integers({0}), g_.integers({rows})});
   }
 

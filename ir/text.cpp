@@ -104,36 +104,45 @@ class FunctionParser {
     const std::optional<Primitive> primitive = parse_primitive(name.substr(0, name.find('.')));
     if (!primitive) expected("a primitive");
     operation.primitive = *primitive;
+    if (is_head(*primitive)) operation.head_settings = HeadSettings::defaults_for(*primitive);
     for (const Combiner combiner :
          {Combiner::Sum, Combiner::Product, Combiner::Max, Combiner::Min, Combiner::Replace}) {
-      operation.settings.combiner = combiner;
+      set_combiner(operation, combiner);
       if (name_of(operation) == name) return;
     }
     expected("a combiner");
   }
 
-  void parse_setting(Settings& settings) {
-    const std::map<std::string, Integers*> lists = {
-        {"axes", &settings.axes},       {"starts", &settings.starts},       {"sizes", &settings.sizes},
-        {"strides", &settings.strides}, {"dilations", &settings.dilations}, {"before", &settings.before},
-        {"after", &settings.after}};
-    const std::string name = parse_word();
-    expect("=");
-    if (lists.contains(name)) {
-      *lists.at(name) = parse_integers();
-    } else if (name == "index" || name == "groups") {
-      (name == "index" ? settings.index : settings.groups) = std::strtoll(parse_word().c_str(), nullptr, 10);
-    } else if (name == "scale") {
-      settings.scale = std::strtod(parse_word().c_str(), nullptr);
-    } else if (name == "accuracy") {
-      settings.accuracy = parse_dtype(parse_word());
-      if (!settings.accuracy) expected("a dtype");
-    } else if (name == "message" && accept("\"")) {
-      settings.message = take_until("\"");
-      expect("\"");
-    } else {
-      expected("a setting");
+  void parse_field(Integers& field) { field = parse_integers(); }
+  void parse_field(int64_t& field) { field = std::strtoll(parse_word().c_str(), nullptr, 10); }
+  void parse_field(double& field) { field = std::strtod(parse_word().c_str(), nullptr); }
+
+  void parse_field(std::optional<DType>& field) {
+    field = parse_dtype(parse_word());
+    if (!field) expected("a dtype");
+  }
+
+  void parse_field(std::string& field) {
+    expect("\"");
+    field = take_until("\"");
+    expect("\"");
+  }
+
+  /// Reads "name=value" pairs into `settings`, up to the colon before the type.
+  template <class T>
+  T parse_settings(T settings) {
+    while (!accept(":")) {
+      const std::string name = parse_word();
+      expect("=");
+      bool is_known = false;
+      T::for_each_field([&](const char* field_name, auto field) {
+        if (name != field_name) return;
+        this->parse_field(settings.*field);
+        is_known = true;
+      });
+      if (!is_known) expected("a setting");
     }
+    return settings;
   }
 
   static Constant make_constant(const TensorType& type, const std::vector<std::string>& elements) {
@@ -157,7 +166,13 @@ class FunctionParser {
     const bool is_constant = instruction.primitive == Primitive::Constant;
     const std::vector<std::string> elements = is_constant ? parse_list() : std::vector<std::string>{};
     instruction.operands = parse_ids();
-    while (!accept(":")) parse_setting(instruction.settings);
+    if (is_head(instruction.primitive)) {
+      instruction.head_settings =
+          std::visit([this](auto settings) { return HeadSettings(this->parse_settings(settings)); },
+                     instruction.head_settings.any());
+    } else {
+      instruction.settings = parse_settings(instruction.settings);
+    }
     const std::optional<DType> dtype = parse_dtype(parse_word());
     if (!dtype) expected("a dtype");
     instruction.type = {*dtype, parse_integers()};

@@ -289,7 +289,7 @@ CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware) {
                {"$OFFSET", bias.offset},
                {"$STEP", std::to_string(is_wide ? 32 : tile_keys)},
                {"$SELECT_BATCH", select_batch.text()},
-               {"$SCALE", literal(DType::F32, head.operation.settings.scale)}});
+               {"$SCALE", literal(DType::F32, head.operation.as<ir::AttentionSettings>().scale)}});
   return {"attention_kernel",
           async_copy_helpers() + (half ? tensor_core_helpers(dtype) : "") +
               signature("attention_kernel", kernel, 32 * warps, arguments.names) + body,

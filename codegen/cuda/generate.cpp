@@ -40,7 +40,7 @@ bool is_better_as_reduction(const Kernel& product) {
   if (operation_count(product) <= kSmallProduct) return true;
   const Head& head = *product.head;
   if (head.operation.primitive == Primitive::Conv)
-    return head.operation.settings.groups > 1 && head.operands[1].shape.back() == 1;
+    return head.operation.as<ir::ConvSettings>().groups > 1 && head.operands[1].shape.back() == 1;
   return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1;
 }
 
@@ -96,13 +96,15 @@ int variant_count(const Kernel& kernel, const Hardware& hardware) {
 
 CudaKernel generate(const Kernel& kernel, const Hardware& hardware, int variant) {
   if (!kernel.head) return generate_loops(kernel, hardware);
-  switch (kernel.head->operation.primitive) {
-    case Primitive::Attention: return emit_attention(kernel, hardware);
-    case Primitive::Scan: return emit_scan(kernel);
-    case Primitive::ArgSort: return emit_arg_sort(kernel);
-    case Primitive::Scatter: return emit_scatter(kernel);
-    default: return generate_product(kernel, hardware, variant);
+  switch (as_head(kernel.head->operation.primitive)) {
+    case ir::HeadKind::Attention: return emit_attention(kernel, hardware);
+    case ir::HeadKind::Scan: return emit_scan(kernel);
+    case ir::HeadKind::ArgSort: return emit_arg_sort(kernel);
+    case ir::HeadKind::Scatter: return emit_scatter(kernel);
+    case ir::HeadKind::MatMul:
+    case ir::HeadKind::Conv: break;
   }
+  return generate_product(kernel, hardware, variant);
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -85,16 +85,17 @@ CudaKernel emit_scan(const Kernel& kernel) {
   const ir::Operation& scan = kernel.head->operation;
   const DType dtype = scan.type.dtype;
   const DType wide = compute_dtype(dtype);
-  const int64_t length = kernel.extents[scan.settings.axes[0]];
+  const auto& settings = scan.as<ir::ScanSettings>();
+  const int64_t length = kernel.extents[settings.axis];
   const int64_t lines = scan.type.size() / length;
   const int parts = length >= kShortestSharedScan ? kOrderedThreads : 1;
   const std::string body =
       fill_in(kScanBody, {{"$THREADS", std::to_string(kOrderedThreads)},
                           {"$PARTS", std::to_string(parts)},
                           {"$WIDE", to_string(wide)},
-                          {"$IDENTITY", literal(wide, identity_of(scan.settings.combiner, wide))},
+                          {"$IDENTITY", literal(wide, identity_of(settings.combiner, wide))},
                           {"$READ", conversion(dtype, wide, "b0[start + i * inner]")},
-                          {"$JOIN", combination(scan.settings.combiner, wide, "total", "next")},
+                          {"$JOIN", combination(settings.combiner, wide, "total", "next")},
                           {"$WRITE", conversion(wide, dtype, "total")},
                           {"$RESULT", output_of(kernel)}});
   return {"scan_kernel",
@@ -102,7 +103,7 @@ CudaKernel emit_scan(const Kernel& kernel) {
           ceil_div(lines * parts, kOrderedThreads),
           kOrderedThreads,
           0,
-          {lines, length, row_major_strides(kernel.extents)[scan.settings.axes[0]]}};
+          {lines, length, row_major_strides(kernel.extents)[settings.axis]}};
 }
 
 CudaKernel emit_arg_sort(const Kernel& kernel) {
@@ -130,7 +131,7 @@ CudaKernel emit_scatter(const Kernel& kernel) {
   const int64_t columns = kernel.rows() / rows;
   const auto parts = static_cast<int64_t>(
       std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(kMostScatterThreads / columns, 1, rows))));
-  const ir::Combiner combiner = scatter.settings.combiner;
+  const ir::Combiner combiner = scatter.as<ir::ScatterSettings>().combiner;
   const std::string joined =
       combiner == ir::Combiner::Replace ? "next" : combination(combiner, wide, "total", "next");
   const std::string body =

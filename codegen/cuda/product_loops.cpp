@@ -8,7 +8,7 @@ ProductLoops::ProductLoops(const Kernel& product)
       dtype(product.head->operation.type.dtype),
       is_conv(product.head->operation.primitive == ir::Primitive::Conv),
       column_axis(product.rank() - 1),
-      columns(product.extents.back() / product.head->operation.settings.groups),
+      columns(product.extents.back() / (is_conv ? product.head->operation.as<ir::ConvSettings>().groups : 1)),
       depth(sum.kernel.row_length()) {
   for (int axis = 0; axis < sum.kernel.rank(); ++axis) {
     if (axis > column_axis) {

@@ -11,12 +11,23 @@ using ir::Primitive;
 
 /// The name in C's math library, without its suffix; empty if the primitive is no such call.
 std::string math_function(Primitive primitive) {
-  switch (primitive) {
-    case Primitive::Abs: return "fabs";
-    case Primitive::Round: return "rint";
-    case Primitive::Rem: return "fmod";
-    default: return info(primitive).domain == ir::Domain::Float ? to_string(primitive) : "";
+  using enum ir::Elementwise;
+  // clang-format off
+  switch (as_elementwise(primitive)) {
+    case Abs: return "fabs";
+    case Round: return "rint";
+    case Rem: return "fmod";
+    case Floor: case Ceil: case Sqrt: case Exp: case Expm1: case Log: case Log1p: case Tanh: case Erf: case Erfc:
+    case Sin: case Cos: case Tan: case Asin: case Acos: case Sinh: case Cosh: case Asinh: case Acosh: case Atanh:
+    case Pow: case Atan2:
+      return to_string(primitive);
+    case Neg: case Not: case Add: case Sub: case Mul: case Div: case Max: case Min: case And: case Or: case Xor:
+    case ShiftLeft: case ShiftRight: case Equal: case Less: case LessEqual: case Select: case Convert: case Bitcast:
+    case Mark:
+      break;
   }
+  // clang-format on
+  return "";
 }
 
 const char* infix_operator(Primitive primitive) {
@@ -115,6 +126,7 @@ std::string operation(Primitive primitive, DType from, DType to, const std::vect
   const std::string& a = operands.front();
   const std::string& b = operands.back();
   switch (primitive) {
+    case Primitive::Mark: return a;
     case Primitive::Convert: return conversion(from, to, a);
     case Primitive::Bitcast: return format("bit_cast<{}>({})", to, a);
     case Primitive::Select: return format("{} ? {} : {}", a, operands[1], b);

@@ -124,7 +124,7 @@ class Merger {
   }
 
   void try_merge(size_t producer, size_t consumer) {
-    if (category(function_[groups_[consumer].once.back()].primitive) == Category::Whole)
+    if (category(function_[groups_[consumer].once.back()].primitive) == Category::Head)
       return;  // reads memory
     Group both = merged(producer, consumer);
     if (const std::string objection = objection_to(both, producer, consumer); !objection.empty()) {

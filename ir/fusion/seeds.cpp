@@ -76,7 +76,7 @@ class Seeder {
     if (instruction.primitive != Primitive::Add) return false;
     const auto is_head = [&](Id id) {
       if (function_[id].primitive == Primitive::Reshape) id = function_[id].operands[0];
-      return category(function_[id].primitive) == Category::Whole;
+      return category(function_[id].primitive) == Category::Head;
     };
     const auto is_bias = [&](Id id) { return function_[id].primitive == Primitive::Broadcast; };
     return std::ranges::any_of(instruction.operands, is_head) &&
@@ -99,7 +99,7 @@ class Seeder {
     const Instruction& instruction = function_[id];
     if (must_be_stored(id)) stored_[id] = true;
     if (!stored_[id] && !reach_[id].is_reached) return;  // a view that a head reads through
-    if (category(instruction.primitive) == Category::Whole) return place_head_operands(id);
+    if (category(instruction.primitive) == Category::Head) return place_head_operands(id);
     const Reach own = stored_[id] ? Reach{.path = static_cast<uint64_t>(id)} : reach_[id];
     for (size_t i = 0, start = 0; i < instruction.operands.size(); ++i) {
       const Id operand = instruction.operands[i];
@@ -131,8 +131,8 @@ class Seeder {
     const Shape& shape = function_[function_[head].operands[operand]].type.shape;
     Integers dense = row_major_strides(shape);
     for (size_t axis = 0; axis < shape.size(); ++axis) dense[axis] *= shape[axis] > 1 ? 1 : 0;
-    const Primitive primitive = function_[head].primitive;
-    const bool takes_strides = primitive == Primitive::MatMul || primitive == Primitive::Attention;
+    const bool takes_strides =
+        info(function_[head].primitive).head.operand_layout == HeadInfo::Layout::Strided;
     return view.strides == dense || (takes_strides && rules_.reads_in_place(function_, head, operand, view));
   }
 
@@ -192,7 +192,7 @@ class Seeder {
   Group group_of(Id root) const {
     std::set<Id> members{root};
     const std::vector<Id>& operands = function_[root].operands;
-    if (category(function_[root].primitive) == Category::Whole) {
+    if (category(function_[root].primitive) == Category::Head) {
       for (size_t i = 0; i < operands.size(); ++i) {
         Id view = operands[i];
         for (size_t left = view_lengths_.at({root, i}); left > 0; --left, view = function_[view].operands[0])
@@ -242,8 +242,11 @@ Function insert_copies(Function function) {
   std::vector<Id> renamed;
   for (Instruction& instruction : function.instructions) {
     const bool in_pieces = is_written_in_pieces(instruction);
-    for (Id& operand : instruction.operands)
-      operand = renamed[operand] + (in_pieces ? piece_uses[operand]-- : 0);
+    for (Id& operand : instruction.operands) {
+      const int copy = in_pieces ? piece_uses[operand] : 0;  // each use has its own, from the last one back
+      if (in_pieces) --piece_uses[operand];
+      operand = renamed[operand] + copy;
+    }
     copied.instructions.push_back(std::move(instruction));
     renamed.push_back(copied.size() - 1);
     for (int use = 0; use < piece_uses[renamed.size() - 1]; ++use) copy_of(renamed.back());

@@ -37,9 +37,9 @@ Tensor evaluate_reduce(const Operation& operation, const Tensor& x) {
 }
 
 Tensor evaluate_scan(const Operation& operation, const Tensor& x) {
-  const int64_t axis = operation.settings.axes[0];
+  const int64_t axis = operation.as<ScanSettings>().axis;
   const int64_t inner = extent_of(x.shape(), axis + 1, x.rank());
-  const Primitive join = primitive_of(operation.settings.combiner);
+  const Primitive join = primitive_of(operation.as<ScanSettings>().combiner);
   return accumulate_wide(operation.type, x, [&]<class T>(std::span<T> out, std::span<const T> in) {
     for (int64_t i = 0; i < x.size(); ++i) {
       out[i] = i / inner % x.shape()[axis] == 0 ? in[i] : apply_arithmetic(join, out[i - inner], in[i]);
@@ -48,7 +48,7 @@ Tensor evaluate_scan(const Operation& operation, const Tensor& x) {
 }
 
 Tensor evaluate_scatter(const Operation& operation, Tensors operands) {
-  const Combiner combiner = operation.settings.combiner;
+  const Combiner combiner = operation.as<ScatterSettings>().combiner;
   const int64_t rows = operation.type.shape[0];
   const int64_t length = operation.type.size() / rows;
   return accumulate_wide(operation.type, operands[0], [&]<class T>(std::span<T> out, std::span<const T> in) {

@@ -44,7 +44,7 @@ bool all_exact(Estimates operands) {
 
 /// The sum of `map` over the elements that are joined into each result.
 std::vector<double> total_of(Operation operation, Estimates operands, const ElementMap& map) {
-  operation.settings.combiner = Combiner::Sum;
+  set_combiner(operation, Combiner::Sum);
   return on_mapped(operation, operands, map);
 }
 
@@ -81,7 +81,7 @@ double accumulated_slack(double result, double magnitude, double reach, double s
 }  // namespace
 
 Slack combining_slack(const Operation& operation, Estimates operands, const Tensor& value) {
-  const Combiner combiner = operation.settings.combiner;
+  const std::optional<Combiner> combiner = combiner_of(operation);
   const DType dtype = value.dtype();
   if (!is_float(dtype) || (combiner != Combiner::Sum && combiner != Combiner::Product))
     return choice_slack(operation, operands, value);

@@ -41,7 +41,7 @@ Tensor multiply_rows(const Tensor& left, const Tensor& right) {
 /// The input position that `tap` reads for output `position` (both flat), or -1 in the padding.
 int64_t conv_source(const Operation& conv, const Shape& input, const Shape& weights, int64_t position,
                     int64_t tap) {
-  const Settings& settings = conv.settings;
+  const auto& settings = conv.as<ConvSettings>();
   int64_t source = 0;
   int64_t stride = 1;
   for (size_t axis = input.size() - 2; axis > 0; --axis) {
@@ -78,7 +78,7 @@ Tensor evaluate_conv(const Operation& operation, Tensors operands) {
       const double* pixel =
           source < 0 ? padding.data() : x.values<double>().data() + source * x.shape().back();
       for (int64_t filter = 0; filter < filters; ++filter) {
-        const int64_t group = filter / (filters / operation.settings.groups);
+        const int64_t group = filter / (filters / operation.as<ConvSettings>().groups);
         out[filter] += dot_product(pixel + group * depth, weights + (filter * taps + tap) * depth, depth);
       }
     }
@@ -95,7 +95,7 @@ Tensor evaluate_attention(const Operation& operation, Tensors operands) {
     const double* offset = bias.values<double>().data() + first;
     // Scores are rounded as a kernel holds them: a mask of -3e38 must swallow them in both.
     for (double& score : row) {
-      score = Scalar(score * operation.settings.scale + *offset++)
+      score = Scalar(score * operation.as<AttentionSettings>().scale + *offset++)
                   .converted(compute_dtype(operation.type.dtype))
                   .as<double>();
     }

@@ -9,36 +9,54 @@ namespace {
 
 template <class T>
 T apply_float(Primitive primitive, T a, T b) {
-  switch (primitive) {
-    case Primitive::Neg: return -a;
-    case Primitive::Abs: return std::abs(a);
-    case Primitive::Floor: return std::floor(a);
-    case Primitive::Ceil: return std::ceil(a);
-    case Primitive::Round: return std::nearbyint(a);
-    case Primitive::Sqrt: return std::sqrt(a);
-    case Primitive::Exp: return std::exp(a);
-    case Primitive::Expm1: return std::expm1(a);
-    case Primitive::Log: return std::log(a);
-    case Primitive::Log1p: return std::log1p(a);
-    case Primitive::Tanh: return std::tanh(a);
-    case Primitive::Erf: return std::erf(a);
-    case Primitive::Erfc: return std::erfc(a);
-    case Primitive::Sin: return std::sin(a);
-    case Primitive::Cos: return std::cos(a);
-    case Primitive::Tan: return std::tan(a);
-    case Primitive::Asin: return std::asin(a);
-    case Primitive::Acos: return std::acos(a);
-    case Primitive::Sinh: return std::sinh(a);
-    case Primitive::Cosh: return std::cosh(a);
-    case Primitive::Asinh: return std::asinh(a);
-    case Primitive::Acosh: return std::acosh(a);
-    case Primitive::Atanh: return std::atanh(a);
-    case Primitive::Div: return a / b;
-    case Primitive::Rem: return std::fmod(a, b);
-    case Primitive::Pow: return std::pow(a, b);
-    case Primitive::Atan2: return std::atan2(a, b);
-    default: return apply_arithmetic(primitive, a, b);
+  switch (as_elementwise(primitive)) {
+    case Elementwise::Neg: return -a;
+    case Elementwise::Abs: return std::abs(a);
+    case Elementwise::Floor: return std::floor(a);
+    case Elementwise::Ceil: return std::ceil(a);
+    case Elementwise::Round: return std::nearbyint(a);
+    case Elementwise::Sqrt: return std::sqrt(a);
+    case Elementwise::Exp: return std::exp(a);
+    case Elementwise::Expm1: return std::expm1(a);
+    case Elementwise::Log: return std::log(a);
+    case Elementwise::Log1p: return std::log1p(a);
+    case Elementwise::Tanh: return std::tanh(a);
+    case Elementwise::Erf: return std::erf(a);
+    case Elementwise::Erfc: return std::erfc(a);
+    case Elementwise::Sin: return std::sin(a);
+    case Elementwise::Cos: return std::cos(a);
+    case Elementwise::Tan: return std::tan(a);
+    case Elementwise::Asin: return std::asin(a);
+    case Elementwise::Acos: return std::acos(a);
+    case Elementwise::Sinh: return std::sinh(a);
+    case Elementwise::Cosh: return std::cosh(a);
+    case Elementwise::Asinh: return std::asinh(a);
+    case Elementwise::Acosh: return std::acosh(a);
+    case Elementwise::Atanh: return std::atanh(a);
+    case Elementwise::Div: return a / b;
+    case Elementwise::Rem: return std::fmod(a, b);
+    case Elementwise::Pow: return std::pow(a, b);
+    case Elementwise::Atan2: return std::atan2(a, b);
+    case Elementwise::Add:
+    case Elementwise::Sub:
+    case Elementwise::Mul:
+    case Elementwise::Max:
+    case Elementwise::Min:
+    case Elementwise::Equal:
+    case Elementwise::Less:
+    case Elementwise::LessEqual: return apply_arithmetic(primitive, a, b);
+    case Elementwise::Not:
+    case Elementwise::And:
+    case Elementwise::Or:
+    case Elementwise::Xor:
+    case Elementwise::ShiftLeft:
+    case Elementwise::ShiftRight:
+    case Elementwise::Select:
+    case Elementwise::Mark:
+    case Elementwise::Convert:
+    case Elementwise::Bitcast: break;
   }
+  fail_internal("{} is no function of floats", primitive);
 }
 
 template <class T>
@@ -76,6 +94,7 @@ Tensor evaluate_select(Tensors operands) {
 
 Tensor evaluate_elementwise(const Operation& operation, Tensors operands) {
   const Primitive primitive = operation.primitive;
+  if (primitive == Primitive::Mark) return operands[0];
   if (primitive == Primitive::Convert) return operands[0].cast(operation.type.dtype);
   if (primitive == Primitive::Bitcast) return operands[0].reinterpreted(operation.type);
   if (primitive == Primitive::Select) return evaluate_select(operands);

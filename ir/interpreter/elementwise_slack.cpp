@@ -1,7 +1,6 @@
 // Nearly every elementwise primitive is monotonic in each operand, so its extremes lie at the corners of the
 // operands' ranges. The exceptions are ranges that hold a pole or a jump.
 #include <algorithm>
-#include <array>
 
 #include "ir/interpreter.h"
 #include "ir/interpreter/slack.h"
@@ -18,18 +17,6 @@ struct Range {
 
   bool holds(double number) const { return slack > 0 && std::abs(middle - number) <= slack; }
 };
-
-bool never_rounds(Primitive primitive) {
-  using enum Primitive;
-  constexpr std::array kExact = {Neg, Abs, Floor, Ceil, Round, Rem, Max, Min};
-  return std::ranges::count(kExact, primitive) > 0;
-}
-
-bool is_correctly_rounded(Primitive primitive) {
-  using enum Primitive;
-  constexpr std::array kBasic = {Add, Sub, Mul, Div, Sqrt, Convert};
-  return std::ranges::count(kBasic, primitive) > 0;
-}
 
 bool may_jump(Primitive primitive, DType result, Range a, Range b) {
   switch (primitive) {
@@ -149,6 +136,7 @@ Slack elementwise_slack(const Operation& operation, Estimates operands, const Te
   const std::vector<double> last = operands.back().value.to_reals();
   const std::vector<double> results = value.to_reals();
   const FloatFormat arithmetic = format_of(compute_dtype(dtype));
+  const ElementwiseInfo::Rounding rounding = info(primitive).elementwise.rounding;
   const bool is_sum = primitive == Primitive::Add || primitive == Primitive::Sub;
   for (size_t i = 0; i < slack.size(); ++i) {
     const Range a{first[i], operands.front().slack_at(i)};
@@ -159,9 +147,10 @@ Slack elementwise_slack(const Operation& operation, Estimates operands, const Te
     }
     if (a.slack + b.slack == kUndecided || may_jump(primitive, dtype, a, b)) slack[i] = kUndecided;
     slack[i] += between_corners(primitive, a);
-    if (!is_float(dtype) || never_rounds(primitive) || (slack[i] == 0 && !std::isfinite(results[i])))
+    if (!is_float(dtype) || rounding == ElementwiseInfo::Rounding::Exact ||
+        (slack[i] == 0 && !std::isfinite(results[i])))
       continue;
-    if (!is_correctly_rounded(primitive)) {
+    if (rounding == ElementwiseInfo::Rounding::Close) {
       slack[i] += kFunctionUlps * arithmetic.epsilon * (std::abs(results[i]) + slack[i]) + arithmetic.least;
     }
     if (const std::optional<DType> accuracy = operation.settings.accuracy)

@@ -39,7 +39,8 @@ Slack attention_slack(const Operation& attention, Estimates operands, const Tens
   Builder builder;
   Values inputs;
   for (const Estimate& operand : operands) inputs.push_back(builder.parameter(operand.value.type()));
-  Value scores = matmul(widen(inputs[0]), swap_axes(widen(inputs[1]), -1, -2)) * attention.settings.scale;
+  Value scores =
+      matmul(widen(inputs[0]), swap_axes(widen(inputs[1]), -1, -2)) * attention.as<AttentionSettings>().scale;
   if (inputs.size() > 3) scores = scores + convert(inputs[3], scores.dtype());
   const Value parts = matmul(convert(softmax(scores, -1), value.dtype()), inputs[2]);
   Estimate whole = estimate(builder.finish({parts}), values_of(operands), factors)[0];
@@ -57,13 +58,16 @@ Slack slack_of(const Operation& operation, Estimates operands, const Tensor& val
     return Slack(value.size(), kUndecided);
   if (is_elementwise(primitive)) return elementwise_slack(operation, operands, value);
   if (category(primitive) == Category::Movement) return moved_slack(operation, operands);
-  switch (primitive) {
-    case Primitive::MatMul:
-    case Primitive::Conv: return product_slack(operation, operands, value, factors);
-    case Primitive::Attention: return attention_slack(operation, operands, value, factors);
-    case Primitive::ArgSort: return {};
-    default: return combining_slack(operation, operands, value);
+  if (primitive == Primitive::Reduce) return combining_slack(operation, operands, value);
+  switch (as_head(primitive)) {
+    case HeadKind::MatMul:
+    case HeadKind::Conv: return product_slack(operation, operands, value, factors);
+    case HeadKind::Attention: return attention_slack(operation, operands, value, factors);
+    case HeadKind::Scan:
+    case HeadKind::Scatter: return combining_slack(operation, operands, value);
+    case HeadKind::ArgSort: return {};
   }
+  fail_internal("{} has no error bound", primitive);
 }
 
 Estimate estimate_one(const Operation& operation, Estimates operands, Factors factors) {

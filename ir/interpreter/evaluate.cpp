@@ -3,26 +3,37 @@
 #include "ir/interpreter/families.h"
 
 namespace graphrun::ir {
+namespace {
+
+Tensor evaluate_head(const Operation& operation, Tensors operands) {
+  switch (as_head(operation.primitive)) {
+    case HeadKind::MatMul: return evaluate_matmul(operation, operands);
+    case HeadKind::Conv: return evaluate_conv(operation, operands);
+    case HeadKind::Attention: return evaluate_attention(operation, operands);
+    case HeadKind::Scan: return evaluate_scan(operation, operands[0]);
+    case HeadKind::ArgSort: return evaluate_arg_sort(operands[0]);
+    case HeadKind::Scatter: return evaluate_scatter(operation, operands);
+  }
+  fail_internal("{} is no head", operation.primitive);
+}
+
+}  // namespace
 
 Tensor evaluate(const Operation& operation, Tensors operands) {
   if (operation.type.size() == 0) return Tensor::uninitialized(operation.type);
-  if (is_elementwise(operation.primitive)) return evaluate_elementwise(operation, operands);
-  if (category(operation.primitive) == Category::Movement) return evaluate_movement(operation, operands);
-  switch (operation.primitive) {
-    case Primitive::Reduce: return evaluate_reduce(operation, operands[0]);
-    case Primitive::Scan: return evaluate_scan(operation, operands[0]);
-    case Primitive::Scatter: return evaluate_scatter(operation, operands);
-    case Primitive::ArgSort: return evaluate_arg_sort(operands[0]);
-    case Primitive::MatMul: return evaluate_matmul(operation, operands);
-    case Primitive::Conv: return evaluate_conv(operation, operands);
-    case Primitive::Attention: return evaluate_attention(operation, operands);
-    case Primitive::Check:
+  switch (category(operation.primitive)) {
+    case Category::Elementwise: return evaluate_elementwise(operation, operands);
+    case Category::Movement: return evaluate_movement(operation, operands);
+    case Category::Reduction: return evaluate_reduce(operation, operands[0]);
+    case Category::Head: return evaluate_head(operation, operands);
+    case Category::Effect:
       for (const bool holds : operands[0].values<bool>()) {
         if (!holds) fail(ErrorKind::RunFailed, "{}", operation.settings.message);
       }
       return operands[0];
-    default: fail_internal("{} cannot be evaluated on its own", operation.primitive);
+    case Category::Leaf: break;
   }
+  fail_internal("{} cannot be evaluated on its own", operation.primitive);
 }
 
 std::vector<Tensor> interpret(const Function& function, Tensors arguments) {

@@ -72,22 +72,22 @@ Tensor evaluate_view(const Operation& operation, const Tensor& x) {
 }  // namespace
 
 Tensor evaluate_movement(const Operation& operation, Tensors operands) {
-  switch (operation.primitive) {
-    case Primitive::Iota: return Tensor::integers(axis_range(0, operation.type.size()));
-    case Primitive::Reshape: return operands[0].reshaped(operation.type.shape);
-    case Primitive::Transpose: return operands[0].transposed(operation.settings.axes);
-    case Primitive::Broadcast:
-    case Primitive::Slice:
-    case Primitive::Window: return evaluate_view(operation, operands[0]);
-    case Primitive::Concat: return evaluate_concat(operation, operands);
-    case Primitive::Gather: return evaluate_gather(operation, operands[0], operands[1]);
-    case Primitive::Pad: {
+  switch (as_movement(operation.primitive)) {
+    case Movement::Iota: return Tensor::integers(axis_range(0, operation.type.size()));
+    case Movement::Reshape: return operands[0].reshaped(operation.type.shape);
+    case Movement::Transpose: return operands[0].transposed(operation.settings.axes);
+    case Movement::Broadcast:
+    case Movement::Slice:
+    case Movement::Window: return evaluate_view(operation, operands[0]);
+    case Movement::Concat: return evaluate_concat(operation, operands);
+    case Movement::Gather: return evaluate_gather(operation, operands[0], operands[1]);
+    case Movement::Pad: {
       Tensor result = Tensor::full(operation.type, operands[1].at(0));
       paste(result, operands[0], operation.settings.before);
       return result;
     }
-    default: fail_internal("{} is no movement", operation.primitive);
   }
+  fail_internal("{} is no movement", operation.primitive);
 }
 
 }  // namespace graphrun::ir

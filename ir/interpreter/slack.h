@@ -32,9 +32,12 @@ struct FloatFormat {
 };
 
 constexpr FloatFormat format_of(DType dtype) {
-  if (dtype == DType::F16) return {0x1p-10, 0x1p-24, 65504};
-  if (dtype == DType::BF16) return {0x1p-7, 0x1p-126, 0x1.fep127};
-  if (dtype == DType::F32) return {0x1p-23, 0x1p-126, 0x1.fffffep127};
+  switch (is_float(dtype) ? as_float(dtype) : FloatType::F64) {
+    case FloatType::F16: return {0x1p-10, 0x1p-24, 65504};
+    case FloatType::BF16: return {0x1p-7, 0x1p-126, 0x1.fep127};
+    case FloatType::F32: return {0x1p-23, 0x1p-126, 0x1.fffffep127};
+    case FloatType::F64: break;
+  }
   return {0x1p-52, 0x1p-1022, std::numeric_limits<double>::max()};
 }
 

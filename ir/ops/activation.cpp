@@ -16,15 +16,14 @@ Outputs lower_activation(OpContext& c) {
   return convert(kFormula(widened_float(c.input(0)), c.attributes), c.input(0).dtype());
 }
 
-Value leaky_relu_of(Value x, const Attributes& a) { return select(less(x, 0), x * a.real("alpha", 0.01), x); }
+Value leaky_relu_of(Value x, const Attributes& a) { return select(less(x, 0), x * a.real("alpha"), x); }
 Value thresholded_relu_of(Value x, const Attributes& a) {
-  return select(greater(x, a.real("threshold", 1)), x, 0);
+  return select(greater(x, a.real("threshold")), x, 0);
 }
-Value elu_of(Value x, const Attributes& a) { return select(less(x, 0), expm1(x) * a.real("alpha", 1), x); }
+Value elu_of(Value x, const Attributes& a) { return select(less(x, 0), expm1(x) * a.real("alpha"), x); }
 
 Value selu_of(Value x, const Attributes& a) {
-  return a.real("gamma", 1.0507009873554805) *
-         select(greater(x, 0), x, expm1(x) * a.real("alpha", 1.6732632423543773));
+  return a.real("gamma") * select(greater(x, 0), x, expm1(x) * a.real("alpha"));
 }
 
 /// Like the others, but its erf or tanh need be no more accurate than the model's own dtype would make it.
@@ -42,7 +41,7 @@ Outputs lower_gelu(OpContext& c) {
 
 Value sigmoid_of(Value x, const Attributes&) { return sigmoid(x); }
 Value hard_sigmoid_of(Value x, const Attributes& a) {
-  return clamp(x * a.real("alpha", 0.2) + a.real("beta", 0.5), 0, 1);
+  return clamp(x * a.real("alpha") + a.real("beta"), 0, 1);
 }
 Value silu_of(Value x, const Attributes&) { return x * sigmoid(x); }
 Value softplus_of(Value x, const Attributes&) { return softplus(x); }
@@ -51,7 +50,7 @@ Value mish_of(Value x, const Attributes&) { return x * tanh(softplus(x)); }
 
 template <Value (*kNormalize)(Value, int64_t)>
 Value normalized_along(Value x, const Attributes& a) {
-  const int64_t axis = normalize_axis(a.integer("axis", -1), x.rank());
+  const int64_t axis = normalize_axis(a.integer("axis"), x.rank());
   if (!a.flag("trailing")) return kNormalize(x, axis);
   const auto split = x.shape().begin() + axis;
   const Shape rows = joined({x.shape().begin(), split}, {element_count({split, x.shape().end()})});
@@ -68,7 +67,8 @@ constexpr OpDefinition kActivationOps[] = {
     {"thresholded_relu", "x", "threshold=1", "x where x > threshold, else 0",
      lower_activation<thresholded_relu_of>},
     {"elu", "x", "alpha=1", "alpha·(eˣ − 1) where x < 0, else x", lower_activation<elu_of>},
-    {"selu", "x", "alpha=1.6733 gamma=1.0507", "gamma·elu(x)", lower_activation<selu_of>},
+    {"selu", "x", "alpha=1.6732632423543773 gamma=1.0507009873554805", "gamma·elu(x)",
+     lower_activation<selu_of>},
     {"gelu", "x", "form=erf", "GELU in its `erf` or `tanh` form", lower_gelu},
     {"sigmoid", "x", "", "1 / (1 + e⁻ˣ)", lower_activation<sigmoid_of>},
     {"hard_sigmoid", "x", "alpha=0.2 beta=0.5", "alpha·x + beta, clipped to [0, 1]",

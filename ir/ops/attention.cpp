@@ -72,7 +72,7 @@ Outputs lower_attention(OpContext& c) {
 
   const Value products =
       widen(matmul(q, swap_axes(shared_among(keys, q.dim(1)), 2, 3))) * attention_scale(c, q);
-  const double cap = c.attributes.real("softcap", 0);
+  const double cap = c.attributes.real("softcap");
   const Value capped = cap > 0 ? tanh(products / cap) * cap : products;
   const Value bias = attention_bias(c, capped);
   const Value scores = bias ? capped + bias : capped;
@@ -152,15 +152,12 @@ constexpr OpDefinition kAttentionOps[] = {
     {"attention", "q k v mask? past_k? past_v? lengths?",
      "heads kv_heads scale softcap=0 before after softmax_f64=0",
      "softmax(scale·q·k′ + mask)·v, on [batch, heads, time, width] or [batch, time, heads·width]. A query "
-     "sees keys "
-     "up to `before` and `after` its own position, and gives 0 if it sees none. Further outputs: all keys, "
-     "all "
-     "values, and the scores when scaled, capped, masked and normalised",
+     "sees keys up to `before` and `after` its own position, and gives 0 if it sees none. Further outputs: "
+     "all keys, all values, and the scores when scaled, capped, masked and normalised",
      lower_attention},
     {"linear_attention", "q k v state? decay? rate?", "heads kv_heads v_heads scale",
      "At each step the state S decays by exp(decay) and gains k′·v, or k′·rate·(v − k·S); gives scale·q·S, "
-     "the last "
-     "state and every state",
+     "the last state and every state",
      lower_linear_attention},
     {"rotary_embedding", "x cos sin positions?", "heads width interleaved=0",
      "Turns pairs from the first `width` elements of each head: the two halves, or neighbours",

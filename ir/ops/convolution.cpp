@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/ops/windows.h"
+#include "ir/transposed_conv.h"
 
 namespace graphrun::ir {
 namespace {
@@ -14,9 +15,9 @@ Outputs lower_matmul(OpContext& c) {
 }
 
 /// The weights as [o, window..., i], from a layout such as "oi*" or "*io" in which * stands for the window.
-Value arranged_weights(const OpContext& c, const char* default_layout) {
+Value arranged_weights(const OpContext& c) {
   const Value w = c.input(1);
-  const std::string layout = c.attributes.text("weight_layout", default_layout);
+  const std::string layout = c.attributes.text("weight_layout");
   if (!std::ranges::is_permutation(layout, std::string_view("o*i")))
     fail_unsupported("weight layout {}", quote(layout));
   if (w.rank() != c.input(0).rank())
@@ -39,90 +40,29 @@ Value finish_conv(const OpContext& c, Value y) {
 }
 
 Value convolve(const OpContext& c, Value x, Value w, int64_t groups) {
-  ConvGeometry geometry = window_geometry(c, x, window_sizes(w));
+  ConvSettings geometry = window_geometry(c, x, window_sizes(w));
   geometry.groups = groups;
   return finish_conv(c, conv(x, w, geometry));
 }
 
 Outputs lower_conv(OpContext& c) {
   const Value x = to_channels_last(c, c.input(0));
-  return convolve(c, x, arranged_weights(c, "oi*"), c.attributes.integer("groups", 1));
+  return convolve(c, x, arranged_weights(c), c.attributes.integer("groups"));
 }
 
 Outputs lower_depthwise_conv(OpContext& c) {
   const Value x = to_channels_last(c, c.input(0));
-  const Value w = arranged_weights(c, "*io");
+  const Value w = arranged_weights(c);
   const Shape filters = joined(joined({w.dim(0) * w.dim(-1)}, window_sizes(w)), {1});
   return convolve(c, x, reshape(move_axis(w, -1, 0), filters), w.dim(-1));
 }
 
-/// Puts stride - 1 zeros between the elements of an axis.
-Value spread_out(Value x, int64_t axis, int64_t stride) {
-  const Value zero = x.builder->scalar(x.dtype(), 0);
-  Shape shape = x.shape();
-  shape[axis] *= stride;
-  const Value spread =
-      reshape(pad_axes(expand_dims(x, {axis + 1}), {axis + 1}, {0}, {stride - 1}, zero), shape);
-  return pad_axes(spread, {axis}, {0}, {1 - stride}, zero);
-}
-
-/// [o / groups, window..., i] as the flipped [o, window..., i / groups] of the equivalent convolution.
-Value transposed_conv_filters(Value w, int64_t groups) {
-  if (groups < 1 || w.dim(-1) % groups != 0)
-    fail_argument("{} channels do not make {} groups", w.dim(-1), groups);
-  const Integers sizes = window_sizes(w);
-  const int64_t depth = w.dim(-1) / groups;
-  const Value grouped =
-      reshape(reverse(w, axis_range(1, w.rank() - 1)), {w.dim(0), element_count(sizes), groups, depth});
-  return reshape(move_axis(grouped, 2, 0), joined(joined({groups * w.dim(0)}, sizes), {depth}));
-}
-
-/// What convolving x, spread out by `strides`, with w gives, without the arithmetic on zeros. Each phase of
-/// the result meets only every stride-th tap, so it gets filters of its own. The strides must divide the
-/// window.
-Value convolve_by_phases(Value x, Value w, const Integers& strides, const ConvGeometry& geometry) {
-  const int64_t space = x.rank() - 2;
-  Integers taps;
-  Integers tap_axes;
-  Integers phase_axes;
-  Shape split{w.dim(0)};
-  for (int64_t i = 0; i < space; ++i) {
-    taps.push_back(w.dim(i + 1) / strides[i]);
-    tap_axes.push_back(2 * i + 1);
-    phase_axes.push_back(2 * i + 2);
-    split = joined(split, {taps[i], strides[i]});
-  }
-  const Value phases_first = transpose(reverse(reshape(w, joined(split, {w.dim(-1)})), phase_axes),
-                                       joined(joined(joined(phase_axes, {0}), tap_axes), {2 * space + 1}));
-  const Value filters =
-      reshape(phases_first, joined(joined({element_count(strides) * w.dim(0)}, taps), {w.dim(-1)}));
-  Integers overhang = taps;
-  for (int64_t& count : overhang) --count;
-  const Value phases = conv(x, filters, {Integers(space, 1), Integers(space, 1), overhang, overhang, 1});
-
-  const Shape positions(phases.shape().begin(), phases.shape().end() - 1);
-  Integers interleaving{0};
-  Shape full{x.dim(0)};
-  Integers before;
-  Integers after;
-  for (int64_t i = 0; i < space; ++i) {
-    interleaving = joined(interleaving, {i + 1, space + i + 1});
-    full.push_back(positions[i + 1] * strides[i]);
-    before.push_back(geometry.before[i] - (w.dim(i + 1) - 1));
-    after.push_back(geometry.after[i] - (w.dim(i + 1) - 1));
-  }
-  const Value interleaved = transpose(reshape(phases, joined(joined(positions, strides), {w.dim(0)})),
-                                      joined(interleaving, {2 * space + 1}));
-  return pad_axes(reshape(interleaved, joined(full, {w.dim(0)})), axis_range(1, space + 1), before, after,
-                  x.builder->scalar(x.dtype(), 0));
-}
-
 Outputs lower_conv_transpose(OpContext& c) {
-  Value x = to_channels_last(c, c.input(0));
-  const int64_t groups = c.attributes.integer("groups", 1);
-  const Value w = transposed_conv_filters(arranged_weights(c, "io*"), groups);
+  const Value x = to_channels_last(c, c.input(0));
+  const int64_t groups = c.attributes.integer("groups");
+  const Value w = transposed_conv_filters(arranged_weights(c), groups);
   const int64_t space = x.rank() - 2;
-  const ConvGeometry forward = window_geometry(c, x, window_sizes(w));
+  const ConvSettings forward = window_geometry(c, x, window_sizes(w));
   const Integers extra = c.attributes.integers("output_padding", Integers(space, 0));
   const Integers wanted = c.has_input(3) ? c.known_integers(3) : Integers{};
   if (std::ssize(extra) != space || (c.has_input(3) && std::ssize(wanted) != space)) {
@@ -132,8 +72,7 @@ Outputs lower_conv_transpose(OpContext& c) {
   element_count(wanted);
 
   const Padding mode = padding_mode(c);
-  ConvGeometry geometry{Integers(space, 1), forward.dilations, forward.before, forward.after, groups};
-  bool has_phases = groups == 1 && x.type().size() > 0 && w.type().size() > 0 && x.dim(-1) == w.dim(-1);
+  ConvSettings geometry{Integers(space, 1), forward.dilations, forward.before, forward.after, groups};
   for (int64_t i = 0; i < space; ++i) {
     const int64_t extent = x.dim(i + 1);
     const int64_t overhang = (w.dim(i + 1) - 1) * forward.dilations[i];
@@ -147,12 +86,8 @@ Outputs lower_conv_transpose(OpContext& c) {
       cut = mode == Padding::SameUpper ? excess / 2 : ceil_div(std::max<int64_t>(excess, 0), 2);
     geometry.before[i] = overhang - cut;
     geometry.after[i] = overhang - (excess - cut) + extra[i];
-    has_phases &= forward.dilations[i] == 1 && w.dim(i + 1) % forward.strides[i] == 0 && size > 0;
   }
-  if (has_phases && forward.strides != geometry.strides)
-    return finish_conv(c, convolve_by_phases(x, w, forward.strides, geometry));
-  for (int64_t i = 0; i < space; ++i) x = spread_out(x, i + 1, forward.strides[i]);
-  return finish_conv(c, conv(x, w, geometry));
+  return finish_conv(c, conv_of_spread(x, w, forward.strides, geometry));
 }
 
 /// The windows of a pooling op, with their taps on trailing axes.
@@ -194,7 +129,7 @@ class Pooling {
  private:
   Integers axes_;
   Integers sizes_;
-  ConvGeometry geometry_;
+  ConvSettings geometry_;
   Integers overhang_;
 };
 
@@ -226,7 +161,7 @@ Outputs lower_average_pool(OpContext& c) {
 
 Outputs lower_lp_pool(OpContext& c) {
   const Pooling pooling(c);
-  const double p = c.attributes.real("p", 2);
+  const double p = c.attributes.real("p");
   const Value total =
       pooling.reduce_windows(Combiner::Sum, binary(Primitive::Pow, abs(widen(pooling.x)), p), 0);
   return from_channels_last(c, convert(binary(Primitive::Pow, total, 1 / p), pooling.x.dtype()));
@@ -237,9 +172,8 @@ constexpr OpDefinition kConvolutionOps[] = {
     {"conv", "x weights bias?",
      "channels_last=0 strides dilations padding=explicit pads weight_layout=oi* groups=1",
      "Cross-correlation over 1 to 3 axes. `padding` may be `same_upper`, `same_lower`, `causal` or "
-     "`same_cropping` (which may be negative); `pads` "
-     "lists all "
-     "amounts before, then all after. In the layout, * is the window",
+     "`same_cropping` (which may be negative); `pads` lists all amounts before, then all after. In the "
+     "layout, * is the window",
      lower_conv},
     {"depthwise_conv", "x weights bias?",
      "channels_last=0 strides dilations padding=explicit pads weight_layout=*io",

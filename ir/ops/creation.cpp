@@ -37,7 +37,7 @@ Outputs lower_range(OpContext& c) {
 }
 
 Outputs lower_one_hot(OpContext& c) {
-  const int64_t axis = c.attributes.integer("axis", -1);
+  const int64_t axis = c.attributes.integer("axis");
   const Value indices = expand_dims(convert(c.input(0), DType::I64), {axis});
   const Value classes = along_axis(c.builder.iota(c.known_integer(1)), axis, indices.rank());
   return select(equal(indices, classes), reshape(c.input(2), {}), reshape(c.input(3), {}));

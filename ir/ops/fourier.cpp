@@ -43,8 +43,7 @@ Outputs lower_dft(OpContext& c) {
 constexpr OpDefinition kFourierOps[] = {
     {"dft", "x length? axis?", "inverse=0 onesided=0",
      "The Fourier transform along the axis, by default −2; the last holds real and perhaps imaginary parts. "
-     "A "
-     "`onesided` spectrum is the first half of a real signal's",
+     "A `onesided` spectrum is the first half of a real signal's",
      lower_dft},
 };
 

@@ -65,8 +65,7 @@ Outputs lower_tensordot(OpContext& c) {
 constexpr OpDefinition kGroupingOps[] = {
     {"segment_reduce", "x ids count", "combine=sum",
      "Row i joins the rows of x whose id is i; negative ids are dropped. Also `product`, `max`, `min`, "
-     "`mean`, "
-     "`sum_over_root` (of their number)",
+     "`mean`, `sum_over_root` (of their number)",
      lower_segment_reduce},
     {"tensordot", "a b axes_of_a axes_of_b", "", "NumPy's tensordot", lower_tensordot},
 };

@@ -58,17 +58,17 @@ Value scatter_at(const OpContext& c, Value positions, int64_t merged) {
 }
 
 Outputs lower_gather(OpContext& c) {
-  const int64_t axis = c.attributes.integer("axis", 0);
+  const int64_t axis = c.attributes.integer("axis");
   return gather(c.input(0), checked_indices(c.input(1), c.input(0).dim(axis)), axis);
 }
 
 Outputs lower_gather_elements(OpContext& c) {
-  return gather(flatten(c.input(0)),
-                element_positions(c.input(0), c.input(1), c.attributes.integer("axis", 0)), 0);
+  return gather(flatten(c.input(0)), element_positions(c.input(0), c.input(1), c.attributes.integer("axis")),
+                0);
 }
 
 Outputs lower_gather_nd(OpContext& c) {
-  const int64_t batch = c.attributes.integer("batch_dims", 0);
+  const int64_t batch = c.attributes.integer("batch_dims");
   const Value positions = tuple_positions(c.input(0), c.input(1), batch);
   return gather(merge_leading(c.input(0), batch + c.input(1).dim(-1)), positions, 0);
 }
@@ -78,7 +78,7 @@ Outputs lower_scatter(OpContext& c) {
 }
 
 Outputs lower_scatter_elements(OpContext& c) {
-  return scatter_at(c, element_positions(c.input(0), c.input(1), c.attributes.integer("axis", 0)),
+  return scatter_at(c, element_positions(c.input(0), c.input(1), c.attributes.integer("axis")),
                     c.input(0).rank());
 }
 

@@ -5,11 +5,11 @@ namespace {
 
 Integers axes_from(const OpContext& c) {
   const int64_t rank = c.input(0).rank();
-  return axis_range(normalize_axis(c.attributes.integer("axis", -1), rank), rank);
+  return axis_range(normalize_axis(c.attributes.integer("axis"), rank), rank);
 }
 
 Value inverse_root(const OpContext& c, Value mean_square) {
-  return 1 / sqrt(mean_square + c.attributes.real("epsilon", 1e-5));
+  return 1 / sqrt(mean_square + c.attributes.real("epsilon"));
 }
 
 /// Applies the optional inputs `gain` and `gain + 1`, each shaped by `arrange`, and restores the input's
@@ -48,7 +48,7 @@ Outputs lower_batch_norm(OpContext& c) {
   const Value x = widen(c.input(0));
   const auto per_channel = [&](size_t index) {
     const Value values = convert(c.input(index), x.dtype());
-    return values.rank() == 1 ? along_axis(values, c.attributes.integer("axis", 1), x.rank()) : values;
+    return values.rank() == 1 ? along_axis(values, c.attributes.integer("axis"), x.rank()) : values;
   };
   Value scale = inverse_root(c, per_channel(2));
   if (c.has_input(3)) scale = scale * per_channel(3);
@@ -58,12 +58,12 @@ Outputs lower_batch_norm(OpContext& c) {
 
 Outputs lower_lrn(OpContext& c) {
   const Value x = widen(c.input(0));
-  const int64_t axis = c.attributes.integer("axis", 1);
+  const int64_t axis = c.attributes.integer("axis");
   const int64_t size = c.attributes.integer("size");
   if (size < 1) fail_argument("the size is {}", size);
   const Value squares = pad_axes(x * x, {axis}, {(size - 1) / 2}, {size / 2}, c.builder.scalar(x.dtype(), 0));
   const Value total = squeeze(sum(window(squares, {axis}, {size}, {1}, {1}), {-1}), {-1});
-  const Value base = c.attributes.real("bias", 1) + c.attributes.real("alpha") * total;
+  const Value base = c.attributes.real("bias") + c.attributes.real("alpha") * total;
   return convert(x / binary(Primitive::Pow, base, c.attributes.real("beta")), c.input(0).dtype());
 }
 

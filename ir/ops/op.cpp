@@ -1,8 +1,20 @@
 #include "ir/ops/op.h"
 
 #include "graph/limits.h"
+#include "ir/ops/registry.h"
 
 namespace graphrun::ir {
+
+Attributes attributes_with_defaults(const Node& node) {
+  return find_op(node.op)->signature.with_defaults(node.attributes);
+}
+
+OpContext::OpContext(const Node& node, Builder& builder, Values inputs, Oracle oracle)
+    : attributes(attributes_with_defaults(node)),
+      builder(builder),
+      node_(node),
+      inputs_(std::move(inputs)),
+      oracle_(std::move(oracle)) {}
 
 Value OpContext::input(size_t index) const {
   if (!has_input(index)) fail_argument("input {} is missing", index);

@@ -19,14 +19,9 @@ class OpContext {
  public:
   using Oracle = std::function<Tensor(Value)>;
 
-  OpContext(const Node& node, Builder& builder, Values inputs, Oracle oracle)
-      : attributes(node.attributes),
-        builder(builder),
-        node_(node),
-        inputs_(std::move(inputs)),
-        oracle_(std::move(oracle)) {}
+  OpContext(const Node& node, Builder& builder, Values inputs, Oracle oracle);
 
-  const Attributes& attributes;
+  const Attributes attributes;  // the node's, and the op's defaults
   Builder& builder;
 
   bool has_input(size_t index) const { return index < inputs_.size() && inputs_[index]; }
@@ -54,23 +49,43 @@ struct Outputs : Values {
   Outputs(Values values) : Values(std::move(values)) {}
 };
 
+/// The ops that work on regions or lists, which the executor carries out itself.
+enum class Control : uint8_t {
+  None,
+  If,
+  While,
+  ListCreate,
+  ListSize,
+  ListRead,
+  ListWrite,
+  ListAppend,
+  ListScatter,
+  ListSplit,
+  ListStack,
+  ListConcat,
+};
+
 struct OpDefinition {
   std::string_view name;
 
-  /// Names with spaces between them. "b?" may be left out, and "xs..." stands for any number.
+  /// As Signature parses them. A default is stated here alone, and any attribute that is not named is
+  /// refused.
   std::string_view inputs;
-
-  /// Names with spaces between them, each perhaps with "=default" for the docs. Any other one is refused.
   std::string_view attributes;
 
   std::string_view summary;
 
-  /// Null for the ops that the host carries out: control flow, lists, and those with `on_host`.
+  /// Null for the ops that the host carries out: those with `on_host` or `control`.
   Outputs (*lower)(OpContext&) = nullptr;
 
   /// For the few ops that are sequential by nature. A left-out input arrives as an empty tensor.
   std::vector<Tensor> (*on_host)(const Node&, std::span<const Tensor>) = nullptr;
+
+  Control control = Control::None;
 };
+
+/// The node's attributes, and its op's default for each one that is absent.
+Attributes attributes_with_defaults(const Node& node);
 
 /// Refuses a series at once if unrolling it would only run into the limit on instructions.
 void check_time_steps(int64_t count);

@@ -9,8 +9,8 @@ namespace {
 Value quantization_parameter(const OpContext& c, size_t input, DType dtype) {
   const Value x = c.input(0);
   const Value values = convert(c.input(input), dtype);
-  const int64_t axis = c.attributes.integer("axis", 1);
-  const int64_t block = c.attributes.integer("block", 0);
+  const int64_t axis = c.attributes.integer("axis");
+  const int64_t block = c.attributes.integer("block");
   if (values.size() == 1) return reshape(values, {});
   if (block == 0) return broadcast_to(along_axis(values, axis, x.rank()), x.shape());
   if (block < 0 || block > limits::kElements || values.rank() != x.rank() ||
@@ -39,8 +39,7 @@ Outputs lower_dequantize(OpContext& c) {
 constexpr OpDefinition kQuantizationOps[] = {
     {"quantize", "x scale zero?", "axis=1 block=0 to",
      "round(x / scale) + zero, saturated, by default to the dtype of `zero` or u8. Parameters are one for "
-     "all, one "
-     "for each position on the axis, or one for each block along it",
+     "all, one for each position on the axis, or one for each block along it",
      lower_quantize},
     {"dequantize", "x scale zero?", "axis=1 block=0 to",
      "(x − zero)·scale, by default in the dtype of the scale", lower_dequantize},

@@ -24,7 +24,7 @@ Value random_bits(const OpContext& c) {
   const Shape shape = c.known_integers(0);
   const Value counter = convert(reshape(c.builder.iota(element_count(shape)), shape), DType::U64) + 1;
   return scrambled(counter * 0x9e3779b97f4a7c15 +
-                   scrambled(c.builder.scalar(DType::U64, c.attributes.integer("seed", 0))));
+                   scrambled(c.builder.scalar(DType::U64, c.attributes.integer("seed"))));
 }
 
 /// In [0, 1), as the compute dtype, with no more digits than `dtype` holds, so that none rounds up to 1.
@@ -36,8 +36,8 @@ Value unit_interval(Value bits, DType dtype) {
 
 Outputs lower_random_uniform(OpContext& c) {
   const DType dtype = random_dtype(c);
-  const double low = c.attributes.real("low", 0);
-  return convert(unit_interval(random_bits(c), dtype) * (c.attributes.real("high", 1) - low) + low, dtype);
+  const double low = c.attributes.real("low");
+  return convert(unit_interval(random_bits(c), dtype) * (c.attributes.real("high") - low) + low, dtype);
 }
 
 /// By the Box-Muller transform.
@@ -47,14 +47,14 @@ Outputs lower_random_normal(OpContext& c) {
   const Value radius = sqrt(-2 * log(1 - unit_interval(bits, wide)));
   const Value normal =
       radius * unary(Primitive::Cos, unit_interval(scrambled(bits), wide) * (2 * std::numbers::pi));
-  return convert(normal * c.attributes.real("deviation", 1) + c.attributes.real("mean", 0), random_dtype(c));
+  return convert(normal * c.attributes.real("deviation") + c.attributes.real("mean"), random_dtype(c));
 }
 
 constexpr OpDefinition kRandomOps[] = {
-    {"random_uniform", "shape like?", "dtype=f32 seed=0 low=0 high=1",
-     "Floats from low up to high, fixed by the seed; the dtype is by default that of `like`",
+    {"random_uniform", "shape like?", "dtype seed=0 low=0 high=1",
+     "Floats from low up to high, fixed by the seed; the dtype is by default that of `like`, or f32",
      lower_random_uniform},
-    {"random_normal", "shape like?", "dtype=f32 seed=0 mean=0 deviation=1", "Likewise, normally distributed",
+    {"random_normal", "shape like?", "dtype seed=0 mean=0 deviation=1", "Likewise, normally distributed",
      lower_random_normal},
 };
 

@@ -7,14 +7,13 @@ Outputs lower_trilu(OpContext& c) {
   const Value x = c.input(0);
   const Value diagonal = positions_along(x, -1) - positions_along(x, -2);
   const Operand k = c.has_input(1) ? Operand(convert(reshape(c.input(1), {}), DType::I64)) : Operand(0);
-  return select(c.attributes.flag("upper", true) ? greater_equal(diagonal, k) : less_equal(diagonal, k), x,
-                0);
+  return select(c.attributes.flag("upper") ? greater_equal(diagonal, k) : less_equal(diagonal, k), x, 0);
 }
 
 Outputs lower_reverse_sequence(OpContext& c) {
   const int64_t rank = c.input(0).rank();
-  const int64_t batch_axis = normalize_axis(c.attributes.integer("batch_axis", 0), rank);
-  const int64_t time_axis = normalize_axis(c.attributes.integer("time_axis", 1), rank);
+  const int64_t batch_axis = normalize_axis(c.attributes.integer("batch_axis"), rank);
+  const int64_t time_axis = normalize_axis(c.attributes.integer("time_axis"), rank);
   if (batch_axis == time_axis) fail_argument("the batch and time axes are the same");
   Integers order = axis_range(0, rank);
   std::erase_if(order, [&](int64_t axis) { return axis == batch_axis || axis == time_axis; });

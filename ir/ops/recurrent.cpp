@@ -9,19 +9,31 @@ namespace {
 
 enum RecurrentInput : size_t { kSeries, kWeights, kRecurrent, kBias, kLengths, kMask, kFirstState };
 
+/// An attribute of an activation op that comes from the layer's `alphas` or `betas`.
+struct ActivationParameter {
+  std::string_view op;
+  const char* attribute;
+  const char* list;
+};
+
+constexpr ActivationParameter kActivationParameters[] = {
+    {"leaky_relu", "alpha", "alphas"},           {"elu", "alpha", "alphas"},
+    {"hard_sigmoid", "alpha", "alphas"},         {"hard_sigmoid", "beta", "betas"},
+    {"thresholded_relu", "threshold", "alphas"},
+};
+
 /// One direction of a recurrent node: its share of the inputs and attributes.
 class RecurrentPass {
  public:
-  RecurrentPass(const OpContext& c, int64_t index, const char* default_gates,
-                const Texts& default_activations)
+  /// The cell has a column block for each letter of `gates`, and `roles` activations.
+  RecurrentPass(const OpContext& c, int64_t index, const char* gates, size_t roles)
       : c_(c),
         index_(index),
-        gates_(c.attributes.text("gates", default_gates)),
-        activations_(c.attributes.texts("activations", default_activations)),
+        gates_(c.attributes.text("gates", gates)),
+        activations_(c.attributes.texts("activations")),
         width_(c.input(kRecurrent).dim(-2)) {
-    if (!std::ranges::is_permutation(gates_, std::string_view(default_gates)))
-      fail_argument("gates {} are no order of {}", quote(gates_), default_gates);
-    const size_t roles = default_activations.size();
+    if (!std::ranges::is_permutation(gates_, std::string_view(gates)))
+      fail_argument("gates {} are no order of {}", quote(gates_), gates);
     if (activations_.size() == roles * count(c)) {
       first_activation_ = index * roles;
     } else if (activations_.size() != roles) {
@@ -64,14 +76,13 @@ class RecurrentPass {
     };
     if (name == "affine") return x * parameter("alphas") + parameter("betas");
     if (name == "scaled_tanh") return parameter("alphas") * tanh(x * parameter("betas"));
-    Node node;
-    if (name == "leaky_relu" || name == "elu" || name == "hard_sigmoid")
-      node.attributes.set({"alpha", parameter("alphas")});
-    if (name == "hard_sigmoid") node.attributes.set({"beta", parameter("betas")});
-    if (name == "thresholded_relu") node.attributes.set({"threshold", parameter("alphas")});
-    const OpDefinition* op = find_op(name);
-    if (op == nullptr || op->inputs != "x" || op->lower == nullptr)
+    const RegisteredOp* op = find_op(name);
+    if (op == nullptr || !op->signature.is_unary() || op->lower == nullptr)
       fail_unsupported("activation {}", quote(name));
+    Node node{name};
+    for (const ActivationParameter& taken : kActivationParameters) {
+      if (taken.op == name) node.attributes.set({taken.attribute, parameter(taken.list)});
+    }
     OpContext inner(node, c_.builder, {x}, [&](Value value) { return c_.known(value); });
     return op->lower(inner).at(0);
   }
@@ -139,7 +150,7 @@ Values lstm_step(const RecurrentPass& p, Value projected, const Values& state) {
 
 struct RecurrentCell {
   const char* gates;
-  Texts activations;
+  size_t activation_count;
   size_t state_count;
   Values (*step)(const RecurrentPass&, Value projected, const Values& state);
 };
@@ -189,7 +200,7 @@ Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {
   if (!stacked && RecurrentPass::count(c) == 2) fail_argument("two directions need weights for each");
   std::vector<Values> by_result(1 + cell.state_count);
   for (int64_t index = 0; index < RecurrentPass::count(c); ++index) {
-    const Values results = unroll_steps(RecurrentPass(c, index, cell.gates, cell.activations), cell);
+    const Values results = unroll_steps(RecurrentPass(c, index, cell.gates, cell.activation_count), cell);
     if (!stacked) return results;
     for (size_t k = 0; k < results.size(); ++k) by_result[k].push_back(results[k]);
   }
@@ -200,29 +211,23 @@ Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {
 
 constexpr OpDefinition kRecurrentOps[] = {
     {"rnn", "x weights recurrent bias? lengths? mask? h?",
-     "direction=forward activations=tanh alphas betas clip",
+     "direction=forward activations=[tanh] alphas betas clip",
      "h = act(x·weights + h·recurrent + bias) over x [time, batch, in], `backward` or `both` ways; gives "
-     "[time, batch, n] and the last h. "
-     "With weights [directions, in, n], as `both` needs, biases and states have that leading axis too, and "
-     "the "
-     "series has it second. Steps past `lengths` give 0 and keep the state; `mask` [time, batch] multiplies "
-     "the "
-     "state. An activation is an op of one input, `affine` or `scaled_tanh`, with parameters at its position "
-     "in "
-     "`alphas` and `betas`; `clip` bounds its argument",
-     [](OpContext& c) { return lower_recurrent(c, {"g", {"tanh"}, 1, rnn_step}); }},
+     "[time, batch, n] and the last h. With weights [directions, in, n], as `both` needs, biases and states "
+     "have that leading axis too, and the series has it second. Steps past `lengths` give 0 and keep the "
+     "state; `mask` [time, batch] multiplies the state. An activation is an op of one input, `affine` or "
+     "`scaled_tanh`, with parameters at its position in `alphas` and `betas`; `clip` bounds its argument",
+     [](OpContext& c) { return lower_recurrent(c, {"g", 1, 1, rnn_step}); }},
     {"gru", "x weights recurrent bias? lengths? mask? h? recurrent_bias?",
-     "direction=forward gates=rug activations=sigmoid,tanh alphas betas clip reset_after=0",
+     "direction=forward gates=rug activations=[sigmoid,tanh] alphas betas clip reset_after=0",
      "Likewise, with columns for reset, update and candidate in the order of `gates`; the reset applies "
-     "before or "
-     "after the recurrent product",
-     [](OpContext& c) { return lower_recurrent(c, {"rug", {"sigmoid", "tanh"}, 1, gru_step}); }},
+     "before or after the recurrent product",
+     [](OpContext& c) { return lower_recurrent(c, {"rug", 2, 1, gru_step}); }},
     {"lstm", "x weights recurrent bias? lengths? mask? h? c? peepholes?",
-     "direction=forward gates=ifgo activations=sigmoid,tanh,tanh alphas betas clip cell_clip coupled=0",
+     "direction=forward gates=ifgo activations=[sigmoid,tanh,tanh] alphas betas clip cell_clip coupled=0",
      "Likewise, with columns for input, forget, candidate and output, and peepholes in the same order; also "
-     "gives "
-     "the last c. Activations are for gates, candidate and output; `coupled` makes forget 1 − input",
-     [](OpContext& c) { return lower_recurrent(c, {"ifgo", {"sigmoid", "tanh", "tanh"}, 2, lstm_step}); }},
+     "gives the last c. Activations are for gates, candidate and output; `coupled` makes forget 1 − input",
+     [](OpContext& c) { return lower_recurrent(c, {"ifgo", 3, 2, lstm_step}); }},
 };
 
 }  // namespace

@@ -79,7 +79,7 @@ Outputs lower_cumulative(OpContext& c) {
 
 /// Doubles the length of the summed run at each step. A running maximum could not rescale earlier terms.
 Outputs lower_cumlogsumexp(OpContext& c) {
-  const int64_t axis = c.attributes.integer("axis", 0);
+  const int64_t axis = c.attributes.integer("axis");
   Value x = widen(c.input(0));
   for (int64_t run = 1; run < x.dim(axis); run *= 2) {
     const Value earlier =
@@ -91,11 +91,11 @@ Outputs lower_cumlogsumexp(OpContext& c) {
 }
 
 Outputs lower_top_k(OpContext& c) {
-  const int64_t axis = c.attributes.integer("axis", -1);
+  const int64_t axis = c.attributes.integer("axis");
   const Value x = move_axis(c.input(0), axis, -1);
   const int64_t k = c.known_integer(1);
   if (k < 0 || k > x.dim(-1)) fail_argument("k is {}, but the axis has {} elements", k, x.dim(-1));
-  const Value indices = slice_axis(arg_sort(x, c.attributes.flag("largest", true)), -1, 0, k);
+  const Value indices = slice_axis(arg_sort(x, c.attributes.flag("largest")), -1, 0, k);
   const Shape rows(x.shape().begin(), x.shape().end() - 1);
   const Value row_starts = reshape(c.builder.iota(element_count(rows)) * x.dim(-1), joined(rows, {1}));
   return Values{move_axis(gather(flatten(x), indices + row_starts, 0), -1, axis),

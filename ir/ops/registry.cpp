@@ -1,10 +1,7 @@
 #include "ir/ops/registry.h"
 
-#include <algorithm>
 #include <map>
 #include <unordered_map>
-
-#include "ir/ops/op.h"
 
 namespace graphrun::ir {
 
@@ -62,15 +59,6 @@ const std::vector<OpFamily>& op_families() {
 
 namespace {
 
-std::vector<std::string_view> split_words(std::string_view text) {
-  std::vector<std::string_view> words;
-  while (!text.empty()) {
-    words.push_back(text.substr(0, text.find(' ')));
-    text.remove_prefix(std::min(text.size(), words.back().size() + 1));
-  }
-  return words;
-}
-
 void for_each_node(const Region& region, const std::function<void(const Node&)>& visit) {
   for (const Node& node : region.nodes) {
     visit(node);
@@ -81,47 +69,30 @@ void for_each_node(const Region& region, const std::function<void(const Node&)>&
 /// Empty if the node is supported.
 std::string unsupported_part(const Node& node) {
   if (node.op == kUnsupportedOp) return escape(node.attributes.text("what", "an op"));
-  const OpDefinition* op = find_op(node.op);
+  const RegisteredOp* op = find_op(node.op);
   if (op == nullptr) return "op " + quote(node.op);
-  const std::vector<std::string_view> known = split_words(op->attributes);
   for (const Attribute& attribute : node.attributes) {
-    const auto names_it = [&](std::string_view word) {
-      return word.substr(0, word.find('=')) == attribute.name;
-    };
-    if (std::ranges::none_of(known, names_it))
+    if (!op->signature.has_attribute(attribute.name))
       return format("attribute {} of op {}", quote(attribute.name), quote(node.op));
   }
   return "";
 }
 
-void check_inputs(const Node& node) {
-  const std::string_view signature = find_op(node.op)->inputs;
-  const std::vector<std::string_view> names = split_words(signature);
-  if (node.inputs.size() > names.size() && !signature.ends_with("...")) {
-    fail_argument("{}: it has {} inputs, but takes only ({})", describe(node), node.inputs.size(), signature);
-  }
-  for (size_t i = 0; i < names.size(); ++i) {
-    const bool required = !names[i].ends_with('?') && !names[i].ends_with("...");
-    if (required && (i >= node.inputs.size() || node.inputs[i] == kNoValue)) {
-      fail_argument("{}: its input {} is missing", describe(node), quote(names[i]));
-    }
-  }
-}
-
 }  // namespace
 
-const OpDefinition* find_op(std::string_view name) {
+const RegisteredOp* find_op(std::string_view name) {
   static const auto by_name = [] {
-    std::unordered_map<std::string_view, const OpDefinition*> map;
+    std::unordered_map<std::string_view, RegisteredOp> map;
     for (const OpFamily& family : op_families()) {
       for (const OpDefinition& op : family.ops) {
-        if (!map.emplace(op.name, &op).second) fail_internal("op {} is defined twice", quote(op.name));
+        if (!map.emplace(op.name, RegisteredOp{op, {op.inputs, op.attributes}}).second)
+          fail_internal("op {} is defined twice", quote(op.name));
       }
     }
     return map;
   }();
   const auto found = by_name.find(name);
-  return found == by_name.end() ? nullptr : found->second;
+  return found == by_name.end() ? nullptr : &found->second;
 }
 
 std::vector<std::string> find_unsupported(const Region& region) {
@@ -141,7 +112,7 @@ std::vector<std::string> find_unsupported(const Region& region) {
 void check_ops(const Region& region) {
   const std::vector<std::string> unsupported = find_unsupported(region);
   if (!unsupported.empty()) fail_unsupported("not supported: {}", join(unsupported, "; "));
-  for_each_node(region, check_inputs);
+  for_each_node(region, [](const Node& node) { find_op(node.op)->signature.check_inputs(node); });
 }
 
 std::string op_reference() {

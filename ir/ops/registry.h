@@ -5,16 +5,19 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "ir/ops/op.h"
+#include "ir/ops/signature.h"
 
 namespace graphrun::ir {
 
-struct OpDefinition;
-struct OpFamily;
+struct RegisteredOp : OpDefinition {
+  Signature signature;
+};
 
 const std::vector<OpFamily>& op_families();
 
 /// Null if there is no such op.
-const OpDefinition* find_op(std::string_view name);
+const RegisteredOp* find_op(std::string_view name);
 
 /// One line for each op or attribute in `region` that is not implemented, with the nodes that use it.
 std::vector<std::string> find_unsupported(const Region& region);

@@ -45,7 +45,7 @@ class Resampler {
                             "asymmetric", "crop", "half_pixel_unshifted"}))),
         rounding_(
             c.attributes.choice("rounding", {"half_down", "half_up", "floor", "ceil", "ceil_if_shrinking"})),
-        cubic_a_(c.attributes.real("cubic_a", -0.75)) {}
+        cubic_a_(c.attributes.real("cubic_a")) {}
 
   Value resize(Value x, const std::vector<ResizedAxis>& axes) const {
     const DType dtype = x.dtype();
@@ -189,8 +189,7 @@ class Resampler {
     Tensor inside = Tensor::uninitialized({DType::Bool, {a.to}});
     for (int64_t i = 0; i < a.to; ++i)
       inside.set(i, source(a, i) >= 0 && source(a, i) <= static_cast<double>(a.from - 1));
-    return select(along_axis(c_.builder.constant(inside), a.axis, x.rank()), x,
-                  c_.attributes.real("fill", 0));
+    return select(along_axis(c_.builder.constant(inside), a.axis, x.rank()), x, c_.attributes.real("fill"));
   }
 
   const OpContext& c_;
@@ -224,7 +223,7 @@ Outputs lower_resize(OpContext& c) {
   if (normalize_axes(listed, x.rank()).size() != listed.size()) fail_argument("axes {} repeat", listed);
   const Reals sizes = resize_setting(c, 1, listed.size());
   const Reals scales = resize_setting(c, 2, listed.size());
-  const bool crops = c.attributes.text("coordinates", "") == "crop";
+  const bool crops = c.attributes.text("coordinates") == "crop";
   const Reals crop = crops ? resize_setting(c, 3, 2 * listed.size()) : Reals{};
   if (sizes.empty() == scales.empty()) fail_argument("it takes either sizes or scales");
 

@@ -35,7 +35,7 @@ std::vector<Tensor> suppress_boxes(const Node& node, std::span<const Tensor> inp
   const int64_t most = is_given(2) ? inputs[2].at(0).as<int64_t>() : 0;
   const float overlap = is_given(3) ? inputs[3].at(0).as<float>() : 0;
   const float least = is_given(4) ? inputs[4].at(0).as<float>() : 0;
-  const bool centred = node.attributes.flag("centred");
+  const bool centred = attributes_with_defaults(node).flag("centred");
   const int64_t classes = scores.shape()[1];
   const int64_t count = scores.shape()[2];
 
@@ -92,7 +92,7 @@ std::vector<Tensor> find_unique(const Node& node, std::span<const Tensor> inputs
   const Tensor rows = x.transposed(order);
   Tensor inverse = Tensor::uninitialized({DType::I64, {rows.shape()[0]}});
   std::vector<Integers> groups = group_equal_rows(rows);
-  if (!node.attributes.flag("sorted", true)) std::ranges::sort(groups);
+  if (!attributes_with_defaults(node).flag("sorted")) std::ranges::sort(groups);
 
   const Shape row_shape(rows.shape().begin() + 1, rows.shape().end());
   const int64_t row_bytes = element_count(row_shape) * size_of(x.dtype());
@@ -113,13 +113,11 @@ std::vector<Tensor> find_unique(const Node& node, std::span<const Tensor> inputs
 constexpr OpDefinition kSelectionOps[] = {
     {"non_max_suppression", "boxes scores most? overlap? least_score?", "centred=0",
      "Of boxes [batch, n, 4] with scores [batch, classes, n], at most `most` a class, best first, as i64 "
-     "rows "
-     "(batch, class, box). A box is two corners, or a centre and sizes",
+     "rows (batch, class, box). A box is two corners, or a centre and sizes",
      nullptr, suppress_boxes},
     {"unique", "x", "axis sorted=1",
      "The distinct elements or slices, sorted or as they occur; then, as i64, where each first occurs, which "
-     "one "
-     "each input is, and their counts",
+     "one each input is, and their counts",
      nullptr, find_unique},
 };
 

@@ -26,7 +26,7 @@ Outputs lower_reshape(OpContext& c) {
 
 Outputs lower_flatten(OpContext& c) {
   const Value x = c.input(0);
-  const int64_t axis = c.attributes.integer("axis", 1);
+  const int64_t axis = c.attributes.integer("axis");
   const auto split = x.shape().begin() + (axis == x.rank() ? axis : normalize_axis(axis, x.rank()));
   return reshape(x, {element_count({x.shape().begin(), split}), element_count({split, x.shape().end()})});
 }
@@ -51,12 +51,12 @@ Outputs lower_concat(OpContext& c) {
     if (!std::ranges::all_of(pieces, is_empty)) std::erase_if(pieces, is_empty);
     for (Value& piece : pieces) piece = piece.rank() == 0 ? flatten(piece) : piece;
   }
-  return concat(pieces, c.attributes.integer("axis", 0));
+  return concat(pieces, c.attributes.integer("axis"));
 }
 
 Outputs lower_split(OpContext& c) {
   const Value x = c.input(0);
-  const int64_t axis = c.attributes.integer("axis", 0);
+  const int64_t axis = c.attributes.integer("axis");
   const int64_t extent = x.dim(axis);
   const auto parts = static_cast<int64_t>(c.output_count());
   Integers sizes = c.has_input(1) ? c.known_integers(1) : Integers{};
@@ -67,7 +67,10 @@ Outputs lower_split(OpContext& c) {
   const auto inferred = std::ranges::find(sizes, -1);
   int64_t total = 0;
   for (const int64_t size : sizes) total += std::clamp<int64_t>(size, 0, extent + 1);
-  if (inferred != sizes.end()) total += * inferred = std::max<int64_t>(extent - total, 0);
+  if (inferred != sizes.end()) {
+    *inferred = std::max<int64_t>(extent - total, 0);
+    total += *inferred;
+  }
   if (total != extent) fail_argument("sizes {} do not add up to axis {} of {}", sizes, axis, x.type());
   Values pieces;
   for (int64_t start = 0; const int64_t size : sizes) {
@@ -79,7 +82,7 @@ Outputs lower_split(OpContext& c) {
 
 Outputs lower_unstack(OpContext& c) {
   const Value x = c.input(0);
-  const int64_t axis = c.attributes.integer("axis", 0);
+  const int64_t axis = c.attributes.integer("axis");
   if (x.dim(axis) != static_cast<int64_t>(c.output_count())) {
     fail_argument("axis {} of {} does not have {} elements", axis, x.type(), c.output_count());
   }
@@ -220,7 +223,7 @@ constexpr OpDefinition kShapeOps[] = {
     {"concat", "x more...", "axis=0 loose=0",
      "Joined along an axis; `loose` skips empty inputs and takes scalars as vectors", lower_concat},
     {"stack", "x more...", "axis=0", "Joined along a new axis",
-     [](OpContext& c) -> Outputs { return stack(c.inputs(), c.attributes.integer("axis", 0)); }},
+     [](OpContext& c) -> Outputs { return stack(c.inputs(), c.attributes.integer("axis")); }},
     {"split", "x sizes?", "axis=0",
      "Pieces of these sizes (one may be −1), or equal ones with a shorter last", lower_split},
     {"unstack", "x", "axis=0", "One output for each position on the axis", lower_unstack},

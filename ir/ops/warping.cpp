@@ -98,14 +98,13 @@ Outputs lower_affine_grid(OpContext& c) {
 /// The taps of each region on one axis, as [regions, rows, samples, columns, samples], weighted for the mean.
 SampleTaps region_taps(const OpContext& c, Value x, int64_t axis, int64_t bins) {
   const bool half_pixel = c.attributes.choice("coordinates", {"half_pixel", "asymmetric"}) == 0;
-  const Value corners =
-      convert(c.input(1), x.dtype()) * c.attributes.real("scale", 1) - (half_pixel ? 0.5 : 0);
+  const Value corners = convert(c.input(1), x.dtype()) * c.attributes.real("scale") - (half_pixel ? 0.5 : 0);
   const auto corner = [&](int64_t column) { return along_axis(slice_axis(corners, 1, column, 1), 0, 5); };
   const Value start = corner(2 - axis);
   const Value length = corner(4 - axis) - start;
   const Value bin = (half_pixel ? length : maximum(length, 1)) / bins;
 
-  int64_t most = c.attributes.integer("samples", 0);
+  int64_t most = c.attributes.integer("samples");
   const Value samples = most > 0 ? c.builder.scalar(x.dtype(), most) : ceil(bin);
   if (most <= 0) most = c.known(maximum(reduce(Combiner::Max, samples, {0}), 0)).at(0).as<int64_t>();
   const auto counting = [&](int64_t count, int64_t along) {

@@ -33,7 +33,7 @@ Padding padding_mode(const OpContext& c) {
       c.attributes.choice("padding", {"explicit", "same_upper", "same_lower", "causal", "same_cropping"}));
 }
 
-ConvGeometry window_geometry(const OpContext& c, Value x, const Integers& sizes) {
+ConvSettings window_geometry(const OpContext& c, Value x, const Integers& sizes) {
   const int64_t space = x.rank() - 2;
   const Integers pads = c.attributes.integers("pads", Integers(2 * space, 0));
   const auto is_sane = [](int64_t value) {
@@ -42,7 +42,7 @@ ConvGeometry window_geometry(const OpContext& c, Value x, const Integers& sizes)
   if (std::ssize(sizes) != space || std::ssize(pads) != 2 * space || !std::ranges::all_of(pads, is_sane)) {
     fail_argument("a window of {} with padding {} does not fit {} spatial axes", sizes, pads, space);
   }
-  ConvGeometry geometry{spatial_attribute(c, "strides", space),
+  ConvSettings geometry{spatial_attribute(c, "strides", space),
                         spatial_attribute(c, "dilations", space),
                         {pads.begin(), pads.begin() + space},
                         {pads.begin() + space, pads.end()}};

@@ -16,7 +16,7 @@ enum class Padding { Explicit, SameUpper, SameLower, Causal, SameCropping };
 Padding padding_mode(const OpContext& c);
 
 /// Reads `strides`, `dilations`, `padding` and `pads` for windows of these sizes over channels-last x.
-ConvGeometry window_geometry(const OpContext& c, Value x, const Integers& sizes);
+ConvSettings window_geometry(const OpContext& c, Value x, const Integers& sizes);
 
 /// Where positions land on an axis that is continued by its mirror images, which may repeat the edge.
 Value mirrored(Value positions, int64_t extent, bool repeats_edge);

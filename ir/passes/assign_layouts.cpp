@@ -96,21 +96,26 @@ Value sink_through_gather(Value value, const Integers& order) {
   return transpose(gather(stored_as(value.operand(0), order), indices, order[axis]), result_order);
 }
 
-Value sink_through_view_or_reduce(Value value, const Integers& order) {
+/// Nothing if the primitive cannot take its operand in the stored order.
+Value sink_through_one(Value value, const Integers& order) {
   const Settings& settings = value.settings();
-  const Value x = stored_as(value.operand(0), order);
+  const auto x = [&] { return stored_as(value.operand(0), order); };
   const auto stored = [&](const Integers& by_axis) { return permuted(by_axis, inverse_permutation(order)); };
-  const Integers axes = permuted(order, settings.axes);
   switch (value.definition().primitive) {
+    case Primitive::Reshape: return sink_through_reshape(value, order);
+    case Primitive::Gather: return sink_through_gather(value, order);
     case Primitive::Slice:
-      return transpose(slice(x, stored(settings.starts), stored(value.shape()), stored(settings.strides)),
+      return transpose(slice(x(), stored(settings.starts), stored(value.shape()), stored(settings.strides)),
                        order);
     case Primitive::Pad:
-      return transpose(pad(x, stored(settings.before), stored(settings.after), value.operand(1)), order);
+      return transpose(pad(x(), stored(settings.before), stored(settings.after), value.operand(1)), order);
     case Primitive::Window:
-      return transpose(window(x, axes, settings.sizes, settings.strides, settings.dilations),
-                       joined(order, axis_range(x.rank(), value.rank())));
-    default: return transpose(reduce(settings.combiner, x, axes), order);
+      return transpose(
+          window(x(), permuted(order, settings.axes), settings.sizes, settings.strides, settings.dilations),
+          joined(order, axis_range(std::ssize(order), value.rank())));
+    case Primitive::Reduce:
+      return transpose(reduce(settings.combiner, x(), permuted(order, settings.axes)), order);
+    default: return {};
   }
 }
 
@@ -146,16 +151,7 @@ Value sink_transposes(Value value, bool may_cancel) {
     return sink_through_combination(value, may_cancel);
   if (primitive == Primitive::MatMul) return permute_weights_instead(value);
   const Integers* order = value.definition().operands.empty() ? nullptr : pending_order(value.operand(0));
-  if (order == nullptr) return {};
-  switch (primitive) {
-    case Primitive::Reshape: return sink_through_reshape(value, *order);
-    case Primitive::Gather: return sink_through_gather(value, *order);
-    case Primitive::Slice:
-    case Primitive::Pad:
-    case Primitive::Window:
-    case Primitive::Reduce: return sink_through_view_or_reduce(value, *order);
-    default: return {};
-  }
+  return order != nullptr ? sink_through_one(value, *order) : Value{};
 }
 
 /// For each value, whether a transpose reads it, directly or through what transposes sink through.
@@ -163,7 +159,7 @@ std::vector<bool> find_later_transposes(const Function& function) {
   std::vector<bool> is_followed(function.size());
   for (Id id = function.size() - 1; id >= 0; --id) {
     const Primitive primitive = function[id].primitive;
-    if (primitive == Primitive::Transpose || (is_followed[id] && category(primitive) != Category::Whole)) {
+    if (primitive == Primitive::Transpose || (is_followed[id] && category(primitive) != Category::Head)) {
       for (const Id operand : function[id].operands) is_followed[operand] = true;
     }
   }

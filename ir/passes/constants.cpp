@@ -120,11 +120,13 @@ double Magnitudes::bound(Value constant, int depth) {
 
 bool suits_range_of(DType dtype, double largest) {
   if (largest == 0) return true;
-  switch (dtype) {
-    case DType::F16: return largest >= 0x1p-12 && largest <= 65504;
-    case DType::F64: return largest >= 0x1p-1000 && std::isfinite(largest);
-    default: return largest >= 0x1p-120 && largest <= 0x1.fep127;
+  switch (as_float(dtype)) {
+    case FloatType::F16: return largest >= 0x1p-12 && largest <= 65504;
+    case FloatType::BF16:
+    case FloatType::F32: return largest >= 0x1p-120 && largest <= 0x1.fep127;
+    case FloatType::F64: return largest >= 0x1p-1000 && std::isfinite(largest);
   }
+  return false;
 }
 
 }  // namespace graphrun::ir

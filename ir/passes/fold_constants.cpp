@@ -22,12 +22,16 @@ constexpr double kFoldingStepsPerElement = 16;
 double steps_to_evaluate(Value value) {
   const auto size = static_cast<double>(value.size());
   const auto times = [&](int64_t count) { return size * static_cast<double>(count); };
-  switch (value.definition().primitive) {
-    case Primitive::MatMul: return times(value.operand(0).dim(-1));
-    case Primitive::Conv: return times(value.operand(1).size() / value.dim(-1));
-    case Primitive::Attention: return times(2 * value.operand(1).dim(-2));
-    default: return size;
+  if (!is_head(value.definition().primitive)) return size;
+  switch (as_head(value.definition().primitive)) {
+    case HeadKind::MatMul: return times(value.operand(0).dim(-1));
+    case HeadKind::Conv: return times(value.operand(1).size() / value.dim(-1));
+    case HeadKind::Attention: return times(2 * value.operand(1).dim(-2));
+    case HeadKind::Scan:
+    case HeadKind::ArgSort:
+    case HeadKind::Scatter: break;
   }
+  return size;
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace graphrun::ir {
 namespace {
 
 Value pointwise_conv_as_matmul(Value value) {
-  const Settings& settings = value.settings();
+  const auto& settings = value.definition().as<ConvSettings>();
   const Value x = value.operand(0);
   const Value w = value.operand(1);
   const Integers no_padding(x.rank() - 2, 0);

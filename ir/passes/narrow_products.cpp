@@ -19,9 +19,8 @@
 namespace graphrun::ir {
 namespace {
 
-bool is_product(Value value) {
-  return value.is(Primitive::MatMul) || value.is(Primitive::Conv) || value.is(Primitive::Attention);
-}
+int factor_count(Value value) { return info(value.definition().primitive).head.factor_count; }
+bool is_product(Value value) { return factor_count(value) > 0; }
 
 /// Whether it loses no more in a narrow dtype than one rounding of its result.
 bool may_follow_product(Value value) {
@@ -61,7 +60,7 @@ class Narrower {
     // An outer product, such as positions times frequencies, has precision to lose and no speed to gain.
     if (product.is(Primitive::MatMul) && product.operand(0).dim(-1) == 1) return {};
     Values operands = operands_of(product);
-    const std::span factors = std::span(operands).first(product.is(Primitive::Attention) ? 3 : 2);
+    const std::span factors = std::span(operands).first(factor_count(product));
     if (product.is(Primitive::Attention) && !has_narrow_kernel(operands, factors.size())) return {};
     for (const Value factor : factors) {
       if (!factor.builder->is_constant(factor) || is_in_range(factor)) continue;

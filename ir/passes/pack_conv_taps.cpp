@@ -32,13 +32,13 @@ Value packed(Value x) {
 }
 
 Value pack_taps(Value convolution) {
-  const Settings& settings = convolution.settings();
+  const auto& settings = convolution.definition().as<ConvSettings>();
   const Value w = convolution.operand(1);
   Value x = convolution.operand(0);
   const int64_t axis = x.rank() - 2;
   x = pad_axes(x, {axis}, {settings.before.back()}, {settings.after.back()}, x.builder->scalar(x.dtype(), 0));
   x = window(x, {axis}, {w.dim(-2)}, {settings.strides.back()}, {settings.dilations.back()});
-  ConvGeometry geometry{settings.strides, settings.dilations, settings.before, settings.after};
+  ConvSettings geometry = settings;
   geometry.strides.back() = geometry.dilations.back() = 1;
   geometry.before.back() = geometry.after.back() = 0;
   return conv(packed(x), expand_dims(packed(swap_axes(w, -1, -2)), {-2}), geometry);
@@ -48,7 +48,7 @@ Value pack_taps(Value convolution) {
 
 Function pack_conv_taps(const Function& function) {
   return rewrite(function, [](Value value, Id) {
-    if (!value.is(Primitive::Conv) || value.settings().groups != 1) return Value{};
+    if (!value.is(Primitive::Conv) || value.definition().as<ConvSettings>().groups != 1) return Value{};
     const Value w = value.operand(1);
     const bool is_large = value.size() / w.dim(0) >= kSmallestPackedConv / w.size();
     return w.dim(-1) < kChannelRun && is_large ? pack_taps(value) : Value{};

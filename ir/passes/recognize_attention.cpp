@@ -114,7 +114,8 @@ void add_bias(Scores& scores, Value bias) {
     scores.bias = bias;
     return;
   }
-  const DType dtype = std::max(compute_dtype(bias.dtype()), compute_dtype(scores.bias.dtype()));
+  const DType dtype =
+      std::ranges::max(compute_dtype(bias.dtype()), compute_dtype(scores.bias.dtype()), {}, size_of);
   scores.bias = reshape(convert(scores.bias, dtype), bias.shape()) + convert(bias, dtype);
 }
 
@@ -242,8 +243,8 @@ class AttentionRecognizer {
     for (const Value operand : operands) types.push_back(operand.type());
     if (!accepts_(types)) return decline(output, "the device has no kernel for these operands");
 
-    const Settings settings{.scale = scores.scale * q.factor * k.factor};
-    const Value result = output.builder->add({Primitive::Attention, {}, settings}, operands);
+    const AttentionSettings settings{.scale = scores.scale * q.factor * k.factor};
+    const Value result = output.builder->add({Primitive::Attention, {}, {}, settings}, operands);
     return reshape(is_guarded && scores.bias ? clear_hidden_rows(result, operands[3]) : result,
                    output.shape());
   }

@@ -64,12 +64,13 @@ Value absorb_zero_padding(Value value) {
   const Integers before = permuted(x.settings().before, order);
   const Integers after = permuted(x.settings().after, order);
   if (before.front() + after.front() + before.back() + after.back() != 0) return {};
-  Operation padded = value.definition();
-  for (size_t i = 0; i < padded.settings.before.size(); ++i) {
-    padded.settings.before[i] += before[i + 1];
-    padded.settings.after[i] += after[i + 1];
+  auto padded = value.definition().as<ConvSettings>();
+  for (size_t i = 0; i < padded.before.size(); ++i) {
+    padded.before[i] += before[i + 1];
+    padded.after[i] += after[i + 1];
   }
-  return value.builder->add(padded, {transpose(x.operand(0), order), value.operand(1)});
+  return value.builder->add({Primitive::Conv, {}, {}, padded},
+                            {transpose(x.operand(0), order), value.operand(1)});
 }
 
 Value apply_rules_of_primitive(Value value) {

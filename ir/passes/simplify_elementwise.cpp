@@ -88,22 +88,10 @@ Value simplify_select(Value value) {
   return {};
 }
 
-/// The binary digits of the integers that a dtype holds exactly.
-int exact_digits(DType dtype) {
-  switch (dtype) {
-    case DType::Bool: return 1;
-    case DType::F16: return 11;
-    case DType::BF16: return 8;
-    case DType::F32: return 24;
-    case DType::F64: return 53;
-    default: return static_cast<int>(8 * size_of(dtype)) - (is_signed(dtype) ? 1 : 0);
-  }
-}
-
 bool holds_every_value(DType wide, DType narrow) {
   if (is_float(narrow)) return is_float(wide) && size_of(wide) > size_of(narrow);
   if (is_signed(narrow) && !is_signed(wide) && !is_float(wide)) return false;
-  return exact_digits(wide) >= exact_digits(narrow);
+  return traits_of(wide).exact_digits >= traits_of(narrow).exact_digits;
 }
 
 Value simplify_conversion(Value value) {
@@ -125,6 +113,7 @@ Value apply_elementwise_rules(Value value) {
   const Primitive primitive = value.definition().primitive;
   const Value x = value.operand(0);
   switch (primitive) {
+    case Primitive::Mark: return x;
     case Primitive::Neg:
     case Primitive::Not: return x.is(primitive) ? x.operand(0) : Value{};
     case Primitive::Abs:

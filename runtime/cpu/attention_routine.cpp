@@ -52,7 +52,7 @@ class AttentionRoutine : public Routine {
       bias_.emplace(kernel, kernel.head->operands[3]);
       bias_row = {kernel.buffers[bias_->buffer].dtype, bias_->view.column_stride};
     }
-    const double scale = kernel.head->operation.settings.scale;
+    const double scale = kernel.head->operation.as<ir::AttentionSettings>().scale;
     softmax_ = preparation.code(
         format("softmax of scores times {}{}", scale,
                bias_row ? format(" plus {} at stride {}", bias_row->dtype, bias_row->stride) : ""),

@@ -7,10 +7,14 @@ namespace graphrun::cpu {
 
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& preparation) {
   if (!kernel.head) return make_loop_routine(kernel, preparation);
-  const ir::Primitive primitive = kernel.head->operation.primitive;
-  if (primitive == ir::Primitive::Attention) return make_attention_routine(kernel, preparation);
-  if (primitive != ir::Primitive::MatMul && primitive != ir::Primitive::Conv)
-    return make_sequential_routine(kernel, preparation);
+  switch (as_head(kernel.head->operation.primitive)) {
+    case ir::HeadKind::Attention: return make_attention_routine(kernel, preparation);
+    case ir::HeadKind::Scan:
+    case ir::HeadKind::ArgSort:
+    case ir::HeadKind::Scatter: return make_sequential_routine(kernel, preparation);
+    case ir::HeadKind::MatMul:
+    case ir::HeadKind::Conv: break;
+  }
   if (const auto size = winograd_tile_size(kernel)) return make_winograd_routine(kernel, *size, preparation);
   if (const auto conv = direct_conv_of(kernel, preparation.machine().isa))
     return make_direct_conv_routine(kernel, *conv, preparation);

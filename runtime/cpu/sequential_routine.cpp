@@ -73,7 +73,7 @@ class SequentialRoutine : public Routine {
 class ScanRoutine : public SequentialRoutine {
  public:
   ScanRoutine(const Kernel& kernel, Preparation& preparation)
-      : SequentialRoutine(kernel, kernel.head->operation.settings.axes[0]) {
+      : SequentialRoutine(kernel, kernel.head->operation.as<ir::ScanSettings>().axis) {
     preparation.reserve_scratch(kLinesPerTask * sizeof(double));
   }
 
@@ -95,7 +95,7 @@ class ScanRoutine : public SequentialRoutine {
  private:
   template <class T>
   void scan(const T* in, T* out, int64_t lines, Running<T>* totals) const {
-    const Combiner combiner = head_.operation.settings.combiner;
+    const Combiner combiner = head_.operation.as<ir::ScanSettings>().combiner;
     for (int64_t step = 0; step < length_; ++step) {
       for (int64_t line = 0; line < lines; ++line) {
         const auto x = convert_element<Running<T>>(in[step * inner_ + line]);
@@ -152,7 +152,7 @@ class ScatterRoutine : public SequentialRoutine {
   ScatterRoutine(const Kernel& kernel, Preparation& preparation)
       : SequentialRoutine(kernel, 0),
         updates_(head_.operands[1].shape[0]),
-        widens_(is_half(dtype_) && head_.operation.settings.combiner != Combiner::Replace) {
+        widens_(is_half(dtype_) && head_.operation.as<ir::ScatterSettings>().combiner != Combiner::Replace) {
     if (widens_) preparation.reserve_workspace(size() * size_of(DType::F32));
   }
 
@@ -195,7 +195,7 @@ class ScatterRoutine : public SequentialRoutine {
 
   template <class T, class Sum>
   void scatter(void* const* buffers, int64_t first, int64_t lines, Sum* out) const {
-    const Combiner combiner = head_.operation.settings.combiner;
+    const Combiner combiner = head_.operation.as<ir::ScatterSettings>().combiner;
     copy_lines(operand<T>(buffers, 0) + first, lines, out);
     for (int64_t update = 0; update < updates_; ++update) {
       const int64_t row = operand<int64_t>(buffers, 1)[update];

@@ -29,7 +29,7 @@ class WinogradRoutine : public Routine {
         positions_(int64_t{size + 2} * (size + 2)),
         input_(kernel.head->operands[0]),
         weights_(kernel.head->operands[1].buffer),
-        before_(kernel.head->operation.settings.before),
+        before_(kernel.head->operation.as<ir::ConvSettings>().before),
         height_(kernel.extents[1]),
         width_(kernel.extents[2]),
         channels_(input_.shape[3]),

@@ -127,7 +127,7 @@ std::optional<ConvolutionProblem> convolution_problem(const Kernel& kernel, cons
   const bool is_packed =
       kernel.stores[0].index == ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
   if (!is_packed || !suits_convolution(epilogue)) return std::nullopt;
-  const ir::Settings& settings = kernel.head->operation.settings;
+  const auto& settings = kernel.head->operation.as<ir::ConvSettings>();
   return ConvolutionProblem{.input = kernel.head->operands[0].shape,
                             .weights = kernel.head->operands[1].shape,
                             .strides = settings.strides,

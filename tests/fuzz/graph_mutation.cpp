@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <limits>
-#include <sstream>
 
 #include "graph/limits.h"
 #include "ir/ops/op.h"
@@ -37,12 +36,9 @@ Integers mutated(Integers values, Dice& dice) {
 }
 
 void mutate_attribute(Node& node, Dice& dice) {
-  const ir::OpDefinition* op = ir::find_op(node.op);
-  Texts names;
-  std::istringstream words(op != nullptr ? std::string(op->attributes) : "");
-  for (std::string word; words >> word;) names.push_back(word.substr(0, word.find('=')));
-  if (names.empty()) return;
-  const std::string name = dice.pick(names);
+  const ir::RegisteredOp* op = ir::find_op(node.op);
+  if (op == nullptr || op->signature.attribute_names().empty()) return;
+  const std::string name(dice.pick(op->signature.attribute_names()));
   const Attribute* old = node.attributes.find(name);
   if (const Integers* list = old != nullptr ? std::get_if<Integers>(&old->data) : nullptr)
     return node.attributes.set({name, mutated(*list, dice)});

@@ -252,7 +252,7 @@ class GraphGrower {
     if (x.rank() > 5) return x;
     const bool channels_first = dice_.one_in(2);
     if (channels_first) x = move_axis(x, 1, -1);
-    ConvGeometry geometry{.groups = dice_.pick<int64_t>({1, 1, 2, x.dim(-1)})};
+    ConvSettings geometry{.groups = dice_.pick<int64_t>({1, 1, 2, x.dim(-1)})};
     if (x.dim(-1) % geometry.groups != 0) geometry.groups = 1;
     Shape filters{geometry.groups *
                   (geometry.groups > 2 || x.size() > 2048 ? dice_.between(1, 2) : dice_.pick({1, 3, 8, 17}))};

@@ -115,38 +115,43 @@ Value convert(Value x, DType dtype) {
 Value emit_primitive(Primitive primitive, DType dtype, const std::vector<Value>& operands, Value active) {
   const Value a = operands.front();
   const Value b = operands.back();
-  switch (primitive) {
-    case Primitive::Neg: return -a;
-    case Primitive::Abs: return is_float(dtype) ? intrinsic("llvm.fabs", a) : select(a < 0, -a, a);
-    case Primitive::Not: return ~a;
-    case Primitive::Floor: return intrinsic("llvm.floor", a);
-    case Primitive::Ceil: return intrinsic("llvm.ceil", a);
-    case Primitive::Round: return intrinsic("llvm.nearbyint", a);
-    case Primitive::Sqrt: return intrinsic("llvm.sqrt", a);
-    case Primitive::Add: return a + b;
-    case Primitive::Sub: return a - b;
-    case Primitive::Mul: return a * b;
-    case Primitive::Div: return is_float(dtype) ? a / b : divide_integers(primitive, a, b);
-    case Primitive::Rem:
+  using enum ir::Elementwise;
+  switch (as_elementwise(primitive)) {
+    case Neg: return -a;
+    case Abs: return is_float(dtype) ? intrinsic("llvm.fabs", a) : select(a < 0, -a, a);
+    case Not: return ~a;
+    case Floor: return intrinsic("llvm.floor", a);
+    case Ceil: return intrinsic("llvm.ceil", a);
+    case Round: return intrinsic("llvm.nearbyint", a);
+    case Sqrt: return intrinsic("llvm.sqrt", a);
+    case Add: return a + b;
+    case Sub: return a - b;
+    case Mul: return a * b;
+    case Div: return is_float(dtype) ? a / b : divide_integers(primitive, a, b);
+    case Rem:
       return is_float(dtype) ? float_function(primitive, operands, active) : divide_integers(primitive, a, b);
-    case Primitive::Max: return extremum(a, b, a > b);
-    case Primitive::Min: return extremum(a, b, a < b);
-    case Primitive::And: return a & b;
-    case Primitive::Or: return a | b;
-    case Primitive::Xor: return a ^ b;
-    case Primitive::ShiftLeft:
-    case Primitive::ShiftRight: return shift_integers(primitive, a, b);
-    case Primitive::Equal: return equal(a, b);
-    case Primitive::Less: return a < b;
-    case Primitive::LessEqual: return a <= b;
-    case Primitive::Select: return select(a, operands[1], b);
-    case Primitive::Convert: return convert(a, dtype);
-    case Primitive::Bitcast: return bitcast(a, dtype);
-    default: break;
+    case Max: return extremum(a, b, a > b);
+    case Min: return extremum(a, b, a < b);
+    case And: return a & b;
+    case Or: return a | b;
+    case Xor: return a ^ b;
+    case ShiftLeft:
+    case ShiftRight: return shift_integers(primitive, a, b);
+    case Equal: return equal(a, b);
+    case Less: return a < b;
+    case LessEqual: return a <= b;
+    case Select: return select(a, operands[1], b);
+    case Mark: return a;
+    case Convert: return convert(a, dtype);
+    case Bitcast:
+      return bitcast(a, dtype);
+      // clang-format off
+    case Exp: case Expm1: case Log: case Log1p: case Tanh: case Erf: case Erfc: case Sin: case Cos: case Tan:
+    case Asin: case Acos: case Sinh: case Cosh: case Asinh: case Acosh: case Atanh: case Pow: case Atan2:
+      // clang-format on
+      return float_function(primitive, operands, active);
   }
-  if (!ir::is_elementwise(primitive) || !is_float(dtype))
-    fail_internal("{} of {} has no CPU code", primitive, dtype);
-  return float_function(primitive, operands, active);
+  fail_internal("{} is not elementwise", primitive);
 }
 
 Value emit_combiner(ir::Combiner combiner, Value a, Value b) {

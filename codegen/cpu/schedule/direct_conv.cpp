@@ -46,9 +46,9 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
     return std::nullopt;
   const DirectConv conv{.down = spatial_rank == 2 ? window_axis(kernel, 1) : WindowAxis(),
                         .across = across,
-                        .groups = operation.settings.groups,
+                        .groups = operation.as<ir::ConvSettings>().groups,
                         .group_channels = weights.shape.back(),
-                        .group_filters = weights.shape[0] / operation.settings.groups,
+                        .group_filters = weights.shape[0] / operation.as<ir::ConvSettings>().groups,
                         .lanes = float_lanes(isa),
                         .tile_pixels = even_block(across.extent, most_tile_pixels(isa), 1)};
   return beats_product(conv) ? std::optional(conv) : std::nullopt;

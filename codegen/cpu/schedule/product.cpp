@@ -49,8 +49,8 @@ Product matmul_product(const Kernel& kernel) {
 /// If the windows that meet padding are less than half as much to copy as the input.
 std::optional<PaddedWindows> few_padded_windows(const Kernel& kernel) {
   const ir::Operation& operation = kernel.head->operation;
-  if (operation.settings.groups != 1 || operation.settings.dilations != Integers{1, 1} ||
-      is_half(operation.type.dtype))
+  if (operation.as<ir::ConvSettings>().groups != 1 ||
+      operation.as<ir::ConvSettings>().dilations != Integers{1, 1} || is_half(operation.type.dtype))
     return std::nullopt;
   const PaddedWindows windows{window_axis(kernel, 1), window_axis(kernel, 2),
                               kernel.head->operands[0].shape.back()};
@@ -62,7 +62,7 @@ std::optional<PaddedWindows> few_padded_windows(const Kernel& kernel) {
 }
 
 Product conv_product(const Kernel& kernel) {
-  const ir::Settings& settings = kernel.head->operation.settings;
+  const auto& settings = kernel.head->operation.as<ir::ConvSettings>();
   const Shape& input = kernel.head->operands[0].shape;
   const Shape& weights = kernel.head->operands[1].shape;
   const size_t last = input.size() - 1;

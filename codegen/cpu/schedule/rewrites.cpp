@@ -85,7 +85,7 @@ std::vector<int> matmul_factors(const Head& head, Kernel& kernel) {
 }
 
 std::vector<int> depthwise_factors(const Head& head, Kernel& kernel) {
-  const ir::Settings& settings = head.operation.settings;
+  const auto& settings = head.operation.as<ir::ConvSettings>();
   const Shape& input = head.operands[0].shape;
   const Shape& weights = head.operands[1].shape;
   const Shape window(weights.begin() + 1, weights.end() - 1);
@@ -113,7 +113,7 @@ bool is_better_as_reduction(const Kernel& kernel) {
   const Head& head = *kernel.head;
   const Head::Operand& right = head.operands[1];
   if (head.operation.primitive == Primitive::Conv)
-    return head.operation.settings.groups > 1 && right.shape.back() == 1;
+    return head.operation.as<ir::ConvSettings>().groups > 1 && right.shape.back() == 1;
   if (right.shape.back() == 1) return true;
   const bool shares_right =
       right.shape.size() > 2 && right.shape.end()[-3] > 1 && right.strides.end()[-3] == 0;

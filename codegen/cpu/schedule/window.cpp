@@ -11,7 +11,7 @@ int64_t WindowAxis::inner_positions() const {
 }
 
 WindowAxis window_axis(const Kernel& kernel, size_t axis) {
-  const ir::Settings& settings = kernel.head->operation.settings;
+  const auto& settings = kernel.head->operation.as<ir::ConvSettings>();
   return {.input_extent = kernel.head->operands[0].shape[axis],
           .extent = kernel.extents[axis],
           .taps = kernel.head->operands[1].shape[axis],

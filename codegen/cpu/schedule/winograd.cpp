@@ -52,11 +52,12 @@ WinogradTransforms winograd_transforms(int tile_size) {
 
 std::optional<int> winograd_tile_size(const Kernel& kernel) {
   const ir::Operation& operation = kernel.head->operation;
-  const ir::Settings& settings = operation.settings;
+  if (operation.primitive != ir::Primitive::Conv) return std::nullopt;
+  const auto& settings = operation.as<ir::ConvSettings>();
   const Head::Operand& weights = kernel.head->operands[1];
-  if (operation.primitive != ir::Primitive::Conv || operation.type.dtype != DType::F32 ||
-      settings.groups != 1 || settings.strides != Integers{1, 1} || settings.dilations != Integers{1, 1} ||
-      weights.shape[1] != 3 || weights.shape[2] != 3 || !kernel.buffers[weights.buffer].is_constant) {
+  if (operation.type.dtype != DType::F32 || settings.groups != 1 || settings.strides != Integers{1, 1} ||
+      settings.dilations != Integers{1, 1} || weights.shape[1] != 3 || weights.shape[2] != 3 ||
+      !kernel.buffers[weights.buffer].is_constant) {
     return std::nullopt;
   }
   const int64_t channels = weights.shape[3];

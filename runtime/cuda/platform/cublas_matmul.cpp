@@ -24,12 +24,13 @@ template <class Opaque>
 using LtOwned = std::unique_ptr<Opaque, cublasStatus_t (*)(Opaque*)>;
 
 cudaDataType lt_data_type(DType dtype) {
-  switch (dtype) {
-    case DType::F16: return CUDA_R_16F;
-    case DType::BF16: return CUDA_R_16BF;
-    case DType::F64: return CUDA_R_64F;
-    default: return CUDA_R_32F;
+  switch (as_float(dtype)) {
+    case FloatType::F16: return CUDA_R_16F;
+    case FloatType::BF16: return CUDA_R_16BF;
+    case FloatType::F64: return CUDA_R_64F;
+    case FloatType::F32: break;
   }
+  return CUDA_R_32F;
 }
 
 cublasComputeType_t lt_compute_type(const MatmulProblem& problem) {

@@ -105,12 +105,13 @@ CudnnTensor::CudnnTensor(const Shape& channels_last)
 }
 
 cudnnDataType_t cudnn_data_type(DType dtype) {
-  switch (dtype) {
-    case DType::F16: return CUDNN_DATA_HALF;
-    case DType::BF16: return CUDNN_DATA_BFLOAT16;
-    case DType::F64: return CUDNN_DATA_DOUBLE;
-    default: return CUDNN_DATA_FLOAT;
+  switch (as_float(dtype)) {
+    case FloatType::F16: return CUDNN_DATA_HALF;
+    case FloatType::BF16: return CUDNN_DATA_BFLOAT16;
+    case FloatType::F64: return CUDNN_DATA_DOUBLE;
+    case FloatType::F32: break;
   }
+  return CUDNN_DATA_FLOAT;
 }
 
 Shape bias_shape(const ConvolutionProblem& problem) {
