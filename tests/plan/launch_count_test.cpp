@@ -1,0 +1,93 @@
+// The launches of whole models. A change that adds some must say why; one that saves some lowers these
+// figures.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <string>
+
+#include "codegen/cpu/target.h"
+#include "graph/builder.h"
+#include "graph/format.h"
+#include "graph/random.h"
+#include "runtime/cuda/cuda_target.h"
+#include "runtime/plan/plan.h"
+#include "tests/support/recording.h"
+
+namespace graphrun::test {
+namespace {
+
+class Launches : public ::testing::Test {
+ protected:
+  static constexpr int64_t kWidth = 128;
+  static constexpr int64_t kHeads = 2;
+
+  Var input(const Shape& shape) {
+    inputs_.push_back({format("x{}", inputs_.size()), Tensor::full({DType::F32, shape}, 0)});
+    return g.placeholder(inputs_.back().name, DType::F32, shape);
+  }
+
+  Var weights(const Shape& shape) { return g.constant(random_tensor({DType::F32, shape}, ++seed_)); }
+  Var dense(Var x, int64_t from, int64_t to) { return matmul(x, weights({from, to})) + weights({to}); }
+
+  /// Self-attention and a feed-forward layer, each with a norm before it and a residual around it.
+  Var transformer_block(Var x, Var past_keys = {}, Var past_values = {}) {
+    const auto norm = [&](Var y) { return g.op("layer_norm", {y, weights({kWidth}), weights({kWidth})}); };
+    const Var normed = norm(x);
+    Vars operands;
+    for (int i = 0; i < 3; ++i) operands.push_back(dense(normed, kWidth, kWidth));
+    operands.insert(operands.end(), {Var{}, past_keys, past_values});
+    const Vars attended =
+        g.op_with_outputs("attention", 3, operands, {{"heads", kHeads}, {"kv_heads", kHeads}});
+    if (past_keys) results_.insert(results_.end(), {attended[1], attended[2]});
+    x = x + dense(attended[0], kWidth, kWidth);
+    return x + dense(apply("gelu", dense(norm(x), kWidth, 4 * kWidth)), 4 * kWidth, kWidth);
+  }
+
+  Var normalized_conv(Var x, int64_t from, int64_t to) {
+    const Var y = g.op("conv", {x, weights({to, from, 3, 3})}, {{"padding", "same_upper"}});
+    return g.op("batch_norm", {y, weights({to}), exp(weights({to})), weights({to}), weights({to})});
+  }
+
+  void expect_launches(Var result, size_t on_cpu, size_t on_gpu) {
+    results_.push_back(result);
+    for (size_t i = 0; i < results_.size(); ++i) g.output(format("y{}", i), results_[i]);
+    const std::vector<ir::Function> stages = stages_of(g.finish(), inputs_);
+    ASSERT_EQ(stages.size(), 1);
+    const Plan cpu = make_plan(stages[0], codegen::cpu::CpuTarget(), {});
+    EXPECT_EQ(cpu.steps.size(), on_cpu) << to_text(cpu);
+    const Plan gpu = make_plan(stages[0], cuda::CudaTarget({.capability = 90, .multiprocessors = 132}), {});
+    EXPECT_EQ(gpu.steps.size(), on_gpu) << to_text(gpu);
+  }
+
+  GraphBuilder g;
+
+ private:
+  std::vector<NamedTensor> inputs_;
+  Vars results_;
+  uint64_t seed_ = 0;
+};
+
+TEST_F(Launches, OfATransformerEncoder) {
+  expect_launches(transformer_block(transformer_block(input({1, 16, kWidth}))), 14, 14);
+}
+
+TEST_F(Launches, OfADecoderWithACache) {
+  const Shape cache{1, kHeads, 9, kWidth / kHeads};
+  Var x = input({1, 1, kWidth});
+  for (int layer = 0; layer < 2; ++layer) {
+    const Var keys = input(cache);
+    x = transformer_block(x, keys, input(cache));
+  }
+  expect_launches(x, 24, 18);
+}
+
+TEST_F(Launches, OfAResidualNetwork) {
+  Var x = relu(normalized_conv(input({1, 3, 16, 16}), 3, 16));
+  x = apply("max_pool", x, {{"window", Integers{2, 2}}, {"strides", Integers{2, 2}}});
+  for (int block = 0; block < 2; ++block)
+    x = relu(x + normalized_conv(relu(normalized_conv(x, 16, 16)), 16, 16));
+  expect_launches(softmax(dense(reduce_mean(x, {2, 3}), 16, 10)), 10, 10);
+}
+
+}  // namespace
+}  // namespace graphrun::test
