@@ -91,8 +91,9 @@ class StageLowering {
   /// False if the host must carry the node out.
   bool try_lower(const Node& node) {
     answers_given_ = 0;
-    if (node.op == "if") return try_inline_branch(node);
-    if (find_op(node.op)->lower == nullptr) return false;
+    const OpDefinition& op = *find_op(node.op);
+    if (op.control == Control::If) return try_inline_branch(node);
+    if (op.lower == nullptr) return false;
     lower_op(node);
     return true;
   }

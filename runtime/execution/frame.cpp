@@ -150,14 +150,14 @@ std::vector<Slot> Frame::run_on_host(const Node& node) {
   std::vector<std::optional<Slot>> inputs;
   for (const ValueId id : node.inputs)
     inputs.push_back(id == kNoValue ? std::nullopt : std::optional((*this)[id]));
-  const auto on_host = ir::find_op(node.op)->on_host;
-  if (on_host == nullptr) return {run_list_op(node.op, inputs, stream_)};
+  const ir::OpDefinition& op = *ir::find_op(node.op);
+  if (op.on_host == nullptr) return {run_list_op(op.control, inputs, stream_)};
 
   std::vector<Tensor> tensors;
   for (const std::optional<Slot>& input : inputs)
     tensors.push_back(input ? input->download(stream_) : Tensor());
   std::vector<Slot> results;
-  for (const Tensor& result : on_host(node, tensors)) results.push_back(Slot::upload(stream_, result));
+  for (const Tensor& result : op.on_host(node, tensors)) results.push_back(Slot::upload(stream_, result));
   return results;
 }
 
@@ -167,7 +167,8 @@ void Frame::run_host_op(const Routine& routine, size_t position) {
     std::vector<Slot> results;
     if (node.regions.empty()) {
       results = run_on_host(node);
-    } else if (const auto& regions = routine.inner.at(position); node.op == "if") {
+    } else if (const auto& regions = routine.inner.at(position);
+               ir::find_op(node.op)->control == ir::Control::If) {
       results = call(*regions[truth_of((*this)[node.inputs[0]]) ? 0 : 1], {});
     } else {
       results = run_loop(node, *regions[0], *regions[1]);

@@ -10,18 +10,23 @@ class ListOps {
  public:
   ListOps(std::span<const std::optional<Slot>> inputs, Stream& stream) : inputs_(inputs), stream_(stream) {}
 
-  Slot run(std::string_view op) const {
-    if (op == "list_create") return wrap(Slot::List(has(0) ? position(integer(0)) : 0));
-    if (op == "list_size") return Slot::upload(stream_, Tensor::scalar(DType::I64, list().size()));
-    if (op == "list_read") return element(integer(1));
-    if (op == "list_write") return with_element(integer(1), tensor(2));
-    if (op == "list_append") return with_element(std::ssize(list()), tensor(1));
-    if (op == "list_scatter") return scatter();
-    if (op == "list_split") return split();
-    if (op == "list_stack")
-      return join_elements(has(1) ? integers(1) : axis_range(0, std::ssize(list())), true);
-    if (op == "list_concat") return join_elements(axis_range(0, std::ssize(list())), false);
-    fail_internal("{} is no list op", op);
+  Slot run(ir::Control op) const {
+    switch (op) {
+      case ir::Control::ListCreate: return wrap(Slot::List(has(0) ? position(integer(0)) : 0));
+      case ir::Control::ListSize: return Slot::upload(stream_, Tensor::scalar(DType::I64, list().size()));
+      case ir::Control::ListRead: return element(integer(1));
+      case ir::Control::ListWrite: return with_element(integer(1), tensor(2));
+      case ir::Control::ListAppend: return with_element(std::ssize(list()), tensor(1));
+      case ir::Control::ListScatter: return scatter();
+      case ir::Control::ListSplit: return split();
+      case ir::Control::ListStack:
+        return join_elements(has(1) ? integers(1) : axis_range(0, std::ssize(list())), true);
+      case ir::Control::ListConcat: return join_elements(axis_range(0, std::ssize(list())), false);
+      case ir::Control::None:
+      case ir::Control::If:
+      case ir::Control::While: break;
+    }
+    fail_internal("it is no list op");
   }
 
  private:
@@ -140,7 +145,7 @@ class ListOps {
 
 }  // namespace
 
-Slot run_list_op(std::string_view op, std::span<const std::optional<Slot>> inputs, Stream& stream) {
+Slot run_list_op(ir::Control op, std::span<const std::optional<Slot>> inputs, Stream& stream) {
   return ListOps(inputs, stream).run(op);
 }
 

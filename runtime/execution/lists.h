@@ -2,13 +2,13 @@
 
 #include <optional>
 #include <span>
-#include <string_view>
 
+#include "ir/ops/op.h"
 #include "runtime/execution/slot.h"
 
 namespace graphrun {
 
 /// Carries out one of the list_* ops. Elements stay on the device, and a list is never changed in place.
-Slot run_list_op(std::string_view op, std::span<const std::optional<Slot>> inputs, Stream& stream);
+Slot run_list_op(ir::Control op, std::span<const std::optional<Slot>> inputs, Stream& stream);
 
 }  // namespace graphrun
