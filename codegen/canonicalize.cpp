@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/kernel_editing.h"
+#include "codegen/kernel_editor.h"
 
 namespace graphrun::codegen {
 namespace {
@@ -144,21 +144,6 @@ void move_offsets_into_buffers(Kernel& kernel) {
 }
 
 }  // namespace
-
-void rename_inputs(Expr& expr, const std::vector<int>& renamed) {
-  for (int& operand : expr.operands) operand = renamed[operand];
-  if (expr.guard != kNoGuard) expr.guard = renamed[expr.guard];
-  if (expr.index.is_affine()) return;
-  expr.index = expr.index.substitute([&](const Atom& atom) {
-    return atom.kind == Atom::Kind::Value ? Index::value(renamed[atom.id], atom.max + 1)
-                                          : Index::axis(atom.id, atom.max + 1);
-  });
-}
-
-void rename_inputs(Store& store, const std::vector<int>& renamed) {
-  store.value = renamed[store.value];
-  if (store.guard != kNoGuard) store.guard = renamed[store.guard];
-}
 
 void find_axes_and_passes(Kernel& kernel) {
   for (Expr& expr : kernel.exprs) {

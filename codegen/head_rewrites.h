@@ -12,8 +12,11 @@ struct SumOfProducts {
   int sum = 0;
 };
 
-/// The head spelled out as a reduction, which suits products with little reuse.
+/// The head spelled out, for tiled kernels that load the factors themselves.
 SumOfProducts as_sum_of_products(Kernel kernel);
+
+/// The same as a canonical reduction over the same buffers, which suits products with little reuse.
+Kernel as_reduction(Kernel kernel);
 
 /// The canonical epilogue alone. It reads the head's result from one more buffer, after all others.
 Kernel epilogue_of(Kernel kernel);

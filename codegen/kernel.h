@@ -132,6 +132,12 @@ bool lanes_are_aligned(const Kernel& kernel, const Index& index, int axis, int64
 /// alone.
 void canonicalize(Kernel& kernel);
 
+/// The same, but with the buffers left as they are, for a kernel that a plan has already placed.
+void canonicalize_loops(Kernel& kernel);
+
+/// Fills in `axes` and `pass` alone.
+void find_axes_and_passes(Kernel& kernel);
+
 /// The least memory traffic, and a count of arithmetic operations.
 int64_t bytes_moved(const Kernel& kernel);
 int64_t operation_count(const Kernel& kernel);
@@ -139,8 +145,7 @@ int64_t operation_count(const Kernel& kernel);
 /// "matmul", "reduce" or "map".
 std::string kind_of(const Kernel& kernel);
 
-/// Everything that generated code may depend on, so it serves as a cache key. The outermost extent shows as
-/// "n" unless `with_outer_extent`, here and in the head's shapes.
+/// For people to read. The outermost extent shows as "n" unless `with_outer_extent`.
 std::string to_text(const Kernel& kernel, bool with_outer_extent = true);
 
 }  // namespace graphrun::codegen

@@ -7,6 +7,7 @@
 #include <map>
 #include <tuple>
 
+#include "codegen/kernel_editor.h"
 #include "graph/error.h"
 
 namespace graphrun::codegen {
@@ -39,7 +40,7 @@ class KernelBuilder {
   /// Records the first objection; building goes on with a placeholder expression.
   int object(const char* reason) {
     if (objection_.empty()) objection_ = reason;
-    return literal(DType::Bool, false);
+    return editor_.literal(DType::Bool, false);
   }
 
   // The loops are those of the anchor: the head, else the first reduction, else the last output. A member's
@@ -137,57 +138,6 @@ class KernelBuilder {
     }
   }
 
-  int add(Expr expr) {
-    for (const int input : inputs_of(expr)) expr.axes |= kernel_.exprs[input].axes;
-    expr.axes |= axes_of(kernel_, expr.index);
-    if (expr.kind == Expr::Kind::Reduce) expr.axes &= ~kernel_.reduced_axes();
-    const auto key = std::tuple(expr.kind, expr.dtype, expr.primitive, expr.combiner, expr.operands,
-                                expr.buffer, expr.index, expr.guard, expr.extent, expr.accuracy,
-                                expr.kind == Expr::Kind::Constant ? to_string(expr.value) : "");
-    const auto [entry, is_new] = known_.try_emplace(key, static_cast<int>(kernel_.exprs.size()));
-    if (is_new) kernel_.exprs.push_back(std::move(expr));
-    return entry->second;
-  }
-
-  int literal(DType dtype, Scalar value) {
-    return add({.kind = Expr::Kind::Constant, .dtype = dtype, .value = value.converted(dtype)});
-  }
-
-  int iota(const Index& index) {
-    return add({.kind = Expr::Kind::Position, .dtype = DType::I64, .index = index});
-  }
-
-  int apply(Primitive primitive, DType dtype, std::vector<int> operands) {
-    return add(
-        {.kind = Expr::Kind::Apply, .dtype = dtype, .primitive = primitive, .operands = std::move(operands)});
-  }
-
-  int convert(int expr, DType dtype) {
-    const Expr& source = kernel_.exprs[expr];
-    if (source.dtype == dtype) return expr;
-    const bool was_widened = source.kind == Expr::Kind::Apply && source.primitive == Primitive::Convert &&
-                             source.dtype == DType::F32;
-    if (is_half(dtype) && was_widened && kernel_.exprs[source.operands[0]].dtype == dtype)
-      return source.operands[0];
-    return apply(Primitive::Convert, dtype, {is_half(dtype) ? convert(expr, DType::F32) : expr});
-  }
-
-  int widen(int expr) { return convert(expr, compute_dtype(kernel_.exprs[expr].dtype)); }
-
-  /// `guard` and 0 <= index < extent.
-  int also_in_range(int guard, const Index& index, int64_t extent) {
-    if (index.min() >= 0 && index.max() < extent) return guard;
-    const int test =
-        add({.kind = Expr::Kind::InRange, .dtype = DType::Bool, .index = index, .extent = extent});
-    return guard == kNoGuard ? test : apply(Primitive::And, DType::Bool, {guard, test});
-  }
-
-  int select(int condition, int if_true, int if_false) {
-    return condition == kNoGuard
-               ? if_true
-               : apply(Primitive::Select, kernel_.exprs[if_true].dtype, {condition, if_true, if_false});
-  }
-
   /// One element of a value, in its compute dtype. Where `guard` is false the coordinates may be out of
   /// range, and the result is not used. The recursion goes as deep as the group is long, so the functions on
   /// its path leave making an Expr, which is large, to others.
@@ -213,12 +163,8 @@ class KernelBuilder {
   int load(Id id, const Coordinates& at, int guard) {
     const ir::Instruction& source = function_[id];
     if (source.constant && source.type.size() == 1)
-      return literal(compute_dtype(source.type.dtype), source.constant->value().at(0));
-    return widen(add({.kind = Expr::Kind::Load,
-                      .dtype = source.type.dtype,
-                      .buffer = buffer_of(id, false),
-                      .index = ir::linearize(at, source.type.shape),
-                      .guard = guard}));
+      return editor_.literal(compute_dtype(source.type.dtype), source.constant->value().at(0));
+    return editor_.load(buffer_of(id, false), ir::linearize(at, source.type.shape), guard);
   }
 
   int compute(Id id, const Coordinates& at, int guard) {
@@ -242,7 +188,7 @@ class KernelBuilder {
 
   int compute_movement(const ir::Instruction& instruction, const Coordinates& at, int guard) {
     switch (as_movement(instruction.primitive)) {
-      case ir::Movement::Iota: return iota(at[0]);
+      case ir::Movement::Iota: return editor_.position(at[0]);
       case ir::Movement::Pad: return compute_pad(instruction, at, guard);
       case ir::Movement::Concat: return compute_concat(instruction, at, guard);
       case ir::Movement::Gather: return compute_gather(instruction, at, guard);
@@ -259,24 +205,26 @@ class KernelBuilder {
   int head_element(Id id, const Coordinates& at) {
     if (id != head_) return object("a kernel has only one matmul or convolution");
     if (at != element_) return object("the epilogue would read other elements than its own");
-    return add({.kind = Expr::Kind::Head,
-                .dtype = compute_dtype(function_[id].type.dtype),
-                .axes = (AxisSet{1} << kernel_.rank()) - 1});
+    return editor_.add({.kind = Expr::Kind::Head,
+                        .dtype = compute_dtype(function_[id].type.dtype),
+                        .axes = (AxisSet{1} << kernel_.rank()) - 1});
   }
 
   int apply_elementwise(const ir::Instruction& instruction, const std::vector<int>& operands) {
     const DType dtype = instruction.type.dtype;
-    if (instruction.primitive == Primitive::Convert) return widen(convert(operands[0], dtype));
+    if (instruction.primitive == Primitive::Convert)
+      return editor_.widen(editor_.convert(operands[0], dtype));
     if (instruction.primitive == Primitive::Bitcast) {
-      return widen(apply(Primitive::Bitcast, dtype,
-                         {convert(operands[0], function_[instruction.operands[0]].type.dtype)}));
+      return editor_.widen(
+          editor_.apply(Primitive::Bitcast, dtype,
+                        {editor_.convert(operands[0], function_[instruction.operands[0]].type.dtype)}));
     }
     const bool is_gate = instruction.primitive == Primitive::Erf || instruction.primitive == Primitive::Tanh;
-    return add({.kind = Expr::Kind::Apply,
-                .dtype = compute_dtype(dtype),
-                .primitive = instruction.primitive,
-                .operands = operands,
-                .accuracy = is_gate && is_half(dtype) ? dtype : instruction.settings.accuracy});
+    return editor_.add({.kind = Expr::Kind::Apply,
+                        .dtype = compute_dtype(dtype),
+                        .primitive = instruction.primitive,
+                        .operands = operands,
+                        .accuracy = is_gate && is_half(dtype) ? dtype : instruction.settings.accuracy});
   }
 
   int compute_pad(const ir::Instruction& pad, Coordinates at, int guard) {
@@ -284,10 +232,10 @@ class KernelBuilder {
     int inside = guard;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       at[axis] = at[axis] + -pad.settings.before[axis];
-      if (shape[axis] < pad.type.shape[axis]) inside = also_in_range(inside, at[axis], shape[axis]);
+      if (shape[axis] < pad.type.shape[axis]) inside = editor_.also_in_range(inside, at[axis], shape[axis]);
     }
     const int value = element(pad.operands[0], at, inside);
-    return select(inside, value, element(pad.operands[1], {}, kNoGuard));
+    return editor_.select(inside, value, element(pad.operands[1], {}, kNoGuard));
   }
 
   int compute_concat(const ir::Instruction& concat, Coordinates at, int guard) {
@@ -296,13 +244,13 @@ class KernelBuilder {
     for (const Id piece : concat.operands) {
       const int64_t extent = shape_of(piece)[concat.settings.axes[0]];
       if (position.max() >= 0 && position.min() < extent) {
-        const int inside = also_in_range(guard, position, extent);
+        const int inside = editor_.also_in_range(guard, position, extent);
         const int value = element(piece, at, inside);
-        result = result ? select(inside, value, *result) : value;
+        result = result ? editor_.select(inside, value, *result) : value;
       }
       position = position + -extent;
     }
-    return result ? *result : literal(compute_dtype(concat.type.dtype), 0);
+    return result ? *result : editor_.literal(compute_dtype(concat.type.dtype), 0);
   }
 
   int compute_gather(const ir::Instruction& gather, const Coordinates& at, int guard) {
@@ -311,8 +259,8 @@ class KernelBuilder {
     const auto first = at.begin() + axis;
     const auto last = first + std::ssize(shape_of(gather.operands[1]));
     int index = element(gather.operands[1], {first, last}, guard);
-    index = apply(Primitive::Max, DType::I64, {index, literal(DType::I64, 0)});
-    index = apply(Primitive::Min, DType::I64, {index, literal(DType::I64, extent - 1)});
+    index = editor_.apply(Primitive::Max, DType::I64, {index, editor_.literal(DType::I64, 0)});
+    index = editor_.apply(Primitive::Min, DType::I64, {index, editor_.literal(DType::I64, extent - 1)});
     Coordinates source(at.begin(), first);
     source.push_back(Index::value(index, extent));
     source.insert(source.end(), last, at.end());
@@ -331,10 +279,10 @@ class KernelBuilder {
         ir::reshape_coordinates(ir::loop_coordinates(loops, kernel_.parallel_rank), loops, reduced);
     for (size_t i = 0; i < within.size(); ++i) at[reduction.settings.axes[i]] = within[i];
     const int value = element(input, at, kNoGuard);
-    return add({.kind = Expr::Kind::Reduce,
-                .dtype = compute_dtype(reduction.type.dtype),
-                .combiner = reduction.settings.combiner,
-                .operands = {value}});
+    return editor_.add({.kind = Expr::Kind::Reduce,
+                        .dtype = compute_dtype(reduction.type.dtype),
+                        .combiner = reduction.settings.combiner,
+                        .operands = {value}});
   }
 
   void store(const ir::Group::Output& output) {
@@ -348,21 +296,19 @@ class KernelBuilder {
     const int buffer = buffer_of(output.buffer, true);
     if (destination.primitive == Primitive::Check) {
       kernel_.stores.push_back(
-          {buffer, 0, literal(DType::I32, 1), apply(Primitive::Not, DType::Bool, {value})});
+          {buffer, 0, editor_.literal(DType::I32, 1), editor_.apply(Primitive::Not, DType::Bool, {value})});
       return;
     }
     if (output.buffer != output.value)
       (*at)[destination.settings.axes[0]] = (*at)[destination.settings.axes[0]] + output.start;
     kernel_.stores.push_back(
-        {buffer, ir::linearize(*at, destination.type.shape), convert(value, destination.type.dtype)});
+        {buffer, ir::linearize(*at, destination.type.shape), editor_.convert(value, destination.type.dtype)});
   }
-
-  using ExprKey = std::tuple<Expr::Kind, DType, Primitive, ir::Combiner, std::vector<int>, int, Index, int,
-                             int64_t, std::optional<DType>, std::string>;
 
   const ir::Function& function_;
   const ir::Group& group_;
   Kernel kernel_;
+  KernelEditor editor_{kernel_};
   std::string objection_;
   Id head_ = -1;
   Shape row_shape_;
@@ -374,7 +320,6 @@ class KernelBuilder {
   std::map<Id, Coordinates> placed_;
   std::map<Id, int> buffers_;
   std::map<std::tuple<Id, Coordinates, int>, int> elements_;
-  std::map<ExprKey, int> known_;
 };
 
 /// What no target is asked about: heads other than products keep their result as it is.

@@ -22,14 +22,14 @@ class PeakLoop {
     code_.entry()(&numbers);
   }
 
-  double operations() const { return 2.0 * kRounds * kChains * cpu::float_lanes(isa_); }
+  double operations() const { return 2.0 * kRounds * kChains * isa_.float_lanes(); }
 
  private:
   static constexpr int kChains = 12;  // more than latency times ports, on any core
   static constexpr int64_t kRounds = 100000;
 
   static void emit(cpu::Builder& builder) {
-    const int lanes = cpu::float_lanes(builder.isa());
+    const int lanes = builder.isa().float_lanes();
     const cpu::Pointer numbers = builder.pointer_argument(0, DType::F32);
     const cpu::Value term = load(numbers + kChains * lanes, lanes);
     std::vector<cpu::Variable> chains;

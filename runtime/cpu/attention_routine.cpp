@@ -1,9 +1,7 @@
 #include <algorithm>
-#include <numeric>
 #include <optional>
 
-#include "codegen/cpu/emit/emit.h"
-#include "graph/format.h"
+#include "codegen/cpu/schedule/attention.h"
 #include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
 #include "runtime/cpu/tiles.h"
@@ -43,9 +41,9 @@ class AttentionRoutine : public Routine {
         values_(kernel, kernel.head->operands[2]),
         query_count_(queries_.view.rows),
         key_count_(keys_.view.rows),
-        mixing_(choose_tile(DType::F32, values_.view.columns, preparation.machine().isa), query_count_,
-                values_.view.columns, preparation),
-        scoring_(widest_tile(preparation.machine().isa), query_count_, key_count_, preparation),
+        schedule_(schedule_attention(kernel, preparation.machine())),
+        mixing_(schedule_.mixing, query_count_, values_.view.columns, preparation),
+        scoring_(schedule_.scoring, query_count_, key_count_, preparation),
         epilogue_(kernel, values_.view.columns, preparation) {
     std::optional<BiasRow> bias_row;
     if (kernel.head->operands.size() > 3) {
@@ -53,53 +51,39 @@ class AttentionRoutine : public Routine {
       bias_row = {kernel.buffers[bias_->buffer].dtype, bias_->view.column_stride};
     }
     const double scale = kernel.head->operation.as<ir::AttentionSettings>().scale;
-    softmax_ = preparation.code(
-        format("softmax of scores times {}{}", scale,
-               bias_row ? format(" plus {} at stride {}", bias_row->dtype, bias_row->stride) : ""),
-        [=](Builder& builder) { emit_softmax(builder, scale, bias_row); });
-
-    const int64_t batches = queries_.batches.size();
-    const int64_t unit = std::lcm(scoring_.shape().rows, mixing_.shape().rows);
-    const int64_t scores_bytes = preparation.machine().cache_bytes / 32;
-    task_rows_ = choose_task_rows(batches, unit, preparation.machine().threads);
-    block_rows_ =
-        even_block(task_rows_, std::clamp<int64_t>(scores_bytes / kFloatBytes / key_count_, 24, 96), unit);
-    tasks_per_batch_ = ceil_div(query_count_, task_rows_);
-    tasks_ = batches * tasks_per_batch_;
-    cycles_ = batches * (query_count_ + 8) * key_count_ * (keys_.view.columns + values_.view.columns + 32) /
-              (2 * scoring_.shape().lanes);
+    softmax_ = preparation.code({"softmax of scores", emit_softmax, scale, bias_row});
+    tasks_per_batch_ = ceil_div(query_count_, schedule_.task_rows);
+    tasks_ = queries_.batches.size() * tasks_per_batch_;
 
     ScratchLayout scratch;
     packed_keys_ = scratch.add<float>(keys_.view.columns * scoring_.padded_columns());
     packed_values_ = scratch.add<float>(key_count_ * mixing_.padded_columns());
-    scores_ = scratch.add<float>(block_rows_ * scoring_.padded_columns());
-    sums_ = scratch.add<float>(block_rows_ * mixing_.padded_columns());
-    statistics_ = scratch.add<float>(block_rows_);
+    scores_ = scratch.add<float>(schedule_.block_rows * scoring_.padded_columns());
+    sums_ = scratch.add<float>(schedule_.block_rows * mixing_.padded_columns());
+    statistics_ = scratch.add<float>(schedule_.block_rows);
     preparation.reserve_scratch(scratch.bytes());
-    for (int64_t row = 0; row < block_rows_; ++row) {
+    for (int64_t row = 0; row < schedule_.block_rows; ++row) {
       query_offsets_.push_back(row * queries_.view.row_stride);
       score_offsets_.push_back(row * scoring_.padded_columns());
     }
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
-    workers.for_ranges(tasks_, cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
+    workers.for_ranges(tasks_, schedule_.cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
       for (int64_t task = begin; task < end; ++task) {
         const int64_t batch = task / tasks_per_batch_;
-        const int64_t first = task % tasks_per_batch_ * task_rows_;
+        const int64_t first = task % tasks_per_batch_ * schedule_.task_rows;
         scoring_.pack(transposed(keys_.view), keys_.start(buffers, batch), scratch + packed_keys_);
         mixing_.pack(values_.view, values_.start(buffers, batch), scratch + packed_values_);
-        const int64_t last = std::min(first + task_rows_, query_count_);
-        for (int64_t row = first; row < last; row += block_rows_)
-          attend(buffers, batch, row, std::min(block_rows_, last - row), scratch);
+        const int64_t last = std::min(first + schedule_.task_rows, query_count_);
+        for (int64_t row = first; row < last; row += schedule_.block_rows)
+          attend(buffers, batch, row, std::min(schedule_.block_rows, last - row), scratch);
       }
     });
   }
 
  private:
   static constexpr int64_t kFloatBytes = sizeof(float);
-
-  static TileShape widest_tile(Isa isa) { return choose_tile(DType::F32, 1024, isa); }
 
   static void multiply_all(const Tiles& tiles, const std::byte* left, const Integers& row_offsets,
                            int64_t rows, int64_t depth, const std::byte* packed, std::byte* sums) {
@@ -112,20 +96,6 @@ class AttentionRoutine : public Routine {
                       .sums_stride = tiles.padded_columns()},
                      rows, column);
     }
-  }
-
-  /// Each task packs the keys and values again, so a batch is cut only as far as the threads need.
-  int64_t choose_task_rows(int64_t batches, int64_t unit, int threads) const {
-    constexpr int64_t kRowsWorthOfPacking = 16;
-    const double row_cycles = static_cast<double>(key_count_ * (keys_.view.columns + values_.view.columns)) /
-                              scoring_.shape().lanes;
-    const auto cycles_with = [&](int64_t rows) {
-      const int64_t tasks = batches * ceil_div(query_count_, rows);
-      const double task = static_cast<double>(rows + kRowsWorthOfPacking) * row_cycles;
-      return cycles_to_finish(task * static_cast<double>(tasks), tasks, task, threads);
-    };
-    return std::ranges::min(finer_blocks(query_count_, round_up(query_count_, unit), unit, threads), {},
-                            cycles_with);
   }
 
   void attend(void* const* buffers, int64_t batch, int64_t row, int64_t rows, std::byte* scratch) const {
@@ -148,15 +118,13 @@ class AttentionRoutine : public Routine {
   std::optional<BatchedMatrix> bias_;
   int64_t query_count_;
   int64_t key_count_;
+  AttentionSchedule schedule_;
   Tiles mixing_;
   Tiles scoring_;
   EpiloguePass epilogue_;
   Code softmax_;
-  int64_t block_rows_;
-  int64_t task_rows_;
   int64_t tasks_per_batch_;
   int64_t tasks_;
-  int64_t cycles_;
   Integers query_offsets_;
   Integers score_offsets_;
 

@@ -1,8 +1,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "codegen/cpu/emit/emit.h"
-#include "graph/format.h"
 #include "runtime/cpu/routine.h"
 #include "runtime/cpu/tiles.h"
 
@@ -18,18 +16,16 @@ class DirectConvRoutine : public SlicedRoutine {
         weights_(kernel.head->operands[1].buffer),
         lines_(kernel.extents[0] * shape_.down.extent),
         line_length_(shape_.across.input_extent * shape_.channels()),
-        zeros_(shape_.down.reads_padding(0, shape_.down.extent) ? line_length_ : 0) {
+        zeros_(shape_.down.reads_padding(0, shape_.down.extent) ? line_length_ : 0),
+        block_tiles_(conv.block_tiles()),
+        cycles_(lines_ * conv.cycles_per_line()) {
     prepare_code(kernel, preparation);
-    preparation.rearrange(
-        weights_, format("{} filters of {} in panels of {}", conv.filters(), conv.depth(), conv.lanes),
-        weight_bytes(), [this](const std::byte* from, std::byte* to) { pack_weights(from, to); });
-    const int64_t tile_sums = shape_.tile_pixels * shape_.filters();
-    block_tiles_ = even_block(shape_.tiles(), kBlockSums / tile_sums, 1);
-    const int64_t vectors = lines_ * shape_.across.extent * ceil_div(shape_.filters(), shape_.lanes);
-    cycles_ = vectors * (shape_.depth() / 2 + kEpilogueCycles);
+    preparation.rearrange(weights_, key_of("vectors of filters", conv.filters(), conv.depth(), conv.lanes),
+                          weight_bytes(),
+                          [this](const std::byte* from, std::byte* to) { pack_weights(from, to); });
     ScratchLayout scratch;
     sources_ = scratch.add<const float*>(shape_.down.taps);
-    sums_ = scratch.add<float>(block_tiles_ * tile_sums);
+    sums_ = scratch.add<float>(block_tiles_ * shape_.tile_pixels * shape_.filters());
     preparation.reserve_scratch(scratch.bytes());
   }
 
@@ -46,17 +42,8 @@ class DirectConvRoutine : public SlicedRoutine {
                    .elements = shape_.across.extent * shape_.filters(),
                    .weight_bytes = weight_bytes(),
                    .cycles = cycles_,
-                   .reads_in_order = true};
-  }
-
-  Range reach(Range slices) const override {
-    const WindowAxis& down = shape_.down;
-    const auto nearest_input_line = [&](int64_t line, int64_t tap) {
-      return line / down.extent * down.input_extent +
-             std::clamp<int64_t>(down.source(line % down.extent, tap), 0, down.input_extent - 1);
-    };
-    return {nearest_input_line(slices.begin, 0) * line_length_,
-            (nearest_input_line(slices.end - 1, down.taps - 1) + 1) * line_length_};
+                   .reads_in_order = true,
+                   .elements_read = [this](Range slices) { return elements_read(slices); }};
   }
 
   void run_slices(void* const* buffers, Range slices, std::byte* scratch) const override {
@@ -67,9 +54,15 @@ class DirectConvRoutine : public SlicedRoutine {
   }
 
  private:
-  /// They stay in the first-level cache, beside the inputs.
-  static constexpr int64_t kBlockSums = 2048;
-  static constexpr int64_t kEpilogueCycles = 3;
+  Range elements_read(Range slices) const {
+    const WindowAxis& down = shape_.down;
+    const auto nearest_input_line = [&](int64_t line, int64_t tap) {
+      return line / down.extent * down.input_extent +
+             std::clamp<int64_t>(down.source(line % down.extent, tap), 0, down.input_extent - 1);
+    };
+    return {nearest_input_line(slices.begin, 0) * line_length_,
+            (nearest_input_line(slices.end - 1, down.taps - 1) + 1) * line_length_};
+  }
 
   void prepare_code(const Kernel& kernel, Preparation& preparation) {
     std::optional<Epilogue> in_registers = schedule_epilogue(kernel, preparation.machine().isa);
@@ -77,9 +70,7 @@ class DirectConvRoutine : public SlicedRoutine {
       in_registers.reset();
       epilogue_.emplace(kernel, shape_.filters(), preparation);
     }
-    convolve_ = preparation.code(
-        to_string(shape_) + (in_registers ? format(", then {}", *in_registers) : ""),
-        [conv = shape_, in_registers](Builder& builder) { emit_direct_conv(builder, conv, in_registers); });
+    convolve_ = preparation.code({"direct convolution", emit_direct_conv, shape_, in_registers});
   }
 
   int64_t weight_bytes() const {

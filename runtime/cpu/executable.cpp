@@ -16,12 +16,11 @@ namespace {
 constexpr size_t kRememberedFunctions = 512;
 
 /// From this process, else from the disk, else from the compiler.
-std::shared_ptr<const LoadedCode> find_or_compile(Isa isa, const std::string& description,
-                                                  const Emitter& emit) {
+std::shared_ptr<const LoadedCode> find_or_compile(const Isa& isa, const Recipe& recipe) {
   static auto* const loaded =
       new SharedCache<const LoadedCode>(kRememberedFunctions);  // plans may outlive statics
-  return loaded->get(hash_text(to_string(isa) + description), [&] {
-    Compilation compilation(isa, emit);
+  return loaded->get(combine(hash_text(isa.name), recipe.key), [&] {
+    Compilation compilation(isa, recipe.emit);
     const Hash key = compilation.fingerprint();
     std::optional<std::string> object = load_from_disk_cache(key);
     if (!object) {
@@ -58,31 +57,29 @@ class CpuExecutable::Preparer : public Preparation {
 
   const Machine& machine() const override { return resources_.machine; }
 
-  Code code(std::string description, Emitter emit) override {
-    const auto [known, is_new] = functions_.try_emplace(description);
+  Code code(Recipe recipe) override {
+    const auto [known, is_new] = functions_.try_emplace(recipe.key);
     if (is_new) {
-      Function* function = known->second =
-          &executable_.functions_.emplace_back(Function{std::move(description), std::move(emit)});
+      Function* function = known->second = &executable_.functions_.emplace_back(Function{std::move(recipe)});
       jobs_.emplace_back([function, isa = machine().isa] {
-        function->code = find_or_compile(isa, function->description, function->emit);
+        function->code = find_or_compile(isa, function->recipe);
         function->entry = function->code->entry();
       });
     }
     return Code(&known->second->entry);
   }
 
-  void rearrange(int buffer, std::string layout, int64_t bytes, Rearrangement rearrangement) override {
+  void rearrange(int buffer, Hash layout, int64_t bytes, Rearrangement rearrangement) override {
     is_rearranged_[buffer] = true;
     const Location location = executable_.plan_.steps[step_].locations[buffer];
     const ir::Constant& folded = constant_at(location);
     jobs_.emplace_back([=, this, &constant = skips_transpose_[buffer] ? *folded.untransposed() : folded,
                         &slot = executable_.steps_[step_].constants[buffer]] {
-      slot = resources_.constants.get(
-          combine(constant.key(), hash_text(format("{} from {}", layout, location.offset))), [&] {
-            const std::shared_ptr<std::byte> memory = resources_.device.allocate(bytes);
-            rearrangement(constant.value().data() + location.offset, memory.get());
-            return memory;
-          });
+      slot = resources_.constants.get(combine(combine(constant.key(), layout), key_of(location.offset)), [&] {
+        const std::shared_ptr<std::byte> memory = resources_.device.allocate(bytes);
+        rearrangement(constant.value().data() + location.offset, memory.get());
+        return memory;
+      });
     });
   }
 
@@ -158,7 +155,7 @@ class CpuExecutable::Preparer : public Preparation {
   size_t step_ = 0;
   std::vector<bool> is_rearranged_;
   std::vector<bool> skips_transpose_;
-  std::unordered_map<std::string, Function*> functions_;
+  std::unordered_map<Hash, Function*> functions_;
   std::vector<std::function<void()>> jobs_;
   int64_t most_buffers_ = 0;
   int64_t workspace_bytes_ = 0;
@@ -173,8 +170,9 @@ std::string CpuExecutable::source() const {
   std::string text;
   for (const Function& function : functions_) {
     text += "; ";
-    for (const char letter : function.description) text += letter == '\n' ? "\n; " : std::string(1, letter);
-    text += format("\n{}\n", Compilation(machine_.isa, function.emit).listing());
+    for (const char letter : function.recipe.describe())
+      text += letter == '\n' ? "\n; " : std::string(1, letter);
+    text += format("\n{}\n", Compilation(machine_.isa, function.recipe.emit).listing());
   }
   return text;
 }

@@ -41,8 +41,7 @@ class CpuExecutable : public Executable {
   class Preparer;
 
   struct Function {
-    std::string description;
-    Emitter emit;
+    Recipe recipe;
     std::shared_ptr<const LoadedCode> code;
     EntryPoint entry = nullptr;
   };

@@ -1,8 +1,7 @@
 #include <vector>
 
-#include "codegen/cpu/emit/emit.h"
 #include "codegen/cpu/schedule/rewrites.h"
-#include "graph/format.h"
+#include "codegen/head_rewrites.h"
 #include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
 
@@ -16,8 +15,7 @@ class LoopRoutine : public Routine {
     items_ = element_count(item_grid(kernel, schedule));
     cycles_ = estimated_cycles(kernel, schedule);
     preparation.reserve_scratch(schedule.scratch_bytes());
-    code_ = preparation.code(format("{}  schedule: {}", to_text(kernel, false), schedule),
-                             [kernel, schedule](Builder& builder) { emit_loops(builder, kernel, schedule); });
+    code_ = preparation.code({"loops", emit_loops, kernel, schedule});
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
@@ -37,7 +35,7 @@ class LoopRoutine : public Routine {
 class DepthwiseRoutine : public Routine {
  public:
   DepthwiseRoutine(const Kernel& kernel, Preparation& preparation)
-      : loops_(as_reduction(kernel), preparation),
+      : loops_(as_reduction(with_filters_last(kernel)), preparation),
         weights_(kernel.head->operands[1].buffer),
         buffer_count_(kernel.buffers.size()),
         is_constant_(kernel.buffers[weights_].is_constant) {
@@ -49,7 +47,7 @@ class DepthwiseRoutine : public Routine {
       preparation.reserve_workspace(bytes);
       return;
     }
-    preparation.rearrange(weights_, format("filters last of {}", shape), bytes,
+    preparation.rearrange(weights_, key_of("filters last", shape), bytes,
                           [source = source_](const std::byte* from, std::byte* to) {
                             pack_panel(source, from, source.columns, to);
                           });

@@ -3,34 +3,14 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-#include <numeric>
 #include <optional>
 #include <utility>
 
 namespace graphrun::cpu {
 namespace {
 
-/// These bound the search, which tries each length in turn and walks through every band.
+/// This bounds the search, which tries each length in turn.
 constexpr size_t kMostStages = 8;
-constexpr int64_t kMostBands = 1 << 16;
-
-/// Repeating more than an eighth of the work costs what the cache saves.
-constexpr int64_t kWorkPerRepeated = 8;
-
-std::optional<Pipeline::Stage> stage_of(const Kernel& kernel, const Routine* routine) {
-  const auto* sliced = dynamic_cast<const SlicedRoutine*>(routine);
-  const std::optional<Slicing> slicing = sliced == nullptr ? std::nullopt : sliced->slicing();
-  if (!slicing) return std::nullopt;
-  const int input = kernel.head->operands[0].buffer;
-  const int output = kernel.stores[0].buffer;
-  return Pipeline::Stage{sliced,
-                         *slicing,
-                         std::ssize(kernel.buffers),
-                         input,
-                         kernel.buffers[input].offset,
-                         output,
-                         size_of(kernel.buffers[output].dtype)};
-}
 
 /// Whether the step's only effect is a whole temporary value in row-major order.
 bool writes_plain_value(const Step& step) {
@@ -61,9 +41,8 @@ std::vector<Pipeline> Pipeline::find(const Plan& plan, std::span<const Routine* 
   const int64_t least_bytes = machine.threads * machine.cache_bytes;
   const auto feeds_next = [&](size_t step, const Stage& writer, const Stage& reader) {
     const codegen::Buffer& written = plan.steps[step].kernel.buffers[writer.output];
-    return reader.slicing.reads_in_order &&
-           plan.steps[step + 1].kernel.buffers[reader.input].value == written.value &&
-           mentions.at(written.value) == 2 && written.size * writer.element_bytes >= least_bytes &&
+    return plan.steps[step + 1].kernel.buffers[reader.input].value == written.value &&
+           mentions.at(written.value) == 2 && written.size * size_of(written.dtype) >= least_bytes &&
            writes_plain_value(plan.steps[step]);
   };
 
@@ -75,17 +54,27 @@ std::vector<Pipeline> Pipeline::find(const Plan& plan, std::span<const Routine* 
   for (size_t first = count; first-- > 0;) {
     kept_bytes[first] = kept_bytes[first + 1];
     std::vector<Stage> stages;
+    std::vector<BandedStep> banded;
     int64_t within = 0;
     for (size_t step = first; step < std::min(count, first + kMostStages); ++step) {
-      const std::optional<Stage> stage = stage_of(plan.steps[step].kernel, routines[step]);
-      if (!stage || (step > first && !feeds_next(step - 1, stages.back(), *stage))) break;
-      if (step > first) within += stages.back().slicing.count * stages.back().slice_bytes();
-      stages.push_back(*stage);
+      const auto* routine = dynamic_cast<const SlicedRoutine*>(routines[step]);
+      const std::optional<Slicing> slicing = routine == nullptr ? std::nullopt : routine->slicing();
+      if (!slicing) break;
+      const Kernel& kernel = plan.steps[step].kernel;
+      const Stage stage{routine, std::ssize(kernel.buffers), kernel.head->operands[0].buffer,
+                        kernel.stores[0].buffer};
+      if (step > first) {
+        if (!slicing->reads_in_order || !feeds_next(step - 1, stages.back(), stage)) break;
+        within += banded.back().slicing.count * banded.back().slice_bytes();
+      }
+      stages.push_back(stage);
+      banded.push_back(
+          {*slicing, kernel.buffers[stage.input].offset, size_of(kernel.buffers[stage.output].dtype)});
       if (within + kept_bytes[step + 1] <= kept_bytes[first]) continue;
-      Pipeline pipeline(first, stages, scratch_start);
-      if (!pipeline.choose_bands(machine)) break;
+      std::optional<BandSchedule> schedule = schedule_bands(banded, machine);
+      if (!schedule) break;
       kept_bytes[first] = within + kept_bytes[step + 1];
-      starting_at[first] = std::move(pipeline);
+      starting_at[first] = Pipeline(first, stages, std::move(*schedule), scratch_start);
     }
   }
   std::vector<Pipeline> pipelines;
@@ -96,71 +85,15 @@ std::vector<Pipeline> Pipeline::find(const Plan& plan, std::span<const Routine* 
   return pipelines;
 }
 
-Pipeline::Pipeline(size_t first_step, std::vector<Stage> stages, int64_t scratch_start)
-    : first_step_(first_step), stages_(std::move(stages)), first_buffers_{0} {
-  for (const Stage& stage : stages_) {
-    first_buffers_.push_back(first_buffers_.back() + stage.buffer_count);
-    cycles_ += stage.slicing.cycles;
-  }
+Pipeline::Pipeline(size_t first_step, std::vector<Stage> stages, BandSchedule schedule, int64_t scratch_start)
+    : first_step_(first_step), stages_(std::move(stages)), schedule_(std::move(schedule)), first_buffers_{0} {
+  for (const Stage& stage : stages_) first_buffers_.push_back(first_buffers_.back() + stage.buffer_count);
   ScratchLayout scratch;
   scratch.add(scratch_start);
   held_ = scratch.add<Range>(std::ssize(stages_));
   buffers_ = scratch.add<void*>(buffer_count());
+  for (const int64_t bytes : schedule_.window_bytes) windows_.push_back(scratch.add(bytes));
   scratch_end_ = scratch.bytes();
-}
-
-bool Pipeline::choose_bands(const Machine& machine) {
-  const int64_t slices = stages_.back().slicing.count;
-  if (slices < machine.threads || repeated_cycles(machine.threads) > cycles_ / kWorkPerRepeated) return false;
-  int64_t room = machine.cache_bytes * 5 / 8;  // the rest is for the input and the result, which stream past
-  for (const Stage& stage : stages_) room -= stage.slicing.weight_bytes;
-  // The same number for each thread.
-  for (bands_ = machine.threads; room > 0 && bands_ <= std::min(slices, kMostBands);
-       bands_ = round_up(bands_ + bands_ / 4 + 1, machine.threads)) {
-    Integers window_bytes(stages_.size() - 1);
-    for (int64_t number = 0; number < bands_; ++number) {
-      const Integers counts = slices_needed(band(number, bands_));
-      for (size_t stage = 0; stage < window_bytes.size(); ++stage)
-        window_bytes[stage] = std::max(window_bytes[stage], counts[stage] * stages_[stage].slice_bytes());
-    }
-    if (std::reduce(window_bytes.begin(), window_bytes.end()) > room) continue;
-    for (const int64_t bytes : window_bytes)
-      windows_.push_back(std::exchange(scratch_end_, scratch_end_ + round_up(bytes, kCacheLine)));
-    return true;
-  }
-  return false;
-}
-
-int64_t Pipeline::repeated_cycles(int workers) const {
-  int64_t cycles = 0;
-  for (int worker = 0; worker < workers; ++worker) {
-    const Integers counts = slices_needed(band(worker, workers));
-    for (size_t stage = 0; stage < stages_.size(); ++stage)
-      cycles += counts[stage] * (stages_[stage].slicing.cycles / stages_[stage].slicing.count);
-  }
-  return cycles - cycles_;
-}
-
-Range Pipeline::band(int64_t number, int64_t bands) const {
-  const int64_t slices = stages_.back().slicing.count;
-  const auto start = [&](int64_t i) { return i * (slices / bands) + i * (slices % bands) / bands; };
-  return {start(number), start(number + 1)};
-}
-
-Integers Pipeline::slices_needed(Range band) const {
-  Integers counts(stages_.size());
-  for (size_t stage = stages_.size(); stage-- > 0;) {
-    counts[stage] = band.end - band.begin;
-    if (stage > 0) band = slices_read(stage, band);
-  }
-  return counts;
-}
-
-Range Pipeline::slices_read(size_t stage, Range slices) const {
-  const Range elements = stages_[stage].routine->reach(slices);
-  const int64_t offset = stages_[stage].input_offset;
-  const int64_t slice = stages_[stage - 1].slicing.elements;
-  return {(elements.begin + offset) / slice, ceil_div(elements.end + offset, slice)};
 }
 
 void Pipeline::run(void** buffers, const Workers& workers) const {
@@ -169,15 +102,15 @@ void Pipeline::run(void** buffers, const Workers& workers) const {
     std::byte* const scratch = workers.scratch + worker * workers.scratch_stride;
     std::fill_n(reinterpret_cast<Range*>(scratch + held_), stages_.size(), Range());
   }
-  workers.for_ranges(bands_, cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
+  workers.for_ranges(schedule_.bands, schedule_.cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
     std::copy_n(buffers, buffer_count(), reinterpret_cast<void**>(scratch + buffers_));
     for (int64_t number = begin; number < end; ++number)
-      compute(stages_.size() - 1, band(number, bands_), scratch);
+      compute(stages_.size() - 1, schedule_.band(number), scratch);
   });
 }
 
 void Pipeline::compute(size_t stage, Range slices, std::byte* scratch) const {
-  if (stage > 0) slide_window(stage - 1, slices_read(stage, slices), scratch);
+  if (stage > 0) slide_window(stage - 1, schedule_.slices_read(stage, slices), scratch);
   stages_[stage].routine->run_slices(reinterpret_cast<void**>(scratch + buffers_) + first_buffers_[stage],
                                      slices, scratch);
 }
@@ -185,7 +118,7 @@ void Pipeline::compute(size_t stage, Range slices, std::byte* scratch) const {
 void Pipeline::slide_window(size_t stage, Range wanted, std::byte* scratch) const {
   const Stage& writer = stages_[stage];
   const Stage& reader = stages_[stage + 1];
-  const int64_t slice_bytes = writer.slice_bytes();
+  const int64_t slice_bytes = schedule_.steps[stage].slice_bytes();
   std::byte* const window = scratch + windows_[stage];
   Range& held = reinterpret_cast<Range*>(scratch + held_)[stage];
   Range missing = wanted;
@@ -199,8 +132,8 @@ void Pipeline::slide_window(size_t stage, Range wanted, std::byte* scratch) cons
   auto* const buffers = reinterpret_cast<void**>(scratch + buffers_);
   const int64_t start = wanted.begin * slice_bytes;
   buffers[first_buffers_[stage] + writer.output] = origin_of(window, start);
-  buffers[first_buffers_[stage + 1] + reader.input] =
-      origin_of(window, start - reader.input_offset * writer.element_bytes);
+  buffers[first_buffers_[stage + 1] + reader.input] = origin_of(
+      window, start - schedule_.steps[stage + 1].input_offset * schedule_.steps[stage].element_bytes);
   if (missing.begin < missing.end) compute(stage, missing, scratch);
 }
 

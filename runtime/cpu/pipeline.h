@@ -20,14 +20,9 @@ class Pipeline {
   /// A step, as a part of a pipeline.
   struct Stage {
     const SlicedRoutine* routine;
-    Slicing slicing;
     int64_t buffer_count;
     int input;  // the buffer of its first operand
-    int64_t input_offset;
     int output;
-    int64_t element_bytes;  // of the output
-
-    int64_t slice_bytes() const { return slicing.elements * element_bytes; }
   };
 
   /// The pipelines that are worth having among a plan's steps, whose routines must outlive them. They use a
@@ -36,7 +31,7 @@ class Pipeline {
                                     const Machine& machine, int64_t scratch_start);
 
   StepRange steps() const { return {first_step_, first_step_ + stages_.size()}; }
-  int64_t bands() const { return bands_; }
+  int64_t bands() const { return schedule_.bands; }
   int64_t buffer_count() const { return first_buffers_.back(); }
   int64_t scratch_end() const { return scratch_end_; }
 
@@ -44,29 +39,15 @@ class Pipeline {
   void run(void** buffers, const Workers& workers) const;
 
  private:
-  Pipeline(size_t first_step, std::vector<Stage> stages, int64_t scratch_start);
+  Pipeline(size_t first_step, std::vector<Stage> stages, BandSchedule schedule, int64_t scratch_start);
 
-  /// Cuts the last stage into as few bands as fit the cache. False if the steps are better apart.
-  bool choose_bands(const Machine& machine);
-
-  /// The work on the margins that neighbouring workers both need.
-  int64_t repeated_cycles(int workers) const;
-
-  Range band(int64_t number, int64_t bands) const;
-
-  /// How many of each stage go into a band of the last.
-  Integers slices_needed(Range band) const;
-
-  /// The slices of the stage before `stage` that these read.
-  Range slices_read(size_t stage, Range slices) const;
   void compute(size_t stage, Range slices, std::byte* scratch) const;
   void slide_window(size_t stage, Range wanted, std::byte* scratch) const;
 
   size_t first_step_;
   std::vector<Stage> stages_;
+  BandSchedule schedule_;
   Integers first_buffers_;  // of each stage, and then their total
-  int64_t bands_ = 0;
-  int64_t cycles_ = 0;
 
   // Offsets in a worker's scratch memory: the slices that each window holds, the buffers, and the windows.
   int64_t held_;

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "graph/format.h"
 #include "runtime/cpu/border_windows.h"
 #include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
@@ -59,13 +58,8 @@ class ProductRoutine : public SlicedRoutine {
                    .elements = schedule_.tile.rows * product_.columns,
                    .weight_bytes = packed_offset(1, 0, 0),
                    .cycles = schedule_.cycles,
-                   .reads_in_order = !staging_ && !borders_ && product_.rows.is_ascending()};
-  }
-
-  Range reach(Range slices) const override {
-    const Range rows = rows_of(slices);
-    return {product_.rows.offset(rows.begin),
-            product_.rows.offset(rows.end - 1) + product_.run_offsets.back() + product_.run_length};
+                   .reads_in_order = !staging_ && !borders_ && product_.rows.is_ascending(),
+                   .elements_read = [this](Range slices) { return elements_read(slices); }};
   }
 
   void stage_input(void** buffers, const Workers& workers) const override {
@@ -112,10 +106,9 @@ class ProductRoutine : public SlicedRoutine {
       product_.right_depth_stride = 1;
       product_.right_column_stride = product_.depth();
     }
-    const std::string layout =
-        format("panels of {}: {} by {} at {} and {}, batches {} at {}", schedule_.tile.width(),
-               product_.depth(), product_.columns, product_.right_depth_stride, product_.right_column_stride,
-               product_.right_batches.shape, product_.right_batches.strides);
+    const Hash layout = key_of("panels", schedule_.tile.width(), product_.depth(), product_.columns,
+                               product_.right_depth_stride, product_.right_column_stride,
+                               product_.right_batches.shape, product_.right_batches.strides);
     preparation.rearrange(right_, layout, packed_offset(product_.right_batches.size(), 0, 0),
                           [this](const std::byte* from, std::byte* to) { pack_all(from, to); });
   }
@@ -128,6 +121,12 @@ class ProductRoutine : public SlicedRoutine {
 
   Range rows_of(Range slices) const {
     return {slices.begin * schedule_.tile.rows, std::min(slices.end * schedule_.tile.rows, rows_)};
+  }
+
+  Range elements_read(Range slices) const {
+    const Range rows = rows_of(slices);
+    return {product_.rows.offset(rows.begin),
+            product_.rows.offset(rows.end - 1) + product_.run_offsets.back() + product_.run_length};
   }
 
   Block block_of(int64_t task) const {
@@ -195,8 +194,11 @@ class ProductRoutine : public SlicedRoutine {
     const int64_t end_column = std::min(block.column + schedule_.block_columns, product_.columns);
     const int64_t width = schedule_.tile.width();
     auto* row_offsets = reinterpret_cast<int64_t*>(scratch + offsets_start_);
-    borders_ ? borders_->locate(left, block.row, rows, scratch + borders_start_, row_offsets)
-             : product_.rows.offsets(block.row, rows, row_offsets);
+    if (borders_) {
+      borders_->locate(left, block.row, rows, scratch + borders_start_, row_offsets);
+    } else {
+      product_.rows.offsets(block.row, rows, row_offsets);
+    }
     const Upcoming next_rows = schedule_.weights_stay_cached ? left_rows(left, next) : Upcoming();
     const int64_t share = ceil_div(next_rows.bytes, ceil_div(end_column - block.column, width));
     const std::byte* ahead = next_rows.start;

@@ -5,11 +5,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <string>
 #include <utility>
 
 #include "codegen/cpu/calls.h"
-#include "codegen/cpu/llvm/compiler.h"
+#include "codegen/cpu/emit/recipe.h"
+#include "codegen/cpu/schedule/bands.h"
 #include "codegen/cpu/schedule/direct_conv.h"
 #include "codegen/cpu/schedule/product.h"
 #include "runtime/cpu/thread_pool.h"
@@ -19,6 +19,7 @@ namespace graphrun::cpu {
 using namespace codegen::cpu;
 using codegen::Head;
 using codegen::Kernel;
+using codegen::key_of;
 
 /// The threads and temporary memory of one run.
 struct Workers {
@@ -78,11 +79,11 @@ class Preparation {
 
   virtual const Machine& machine() const = 0;
 
-  /// `description` must tell apart all that `emit` can write. `emit` is kept, so it must own what it reads.
-  virtual Code code(std::string description, Emitter emit) = 0;
+  virtual Code code(Recipe recipe) = 0;
 
-  /// Replaces the step's constant buffer with `bytes` made from it, once for each distinct `layout`.
-  virtual void rearrange(int buffer, std::string layout, int64_t bytes, Rearrangement rearrangement) = 0;
+  /// Replaces the step's constant buffer with `bytes` made from it, once for each distinct `layout`: the
+  /// key_of() a tag and of all that the rearrangement depends on.
+  virtual void rearrange(int buffer, Hash layout, int64_t bytes, Rearrangement rearrangement) = 0;
 
   /// If the constant buffer is all of a matrix of this shape that was folded from a transpose, rearrange()
   /// reads the matrix before that transpose instead, which spares a copy. False if not.
@@ -103,28 +104,11 @@ class Routine {
   virtual void run(void* const* buffers, const Workers& workers) const = 0;
 };
 
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-};
-
-/// A head's result in row-major order, cut into slices that can be computed apart.
-struct Slicing {
-  int64_t count = 0;
-  int64_t elements = 0;      // of each; the last may have fewer
-  int64_t weight_bytes = 0;  // which every slice reads
-  int64_t cycles = 0;
-  bool reads_in_order = false;  // later slices read later parts of the first operand, where it lies
-};
-
 /// A routine that may be a stage of a pipeline.
 class SlicedRoutine : public Routine {
  public:
   /// Nothing if this head cannot be sliced.
   virtual std::optional<Slicing> slicing() const = 0;
-
-  /// The elements of the first operand that these slices read, if they read in order.
-  virtual Range reach(Range slices) const = 0;
 
   /// Comes before any slices. It may put a copy in the workspace in place of the first operand.
   virtual void stage_input(void** /*buffers*/, const Workers& /*workers*/) const {}

@@ -2,9 +2,6 @@
 
 #include <numeric>
 
-#include "codegen/cpu/emit/emit.h"
-#include "graph/format.h"
-
 namespace graphrun::cpu {
 
 Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation& preparation)
@@ -21,7 +18,7 @@ Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation&
       if (heights[i] == 0 || widths[j] == 0) continue;
       TileShape tile{shape.dtype, heights[i], widths[j], shape.lanes};
       if (i == 0) tile.steps_per_prefetch = shape_.steps_per_prefetch;
-      code_[i][j] = preparation.code(to_string(tile), [tile](Builder& builder) { emit_tile(builder, tile); });
+      code_[i][j] = preparation.code({"tile", emit_tile, tile});
     }
   }
 }
@@ -34,9 +31,7 @@ void Tiles::prepare_finishing(const Epilogue& epilogue, Preparation& preparation
     if (columns == 0) continue;
     TileShape tile = shape_;
     tile.vectors = static_cast<int>(ceil_div(columns, tile.lanes));
-    finishing_code_[i] =
-        preparation.code(format("{}, on {} columns of a {}", epilogue, columns, tile),
-                         [=](Builder& builder) { emit_finishing_tile(builder, tile, epilogue, columns); });
+    finishing_code_[i] = preparation.code({"finishing tile", emit_finishing_tile, tile, epilogue, columns});
   }
 }
 
@@ -73,8 +68,7 @@ void Tiles::multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcom
 EpiloguePass::EpiloguePass(const Kernel& kernel, int64_t granule, Preparation& preparation) {
   const Epilogue epilogue = schedule_epilogue(kernel, preparation.machine().isa);
   granule = std::gcd(granule, epilogue.loop.wide_lanes);
-  code_ = preparation.code(format("{}, in multiples of {}", epilogue, granule),
-                           [=](Builder& builder) { emit_epilogue(builder, epilogue, granule); });
+  code_ = preparation.code({"epilogue", emit_epilogue, epilogue, granule});
   row_step_ = epilogue.row_step;
 }
 

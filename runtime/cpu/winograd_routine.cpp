@@ -1,12 +1,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 #include <mutex>
 #include <numeric>
 
-#include "codegen/cpu/emit/emit.h"
-#include "graph/format.h"
 #include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
 #include "runtime/cpu/tiles.h"
@@ -17,7 +14,6 @@ namespace {
 constexpr int kWindow = 3;
 constexpr int kTaps = kWindow * kWindow;
 constexpr int kMostPositions = 36;
-constexpr int64_t kTransformCycles = 5;  // for one vector of one position
 
 /// A task transforms a block of patches, and takes them through some panels of filters. A patch is the m by m
 /// pixels of the result that are computed together. The weights are packed as
@@ -36,57 +32,49 @@ class WinogradRoutine : public Routine {
         filters_(kernel.extents[3]),
         patches_down_(ceil_div(height_, size)),
         patches_across_(ceil_div(width_, size)),
-        patches_(kernel.extents[0] * patches_down_ * patches_across_),
-        tiles_(choose_tile(DType::F32, filters_, preparation.machine().isa), patches_, filters_, preparation),
+        schedule_(schedule_winograd(kernel, size, preparation.machine())),
+        tiles_(schedule_.tile, schedule_.patches, filters_, preparation),
         epilogue_(kernel, std::gcd(filters_, tiles_.shape().width()), preparation),
         zeros_(channels_),
         evaluate_weights_(preparation.original(weights_, filters_ * kTaps * channels_)) {
     const WinogradTransforms transforms = winograd_transforms(size);
-    transform_input_ = preparation.code(format("Winograd's input transform for {0}x{0}", size),
-                                        [=](Builder& builder) { emit_winograd_input(builder, transforms); });
-    transform_output_ =
-        preparation.code(format("Winograd's output transform for {0}x{0}", size),
-                         [=](Builder& builder) { emit_winograd_output(builder, transforms); });
-    preparation.rearrange(weights_,
-                          format("Winograd {0}x{0}: {1} by {2} in panels of {3}", size, channels_, filters_,
-                                 tiles_.shape().width()),
+    transform_input_ = preparation.code({"Winograd's input transform", emit_winograd_input, transforms});
+    transform_output_ = preparation.code({"Winograd's output transform", emit_winograd_output, transforms});
+    preparation.rearrange(weights_, key_of("winograd", size, channels_, filters_, tiles_.shape().width()),
                           tiles_.padded_columns() * positions_ * channels_ * size_of(DType::F32),
                           [this, factors = transforms.weights](const std::byte* from, std::byte* to) {
                             transform_weights(factors, from, reinterpret_cast<float*>(to));
                           });
-    choose_blocks(preparation.machine());
 
     // One more line keeps the positions of a patch out of each other's cache sets.
     constexpr int64_t kLine = kCacheLine / sizeof(float);
-    transformed_stride_ = block_patches_ * channels_ + kLine;
-    sums_stride_ = block_patches_ * tiles_.shape().width() + kLine;
+    transformed_stride_ = schedule_.block_patches * channels_ + kLine;
+    sums_stride_ = schedule_.block_patches * tiles_.shape().width() + kLine;
     ScratchLayout scratch;
     transformed_ = scratch.add<float>(positions_ * transformed_stride_);
     sums_ = scratch.add<float>(positions_ * sums_stride_);
     results_ = scratch.add<float>(size_ * size_ * tiles_.shape().width());
     preparation.reserve_scratch(scratch.bytes());
-    for (int64_t patch = 0; patch < block_patches_; ++patch) row_offsets_.push_back(patch * channels_);
+    for (int64_t patch = 0; patch < schedule_.block_patches; ++patch)
+      row_offsets_.push_back(patch * channels_);
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
-    const int64_t groups = ceil_div(filters_, block_filters_);
-    workers.for_ranges(ceil_div(patches_, block_patches_) * groups, cycles_,
-                       [&](int64_t begin, int64_t end, std::byte* scratch) {
-                         for (int64_t task = begin; task < end; ++task) {
-                           const int64_t first = task / groups * block_patches_;
-                           const int64_t count = std::min(block_patches_, patches_ - first);
-                           const int64_t first_filter = task % groups * block_filters_;
-                           if (task == begin || first_filter == 0)
-                             transform_patches(buffers, first, count, scratch);
-                           for (int64_t filter = first_filter;
-                                filter < std::min(first_filter + block_filters_, filters_);
-                                filter += tiles_.shape().width()) {
-                             multiply(buffers, count, filter, scratch);
-                             for (int64_t i = 0; i < count; ++i)
-                               finish(buffers, corner_of(first + i), i, filter, scratch);
-                           }
-                         }
-                       });
+    const int64_t groups = ceil_div(filters_, schedule_.block_filters);
+    const int64_t tasks = ceil_div(schedule_.patches, schedule_.block_patches) * groups;
+    workers.for_ranges(tasks, schedule_.cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t first = task / groups * schedule_.block_patches;
+        const int64_t count = std::min(schedule_.block_patches, schedule_.patches - first);
+        const int64_t first_filter = task % groups * schedule_.block_filters;
+        const int64_t end_filter = std::min(first_filter + schedule_.block_filters, filters_);
+        if (task == begin || first_filter == 0) transform_patches(buffers, first, count, scratch);
+        for (int64_t filter = first_filter; filter < end_filter; filter += tiles_.shape().width()) {
+          multiply(buffers, count, filter, scratch);
+          for (int64_t i = 0; i < count; ++i) finish(buffers, corner_of(first + i), i, filter, scratch);
+        }
+      }
+    });
   }
 
  private:
@@ -96,47 +84,6 @@ class WinogradRoutine : public Routine {
     int64_t y;
     int64_t x;
   };
-
-  void choose_blocks(const Machine& machine) {
-    const TileShape& tile = tiles_.shape();
-    const int64_t weight_bytes = positions_ * channels_ * filters_ * size_of(DType::F32);
-    const int64_t patch_bytes = positions_ * (channels_ + tile.width()) * size_of(DType::F32);
-    // Weights that fit stay in the cache beside a small block. Others stream past as large a block as it
-    // holds.
-    const int64_t room = machine.cache_bytes * 4 / 5;
-    const int64_t beside_weights = (room - weight_bytes) / patch_bytes;
-    block_patches_ =
-        even_block(patches_,
-                   beside_weights >= 2 * tile.rows ? std::min<int64_t>(beside_weights, 4 * tile.rows)
-                                                   : std::max<int64_t>(room / patch_bytes, 4 * tile.rows),
-                   tile.rows);
-    block_filters_ = round_up(filters_, tile.width());
-    cycles_ = patches_ * positions_ * channels_ * filters_ / tile.lanes;
-    share_among_threads(machine.threads);
-  }
-
-  /// Tasks that split the filters repeat the transform of their patches, and those that split the patches
-  /// repeat the fetching of their weights.
-  void share_among_threads(int threads) {
-    const TileShape& tile = tiles_.shape();
-    const Integers widths = finer_blocks(filters_, block_filters_, tile.width(), threads);
-    double least = std::numeric_limits<double>::infinity();
-    for (const int64_t patches : finer_blocks(patches_, block_patches_, tile.rows, threads)) {
-      for (const int64_t filters : widths) {
-        const int64_t tasks = ceil_div(patches_, patches) * ceil_div(filters_, filters);
-        const int64_t arithmetic = patches * (kTransformCycles + filters / 2);
-        const double task = static_cast<double>(positions_ * channels_) *
-                            (static_cast<double>(arithmetic) / tile.lanes +
-                             static_cast<double>(filters * size_of(DType::F32)) /
-                                 (2 * kFarBytesPerCycle));  // prefetching hides half
-        const double cycles = cycles_to_finish(task * static_cast<double>(tasks), tasks, task, threads);
-        if (cycles >= least) continue;
-        least = cycles;
-        block_patches_ = patches;
-        block_filters_ = filters;
-      }
-    }
-  }
 
   void transform_weights(const Matrix& factors, const std::byte* from, float* to) const {
     const int64_t depth = kTaps * channels_;
@@ -252,16 +199,13 @@ class WinogradRoutine : public Routine {
   int64_t filters_;
   int64_t patches_down_;
   int64_t patches_across_;
-  int64_t patches_;
+  WinogradSchedule schedule_;
   Tiles tiles_;
   EpiloguePass epilogue_;
   Code transform_input_;
   Code transform_output_;
   std::vector<float> zeros_;
   Integers row_offsets_;
-  int64_t block_patches_ = 0;
-  int64_t block_filters_ = 0;
-  int64_t cycles_ = 0;
 
   std::function<Tensor()> evaluate_weights_;
   mutable std::once_flag weights_evaluated_;

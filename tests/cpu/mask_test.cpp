@@ -59,8 +59,8 @@ struct PartlyKnownMask {
 };
 
 TEST(MaskedAccess, TouchesNoLaneThatIsKnownToBeOff) {
-  for (const Isa isa : {Isa::Avx2, Isa::Avx512}) {
-    if (isa > host_isa()) continue;
+  for (const Isa isa : {kAvx2, kAvx512}) {
+    if (!host_isa().features.includes(isa.features)) continue;
     for (const DType dtype : {DType::U8, DType::F32, DType::F64}) {
       for (const int lanes : {4, 8, 16, 32, 64}) {
         for (const auto& [begin, end] :

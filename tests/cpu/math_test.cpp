@@ -39,18 +39,18 @@ class InlineMath : public ::testing::TestWithParam<std::tuple<Isa, MathFunction>
  protected:
   void SetUp() override {
     const Isa isa = std::get<0>(GetParam());
-    if (isa > host_isa()) GTEST_SKIP() << "this machine lacks " << to_string(isa);
+    if (!host_isa().features.includes(isa.features)) GTEST_SKIP() << "this machine lacks " << to_string(isa);
     const auto emit = [&](Builder& builder) {
       const Pointer values = builder.pointer_argument(offsetof(ArrayCall, values), DType::F32);
-      builder.loop(0, builder.integer_argument(offsetof(ArrayCall, count)), float_lanes(isa),
-                   [&](Value i) { store(values + i, function_.emit(load(values + i, float_lanes(isa)))); });
+      builder.loop(0, builder.integer_argument(offsetof(ArrayCall, count)), isa.float_lanes(),
+                   [&](Value i) { store(values + i, function_.emit(load(values + i, isa.float_lanes()))); });
     };
     code_.emplace(Compilation(isa, emit).object_code());
   }
 
   std::vector<float> evaluate(std::vector<float> values) const {
     const int64_t count = std::ssize(values);
-    values.resize(count + float_lanes(Isa::Avx512));
+    values.resize(count + kAvx512.float_lanes());
     const ArrayCall call{values.data(), count};
     code_->entry()(&call);
     return values;
@@ -111,8 +111,7 @@ TEST_P(InlineMath, KeepsSpecialValues) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, InlineMath,
-                         ::testing::Combine(::testing::Values(Isa::Sse2, Isa::Avx2, Isa::Avx512),
-                                            ::testing::ValuesIn(kMathFunctions)),
+                         ::testing::Combine(::testing::ValuesIn(kIsas), ::testing::ValuesIn(kMathFunctions)),
                          [](const auto& info) {
                            return to_string(std::get<0>(info.param)) + "_" + std::get<1>(info.param).name;
                          });

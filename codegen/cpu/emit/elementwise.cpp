@@ -13,7 +13,7 @@ using ir::Primitive;
 // The conversions of 16-bit floats are those of graph/element.h, without its branches.
 
 Value widen_half(Value x) {
-  if (x.dtype == DType::F16 && x.builder->isa() != Isa::Sse2) return native_f16_to_f32(x);
+  if (x.dtype == DType::F16 && x.builder->isa().has(Feature::F16c)) return native_f16_to_f32(x);
   const Value bits = cast(bitcast(x, DType::U16), DType::U32);
   if (x.dtype == DType::BF16) return bitcast(bits << 16, DType::F32);
   const Value shifted = (bits & 0x7fff) << 13;
@@ -23,7 +23,7 @@ Value widen_half(Value x) {
 }
 
 Value narrow_to_half(Value x, DType dtype) {
-  if (dtype == DType::F16 && x.builder->isa() != Isa::Sse2) return native_f32_to_f16(x);
+  if (dtype == DType::F16 && x.builder->isa().has(Feature::F16c)) return native_f32_to_f16(x);
   const Value word = bitcast(x, DType::U32);
   Value bits;
   if (dtype == DType::BF16) {

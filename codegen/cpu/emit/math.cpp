@@ -33,7 +33,7 @@ constexpr float kRounder = 0x1.8p23F + 2 * kExponentBias;
 Value scale_by_power_of_two(Value x, Value n, Value rounded) {
   Builder& builder = *x.builder;
   constexpr int kLanes = 16;
-  if (builder.isa() == Isa::Avx512 && x.lanes % kLanes == 0) {
+  if (builder.isa().has(Feature::Avx512) && x.lanes % kLanes == 0) {
     const Value all_lanes = builder.constant(DType::U16, 0xffff);
     const Value current_rounding = builder.constant(DType::I32, 4);
     std::vector<Value> pieces;

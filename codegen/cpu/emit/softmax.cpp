@@ -21,7 +21,7 @@ Value load_bias(Pointer row, const BiasRow& bias, Value first, int lanes, Value 
 
 // Each sweep goes over all the rows, so that the latency at the end of one row hides behind the next.
 void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias) {
-  const int lanes = float_lanes(builder.isa());
+  const int lanes = builder.isa().float_lanes();
   const Pointer scores = builder.pointer_argument(offsetof(SoftmaxCall, scores), DType::F32);
   const Pointer statistics = builder.pointer_argument(offsetof(SoftmaxCall, statistics), DType::F32);
   const Value stride = builder.integer_argument(offsetof(SoftmaxCall, stride));

@@ -40,7 +40,7 @@ void transform_tile(const Matrix& matrix, const std::function<Value(size_t)>& re
 }  // namespace
 
 void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms) {
-  const int lanes = float_lanes(builder.isa());
+  const int lanes = builder.isa().float_lanes();
   const Pointer pixels = builder.pointer_argument(offsetof(WinogradInputCall, pixels), DType::U8);
   builder.loop(0, builder.integer_argument(offsetof(WinogradInputCall, channels)), lanes, [&](Value channel) {
     // Read within the loop, or LLVM would hoist all the addresses and spill them.
@@ -57,7 +57,7 @@ void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms)
 }
 
 void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms) {
-  const int lanes = float_lanes(builder.isa());
+  const int lanes = builder.isa().float_lanes();
   const Variable probe(splat(builder.constant(DType::F32, 0), lanes));
   builder.loop(
       0, builder.integer_argument(offsetof(WinogradOutputCall, channels)), lanes, [&](Value channel) {

@@ -94,7 +94,7 @@ LLVMValueRef Builder::allocate(LLVMTypeRef type) {
 
 Pointer Builder::stack_array(DType dtype, int64_t size) {
   LLVMValueRef array = allocate(LLVMArrayType2(type(DType::U8), size * size_of(dtype)));
-  LLVMSetAlignment(array, vector_bytes(isa_));
+  LLVMSetAlignment(array, isa_.vector_bytes);
   return {this, array, dtype};
 }
 

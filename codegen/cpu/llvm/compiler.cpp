@@ -20,15 +20,6 @@ constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
 /// The emitters have already vectorised, unrolled and hoisted what matters, so this only tidies up.
 constexpr const char* kPipeline = "function(sroa,early-cse,simplifycfg,loop-mssa(licm),early-cse,adce)";
 
-const char* features_of(Isa isa) {
-  switch (isa) {
-    case Isa::Sse2: return "+sse2";
-    case Isa::Avx2: return "+avx2,+fma,+f16c,+bmi2";
-    case Isa::Avx512: break;
-  }
-  return "+avx2,+fma,+f16c,+bmi2,+avx512f,+avx512bw,+avx512dq,+avx512vl,+evex512";
-}
-
 std::string take_message(char* message) {
   std::string text = message == nullptr ? "" : message;
   LLVMDisposeMessage(message);
@@ -51,9 +42,10 @@ TargetMachine create_machine(Isa isa) {
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
   });
-  return {LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), kTriple, "x86-64", features_of(isa),
-                                  LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),
-          LLVMDisposeTargetMachine};
+  return {
+      LLVMCreateTargetMachine(LLVMGetTargetFromName("x86-64"), kTriple, "x86-64", llvm_features(isa).c_str(),
+                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall),
+      LLVMDisposeTargetMachine};
 }
 
 void optimize_module(LLVMModuleRef module, const TargetMachine& machine) {
@@ -94,7 +86,7 @@ Compilation::Compilation(Isa isa, const Emitter& emit) : builder_(isa) {
 
 Hash Compilation::fingerprint() const {
   const std::string compiler =
-      format("LLVM {} {} {}", llvm_version(), features_of(builder_.isa()), kPipeline);
+      format("LLVM {} {} {}", llvm_version(), llvm_features(builder_.isa()), kPipeline);
   return combine(hash_text(compiler), hash_text(take_buffer(LLVMWriteBitcodeToMemoryBuffer(module_))));
 }
 

@@ -17,8 +17,15 @@ constexpr int64_t kFewestPixels = 6;
 constexpr int64_t kFewChannels = 4;
 constexpr int64_t kShortRun = 16;
 
+/// A task's sums stay in the first-level cache, beside the inputs: 8 kB, or four tiles of 16 pixels by 32
+/// filters.
+constexpr int64_t kBlockSums = 2048;
+
+/// For each vector of the result.
+constexpr int64_t kEpilogueCycles = 3;
+
 /// Half the registers hold sums, which leaves the rest to a line of weights.
-int64_t most_tile_pixels(Isa isa) { return vector_registers(isa) / 2; }
+int64_t most_tile_pixels(Isa isa) { return isa.vector_registers / 2; }
 
 bool beats_product(const DirectConv& conv) {
   if (conv.has_groups_within_vectors()) return true;
@@ -31,6 +38,14 @@ bool beats_product(const DirectConv& conv) {
 }
 
 }  // namespace
+
+int64_t DirectConv::block_tiles() const {
+  return even_block(tiles(), kBlockSums / (tile_pixels * filters()), 1);
+}
+
+int64_t DirectConv::cycles_per_line() const {
+  return across.extent * ceil_div(filters(), lanes) * (depth() / kMultiplyAddsPerCycle + kEpilogueCycles);
+}
 
 std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
   const ir::Operation& operation = kernel.head->operation;
@@ -49,7 +64,7 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
                         .groups = operation.as<ir::ConvSettings>().groups,
                         .group_channels = weights.shape.back(),
                         .group_filters = weights.shape[0] / operation.as<ir::ConvSettings>().groups,
-                        .lanes = float_lanes(isa),
+                        .lanes = isa.float_lanes(),
                         .tile_pixels = even_block(across.extent, most_tile_pixels(isa), 1)};
   return beats_product(conv) ? std::optional(conv) : std::nullopt;
 }

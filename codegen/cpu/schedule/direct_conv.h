@@ -32,12 +32,17 @@ struct DirectConv {
   }
 
   int64_t tiles() const { return ceil_div(across.extent, tile_pixels); }
+
+  /// The tiles of one task.
+  int64_t block_tiles() const;
+
+  /// Roughly, on one core.
+  int64_t cycles_per_line() const;
 };
 
 /// Nothing if the kernel's head is no convolution to be done this way.
 std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa);
 
-/// All that the code for a line depends on.
 std::string to_string(const DirectConv& conv);
 
 }  // namespace graphrun::codegen::cpu

@@ -22,7 +22,6 @@ struct Epilogue {
 
 Epilogue schedule_epilogue(const Kernel& kernel, Isa isa);
 
-/// All that its code depends on.
 std::string to_string(const Epilogue& epilogue);
 
 }  // namespace graphrun::codegen::cpu

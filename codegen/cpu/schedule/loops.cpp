@@ -103,7 +103,7 @@ bool fits_32_bits(const Index& index) {
 
 /// Several registers at a time hide the latency of arithmetic, until their values no longer fit.
 int unroll_factor(const Kernel& kernel, int axis, Isa isa) {
-  const int lanes = float_lanes(isa);
+  const int lanes = isa.float_lanes();
   int64_t cost = 0;
   int64_t accumulators = 0;
   int64_t widest = 4;
@@ -113,7 +113,7 @@ int unroll_factor(const Kernel& kernel, int axis, Isa isa) {
     cost += cost_of(expr);
     widest = std::max(widest, size_of(expr.dtype));
   }
-  int factor = accumulators == 0 || accumulators > 3 || (cost > 16 && isa != Isa::Avx512) ? 2 : 4;
+  int factor = accumulators == 0 || accumulators > 3 || (cost > 16 && isa.vector_registers < 32) ? 2 : 4;
   if (widest > 4) factor /= 2;
   if (cost > 128) factor = 1;
   const auto suits = [&](int wide) {
@@ -263,15 +263,15 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel) {
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
   const auto is_narrow = [](const auto& access) { return fits_32_bits(access.index); };
   return {.axis = axis,
-          .lanes = float_lanes(isa),
-          .wide_lanes = float_lanes(isa) * unroll_factor(kernel, axis, isa),
+          .lanes = isa.float_lanes(),
+          .wide_lanes = isa.float_lanes() * unroll_factor(kernel, axis, isa),
           .has_narrow_indices =
               std::ranges::all_of(kernel.exprs, is_narrow) && std::ranges::all_of(kernel.stores, is_narrow)};
 }
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
   const Isa isa = machine.isa;
-  LoopSchedule schedule{.vector = vector_loop(kernel, cheapest_axis(kernel, float_lanes(isa)), isa),
+  LoopSchedule schedule{.vector = vector_loop(kernel, cheapest_axis(kernel, isa.float_lanes()), isa),
                         .item_extents = Shape(kernel.parallel_rank, 1)};
   if (schedule.vector.axis < kernel.parallel_rank) {
     schedule_columns(kernel, schedule);

@@ -13,6 +13,9 @@ namespace {
 /// Each row of a tile takes a general register for its address.
 constexpr int kMostTileRows = 10;
 
+/// A tile is two vectors wide with 16 registers, and four with 32, which leaves six rows of sums to both.
+constexpr int kRegistersPerTileVector = 8;
+
 /// Sums that the epilogue should find in the first-level cache.
 constexpr int64_t kHotSumsBytes = 16384;
 
@@ -21,6 +24,32 @@ constexpr int64_t kTilesPerCall = 16;
 
 /// Fewer tiles in a column do not repay compiling one for their epilogue.
 constexpr int64_t kFewestFinishingTiles = 4;
+
+/// Fetching a line of weights takes about as long as using it for this many rows.
+constexpr int64_t kRowsWorthOfFetchingWeights = 8;
+
+/// Along the rows, a thread finds some of them in its cache, from the step before. So going down the columns
+/// must fetch this much less.
+constexpr double kPreferenceForRows = 1.25;
+
+/// The shares of the second-level cache. It holds a block of the left operand, the panel in use and the next
+/// one. The examples are for 1 MB, f32 and a tile of 6 by 64, so that a line of a panel is 256 bytes.
+struct CacheShares {
+  explicit CacheShares(int64_t bytes)
+      : whole_panel(bytes / 5),
+        cut_panel(bytes / 8),
+        resident_weights(bytes / 3),
+        left_block(bytes * 2 / 5),
+        unfinished_sums(bytes / 4),
+        finished_rows(bytes / 2) {}
+
+  int64_t whole_panel;       // k is not cut up to here: 819 lines
+  int64_t cut_panel;         // beyond, a stretch of k is this long: 512 lines
+  int64_t resident_weights;  // all the weights stay cached: 256 by 320
+  int64_t left_block;        // otherwise the rows that share a panel: 204 of 512 elements
+  int64_t unfinished_sums;   // of those rows, between stretches of k: 204 by 320
+  int64_t finished_rows;     // with resident weights, the result that tiles write themselves: 409 rows of 320
+};
 
 Product matmul_product(const Kernel& kernel) {
   Head::Operand left = kernel.head->operands[0];
@@ -148,7 +177,8 @@ void share_among_threads(const Product& product, const Machine& machine, Product
   const int64_t rows = product.rows.size();
   const int64_t batches = product.left_batches.size();
   const double sums = static_cast<double>(rows) * static_cast<double>(product.columns);
-  const double cycles_per_sum = static_cast<double>(product.depth()) / (2 * schedule.tile.lanes);
+  const double cycles_per_sum =
+      static_cast<double>(product.depth()) / (kMultiplyAddsPerCycle * schedule.tile.lanes);
   const auto line_bytes = static_cast<double>(product.depth() * size_of(product.dtype));
   const auto row_bytes =
       static_cast<double>(product.run_length * size_of(product.dtype));  // neighbours share the other runs
@@ -162,8 +192,7 @@ void share_among_threads(const Product& product, const Machine& machine, Product
       const int64_t tasks = batches * left.count * right.count;
       const double along_rows = bytes_fetched(ceil_div(tasks, machine.threads), left, right, machine);
       const double down_columns = bytes_fetched(ceil_div(tasks, machine.threads), right, left, machine);
-      // Along the rows, a thread finds some of them in its cache, from the step before.
-      const bool goes_down = 1.25 * down_columns < along_rows;
+      const bool goes_down = kPreferenceForRows * down_columns < along_rows;
       const double cycles =
           cycles_to_finish(static_cast<double>(batches) * sums * cycles_per_sum, tasks,
                            static_cast<double>(std::min(height, rows) * width) * cycles_per_sum,
@@ -234,13 +263,13 @@ Product product_of(const Kernel& kernel) {
 }
 
 TileShape choose_tile(DType dtype, int64_t columns, Isa isa) {
-  const auto lanes = static_cast<int>(vector_bytes(isa) / size_of(compute_dtype(dtype)));
+  const auto lanes = static_cast<int>(isa.vector_bytes / size_of(compute_dtype(dtype)));
   const int64_t total = ceil_div(columns, lanes);
-  int vectors = static_cast<int>(std::min<int64_t>(total, isa == Isa::Avx512 ? 4 : 2));
+  int vectors = static_cast<int>(std::min<int64_t>(total, isa.vector_registers / kRegistersPerTileVector));
   // A last panel of one or two vectors has too few sums to keep the multipliers busy.
   if (vectors == 4 && total < 16 && (total % 4 == 1 || total % 4 == 2) && total % 3 != 1) vectors = 3;
   // Besides the sums: a line of the panel, an element of a row, and without FMA their product.
-  const int spare = vector_registers(isa) - vectors - (isa == Isa::Sse2 ? 2 : 1);
+  const int spare = isa.vector_registers - vectors - (isa.has(Feature::Fma) ? 1 : 2);
   return {dtype, std::min(vectors == 3 ? 8 : kMostTileRows, spare / vectors), vectors, lanes};
 }
 
@@ -257,35 +286,35 @@ ProductSchedule schedule_product(const Product& product, const Epilogue& epilogu
   const int64_t depth = product.depth();
   const int64_t sum_bytes = size_of(compute_dtype(product.dtype));
 
-  // The second-level cache holds a block of the left operand, the panel in use and the next one.
+  const CacheShares cache(machine.cache_bytes);
   const int64_t line_bytes = std::max<int64_t>(tile.width() * sum_bytes, 4 * kCacheLine);
-  const bool cuts_depth = depth * line_bytes > machine.cache_bytes / 5 && rows > tile.rows;
-  schedule.depth_blocks = cut_depth(
-      product, cuts_depth || !product.right_is_constant ? machine.cache_bytes / 8 / line_bytes : depth);
+  const bool cuts_depth = depth * line_bytes > cache.whole_panel && rows > tile.rows;
+  schedule.depth_blocks =
+      cut_depth(product, cuts_depth || !product.right_is_constant ? cache.cut_panel / line_bytes : depth);
   schedule.weights_stay_cached =
-      product.right_is_constant && depth * columns * size_of(product.dtype) <= machine.cache_bytes / 3;
+      product.right_is_constant && depth * columns * size_of(product.dtype) <= cache.resident_weights;
   schedule.finishes_in_registers = epilogue.is_light() && compute_dtype(product.dtype) == DType::F32 &&
                                    rows >= kFewestFinishingTiles * tile.rows;
   if (schedule.weights_stay_cached) {
     // Whole rows at a time, so that the operands and the result are each read in order.
     schedule.block_columns = even_block(columns, kHotSumsBytes / sum_bytes, tile.width());
-    const int64_t sums_bytes = schedule.finishes_in_registers ? machine.cache_bytes / 2 : kHotSumsBytes;
+    const int64_t sums_bytes = schedule.finishes_in_registers ? cache.finished_rows : kHotSumsBytes;
     const int64_t most_rows =
         std::min(sums_bytes / sum_bytes / schedule.block_columns, kTilesPerCall * tile.rows);
     schedule.block_rows = even_block(rows, most_rows, tile.rows);
   } else {
     const DepthBlock& block = schedule.depth_blocks[0];
     const int64_t row_bytes = std::max(block.runs * block.length, 4 * tile.width()) * sum_bytes;
-    schedule.block_rows = even_block(rows, machine.cache_bytes * 2 / 5 / row_bytes, tile.rows);
+    schedule.block_rows = even_block(rows, cache.left_block / row_bytes, tile.rows);
     // Between the stretches of k, the sums of all columns that share the left block are in that cache too.
-    const int64_t sums_bytes = schedule.depth_blocks.size() > 1 ? machine.cache_bytes / 4 : kHotSumsBytes;
+    const int64_t sums_bytes = schedule.depth_blocks.size() > 1 ? cache.unfinished_sums : kHotSumsBytes;
     schedule.block_columns = even_block(columns, sums_bytes / sum_bytes / schedule.block_rows, tile.width());
   }
 
-  // Fetching a line of weights takes about as long as using it for eight rows.
   const double lines = static_cast<double>(product.left_batches.size() * depth) *
                        static_cast<double>(ceil_div(columns, tile.lanes));
-  schedule.cycles = static_cast<int64_t>(std::min(1e18, lines * static_cast<double>(rows + 8) / 2));
+  schedule.cycles = static_cast<int64_t>(std::min(
+      1e18, lines * static_cast<double>(rows + kRowsWorthOfFetchingWeights) / kMultiplyAddsPerCycle));
   if (machine.threads > 1) share_among_threads(product, machine, schedule);
   return schedule;
 }

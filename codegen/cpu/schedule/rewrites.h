@@ -9,9 +9,8 @@ namespace graphrun::codegen::cpu {
 /// convolution, or a matmul with a vector.
 bool is_better_as_reduction(const Kernel& kernel);
 
-/// The head as a sum of products, with the same buffers. A convolution's weights are read as [tap...,
-/// filter].
-Kernel as_reduction(const Kernel& kernel);
+/// A depthwise convolution that reads its weights as [tap..., filter].
+Kernel with_filters_last(Kernel kernel);
 
 // These copy buffer 0 to buffer 1, in row-major order and the compute dtype.
 

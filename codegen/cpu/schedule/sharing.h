@@ -10,6 +10,9 @@ namespace graphrun::codegen::cpu {
 /// What one core fetches from beyond its own caches. Server cores manage 5 to 15.
 inline constexpr double kFarBytesPerCycle = 8;
 
+/// Of whole vectors.
+inline constexpr int kMultiplyAddsPerCycle = 2;
+
 /// The least multiple of `unit` that cuts `extent` into as few parts as `most` would.
 int64_t even_block(int64_t extent, int64_t most, int64_t unit);
 

@@ -1,5 +1,8 @@
 #include "codegen/cpu/schedule/winograd.h"
 
+#include <algorithm>
+#include <limits>
+
 #include <cmath>
 
 #include "codegen/cpu/isa.h"
@@ -23,6 +26,27 @@ std::vector<double> coefficients_from_roots(const std::vector<double>& roots, si
       coefficients[power] = (power > 0 ? coefficients[power - 1] : 0) - root * coefficients[power];
   }
   return coefficients;
+}
+
+/// For one vector of one position.
+constexpr int64_t kTransformCycles = 5;
+
+/// A block of patches is two to four tiles high beside weights that stay cached, and at least four otherwise.
+constexpr int64_t kFewestBlockTiles = 2;
+constexpr int64_t kUsualBlockTiles = 4;
+
+/// Prefetching hides half the time that weights take to come.
+constexpr double kPrefetchedBytesPerCycle = 2 * kFarBytesPerCycle;
+
+/// Weights that fit stay in the cache beside a small block. Others stream past as large a block as it holds.
+/// With 1 MB, 64 channels and filters, and m = 4, the weights take 576 kB of 819, which leaves 13 patches.
+int64_t most_block_patches(int64_t weight_bytes, int64_t patch_bytes, const TileShape& tile,
+                           const Machine& machine) {
+  const int64_t room = machine.cache_bytes * 4 / 5;
+  const int64_t beside_weights = (room - weight_bytes) / patch_bytes;
+  return beside_weights >= kFewestBlockTiles * tile.rows
+             ? std::min(beside_weights, kUsualBlockTiles * tile.rows)
+             : std::max(room / patch_bytes, kUsualBlockTiles * tile.rows);
 }
 
 }  // namespace
@@ -61,7 +85,7 @@ std::optional<int> winograd_tile_size(const Kernel& kernel) {
     return std::nullopt;
   }
   const int64_t channels = weights.shape[3];
-  if (channels < kFewestChannels || channels % float_lanes(Isa::Avx512) != 0 ||
+  if (channels < kFewestChannels || channels % kAvx512.float_lanes() != 0 ||
       weights.shape[0] < kFewestChannels)
     return std::nullopt;
   for (const int size : {4, 2}) {
@@ -71,6 +95,44 @@ std::optional<int> winograd_tile_size(const Kernel& kernel) {
       return size;
   }
   return std::nullopt;
+}
+
+WinogradSchedule schedule_winograd(const Kernel& kernel, int tile_size, const Machine& machine) {
+  const int64_t filters = kernel.extents[3];
+  const int64_t channels = kernel.head->operands[0].shape[3];
+  const int64_t positions = int64_t{tile_size + 2} * (tile_size + 2);
+  const int64_t patches =
+      kernel.extents[0] * ceil_div(kernel.extents[1], tile_size) * ceil_div(kernel.extents[2], tile_size);
+  const TileShape tile = choose_tile(DType::F32, filters, machine.isa);
+  WinogradSchedule schedule{
+      .tile = tile, .patches = patches, .cycles = patches * positions * channels * filters / tile.lanes};
+
+  const int64_t position_bytes = positions * size_of(DType::F32);
+  const int64_t most_patches = most_block_patches(position_bytes * channels * filters,
+                                                  position_bytes * (channels + tile.width()), tile, machine);
+  const Integers heights =
+      finer_blocks(patches, even_block(patches, most_patches, tile.rows), tile.rows, machine.threads);
+  const Integers widths =
+      finer_blocks(filters, round_up(filters, tile.width()), tile.width(), machine.threads);
+
+  // Tasks that split the filters repeat the transform of their patches, and those that split the patches
+  // repeat the fetching of their weights.
+  double least = std::numeric_limits<double>::infinity();
+  for (const int64_t height : heights) {
+    for (const int64_t width : widths) {
+      const int64_t tasks = ceil_div(patches, height) * ceil_div(filters, width);
+      const int64_t arithmetic = height * (kTransformCycles + width / kMultiplyAddsPerCycle);
+      const double task = static_cast<double>(positions * channels) *
+                          (static_cast<double>(arithmetic) / tile.lanes +
+                           static_cast<double>(width * size_of(DType::F32)) / kPrefetchedBytesPerCycle);
+      const double cycles = cycles_to_finish(task * static_cast<double>(tasks), tasks, task, machine.threads);
+      if (cycles >= least) continue;
+      least = cycles;
+      schedule.block_patches = height;
+      schedule.block_filters = width;
+    }
+  }
+  return schedule;
 }
 
 }  // namespace graphrun::codegen::cpu

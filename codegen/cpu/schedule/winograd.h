@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "codegen/kernel.h"
+#include "codegen/cpu/schedule/product.h"
 
 namespace graphrun::codegen::cpu {
 
@@ -26,5 +26,16 @@ WinogradTransforms winograd_transforms(int tile_size);
 /// The m that is quickest for the kernel's head; nothing if that is no convolution to be done this way. It
 /// does not depend on the batch, so all plans share the transformed weights.
 std::optional<int> winograd_tile_size(const Kernel& kernel);
+
+/// A task takes a block of patches, each m by m pixels of the result, through a block of filters.
+struct WinogradSchedule {
+  TileShape tile;
+  int64_t patches = 0;
+  int64_t block_patches = 0;
+  int64_t block_filters = 0;
+  int64_t cycles = 0;  // roughly, on one core
+};
+
+WinogradSchedule schedule_winograd(const Kernel& kernel, int tile_size, const Machine& machine);
 
 }  // namespace graphrun::codegen::cpu

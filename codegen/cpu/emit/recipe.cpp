@@ -1,0 +1,47 @@
+#include "codegen/cpu/emit/recipe.h"
+
+namespace graphrun::codegen::cpu {
+
+void add_fields(Key& key, const VectorLoop& loop) {
+  const auto& [axis, lanes, wide_lanes, has_narrow_indices] = loop;
+  key.add(axis, lanes, wide_lanes, has_narrow_indices);
+}
+
+void add_fields(Key& key, const LoopSchedule& schedule) {
+  const auto& [vector, item_extents, transposed, tile_axis, kept, scratch_length, unrolls_reduced_axes,
+               interleaves_last_axis, prefetches_rows] = schedule;
+  key.add(vector, item_extents, transposed, kept, unrolls_reduced_axes, interleaves_last_axis,
+          prefetches_rows);
+  if (!transposed.empty() || !kept.empty()) key.add(tile_axis, scratch_length);
+}
+
+void add_fields(Key& key, const TileShape& tile) {
+  const auto& [dtype, rows, vectors, lanes, steps_per_prefetch] = tile;
+  key.add(dtype, rows, vectors, lanes, steps_per_prefetch);
+}
+
+// The step between rows comes at run time.
+void add_fields(Key& key, const Epilogue& epilogue) {
+  const auto& [kernel, loop, row_step] = epilogue;
+  key.add(kernel, loop);
+}
+
+// The code is for one line, so of the axis down it knows only the taps.
+void add_fields(Key& key, const DirectConv& conv) {
+  const auto& [down, across, groups, group_channels, group_filters, lanes, tile_pixels] = conv;
+  const auto& [input_extent, extent, taps, stride, dilation, before] = across;
+  key.add(down.taps, input_extent, extent, taps, stride, dilation, before, groups, group_channels,
+          group_filters, lanes, tile_pixels);
+}
+
+void add_fields(Key& key, const BiasRow& bias) {
+  const auto& [dtype, stride] = bias;
+  key.add(dtype, stride);
+}
+
+void add_fields(Key& key, const WinogradTransforms& transforms) {
+  const auto& [input, weights, output] = transforms;
+  key.add(input, weights, output);
+}
+
+}  // namespace graphrun::codegen::cpu
