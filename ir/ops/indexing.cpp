@@ -49,8 +49,9 @@ Value scatter_at(const OpContext& c, Value positions, int64_t merged) {
   const Value x = c.input(0);
   constexpr Combiner kCombiners[] = {Combiner::Replace, Combiner::Sum, Combiner::Product, Combiner::Max,
                                      Combiner::Min};
-  const Combiner combiner =
-      kCombiners[c.attributes.choice("combine", {"replace", "sum", "product", "max", "min"})];
+  Combiner combiner = kCombiners[c.attributes.choice("combine", {"replace", "sum", "product", "max", "min"})];
+  if (x.dtype() == DType::Bool && combiner == Combiner::Sum) combiner = Combiner::Max;      // or
+  if (x.dtype() == DType::Bool && combiner == Combiner::Product) combiner = Combiner::Min;  // and
   const Value updates = broadcast_to(c.input(2), joined(positions.shape(), dims_from(x, merged)));
   return reshape(scatter(combiner, merge_leading(x, merged), flatten(positions),
                          merge_leading(updates, positions.rank())),

@@ -26,6 +26,7 @@ OpFamily reduction_ops();
 OpFamily resize_ops();
 OpFamily selection_ops();
 OpFamily shape_ops();
+OpFamily tree_ops();
 OpFamily warping_ops();
 
 const std::vector<OpFamily>& op_families() {
@@ -51,6 +52,7 @@ const std::vector<OpFamily>& op_families() {
       quantization_ops(),
       warping_ops(),
       fourier_ops(),
+      tree_ops(),
       control_ops(),
   };
   // clang-format on

@@ -1,4 +1,8 @@
 // Sampling an image at coordinates that are known only at run time.
+#include <algorithm>
+#include <cmath>
+
+#include "graph/limits.h"
 #include "ir/ops/windows.h"
 
 namespace graphrun::ir {
@@ -28,18 +32,21 @@ SampleTaps cubic_taps(Value coordinate) {
   return {{first - 1, far(t + 1)}, {first, near(t)}, {first + 1, near(1 - t)}, {first + 2, far(2 - t)}};
 }
 
+using Joiner = Value (*)(Operand, Operand);
+
 /// Samples [..., channels] of x [images, space..., channels]. `row` numbers the image, and then the positions
 /// chosen on the axes so far.
-Value mix_taps(Value x, Value row, std::span<const SampleTaps> remaining_axes) {
+Value mix_taps(Value x, Value row, std::span<const SampleTaps> remaining_axes, Joiner join = operator+) {
   if (remaining_axes.empty())
     return gather(reshape(x, {element_count({x.shape().begin(), x.shape().end() - 1}), x.dim(-1)}), row, 0);
   const int64_t extent = x.dim(-1 - std::ssize(remaining_axes));
   Value total;
   for (const SampleTap& tap : remaining_axes[0]) {
-    Value term = mix_taps(x, row * extent + clamp(tap.position, 0, extent - 1), remaining_axes.subspan(1));
+    Value term =
+        mix_taps(x, row * extent + clamp(tap.position, 0, extent - 1), remaining_axes.subspan(1), join);
     if (tap.weight) term = term * expand_dims(tap.weight, {-1});
     if (tap.inside) term = select(expand_dims(tap.inside, {-1}), term, 0);
-    total = total ? total + term : term;
+    total = total ? join(total, term) : term;
   }
   return total;
 }
@@ -95,8 +102,14 @@ Outputs lower_affine_grid(OpContext& c) {
   return convert(grid, c.input(0).dtype());
 }
 
-/// The taps of each region on one axis, as [regions, rows, samples, columns, samples], weighted for the mean.
-SampleTaps region_taps(const OpContext& c, Value x, int64_t axis, int64_t bins) {
+/// Where the regions are sampled along one axis, as [regions, rows, samples, columns, samples].
+struct RegionSamples {
+  SampleTaps taps;
+  Value count;
+  Value exists;  // regions with fewer samples than others have places to spare
+};
+
+RegionSamples region_samples(const OpContext& c, Value x, int64_t axis, int64_t bins) {
   const bool half_pixel = c.attributes.choice("coordinates", {"half_pixel", "asymmetric"}) == 0;
   const Value corners = convert(c.input(1), x.dtype()) * c.attributes.real("scale") - (half_pixel ? 0.5 : 0);
   const auto corner = [&](int64_t column) { return along_axis(slice_axis(corners, 1, column, 1), 0, 5); };
@@ -112,12 +125,11 @@ SampleTaps region_taps(const OpContext& c, Value x, int64_t axis, int64_t bins) 
   };
   const Value sample = counting(most, 2 * axis);
   const Value coordinate = start + counting(bins, 2 * axis - 1) * bin + (sample + 0.5) * bin / samples;
-  SampleTaps taps = linear_taps(coordinate);
-  for (SampleTap& tap : taps) {
-    tap.weight = tap.weight / samples;
-    tap.inside = less(sample, samples) & greater_equal(coordinate, -1) & less_equal(coordinate, x.dim(axis));
-  }
-  return taps;
+  const Value exists = less(sample, samples);
+  SampleTaps taps = linear_taps(clamp(coordinate, 0, x.dim(axis) - 1));
+  for (SampleTap& tap : taps)
+    tap.inside = exists & greater_equal(coordinate, -1) & less_equal(coordinate, x.dim(axis));
+  return {taps, samples, exists};
 }
 
 Outputs lower_roi_align(OpContext& c) {
@@ -126,9 +138,77 @@ Outputs lower_roi_align(OpContext& c) {
   if (x.rank() != 4 || c.input(1).shape() != Shape{c.input(2).size(), 4})
     fail_argument("regions {} in images {} do not fit {}", c.input(1).type(), c.input(2).type(),
                   c.input(0).type());
-  const SampleTaps axes[] = {region_taps(c, x, 1, bins[0]), region_taps(c, x, 2, bins[1])};
-  const Value samples = mix_taps(x, along_axis(checked_indices(c.input(2), x.dim(0)), 0, 5), axes);
-  return from_channels_last(c, convert(squeeze(sum(samples, {2, 4}), {2, 4}), c.input(0).dtype()));
+  const RegionSamples rows = region_samples(c, x, 1, bins[0]);
+  const RegionSamples columns = region_samples(c, x, 2, bins[1]);
+  const SampleTaps axes[] = {rows.taps, columns.taps};
+  const Value images = along_axis(checked_indices(c.input(2), x.dim(0)), 0, 5);
+  const Value count = expand_dims(maximum(rows.count, 0) * maximum(columns.count, 0), {-1});
+  Value pooled;
+  if (c.attributes.choice("combine", {"mean", "max"}) == 0) {
+    pooled = sum(mix_taps(x, images, axes), {2, 4}) / maximum(count, 1);
+  } else {
+    const Value exists = expand_dims(rows.exists & columns.exists, {-1});
+    pooled = reduce(Combiner::Max, select(exists, mix_taps(x, images, axes, maximum), -INFINITY), {2, 4});
+    pooled = select(greater(count, 0), pooled, 0);
+  }
+  return from_channels_last(c, convert(squeeze(pooled, {2, 4}), c.input(0).dtype()));
+}
+
+/// Samples each tap of each window where its offset puts it, which leaves a convolution of size 1.
+Outputs lower_deform_conv(OpContext& c) {
+  enum : size_t { kWeights = 1, kOffsets = 2, kBias = 3, kMask = 4 };
+  const Value x = widen(c.input(0));
+  const Value w = c.input(kWeights);
+  const int64_t space = x.rank() - 2;
+  const int64_t parts = c.attributes.integer("offset_groups");
+  if (space < 1 || space > 3 || w.rank() != x.rank() || parts < 1 || x.dim(1) % parts != 0)
+    fail_argument("{} in {} offset group(s) does not fit the weights {}", x.type(), parts, w.type());
+  const Integers strides = c.attributes.integers("strides", Integers(space, 1));
+  const Integers dilations = c.attributes.integers("dilations", Integers(space, 1));
+  const Integers pads = c.attributes.integers("pads", Integers(2 * space, 0));
+  const auto fits = [](const Integers& list, int64_t length, int64_t least) {
+    return std::ssize(list) == length && std::ranges::min(list) >= least &&
+           std::ranges::max(list) <= limits::kElements;
+  };
+  if (!fits(strides, space, 1) || !fits(dilations, space, 1) || !fits(pads, 2 * space, 0))
+    fail_argument("its strides, dilations or pads do not suit {} axes", space);
+
+  const Shape extents(x.shape().begin() + 2, x.shape().end());
+  const Shape window(w.shape().begin() + 2, w.shape().end());
+  Shape positions;
+  for (int64_t axis = 0; axis < space; ++axis) {
+    positions.push_back(window_count(extents[axis] + pads[axis] + pads[space + axis], window[axis],
+                                     strides[axis], dilations[axis]));
+  }
+  const int64_t taps = element_count(window);
+  const int64_t images = x.dim(0) * parts;  // each offset group is sampled as an image of its own
+  const auto for_each_tap = [&](size_t input, int64_t count) {
+    const Shape expected = joined({x.dim(0), parts * taps * count}, positions);
+    if (c.input(input).shape() != expected) fail_argument("{} should be {}", c.input(input).type(), expected);
+    const Shape shape = joined(joined(joined({images}, window), {count}), positions);
+    return move_axis(reshape(convert(c.input(input), x.dtype()), shape), 1 + space, -1);
+  };
+
+  const Value offsets = for_each_tap(kOffsets, space);  // [images, window..., positions..., axis]
+  std::vector<SampleTaps> axes;
+  for (int64_t axis = 0; axis < space; ++axis) {
+    const Value offset = squeeze(slice_axis(offsets, -1, axis, 1), {-1});
+    const Value usual = positions_along(offset, 1 + space + axis) * strides[axis] +
+                        positions_along(offset, 1 + axis) * dilations[axis] - pads[axis];
+    for (SampleTap& tap : axes.emplace_back(linear_taps(convert(usual, x.dtype()) + offset)))
+      tap.inside = greater_equal(tap.position, 0) & less(tap.position, extents[axis]);
+  }
+  const Value planes = move_axis(reshape(x, joined({images, x.dim(1) / parts}, extents)), 1, -1);
+  Value samples = mix_taps(planes, along_axis(c.builder.iota(images), 0, 1 + 2 * space), axes);
+  if (c.has_input(kMask)) samples = samples * for_each_tap(kMask, 1);
+
+  const int64_t places = element_count(positions);
+  samples = transpose(reshape(samples, {x.dim(0), parts, taps, places, x.dim(1) / parts}), {0, 3, 1, 4, 2});
+  Value y =
+      conv(convert(reshape(samples, {x.dim(0), places, x.dim(1) * taps}), w.dtype()),
+           reshape(w, {w.dim(0), 1, w.dim(1) * taps}), {{1}, {1}, {0}, {0}, c.attributes.integer("groups")});
+  if (c.has_input(kBias)) y = y + flatten(c.input(kBias));
+  return reshape(swap_axes(y, 1, 2), joined({x.dim(0), w.dim(0)}, positions));
 }
 
 constexpr OpDefinition kWarpingOps[] = {
@@ -138,10 +218,14 @@ constexpr OpDefinition kWarpingOps[] = {
      lower_grid_sample},
     {"affine_grid", "matrices shape", "align_corners=0",
      "The grid of an affine map for each image of that shape", lower_affine_grid},
-    {"roi_align", "x regions images", "size scale=1 samples=0 coordinates=half_pixel",
+    {"roi_align", "x regions images", "size scale=1 samples=0 coordinates=half_pixel combine=mean",
      "For each region (x1, y1, x2, y2), the mean of bilinear samples in each bin: so many a side, or one a "
-     "pixel. Also `asymmetric`",
+     "pixel. Also `asymmetric`; and `max`, the largest of the weighted pixels that the samples are sums of",
      lower_roi_align},
+    {"deform_conv", "x weights offsets bias? mask?", "strides dilations pads groups=1 offset_groups=1",
+     "A convolution whose taps are moved by offsets [n, offset_groups·taps·axes, space…], sampled linearly "
+     "and scaled by the mask",
+     lower_deform_conv},
 };
 
 }  // namespace

@@ -105,6 +105,39 @@ TEST_P(OnnxExports, OpsThatLeftTheStandardStillRun) {
             {{"x", f32({1, 2, 2, 2}, {1, 2, 3, 4, 5, 6, 7, 8})}}, {f32({1, 2, 1, 1}, {53, 113})}, 8));
 }
 
+TEST_P(OnnxExports, DeformedTapsAreInterpolatedAndMasked) {
+  // The first tap moves half a pixel down, between 1 and 3. The second moves half a pixel past the right
+  // edge.
+  EXPECT_TRUE(
+      gives(input("x") + input("offsets") + initializer("w", f32({1, 1, 1, 2}, {1, 10})) +
+                initializer("b", f32({1}, {100})) + initializer("mask", f32({1, 2, 1, 1}, {1, 3})) +
+                node("DeformConv", {"x", "w", "offsets", "b", "mask"}, {"y"},
+                     attribute("strides", Integers{2, 1})) +
+                output("y"),
+            {{"x", f32({1, 1, 2, 2}, {1, 2, 3, 4})}, {"offsets", f32({1, 4, 1, 1}, {0.5, 0, 0, 0.5})}},
+            {f32({1, 1, 1, 1}, {132})}));
+}
+
+TEST_P(OnnxExports, RoiAlignTakesTheLargestWeightedPixel) {
+  EXPECT_TRUE(gives(input("x") + initializer("regions", f32({1, 4}, {0, 0, 2, 2})) +
+                        initializer("images", ints({0})) +
+                        node("RoiAlign", {"x", "regions", "images"}, {"y"},
+                             text_attribute("mode", "max") + attribute("sampling_ratio", 1)) +
+                        output("y"),
+                    {{"x", f32({1, 1, 2, 2}, {1, 2, 12, 4})}}, {f32({1, 1, 1, 1}, {3})}));
+}
+
+TEST_P(OnnxExports, BoolsScatterByOrAndAnd) {
+  const auto scatter = [](const char* reduction) {
+    return node("ScatterElements", {"x", "at", "updates"}, {reduction},
+                text_attribute("reduction", reduction)) +
+           output(reduction);
+  };
+  EXPECT_TRUE(gives(input("x", kBool) + initializer("at", ints({0, 0, 1, 2})) +
+                        initializer("updates", bools({4}, {1, 0, 1, 0})) + scatter("add") + scatter("mul"),
+                    {{"x", bools({3}, {0, 1, 1})}}, {bools({3}, {1, 1, 1}), bools({3}, {0, 1, 0})}));
+}
+
 TEST_P(OnnxExports, MelBandsAreTriangles) {
   // From 0 to 2,100 Hz, the edges are 700·(4^(k/4) − 1) = 0, 290, 700 and 1,280 Hz: bins 0, 1, 2 and 5.
   EXPECT_TRUE(

@@ -58,7 +58,7 @@ Results translate_grid_sample(NodeContext& n) {
 
 Results translate_roi_align(NodeContext& n) {
   Attributes attributes = n.forwarded("spatial_scale=scale sampling_ratio=samples");
-  if (n.text("mode", "avg") != "avg") fail_unsupported("mode {}", quote(n.text("mode")));
+  attributes.set({"combine", n.choice("mode", {{"avg", "mean"}, {"max", "max"}})});
   attributes.set({"size", Integers{n.integer("output_height", 1), n.integer("output_width", 1)}});
   const char* coordinates = n.choice("coordinate_transformation_mode",
                                      {{"half_pixel", "half_pixel"}, {"output_half_pixel", "asymmetric"}});
