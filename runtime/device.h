@@ -24,6 +24,7 @@ struct DeviceOptions {
   int64_t memory_limit = 0;  // bytes of weights, arenas and buffers together; 0 for no limit
   bool fuse = true;          // off gives one kernel for each primitive that computes
   bool tune = false;         // time the candidates for each library call, and cache the winners
+  uint64_t seed = 0;         // of the random numbers that a model draws
 };
 
 /// A compiled stage. Immutable, so any number of streams may run it at once.

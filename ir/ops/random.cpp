@@ -1,4 +1,5 @@
-// Random numbers are a hash of the seed and the element's position: the same on every run and device.
+// Random numbers are a hash of a key, the node's seed and the element's position, so devices agree on them.
+// ir/random_keys.h supplies the keys.
 #include <cmath>
 #include <numbers>
 
@@ -6,6 +7,8 @@
 
 namespace graphrun::ir {
 namespace {
+
+constexpr uint64_t kGoldenGamma = 0x9e3779b97f4a7c15;
 
 /// SplitMix64's output function.
 Value scrambled(Value x) {
@@ -20,11 +23,14 @@ DType random_dtype(const OpContext& c) {
   return dtype;
 }
 
+Value key_from(Value x) { return convert(reshape(x, {}), DType::U64); }
+
 Value random_bits(const OpContext& c) {
   const Shape shape = c.known_integers(0);
   const Value counter = convert(reshape(c.builder.iota(element_count(shape)), shape), DType::U64) + 1;
-  return scrambled(counter * 0x9e3779b97f4a7c15 +
-                   scrambled(c.builder.scalar(DType::U64, c.attributes.integer("seed"))));
+  Value seed = c.builder.scalar(DType::U64, c.attributes.integer("seed"));
+  if (c.has_input(2)) seed = seed ^ scrambled(key_from(c.input(2)));
+  return scrambled(counter * kGoldenGamma + scrambled(seed));
 }
 
 /// In [0, 1), as the compute dtype, with no more digits than `dtype` holds, so that none rounds up to 1.
@@ -50,12 +56,20 @@ Outputs lower_random_normal(OpContext& c) {
   return convert(normal * c.attributes.real("deviation") + c.attributes.real("mean"), random_dtype(c));
 }
 
+Outputs lower_next_random_key(OpContext& c) {
+  const Value salt = c.builder.scalar(DType::U64, c.attributes.integer("salt"));
+  return scrambled(key_from(c.input(0)) + salt * kGoldenGamma);
+}
+
 constexpr OpDefinition kRandomOps[] = {
-    {"random_uniform", "shape like?", "dtype seed=0 low=0 high=1",
-     "Floats from low up to high, fixed by the seed; the dtype is by default that of `like`, or f32",
+    {"random_uniform", "shape like? key?", "dtype seed=0 low=0 high=1",
+     "Floats from low up to high, by default in the dtype of `like`, or f32. They follow from the seed and "
+     "the integer `key`. Without one, each run and each turn of a loop has its own",
      lower_random_uniform},
-    {"random_normal", "shape like?", "dtype seed=0 mean=0 deviation=1", "Likewise, normally distributed",
+    {"random_normal", "shape like? key?", "dtype seed=0 mean=0 deviation=1", "Likewise, normally distributed",
      lower_random_normal},
+    {"next_random_key", "key", "salt=1", "The u64 key that follows, in the sequence that the salt names",
+     lower_next_random_key},
 };
 
 }  // namespace

@@ -90,8 +90,8 @@ void translate_request(graphrun_context& context, std::span<const graphrun_tenso
   translate_outputs(context, outputs);
 }
 
-void run_request(graphrun_context& context, std::span<graphrun_output> requests) {
-  context.executor.run(context.inputs, context.outputs);
+void run_request(graphrun_context& context, std::span<graphrun_output> requests, Draws draws) {
+  context.executor.run(context.inputs, context.outputs, draws);
   const Graph& graph = context.executor.engine().graph();
   for (size_t i = 0; i < requests.size(); ++i) {
     const Output& output = context.outputs[i];
@@ -137,7 +137,7 @@ graphrun_status* graphrun_run(graphrun_context* context, const graphrun_tensor* 
   return guarded([&] {
     const std::span requests = items_of(outputs, output_count, "outputs");
     translate_request(*required(context, "context"), items_of(inputs, input_count, "inputs"), requests);
-    run_request(*context, requests);
+    run_request(*context, requests, Draws::Advance);
   });
 }
 
@@ -147,7 +147,7 @@ graphrun_status* graphrun_warm_up(graphrun_context* context, const graphrun_tens
     const std::span requests = items_of(outputs, output_count, "outputs");
     translate_request(*required(context, "context"), items_of(inputs, input_count, "inputs"), requests);
     const std::vector<std::shared_ptr<std::byte>> zeros = fill_absent_inputs(*context);
-    for (int run = 0; run < kWarmUpRuns; ++run) run_request(*context, requests);
+    for (int run = 0; run < kWarmUpRuns; ++run) run_request(*context, requests, Draws::Repeat);
     context->executor.stream().synchronize();
   });
 }

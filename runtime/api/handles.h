@@ -3,6 +3,8 @@
 
 #include <graphrun/graphrun.h>
 
+#include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,7 +18,8 @@ struct graphrun_model {
   const std::shared_ptr<graphrun::Engine> engine;
   const std::string device_name;
   const std::string device_description;
-  std::vector<graphrun_input_info> inputs;  // these point into the engine's graph
+  std::vector<graphrun_input_info> inputs;                     // these point into the engine's graph
+  std::map<std::string, graphrun::Texts, std::less<>> labels;  // by default output
 };
 
 struct graphrun_context {

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "graph/labels.h"
 #include "runtime/api/boundary.h"
 #include "runtime/api/handles.h"
 #include "serialization/model_io.h"
@@ -55,7 +56,8 @@ std::shared_ptr<Device> open_device_for(const graphrun_options* given) {
                       .threads = options.threads,
                       .memory_limit = options.memory_limit,
                       .fuse = options.no_fusion == 0,
-                      .tune = options.tune != 0});
+                      .tune = options.tune != 0,
+                      .seed = options.seed});
 }
 
 ReadOptions read_options_for(const graphrun_options* given) {
@@ -80,6 +82,8 @@ graphrun_model::graphrun_model(Graph graph, std::shared_ptr<Device> device)
                       .shape = input.shape ? input.shape->data() : nullptr,
                       .has_default = input.data.has_value()});
   }
+  for (auto& [id, names] : labels_of_outputs(engine->graph()))
+    labels.emplace(engine->graph().values[id].name, std::move(names));
 }
 
 graphrun_status* graphrun_load(const char* path, const graphrun_options* options, graphrun_model** model) {
@@ -110,6 +114,13 @@ const char* graphrun_model_output(const graphrun_model* model, size_t index) {
   if (model == nullptr) return nullptr;
   const Graph& graph = model->engine->graph();
   return index < graph.body.results.size() ? graph.values[graph.body.results[index]].name.c_str() : nullptr;
+}
+
+const char* graphrun_model_label(const graphrun_model* model, const char* output, size_t index) {
+  if (model == nullptr || output == nullptr) return nullptr;
+  const auto found = model->labels.find(output);
+  return found != model->labels.end() && index < found->second.size() ? found->second[index].c_str()
+                                                                      : nullptr;
 }
 
 const char* graphrun_model_device(const graphrun_model* model) {

@@ -33,6 +33,17 @@ void expect_outside_control_flow(const Graph& graph, const std::vector<ValueId>&
   }
 }
 
+Region part_needed(const Graph& graph, const std::optional<ir::KeyedBody>& keyed,
+                   std::vector<ValueId> outputs, const std::vector<ValueId>& fed) {
+  Region pruned = prune(keyed ? keyed->body : graph.body, outputs, fed);
+  const auto reads_key = [&](const Node& node) {
+    return std::ranges::count(values_read(node), keyed->key) > 0;
+  };
+  if (!keyed || std::ranges::none_of(pruned.nodes, reads_key)) return pruned;
+  outputs.push_back(keyed->next_key);
+  return prune(keyed->body, outputs, fed);
+}
+
 }  // namespace
 
 Routine::Routine(const Graph& graph, const Region& region, std::span<const ValueId> fed)
@@ -48,8 +59,13 @@ Routine::Routine(const Graph& graph, const Region& region, std::span<const Value
   }
 }
 
+Program::Program(const Graph& graph, const std::optional<ir::KeyedBody>& keyed,
+                 const std::vector<ValueId>& outputs, const std::vector<ValueId>& fed)
+    : outputs(outputs), fed(fed), body(part_needed(graph, keyed, outputs, fed)), routine(graph, body, fed) {}
+
 Engine::Engine(Graph graph, std::shared_ptr<Device> device)
     : graph_(std::move(graph)),
+      keyed_(ir::with_random_keys(graph_)),
       device_(std::move(device)),
       programs_(kCachedPrograms),
       stages_(kCachedStages) {
@@ -78,7 +94,7 @@ std::shared_ptr<const Program> Engine::program(const std::vector<ValueId>& outpu
   return programs_.get(hash_bytes(key.data(), key.size() * sizeof(ValueId)), [&] {
     expect_outside_control_flow(graph_, outputs);
     expect_outside_control_flow(graph_, fed);
-    auto program = std::make_shared<const Program>(graph_, outputs, fed);
+    auto program = std::make_shared<const Program>(graph_, keyed_, outputs, fed);
     ir::check_ops(program->body);
     return program;
   });

@@ -4,12 +4,14 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "graph/graph.h"
 #include "ir/lowering.h"
+#include "ir/random_keys.h"
 #include "runtime/device.h"
 #include "runtime/shared_cache.h"
 
@@ -28,14 +30,16 @@ struct Routine {
 
 /// The part of a graph that some outputs need, when some values besides its placeholders are fed.
 struct Program {
-  Program(const Graph& graph, const std::vector<ValueId>& outputs, const std::vector<ValueId>& fed)
-      : fed(fed), body(prune(graph.body, outputs, fed)), routine(graph, body, fed) {}
+  Program(const Graph& graph, const std::optional<ir::KeyedBody>& keyed, const std::vector<ValueId>& outputs,
+          const std::vector<ValueId>& fed);
 
+  const std::vector<ValueId> outputs;
   const std::vector<ValueId> fed;
-  const Region body;
+  const Region body;  // if it draws random numbers, the next key is one more result
   const Routine routine;
 
   bool needs(ValueId input) const { return routine.liveness.is_needed_from(input, 0); }
+  bool draws() const { return body.results.size() > outputs.size(); }
 };
 
 struct CompiledStage {
@@ -62,6 +66,11 @@ class Engine {
   std::shared_ptr<const Program> program(const std::vector<ValueId>& outputs,
                                          const std::vector<ValueId>& fed = {});
 
+  /// For a program that draws: the value that holds its key, and the first key of a sequence that no other
+  /// caller has.
+  ValueId random_key() const { return keyed_->key; }
+  uint64_t start_random_sequence() { return ir::first_random_key(device_->options().seed, sequences_++); }
+
   /// The stage with this key, lowered and compiled if it is not among the recent ones.
   std::shared_ptr<const CompiledStage> stage(Hash key, const Routine& routine, size_t begin,
                                              const std::function<ir::Binding(ValueId)>& binding_of,
@@ -71,12 +80,14 @@ class Engine {
   double compile_seconds() const { return compile_seconds_; }
 
  private:
-  const Graph graph_;
+  Graph graph_;
+  const std::optional<ir::KeyedBody> keyed_;
   const std::shared_ptr<Device> device_;
   std::unordered_map<std::string_view, ValueId> named_;
   SharedCache<const Program> programs_;
   SharedCache<const CompiledStage> stages_;
   std::atomic<double> compile_seconds_ = 0;
+  std::atomic<uint64_t> sequences_ = 0;
 };
 
 }  // namespace graphrun

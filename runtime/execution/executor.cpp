@@ -46,7 +46,7 @@ void Executor::select_program(std::span<const Input> inputs, std::span<const Out
   }
   std::ranges::sort(fed_);
   if (program_ && program_->fed == fed_ &&
-      std::ranges::equal(program_->body.results, outputs, {}, {}, &Output::value))
+      std::ranges::equal(program_->outputs, outputs, {}, {}, &Output::value))
     return;
   std::vector<ValueId> values;
   for (const Output& output : outputs) values.push_back(output.value);
@@ -76,6 +76,12 @@ void Executor::bind_inputs(std::span<const Input> inputs) {
       stream_->copy(slot.data, input->data, slot.type.byte_size(), Transfer::ToDevice);
     }
   }
+}
+
+void Executor::bind_random_key() {
+  if (!random_key_.owner)
+    random_key_ = Slot::upload(*stream_, Tensor::of<uint64_t>({}, {engine_->start_random_sequence()}));
+  frame_.define(engine_->random_key()) = random_key_;
 }
 
 void Executor::offer_destinations(std::span<const Input> inputs, std::span<const Output> outputs) {
@@ -116,14 +122,19 @@ void Executor::deliver(Output& output) {
                 on_device ? Transfer::OnDevice : Transfer::ToHost);
 }
 
-void Executor::run(std::span<const Input> inputs, std::span<Output> outputs) {
+void Executor::run(std::span<const Input> inputs, std::span<Output> outputs, Draws draws) {
   cancelled_.store(false, std::memory_order_relaxed);
   select_program(inputs, outputs);
   try {
     for (Output& output : outputs) output.allocated.reset();
     bind_inputs(inputs);
+    if (program_->draws()) bind_random_key();
     offer_destinations(inputs, outputs);
     frame_.run(program_->routine, destinations_);
+    if (program_->draws() && draws == Draws::Advance) {
+      stream_->copy(random_key_.data, frame_[program_->body.results.back()].data, sizeof(uint64_t),
+                    Transfer::OnDevice);
+    }
     bool to_host = false;
     for (Output& output : outputs) {
       deliver(output);

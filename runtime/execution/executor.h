@@ -35,6 +35,9 @@ struct Output {
   void* data() const { return buffer != nullptr ? buffer : allocated.get(); }
 };
 
+/// Whether a run moves on in its executor's sequence of random numbers.
+enum class Draws { Advance, Repeat };
+
 /// Runs an engine's graph for one caller at a time. A failed run leaves it usable.
 class Executor {
  public:
@@ -42,7 +45,7 @@ class Executor {
 
   /// Inputs that the outputs do not need are ignored. Results in host memory are complete on return; see
   /// Stream::finish for those on the device.
-  void run(std::span<const Input> inputs, std::span<Output> outputs);
+  void run(std::span<const Input> inputs, std::span<Output> outputs, Draws draws = Draws::Advance);
 
   /// The same by name, in host memory. No names means the graph's default outputs.
   std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs,
@@ -57,6 +60,7 @@ class Executor {
  private:
   void select_program(std::span<const Input> inputs, std::span<const Output> outputs);
   void bind_inputs(std::span<const Input> inputs);
+  void bind_random_key();
   void offer_destinations(std::span<const Input> inputs, std::span<const Output> outputs);
   void deliver(Output& output);
   bool is_on_device(Memory memory) const { return memory == Memory::Device || is_host_; }
@@ -66,6 +70,7 @@ class Executor {
   std::unique_ptr<Stream> stream_;
   std::atomic<bool> cancelled_ = false;
   Frame frame_;
+  Slot random_key_;  // advanced in place on the device, so that a caller's own CUDA graph draws anew too
   std::shared_ptr<const Program> program_;
   std::vector<ValueId> fed_;  // the inputs that are not placeholders
   std::vector<ValueId> needed_inputs_;

@@ -1,4 +1,4 @@
-// Random numbers. ND4J draws new ones for each run; here a node's name is its seed, so that runs repeat.
+// Random numbers. A node's name is its seed, so that nodes differ from one another.
 #include "graph/hash.h"
 #include "serialization/samediff/compose.h"
 

@@ -114,6 +114,7 @@ class Parser {
     add_size("--memory-limit", to.memory_limit, "Fail rather than use more of the device's memory");
     app_.add_flag("--tune", to.tune, "Time the candidates for each library call, and cache the winners");
     app_.add_flag("--no-fusion", to.no_fusion, "One kernel for each primitive");
+    add("--seed", to.seed, "N", "Of the model's random ops; default: 0");
   }
 
   void add_serve_options(serve::HttpSettings& http, serve::QueueSettings& queue) {
@@ -177,7 +178,8 @@ graphrun_options Arguments::options() const {
           .tune = tune,
           .no_fusion = no_fusion,
           .no_normalizer = no_normalizer,
-          .revert_labels = revert_labels};
+          .revert_labels = revert_labels,
+          .seed = seed};
 }
 
 Invocation parse_command_line(int argc, const char* const* argv, std::span<const Subcommand> subcommands) {

@@ -25,7 +25,7 @@ enum ExitCode : int {
 /// The sets of options that a subcommand may take.
 enum OptionSet : unsigned {
   kDeviceOption = 1 << 0,   // --device
-  kEngineOptions = 1 << 1,  // --precision, --threads, --memory-limit, --tune, --no-fusion
+  kEngineOptions = 1 << 1,  // --precision, --threads, --memory-limit, --tune, --no-fusion, --seed
   kInputOptions = 1 << 2,   // --input, --inputs
   kToleranceOptions = 1 << 3,
   kJsonOption = 1 << 4,
@@ -51,6 +51,7 @@ struct Arguments {
   int64_t memory_limit = 0;
   bool no_normalizer = false;
   bool revert_labels = false;
+  uint64_t seed = 0;
 
   std::vector<std::string> inputs;
   std::string inputs_file;

@@ -74,6 +74,8 @@ class Model:
             for name, dtype, dims, default in handle.inputs()
         }
         self.outputs = tuple(handle.outputs())
+        # For each output that has class names: those that its elements index, or those of its columns.
+        self.labels = {output: tuple(names) for output in self.outputs if (names := handle.labels(output))}
         self.device = handle.device()
         self.device_description = handle.device_description()
 
@@ -129,19 +131,28 @@ def load(
     tune: bool = False,
     normalizer: bool = True,
     revert_labels: bool = False,
+    seed: int = 0,
 ) -> Model:
     """Loads a model from a path, from the contents of a file, or from a graph that has been built.
 
     `device` is "auto", "cpu", "cuda" or "cuda:N". `threads` are those of the CPU, and `memory_limit` is in
     bytes; 0 means no limit. `tune` times the candidates for each library call, and caches the winners.
     `normalizer` applies the one that a Deeplearning4j file holds to the inputs, and `revert_labels` undoes
-    in the outputs what it does to labels.
+    in the outputs what it does to labels. Random ops draw anew at each run, in a sequence that follows from
+    `seed`.
     """
     precisions = get_args(Precision)
     if precision not in precisions:
         raise Error(f"expected one of the precisions {', '.join(precisions)}, found {precision!r}")
     settings = _native.Settings(
-        device, precisions.index(precision), threads, memory_limit, tune, normalizer, revert_labels
+        device,
+        precisions.index(precision),
+        threads,
+        memory_limit,
+        tune,
+        normalizer,
+        revert_labels,
+        seed % 2**64,
     )
     _log.follow_logger()
     if isinstance(source, Graph):

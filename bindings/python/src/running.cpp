@@ -205,6 +205,7 @@ struct Settings {
   bool tune;
   bool normalizer;
   bool revert_labels;
+  uint64_t seed;
 
   Options options() const {
     Options options;
@@ -215,6 +216,7 @@ struct Settings {
     options.tune = tune;
     options.no_normalizer = !normalizer;
     options.revert_labels = revert_labels;
+    options.seed = seed;
     return options;
   }
 };
@@ -251,10 +253,11 @@ nb::list describe_inputs(const Model& model) {
 
 void bind_running(nb::module_& module) {
   nb::class_<Settings>(module, "Settings")
-      .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool, bool, bool>());
+      .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool, bool, bool, uint64_t>());
   nb::class_<Model>(module, "Model")
       .def("inputs", describe_inputs)
       .def("outputs", &Model::outputs)
+      .def("labels", &Model::labels)
       .def("device", &Model::device)
       .def("device_description", &Model::device_description);
   module.def("load_file", load_file).def("load_bytes", load_bytes).def("load_graph", load_graph);

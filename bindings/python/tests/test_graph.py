@@ -63,3 +63,22 @@ def test_mistakes_are_reported_where_they_are_made():
     assert evaluate(graph, -x, x=2) == -2
     with pytest.raises(graphrun.Error, match="cannot be changed"):
         graph.op("neg", x)
+
+
+def test_a_seed_repeats_its_draws():
+    def two_runs(seed):
+        graph = graphrun.Graph()
+        graph.output("y", graph.op("random_normal", np.int64([3])))
+        model = graphrun.load(graph, seed=seed)
+        return [tuple(model.run({})["y"]) for _ in range(2)]
+
+    assert two_runs(7) == two_runs(7)
+    assert len({*two_runs(7), *two_runs(8)}) == 4
+
+
+def test_outputs_may_have_labels():
+    graph = graphrun.Graph()
+    x = graph.placeholder("x", "i64")
+    graph.output("plain", x + 1)
+    graph.output("kind", graph.op("labelled", x, names=["cat", "dog"]))
+    assert graphrun.load(graph).labels == {"kind": ("cat", "dog")}

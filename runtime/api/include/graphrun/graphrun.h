@@ -124,6 +124,7 @@ typedef struct graphrun_options {
   int32_t no_fusion;             // nonzero: one kernel for each primitive, to measure or to find a fault
   int32_t no_normalizer;         // nonzero: inputs are normalized already; ignore a saved normalizer
   int32_t revert_labels;         // nonzero: undo, in the outputs, what a saved normalizer does to labels
+  uint64_t seed;                 // of a model's random ops, which draw anew at each run of a context
 } graphrun_options;
 
 /// Loads a model in any format that graphrun reads. `options` may be NULL. The file is mapped: while the
@@ -149,9 +150,13 @@ typedef struct graphrun_input_info {
 } graphrun_input_info;
 
 /// The inputs, and the names of the default outputs. Each gives NULL past the last one. What these and the
-/// next two functions return lives until `model` is released.
+/// next three functions return lives until `model` is released.
 GRAPHRUN_API const graphrun_input_info* graphrun_model_input(const graphrun_model* model, size_t index);
 GRAPHRUN_API const char* graphrun_model_output(const graphrun_model* model, size_t index);
+
+/// The class names that go with a default output: those that its elements index, or those of its columns.
+/// NULL past the last one, and for an output that has none.
+GRAPHRUN_API const char* graphrun_model_label(const graphrun_model* model, const char* output, size_t index);
 
 /// "cpu" or "cuda:N"; and one line on the hardware and the libraries in use.
 GRAPHRUN_API const char* graphrun_model_device(const graphrun_model* model);
@@ -182,7 +187,7 @@ GRAPHRUN_API graphrun_status* graphrun_run(graphrun_context* context, const grap
                                            size_t input_count, graphrun_output* outputs, size_t output_count);
 
 /// Compiles and allocates all that graphrun_run needs for these shapes, by running. An input whose data is
-/// NULL is given zeros.
+/// NULL is given zeros. It uses up no random numbers.
 GRAPHRUN_API graphrun_status* graphrun_warm_up(graphrun_context* context, const graphrun_tensor* inputs,
                                                size_t input_count, graphrun_output* outputs,
                                                size_t output_count);

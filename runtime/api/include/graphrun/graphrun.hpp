@@ -337,6 +337,14 @@ class Model {
     return names;
   }
 
+  /// The class names that go with a default output, if it has any.
+  Names labels(const std::string& output) const {
+    Names names;
+    while (const char* name = graphrun_model_label(get(), output.c_str(), names.size()))
+      names.emplace_back(name);
+    return names;
+  }
+
   std::string device() const { return graphrun_model_device(get()); }
   std::string device_description() const { return graphrun_model_device_description(get()); }
   const graphrun_model* get() const { return handle_.get(); }

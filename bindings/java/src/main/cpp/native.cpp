@@ -204,11 +204,11 @@ jstring Java_org_graphrun_Native_version(JNIEnv* env, jclass) {
 
 jlong Java_org_graphrun_Native_load(JNIEnv* env, jclass, jbyteArray path, jobject storage, jint offset,
                                     jint size, jbyteArray device, jint precision, jint threads,
-                                    jlong memory_limit, jboolean tune) {
+                                    jlong memory_limit, jboolean tune, jlong seed) {
   return translated(env, [&] {
     const std::string device_name = text_of(env, device);
-    const graphrun_options options = {
-        sizeof options, device_name.c_str(), memory_limit, precision, threads, tune};
+    graphrun_options options = {sizeof options, device_name.c_str(), memory_limit, precision, threads, tune};
+    options.seed = static_cast<uint64_t>(seed);
     graphrun_model* model = nullptr;
     check(path != nullptr
               ? graphrun_load(text_of(env, path).c_str(), &options, &model)
@@ -229,6 +229,17 @@ void Java_org_graphrun_Native_describe(JNIEnv* env, jclass, jlong model, jobject
     for (size_t i = 0; const char* name = graphrun_model_output(model_at(model), i); ++i) {
       const LocalFrame frame(env);
       call_back(env, java.add_output, outputs, to_java(env, name));
+    }
+  });
+}
+
+void Java_org_graphrun_Native_labels(JNIEnv* env, jclass, jlong model, jbyteArray output, jobject names) {
+  translated(env, [&] {
+    const std::string output_name = text_of(env, output);
+    for (size_t i = 0; const char* name = graphrun_model_label(model_at(model), output_name.c_str(), i);
+         ++i) {
+      const LocalFrame frame(env);
+      call_back(env, java.add_output, names, to_java(env, name));
     }
   });
 }

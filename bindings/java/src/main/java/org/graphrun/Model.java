@@ -27,6 +27,7 @@ public final class Model implements AutoCloseable {
   private final Cleaner.Cleanable release;
   private final Map<String, Input> inputs;
   private final List<String> outputs;
+  private final Map<String, List<String>> labels = new LinkedHashMap<>();
   private final String device;
   private final String deviceDescription;
   private final Deque<Context> idle = new ArrayDeque<>();
@@ -34,7 +35,7 @@ public final class Model implements AutoCloseable {
 
   private Model(byte[] path, Object storage, int offset, int size, Options options) {
     long loaded = Native.load(path, storage, offset, size, Native.encode(options.device), options.precision.ordinal(),
-        options.threads, options.memoryLimit, options.tune);
+        options.threads, options.memoryLimit, options.tune, options.seed);
     handle = loaded;
     release = Native.CLEANER.register(this, () -> Native.releaseModel(loaded));
     Map<String, Input> declared = new LinkedHashMap<>();
@@ -42,6 +43,11 @@ public final class Model implements AutoCloseable {
     Native.describe(handle, declared, names);
     inputs = Collections.unmodifiableMap(declared);
     outputs = List.copyOf(names);
+    for (String output : outputs) {
+      List<String> classes = new ArrayList<>();
+      Native.labels(handle, Native.encode(output), classes);
+      labels.put(output, List.copyOf(classes));
+    }
     device = Native.decode(Native.device(handle, false));
     deviceDescription = Native.decode(Native.device(handle, true));
   }
@@ -78,6 +84,11 @@ public final class Model implements AutoCloseable {
   /** The default outputs. */
   public List<String> outputs() {
     return outputs;
+  }
+
+  /** The class names that a default output's elements index, or those of its columns. Empty if it has none. */
+  public List<String> labels(String output) {
+    return labels.getOrDefault(output, List.of());
   }
 
   /** "cpu" or "cuda:N". */

@@ -39,9 +39,11 @@ final class Native {
 
   /** From {@code path}, or if that is null, from {@code storage}. */
   static native long load(byte[] path, Object storage, int offset, int size, byte[] device, int precision,
-      int threads, long memoryLimit, boolean tune);
+      int threads, long memoryLimit, boolean tune, long seed);
 
   static native void describe(long model, Map<String, Input> inputs, List<String> outputs);
+
+  static native void labels(long model, byte[] output, List<String> names);
 
   static native byte[] device(long model, boolean inFull);
 

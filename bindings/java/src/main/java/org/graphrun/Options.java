@@ -12,6 +12,7 @@ public final class Options {
   int threads;
   long memoryLimit;
   boolean tune;
+  long seed;
 
   /** "cpu", "cuda", "cuda:N", or "auto", the default. */
   public Options device(String device) {
@@ -39,6 +40,12 @@ public final class Options {
   /** Whether to time the candidates for each library call, and cache the winners. */
   public Options tune(boolean tune) {
     this.tune = tune;
+    return this;
+  }
+
+  /** Random ops draw anew at each run, in a sequence that follows from this; by default, 0. */
+  public Options seed(long seed) {
+    this.seed = seed;
     return this;
   }
 }
