@@ -15,8 +15,9 @@ enum class ErrorKind {
   DeviceUnavailable,  // the device that was asked for cannot be used
   OutOfMemory,
   Cancelled,
-  RunFailed,  // an assertion in the model, an index out of range, a device fault
-  Internal,   // a fault of graphrun's own
+  RunFailed,   // an assertion in the model, an index out of range, a call that the device refused
+  Internal,    // a fault of graphrun's own
+  DeviceLost,  // a fault that has ended the device's context, for the whole process
 };
 
 class Error : public std::exception {

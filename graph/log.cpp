@@ -1,6 +1,9 @@
 #include "graph/log.h"
 
+#include <pthread.h>
+
 #include <atomic>
+#include <memory>
 #include <mutex>
 
 namespace graphrun {
@@ -19,6 +22,12 @@ LogState& log_state() {
   static auto* state = new LogState;
   return *state;
 }
+
+// A fork cannot wait for a handler, which may itself be waiting for the thread that forks.
+[[maybe_unused]] const int kLogForkHandler = [] {
+  log_state();
+  return pthread_atfork(nullptr, nullptr, [] { std::construct_at(&log_state().mutex); });
+}();
 
 }  // namespace
 

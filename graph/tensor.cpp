@@ -6,7 +6,7 @@
 
 #include "graph/error.h"
 #include "graph/file_mapping.h"
-#include "graph/huge_pages.h"
+#include "graph/run_control.h"
 
 namespace graphrun {
 namespace {
@@ -73,7 +73,7 @@ Tensor::Tensor(TensorType type, std::shared_ptr<std::byte> data)
     : type_(std::move(type)), size_(type_.size()), data_(std::move(data)) {}
 
 Tensor Tensor::uninitialized(TensorType type) {
-  auto data = allocate_in_huge_pages(type.byte_size());
+  auto data = allocate_for_run(type.byte_size());
   return {std::move(type), std::move(data)};
 }
 

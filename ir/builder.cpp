@@ -6,6 +6,7 @@
 
 #include "graph/error.h"
 #include "graph/limits.h"
+#include "graph/run_control.h"
 
 namespace graphrun::ir {
 namespace {
@@ -99,12 +100,18 @@ Builder::Slot& Builder::slot_for(uint32_t hash, const Instruction& instruction) 
 void Builder::grow_slots() {
   constexpr size_t kFewestSlots = 64;
   const size_t count = std::max(2 * slots_.size(), kFewestSlots);
+  constexpr size_t kUncountedSlots = 1 << 16;  // enough for any model that is not unrolled
+  if (count > kUncountedSlots) {
+    reserved_memory_.reset();
+    reserved_memory_ = reserve_for_run(static_cast<int64_t>(count / 2 * sizeof(Instruction)));
+  }
   for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(count))) {
     if (slot.id >= 0) slot_for(slot.hash, instructions_[slot.id]) = slot;
   }
 }
 
 Value Builder::intern(Instruction instruction) {
+  check_cancelled();
   if (2 * instructions_.size() >= slots_.size()) grow_slots();
   const uint32_t hash = hash_instruction(instruction);
   Slot& slot = slot_for(hash, instruction);
@@ -113,23 +120,29 @@ Value Builder::intern(Instruction instruction) {
   if (id >= limits::kNodes)
     fail_unsupported("the model needs more than the limit of {} instructions", limits::kNodes);
 
-  bool constant = instruction.primitive != Primitive::Parameter && instruction.primitive != Primitive::Check;
-  int64_t sources = instruction.constant ? instruction.type.size() : 0;
-  for (const Id operand : instruction.operands) {
-    constant &= constant_sources_[operand] >= 0;
-    sources = std::min(sources + constant_sources_[operand], limits::kElements);
-  }
-  constant_sources_.push_back(constant ? sources : -1);
   folded_.push_back(instruction.constant);
   instruction.origin = origin_;
   instructions_.push_back(std::move(instruction));
   slot = {hash, id};
+  folding_costs_.push_back(folding_cost({this, id}));
   return {this, id};
+}
+
+std::optional<FoldingCost> Builder::folding_cost(Value value) const {
+  const std::vector<Id>& operands = value.definition().operands;
+  if (value.is(Primitive::Parameter) || value.is(Primitive::Check) ||
+      !std::ranges::all_of(operands, [&](Id operand) { return folding_costs_[operand].has_value(); })) {
+    return std::nullopt;
+  }
+  FoldingCost cost = FoldingCost::of(value);
+  for (const Id operand : operands) cost.include(*folding_costs_[operand]);
+  return cost;
 }
 
 bool Builder::is_worth_folding(Value value) const {
   // Twice the sources leaves room for padding, and still refuses broadcasts and outer products.
-  return is_constant(value) && value.size() <= std::max(Constant::kSmall, 2 * constant_sources_[value.id]);
+  return is_cheap_to_fold(value) &&
+         value.size() <= std::max(Constant::kSmall, 2 * folding_costs_[value.id]->sources);
 }
 
 Constant Builder::fold(Value value) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "ir/folding_cost.h"
 #include "ir/function.h"
 
 namespace graphrun::ir {
@@ -57,9 +59,14 @@ class Builder {
   Value add(Operation operation, const Values& operands);
 
   /// Whether a value depends on no parameter.
-  bool is_constant(Value value) const { return constant_sources_[value.id] >= 0; }
+  bool is_constant(Value value) const { return folding_costs_[value.id].has_value(); }
 
-  /// Whether it is constant, and no larger than the constants it is made of (or small anyway).
+  /// Whether it is constant, and the interpreter can evaluate it at little cost.
+  bool is_cheap_to_fold(Value value) const {
+    return is_constant(value) && folding_costs_[value.id]->is_cheap();
+  }
+
+  /// Whether it is cheap to fold, and no larger than the constants it is made of (or small anyway).
   bool is_worth_folding(Value value) const;
 
   /// The value must be constant.
@@ -83,16 +90,18 @@ class Builder {
   Value intern(Instruction instruction);
   Slot& slot_for(uint32_t hash, const Instruction& instruction);
   void grow_slots();
+  std::optional<FoldingCost> folding_cost(Value value) const;
   std::optional<Value> without_empty_tensors(const Operation& operation, const Values& operands);
 
   std::vector<TensorType> parameters_;
   std::deque<Instruction> instructions_;
-  std::vector<int64_t> constant_sources_;  // elements of the constants behind each value; -1 if not constant
+  std::vector<std::optional<FoldingCost>> folding_costs_;  // of the values that are constant
   std::vector<std::optional<Constant>> folded_;
 
   // A hash table with open addressing. Nodes of its own would be freed in random order, and scatter all that
   // the next pass allocates.
   std::vector<Slot> slots_;
+  std::shared_ptr<void> reserved_memory_;  // for as many instructions as the slots have room for
   std::string origin_;
 };
 

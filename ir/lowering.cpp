@@ -26,6 +26,7 @@ class StageLowering {
       : graph_(graph), binding_of_(binding_of), answers_(answers) {}
 
   Stage run(const Region& region, const Liveness& liveness, size_t begin) {
+    first_node_ = region.nodes.data() + begin;
     std::optional<Value> question;
     for (stage_.end = begin; stage_.end < region.nodes.size(); ++stage_.end) {
       const Node& node = region.nodes[stage_.end];
@@ -44,7 +45,7 @@ class StageLowering {
         if (!liveness.is_needed_from(id, stage_.end)) continue;
         const Value value = values_.at(id);
         // Answers are numbered, so what was constant for the asking node must be so when it is lowered again.
-        if (question ? builder_.is_constant(value) : builder_.is_worth_folding(value)) {
+        if (question ? builder_.is_cheap_to_fold(value) : builder_.is_worth_folding(value)) {
           stage_.constants.emplace_back(id, builder_.fold(value));
         } else {
           stage_.outputs.push_back(id);
@@ -59,12 +60,25 @@ class StageLowering {
 
  private:
   void end_with_question(const Node& node, Value asked, std::optional<Value>& question) {
+    if (reads_costly_constant(node)) {
+      stage_.ending = Stage::Ending::NeedsInputs;
+      return;
+    }
     // Binding an input serves later nodes too, but would renumber the answers already given.
     for (const ValueId id : values_read(node)) {
       if (answers_given_ == 0 && values_.contains(id) && values_.at(id) == asked) stage_.needed = id;
     }
     stage_.ending = stage_.needed != kNoValue ? Stage::Ending::NeedsValue : Stage::Ending::NeedsAnswer;
     if (stage_.needed == kNoValue) question = asked;
+  }
+
+  /// From an earlier node of this stage.
+  bool reads_costly_constant(const Node& node) const {
+    return &node != first_node_ && std::ranges::any_of(values_read(node), [&](ValueId id) {
+      const auto found = values_.find(id);
+      return found != values_.end() && builder_.is_constant(found->second) &&
+             !builder_.is_cheap_to_fold(found->second);
+    });
   }
 
   bool is_list(ValueId id) const {
@@ -83,13 +97,16 @@ class StageLowering {
   }
 
   Tensor contents_of(Value value) {
-    if (builder_.is_constant(value)) return builder_.fold(value).value();
+    // What the op itself makes of cheap constants cannot be left to an earlier stage.
+    if (builder_.is_cheap_to_fold(value) || (builder_.is_constant(value) && !reads_costly_constant(*node_)))
+      return builder_.fold(value).value();
     if (answers_given_ == answers_.size()) throw Question{value};
     return answers_[answers_given_++];
   }
 
   /// False if the host must carry the node out.
   bool try_lower(const Node& node) {
+    node_ = &node;
     answers_given_ = 0;
     const OpDefinition& op = *find_op(node.op);
     if (op.control == Control::If) return try_inline_branch(node);
@@ -101,7 +118,7 @@ class StageLowering {
   bool try_inline_branch(const Node& node) {
     if (std::ranges::any_of(values_read(node), [&](ValueId id) { return is_list(id); })) return false;
     const Value condition = value_of(node.inputs[0]);
-    if (!builder_.is_constant(condition) || condition.size() != 1) return false;
+    if (!builder_.is_cheap_to_fold(condition) || condition.size() != 1) return false;
     const Region& branch = node.regions[contents_of(condition).at(0).as<bool>() ? 0 : 1];
     if (!is_straight_line(branch)) return false;
     for (const Node& inner : branch.nodes) lower_op(inner);
@@ -130,6 +147,8 @@ class StageLowering {
   const Graph& graph_;
   const std::function<Binding(ValueId)>& binding_of_;
   std::span<const Tensor> answers_;
+  const Node* first_node_ = nullptr;
+  const Node* node_ = nullptr;  // of the region, being lowered
   size_t answers_given_ = 0;
   Builder builder_;
   std::unordered_map<ValueId, Value> values_;

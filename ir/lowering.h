@@ -27,6 +27,7 @@ struct Stage {
   enum class Ending {
     RegionEnd,
     HostOp,       // the host carries out the node at `end`
+    NeedsInputs,  // the node at `end` needs the contents of a constant that is left to kernels
     NeedsValue,   // the node at `end` needs `needed` bound as a constant
     NeedsAnswer,  // the node at `end` needs the function's extra last result as its next answer
   };

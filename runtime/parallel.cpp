@@ -5,15 +5,19 @@
 #include <exception>
 #include <thread>
 
+#include "graph/run_control.h"
+
 namespace graphrun {
 
 void run_in_parallel(const std::vector<std::function<void()>>& tasks) {
   constexpr size_t kMostThreads = 16;
   std::vector<std::exception_ptr> failures(tasks.size());
   std::atomic<size_t> next = 0;
-  const auto work = [&] {
+  const auto work = [&, run = RunScope::current()] {
+    const RunScope scope(run);
     for (size_t task = next++; task < tasks.size(); task = next++) {
       try {
+        check_cancelled();
         tasks[task]();
       } catch (...) {
         failures[task] = std::current_exception();

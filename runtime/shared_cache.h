@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "graph/fork.h"
 #include "graph/hash.h"
 
 namespace graphrun {
@@ -21,19 +22,23 @@ class SharedCache {
   std::shared_ptr<T> get(Hash key, Make&& make) {
     const std::shared_ptr<Entry> entry = entry_for(key);
     const std::lock_guard lock(entry->making);
-    if (!entry->value) entry->value = make();
+    if (!entry->value) {
+      std::shared_ptr<T> made = make();
+      const ForkBarrier barrier;
+      entry->value = std::move(made);
+    }
     return {entry, entry->value.get()};
   }
 
  private:
   struct Entry {
-    std::mutex making;
+    WorkMutex making;
     std::shared_ptr<T> value;
   };
 
   std::shared_ptr<Entry> entry_for(Hash key) {
     std::shared_ptr<Entry> evicted;  // destroyed after the lock is released
-    const std::lock_guard lock(mutex_);
+    const ForkSafeLock lock(mutex_);
     std::shared_ptr<Entry> entry = entries_[key].lock();
     if (!entry) entries_[key] = entry = std::make_shared<Entry>();
     recent_.remove(entry);

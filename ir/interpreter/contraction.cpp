@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/run_control.h"
 #include "ir/interpreter/families.h"
 
 namespace graphrun::ir {
@@ -32,6 +33,7 @@ Tensor multiply_rows(const Tensor& left, const Tensor& right) {
   const double* columns = b.values<double>().data();
   double* out = result.mutable_values<double>().data();
   for (int64_t row = 0; row * n < result.size(); ++row) {
+    check_cancelled();
     for (int64_t column = 0; column < n; ++column)
       *out++ = dot_product(rows + row * k, columns + (row / m * n + column) * k, k);
   }
@@ -72,6 +74,7 @@ Tensor evaluate_conv(const Operation& operation, Tensors operands) {
   Tensor result = Tensor::full({DType::F64, operation.type.shape}, 0);
   const double* weights = w.values<double>().data();
   for (int64_t position = 0; position * filters < result.size(); ++position) {
+    check_cancelled();
     double* out = result.mutable_values<double>().data() + position * filters;
     for (int64_t tap = 0; tap < taps; ++tap) {
       const int64_t source = conv_source(operation, x.shape(), w.shape(), position, tap);

@@ -1,4 +1,5 @@
 #include "graph/error.h"
+#include "graph/run_control.h"
 #include "ir/interpreter.h"
 #include "ir/interpreter/families.h"
 
@@ -20,6 +21,7 @@ Tensor evaluate_head(const Operation& operation, Tensors operands) {
 }  // namespace
 
 Tensor evaluate(const Operation& operation, Tensors operands) {
+  check_cancelled();
   if (operation.type.size() == 0) return Tensor::uninitialized(operation.type);
   switch (category(operation.primitive)) {
     case Category::Elementwise: return evaluate_elementwise(operation, operands);

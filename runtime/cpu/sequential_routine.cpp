@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "graph/error.h"
+#include "graph/run_control.h"
 #include "runtime/cpu/routine.h"
 
 namespace graphrun::cpu {
@@ -36,6 +37,9 @@ T combined(Combiner combiner, T a, T b) {
 constexpr int64_t kLinesPerTask = 256;
 
 constexpr int64_t kCyclesPerElement = 4;
+
+/// One task may be a whole scan or sort, so these look for a cancellation themselves.
+constexpr int64_t kStepsBetweenChecks = 1 << 12;
 
 /// The operand as [outer, length, inner], where the work goes along the middle axis.
 class SequentialRoutine : public Routine {
@@ -97,6 +101,7 @@ class ScanRoutine : public SequentialRoutine {
   void scan(const T* in, T* out, int64_t lines, Running<T>* totals) const {
     const Combiner combiner = head_.operation.as<ir::ScanSettings>().combiner;
     for (int64_t step = 0; step < length_; ++step) {
+      if (step % kStepsBetweenChecks == kStepsBetweenChecks - 1) check_cancelled();
       for (int64_t line = 0; line < lines; ++line) {
         const auto x = convert_element<Running<T>>(in[step * inner_ + line]);
         totals[line] = step == 0 ? x : combined(combiner, totals[line], x);
@@ -138,7 +143,9 @@ class ArgSortRoutine : public SequentialRoutine {
                              for (int64_t i = 0; i < length_; ++i) keys[i] = sort_key(values[i]);
                            });
                            std::iota(order, order + length_, 0);
+                           int64_t comparisons = 0;
                            std::sort(order, order + length_, [&](int64_t a, int64_t b) {
+                             if (++comparisons % kStepsBetweenChecks == 0) check_cancelled();
                              return keys[a] < keys[b] || (keys[a] == keys[b] && a < b);
                            });
                          }

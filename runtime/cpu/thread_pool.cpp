@@ -1,10 +1,9 @@
 #include "runtime/cpu/thread_pool.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <chrono>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <system_error>
 #include <utility>
@@ -38,8 +37,8 @@ bool spin_until(const Condition& condition) {
 
 std::shared_ptr<ThreadPool> ThreadPool::shared(int size) {
   static std::mutex mutex;
+  const ForkSafeLock lock(mutex);
   static std::map<int, std::weak_ptr<ThreadPool>> pools;
-  const std::lock_guard lock(mutex);
   std::shared_ptr<ThreadPool> pool = pools[size].lock();
   if (!pool) pools[size] = pool = std::make_shared<ThreadPool>(size);
   return pool;
@@ -51,19 +50,25 @@ ThreadPool::~ThreadPool() {
   is_stopping_ = true;
   ++jobs_posted_;
   jobs_posted_.notify_all();
-  for (std::thread& helper : helpers_) {
-    // The child of a fork has no helpers to wait for.
-    if (helpers_process_ == getpid()) {
-      helper.join();
-    } else {
-      helper.detach();
-    }
-  }
+  if (helpers_generation_ != fork_generation()) forget_helpers();
+  for (std::thread& helper : helpers_) helper.join();
+}
+
+/// The child of a fork has none of the parent's helpers, and finds the pool as they left it.
+void ThreadPool::forget_helpers() {
+  // Neither joined nor detached, since their handles may by now name new threads.
+  for (std::thread& helper : helpers_) std::construct_at(&helper);
+  helpers_.clear();
+  for (Part& part : parts_) std::construct_at(&part);
+  helpers_asleep_ = 0;
+  is_open_ = false;
 }
 
 void ThreadPool::start_helpers() {
-  helpers_process_ = getpid();
+  forget_helpers();
+  helpers_generation_ = fork_generation();
   try {
+    const ForkBarrier barrier;
     for (int worker = 1; worker < size(); ++worker)
       helpers_.emplace_back(&ThreadPool::help, this, worker, jobs_posted_.load());
   } catch (const std::system_error& error) {
@@ -72,10 +77,10 @@ void ThreadPool::start_helpers() {
 }
 
 void ThreadPool::run(const Job& job) {
-  if (size() == 1 || job.count <= 1 || is_taken_.exchange(true))
-    return job.call(job.closure, 0, job.count, 0);
-  if (helpers_process_ == 0) start_helpers();
+  if (size() == 1 || job.count <= 1 || !turn_.try_lock()) return job.call(job.closure, 0, job.count, 0);
+  if (helpers_generation_ != fork_generation()) start_helpers();
   job_ = job;
+  run_ = RunScope::current();
   grain_ = std::max<int64_t>(1, job.count / (size() * kPiecesPerPart));
   for (int worker = 0; worker < size(); ++worker) {
     parts_[worker].next.store(job.count * worker / size(), std::memory_order_relaxed);
@@ -90,10 +95,13 @@ void ThreadPool::run(const Job& job) {
 
   std::exception_ptr failure;
   for (Part& part : parts_) {
-    while (!spin_until([&] { return !part.is_inside; })) std::this_thread::yield();
+    while (!spin_until([&] { return !part.is_inside; })) {
+      if (run_ != nullptr) run_->is_cancelled();  // only this thread may ask the host
+      std::this_thread::yield();
+    }
     if (part.failure) failure = std::exchange(part.failure, nullptr);
   }
-  is_taken_ = false;
+  turn_.unlock();
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -114,10 +122,12 @@ void ThreadPool::help(int worker, uint32_t seen) {
 }
 
 void ThreadPool::work(int worker) {
+  const RunScope scope(run_);
   try {
     for (int i = 0; i < size(); ++i) {
       Part& part = parts_[(worker + i) % size()];
       while (part.next.load(std::memory_order_relaxed) < part.end) {
+        check_cancelled();
         const int64_t begin = part.next.fetch_add(grain_, std::memory_order_relaxed);
         if (begin < part.end) job_.call(job_.closure, begin, std::min(begin + grain_, part.end), worker);
       }

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <cstdint>
 #include <exception>
 #include <memory>
 #include <thread>
 #include <vector>
+
+#include "graph/fork.h"
+#include "graph/run_control.h"
 
 namespace graphrun::cpu {
 
@@ -29,7 +30,8 @@ class ThreadPool {
   int size() const { return static_cast<int>(parts_.size()); }
 
   /// Calls body(begin, end, worker) on disjoint ranges that cover [0, count), with no two calls of one worker
-  /// in [0, size()) at once. If any throws, one of the exceptions is thrown here when all have ended.
+  /// in [0, size()) at once. If any throws, one of the exceptions is thrown here when all have ended. The
+  /// helpers work for the caller's run, and if that is cancelled they begin no further range.
   template <class Body>
   void for_ranges(int64_t count, const Body& body) {
     run({count, &body, [](const void* closure, int64_t begin, int64_t end, int worker) {
@@ -55,18 +57,20 @@ class ThreadPool {
 
   void run(const Job& job);
   void start_helpers();
+  void forget_helpers();
   void help(int worker, uint32_t seen);
   void work(int worker);
 
   std::vector<Part> parts_;
   std::vector<std::thread> helpers_;
-  pid_t helpers_process_ = 0;
+  uint32_t helpers_generation_ = 0;  // of the process that started them
 
-  // Written by the caller that holds `is_taken_`, while no helper is inside.
+  // Written by the caller that holds `turn_`, while no helper is inside.
   Job job_{};
+  RunControl* run_ = nullptr;
   int64_t grain_ = 1;
 
-  std::atomic<bool> is_taken_ = false;
+  WorkMutex turn_;
   alignas(64) std::atomic<uint32_t> jobs_posted_ = 0;
   std::atomic<bool> is_open_ = false;
   std::atomic<bool> is_stopping_ = false;

@@ -6,6 +6,7 @@
 
 #include "codegen/kernel_builder.h"
 #include "graph/error.h"
+#include "graph/run_control.h"
 #include "ir/passes/passes.h"
 #include "runtime/plan/arena.h"
 
@@ -28,6 +29,7 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
 }
 
 Step make_step(const ir::Function& function, ir::Group group) {
+  check_cancelled();
   std::string objection;
   std::optional<codegen::Kernel> kernel = codegen::build_kernel(function, group, objection);
   if (!kernel) fail_internal("%{} has no kernel: {}", group.once.back(), objection);

@@ -103,13 +103,14 @@ TEST_F(Simulator, PoisonsWhatNothingWrote) {
 TEST_F(Simulator, ReportsFaultsAndCarriesOn) {
   const ScratchBuffer data(driver, TensorType{DType::F32, {64}});
   const auto fails = [](const char* words, const std::function<void()>& body) {
-    return test::fails_with(ErrorKind::RunFailed, words, body);
+    return test::fails_with(ErrorKind::DeviceLost, words, body);
   };
   EXPECT_TRUE(
       fails("diverge: a divergent barrier in thread (5,0,0)", [&] { launch("diverge", 1, 32, data); }));
   EXPECT_TRUE(fails("store: a misaligned access", [&] { launch("store", 1, 1, data, 2); }));
   EXPECT_TRUE(fails("store: an access out of bounds", [&] { launch("store", 1, 1, data, 64); }));
-  EXPECT_TRUE(fails("cuLaunchKernel", [&] { launch("block_sums", 1, 256, data); }));
+  EXPECT_TRUE(
+      test::fails_with(ErrorKind::RunFailed, "cuLaunchKernel", [&] { launch("block_sums", 1, 256, data); }));
   launch("store", 1, 1, data, 60);
   EXPECT_EQ(data.read().to_reals().back(), 4);
 }

@@ -10,10 +10,11 @@ class ErrorKind(enum.IntEnum):
     CANCELLED = 6
     RUN_FAILED = 7
     INTERNAL = 8
+    DEVICE_LOST = 9
 
 
 class Error(Exception):
-    """Any failure that graphrun reports. It leaves the model usable."""
+    """Any failure that graphrun reports. It leaves the model usable, unless the device is lost."""
 
     def __init__(self, message: str, kind: int = ErrorKind.INVALID_ARGUMENT) -> None:
         super().__init__(message)

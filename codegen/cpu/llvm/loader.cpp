@@ -8,6 +8,7 @@
 
 #include "codegen/cpu/llvm/builder.h"
 #include "graph/error.h"
+#include "graph/fork.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
@@ -118,9 +119,13 @@ class Linker {
 }  // namespace
 
 LoadedCode::LoadedCode(std::string_view object_code) {
+  const ForkBarrier barrier;
   std::tie(library_, entry_) = Linker::instance().load(object_code);
 }
 
-LoadedCode::~LoadedCode() { Linker::instance().unload(*library_); }
+LoadedCode::~LoadedCode() {
+  const ForkBarrier barrier;
+  Linker::instance().unload(*library_);
+}
 
 }  // namespace graphrun::codegen::cpu

@@ -1,6 +1,7 @@
 #include "runtime/cuda/platform/driver_loader.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <optional>
 #include <set>
@@ -162,6 +163,14 @@ std::string describe(CUresult status) {
 }
 
 void fail_call(CUresult status, const char* call) {
+  // After these, the driver fails every call until the process ends: an uncorrectable error of memory or of
+  // NVLink, a stray or misaligned address, a time-out, a destroyed context, an assertion, a fault of the
+  // stack, an instruction or the program counter, a failed launch, and a contained error.
+  constexpr std::array kFatal{214, 220, 700, 716, 717, 702, 709, 710, 714, 715, 718, 719, 226};
+  if (std::ranges::find(kFatal, static_cast<int>(status)) != kFatal.end()) {
+    fail(ErrorKind::DeviceLost, "{} failed: {}; this process cannot use the GPU again", call,
+         describe(status));
+  }
   fail(status == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::OutOfMemory : ErrorKind::RunFailed, "{} failed: {}",
        call, describe(status));
 }
