@@ -1,6 +1,5 @@
 #include "runtime/device.h"
 
-#include "graph/error.h"
 #include "runtime/buffer_pool.h"
 
 namespace graphrun {
@@ -28,24 +27,13 @@ std::byte* Stream::arena(int64_t bytes) {
   return arena_.get();
 }
 
+Device::Device(DeviceOptions options)
+    : options_(options),
+      memory_(std::make_shared<MemoryBudget>(options.memory_limit)),
+      separate_host_memory_(std::make_shared<MemoryBudget>(options.memory_limit)) {}
+
 std::shared_ptr<std::byte> Device::allocate(int64_t bytes) {
-  const int64_t in_use = allocated_->fetch_add(bytes);
-  try {
-    if (options_.memory_limit > 0 && in_use + bytes > options_.memory_limit) {
-      fail(ErrorKind::OutOfMemory,
-           "the memory limit of {} bytes is too low: {} are in use and {} more are needed",
-           options_.memory_limit, in_use, bytes);
-    }
-    std::shared_ptr<std::byte> memory = allocate_memory(bytes);
-    std::byte* address = memory.get();
-    return {address, [memory = std::move(memory), allocated = allocated_, bytes](std::byte*) mutable {
-              memory.reset();
-              *allocated -= bytes;
-            }};
-  } catch (...) {
-    *allocated_ -= bytes;
-    throw;
-  }
+  return memory_->allocate(bytes, [this](int64_t count) { return allocate_memory(count); });
 }
 
 }  // namespace graphrun

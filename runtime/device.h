@@ -1,7 +1,6 @@
 // What the executor needs of a device. Everything that differs between the CPU and a GPU is behind this.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -9,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/memory_budget.h"
 #include "ir/function.h"
 
 namespace graphrun {
@@ -21,7 +21,7 @@ enum class Precision { Model, TF32, F16, BF16 };
 struct DeviceOptions {
   Precision precision = Precision::Model;
   int threads = 0;           // of the CPU; 0 for as many as the process may use
-  int64_t memory_limit = 0;  // bytes of weights, arenas and buffers together; 0 for no limit
+  int64_t memory_limit = 0;  // bytes of weights, arenas, buffers and folding together; 0 for no limit
   bool fuse = true;          // off gives one kernel for each primitive that computes
   bool tune = false;         // time the candidates for each library call, and cache the winners
   uint64_t seed = 0;         // of the random numbers that a model draws
@@ -101,7 +101,7 @@ class Stream {
 /// A device as one model uses it. Thread-safe. It keeps that model's weights, once for all its plans.
 class Device : public std::enable_shared_from_this<Device> {
  public:
-  explicit Device(DeviceOptions options) : options_(options) {}
+  explicit Device(DeviceOptions options);
   virtual ~Device() = default;
 
   /// "cpu", "cuda:0" or "reference".
@@ -118,7 +118,13 @@ class Device : public std::enable_shared_from_this<Device> {
 
   /// Aligned to 64 bytes or more. Fails with OutOfMemory, also at the memory limit.
   std::shared_ptr<std::byte> allocate(int64_t bytes);
-  int64_t allocated_bytes() const { return *allocated_; }
+  int64_t allocated_bytes() const { return memory_->used(); }
+
+  /// What runs take of host memory counts against this. Beside a GPU's memory, it has the same limit over
+  /// again.
+  const std::shared_ptr<MemoryBudget>& host_memory() const {
+    return is_host() ? memory_ : separate_host_memory_;
+  }
 
   const DeviceOptions& options() const { return options_; }
 
@@ -127,7 +133,8 @@ class Device : public std::enable_shared_from_this<Device> {
 
  private:
   DeviceOptions options_;
-  std::shared_ptr<std::atomic<int64_t>> allocated_ = std::make_shared<std::atomic<int64_t>>(0);
+  std::shared_ptr<MemoryBudget> memory_;
+  std::shared_ptr<MemoryBudget> separate_host_memory_;
 };
 
 /// `name` is "cpu", "cuda", "cuda:N", "auto" (which logs its choice and the reason) or "reference", the

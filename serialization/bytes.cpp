@@ -13,6 +13,9 @@
 
 #include "graph/error.h"
 #include "graph/file_mapping.h"
+#include "graph/log.h"
+#include "graph/run_control.h"
+#include "serialization/file_snapshot.h"
 
 namespace graphrun {
 namespace {
@@ -36,6 +39,56 @@ SharedBytes read_stream(int descriptor) {
   return {*contents, contents};
 }
 
+std::shared_ptr<void> closer_of(int descriptor) {
+  return {nullptr, [descriptor](void*) { ::close(descriptor); }};
+}
+
+struct stat status_of(int descriptor) {
+  struct stat status{};
+  if (::fstat(descriptor, &status) != 0) fail_to_read();
+  return status;
+}
+
+SharedBytes map_descriptor(int descriptor, int64_t size) {
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (address == MAP_FAILED) fail_to_read();
+  const FileMapping mapping{static_cast<std::byte*>(address), size};
+  return {{static_cast<const char*>(address), static_cast<size_t>(size)},
+          std::shared_ptr<void>(address, mapping)};
+}
+
+[[noreturn]] void fail_as_changed() { fail_file("it was written to while it was being read"); }
+
+SharedBytes read_into_memory(int descriptor, int64_t size) {
+  const std::shared_ptr<std::byte> memory = allocate_for_run(size);
+  for (int64_t done = 0; done < size;) {
+    const ssize_t count = ::pread(descriptor, memory.get() + done, size - done, done);
+    if (count == 0) fail_as_changed();
+    if (count < 0 && errno != EINTR) fail_to_read();
+    done += std::max<ssize_t>(count, 0);
+  }
+  return {{reinterpret_cast<const char*>(memory.get()), static_cast<size_t>(size)}, memory};
+}
+
+SharedBytes read_snapshot(int descriptor, const struct stat& before) {
+  SharedBytes bytes;
+  if (const int copy = snapshot_file(descriptor, before.st_size); copy >= 0) {
+    const std::shared_ptr<void> closer = closer_of(copy);
+    if (status_of(copy).st_size != before.st_size) fail_as_changed();
+    bytes = map_descriptor(copy, before.st_size);
+  } else {
+    log_info("the temporary folder cannot take a copy of {} bytes of the model, so they stay in memory",
+             before.st_size);
+    bytes = read_into_memory(descriptor, before.st_size);
+  }
+  const struct stat after = status_of(descriptor);
+  if (after.st_size != before.st_size || after.st_mtim.tv_sec != before.st_mtim.tv_sec ||
+      after.st_mtim.tv_nsec != before.st_mtim.tv_nsec) {
+    fail_as_changed();
+  }
+  return bytes;
+}
+
 template <class Word>
 void swap_words(Tensor& tensor, Word (*swap)(Word)) {
   auto* words = reinterpret_cast<Word*>(tensor.mutable_data());
@@ -44,24 +97,21 @@ void swap_words(Tensor& tensor, Word (*swap)(Word)) {
 
 }  // namespace
 
-SharedBytes SharedBytes::map_file(const std::filesystem::path& path) {
+SharedBytes SharedBytes::map_file(const std::filesystem::path& path, FileAccess access) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0) fail_to_read();
-  const std::shared_ptr<void> closer(nullptr, [descriptor](void*) { ::close(descriptor); });
+  const std::shared_ptr<void> closer = closer_of(descriptor);
 
-  struct stat status{};
-  if (::fstat(descriptor, &status) != 0) fail_to_read();
+  const struct stat status = status_of(descriptor);
   if (!S_ISREG(status.st_mode) || status.st_size == 0) return read_stream(descriptor);
-
-  const auto size = static_cast<size_t>(status.st_size);
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (address == MAP_FAILED) fail_to_read();
-  const FileMapping mapping{static_cast<std::byte*>(address), status.st_size};
-  return {{static_cast<const char*>(address), size}, std::shared_ptr<void>(address, mapping)};
+  SharedBytes bytes = access == FileAccess::Mapped ? map_descriptor(descriptor, status.st_size)
+                                                   : read_snapshot(descriptor, status);
+  bytes.access_ = access;
+  return bytes;
 }
 
 SharedBytes SharedBytes::copy_of(std::string_view bytes) {
-  const std::shared_ptr<std::byte> memory = allocate_host(std::ssize(bytes));
+  const std::shared_ptr<std::byte> memory = allocate_for_run(std::ssize(bytes));
   auto* start = reinterpret_cast<char*>(memory.get());
   std::ranges::copy(bytes, start);
   return {{start, bytes.size()}, memory};

@@ -16,6 +16,11 @@ namespace graphrun {
 
 static_assert(std::endian::native == std::endian::little, "tensors are mapped from little-endian files");
 
+enum class FileAccess {
+  Mapped,    // the file must not change while its bytes are in use
+  Snapshot,  // the bytes stay as they were, whatever becomes of the file
+};
+
 /// Read-only bytes that copies, slices and tensors keep alive.
 class SharedBytes {
  public:
@@ -26,8 +31,11 @@ class SharedBytes {
       : bytes_(bytes), owner_(std::move(owner)) {}
 
   /// Maps a regular file and reads anything else, such as a pipe. Errors do not name the path.
-  static SharedBytes map_file(const std::filesystem::path& path);
+  static SharedBytes map_file(const std::filesystem::path& path, FileAccess access = FileAccess::Mapped);
   static SharedBytes copy_of(std::string_view bytes);
+
+  /// A file that belongs with the one from which these bytes come, such as a shard, opened in the same way.
+  SharedBytes map_companion(const std::filesystem::path& path) const { return map_file(path, access_); }
 
   std::string_view view() const { return bytes_; }
   const uint8_t* data() const { return reinterpret_cast<const uint8_t*>(bytes_.data()); }
@@ -49,6 +57,7 @@ class SharedBytes {
  private:
   std::string_view bytes_;
   std::shared_ptr<const void> owner_;
+  FileAccess access_ = FileAccess::Snapshot;
 };
 
 /// Reads fields one after another. Fails with "truncated" at the end of the bytes.
@@ -87,9 +96,9 @@ Tensor from_column_major(const Tensor& stored);
 
 /// Calls `parse` on the bytes of a file. An error gains the path, and a bad argument becomes a bad file.
 template <class Parse>
-auto parse_file(const std::filesystem::path& path, Parse&& parse) {
+auto parse_file(const std::filesystem::path& path, Parse&& parse, FileAccess access = FileAccess::Mapped) {
   try {
-    return parse(SharedBytes::map_file(path));
+    return parse(SharedBytes::map_file(path, access));
   } catch (const Error& error) {
     const bool malformed = error.kind() == ErrorKind::InvalidArgument;
     fail(malformed ? ErrorKind::InvalidFile : error.kind(), "{}: {}", escape(path.string()), error.what());

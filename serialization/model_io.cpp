@@ -35,7 +35,9 @@ Graph parse_model(const SharedBytes& bytes, const std::filesystem::path& origin,
 }
 
 Graph read_model(const std::filesystem::path& path, const ReadOptions& options) {
-  return parse_file(path, [&](const SharedBytes& bytes) { return parse_model(bytes, path, options); });
+  return parse_file(
+      path, [&](const SharedBytes& bytes) { return parse_model(bytes, path, options); },
+      options.maps_files ? FileAccess::Mapped : FileAccess::Snapshot);
 }
 
 void write_model(const Graph& graph, const std::filesystem::path& path) {

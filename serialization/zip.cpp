@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "graph/error.h"
+#include "graph/run_control.h"
 #include "serialization/atomic_file.h"
 
 namespace graphrun {
@@ -93,7 +94,7 @@ ZipReader::Entry read_zip_entry(ByteReader& directory) {
 
 /// The first `size` bytes.
 SharedBytes inflate_entry(const SharedBytes& packed, uint64_t size) {
-  const std::shared_ptr<std::byte> memory = allocate_host(static_cast<int64_t>(size));
+  const std::shared_ptr<std::byte> memory = allocate_for_run(static_cast<int64_t>(size));
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) fail(ErrorKind::OutOfMemory, "out of host memory");
   stream.next_in = const_cast<Bytef*>(packed.data());

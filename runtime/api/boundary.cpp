@@ -18,7 +18,7 @@ namespace graphrun::api {
 namespace {
 
 // The public numbers are fixed for ever. The engine's enumerations follow their order.
-static_assert(static_cast<int>(ErrorKind::Internal) + 1 == GRAPHRUN_INTERNAL);
+static_assert(static_cast<int>(ErrorKind::DeviceLost) + 1 == GRAPHRUN_DEVICE_LOST);
 static_assert(static_cast<int>(DType::F64) == GRAPHRUN_F64 && static_cast<int>(DType::U8) == GRAPHRUN_U8);
 static_assert(static_cast<int>(LogLevel::Warning) == GRAPHRUN_LOG_WARNING);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <limits>
 #include <optional>
 
@@ -107,12 +108,13 @@ std::vector<std::shared_ptr<std::byte>> fill_absent_inputs(graphrun_context& con
   for (Input& input : context.inputs) {
     if (input.data != nullptr) continue;
     const int64_t bytes = input.type.byte_size();
-    // Taken from the stream in any case, so that a huge shape meets the memory limit before it is touched.
-    std::shared_ptr<std::byte> on_device = stream.allocate(bytes);
-    const std::shared_ptr<std::byte> zeros = allocate_host(bytes);
+    const std::shared_ptr<std::byte> zeros =
+        context.executor.control().host_memory().allocate(bytes, allocate_host);
     std::memset(zeros.get(), 0, bytes);
-    if (input.memory == Memory::Device) stream.copy(on_device.get(), zeros.get(), bytes, Transfer::ToDevice);
-    input.data = memory.emplace_back(input.memory == Memory::Device ? on_device : zeros).get();
+    std::byte* data =
+        memory.emplace_back(input.memory == Memory::Device ? stream.allocate(bytes) : zeros).get();
+    if (input.memory == Memory::Device) stream.copy(data, zeros.get(), bytes, Transfer::ToDevice);
+    input.data = data;
   }
   return memory;
 }
@@ -177,6 +179,13 @@ graphrun_status* graphrun_synchronize(graphrun_context* context) {
 
 void graphrun_cancel(graphrun_context* context) {
   if (context != nullptr) context->executor.cancel();
+}
+
+void graphrun_set_cancel_callback(graphrun_context* context, graphrun_cancel_callback callback, void* user) {
+  if (context == nullptr) return;
+  std::function<bool()>& wants_to_stop = context->executor.control().wants_to_stop;
+  wants_to_stop = nullptr;
+  if (callback != nullptr) wants_to_stop = [callback, user] { return callback(user) != 0; };
 }
 
 graphrun_status* graphrun_trim(graphrun_context* context) {

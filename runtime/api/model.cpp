@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "graph/labels.h"
+#include "graph/run_control.h"
 #include "runtime/api/boundary.h"
 #include "runtime/api/handles.h"
 #include "serialization/model_io.h"
@@ -40,6 +41,15 @@ Graph parse_copied_model(std::string_view bytes, const ReadOptions& options) {
   }
 }
 
+/// The device is opened first, so that what the reader allocates counts against its memory limit.
+template <class Read>
+graphrun_model* load_within_limit(const graphrun_options* options, const Read& read) {
+  std::shared_ptr<Device> device = open_device_for(options);
+  RunControl control(device->host_memory());
+  const RunScope scope(&control);
+  return new graphrun_model(read(read_options_for(options)), std::move(device));
+}
+
 }  // namespace
 
 std::shared_ptr<Device> open_device_for(const graphrun_options* given) {
@@ -62,7 +72,9 @@ std::shared_ptr<Device> open_device_for(const graphrun_options* given) {
 
 ReadOptions read_options_for(const graphrun_options* given) {
   const graphrun_options options = complete_options(given);
-  return {.normalizes_inputs = options.no_normalizer == 0, .reverts_labels = options.revert_labels != 0};
+  return {.normalizes_inputs = options.no_normalizer == 0,
+          .reverts_labels = options.revert_labels != 0,
+          .maps_files = options.map_files != 0};
 }
 
 }  // namespace graphrun::api
@@ -89,8 +101,8 @@ graphrun_model::graphrun_model(Graph graph, std::shared_ptr<Device> device)
 graphrun_status* graphrun_load(const char* path, const graphrun_options* options, graphrun_model** model) {
   return guarded([&] {
     graphrun_model*& result = cleared(model, "model");
-    Graph graph = read_model(required(path, "path"), read_options_for(options));
-    result = new graphrun_model(std::move(graph), open_device_for(options));
+    required(path, "path");
+    result = load_within_limit(options, [&](const ReadOptions& how) { return read_model(path, how); });
   });
 }
 
@@ -98,9 +110,9 @@ graphrun_status* graphrun_load_bytes(const void* bytes, size_t size, const graph
                                      graphrun_model** model) {
   return guarded([&] {
     graphrun_model*& result = cleared(model, "model");
-    Graph graph = parse_copied_model({items_of(static_cast<const char*>(bytes), size, "bytes").data(), size},
-                                     read_options_for(options));
-    result = new graphrun_model(std::move(graph), open_device_for(options));
+    const std::string_view contents(items_of(static_cast<const char*>(bytes), size, "bytes").data(), size);
+    result =
+        load_within_limit(options, [&](const ReadOptions& how) { return parse_copied_model(contents, how); });
   });
 }
 

@@ -5,8 +5,10 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "graph/fork.h"
 #include "graph/format.h"
 #include "graph/log.h"
+#include "graph/run_control.h"
 #include "runtime/disk_cache.h"
 
 namespace graphrun::cpu {
@@ -15,16 +17,24 @@ namespace {
 /// Beyond those that live plans hold. Each takes a few pages.
 constexpr size_t kRememberedFunctions = 512;
 
+/// Steps that are long enough to be shared out check for themselves.
+constexpr size_t kStepsBetweenCancelChecks = 64;
+
 /// From this process, else from the disk, else from the compiler.
 std::shared_ptr<const LoadedCode> find_or_compile(const Isa& isa, const Recipe& recipe) {
   static auto* const loaded =
       new SharedCache<const LoadedCode>(kRememberedFunctions);  // plans may outlive statics
   return loaded->get(combine(hash_text(isa.name), recipe.key), [&] {
+    // LLVM has locks of its own.
+    std::optional<ForkBarrier> in_llvm(std::in_place);
     Compilation compilation(isa, recipe.emit);
     const Hash key = compilation.fingerprint();
+    in_llvm.reset();
     std::optional<std::string> object = load_from_disk_cache(key);
     if (!object) {
+      in_llvm.emplace();
       object = compilation.object_code();
+      in_llvm.reset();
       store_in_disk_cache(key, *object);
     }
     return std::make_shared<const LoadedCode>(*object);
@@ -103,6 +113,7 @@ class CpuExecutable::Preparer : public Preparation {
 
  private:
   void add_step(const Step& step) {
+    check_cancelled();
     PreparedStep& prepared = executable_.steps_[step_];
     prepared.constants.resize(step.locations.size());
     is_rearranged_.assign(step.locations.size(), false);
@@ -205,6 +216,7 @@ void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, Thr
 
   auto pipeline = observer == nullptr ? pipelines_.begin() : pipelines_.end();
   for (size_t number = 0; number < steps_.size(); ++number) {
+    if (number % kStepsBetweenCancelChecks == kStepsBetweenCancelChecks - 1) check_cancelled();
     const PreparedStep& step = steps_[number];
     void** end = locate_buffers(number, arguments, memory, buffers);
     if (pipeline != pipelines_.end() && pipeline->steps().begin == number) {

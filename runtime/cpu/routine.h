@@ -1,6 +1,7 @@
 // How one step of a plan runs on the CPU.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -12,6 +13,7 @@
 #include "codegen/cpu/schedule/bands.h"
 #include "codegen/cpu/schedule/direct_conv.h"
 #include "codegen/cpu/schedule/product.h"
+#include "graph/run_control.h"
 #include "runtime/cpu/thread_pool.h"
 
 namespace graphrun::cpu {
@@ -26,6 +28,9 @@ struct Workers {
   /// Less work than this takes longer to hand out than to do.
   static constexpr int64_t kLeastSharedCycles = 12000;
 
+  /// Some milliseconds: how long a cancelled run may go on.
+  static constexpr int64_t kMostCyclesAtOnce = 20'000'000;
+
   ThreadPool& pool;
   std::byte* workspace;
   std::byte* scratch;
@@ -35,8 +40,12 @@ struct Workers {
   template <class Body>
   void for_ranges(int64_t count, int64_t cycles, const Body& body) const {
     if (cycles < kLeastSharedCycles) return body(0, count, scratch);
+    const int64_t most = ceil_div(count, ceil_div(cycles, kMostCyclesAtOnce));
     pool.for_ranges(count, [&](int64_t begin, int64_t end, int worker) {
-      body(begin, end, scratch + worker * scratch_stride);
+      for (; begin < end; begin += most) {
+        check_cancelled();
+        body(begin, std::min(begin + most, end), scratch + worker * scratch_stride);
+      }
     });
   }
 };

@@ -37,7 +37,8 @@ Executor::Executor(std::shared_ptr<Engine> engine)
     : engine_(std::move(engine)),
       is_host_(engine_->device().is_host()),
       stream_(engine_->device().create_stream()),
-      frame_(*engine_, *stream_, cancelled_) {}
+      control_(engine_->device().host_memory()),
+      frame_(*engine_, *stream_) {}
 
 void Executor::select_program(std::span<const Input> inputs, std::span<const Output> outputs) {
   fed_.clear();
@@ -116,14 +117,16 @@ void Executor::deliver(Output& output) {
     output.allocated = slot.owner;
     return;
   } else {
-    output.allocated = on_device ? stream_->allocate(bytes) : allocate_host(bytes);
+    output.allocated =
+        on_device ? stream_->allocate(bytes) : control_.host_memory().allocate(bytes, allocate_host);
   }
   stream_->copy(output.data(), slot.on_device(*stream_).data, bytes,
                 on_device ? Transfer::OnDevice : Transfer::ToHost);
 }
 
 void Executor::run(std::span<const Input> inputs, std::span<Output> outputs, Draws draws) {
-  cancelled_.store(false, std::memory_order_relaxed);
+  control_.start();
+  const RunScope scope(&control_);
   select_program(inputs, outputs);
   try {
     for (Output& output : outputs) output.allocated.reset();

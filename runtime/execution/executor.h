@@ -1,11 +1,11 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "graph/run_control.h"
 #include "runtime/execution/engine.h"
 #include "runtime/execution/frame.h"
 
@@ -51,8 +51,9 @@ class Executor {
   std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs,
                                const std::vector<std::string>& outputs = {});
 
-  /// Stops the run in progress at its next stage or loop iteration. May be called from any thread.
-  void cancel() { cancelled_ = true; }
+  /// Stops the run in progress, whether it is compiling or computing. May be called from any thread.
+  void cancel() { control_.cancel(); }
+  RunControl& control() { return control_; }
 
   Engine& engine() { return *engine_; }
   Stream& stream() { return *stream_; }
@@ -68,7 +69,7 @@ class Executor {
   std::shared_ptr<Engine> engine_;
   const bool is_host_;
   std::unique_ptr<Stream> stream_;
-  std::atomic<bool> cancelled_ = false;
+  RunControl control_;
   Frame frame_;
   Slot random_key_;  // advanced in place on the device, so that a caller's own CUDA graph draws anew too
   std::shared_ptr<const Program> program_;

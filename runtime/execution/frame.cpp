@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/run_control.h"
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
 #include "runtime/execution/lists.h"
@@ -26,8 +27,8 @@ void append_signature(Integers& signature, const Slot& slot) {
 
 }  // namespace
 
-Frame::Frame(Engine& engine, Stream& stream, const std::atomic<bool>& cancelled)
-    : engine_(engine), stream_(stream), cancelled_(cancelled), slot_numbers_(engine.graph().values.size()) {}
+Frame::Frame(Engine& engine, Stream& stream)
+    : engine_(engine), stream_(stream), slot_numbers_(engine.graph().values.size()) {}
 
 Slot& Frame::define(ValueId id) {
   if (slot_numbers_[id] == 0) {
@@ -111,7 +112,7 @@ void Frame::run_stage(const CompiledStage& compiled, std::span<const Destination
 void Frame::run(const Routine& routine, std::span<const Destination> destinations) {
   std::vector<Tensor> answers;
   for (size_t position = 0;;) {
-    if (cancelled_) fail(ErrorKind::Cancelled, "the run was cancelled");
+    check_cancelled();
     if (position == routine.region.nodes.size()) return;
     const CompiledStage& compiled = find_stage(routine, position, answers);
     if (compiled.stage.end != position) answers.clear();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <map>
 #include <span>
 #include <vector>
@@ -21,7 +20,7 @@ class Frame {
     int64_t capacity;
   };
 
-  Frame(Engine& engine, Stream& stream, const std::atomic<bool>& cancelled);
+  Frame(Engine& engine, Stream& stream);
 
   /// The slot of a placeholder or computed value, to be filled.
   Slot& define(ValueId id);
@@ -57,7 +56,6 @@ class Frame {
 
   Engine& engine_;
   Stream& stream_;
-  const std::atomic<bool>& cancelled_;
   std::vector<uint32_t> slot_numbers_;  // by value; 0 until it first has a slot
   std::vector<std::unique_ptr<Slot>> slots_;
   std::map<ValueId, Slot> constants_;

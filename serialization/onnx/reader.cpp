@@ -6,6 +6,8 @@
 #include <unordered_set>
 
 #include "graph/limits.h"
+#include "graph/run_control.h"
+#include "serialization/onnx/inlining.h"
 #include "serialization/onnx/node.h"
 #include "serialization/onnx/node_order.h"
 #include "serialization/onnx/onnx.h"
@@ -94,6 +96,11 @@ class ModelTranslator {
 
   Graph run() {
     if (model_.opsets.empty()) fail_file("truncated, or not a whole ONNX model: it names no opset");
+    const int64_t inlined = count_inlined_nodes(model_);
+    if (inlined > limits::kNodes)
+      fail_file("its functions expand to more than the limit of {} nodes", limits::kNodes);
+    const std::shared_ptr<void> reserved =
+        reserve_for_run(inlined * int64_t{sizeof(Node) + sizeof(ValueInfo)});
     add_notes();
     add_inputs_and_initializers();
     add_nodes(model_.graph.nodes, main_);

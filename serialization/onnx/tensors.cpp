@@ -116,7 +116,7 @@ SharedBytes TensorLoader::map_beside_model(std::string_view location) const {
   if (!lies_below(file, folder) && file.parent_path() != fs::canonical(origin_, error).parent_path())
     fail_file("it links to a file outside the model's folder");
   if (!fs::is_regular_file(file, error)) fail_file("it is not a regular file");
-  return SharedBytes::map_file(file);
+  return model_.map_companion(file);
 }
 
 }  // namespace graphrun::onnx

@@ -91,7 +91,7 @@ SourceGraph parse_sdnb_files(const SharedBytes& bytes, const std::filesystem::pa
   const std::optional<ShardName> shards = ShardName::parse(origin.filename());
   if (!shards) return parse_sdnb(bytes);
   return parse_shards(
-      *shards, [&](const std::string& shard) { return SharedBytes::map_file(origin.parent_path() / shard); });
+      *shards, [&](const std::string& shard) { return bytes.map_companion(origin.parent_path() / shard); });
 }
 
 }  // namespace

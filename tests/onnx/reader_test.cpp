@@ -108,6 +108,17 @@ TEST(OnnxReader, AFunctionCannotCallItself) {
   EXPECT_TRUE(fails_with(ErrorKind::InvalidFile, "nest deeper", [&] { parse(file); }));
 }
 
+TEST(OnnxReader, InliningIsCountedBeforeItIsDone) {
+  const Fields local = field(7, "local");
+  Fields file = model(input("x") + node("F0", {"x"}, {"y"}, local) + output("y"));
+  for (int level = 0; level < 40; ++level) {
+    const std::string next = format("F{}", level + 1);
+    file += function(format("F{}", level), node_fields(next, {"a"}, {"m"}) + local,
+                     field(7, node_fields(next, {"m"}, {"b"}) + local));
+  }
+  EXPECT_TRUE(fails_with(ErrorKind::InvalidFile, "its functions expand to more than", [&] { parse(file); }));
+}
+
 TEST(OnnxReader, ALoopSeesOuterValuesAndMayNotRunAtAll) {
   const Fields body = input("i") + input("go") + input("sum") + node("Add", {"sum", "step"}, {"next"}) +
                       node("Less", {"next", "limit"}, {"again"}) + output("again") + output("next") +

@@ -111,10 +111,12 @@ class Parser {
     app_.add_option_function<std::string>("--precision", set_precision, "model (default), tf32, f16 or bf16")
         ->option_text("P");
     add("--threads", to.threads, "N", "CPU threads; default: all that the process may use");
-    add_size("--memory-limit", to.memory_limit, "Fail rather than use more of the device's memory");
+    add_size("--memory-limit", to.memory_limit, "Fail rather than use more memory");
     app_.add_flag("--tune", to.tune, "Time the candidates for each library call, and cache the winners");
     app_.add_flag("--no-fusion", to.no_fusion, "One kernel for each primitive");
     add("--seed", to.seed, "N", "Of the model's random ops; default: 0");
+    app_.add_flag("--map-files", to.map_files,
+                  "Spare a private copy of the model, which then must not change");
   }
 
   void add_serve_options(serve::HttpSettings& http, serve::QueueSettings& queue) {
@@ -179,7 +181,8 @@ graphrun_options Arguments::options() const {
           .no_fusion = no_fusion,
           .no_normalizer = no_normalizer,
           .revert_labels = revert_labels,
-          .seed = seed};
+          .seed = seed,
+          .map_files = map_files};
 }
 
 Invocation parse_command_line(int argc, const char* const* argv, std::span<const Subcommand> subcommands) {

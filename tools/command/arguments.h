@@ -25,7 +25,7 @@ enum ExitCode : int {
 /// The sets of options that a subcommand may take.
 enum OptionSet : unsigned {
   kDeviceOption = 1 << 0,   // --device
-  kEngineOptions = 1 << 1,  // --precision, --threads, --memory-limit, --tune, --no-fusion, --seed
+  kEngineOptions = 1 << 1,  // --precision, --threads, --memory-limit, --tune, --no-fusion and so on
   kInputOptions = 1 << 2,   // --input, --inputs
   kToleranceOptions = 1 << 3,
   kJsonOption = 1 << 4,
@@ -52,6 +52,7 @@ struct Arguments {
   bool no_normalizer = false;
   bool revert_labels = false;
   uint64_t seed = 0;
+  bool map_files = false;
 
   std::vector<std::string> inputs;
   std::string inputs_file;

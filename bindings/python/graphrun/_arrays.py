@@ -64,11 +64,18 @@ def _from_python_numbers(value: Any, dtype: str) -> NDArray[Any]:
     return array
 
 
-def _dlpack_capsule(value: Any, stream: int | None) -> object:
+def _contiguous(value: Any) -> tuple[Any, bool]:
+    """The value in row-major order, and whether that took a copy."""
     if hasattr(value, "detach"):  # PyTorch
-        value = value.detach().contiguous()
-    elif hasattr(value, "flags") and not value.flags.c_contiguous:  # CuPy
-        value = value.copy(order="C")
+        value = value.detach()
+        contiguous = value.contiguous()
+        return contiguous, contiguous is not value
+    if hasattr(value, "flags") and not value.flags.c_contiguous:  # CuPy
+        return value.copy(order="C"), True
+    return value, False
+
+
+def _dlpack_capsule(value: Any, stream: int | None) -> object:
     if value.__dlpack_device__()[0] in _DLPACK_CUDA:
         return value.__dlpack__(stream=stream or _DEFAULT_STREAM)
     return value.__dlpack__()
@@ -76,16 +83,18 @@ def _dlpack_capsule(value: Any, stream: int | None) -> object:
 
 def prepare_input(
     dtypes: dict[str, str], name: str, value: Any, stream: int | None
-) -> tuple[object, int | None]:
-    """An array or a DLPack capsule, with its dtype's number if that is known here."""
+) -> tuple[object, int | None, bool]:
+    """An array or a DLPack capsule, its dtype's number if that is known here, and whether it must be kept
+    until a queued run is done, being a copy that the caller does not hold."""
     try:
         if isinstance(value, np.ndarray | np.generic):
-            return host_array(value)
+            return *host_array(value), False
         if hasattr(value, "__dlpack__"):
-            return _dlpack_capsule(value, stream), None
+            value, is_copy = _contiguous(value)
+            return _dlpack_capsule(value, stream), None, is_copy
         # The dtype of an inner value is not known before a run: take the float type of the inputs.
         dtype = dtypes.get(name) or next((dtype for dtype in dtypes.values() if "f" in dtype), "f32")
-        return host_array(_from_python_numbers(value, dtype))
+        return *host_array(_from_python_numbers(value, dtype)), False
     except (Error, ValueError) as error:
         raise Error(f"input {name!r}: {error}") from None
 

@@ -53,7 +53,7 @@ class Context:
         self._caller.warm_up(types, outputs)
 
     def cancel(self) -> None:
-        """Stops the run in progress by its next loop iteration. Any thread may call this."""
+        """Stops the run in progress, even while it compiles. Any thread may call this."""
         self._caller.cancel()
 
     def trim(self) -> None:
@@ -132,6 +132,7 @@ def load(
     normalizer: bool = True,
     revert_labels: bool = False,
     seed: int = 0,
+    map_files: bool = False,
 ) -> Model:
     """Loads a model from a path, from the contents of a file, or from a graph that has been built.
 
@@ -139,7 +140,7 @@ def load(
     bytes; 0 means no limit. `tune` times the candidates for each library call, and caches the winners.
     `normalizer` applies the one that a Deeplearning4j file holds to the inputs, and `revert_labels` undoes
     in the outputs what it does to labels. Random ops draw anew at each run, in a sequence that follows from
-    `seed`.
+    `seed`. `map_files` spares a private copy of the model's files, which then must not be written to.
     """
     precisions = get_args(Precision)
     if precision not in precisions:
@@ -153,6 +154,7 @@ def load(
         normalizer,
         revert_labels,
         seed % 2**64,
+        map_files,
     )
     _log.follow_logger()
     if isinstance(source, Graph):

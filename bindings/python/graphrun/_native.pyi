@@ -52,6 +52,7 @@ class Settings:
         normalizer: bool,
         revert_labels: bool,
         seed: int,
+        map_files: bool,
         /,
     ) -> None: ...
 

@@ -5,8 +5,10 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "arrays.h"
@@ -14,6 +16,12 @@
 
 namespace graphrun::python {
 namespace {
+
+/// Past this many, a run waits for the GPU so that they can be freed.
+constexpr size_t kMostCopiesInUse = 16;
+
+/// The identity of the thread on which Python runs signal handlers.
+unsigned long main_thread = 0;
 
 [[noreturn]] void refuse(const std::string& message) { throw Error(GRAPHRUN_INVALID_ARGUMENT, message); }
 
@@ -34,7 +42,12 @@ class Caller {
         default_outputs_(model.outputs()),
         gpu_(gpu_of(model)),
         prepare_input_(std::move(prepare_input)),
-        wrap_result_(std::move(wrap_result)) {}
+        wrap_result_(std::move(wrap_result)) {
+    context_.set_cancel_callback(
+        [](void* caller) { return int{static_cast<Caller*>(caller)->is_interrupted()}; }, this);
+  }
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
 
   nb::dict run(const nb::dict& inputs, nb::handle outputs, std::optional<uintptr_t> stream,
                std::optional<bool> on_device) {
@@ -46,14 +59,15 @@ class Caller {
     }
     const bool stays_on_gpu = gpu_ >= 0 && on_device.value_or(has_device_input);
     request_outputs(outputs, stays_on_gpu);
-    {
-      const nb::gil_scoped_release no_gil;
-      // Other libraries work on CUDA's default stream unless told otherwise, and so are ordered with this.
-      const bool shares_memory = has_device_input || stays_on_gpu;
+    // Other libraries work on CUDA's default stream unless told otherwise, and so are ordered with this.
+    const bool shares_memory = has_device_input || stays_on_gpu;
+    const bool waits = !stays_on_gpu || !stream || copies_in_use_.size() > kMostCopiesInUse;
+    call_interruptibly([&] {
       use_stream(stream || shares_memory ? reinterpret_cast<void*>(stream.value_or(0)) : GRAPHRUN_OWN_STREAM);
       check(graphrun_run(context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size()));
-      if (stays_on_gpu && !stream) context_.synchronize();
-    }
+      if (stays_on_gpu && waits) context_.synchronize();
+    });
+    if (waits) copies_in_use_.clear();
     return collect_results(stays_on_gpu, stream);
   }
 
@@ -68,9 +82,11 @@ class Caller {
           {text_of(name), nb::cast<graphrun_dtype>(type[0]), GRAPHRUN_HOST, shape.size(), shape.data()});
     }
     request_outputs(outputs, false);
-    const nb::gil_scoped_release no_gil;
-    use_stream(GRAPHRUN_OWN_STREAM);
-    check(graphrun_warm_up(context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size()));
+    call_interruptibly([&] {
+      use_stream(GRAPHRUN_OWN_STREAM);
+      check(
+          graphrun_warm_up(context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size()));
+    });
   }
 
   void synchronize(uintptr_t stream) {
@@ -82,8 +98,8 @@ class Caller {
 
   void trim() {
     const Turn turn(*this);
-    const nb::gil_scoped_release no_gil;
-    context_.trim();
+    call_interruptibly([&] { context_.trim(); });
+    copies_in_use_.clear();
   }
 
   void cancel() { context_.cancel(); }
@@ -104,6 +120,27 @@ class Caller {
     }
     Caller& caller;
   };
+
+  /// Calls `body` without the GIL. If a signal's handler raises meanwhile, as Ctrl-C's does, so does this.
+  template <class Body>
+  void call_interruptibly(const Body& body) {
+    on_main_thread_ = PyThread_get_thread_ident() == main_thread;
+    try {
+      const nb::gil_scoped_release no_gil;
+      body();
+    } catch (const Error&) {
+      if (!interruption_) throw;
+    }
+    if (interruption_) std::rethrow_exception(std::exchange(interruption_, nullptr));
+  }
+
+  bool is_interrupted() {
+    if (!on_main_thread_) return false;  // no other thread runs handlers
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() == 0) return false;
+    interruption_ = std::make_exception_ptr(nb::python_error());
+    return true;
+  }
 
   static Context create_context(const Model& model) {
     const nb::gil_scoped_release no_gil;
@@ -129,6 +166,7 @@ class Caller {
         refuse_input(name, "it is not contiguous in row-major order");
       dtype = prepared[1].is_none() ? dtype_of(array) : nb::cast<graphrun_dtype>(prepared[1]);
       if (dtype == kNoDType) refuse_input(name, "graphrun does not have its dtype");
+      if (nb::cast<bool>(prepared[2])) copies_in_use_.push_back(array);
     }
     inputs_.push_back({name, dtype, memory_of(name, array), array.ndim(), array.shape_ptr(), array.data()});
   }
@@ -180,6 +218,10 @@ class Caller {
     return results;
   }
 
+  // Contiguous copies of inputs, which a run that is queued on the caller's stream may yet read. Before the
+  // context, which waits for that run when it is destroyed.
+  std::vector<Array> copies_in_use_;
+
   Context context_;
   const Names default_outputs_;
   const int gpu_;
@@ -188,6 +230,8 @@ class Caller {
   const nb::object numpy_array_ = nb::module_::import_("numpy").attr("ndarray");
   void* stream_ = GRAPHRUN_OWN_STREAM;
   bool busy_ = false;
+  bool on_main_thread_ = false;
+  std::exception_ptr interruption_;
 
   // The call in progress. They are members so that their storage is used again.
   std::vector<graphrun_tensor> inputs_;
@@ -206,6 +250,7 @@ struct Settings {
   bool normalizer;
   bool revert_labels;
   uint64_t seed;
+  bool map_files;
 
   Options options() const {
     Options options;
@@ -217,6 +262,7 @@ struct Settings {
     options.no_normalizer = !normalizer;
     options.revert_labels = revert_labels;
     options.seed = seed;
+    options.map_files = map_files;
     return options;
   }
 };
@@ -252,8 +298,12 @@ nb::list describe_inputs(const Model& model) {
 }  // namespace
 
 void bind_running(nb::module_& module) {
+  main_thread =
+      nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
+  nb::module_::import_("os").attr("register_at_fork")(
+      nb::arg("after_in_child") = nb::cpp_function([] { main_thread = PyThread_get_thread_ident(); }));
   nb::class_<Settings>(module, "Settings")
-      .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool, bool, bool, uint64_t>());
+      .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool, bool, bool, uint64_t, bool>());
   nb::class_<Model>(module, "Model")
       .def("inputs", describe_inputs)
       .def("outputs", &Model::outputs)

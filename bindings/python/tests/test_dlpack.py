@@ -1,5 +1,6 @@
 """Results and inputs that other libraries hold. Most of these need a GPU."""
 
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import graphrun
@@ -35,6 +36,29 @@ def test_results_can_stay_on_the_gpu_for_another_run(dense, weights, cuda):
         assert_array_equal(model.run({"x": x}, on_device=False)["y"], X @ weights + 1)
     with pytest.raises(graphrun.Error, match="input 'x': it is on cuda:0, but the model is on the CPU"):
         graphrun.load(dense, "cpu").run({"x": x})
+
+
+def test_a_contiguous_copy_outlives_a_run_that_is_only_queued(dense, cuda):
+    copies = []
+
+    class Strided:  # as one of PyTorch's tensors
+        __dlpack__ = None
+
+        def detach(self):
+            return self
+
+        def contiguous(self):
+            copies.append(weakref.ref(copy := X.copy()))
+            return copy
+
+    model = graphrun.load(dense, cuda)
+    model.run({"x": Strided()}, stream=0, on_device=True)
+    assert copies[0]() is not None
+    for _ in range(100):
+        model.run({"x": Strided()}, stream=0, on_device=True)
+    assert sum(copy() is not None for copy in copies) <= 16
+    model.run({"x": X})
+    assert all(copy() is None for copy in copies)
 
 
 def test_pytorch_tensors_on_the_cpu(dense, weights):

@@ -11,7 +11,7 @@
 //   graphrun_model_release(model);
 //
 // Errors: a function that can fail returns a status, which is NULL on success. A failure leaves every
-// object usable.
+// object usable, unless it is GRAPHRUN_DEVICE_LOST.
 //
 // Ownership: each handle that you receive, statuses included, is yours to release. Handles may be released in
 // any order and on any thread, and releasing NULL does nothing. What you pass in is used only during the
@@ -44,8 +44,10 @@ enum {
   GRAPHRUN_DEVICE_UNAVAILABLE = 4,  // the device that was asked for cannot be used
   GRAPHRUN_OUT_OF_MEMORY = 5,       // also at the memory limit
   GRAPHRUN_CANCELLED = 6,
-  GRAPHRUN_RUN_FAILED = 7,  // an assertion in the model, an index out of range, a device fault
-  GRAPHRUN_INTERNAL = 8     // a fault of graphrun's own
+  GRAPHRUN_RUN_FAILED =
+      7,                  // an assertion in the model, an index out of range, a call that the device refused
+  GRAPHRUN_INTERNAL = 8,  // a fault of graphrun's own
+  GRAPHRUN_DEVICE_LOST = 9  // a fault after which CUDA fails every call, until the process ends
 };
 
 /// For NULL, these give GRAPHRUN_OK and "". The message lives as long as the status.
@@ -117,7 +119,7 @@ enum {
 typedef struct graphrun_options {
   size_t size;                   // of this struct, so that later versions can add fields
   const char* device;            // "cpu", "cuda", "cuda:N", or "auto", the default
-  int64_t memory_limit;          // bytes of device memory for the model and its contexts; default: none
+  int64_t memory_limit;          // bytes for the model and its contexts, on a GPU and on the host each
   graphrun_precision precision;  // inputs and outputs keep their dtypes
   int32_t threads;               // of the CPU; default: as many as the process may use
   int32_t tune;                  // nonzero: time the candidates for each library call, and cache the winners
@@ -125,10 +127,12 @@ typedef struct graphrun_options {
   int32_t no_normalizer;         // nonzero: inputs are normalized already; ignore a saved normalizer
   int32_t revert_labels;         // nonzero: undo, in the outputs, what a saved normalizer does to labels
   uint64_t seed;                 // of a model's random ops, which draw anew at each run of a context
+  int64_t map_files;             // nonzero: map the model's files in place; see graphrun_load
 } graphrun_options;
 
-/// Loads a model in any format that graphrun reads. `options` may be NULL. The file is mapped: while the
-/// model lives, replace it by renaming another over it, never by writing to it.
+/// Loads a model in any format that graphrun reads. `options` may be NULL. The model reads its weights from a
+/// private copy of the file, in $TMPDIR or /var/tmp, so the file itself may change. `map_files` spares that
+/// copy: while the model lives, replace the file only by renaming another over it, never by writing to it.
 GRAPHRUN_API graphrun_status* graphrun_load(const char* path, const graphrun_options* options,
                                             graphrun_model** model);
 
@@ -209,9 +213,17 @@ GRAPHRUN_API graphrun_status* graphrun_set_stream(graphrun_context* context, voi
 /// Waits for the stream in use.
 GRAPHRUN_API graphrun_status* graphrun_synchronize(graphrun_context* context);
 
-/// Makes the run in progress, if any, fail with GRAPHRUN_CANCELLED by its next loop iteration. Any thread may
-/// call this.
+/// Makes the run in progress, if any, fail with GRAPHRUN_CANCELLED, even while it compiles. What is already
+/// queued on a GPU is finished first. Any thread may call this.
 GRAPHRUN_API void graphrun_cancel(graphrun_context* context);
+
+/// Returns nonzero to cancel the run. It must neither throw nor use the context.
+typedef int (*graphrun_cancel_callback)(void* user);
+
+/// Has a run that lasts call `callback` about every 20 ms, on the thread that began it: for a deadline or a
+/// signal, with no other thread to watch for it. NULL ends that.
+GRAPHRUN_API void graphrun_set_cancel_callback(graphrun_context* context, graphrun_cancel_callback callback,
+                                               void* user);
 
 /// Gives back the memory that the context keeps for speed, and the last run's results unless they were kept.
 GRAPHRUN_API graphrun_status* graphrun_trim(graphrun_context* context);

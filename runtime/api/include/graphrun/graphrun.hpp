@@ -402,6 +402,9 @@ class Context {
 
   /// From any thread.
   void cancel() { graphrun_cancel(get()); }
+  void set_cancel_callback(graphrun_cancel_callback callback, void* user) {
+    graphrun_set_cancel_callback(get(), callback, user);
+  }
 
   graphrun_context* get() { return handle_.get(); }
 

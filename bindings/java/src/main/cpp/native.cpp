@@ -204,11 +204,12 @@ jstring Java_org_graphrun_Native_version(JNIEnv* env, jclass) {
 
 jlong Java_org_graphrun_Native_load(JNIEnv* env, jclass, jbyteArray path, jobject storage, jint offset,
                                     jint size, jbyteArray device, jint precision, jint threads,
-                                    jlong memory_limit, jboolean tune, jlong seed) {
+                                    jlong memory_limit, jboolean tune, jlong seed, jboolean map_files) {
   return translated(env, [&] {
     const std::string device_name = text_of(env, device);
     graphrun_options options = {sizeof options, device_name.c_str(), memory_limit, precision, threads, tune};
     options.seed = static_cast<uint64_t>(seed);
+    options.map_files = map_files;
     graphrun_model* model = nullptr;
     check(path != nullptr
               ? graphrun_load(text_of(env, path).c_str(), &options, &model)

@@ -39,7 +39,7 @@ final class Native {
 
   /** From {@code path}, or if that is null, from {@code storage}. */
   static native long load(byte[] path, Object storage, int offset, int size, byte[] device, int precision,
-      int threads, long memoryLimit, boolean tune, long seed);
+      int threads, long memoryLimit, boolean tune, long seed, boolean mapFiles);
 
   static native void describe(long model, Map<String, Input> inputs, List<String> outputs);
 

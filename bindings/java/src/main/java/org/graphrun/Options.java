@@ -13,6 +13,7 @@ public final class Options {
   long memoryLimit;
   boolean tune;
   long seed;
+  boolean mapFiles;
 
   /** "cpu", "cuda", "cuda:N", or "auto", the default. */
   public Options device(String device) {
@@ -46,6 +47,12 @@ public final class Options {
   /** Random ops draw anew at each run, in a sequence that follows from this; by default, 0. */
   public Options seed(long seed) {
     this.seed = seed;
+    return this;
+  }
+
+  /** Spares a private copy of the model's files, which then must not be written to while it lives. */
+  public Options mapFiles(boolean mapFiles) {
+    this.mapFiles = mapFiles;
     return this;
   }
 }
