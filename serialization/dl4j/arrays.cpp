@@ -6,8 +6,6 @@
 #include "graph/limits.h"
 
 namespace graphrun::dl4j {
-namespace {
-
 Tensor read_buffer(ByteReader& reader) {
   const std::string_view mode = read_java_text(reader);
   const bool has_long_count = mode == "MIXED_DATA_TYPES" || mode == "LONG_SHAPE";
@@ -16,8 +14,6 @@ Tensor read_buffer(ByteReader& reader) {
   const int64_t count = has_long_count ? reader.read<int64_t>() : reader.read<int32_t>();
   return reader.read_tensor({dtype_named(read_java_text(reader)), {count}});
 }
-
-}  // namespace
 
 std::string_view read_java_text(ByteReader& reader) {
   return reader.read_bytes(reader.read<uint16_t>()).view();

@@ -10,6 +10,9 @@ namespace graphrun::dl4j {
 /// As DataOutput.writeUTF writes it.
 std::string_view read_java_text(ByteReader& reader);
 
+/// The elements of an array without its shape.
+Tensor read_buffer(ByteReader& reader);
+
 /// The elements of a floating-point vector, whatever unit axes surround it.
 Tensor read_vector(ByteReader& reader);
 

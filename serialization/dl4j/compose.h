@@ -1,6 +1,8 @@
 // Shorthands for ops, beyond those of graph/builder.h.
 #pragma once
 
+#include <functional>
+
 #include "graph/builder.h"
 
 namespace graphrun::dl4j {
@@ -20,6 +22,16 @@ inline Var extent(Var x, int64_t axis) { return apply("size_of", x, {{"axis", ax
 inline Var expand_dims(Var x, const Integers& axes) { return apply_with("expand_dims", x, axes); }
 inline Var move_axis(Var x, int64_t from, int64_t to) {
   return apply("move_axis", x, {{"from", from}, {"to", to}});
+}
+
+inline Var has_rank(Var x, int64_t rank) {
+  return apply_number("equal", apply("rank_of", x), static_cast<double>(rank));
+}
+
+/// What `build` builds if the condition holds, else `otherwise`.
+inline Var either(Var condition, const std::function<Var()>& build, Var otherwise) {
+  return condition.builder->if_else(
+      condition, [&] { return Vars{build()}; }, [&] { return Vars{otherwise}; })[0];
 }
 
 /// Between [batch, channels, time] and [batch, time, channels].

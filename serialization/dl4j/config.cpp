@@ -73,6 +73,13 @@ class Config::Parser final : public nlohmann::json::json_sax_t {
   int64_t count_ = 0;
 };
 
+Config::Config(const Reals& numbers) : kind_(Kind::Array), items_(numbers.size()) {
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    items_[i].kind_ = Kind::Number;
+    items_[i].number_ = numbers[i];
+  }
+}
+
 Config Config::parse(std::string_view text) {
   Parser parser;
   nlohmann::json::sax_parse(text, &parser);
@@ -88,6 +95,18 @@ const Config& Config::operator[](std::string_view key) const {
   const Config* member = find(key);
   if (member == nullptr) fail_file("{} is missing", quote(key));
   return *member;
+}
+
+void Config::set(std::string key, Config value) {
+  expect(Kind::Object, "an object");
+  std::erase_if(items_, [&](const Config& member) { return member.key_ == key; });
+  value.key_ = std::move(key);
+  items_.push_back(std::move(value));
+}
+
+void Config::replace_value(Config value) {
+  value.key_ = std::move(key_);
+  *this = std::move(value);
 }
 
 const Config& Config::expect(Kind kind, const char* description) const {
@@ -151,11 +170,6 @@ Texts Config::as_texts() const {
 
 std::string Config::class_name() const {
   expect(Kind::Object, "an object");
-  if (!has("@class") && items_.size() == 1) {  // as in {"dense": {...}}
-    fail_unsupported(
-        "the file was written by Deeplearning4j 1.0.0-alpha or earlier; load it with 1.0.0-M2.1 and save it "
-        "again");
-  }
   const std::string name = text("@class");
   if (!name.starts_with("org.deeplearning4j.") && !name.starts_with("org.nd4j.")) {
     fail_unsupported(

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "graph/attributes.h"
@@ -14,6 +15,9 @@ namespace graphrun::dl4j {
 /// the key, if a member has another type, or is absent and has no fallback.
 class Config {
  public:
+  Config() = default;
+  explicit Config(std::string text) : kind_(Kind::Text), text_(std::move(text)) {}
+  explicit Config(const Reals& numbers);
   static Config parse(std::string_view text);
 
   /// Of a member; empty for an element of an array.
@@ -44,6 +48,12 @@ class Config {
   std::string class_name() const;
 
   [[noreturn]] void refuse_class() const;
+
+  // For rewriting what early releases wrote.
+  std::vector<Config>& items() { return items_; }
+  Config* find(std::string_view key) { return const_cast<Config*>(std::as_const(*this).find(key)); }
+  void set(std::string key, Config value);
+  void replace_value(Config value);
 
  private:
   enum class Kind { Null, Flag, Number, Text, Array, Object };

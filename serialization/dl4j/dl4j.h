@@ -2,6 +2,7 @@
 //
 //   network.cpp       walks a MultiLayerNetwork or a ComputationGraph in the order of its parameters
 //   layers_*.cpp, preprocessors.cpp, vertices.cpp, activations.cpp   translate one Java class each into ops
+//   early_json.cpp    first brings the JSON of 0.5 to 1.0.0-alpha into the later form
 //   masks.cpp         carries the optional feature masks beside the values
 //   input_shape.cpp   works out the input shapes, which the file does not state
 #pragma once

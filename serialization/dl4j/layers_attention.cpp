@@ -68,6 +68,11 @@ Signal self_attention(Layer& layer) {
   return layer.x.with_channels(swap_time_and_channels(attention_over_input(layer, steps).attend(steps)));
 }
 
+Signal learned_self_attention(Layer& layer) {
+  const Attention attention = attention_over_input(layer, swap_time_and_channels(layer.x.value));
+  return {swap_time_and_channels(attention.attend(swap_time_and_channels(attention.parameter("Q"))))};
+}
+
 Signal recurrent_attention(Layer& layer) {
   GraphBuilder& g = layer.g();
   const Var steps = swap_time_and_channels(layer.x.value);
@@ -81,12 +86,13 @@ Signal recurrent_attention(Layer& layer) {
     const Var own = g.op("gather", {projected, reshape(t, {1})}, {{"axis", 1}});
     const Var recalled = matmul(attention.attend(state[0]), attention.parameter("RW"));
     return Vars{activation(own + fill_unless(t, recalled, 0))};  // the first step recalls nothing
-  });
+  })[0];
   return layer.x.with_channels(transpose(apply_with("squeeze", outputs, {2}), {1, 2, 0}));
 }
 
 constexpr LayerDefinition kAttentionLayers[] = {
     {"SelfAttentionLayer", self_attention, 1},
+    {"LearnedSelfAttentionLayer", learned_self_attention, 1},
     {"RecurrentAttentionLayer", recurrent_attention, 1},
 };
 

@@ -35,6 +35,27 @@ Signal autoencoder(Layer& layer) {
   return layer.x.with_channels(y);
 }
 
+/// Of releases up to 0.9.1. Its hidden unit, not its activation, is what applies.
+Signal boltzmann_machine(Layer& layer) {
+  layer.x.trace.expect(layer.layout, layer.inputs());
+  constexpr const char* kOps[] = {"sigmoid", "identity", "relu", "softmax"};
+  const int unit = layer.config.choice("hiddenUnit", {"BINARY", "IDENTITY", "RECTIFIED", "SOFTMAX"});
+  const Var z = matmul(layer.x.value, layer.network.take_column_major({layer.inputs(), layer.outputs()}));
+  const Var y = apply(kOps[unit], plus_bias(z, layer.take_bias()));
+  layer.network.skip_parameters(layer.inputs());  // the visible units' bias
+  return layer.x.with_channels(y);
+}
+
+/// Gives one score for each example, as [batch].
+Signal one_class_output(Layer& layer) {
+  layer.x.trace.expect(layer.layout, layer.inputs());
+  const int64_t width = layer.config.integer("hiddenSize");
+  const Var second = layer.network.take_row_major({width});
+  const Var first = layer.network.take_column_major({layer.inputs(), width});
+  layer.network.skip_parameters(1);  // the threshold
+  return {matmul(layer.activate(matmul(layer.x.value, first)), second)};
+}
+
 /// How many numbers the decoder gives for `features` of the input.
 int64_t distribution_width(const Config& distribution, int64_t features) {
   const std::string name = distribution.class_name();
@@ -120,7 +141,7 @@ Signal embedding_sequence(Layer& layer) {
 
 Signal activation_alone(Layer& layer) { return layer.x.with(layer.activate(layer.x.value)); }
 
-Signal dropout(Layer& layer) { return layer.x.with(layer.x.value); }
+Signal unchanged(Layer& layer) { return layer.x.with(layer.x.value); }
 
 /// Softmax takes the last axis, so the output layers of series, images and volumes put their channels there.
 Signal across_channels(const Layer& layer, const std::function<Var(Var)>& compute) {
@@ -192,6 +213,8 @@ constexpr LayerDefinition kDenseLayers[] = {
     {"OutputLayer", dense, 0},
     {"CenterLossOutputLayer", center_loss_output, 0},
     {"AutoEncoder", autoencoder, 0},
+    {"RBM", boltzmann_machine, 0},
+    {"OCNNOutputLayer", one_class_output, 0},
     {"VariationalAutoencoder", variational_autoencoder, 0},
     {"ElementWiseMultiplicationLayer", elementwise_multiplication, 0},
     {"PReLULayer", parametric_relu},
@@ -199,7 +222,8 @@ constexpr LayerDefinition kDenseLayers[] = {
     {"EmbeddingSequenceLayer", embedding_sequence},
     {"ActivationLayer", activation_alone},
     {"LossLayer", activation_alone},
-    {"DropoutLayer", dropout},
+    {"DropoutLayer", unchanged},
+    {"IdentityLayer", unchanged},
     {"RnnOutputLayer", dense_at_each_step, 1, "rnnDataFormat"},
     {"RnnLossLayer", activation_across_channels, 1, "rnnDataFormat"},
     {"CnnLossLayer", activation_across_channels, 2, "format"},

@@ -25,30 +25,45 @@ class Recurrence {
     bias_ = layer.network.take_row_major({columns});
   }
 
-  /// `mask` is [time, batch], or absent. It multiplies the state.
-  Var run(Var steps, Var mask) const {
-    if (!activation_.builtin() || !gate_activation_.builtin()) return run_as_loop(steps, mask);
-    const Activation::Builtin own = *activation_.builtin();
-    const Activation::Builtin gate = *gate_activation_.builtin();
-    if (cell_ == Cell::Simple) {
-      return g_.op(
-          "rnn", {steps, weights_, recurrent_, bias_, Var{}, mask},
-          {{"activations", Texts{own.op}}, {"alphas", Reals{own.alpha}}, {"betas", Reals{own.beta}}});
-    }
-    return g_.op("lstm", {steps, weights_, recurrent_, bias_, Var{}, mask, Var{}, Var{}, peepholes_},
-                 {{"gates", "gfoi"},
-                  {"activations", Texts{gate.op, own.op, own.op}},
-                  {"alphas", Reals{gate.alpha, own.alpha, own.alpha}},
-                  {"betas", Reals{gate.beta, own.beta, own.beta}}});
+  /// `mask` is [time, batch], or absent. It multiplies the state. Given an `owner`, the first and the last
+  /// state are named, as in past.OWNER.h and present.OWNER.h, so that a run can go on from the one before.
+  Var run(Var steps, Var mask, const std::string& owner = "") const {
+    const Texts parts = cell_ == Cell::Simple ? Texts{"h"} : Texts{"h", "c"};
+    const auto named = [&](const char* time, size_t part, Var value) {
+      return owner.empty() ? value : g_.name(format("{}.{}.{}", time, owner, parts[part]), value);
+    };
+    const Var shape = g_.op("stack", {extent(steps, 1), integer(g_, width_)});
+    Vars initial;
+    for (size_t part = 0; part < parts.size(); ++part)
+      initial.push_back(named("past", part, g_.op("full", {shape, g_.scalar_like(steps, 0)})));
+    const Vars results = run_from(initial, steps, mask);
+    for (size_t part = 0; part < parts.size(); ++part) named("present", part, results[1 + part]);
+    return results[0];
   }
 
  private:
+  /// The series of results, and then the final state.
+  Vars run_from(const Vars& initial, Var steps, Var mask) const {
+    if (!activation_.builtin() || !gate_activation_.builtin()) return run_as_loop(initial, steps, mask);
+    const Activation::Builtin own = *activation_.builtin();
+    const Activation::Builtin gate = *gate_activation_.builtin();
+    if (cell_ == Cell::Simple) {
+      return g_.op_with_outputs(
+          "rnn", 2, {steps, weights_, recurrent_, bias_, Var{}, mask, initial[0]},
+          {{"activations", Texts{own.op}}, {"alphas", Reals{own.alpha}}, {"betas", Reals{own.beta}}});
+    }
+    return g_.op_with_outputs(
+        "lstm", 3, {steps, weights_, recurrent_, bias_, Var{}, mask, initial[0], initial[1], peepholes_},
+        {{"gates", "gfoi"},
+         {"activations", Texts{gate.op, own.op, own.op}},
+         {"alphas", Reals{gate.alpha, own.alpha, own.alpha}},
+         {"betas", Reals{gate.beta, own.beta, own.beta}}});
+  }
+
   /// For the activations that the recurrent ops cannot name.
-  Var run_as_loop(Var steps, Var mask) const {
+  Vars run_as_loop(const Vars& initial, Var steps, Var mask) const {
     const Var projected = matmul(steps, weights_) + bias_;
-    const Var shape = g_.op("stack", {extent(steps, 1), integer(g_, width_)});
-    const Vars zeros(cell_ == Cell::Simple ? 1 : 2, g_.op("full", {shape, g_.scalar_like(steps, 0)}));
-    return loop_over_steps(extent(steps, 0), zeros, [&](Var t, const Vars& state) {
+    return loop_over_steps(extent(steps, 0), initial, [&](Var t, const Vars& state) {
       const Var sums = g_.op("gather", {projected, t}) + matmul(state[0], recurrent_);
       Vars next = cell_ == Cell::Simple ? Vars{activation_(sums)} : lstm_step(sums, state[1]);
       for (Var& value : next) value = mask ? value * expand_dims(g_.op("gather", {mask, t}), {1}) : value;
@@ -98,8 +113,10 @@ Signal recurrent(Layer& layer) {
   if (layer.config.flag("hasLayerNorm"))
     fail_unsupported("layer normalization in a recurrent layer is not supported");
   const Recurrence recurrence(layer, kCell);
+  const std::string& owner = layer.network.state_owner;
+  layer.network.has_state |= !owner.empty();
   return with_time_first(layer, kCell == Cell::Simple || layer.forces_mask,
-                         [&](Var steps, Var mask) { return recurrence.run(steps, mask); });
+                         [&](Var steps, Var mask) { return recurrence.run(steps, mask, owner); });
 }
 
 Signal graves_bidirectional(Layer& layer) {
@@ -129,6 +146,7 @@ Layout wrapped_layout(const Layer& layer) {
 
 /// The backward half sees the whole padded sequence reversed, whatever the mask.
 Signal bidirectional(Layer& layer) {
+  layer.network.state_owner.clear();
   const Layout layout = wrapped_layout(layer);
   const auto is_last_step = [](const Config& each) { return each.class_name() == "LastTimeStep"; };
   const bool gives_series = !is_last_step(find_wrapped(layer.config, is_last_step));

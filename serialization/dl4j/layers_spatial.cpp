@@ -1,4 +1,4 @@
-// Layers without parameters that pad, crop, repeat or pool the spatial axes.
+// Layers without parameters that pad, crop, repeat, mask or pool the spatial axes.
 #include <cmath>
 
 #include "serialization/dl4j/translation.h"
@@ -49,6 +49,31 @@ Signal space_to_depth(Layer& layer) {
   return y;
 }
 
+Signal space_to_batch(Layer& layer) {
+  GraphBuilder& g = layer.g();
+  const Integers blocks = layer.config.integers("blocks");
+  Integers margins;
+  for (const Config& pair : layer.config["padding"].items()) {
+    for (const int64_t amount : pair.as_integers()) margins.push_back(amount);
+  }
+  if (blocks.size() != 2 || margins.size() != 4) fail_file("its blocks and padding do not fit 2 axes");
+  const int64_t channels = layer.layout.channel_axis();
+  const Var y = g.op("space_to_batch",
+                     {move_axis(layer.x.value, channels, -1), g.integers(blocks), g.integers(margins)});
+  Signal signal = layer.x.with(move_axis(y, -1, channels));
+  for (const int64_t i : {0, 1})
+    signal.trace.change_extent(i, static_cast<double>(blocks[i]),
+                               static_cast<double>(-margins[2 * i] - margins[2 * i + 1]));
+  return signal;
+}
+
+Signal apply_mask(Layer& layer) {
+  layer.network.reads_image_masks = true;
+  const Mask& mask = layer.x.mask;
+  return layer.x.with(
+      mask.apply_to(layer.x.value, mask.form == Mask::Form::Series ? Integers{1} : Integers{}));
+}
+
 class GlobalPooling {
  public:
   explicit GlobalPooling(const Layer& layer)
@@ -92,7 +117,7 @@ class GlobalPooling {
 };
 
 Signal global_pooling(Layer& layer) {
-  layer.network.pools_globally = true;
+  layer.network.reads_image_masks = true;
   const GlobalPooling pooling(layer);
   const Mask& mask = layer.x.mask;
   const bool is_time_first =
@@ -115,6 +140,8 @@ constexpr LayerDefinition kSpatialLayers[] = {
     {"Upsampling2D", upsampling, 2, "format", true},
     {"Upsampling3D", upsampling, 3, "dataFormat"},
     {"SpaceToDepthLayer", space_to_depth, 2, "dataFormat", true},
+    {"SpaceToBatchLayer", space_to_batch, 2, "format", true},
+    {"MaskLayer", apply_mask},
     {"GlobalPoolingLayer", global_pooling},
 };
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "serialization/dl4j/activations.h"
+#include "serialization/dl4j/early_json.h"
 #include "serialization/dl4j/translation.h"
 
 namespace graphrun::dl4j {
@@ -121,34 +122,37 @@ Signal finish_convolution(const Layer& layer, const Window& window, Var z) {
   return window.result(layer.x.with_channels(z), layer.activate(z));
 }
 
+Signal activated(const Layer& layer, const Signal& z) { return z.with(layer.activate(z.value)); }
+
 Signal convolution(Layer& layer) {
-  const Window window(layer);
   const Var bias = take_bias_before_kernel(layer);
-  const Var kernel = layer.network.take_row_major(window.kernel_shape({layer.outputs(), layer.inputs()}));
-  return finish_convolution(layer, window,
-                            layer.g().op("conv", {layer.x.value, kernel, bias}, window.with_geometry({})));
+  const Var kernel =
+      layer.network.take_row_major(Window(layer).kernel_shape({layer.outputs(), layer.inputs()}));
+  return activated(layer, convolve(layer, kernel, bias, "oi*"));
 }
 
 Signal convolution_1d(Layer& layer) {
+  if (layer.config.flag(kHasEarlyKernel)) return convolution(layer);
   const Window window(layer);
   if (window.sizes[0] > 1 && layer.config.integers("kernelSize").back() == 1) {
     layer.network.warnings.insert(
         "1-D convolution kernels are read as Deeplearning4j 1.0.0-M1 and later store them; if 1.0.0-beta7 or "
-        "earlier "
-        "wrote this file, the results will be wrong, as they are in 1.0.0-M2.1");
+        "an earlier beta wrote this file, the results will be wrong, as they are in 1.0.0-M2.1");
   }
   const Var bias = take_bias_before_kernel(layer);
   const Var kernel = layer.network.take_row_major(window.kernel_shape({}, {layer.inputs(), layer.outputs()}));
-  return finish_convolution(
-      layer, window,
-      layer.g().op("conv", {layer.x.value, kernel, bias}, window.with_geometry({{"weight_layout", "*io"}})));
+  return activated(layer, convolve(layer, kernel, bias, "*io"));
 }
 
 Signal deconvolution(Layer& layer) {
   const Window window(layer);
+  const bool is_volume = layer.layout.space == 3;
   const Var bias = take_bias_before_kernel(layer);
-  const Var kernel = layer.network.take_row_major(window.kernel_shape({layer.inputs(), layer.outputs()}));
-  const Var z = layer.g().op("conv_transpose", {layer.x.value, kernel, bias}, window.with_geometry({}));
+  const Var kernel =
+      layer.network.take_row_major(is_volume ? window.kernel_shape({}, {layer.outputs(), layer.inputs()})
+                                             : window.kernel_shape({layer.inputs(), layer.outputs()}));
+  const Var z = layer.g().op("conv_transpose", {layer.x.value, kernel, bias},
+                             window.with_geometry({{"weight_layout", is_volume ? "*oi" : "io*"}}));
   return window.transposed_result(layer.x, layer.activate(z));
 }
 
@@ -218,6 +222,23 @@ Signal locally_connected(Layer& layer) {
   return {Activation(config.text("activation", "IDENTITY"))(arranged), layer.x.mask.only(Mask::Form::Rows)};
 }
 
+/// Deeplearning4j ignores dilation here too.
+Signal locally_connected_1d(Layer& layer) {
+  const Config& config = layer.config;
+  layer.x.trace.expect(layer.layout, layer.inputs());
+  layer.x.trace.expect_extent(0, config.integer("inputSize"));
+  const Integers pads{config.integer("padding"),
+                      config.integer(config.text("cm", "") == "Same" ? "paddingR" : "padding")};
+  std::map<std::string, Var> parameters = take_listed_parameters(layer.network, config["layerParams"]);
+  const Var patches = apply("patches", layer.x.value,
+                            {{"window", Integers{config.integer("kernel")}},
+                             {"strides", Integers{config.integer("stride")}},
+                             {"pads", pads}});
+  const Var rows = reshape_keeping(slice_axis(patches, 1, 0, config.integer("outputSize")), {0, 0, -1});
+  const Var z = plus_bias(matmul(transpose(rows, {1, 0, 2}), parameters["W"]), parameters["b"]);
+  return {Activation(config.text("activation", "IDENTITY"))(transpose(z, {1, 2, 0})), layer.x.mask};
+}
+
 constexpr LayerDefinition kWindowLayers[] = {
     {"Convolution1DLayer", convolution_1d, 1, "rnnDataFormat", true},
     {"Convolution1D", convolution_1d, 1, "rnnDataFormat", true},
@@ -225,8 +246,10 @@ constexpr LayerDefinition kWindowLayers[] = {
     {"Convolution2D", convolution, 2, "cnn2dDataFormat", true},
     {"Convolution3D", convolution, 3, "dataFormat"},
     {"Deconvolution2D", deconvolution, 2, "cnn2dDataFormat", true},
+    {"Deconvolution3D", deconvolution, 3, "dataFormat"},
     {"DepthwiseConvolution2D", depthwise_convolution, 2, "cnn2dDataFormat", true},
     {"SeparableConvolution2D", separable_convolution, 2, "cnn2dDataFormat", true},
+    {"LocallyConnected1D", locally_connected_1d, 1},
     {"LocallyConnected2D", locally_connected, 2, "format"},
     {"Subsampling1DLayer", subsampling, 1, "cnn2dDataFormat", true},
     {"Pooling1D", subsampling, 1, "cnn2dDataFormat", true},
@@ -236,6 +259,13 @@ constexpr LayerDefinition kWindowLayers[] = {
 };
 
 }  // namespace
+
+Signal convolve(const Layer& layer, Var kernel, Var bias, const char* weight_layout) {
+  const Window window(layer);
+  const Var z = layer.g().op("conv", {layer.x.value, kernel, bias},
+                             window.with_geometry({{"weight_layout", weight_layout}}));
+  return window.result(layer.x.with_channels(z), z);
+}
 
 std::span<const LayerDefinition> window_layers() { return kWindowLayers; }
 

@@ -9,11 +9,6 @@ namespace {
 
 Var is_given(Var mask) { return apply_number("greater", apply("size_of", mask), 0); }
 
-Var either(Var condition, const std::function<Var()>& build, Var otherwise) {
-  return condition.builder->if_else(
-      condition, [&] { return Vars{build()}; }, [&] { return Vars{otherwise}; })[0];
-}
-
 /// Each example's steps at its own positions, which are [batch, ..., 1].
 Var pick_steps(Var series, Var positions) {
   return series.builder->op("gather_nd", {series, positions}, {{"batch_dims", 1}});

@@ -3,6 +3,7 @@
 #include "graph/log.h"
 #include "serialization/dl4j/arrays.h"
 #include "serialization/dl4j/dl4j.h"
+#include "serialization/dl4j/early_json.h"
 #include "serialization/dl4j/normalizer.h"
 #include "serialization/dl4j/topology.h"
 #include "serialization/dl4j/translation.h"
@@ -26,7 +27,11 @@ Config read_configuration(const ZipReader& zip) {
   if (entry != nullptr && entry->size > kMostConfigurationBytes)
     fail_file("{} is over the limit of {} bytes", kConfigurationEntry, kMostConfigurationBytes);
   const SharedBytes text = zip.read(kConfigurationEntry);
-  return with_context(kConfigurationEntry, [&] { return Config::parse(text.view()); });
+  return with_context(kConfigurationEntry, [&] {
+    Config network = Config::parse(text.view());
+    upgrade_early_json(network);
+    return network;
+  });
 }
 
 Tensor read_coefficients(const ZipReader& zip, const Config& network) {
@@ -71,7 +76,8 @@ class NetworkReader {
   Graph read() {
     Translation survey(parameters_);
     translate_network(survey);
-    pools_globally_ = survey.pools_globally;
+    reads_image_masks_ = survey.reads_image_masks;
+    has_state_ = survey.has_state;
     for (const std::string& warning : survey.warnings) log_warning("{}", warning);
 
     Translation network(parameters_);
@@ -92,18 +98,17 @@ class NetworkReader {
       std::vector<Signal> inputs;
       for (const std::string& name : step.inputs) inputs.push_back(signals.at(name));
       network.g.set_node_name(step.name);
+      network.state_owner = step.name;
       Signal y = with_context(describe_step(step, topology_.is_graph), [&] {
         if (topology_.is_graph) return translate_vertex(network, *step.config, inputs);
         if (step.preprocessor != nullptr)
           inputs[0] = translate_preprocessor(network, *step.preprocessor, inputs[0]);
         return translate_layer(network, *step.config, inputs[0]);
       });
-      // Layers that read an output must not see it reverted.
-      if (const Scaling* labels = label_scaling(step.name)) {
-        network.g.name(step.name, labels->revert(y.value, network.dtype()));
-      } else {
-        y.value = network.g.name(step.name, y.value);
-      }
+      // Layers that read an output must not see what is done to it for the caller.
+      const Var delivered = as_delivered(network, step.name, y.value);
+      const Var named = network.g.name(step.name, delivered);
+      if (delivered.id == y.value.id) y.value = named;
       signals.emplace(step.name, std::move(y));
     }
     network.expect_no_more_parameters();
@@ -111,15 +116,33 @@ class NetworkReader {
       network.g.output(topology_.is_graph ? name : "output", network.g.find(name).value());
   }
 
-  const Scaling* label_scaling(const std::string& name) const {
-    return normalizer_.of_label(std::ranges::find(topology_.outputs, name) - topology_.outputs.begin());
+  /// An output is reverted if that was asked for, and has no time axis if the inputs had none.
+  Var as_delivered(Translation& network, const std::string& name, Var y) const {
+    const size_t index = std::ranges::find(topology_.outputs, name) - topology_.outputs.begin();
+    if (index == topology_.outputs.size()) return y;
+    if (const Scaling* labels = normalizer_.of_label(index)) y = labels->revert(y, network.dtype());
+    Var is_one_step;
+    for (size_t input = 0; input < shapes_.size(); ++input) {
+      if (!takes_single_steps(shapes_[input])) continue;
+      const Var lacks_time = has_rank(network.g.find(topology_.inputs[input]).value(), 2);
+      is_one_step = network.g.op("and", {is_one_step ? is_one_step : has_rank(y, 3), lacks_time});
+    }
+    return is_one_step ? either(is_one_step, [&] { return apply("flatten", y); }, y) : y;
+  }
+
+  /// Whether [batch, channels] stands for a series of one step, as in rnnTimeStep.
+  bool takes_single_steps(const InputShape& shape) const {
+    return has_state_ && shape.layout && shape.layout->space == 1 && !shape.is_flexible;
   }
 
   void add_input(Translation& network, size_t index, const std::set<std::string>& names) {
     const std::string& name = topology_.inputs[index];
     InputShape& shape = shapes_[index];
-    const Var raw = network.g.placeholder(name, network.dtype(), shape.shape());
-    network.g.info(raw).shape_is_hint = shape.is_hint();
+    Var raw = network.g.placeholder(name, network.dtype(), shape.shape());
+    network.g.info(raw).shape_is_hint = shape.is_hint() || takes_single_steps(shape);
+    if (takes_single_steps(shape))
+      raw = either(
+          has_rank(raw, 2), [&] { return expand_dims(raw, {shape.layout->first_spatial_axis()}); }, raw);
     const Scaling* scaling = normalizer_.of_input(index);
     Signal x{scaling != nullptr ? scaling->apply_to(raw, network.dtype()) : raw, {}, ShapeTrace(shape)};
     if (shape.layout && !names.contains(name + "_mask"))
@@ -131,7 +154,7 @@ class NetworkReader {
   }
 
   Mask add_mask(Translation& network, const std::string& name, Layout layout) const {
-    const bool is_image = layout.space == 2 && !layout.channels_last && pools_globally_;
+    const bool is_image = layout.space == 2 && !layout.channels_last && reads_image_masks_;
     if (layout.space != 1 && !is_image) return {};
     const Shape shape =
         is_image ? Shape{kUnknownDim, 1, kUnknownDim, kUnknownDim} : Shape{kUnknownDim, kUnknownDim};
@@ -162,7 +185,8 @@ class NetworkReader {
   Tensor parameters_;
   std::vector<InputShape> shapes_;
   Normalizer normalizer_;
-  bool pools_globally_ = false;
+  bool reads_image_masks_ = false;
+  bool has_state_ = false;
 };
 
 }  // namespace

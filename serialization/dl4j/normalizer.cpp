@@ -5,6 +5,7 @@
 
 #include "graph/error.h"
 #include "serialization/dl4j/arrays.h"
+#include "serialization/dl4j/java_stream.h"
 
 namespace graphrun::dl4j {
 namespace {
@@ -14,6 +15,13 @@ constexpr double kLeastSpread = 1e-5;
 Var per_channel(const Reals& values, Var x, DType dtype) {
   const Var vector = x.builder->constant(Tensor::of({std::ssize(values)}, values).cast(compute_dtype(dtype)));
   return x.builder->op("along_axis", {vector, x}, {{"axis", 1}});
+}
+
+[[noreturn]] void refuse_kind(std::string_view kind) {
+  fail_unsupported(
+      "the kind {} is not supported; load the model without it (--no-normalizer) and normalize the inputs "
+      "yourself",
+      quote(kind));
 }
 
 /// The kinds that hold two vectors for each input, and then perhaps for each output.
@@ -37,6 +45,31 @@ void read_statistics(ByteReader& reader, size_t input_count, size_t output_count
   // Labels of another network, as before transfer learning, do not keep the inputs from being normalized.
   if (!has_labels || std::cmp_not_equal(outputs, output_count)) return;
   while (normalizer.labels.size() < output_count) normalizer.labels.emplace_back(read_scaling());
+}
+
+/// The form of 0.7, which serializes the normalizer's objects.
+Normalizer read_serialized(const JavaObject& saved, size_t input_count) {
+  if (saved.class_name == "ImagePreProcessingScaler") {
+    const Scaling scaling{
+        {0}, {saved.number("maxPixelVal")}, saved.number("minRange"), saved.number("maxRange")};
+    return {"IMAGE_MIN_MAX", {input_count, scaling}};
+  }
+  const bool standardizes = saved.class_name == "NormalizerStandardize";
+  if (!standardizes && saved.class_name != "NormalizerMinMaxScaler") refuse_kind(saved.class_name);
+  if (input_count != 1) fail_file("it is for 1 input, but the network has {}", input_count);
+  const auto scaling_by = [&](const JavaObject& statistics) {
+    const auto vector = [&](const char* field) {
+      ByteReader reader(SharedBytes::copy_of(statistics.object(field).written), std::endian::big);
+      return read_buffer(reader).to_reals();
+    };
+    if (standardizes) return Scaling::standardizing(vector("mean"), vector("std"));
+    const JavaObject& strategy = saved.object("strategy");
+    return Scaling::between(vector("lower"), vector("upper"), strategy.number("minRange"),
+                            strategy.number("maxRange"));
+  };
+  Normalizer normalizer{standardizes ? "STANDARDIZE" : "MIN_MAX", {scaling_by(saved.object("featureStats"))}};
+  if (saved.number("fitLabels") != 0) normalizer.labels = {scaling_by(saved.object("labelStats"))};
+  return normalizer;
 }
 
 const Scaling* scaling_at(const std::vector<std::optional<Scaling>>& scalings, size_t index) {
@@ -77,6 +110,7 @@ const Scaling* Normalizer::of_input(size_t index) const { return scaling_at(inpu
 const Scaling* Normalizer::of_label(size_t index) const { return scaling_at(labels, index); }
 
 Normalizer read_normalizer(const SharedBytes& bytes, size_t input_count, size_t output_count) {
+  if (JavaStream::starts(bytes)) return read_serialized(JavaStream(bytes).root(), input_count);
   ByteReader reader(bytes, std::endian::big);
   if (!bytes.view().starts_with(std::string_view("\0\x0aNORMALIZER", 12)))
     fail_unsupported("it is in no known form; load the model without it and normalize the inputs yourself");
@@ -93,10 +127,7 @@ Normalizer read_normalizer(const SharedBytes& bytes, size_t input_count, size_t 
              kind == "MULTI_MIN_MAX") {
     read_statistics(reader, input_count, output_count, normalizer);
   } else {
-    fail_unsupported(
-        "the kind {} is not supported; load the model without it (--no-normalizer) and normalize the inputs "
-        "yourself",
-        quote(kind));
+    refuse_kind(kind);
   }
   return normalizer;
 }

@@ -54,7 +54,7 @@ Signal form_images(Preprocessor& p) {
   p.x.trace.allow_other_ranks();
   shape.insert(shape.begin(), 0);
   const Var x = p.x.value;
-  const Var is_formed = apply_number("equal", apply("rank_of", x), static_cast<double>(shape.size()));
+  const Var is_formed = has_rank(x, std::ssize(shape));
   return {p.network.g.if_else(
               is_formed, [&] { return Vars{x}; }, [&] { return Vars{reshape_keeping(x, shape)}; })[0],
           p.x.mask};

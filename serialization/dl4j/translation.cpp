@@ -7,8 +7,8 @@
 namespace graphrun::dl4j {
 namespace {
 
-constexpr std::array kLayerFamilies{dense_layers, window_layers, spatial_layers, recurrent_layers,
-                                    attention_layers};
+constexpr std::array kLayerFamilies{dense_layers,     window_layers,    spatial_layers,
+                                    recurrent_layers, attention_layers, capsule_layers};
 
 const LayerDefinition& find_layer(const Config& config) {
   const std::string name = config.class_name();
@@ -137,7 +137,7 @@ Signal rows_to_series(Signal rows, Var batch_size, bool channels_last) {
   return series;
 }
 
-Var loop_over_steps(Var step_count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step) {
+Vars loop_over_steps(Var step_count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step) {
   GraphBuilder& g = *step_count.builder;
   Vars state{integer(g, 0), g.op("list_create", {})};
   state.insert(state.end(), initial.begin(), initial.end());
@@ -147,7 +147,10 @@ Var loop_over_steps(Var step_count, const Vars& initial, const std::function<Var
     next.insert(next.begin(), {current[0] + 1, g.op("list_append", {current[1], next[0]})});
     return next;
   };
-  return apply("list_stack", g.while_loop(state, has_more, advance)[1]);
+  const Vars last = g.while_loop(state, has_more, advance);
+  Vars results{apply("list_stack", last[1])};
+  results.insert(results.end(), last.begin() + 2, last.end());
+  return results;
 }
 
 }  // namespace graphrun::dl4j

@@ -42,7 +42,11 @@ class Translation {
   std::map<std::string, Signal> inputs;
   Var batch_size;
   std::set<std::string> warnings;
-  bool pools_globally = false;  // nothing else reads the mask of an image
+  bool reads_image_masks = false;
+
+  /// The name under which the next recurrent layer offers its state; empty if it cannot be stepped.
+  std::string state_owner;
+  bool has_state = false;
 
   DType dtype() const { return parameters_->dtype(); }
   const Signal& input(const std::string& name) const;
@@ -93,6 +97,7 @@ std::span<const LayerDefinition> window_layers();
 std::span<const LayerDefinition> spatial_layers();
 std::span<const LayerDefinition> recurrent_layers();
 std::span<const LayerDefinition> attention_layers();
+std::span<const LayerDefinition> capsule_layers();
 
 Texts layer_names();
 Texts preprocessor_names();
@@ -104,6 +109,9 @@ Signal translate_vertex(Translation& network, const Config& config, std::vector<
 Signal translate_attention_vertex(Translation& network, const Config& config,
                                   const std::vector<Signal>& inputs);
 
+/// The convolution of a layer's input over its window, with weights in the conv op's `weight_layout`.
+Signal convolve(const Layer& layer, Var kernel, Var bias, const char* weight_layout);
+
 /// Whether a member such as `dataFormat` puts the channels last.
 bool is_channels_last(const Config& config, std::string_view key);
 
@@ -114,8 +122,8 @@ std::map<std::string, Var> take_listed_parameters(Translation& network, const Co
 Signal series_to_rows(Signal series, bool channels_last);
 Signal rows_to_series(Signal rows, Var batch_size, bool channels_last);
 
-/// The results of `step` for each position of axis 0, stacked. It is given that position and the state, and
-/// gives the next state, whose first value is the result.
-Var loop_over_steps(Var step_count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step);
+/// The results of `step` for each position of axis 0, stacked, and then the final state. It is given that
+/// position and the state, and gives the next state, whose first value is the result.
+Vars loop_over_steps(Var step_count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step);
 
 }  // namespace graphrun::dl4j

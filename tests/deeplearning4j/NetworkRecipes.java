@@ -8,9 +8,11 @@ import org.deeplearning4j.nn.conf.inputs.InputType;
 import org.deeplearning4j.nn.conf.layers.*;
 import org.deeplearning4j.nn.conf.layers.convolutional.*;
 import org.deeplearning4j.nn.conf.layers.recurrent.*;
-import org.deeplearning4j.nn.conf.layers.util.MaskZeroLayer;
+import org.deeplearning4j.nn.conf.layers.util.*;
 import org.deeplearning4j.nn.conf.layers.variational.*;
+import org.deeplearning4j.nn.conf.ocnn.OCNNOutputLayer;
 import org.deeplearning4j.nn.graph.ComputationGraph;
+import org.deeplearning4j.nn.layers.util.IdentityLayer;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
 import org.nd4j.linalg.activations.Activation;
 import org.nd4j.linalg.api.buffer.DataType;
@@ -31,6 +33,12 @@ final class NetworkRecipes {
     ALL.put("attention", NetworkRecipes::attention);
     ALL.put("volumes", NetworkRecipes::volumes);
     ALL.put("autoencoder", NetworkRecipes::autoencoder);
+    ALL.put("capsules", NetworkRecipes::capsules);
+    ALL.put("locally_connected_1d", NetworkRecipes::locallyConnected1d);
+    ALL.put("deconvolution_3d", NetworkRecipes::deconvolution3d);
+    ALL.put("masking", NetworkRecipes::masking);
+    ALL.put("one_class", NetworkRecipes::oneClass);
+    ALL.put("space_to_batch", r -> r.onImages(r.spaceToBatch()));
     ALL.put("vertices", NetworkRecipes::vertices);
   }
 
@@ -163,6 +171,59 @@ final class NetworkRecipes {
         new Subsampling3DLayer.Builder(c.oneOf(PoolingType.MAX, PoolingType.AVG)).dataFormat(format).kernelSize(2, 2, 2)
             .stride(1, 1, 2).convolutionMode(mode()).build(),
         new Upsampling3D.Builder(format, 2).build());
+  }
+
+  private SavedNetwork deconvolution3d() {
+    Convolution3D.DataFormat format = channelsLast ? Convolution3D.DataFormat.NDHWC : Convolution3D.DataFormat.NCDHW;
+    inputs.put("input", channelsLast ? values(2, 3, 4, 5, channels) : values(2, channels, 3, 4, 5));
+    ConvolutionMode mode = mode();
+    int margin = mode == ConvolutionMode.Same ? 0 : c.between(0, 1);
+    return stack(null, new Deconvolution3D.Builder().dataFormat(format).nIn(channels).nOut(3)
+        .kernelSize(c.between(1, 3), c.between(1, 3), c.between(2, 3)).stride(c.between(1, 2), c.between(1, 3), c.between(1, 2))
+        .dilation(1, c.between(1, 2), 1).padding(0, margin, margin).convolutionMode(mode).hasBias(c.coin())
+        .activation(activation()).build());
+  }
+
+  private SavedNetwork capsules() {
+    inputs.put("input", values(2, channels, 7, 6));
+    PrimaryCapsules.Builder primary = new PrimaryCapsules.Builder(c.between(2, 4), 2).kernelSize(pair(2, 3)).stride(pair(1, 2))
+        .convolutionMode(mode()).hasBias(c.coin());
+    if (c.coin()) primary.useLeakyReLU(c.oneOf(0.0, 0.2));
+    Layer routed = new CapsuleLayer.Builder(3, 4, c.between(1, 3)).hasBias(c.coin()).build();
+    InputType images = InputType.convolutional(7, 6, channels);
+    return c.coin()
+        ? stack(images, primary.build(), routed)
+        : stack(images, primary.build(), routed, new CapsuleStrengthLayer.Builder().build());
+  }
+
+  private SavedNetwork locallyConnected1d() {
+    int steps = c.between(5, 8);
+    inputs.put("input", values(2, channels, steps));
+    ConvolutionMode mode = mode();
+    return stack(InputType.recurrent(channels, steps), new LocallyConnected1D.Builder().nIn(channels).nOut(3)
+        .kernelSize(c.between(1, 3)).stride(c.between(1, 2)).padding(mode == ConvolutionMode.Same ? 0 : c.between(0, 1))
+        .convolutionMode(mode).hasBias(c.coin()).activation(activation()).build());
+  }
+
+  /** Keras's Masking as the importer builds it, and MaskLayer. */
+  private SavedNetwork masking() {
+    if (c.coin()) {
+      addSeries("input", false);
+      return stack(null, new LSTM.Builder().nIn(channels).nOut(3).build(), new MaskLayer());
+    }
+    addSeries("input", channelsLast);
+    inputs.remove("input_mask");
+    return stack(null, new MaskZeroLayer(new IdentityLayer("masking"), 0), new MaskZeroLayer(recurrent(), 0));
+  }
+
+  private SavedNetwork oneClass() {
+    inputs.put("input", values(3, 5));
+    return stack(null, new OCNNOutputLayer.Builder().nIn(5).hiddenLayerSize(c.between(2, 4)).activation(activation()).build());
+  }
+
+  private Layer spaceToBatch() {
+    return new SpaceToBatchLayer.Builder<>(new int[] {2, c.between(1, 2)}, new int[][] {{1, 1}, {0, 2}})
+        .dataFormat(imageFormat()).build();
   }
 
   private SavedNetwork autoencoder() {

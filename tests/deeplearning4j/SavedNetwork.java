@@ -28,10 +28,14 @@ record SavedNetwork(Model model, Map<String, INDArray> inputs) {
   void write(Path folder) throws IOException {
     Files.createDirectories(folder);
     ModelSerializer.writeModel(model, folder.resolve("model.zip").toFile(), false);
-    String inputFiles = Case.saveAll(folder, "in", inputs);
     // A masked LastTimeStep gives floats in a network of doubles.
     Map<String, INDArray> expected = new TreeMap<>(outputs());
     expected.replaceAll((name, values) -> values.castTo(inputs.values().iterator().next().dataType()));
+    writeIndex(folder, inputs, expected);
+  }
+
+  static void writeIndex(Path folder, Map<String, INDArray> inputs, Map<String, INDArray> expected) throws IOException {
+    String inputFiles = Case.saveAll(folder, "in", inputs);
     String expectedFiles = Case.saveAll(folder, "out", expected);
     Files.writeString(
         folder.resolve("case.json"),

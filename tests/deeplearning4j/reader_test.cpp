@@ -111,6 +111,42 @@ TEST(Dl4jMasks, ChooseTheLastStepAndThePooledOnes) {
   EXPECT_EQ(output_of({layer_stack({kRunningSum, average}), {1, 1, 0}}, inputs), f32({2, 1}, {2, 4}));
 }
 
+TEST(Dl4jLayers, ADecoderRunsWithoutItsEncoder) {
+  const SavedNetwork saved{layer_stack({dense("code", 2, 1), dense("decoded", 1, 2)}),
+                           {1, 1, 0, 2, 3, 10, 20}};
+  EXPECT_EQ(output_of(saved, {{"code", f32({1, 1}, {5})}}), f32({1, 2}, {20, 35}));
+}
+
+TEST(Dl4jLayers, LearnedQueriesAttendToEveryExample) {
+  const std::string learned =
+      object("LearnedSelfAttentionLayer", "'nin': 1, 'layerParams': {'weightParams': {'Q': [1, 1, 2]}}");
+  // A query of 0 takes the mean of the steps, and a large one their maximum.
+  EXPECT_EQ(output_of({layer_stack({learned}), {0, 1000}}, {{"input", f32({2, 1, 2}, {1, 3, 8, 4})}}),
+            f32({2, 1, 2}, {2, 3, 6, 8}));
+}
+
+TEST(Dl4jSteps, GoOnFromTheStateThatIsFed) {
+  const std::string cubing =
+      object("SimpleRnn", "'nin': 1, 'nout': 1, 'activationFn': " + object("ActivationCube"));
+  const std::vector<NamedTensor> inputs{{"input", f32({1, 1, 2}, {1, -6})},
+                                        {"past.layer0.h", f32({1, 1}, {1})}};
+  const SavedNetwork sum{layer_stack({kRunningSum}), {1, 1, 0}};
+  EXPECT_EQ(output_of(sum, inputs), f32({1, 1, 2}, {2, -4}));
+  EXPECT_EQ(output_of(sum, inputs, {"present.layer0.h"}), f32({1, 1}, {-4}));
+  EXPECT_EQ(output_of({layer_stack({cubing}), {1, 1, 0}}, inputs, {"present.layer0.h"}), f32({1, 1}, {8}));
+}
+
+TEST(Dl4jSteps, NeedNoTimeAxis) {
+  const SavedNetwork saved{layer_stack({kRunningSum}), {1, 1, 0}};
+  EXPECT_EQ(output_of(saved, {{"input", f32({2, 1}, {1, 2})}, {"past.layer0.h", f32({2, 1}, {10, 20})}}),
+            f32({2, 1}, {11, 22}));
+}
+
+TEST(Dl4jSteps, ABidirectionalLayerHasNoState) {
+  const std::string both = object("Bidirectional", format("'fwd': {0}, 'bwd': {0}", kRunningSum));
+  EXPECT_FALSE((SavedNetwork{layer_stack({both}), std::vector<float>(6)}.read().find("past.layer0.h")));
+}
+
 TEST(Dl4jNormalizer, IsAppliedToRawInputsAndNoted) {
   const std::string without_labels(1, '\0');
   const std::string range = java_number(-1.0) + java_number(1.0);
@@ -161,8 +197,8 @@ TEST(Dl4jRefusals, NameTheLayerItsClassAndARemedy) {
   EXPECT_TRUE(is_refused(lambda, ErrorKind::Unsupported,
                          "layer 'twice' (Doubling): the custom class 'com.example.Doubling'"));
   EXPECT_TRUE(is_refused(lambda, ErrorKind::Unsupported, "rebuild this part"));
-  EXPECT_TRUE(is_refused({layer_stack({object("CapsuleLayer")})}, ErrorKind::Unsupported,
-                         "layer 'layer0' (CapsuleLayer)"));
+  EXPECT_TRUE(is_refused({layer_stack({object("SameDiffLayer")})}, ErrorKind::Unsupported,
+                         "layer 'layer0' (SameDiffLayer)"));
   const std::string own_activation =
       object("ActivationLayer", "'activationFn': {'@class': 'com.example.ActivationTanH'}");
   EXPECT_TRUE(
@@ -175,11 +211,6 @@ TEST(Dl4jRefusals, ParametersMustAddUp) {
                          "layer 'b' (DenseLayer): it needs 2 parameters"));
   EXPECT_TRUE(is_refused({configuration, std::vector<float>(7)}, ErrorKind::InvalidFile,
                          "have 6 parameters, but coefficients.bin has 7"));
-}
-
-TEST(Dl4jRefusals, EarlyJsonNamesTheReleaseThatConvertsIt) {
-  EXPECT_TRUE(is_refused({layer_stack({"{'dense': {'nin': 1, 'nout': 1}}"}), {1, 0}}, ErrorKind::Unsupported,
-                         "load it with 1.0.0-M2.1"));
 }
 
 TEST(Dl4jRefusals, JsonHasLimits) {

@@ -43,7 +43,8 @@ std::string SavedNetwork::zip() const {
   std::string json = configuration;
   std::ranges::replace(json, '\'', '"');
   const std::string coefficients = nd4j_vector(parameters);
-  const std::string header = java_text("NORMALIZER") + java_number<int32_t>(1);
+  const std::string header =
+      normalizer.starts_with("\xAC\xED") ? "" : java_text("NORMALIZER") + java_number<int32_t>(1);
   std::vector<ZipMember> members{{"configuration.json", {json}}, {"coefficients.bin", {coefficients}}};
   if (!normalizer.empty()) members.push_back({"normalizer.bin", {header, normalizer}});
   const TemporaryFolder folder;

@@ -27,7 +27,7 @@ std::string object(const std::string& class_name, const std::string& members = "
 struct SavedNetwork {
   std::string configuration;
   std::vector<float> parameters;
-  std::string normalizer;  // what follows its header; empty for none
+  std::string normalizer;  // what follows its header, or a whole Java stream; empty for none
 
   std::string zip() const;
   Graph read(const ReadOptions& options = {}) const;
