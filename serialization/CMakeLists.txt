@@ -1,6 +1,9 @@
 graphrun_add_layer(serialization DEPENDS graph)
 graphrun_link_static(graphrun_serialization z)
 
+find_path(GRAPHRUN_TOKENIZER_INCLUDE boost/tokenizer.hpp REQUIRED)
+target_include_directories(graphrun_serialization SYSTEM PRIVATE ${GRAPHRUN_TOKENIZER_INCLUDE})
+
 find_program(GRAPHRUN_FLATC flatc REQUIRED)
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_include_directories(graphrun_serialization SYSTEM PRIVATE ${generated})

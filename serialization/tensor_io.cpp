@@ -1,11 +1,13 @@
 #include "serialization/tensor_io.h"
 
+#include <cctype>
 #include <cmath>
 #include <string>
 #include <unordered_set>
 
 #include "graph/error.h"
 #include "serialization/atomic_file.h"
+#include "serialization/csv.h"
 #include "serialization/npy.h"
 #include "serialization/onnx/onnx.h"
 #include "serialization/zip.h"
@@ -33,7 +35,7 @@ bool is_utf16(const SharedBytes& bytes) {
   return bytes.view().starts_with("\xFF\xFE") || bytes.view().starts_with("\xFE\xFF");
 }
 
-/// Windows PowerShell writes UTF-16. A tensor in JSON needs no character beyond ASCII.
+/// Windows PowerShell and Excel write UTF-16. Numbers need no character beyond ASCII.
 std::string ascii_from_utf16(const SharedBytes& bytes) {
   ByteReader reader(bytes.from(2), bytes.data()[0] == 0xff ? std::endian::little : std::endian::big);
   std::string text;
@@ -42,6 +44,11 @@ std::string ascii_from_utf16(const SharedBytes& bytes) {
     text += unit > 0 && unit < 0x80 ? static_cast<char>(unit) : '?';
   }
   return text;
+}
+
+Tensor parse_table(const SharedBytes& bytes) {
+  if (is_zip(bytes)) fail_file("it is a workbook or another archive; save the sheet as CSV");
+  return is_utf16(bytes) ? parse_csv(ascii_from_utf16(bytes)) : parse_csv(bytes.view());
 }
 
 Tensor only_array(const std::vector<NamedTensor>& arrays) {
@@ -60,7 +67,15 @@ Tensor parse_tensor(const SharedBytes& bytes) {
   fail_file("not a tensor in a known format (npy, JSON, ONNX): {}", describe_start(bytes));
 }
 
-Tensor read_tensor(const std::filesystem::path& path) { return parse_file(path, parse_tensor); }
+bool names_csv_file(const std::filesystem::path& path) {
+  std::string ending = path.extension();
+  for (char& letter : ending) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return ending == ".csv" || ending == ".tsv";
+}
+
+Tensor read_tensor(const std::filesystem::path& path) {
+  return parse_file(path, names_csv_file(path) ? parse_table : parse_tensor);
+}
 
 std::vector<NamedTensor> parse_npz(const SharedBytes& bytes) {
   if (!is_zip(bytes)) fail_file("not an npz file: {}", describe_start(bytes));
@@ -98,6 +113,10 @@ void write_npz(const std::filesystem::path& path, const std::vector<NamedTensor>
     members.push_back({name + std::string(kNpySuffix), {npy.header, bytes_of(npy.elements)}});
   }
   write_zip(path, members);
+}
+
+void write_csv(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors) {
+  write_file(path, to_csv(tensors, path.extension() == ".tsv" ? "\t" : ","));
 }
 
 Tensor convert_tensor(const Tensor& tensor, DType dtype) {

@@ -1,4 +1,4 @@
-// Tensor files. Formats are told apart by their bytes, and errors name the file.
+// Tensor files. Formats are told apart by their bytes, except for CSV, and errors name the file.
 #pragma once
 
 #include <filesystem>
@@ -10,9 +10,12 @@
 
 namespace graphrun {
 
-/// One tensor from a .npy, JSON or ONNX .pb file, or from a .npz that holds just one.
+/// One tensor from a .npy, JSON or ONNX .pb file, from a .npz that holds just one, or from a CSV file.
 Tensor read_tensor(const std::filesystem::path& path);
 Tensor parse_tensor(const SharedBytes& bytes);
+
+/// By the ending .csv or .tsv, since a table has no signature.
+bool names_csv_file(const std::filesystem::path& path);
 
 /// The arrays of a .npz, in the order of the archive.
 std::vector<NamedTensor> read_npz(const std::filesystem::path& path);
@@ -21,6 +24,7 @@ std::vector<NamedTensor> parse_npz(const SharedBytes& bytes);
 /// These replace the file atomically. NumPy has no bf16, so that is saved as f32, which is exact.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 void write_npz(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors);
+void write_csv(const std::filesystem::path& path, const std::vector<NamedTensor>& tensors);
 
 /// A number, a bool or nested arrays of them; or {"dtype": "f32", "shape": [2, 2], "data": [1, 2, 3, 4]},
 /// where only "data" is required. Without a dtype, the result is bool, i64 or u64 if that holds every element

@@ -53,20 +53,41 @@ DType dtype_for(const Graph& graph, ValueId id) {
   return DType::F32;
 }
 
+/// A table's rows are examples, each flattened.
+Tensor table_as_input(const Tensor& table, const ValueInfo& input) {
+  const int64_t rows = table.shape()[0];
+  const int64_t columns = table.shape()[1];
+  note("input {}: {} rows of {} columns", quote(input.name), rows, columns);
+  if (!input.shape) return table;
+  if (input.shape->size() < 2 && (rows == 1 || columns == 1))
+    return table.reshaped(input.shape->empty() && table.size() == 1 ? Shape{} : Shape{table.size()});
+  if (input.shape->size() < 2) return table;
+  Shape shape(input.shape->begin() + 1, input.shape->end());
+  if (std::ranges::count(shape, kUnknownDim) > 0) return table;
+  if (element_count(shape) != columns) {
+    if (input.shape_is_hint) return table;
+    fail_argument(
+        "the file has {} columns, but {} takes {}; keep only the model's features, without labels or ids",
+        columns, declared_type(input), element_count(shape));
+  }
+  shape.insert(shape.begin(), rows);
+  return table.reshaped(shape);
+}
+
 /// Collects one tensor for each input.
 class InputSet {
  public:
   explicit InputSet(const Engine& engine) : engine_(engine) {}
 
-  void add_given(const std::string& name, Tensor tensor, bool is_literal) {
+  void add_given(const std::string& name, Tensor tensor, bool is_text) {
     const ValueId id = engine_.find_input(name);
     const DType stored = tensor.dtype();
     const DType wanted = dtype_for(engine_.graph(), id);
     const bool is_inner_index =
-        engine_.graph().values[id].kind == ValueKind::Computed && is_integer(stored) && !is_literal;
+        engine_.graph().values[id].kind == ValueKind::Computed && is_integer(stored) && !is_text;
     if (stored != wanted && !is_inner_index && stands_in_for(stored, wanted)) {
       tensor = with_context("input " + quote(name), [&] { return convert_tensor(tensor, wanted); });
-      if (!is_literal) note("input {}: converted from {} to {}", quote(name), stored, wanted);
+      if (!is_text) note("input {}: converted from {} to {}", quote(name), stored, wanted);
     }
     add(id, std::move(tensor));
   }
@@ -129,10 +150,14 @@ std::vector<NamedTensor> gather_inputs(Engine& engine, const std::vector<ValueId
   }
   for (const std::string& text : arguments.inputs) {
     const Assignment given = split_assignment(engine.graph(), "--input", text);
-    engine.find_input(given.name);
+    const ValueInfo& declared = engine.graph().values[engine.find_input(given.name)];
     const bool is_literal = is_json_literal(given.value);
-    const auto read = [&] { return is_literal ? parse_json_tensor(given.value) : read_tensor(given.value); };
-    inputs.add_given(given.name, with_context("input " + quote(given.name), read), is_literal);
+    const bool is_table = !is_literal && names_csv_file(given.value);
+    const auto read = [&] {
+      const Tensor tensor = is_literal ? parse_json_tensor(given.value) : read_tensor(given.value);
+      return is_table ? table_as_input(tensor, declared) : tensor;
+    };
+    inputs.add_given(given.name, with_context("input " + quote(given.name), read), is_literal || is_table);
   }
   for (const std::string& text : arguments.shapes) {
     const Assignment given = split_assignment(engine.graph(), "--shape", text);

@@ -74,7 +74,8 @@ ExitCode run_model(const Arguments& arguments) {
   if (!arguments.expect.empty() && std::ranges::none_of(outcomes, &Outcome::compared)) {
     fail_argument("{}: it holds none of the outputs", escape(arguments.expect));
   }
-  if (!arguments.save.empty()) write_npz(arguments.save, results);
+  if (!arguments.save.empty())
+    (names_csv_file(arguments.save) ? write_csv : write_npz)(arguments.save, results);
   arguments.json ? print_outcomes_as_json(*model, outcomes) : print_outcomes(outcomes);
   const auto differs = [](const Outcome& outcome) { return outcome.difference.has_value(); };
   return std::ranges::any_of(outcomes, differs) ? kResultsDiffer : kSuccess;
