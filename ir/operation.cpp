@@ -162,14 +162,16 @@ Shape conv_shape(const ConvSettings& settings, const TensorType& x, const Tensor
 }
 
 Shape attention_shape(Types operands) {
-  if (operands.size() < 3 || operands.size() > 4 || operands[1].rank() < 2)
+  if (operands.size() < 3 || operands.size() > 5 || operands[1].rank() < 2)
     fail_argument("attention needs q, k and v");
   TensorType keys = operands[1];
   std::swap(keys.shape.back(), keys.shape.end()[-2]);
   const TensorType scores{keys.dtype, matmul_shape(operands[0], keys)};
-  if (operands.size() == 4 && (operands[3].shape != scores.shape || !is_float(operands[3].dtype))) {
+  if (operands.size() > 3 && (operands[3].shape != scores.shape || !is_float(operands[3].dtype))) {
     fail_argument("the bias is {}, but the scores are {}", operands[3], scores);
   }
+  if (operands.size() > 4 && operands[4] != TensorType{DType::Bool, scores.shape})
+    fail_argument("the mask is {}, but the scores are {}", operands[4], scores);
   return matmul_shape(scores, operands[2]);
 }
 

@@ -93,7 +93,7 @@ namespace graphrun::ir {
 //
 //   matmul     [batch..., m, k] by [batch..., k, n]
 //   conv       [n, space..., c] with [out, window..., c / groups]
-//   attention  softmax(scale q k' + bias?) v, of the operands q, k, v, bias?
+//   attention  softmax(select(seen?, scale q k', 0) + bias?) v, of the operands q, k, v, bias?, seen?
 //   scan       inclusive, along one axis
 //   argsort    i64; last axis, ascending, stable, NaN last
 //   scatter    [n, ...], i64 [u], [u, ...]; in order, dropping indices out of range

@@ -121,8 +121,12 @@ class Raiser {
     const DType dtype = attention.type.dtype;
     const Var products = g_.op("matmul", {x[0], x[1]}, {{"transpose_b", true}});
     Var scores = cast(products, compute_dtype(dtype)) * attention.as<AttentionSettings>().scale;
+    if (x.size() > 4) scores = g_.op("select", {x[4], scores, g_.scalar_like(scores, 0)});
     if (x.size() > 3) scores = scores + cast(x[3], compute_dtype(dtype));
-    return matmul(cast(softmax(scores), dtype), x[2]);
+    Var weights = softmax(scores);
+    if (attention.as<AttentionSettings>().guarded)
+      weights = g_.op("select", {apply("is_nan", weights), g_.scalar_like(weights, 0), weights});
+    return matmul(cast(weights, dtype), x[2]);
   }
 
   Var raised_scan(const ScanSettings& settings, Var x) {

@@ -69,9 +69,13 @@ struct ConvSettings {
 
 struct AttentionSettings {
   double scale = 1;
+  bool guarded = false;  // a row whose softmax is NaN has weights of 0
 
   bool operator==(const AttentionSettings&) const = default;
-  static void for_each_field(const auto& visit) { visit("scale", &AttentionSettings::scale); }
+  static void for_each_field(const auto& visit) {
+    visit("scale", &AttentionSettings::scale);
+    visit("guarded", &AttentionSettings::guarded);
+  }
 };
 
 struct ScanSettings {

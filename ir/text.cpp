@@ -115,6 +115,7 @@ class FunctionParser {
 
   void parse_field(Integers& field) { field = parse_integers(); }
   void parse_field(int64_t& field) { field = std::strtoll(parse_word().c_str(), nullptr, 10); }
+  void parse_field(bool& field) { field = parse_word() == "true"; }
   void parse_field(double& field) { field = std::strtod(parse_word().c_str(), nullptr); }
 
   void parse_field(std::optional<DType>& field) {

@@ -81,8 +81,8 @@ struct DirectConvCall {
   int64_t line_start;  // as a row of the result
 };
 
-/// Turns rows of attention scores into softmax(scale * scores + bias), in place. Each row has room for whole
-/// vectors.
+/// Turns rows of attention scores into softmax(select(seen, scale * scores, 0) + bias), in place. Each row
+/// has room for whole vectors.
 struct SoftmaxCall {
   float* scores;
   int64_t stride;
@@ -90,7 +90,9 @@ struct SoftmaxCall {
   int64_t length;
   const std::byte* bias;
   int64_t bias_stride;  // from row to row
-  float* statistics;    // scratch memory, one for each row
+  const std::byte* seen;
+  int64_t seen_stride;
+  float* statistics;  // scratch memory, one for each row
 };
 
 /// One of Winograd's transforms of a square tile, for each of `channels`, a multiple of the vector length.

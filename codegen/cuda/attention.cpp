@@ -50,6 +50,9 @@ $SELECT_BATCH
   const auto offset = [&](int query, u32 first_key, u32 within) {
     $OFFSET
   };
+  const auto sees = [&](int query, int key) { return $SEES; };
+  const bool kGuarded = $GUARDED;  // then a NaN reaches the total of its row, but not the sums
+  const auto guard = [&](f32 factor) { return kGuarded ? fmaxf(factor, 0) : factor; };
   wait_for_previous_kernel();
   fetch(q_tile, kQueries, q, q_row, first_query, queries);
 
@@ -79,7 +82,8 @@ constexpr const char* kTensorCoreAttention =
       f32 most = largest[h];
       UNROLL for (int n = 0; n < kStep / 8; ++n) LANES(2) {
         f32& score = scores[n][2 * h + l];
-        score = score * $SCALE + offset(query + 8 * h, first_key - within, within + n * 8 + lane % 4 * 2 + l);
+        const u32 key = n * 8 + lane % 4 * 2 + l;
+        score = (sees(query + 8 * h, first_key + key) ? score : 0) * $SCALE + offset(query + 8 * h, first_key - within, within + key);
         most = fmaxf(most, score);
       }
       most = fmaxf(most, __shfl_xor_sync(~0u, most, 1));
@@ -88,9 +92,11 @@ constexpr const char* kTensorCoreAttention =
       const f32 decay = quick_exp2((largest[h] - shift) * kLog2e);
       largest[h] = most;
       total[h] *= decay;
-      UNROLL for (int n = 0; n < kDepth / 8; ++n) LANES(2) sums[n][2 * h + l] *= decay;
+      UNROLL for (int n = 0; n < kDepth / 8; ++n) LANES(2) sums[n][2 * h + l] *= guard(decay);
       UNROLL for (int n = 0; n < kStep / 8; ++n) LANES(2) {
-        total[h] += scores[n][2 * h + l] = quick_exp2((scores[n][2 * h + l] - shift) * kLog2e);
+        const f32 weight = quick_exp2((scores[n][2 * h + l] - shift) * kLog2e);
+        total[h] += weight;
+        scores[n][2 * h + l] = guard(weight);
       }
     }
 
@@ -115,7 +121,7 @@ constexpr const char* kTensorCoreAttention =
   UNROLL for (int h = 0; h < 2; ++h) {
     total[h] += __shfl_xor_sync(~0u, total[h], 1);
     total[h] += __shfl_xor_sync(~0u, total[h], 2);
-    const f32 scale = 1 / total[h];
+    const f32 scale = kGuarded && !(total[h] > 0) ? 0 : 1 / total[h];
     UNROLL for (int n = 0; n < kDepth / 8; ++n) {
       const u32 pair = pack(sums[n][2 * h] * scale, sums[n][2 * h + 1] * scale);
       store(own_rows + (lane / 4 + 8 * h) * kPitch + n * 8 + lane % 4 * 2, bit_cast<Vec<T, 2>>(pair));
@@ -149,7 +155,7 @@ constexpr const char* kFloatAttention =
     LANES(4) {
       f32 most = largest[l];
       UNROLL for (int n = 0; n < kKeys / 32; ++n) {
-        scores[n][l] = scores[n][l] * $SCALE + offset(query + l, first_key, 32 * n + lane);
+        scores[n][l] = (sees(query + l, first_key + 32 * n + lane) ? scores[n][l] : 0) * $SCALE + offset(query + l, first_key, 32 * n + lane);
         most = fmaxf(most, scores[n][l]);
       }
       UNROLL for (int flip = 16; flip > 0; flip /= 2) most = fmaxf(most, __shfl_xor_sync(~0u, most, flip));
@@ -157,8 +163,12 @@ constexpr const char* kFloatAttention =
       const f32 decay = expf(largest[l] - shift);
       largest[l] = most;
       total[l] *= decay;
-      UNROLL for (int c = 0; 32 * c < kDepth; ++c) sums[c][l] *= decay;
-      UNROLL for (int n = 0; n < kKeys / 32; ++n) total[l] += scores[n][l] = expf(scores[n][l] - shift);
+      UNROLL for (int c = 0; 32 * c < kDepth; ++c) sums[c][l] *= guard(decay);
+      UNROLL for (int n = 0; n < kKeys / 32; ++n) {
+        const f32 weight = expf(scores[n][l] - shift);
+        total[l] += weight;
+        scores[n][l] = guard(weight);
+      }
     }
     UNROLL for (int n = 0; n < kKeys / 32; ++n) weights[32 * n + lane] = scores[n];
 
@@ -175,6 +185,7 @@ constexpr const char* kFloatAttention =
 
   LANES(4) {
     UNROLL for (int flip = 16; flip > 0; flip /= 2) total[l] += __shfl_xor_sync(~0u, total[l], flip);
+    if (kGuarded && !(total[l] > 0)) total[l] = kInfinity;
     UNROLL for (int c = 0; 32 * c < kDepth; ++c) {
       if (query + l < queries && 32 * c + lane < kDepth) out[(query + l) * out_row + 32 * c + lane] = sums[c][l] / total[l];
     }
@@ -247,6 +258,8 @@ CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware) {
   for (int axis = 0; axis < kernel.rank(); ++axis)
     matrices.back().second.push_back(kernel.stores[0].index.stride(axis));
   if (has_bias) matrices.emplace_back("bias", head.operands[3].strides);
+  const bool has_mask = head.operands.size() > 4;
+  if (has_mask) matrices.emplace_back("seen", head.operands[4].strides);
 
   Arguments arguments;
   arguments.add("queries", queries);
@@ -254,6 +267,7 @@ CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware) {
   for (const auto& [name, strides] : matrices) arguments.add(name + "_row", strides[row_axis]);
   Source select_batch;
   if (has_bias) select_batch.line("  const {}* bias = b3;", kernel.buffers[3].dtype);
+  if (has_mask) select_batch.line("  const bool* seen = b4;");
   for (int axis = row_axis - 1; axis >= 0; --axis) {
     const std::string extent = arguments.add(format("extent{}", axis), kernel.extents[axis]);
     for (const auto& [name, strides] : matrices) {
@@ -277,19 +291,24 @@ CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware) {
   const int64_t tile_bytes =
       (tile_queries + 2 * tile_keys) * (depth * size_of(dtype) + 16) + tile_keys * size_of(DType::F32);
   const int64_t weight_bytes = half ? 0 : tile_queries * tile_keys * size_of(DType::F32);
-  const std::string body =
-      fill_in(std::string(kAttentionFrame) + (half ? kTensorCoreAttention : kFloatAttention),
-              {{"$DTYPE", to_string(dtype)},
-               {"$DEPTH", std::to_string(depth)},
-               {"$KEYS", std::to_string(tile_keys)},
-               {"$QUERIES", std::to_string(tile_queries)},
-               {"$THREADS", std::to_string(32 * warps)},
-               {"$RESULT", output_of(kernel)},
-               {"$KEY_BIAS", bias.of_key},
-               {"$OFFSET", bias.offset},
-               {"$STEP", std::to_string(is_wide ? 32 : tile_keys)},
-               {"$SELECT_BATCH", select_batch.text()},
-               {"$SCALE", literal(DType::F32, head.operation.as<ir::AttentionSettings>().scale)}});
+  const std::string body = fill_in(
+      std::string(kAttentionFrame) + (half ? kTensorCoreAttention : kFloatAttention),
+      {{"$DTYPE", to_string(dtype)},
+       {"$DEPTH", std::to_string(depth)},
+       {"$KEYS", std::to_string(tile_keys)},
+       {"$QUERIES", std::to_string(tile_queries)},
+       {"$THREADS", std::to_string(32 * warps)},
+       {"$RESULT", output_of(kernel)},
+       {"$KEY_BIAS", bias.of_key},
+       {"$SEES", has_mask
+                     ? format("key < keys && seen[minimum<int>(query, queries - 1) * seen_row + key * {}]",
+                              head.operands[4].strides.back())
+                     : "true"},
+       {"$GUARDED", head.operation.as<ir::AttentionSettings>().guarded ? "true" : "false"},
+       {"$OFFSET", bias.offset},
+       {"$STEP", std::to_string(is_wide ? 32 : tile_keys)},
+       {"$SELECT_BATCH", select_batch.text()},
+       {"$SCALE", literal(DType::F32, head.operation.as<ir::AttentionSettings>().scale)}});
   return {"attention_kernel",
           async_copy_helpers() + (half ? tensor_core_helpers(dtype) : "") +
               signature("attention_kernel", kernel, 32 * warps, arguments.names) + body,

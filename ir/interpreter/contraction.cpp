@@ -92,20 +92,24 @@ Tensor evaluate_conv(const Operation& operation, Tensors operands) {
 Tensor evaluate_attention(const Operation& operation, Tensors operands) {
   Tensor weights = multiply_rows(operands[0], operands[1]);
   const Tensor bias = operands.size() > 3 ? operands[3].cast(DType::F64) : Tensor::full(weights.type(), 0);
+  const auto& settings = operation.as<AttentionSettings>();
+  for (int64_t i = 0; operands.size() > 4 && i < weights.size(); ++i) {
+    if (!operands[4].at(i).as<bool>()) weights.set(i, 0);
+  }
   const int64_t keys = weights.shape().back();
   for (int64_t first = 0; first < weights.size(); first += keys) {
     const std::span<double> row = weights.mutable_values<double>().subspan(first, keys);
     const double* offset = bias.values<double>().data() + first;
     // Scores are rounded as a kernel holds them: a mask of -3e38 must swallow them in both.
     for (double& score : row) {
-      score = Scalar(score * operation.as<AttentionSettings>().scale + *offset++)
+      score = Scalar(score * settings.scale + *offset++)
                   .converted(compute_dtype(operation.type.dtype))
                   .as<double>();
     }
     const double largest = *std::ranges::max_element(row);
     double total = 0;
     for (double& score : row) total += score = std::exp(score - largest);
-    for (double& score : row) score /= total;
+    for (double& score : row) score = settings.guarded && std::isnan(total) ? 0 : score / total;
   }
   return multiply_rows(weights, with_last_axes_swapped(operands[2])).cast(operation.type.dtype);
 }

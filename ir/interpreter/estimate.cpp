@@ -41,8 +41,11 @@ Slack attention_slack(const Operation& attention, Estimates operands, const Tens
   for (const Estimate& operand : operands) inputs.push_back(builder.parameter(operand.value.type()));
   Value scores =
       matmul(widen(inputs[0]), swap_axes(widen(inputs[1]), -1, -2)) * attention.as<AttentionSettings>().scale;
+  if (inputs.size() > 4) scores = select(inputs[4], scores, 0);
   if (inputs.size() > 3) scores = scores + convert(inputs[3], scores.dtype());
-  const Value parts = matmul(convert(softmax(scores, -1), value.dtype()), inputs[2]);
+  Value weights = softmax(scores, -1);
+  if (attention.as<AttentionSettings>().guarded) weights = select(is_nan(weights), 0, weights);
+  const Value parts = matmul(convert(weights, value.dtype()), inputs[2]);
   Estimate whole = estimate(builder.finish({parts}), values_of(operands), factors)[0];
   whole.slack.resize(value.size());
   for (int64_t i = 0; i < value.size(); ++i)

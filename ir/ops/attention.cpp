@@ -35,6 +35,10 @@ double attention_scale(const OpContext& c, Value q) {
   return c.attributes.real("scale", 1 / std::sqrt(static_cast<double>(q.dim(-1))));
 }
 
+Value is_within_length(Value lengths, Value scores) {
+  return less(positions_along(scores, 3), along_axis(convert(lengths, DType::I64), 0, 4));
+}
+
 /// What is added to the scores: the mask, and -inf for each key out of reach. Null if there is nothing.
 Value attention_bias(const OpContext& c, Value scores) {
   enum : size_t { kMask = 3, kPastKeys = 4, kLengths = 6 };
@@ -52,7 +56,7 @@ Value attention_bias(const OpContext& c, Value scores) {
   if (c.has_input(kPastKeys)) query = query + c.input(kPastKeys).dim(2);
   if (c.has_input(kLengths)) {
     const Value lengths = along_axis(convert(c.input(kLengths), DType::I64), 0, 4);
-    allow_only(less(key, lengths));
+    allow_only(is_within_length(c.input(kLengths), scores));
     query = query + lengths - scores.dim(2);
   }
   if (c.attributes.has("before")) allow_only(less_equal(query - key, c.attributes.integer("before")));
@@ -75,7 +79,9 @@ Outputs lower_attention(OpContext& c) {
   const double cap = c.attributes.real("softcap");
   const Value capped = cap > 0 ? tanh(products / cap) * cap : products;
   const Value bias = attention_bias(c, capped);
-  const Value scores = bias ? capped + bias : capped;
+  // A cache may hold anything past its length, and adding -inf would not hide a NaN there.
+  const Value filled = c.has_input(6) ? select(is_within_length(c.input(6), capped), capped, 0) : capped;
+  const Value scores = bias ? filled + bias : filled;
   Value weights = softmax(c.attributes.flag("softmax_f64") ? convert(scores, DType::F64) : scores, -1);
   weights = convert(weights, values.dtype());
   Value y = matmul(weights, shared_among(values, q.dim(1)));

@@ -2,10 +2,11 @@
 //
 //   %1 = matmul (%q * 0.125), transpose(%k)
 //   %2 = select %mask, %1, -inf                 =>      %b = select %mask, 0, -inf
-//   %3 = softmax(%2)                                    %4 = attention %q, %k, %v, %b scale=0.125
+//   %3 = softmax(%2)                                    %4 = attention %q, %k, %v, %b, %mask scale=0.125
 //   %4 = matmul %3, %v
 //
-// A mask that becomes a bias gives the same result wherever the scores q k' are finite.
+// A select hides a score that is NaN or infinite, and a sum does not, so the mask stays an operand of its
+// own.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -23,12 +24,6 @@ namespace {
 
 /// Bounds each search back through views, scales and masks.
 constexpr int kMostAttentionSteps = 10;
-
-/// Adding any plausible score to this, in f32 or f64, gives it back.
-constexpr double kSwallowingBias = -1e30;
-
-/// Beside any plausible score, this gets a weight of exactly 0. The lowest f16 is below it.
-constexpr double kMaskingFill = -6e4;
 
 bool keeps_rows(Value value) {
   if (value.is(Primitive::Convert)) return is_float(value.dtype()) && is_float(value.operand(0).dtype());
@@ -62,7 +57,7 @@ Value softmax_operand(Value value) {
   return shifted.operand(0);
 }
 
-/// select(p == p, p, 0), with which PyTorch clears the rows that a mask hides entirely.
+/// select(p == p, p, 0), with which PyTorch clears the rows that a mask hides entirely, and any other of NaN.
 bool is_nan_guard(Value value) {
   if (!value.is(Primitive::Select) || !is_splat(value.operand(2), 0)) return false;
   const Value test = value.operand(0);
@@ -101,21 +96,24 @@ Scaled without_scales(Value value, DType dtype, int steps_left = kMostAttentionS
   return {with_operands(value, {inner.value}), inner.factor};
 }
 
-/// Stands for scale * product + bias, under a reshape that keeps the rows.
+/// Stands for select(seen, scale * product, 0) + bias, under a reshape that keeps the rows.
 struct Scores {
   Value product;
   double scale = 1;
   Value bias;
-  bool is_open = true;  // false once a fill has been moved, so that adding to it would change the result
+  Value seen;  // only with a bias
 };
+
+DType wider_of(Value a, Value b) {
+  return std::ranges::max(compute_dtype(a.dtype()), compute_dtype(b.dtype()), {}, size_of);
+}
 
 void add_bias(Scores& scores, Value bias) {
   if (!scores.bias) {
     scores.bias = bias;
     return;
   }
-  const DType dtype =
-      std::ranges::max(compute_dtype(bias.dtype()), compute_dtype(scores.bias.dtype()), {}, size_of);
+  const DType dtype = wider_of(bias, scores.bias);
   scores.bias = reshape(convert(scores.bias, dtype), bias.shape()) + convert(bias, dtype);
 }
 
@@ -125,7 +123,7 @@ std::optional<Scores> match_additive_mask(Value value, int steps_left) {
   const bool subtracts = value.is(Primitive::Sub);
   for (size_t side = 0; side < (subtracts ? 1 : 2); ++side) {
     std::optional<Scores> scores = match_scores(value.operand(side), steps_left);
-    if (!scores || !scores->is_open) continue;
+    if (!scores) continue;
     add_bias(*scores, subtracts ? -value.operand(1) : value.operand(1 - side));
     return scores;
   }
@@ -134,36 +132,39 @@ std::optional<Scores> match_additive_mask(Value value, int steps_left) {
 
 std::optional<Scores> match_select_mask(Value value, int steps_left) {
   const bool keeps_if_true = splat_of(value.operand(2)).has_value();
-  const double fill = splat_of(value.operand(keeps_if_true ? 2 : 1)).value_or(0).as<double>();
-  if (!(fill <= kMaskingFill)) return std::nullopt;
-  std::optional<Scores> scores = match_scores(value.operand(keeps_if_true ? 1 : 2), steps_left);
-  if (!scores || !scores->is_open) return std::nullopt;
+  const std::optional<Scalar> fill = splat_of(value.operand(keeps_if_true ? 2 : 1));
+  std::optional<Scores> scores =
+      fill ? match_scores(value.operand(keeps_if_true ? 1 : 2), steps_left) : std::nullopt;
+  if (!scores) return std::nullopt;
+  const Value seen = keeps_if_true ? value.operand(0) : ~value.operand(0);
+  const Value kept = scores->bias
+                         ? reshape(convert(scores->bias, wider_of(scores->bias, value)), value.shape())
+                         : value.builder->scalar(value.dtype(), 0);
+  scores->bias = select(seen, kept, *fill);
+  scores->seen = scores->seen ? reshape(scores->seen, value.shape()) & seen : seen;
+  return scores;
+}
 
-  // A row that is masked entirely has equal weights, so the bias must swallow the scores as the fill did.
-  // Lowering the fill that far changes nothing, as long as no other bias competes with it.
-  DType dtype = value.dtype();
-  if (fill > kSwallowingBias) {
-    if (scores->bias) return std::nullopt;
-    scores->is_open = false;
-    dtype = compute_dtype(dtype);
+/// A fill that is beyond the range of a narrower dtype becomes infinite there.
+std::optional<Scores> match_converted_scores(Value value, int steps_left) {
+  std::optional<Scores> scores = match_scores(value.operand(0), steps_left);
+  if (scores && scores->bias && size_of(value.dtype()) < size_of(value.operand(0).dtype())) {
+    const Value rounded = convert(convert(scores->bias, value.dtype()), scores->bias.dtype());
+    scores->bias = select(equal(abs(rounded), INFINITY), rounded, scores->bias);
   }
-  const Value masked = value.builder->scalar(dtype, std::min(fill, kSwallowingBias));
-  const Value kept =
-      scores->bias ? reshape(convert(scores->bias, dtype), value.shape()) : value.builder->scalar(dtype, 0);
-  scores->bias =
-      keeps_if_true ? select(value.operand(0), kept, masked) : select(value.operand(0), masked, kept);
   return scores;
 }
 
 std::optional<Scores> match_scores(Value value, int steps_left) {
   if (value.is(Primitive::MatMul)) return Scores{value};
   if (steps_left-- == 0) return std::nullopt;
+  if (keeps_rows(value) && value.is(Primitive::Convert)) return match_converted_scores(value, steps_left);
   if (keeps_rows(value)) return match_scores(value.operand(0), steps_left);
   if (value.is(Primitive::Add) || value.is(Primitive::Sub)) return match_additive_mask(value, steps_left);
   if (value.is(Primitive::Select)) return match_select_mask(value, steps_left);
   const std::optional<Scaled> scaling = match_scaling(value);
   std::optional<Scores> scores = scaling ? match_scores(scaling->value, steps_left) : std::nullopt;
-  if (!scores || !scores->is_open) return std::nullopt;
+  if (!scores) return std::nullopt;
   scores->scale *= scaling->factor;
   if (scores->bias) scores->bias = widen(scores->bias) * scaling->factor;
   return scores;
@@ -183,16 +184,6 @@ Shape finest_batch(const Scores& scores, Value q, Value v) {
       consider(operand.operand(0), operand == v ? v.dim(-2) : q.dim(-2), operand.dim(-1));
   }
   return batch;
-}
-
-/// Whether a bias is known to hold no negative infinity.
-bool is_never_lowest(Value bias, int steps_left = kMostAttentionSteps) {
-  if (const std::optional<Scalar> splat = splat_of(bias)) return std::isfinite(splat->as<double>());
-  if (steps_left-- == 0) return false;
-  if (bias.is(Primitive::Broadcast) || bias.is(Primitive::Reshape) || bias.is(Primitive::Slice))
-    return is_never_lowest(bias.operand(0), steps_left);
-  return bias.is(Primitive::Select) && is_never_lowest(bias.operand(1), steps_left) &&
-         is_never_lowest(bias.operand(2), steps_left);
 }
 
 class AttentionRecognizer {
@@ -238,15 +229,15 @@ class AttentionRecognizer {
     const Shape batch = finest_batch(scores, rewriter_.simplified(q.value), v);
     const auto batched = [&](Value x) { return reshape(x, joined(batch, {x.dim(-2), x.dim(-1)})); };
     Values operands{batched(q.value), keys_as_rows(k.value, batch), batched(v)};
-    if (scores.bias) operands.push_back(reshape(scores.bias, joined(batch, {rows, v.dim(-2)})));
+    for (const Value mask : {scores.bias, scores.seen}) {
+      if (mask) operands.push_back(reshape(mask, joined(batch, {rows, v.dim(-2)})));
+    }
     std::vector<TensorType> types;
     for (const Value operand : operands) types.push_back(operand.type());
     if (!accepts_(types)) return decline(output, "the device has no kernel for these operands");
 
-    const AttentionSettings settings{.scale = scores.scale * q.factor * k.factor};
-    const Value result = output.builder->add({Primitive::Attention, {}, {}, settings}, operands);
-    return reshape(is_guarded && scores.bias ? clear_hidden_rows(result, operands[3]) : result,
-                   output.shape());
+    const AttentionSettings settings{.scale = scores.scale * q.factor * k.factor, .guarded = is_guarded};
+    return reshape(output.builder->add({Primitive::Attention, {}, {}, settings}, operands), output.shape());
   }
 
   /// Moves a reshape of the batch inside the keys' own transpose, so that the two transposes cancel.
@@ -258,22 +249,6 @@ class AttentionRecognizer {
         columns = source;
     }
     return reshape(swap_axes(columns, -1, -2), shape);
-  }
-
-  /// What the NaN guard is for. It depends on the bias alone, and so often vanishes.
-  Value clear_hidden_rows(Value result, Value bias) {
-    bias = rewriter_.simplified(bias);
-    if (is_never_lowest(bias)) return result;
-    Builder& builder = *result.builder;
-    const Value distinct = bias.is(Primitive::Broadcast) ? bias.operand(0) : bias;
-    Value is_hidden = equal(reduce(Combiner::Max, distinct, {-1}), Scalar::lowest(bias.dtype()));
-    constexpr int64_t kLargestInspectedMask = 1 << 20;
-    if (builder.is_constant(distinct) && distinct.size() <= kLargestInspectedMask) {
-      const Tensor flags = contents_of(is_hidden);
-      if (!contains(flags.to_integers(), 1)) return result;
-      is_hidden = builder.constant(flags);
-    }
-    return select(is_hidden, 0, result);
   }
 
   static Value decline(Value output, const char* reason) {

@@ -9,7 +9,7 @@
 namespace graphrun::cpu {
 namespace {
 
-/// One of q, k, v and the bias: a matrix for each batch.
+/// One of q, k, v, the bias and the mask: a matrix for each batch.
 struct BatchedMatrix {
   BatchedMatrix(const Kernel& kernel, const Head::Operand& operand)
       : buffer(operand.buffer),
@@ -50,8 +50,14 @@ class AttentionRoutine : public Routine {
       bias_.emplace(kernel, kernel.head->operands[3]);
       bias_row = {kernel.buffers[bias_->buffer].dtype, bias_->view.column_stride};
     }
-    const double scale = kernel.head->operation.as<ir::AttentionSettings>().scale;
-    softmax_ = preparation.code({"softmax of scores", emit_softmax, scale, bias_row});
+    std::optional<BiasRow> seen_row;
+    if (kernel.head->operands.size() > 4) {
+      seen_.emplace(kernel, kernel.head->operands[4]);
+      seen_row = {DType::Bool, seen_->view.column_stride};
+    }
+    const auto& settings = kernel.head->operation.as<ir::AttentionSettings>();
+    softmax_ = preparation.code(
+        {"softmax of scores", emit_softmax, settings.scale, bias_row, seen_row, settings.guarded});
     tasks_per_batch_ = ceil_div(query_count_, schedule_.task_rows);
     tasks_ = queries_.batches.size() * tasks_per_batch_;
 
@@ -101,10 +107,11 @@ class AttentionRoutine : public Routine {
   void attend(void* const* buffers, int64_t batch, int64_t row, int64_t rows, std::byte* scratch) const {
     multiply_all(scoring_, queries_.start(buffers, batch, row), query_offsets_, rows, keys_.view.columns,
                  scratch + packed_keys_, scratch + scores_);
-    softmax_(SoftmaxCall{reinterpret_cast<float*>(scratch + scores_), scoring_.padded_columns(), rows,
-                         key_count_, bias_ ? bias_->start(buffers, batch, row) : nullptr,
-                         bias_ ? bias_->view.row_stride : 0,
-                         reinterpret_cast<float*>(scratch + statistics_)});
+    softmax_(
+        SoftmaxCall{reinterpret_cast<float*>(scratch + scores_), scoring_.padded_columns(), rows, key_count_,
+                    bias_ ? bias_->start(buffers, batch, row) : nullptr, bias_ ? bias_->view.row_stride : 0,
+                    seen_ ? seen_->start(buffers, batch, row) : nullptr, seen_ ? seen_->view.row_stride : 0,
+                    reinterpret_cast<float*>(scratch + statistics_)});
     multiply_all(mixing_, scratch + scores_, score_offsets_, rows, key_count_, scratch + packed_values_,
                  scratch + sums_);
     const int64_t first = batch * query_count_ + row;
@@ -116,6 +123,7 @@ class AttentionRoutine : public Routine {
   BatchedMatrix keys_;
   BatchedMatrix values_;
   std::optional<BatchedMatrix> bias_;
+  std::optional<BatchedMatrix> seen_;
   int64_t query_count_;
   int64_t key_count_;
   AttentionSchedule schedule_;

@@ -32,7 +32,7 @@ std::string CudaTarget::objection(const codegen::Kernel& kernel) const {
 bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                                 const ir::View& view) const {
   if (consumer.primitive == ir::Primitive::MatMul) return is_library_matrix(shape, view.strides);
-  return operand == 3 || codegen::cuda::attention_can_address(consumer.type.dtype, view.strides, view.offset);
+  return operand >= 3 || codegen::cuda::attention_can_address(consumer.type.dtype, view.strides, view.offset);
 }
 
 bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const {

@@ -82,16 +82,22 @@ TEST_F(Attention, ScalesABiasThatComesBeforeTheScale) {
             1);
 }
 
-TEST_F(Attention, TurnsSelectsIntoBiases) {
+TEST_F(Attention, TakesSelectsWithAnyFill) {
   optimized({attend(select(mask, scores(), kLowest)), attend(select(~mask, -1e5, scores() * 2)),
-             attend(select(mask, scores() + random_weights(builder, {5, 5}), -INFINITY))},
-            3);
+             attend(select(mask, scores() + random_weights(builder, {5, 5}), -INFINITY)),
+             attend(select(mask, scores(), -3)),
+             attend(select(mask, scores(), -100) + random_weights(builder, {5}))},
+            5);
 }
 
-TEST_F(Attention, LeavesSelectsThatNoBiasMatches) {
-  optimized({attend(select(mask, scores(), -3)),
-             attend(select(mask, scores(), -1e5) + random_weights(builder, {5}))},
-            0);
+TEST_F(Attention, ASelectHidesAKeyOfNaNAndASumDoesNot) {
+  const Value spoiled = matmul(q, transposed(select(transposed(mask), k, NAN)));
+  const Value bias = select(mask, builder.scalar(DType::F32, 0), kLowest);
+  const Value causal = less_equal(builder.iota(5), along_axis(builder.iota(5), 0, 2));
+  optimized({attend(select(mask, spoiled, kLowest)), attend(spoiled + bias),
+             attend_guarded(spoiled * 2 + bias), attend(select(causal, spoiled, kLowest) + bias),
+             attend(select(causal, select(mask, spoiled, -1e9), -1e9))},
+            5);
 }
 
 TEST_F(Attention, LooksThroughConversions) {
@@ -102,19 +108,17 @@ TEST_F(Attention, LooksThroughConversions) {
             2, {.of_largest = 4e-3});
 }
 
-TEST_F(Attention, KeepsTheGuardForRowsThatMayBeHidden) {
-  const Value bias = select(mask, builder.scalar(DType::F32, 0), -INFINITY);
-  EXPECT_EQ(count_of(optimized({attend_guarded(scores() + bias)}, 1), Primitive::Select), 2);
+TEST_F(Attention, AFillMayOverflowANarrowerDtype) {
+  const auto half = [](Value x) { return convert(x, DType::F16); };
+  const Value upcast = matmul(widen(half(q)), transposed(widen(half(k))));
+  optimized({matmul(softmax(half(select(mask, upcast, -1e9)), -1), half(v))}, 1, {.of_largest = 4e-3});
 }
 
-TEST_F(Attention, DropsTheGuardWhenNoRowCanBeHidden) {
-  const Value zero = builder.scalar(DType::F32, 0);
-  const Value causal =
-      select(less_equal(builder.iota(5), along_axis(builder.iota(5), 0, 2)), zero, -INFINITY);
-  const Function result = optimized({attend_guarded(scores()), attend_guarded(scores() + causal),
-                                     attend_guarded(scores() + select(mask, zero, kLowest))},
-                                    3);
+TEST_F(Attention, AbsorbsTheGuardOfRowsThatAreHidden) {
+  const Value bias = select(mask, builder.scalar(DType::F32, 0), -INFINITY);
+  const Function result = optimized({attend_guarded(scores() + bias)}, 1);
   EXPECT_EQ(count_of(result, Primitive::Equal), 0);
+  EXPECT_EQ(to_text(parse_function(to_text(result))), to_text(result));
 }
 
 TEST_F(Attention, LeavesOtherAxesAndSharedWeights) {

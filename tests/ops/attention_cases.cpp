@@ -4,12 +4,41 @@
 
 namespace graphrun::test {
 
+namespace {
+
+/// Over a cache whose keys are NaN or infinite from the 20th on. The last query sees none.
+OpCase stale_cache_case(std::string name, DType dtype, bool adds_mask) {
+  Tensor keys = noise({1, 2, 37, 16}, dtype, 2).copy();
+  Tensor seen = Tensor::full({DType::Bool, {3, 37}}, 0);
+  for (int64_t i = 0; i < keys.size(); ++i) {
+    if (i / 16 % 37 >= 20 && (!adds_mask || i >= 37 * 16)) keys.set(i, i % 5 == 0 ? INFINITY : NAN);
+  }
+  for (int64_t i = 0; i < 2 * 37; ++i) seen.set(i, i % 37 < 19 + i / 37);
+  return {std::move(name),
+          {noise({1, 2, 3, 16}, dtype), keys, noise({1, 2, 37, 16}, dtype, 3), seen},
+          [=](GraphBuilder& g, const Vars& x) {
+            const Var scores = g.op("matmul", {x[0], x[1]}, {{"transpose_b", true}}) * 0.25;
+            const Var zero = g.scalar_like(scores, 0);
+            if (!adds_mask)
+              return Vars{matmul(softmax(g.op("select", {x[3], scores, g.scalar_like(scores, -1e4)})), x[2])};
+            const Var weights =
+                softmax(scores + g.op("select", {x[3], zero, g.scalar_like(scores, -INFINITY)}));
+            return Vars{matmul(g.op("select", {apply("is_nan", weights), zero, weights}), x[2])};
+          }};
+}
+
+}  // namespace
+
 OpCases attention_cases() {
   const float ln3 = std::log(3.0F);
   const Tensor queries = f32({1, 1, 2, 1}, {1, 1});
   const Tensor keys = f32({1, 1, 2, 1}, {0, ln3});  // so the weights are 1/4 and 3/4
   const Tensor values = f32({1, 1, 2, 1}, {4, 8});
   return {
+      stale_cache_case("attention_selects_stale_keys_away", DType::F32, false),
+      stale_cache_case("attention_selects_stale_keys_away_f16", DType::F16, false),
+      stale_cache_case("attention_clears_rows_of_nan", DType::F32, true),
+      stale_cache_case("attention_clears_rows_of_nan_f16", DType::F16, true),
       op_case("attention_causal", "attention", {queries, keys, values}, {}, {{"after", 0}},
               {f32({1, 1, 2, 1}, {4, 7})}),
       op_case("attention_with_a_row_masked", "attention",

@@ -3,6 +3,7 @@
 #include "tests/random_graphs/random_graph.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/random.h"
 #include "ir/math.h"
@@ -48,7 +49,8 @@ class GraphGrower {
     return (this->*dice_.pick<Step>({&G::broadcasted, &G::windowed, &G::windowed, &G::concatenated,
                                      &G::concatenated, &G::gathered, &G::gathered, &G::reduced,
                                      &G::normalized, &G::ordered, &G::multiplied, &G::multiplied,
-                                     &G::convolved, &G::convolved, &G::attended}))(x);
+                                     &G::convolved, &G::convolved, &G::attended, &G::attended, &G::masked}))(
+        x);
   }
 
   Builder& builder() { return stock_.builder; }
@@ -277,11 +279,41 @@ class GraphGrower {
     const auto heads = [&](int64_t length) {
       return swap_axes(stock_.of_type({dtype, {batch[0], length, batch[1], width}}), 1, 2);
     };
+    const Value is_filled = stock_.of_type({DType::Bool, {batch[0], 1, 1, keys}});
     const Value q = heads(queries);
-    Value scores = matmul(q, swap_axes(heads(keys), 2, 3)) * 0.125;
-    if (dice_.one_in(2)) scores = scores + stock_.beside(scores);
-    const Value weights = softmax(scores, -1);
+    Value k = swap_axes(heads(keys), 2, 3);
+    if (dice_.one_in(2)) k = spoiled(k, is_filled);
+    Value scores = matmul(q, k) * 0.125;
+    for (int64_t masks = dice_.between(0, 2); masks > 0; --masks) {
+      const Value seen = dice_.one_in(3) ? stock_.of_type({DType::Bool, {queries, keys}}) : is_filled;
+      const double fill = dice_.pick<double>({-INFINITY, -3e38, -1e9, -1e4});
+      switch (dice_.below(4)) {
+        case 0: scores = scores + stock_.beside(scores); break;
+        case 1: scores = scores + select(seen, builder().scalar(dtype, 0), fill); break;
+        default: scores = select(seen, scores, fill);
+      }
+    }
+    Value weights = softmax(scores, -1);
+    if (dice_.one_in(3)) weights = select(is_nan(weights), 0, weights);
     return swap_axes(matmul(weights, heads(keys)), 1, 2);
+  }
+
+  /// With what memory that was never written may hold, outside `is_kept`.
+  Value spoiled(Value x, Value is_kept) {
+    const Value all = select(is_kept, x, dice_.pick<double>({NAN, INFINITY, -INFINITY}));
+    return dice_.one_in(2) ? all : select(stock_.of_type({DType::Bool, x.shape()}), x, all);
+  }
+
+  /// Spoils some rows, works on them all, and masks those rows out again.
+  Value masked(Value x) {
+    x = as_float(x.rank() == 1 ? expand_dims(x, {1}) : x);
+    Shape rows = x.shape();
+    rows.back() = 1;
+    const Value is_kept = stock_.of_type({DType::Bool, rows});
+    x = spoiled(x, is_kept);
+    if (dice_.one_in(2)) x = matmul(x, stock_.leaf({x.dtype(), {x.dim(-1), dice_.between(1, 4)}}));
+    x = epilogue(x);
+    return dice_.one_in(4) ? x * convert(is_kept, x.dtype()) : select(is_kept, x, 0);
   }
 
   /// Large enough for tiles, threads and the GPU's libraries.

@@ -11,6 +11,8 @@
 
 #include "graph/error.h"
 #include "ir/estimate.h"
+#include "ir/interpreter.h"
+#include "ir/passes/passes.h"
 #include "ir/raising.h"
 #include "ir/text.h"
 #include "runtime/plan/plan.h"
@@ -169,6 +171,26 @@ TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
 
 INSTANTIATE_TEST_SUITE_P(, RandomGraphs, ::testing::Values("cpu", "cuda"),
                          [](const auto& info) { return info.param; });
+
+// The passes alone, with all of them on. Nothing is compiled, so this covers more graphs than a device can.
+TEST(RandomGraphsOptimized, KeepTheirMeaning) {
+  const uint64_t first = setting("GRAPHRUN_RANDOM_SEED", 1'000'000);
+  for (uint64_t seed = first; seed < first + setting("GRAPHRUN_RANDOM_COUNT", 400); ++seed) {
+    const RandomGraph graph = random_graph(seed);
+    const ir::Function optimized = ir::optimize(
+        graph.function,
+        {.fuses_attention = [](std::span<const TensorType>) { return true; }, .packs_conv_taps = true});
+    const std::vector<Tensor> actual = ir::interpret(optimized, graph.arguments);
+    const std::vector<ir::Estimate> expected =
+        ir::estimate(graph.function, graph.arguments, {.rescaled = true});
+    for (size_t i = 0; i < expected.size(); ++i) {
+      ASSERT_EQ(ir::find_departure(actual.at(i), expected[i]).value_or(""), "")
+          << "seed " << seed << "\n"
+          << ir::to_text(graph.function) << "became\n"
+          << ir::to_text(optimized);
+    }
+  }
+}
 
 // What `graphrun verify` saves of a kernel must mean the same as the kernel.
 TEST(RandomGraphsAsModels, KeepTheirMeaning) {

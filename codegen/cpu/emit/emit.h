@@ -26,14 +26,15 @@ void emit_epilogue(Builder& builder, const Epilogue& epilogue, int64_t granule);
 /// Takes a DirectConvCall. An epilogue must be light, and needs whole vectors of filters.
 void emit_direct_conv(Builder& builder, const DirectConv& conv, const std::optional<Epilogue>& epilogue);
 
-/// The last axis of an attention's bias.
+/// The last axis of an attention's bias, or of its mask.
 struct BiasRow {
   DType dtype = DType::F32;
   int64_t stride = 0;
 };
 
-/// Takes a SoftmaxCall.
-void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias);
+/// Takes a SoftmaxCall. If `guarded`, a row that would be NaN is 0.
+void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, std::optional<BiasRow> seen,
+                  bool guarded);
 
 /// These take a WinogradInputCall and a WinogradOutputCall.
 void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms);

@@ -9,18 +9,17 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
-Value load_bias(Pointer row, const BiasRow& bias, Value first, int lanes, Value mask) {
-  if (bias.stride == 0) return convert(load(row), DType::F32);
-  const Pointer start = row + first * bias.stride;
-  return convert(load(bias.stride == 1 ? start : start + row.builder->steps(DType::I64, lanes, bias.stride),
-                      lanes, mask),
-                 DType::F32);
+Value load_along(Pointer row, int64_t stride, Value first, int lanes, Value mask) {
+  if (stride == 0) return load(row);
+  const Pointer start = row + first * stride;
+  return load(stride == 1 ? start : start + row.builder->steps(DType::I64, lanes, stride), lanes, mask);
 }
 
 }  // namespace
 
 // Each sweep goes over all the rows, so that the latency at the end of one row hides behind the next.
-void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias) {
+void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, std::optional<BiasRow> seen,
+                  bool guarded) {
   const int lanes = builder.isa().float_lanes();
   const Pointer scores = builder.pointer_argument(offsetof(SoftmaxCall, scores), DType::F32);
   const Pointer statistics = builder.pointer_argument(offsetof(SoftmaxCall, statistics), DType::F32);
@@ -39,10 +38,13 @@ void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias) {
     const Pointer bias_row =
         builder.pointer_argument(offsetof(SoftmaxCall, bias), bias.value_or(BiasRow()).dtype) +
         row * builder.integer_argument(offsetof(SoftmaxCall, bias_stride));
+    const Pointer seen_row = builder.pointer_argument(offsetof(SoftmaxCall, seen), DType::Bool) +
+                             row * builder.integer_argument(offsetof(SoftmaxCall, seen_stride));
     const Variable largest(lowest);
     const auto step = [&](Value first, Value mask) {
       Value score = fusible_product(load(line + first, lanes), scale);
-      if (bias) score = score + load_bias(bias_row, *bias, first, lanes, mask);
+      if (seen) score = select(load_along(seen_row, seen->stride, first, lanes, mask), score, score.like(0));
+      if (bias) score = score + convert(load_along(bias_row, bias->stride, first, lanes, mask), DType::F32);
       if (mask) score = select(mask, score, lowest);
       store(line + first, score);
       largest.set(at_least(largest.get(), score));  // a NaN is passed over here, but reaches the total
@@ -65,7 +67,9 @@ void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias) {
   });
   builder.loop(0, rows, 1, [&](Value row) {
     const Value factor = load(statistics + row);
-    for_each_vector(row, [&](Value weight) { return weight * factor; });
+    for_each_vector(row, [&](Value weight) {
+      return guarded ? select(equal(factor, factor), weight * factor, weight.like(0)) : weight * factor;
+    });
   });
 }
 
