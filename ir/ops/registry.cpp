@@ -14,6 +14,7 @@ OpFamily control_ops();
 OpFamily convolution_ops();
 OpFamily creation_ops();
 OpFamily fourier_ops();
+OpFamily gradient_ops();
 OpFamily grouping_ops();
 OpFamily einsum_ops();
 OpFamily indexing_ops();
@@ -53,6 +54,7 @@ const std::vector<OpFamily>& op_families() {
       warping_ops(),
       fourier_ops(),
       tree_ops(),
+      gradient_ops(),
       control_ops(),
   };
   // clang-format on

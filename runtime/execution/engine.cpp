@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "graph/error.h"
+#include "ir/gradient/targets.h"
 #include "ir/ops/registry.h"
 
 namespace graphrun {
@@ -64,7 +65,7 @@ Program::Program(const Graph& graph, const std::optional<ir::KeyedBody>& keyed,
     : outputs(outputs), fed(fed), body(part_needed(graph, keyed, outputs, fed)), routine(graph, body, fed) {}
 
 Engine::Engine(Graph graph, std::shared_ptr<Device> device)
-    : graph_(std::move(graph)),
+    : graph_(ir::with_watched_targets(std::move(graph))),
       keyed_(ir::with_random_keys(graph_)),
       device_(std::move(device)),
       programs_(kCachedPrograms),

@@ -10,6 +10,7 @@ OpCases attention_cases();
 OpCases block_cases();
 OpCases core_cases();
 OpCases fusion_cases();
+OpCases gradient_cases();
 OpCases numeric_cases();
 OpCases pitfall_cases();
 OpCases primitive_cases();
@@ -33,6 +34,7 @@ const OpCases& all_op_cases() {
         attention_cases(),
         numeric_cases(),
         pitfall_cases(),
+        gradient_cases(),
     };
     // clang-format on
     OpCases cases;

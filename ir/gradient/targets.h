@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+#include "graph/graph.h"
+
+namespace graphrun::ir {
+
+inline constexpr std::string_view kGradientOp = "gradient";
+inline constexpr std::string_view kWatchOp = "watch";
+
+/// Sends every use of a value that a gradient is taken with respect to through a `watch` node. Lowering would
+/// otherwise merge that value with equal ones, as it does two biases that start as zeros.
+Graph with_watched_targets(Graph graph);
+
+}  // namespace graphrun::ir
