@@ -1,321 +1,349 @@
-// Attention with the online softmax of FlashAttention (Dao et al., 2022): the scores never reach global
-// memory. A block takes some queries, and brings the keys and values through shared memory in tiles. Lengths
-// and strides are arguments, so one compiled kernel serves every batch size and sequence length.
+// Binds device/attention.cuh to a step's operands. Lengths and strides are arguments, so one compiled kernel
+// serves every batch size and sequence length of its schedule.
 #include <algorithm>
+#include <limits>
 
+#include "codegen/cuda/attention_schedule.h"
+#include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
-#include "codegen/cuda/tensor_cores.h"
+#include "graph/error.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
 
-constexpr int64_t kLargestHead = 128;
+constexpr int kAttentionHelperThreads = 128;
 
-constexpr const char* kAttentionFrame = R"( {
-  typedef $DTYPE T;
-  const int kDepth = $DEPTH, kKeys = $KEYS, kQueries = $QUERIES, kRun = 16 / sizeof(T);
-  const int kPitch = kDepth + kRun;  // rows that are read together fall in different banks
-  const f32 kInfinity = __uint_as_float(0x7f800000u);
-  T* const q_tile = (T*)dynamic_shared();
-  T* const k_tile = q_tile + kQueries * kPitch;
-  T* const v_tile = k_tile + kKeys * kPitch;
-  f32* const key_offsets = (f32*)(v_tile + kKeys * kPitch);  // the part of the bias that all queries share
+/// More queries fill a tile by themselves.
+constexpr int64_t kMostGroupedQueries = 32;
 
-  const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  const u32 query_tiles = ((u32)queries + kQueries - 1) / kQueries;
-  const int first_query = blockIdx.x % query_tiles * kQueries;
-  u32 batch = blockIdx.x / query_tiles;
-  const T *q = b0, *k = b1, *v = b2;
-  T* out = $RESULT;
-$SELECT_BATCH
-  // Rows past the end are zeros.
-  const auto fetch = [&](T* tile, int tile_rows, const T* matrix, i64 stride, int first, int rows) {
-    UNROLL for (int i = 0; i < tile_rows * kDepth / kRun; i += $THREADS) {
-      const int row = (i + threadIdx.x) / (kDepth / kRun), column = (i + threadIdx.x) % (kDepth / kRun) * kRun;
-      const bool valid = first + row < rows;
-      if (row < tile_rows) copy_async(tile + row * kPitch + column, matrix + (valid ? first + row : 0) * stride + column, valid);
-    }
-  };
-  const auto fetch_keys_and_values = [&](int first_key) {
-    if (first_key > 0) __syncthreads();
-    fetch(k_tile, kKeys, k, k_row, first_key, keys);
-    commit_copies();
-    fetch(v_tile, kKeys, v, v_row, first_key, keys);
-    commit_copies();
-    const int key = first_key + threadIdx.x;
-    if (threadIdx.x < kKeys) key_offsets[threadIdx.x] = key < keys ? $KEY_BIAS : -kInfinity;
-    wait_for_copies<1>();
-    __syncthreads();
-  };
-  const auto offset = [&](int query, u32 first_key, u32 within) {
-    $OFFSET
-  };
-  const auto sees = [&](int query, int key) { return $SEES; };
-  const bool kGuarded = $GUARDED;  // then a NaN reaches the total of its row, but not the sums
-  const auto guard = [&](f32 factor) { return kGuarded ? fmaxf(factor, 0) : factor; };
-  wait_for_previous_kernel();
-  fetch(q_tile, kQueries, q, q_row, first_query, queries);
+/// From these sizes on, a mask that several heads share is first searched for the keys that each row sees.
+constexpr int64_t kFewestMeasuredQueries = 128;
+constexpr int64_t kFewestMeasuredKeys = 256;
 
-)";
+// The sizes of these in device/attention_rows.cuh.
+constexpr int64_t kKeyRangeBytes = 16;
+constexpr int64_t kSoftmaxStateBytes = 8;
 
-constexpr const char* kTensorCoreAttention =
-    R"(  // A thread holds two neighbouring columns of rows `query` and `query + 8`. Keys go through its registers in steps.
-  const int kStep = $STEP, query = first_query + warp * 16 + lane / 4;
-  const f32 kLog2e = 1.44269504f;
-  T* const own_rows = q_tile + warp * 16 * kPitch;
-  f32 sums[kDepth / 8][4] = {}, largest[2] = {-kInfinity, -kInfinity}, total[2] = {};
-  _Pragma("unroll 1") for (u32 first_key = 0; first_key < (u32)keys; first_key += kStep) {
-    const u32 within = first_key % kKeys;
-    if (within == 0) fetch_keys_and_values(first_key);
-    f32 scores[kStep / 8][4] = {};
-    UNROLL for (int d = 0; d < kDepth; d += 16) {
-      u32 a[4], b[4];
-      load_matrices(a, own_rows + lane % 16 * kPitch + d + lane / 16 * 8);
-      UNROLL for (int n = 0; n < kStep / 8; n += 2) {
-        load_matrices(b, k_tile + (within + n * 8 + lane / 16 * 8 + lane % 8) * kPitch + d + lane / 8 % 2 * 8);
-        multiply_add(scores[n], a, b[0], b[1]);
-        multiply_add(scores[n + 1], a, b[2], b[3]);
-      }
-    }
+/// An array with strides on the axes of the attention's result.
+struct AttentionArray {
+  std::string name;
+  std::string type;
+  int buffer = 0;
+  Integers strides;
+  bool is_written = false;
 
-    UNROLL for (int h = 0; h < 2; ++h) {
-      f32 most = largest[h];
-      UNROLL for (int n = 0; n < kStep / 8; ++n) LANES(2) {
-        f32& score = scores[n][2 * h + l];
-        const u32 key = n * 8 + lane % 4 * 2 + l;
-        score = (sees(query + 8 * h, first_key + key) ? score : 0) * $SCALE + offset(query + 8 * h, first_key - within, within + key);
-        most = fmaxf(most, score);
-      }
-      most = fmaxf(most, __shfl_xor_sync(~0u, most, 1));
-      most = fmaxf(most, __shfl_xor_sync(~0u, most, 2));
-      const f32 shift = most == -kInfinity ? 0 : most;  // every key so far is masked out
-      const f32 decay = quick_exp2((largest[h] - shift) * kLog2e);
-      largest[h] = most;
-      total[h] *= decay;
-      UNROLL for (int n = 0; n < kDepth / 8; ++n) LANES(2) sums[n][2 * h + l] *= guard(decay);
-      UNROLL for (int n = 0; n < kStep / 8; ++n) LANES(2) {
-        const f32 weight = quick_exp2((scores[n][2 * h + l] - shift) * kLog2e);
-        total[h] += weight;
-        scores[n][2 * h + l] = guard(weight);
-      }
-    }
-
-    if (within == 0) {
-      wait_for_copies<0>();
-      __syncthreads();
-    }
-    UNROLL for (int j = 0; j < kStep / 8; j += 2) {
-      const u32 a[4] = {pack(scores[j][0], scores[j][1]), pack(scores[j][2], scores[j][3]),
-                        pack(scores[j + 1][0], scores[j + 1][1]), pack(scores[j + 1][2], scores[j + 1][3])};
-      UNROLL for (int n = 0; n < kDepth / 8; n += 2) {
-        u32 b[4];
-        load_matrices_transposed(b, v_tile + (within + j * 8 + lane % 16) * kPitch + n * 8 + lane / 16 * 8);
-        multiply_add(sums[n], a, b[0], b[1]);
-        multiply_add(sums[n + 1], a, b[2], b[3]);
-      }
-    }
-  }
-
-  // The results take the place of the warp's queries, from where they leave in 16-byte runs.
-  __syncwarp();
-  UNROLL for (int h = 0; h < 2; ++h) {
-    total[h] += __shfl_xor_sync(~0u, total[h], 1);
-    total[h] += __shfl_xor_sync(~0u, total[h], 2);
-    const f32 scale = kGuarded && !(total[h] > 0) ? 0 : 1 / total[h];
-    UNROLL for (int n = 0; n < kDepth / 8; ++n) {
-      const u32 pair = pack(sums[n][2 * h] * scale, sums[n][2 * h + 1] * scale);
-      store(own_rows + (lane / 4 + 8 * h) * kPitch + n * 8 + lane % 4 * 2, bit_cast<Vec<T, 2>>(pair));
-    }
-  }
-  __syncwarp();
-  UNROLL for (u32 i = lane; i < lane + 16 * kDepth / kRun; i += 32) {
-    const u32 row = i / (kDepth / kRun), column = i % (kDepth / kRun) * kRun, own_query = first_query + warp * 16 + row;
-    if (own_query < (u32)queries) store(out + own_query * out_row + column, load<kRun>(own_rows + row * kPitch + column));
-  }
-}
-)";
-
-constexpr const char* kFloatAttention =
-    R"(  // A warp has four queries. Its lanes take every 32nd key for the scores, then every 32nd column of the result.
-  const int query = first_query + 4 * warp;
-  Vec<f32, 4>* const weights = (Vec<f32, 4>*)(key_offsets + kKeys) + warp * kKeys;
-  Vec<f32, 4> sums[(kDepth + 31) / 32] = {}, total = {}, largest = {{-kInfinity, -kInfinity, -kInfinity, -kInfinity}};
-  for (int first_key = 0; first_key < keys; first_key += kKeys) {
-    fetch_keys_and_values(first_key);
-    Vec<f32, 4> scores[kKeys / 32] = {};
-    _Pragma("unroll 4") for (int d = 0; d < kDepth; d += 4) {
-      Vec<f32, 4> a[4];
-      LANES(4) a[l] = load<4>(q_tile + (4 * warp + l) * kPitch + d);
-      UNROLL for (int n = 0; n < kKeys / 32; ++n) {
-        const Vec<f32, 4> b = load<4>(k_tile + (32 * n + lane) * kPitch + d);
-        UNROLL for (int i = 0; i < 4; ++i) LANES(4) scores[n][l] += a[l][i] * b[i];
-      }
-    }
-
-    LANES(4) {
-      f32 most = largest[l];
-      UNROLL for (int n = 0; n < kKeys / 32; ++n) {
-        scores[n][l] = (sees(query + l, first_key + 32 * n + lane) ? scores[n][l] : 0) * $SCALE + offset(query + l, first_key, 32 * n + lane);
-        most = fmaxf(most, scores[n][l]);
-      }
-      UNROLL for (int flip = 16; flip > 0; flip /= 2) most = fmaxf(most, __shfl_xor_sync(~0u, most, flip));
-      const f32 shift = most == -kInfinity ? 0 : most;  // every key so far is masked out
-      const f32 decay = expf(largest[l] - shift);
-      largest[l] = most;
-      total[l] *= decay;
-      UNROLL for (int c = 0; 32 * c < kDepth; ++c) sums[c][l] *= guard(decay);
-      UNROLL for (int n = 0; n < kKeys / 32; ++n) {
-        const f32 weight = expf(scores[n][l] - shift);
-        total[l] += weight;
-        scores[n][l] = guard(weight);
-      }
-    }
-    UNROLL for (int n = 0; n < kKeys / 32; ++n) weights[32 * n + lane] = scores[n];
-
-    wait_for_copies<0>();
-    __syncthreads();
-    _Pragma("unroll 16") for (int key = 0; key < kKeys; ++key) {
-      const Vec<f32, 4> weight = weights[key];
-      UNROLL for (int c = 0; 32 * c < kDepth; ++c) {
-        const f32 value = 32 * c + lane < kDepth ? v_tile[key * kPitch + 32 * c + lane] : 0;
-        LANES(4) sums[c][l] += weight[l] * value;
-      }
-    }
-  }
-
-  LANES(4) {
-    UNROLL for (int flip = 16; flip > 0; flip /= 2) total[l] += __shfl_xor_sync(~0u, total[l], flip);
-    if (kGuarded && !(total[l] > 0)) total[l] = kInfinity;
-    UNROLL for (int c = 0; 32 * c < kDepth; ++c) {
-      if (query + l < queries && 32 * c + lane < kDepth) out[(query + l) * out_row + 32 * c + lane] = sums[c][l] / total[l];
-    }
-  }
-}
-)";
-
-/// The scalar arguments of the kernel, by name.
-class Arguments {
- public:
-  std::string add(const std::string& name, int64_t value) {
-    values.push_back(value);
-    return names.emplace_back(name);
-  }
-
-  std::vector<std::string> names;
-  Integers values;
+  int64_t row_stride() const { return strides.end()[-2]; }
 };
 
-/// How the bias is read. One that is the same for all queries, such as a padding mask, goes through shared
-/// memory.
-struct BiasSource {
-  std::string of_key = "0";
-  std::string offset = "return key_offsets[within];";
+class AttentionEmitter {
+ public:
+  AttentionEmitter(const Kernel& kernel, const Hardware& hardware)
+      : kernel_(kernel),
+        operands_(kernel.head->operands),
+        settings_(kernel.head->operation.as<ir::AttentionSettings>()),
+        queries_(kernel.extents.end()[-2]),
+        batch_(kernel.extents.begin(), kernel.extents.end() - 2),
+        program_(kernel) {
+    const std::vector<const char*> names{"q", "k", "v", "bias", "seen"};
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      const Head::Operand& operand = operands_[i];
+      (i < 3 ? factors_ : masks_)
+          .push_back(
+              {names[i], to_string(kernel.buffers[operand.buffer].dtype), operand.buffer, operand.strides});
+    }
+    result_ = {"out", factors_[0].type, kernel.stores[0].buffer, {}, /*is_written=*/true};
+    for (int axis = 0; axis < kernel.rank(); ++axis)
+      result_.strides.push_back(kernel.stores[0].index.stride(axis));
 
-  explicit BiasSource(const Kernel& kernel) {
-    if (kernel.head->operands.size() < 4) return;
-    const Head::Operand& bias = kernel.head->operands[3];
-    const auto element = [&](const char* row) {
-      return conversion(kernel.buffers[bias.buffer].dtype, DType::F32,
-                        format("bias[{}key * {}]", row, bias.strides.back()));
+    const int64_t group = take_group_as_rows();
+    sizes_ = {.dtype = kernel.head->operation.type.dtype,
+              .batches = element_count(batch_),
+              .rows = group * queries_,
+              .keys = operands_[1].shape.end()[-2],
+              .depth = operands_[0].shape.back(),
+              .width = kernel.extents.back()};
+    if (sizes_.rows + sizes_.keys > std::numeric_limits<int32_t>::max() / 2)
+      fail_unsupported("attention on the GPU takes fewer than 2^30 queries and keys together");
+    schedule_ = schedule_attention(sizes_, hardware).value();
+  }
+
+  CudaProgram emit() {
+    if (is_mask_worth_measuring()) measure_mask();
+    if (schedule_.splits > 1) {
+      const int64_t parts = sizes_.batches * sizes_.rows * schedule_.splits;
+      states_ = program_.add_temporary(parts * kSoftmaxStateBytes);
+      sums_ = program_.add_temporary(parts * sizes_.width * size_of(DType::F32));
+    }
+    attend();
+    if (schedule_.splits > 1) join_splits();
+    return std::move(program_);
+  }
+
+ private:
+  /// Grouped-query attention: with few queries, the heads along the last batch axis that share their keys
+  /// and values become rows of one tile, which reads those once. Returns their number.
+  int64_t take_group_as_rows() {
+    if (batch_.empty() || batch_.back() == 1 || queries_ > kMostGroupedQueries) return 1;
+    const size_t axis = batch_.size() - 1;
+    has_groups_ = factors_[1].strides[axis] == 0 && factors_[2].strides[axis] == 0;
+    if (!has_groups_) return 1;
+    batch_.pop_back();
+    return kernel_.extents[axis];
+  }
+
+  bool has_window() const { return false; }
+
+  bool rows_share_bias() const {
+    return !masks_.empty() && std::ranges::all_of(masks_, [&](const AttentionArray& mask) {
+      return mask.row_stride() == 0 && (!has_groups_ || mask.strides[batch_.size()] == 0);
+    });
+  }
+
+  /// The batch, with 1 on the axes along which the mask is repeated.
+  Shape mask_batch() const {
+    Shape batch = batch_;
+    for (size_t axis = 0; axis < batch.size(); ++axis) {
+      if (std::ranges::all_of(masks_, [&](const AttentionArray& mask) { return mask.strides[axis] == 0; }))
+        batch[axis] = 1;
+    }
+    return batch;
+  }
+
+  bool is_mask_worth_measuring() const {
+    return !masks_.empty() && !has_window() && !rows_share_bias() && queries_ >= kFewestMeasuredQueries &&
+           sizes_.keys >= kFewestMeasuredKeys && element_count(mask_batch()) < sizes_.batches;
+  }
+
+  /// The elements that are copied at a time: 16 bytes, if every row starts and ends at a multiple of that.
+  int64_t run_length() const {
+    const int64_t run = kVectorBytes / size_of(sizes_.dtype);
+    const auto comes_in_runs = [&](const AttentionArray& array) {
+      return kernel_.buffers[array.buffer].alignment == kVectorBytes &&
+             attention_can_address(sizes_.dtype, array.strides, 0);
     };
-    if (bias.strides.end()[-2] == 0) {
-      of_key = element("");
-    } else {
-      offset = format("const int key = first_key + within;\n    return key < keys ? {} : -kInfinity;",
-                      element("minimum<int>(query, queries - 1) * bias_row + "));
+    const bool fits = sizes_.depth % run == 0 && sizes_.width % run == 0 && comes_in_runs(result_) &&
+                      std::ranges::all_of(factors_, comes_in_runs);
+    return fits ? run : 1;
+  }
+
+  void declare_tiles(Source& source) const {
+    source.structure("Tiles", [&] {
+      source.line("typedef {} Format;", format_of(sizes_.dtype));
+      source.line("static constexpr int kThreads = {}, kRows = {}, kWarpRows = {}, kKeys = {}, kRun = {};",
+                  schedule_.threads(), schedule_.rows(), schedule_.warp_rows, schedule_.tile_keys,
+                  run_length());
+      source.line("static constexpr int kDepth = {}, kPaddedDepth = {}, kWidth = {}, kPaddedWidth = {};",
+                  sizes_.depth, schedule_.padded_depth, sizes_.width, schedule_.padded_width);
+      source.line("static constexpr int kQueryPitch = {}, kKeyPitch = {}, kValuePitch = {};",
+                  schedule_.query_pitch, schedule_.key_pitch, schedule_.value_pitch);
+      source.line("static constexpr bool kSplitsKeys = {}, kRangesVary = {}, kGuarded = {};",
+                  schedule_.splits > 1, has_window() || ranges_.has_value(), false);
+      source.line("static constexpr bool kHasBias = {}, kRowsShareBias = {}, kHidesScores = {};",
+                  !masks_.empty(), rows_share_bias(), masks_.size() > 1);
+      source.line("static constexpr bool kScaleIsPositive = {};", static_cast<float>(settings_.scale) > 0);
+      source.line("static INLINE f32 scale() {{ return {}; }}", literal(DType::F32, settings_.scale));
+    });
+  }
+
+  /// For each array, a function NAME_at(row) within the batch that the variable `batch` counts.
+  void define_arrays(KernelWriter& writer, const std::vector<AttentionArray>& arrays,
+                     const Shape& batch) const {
+    Source& body = writer.body;
+    writer.scalar("queries", queries_);
+    for (size_t axis = batch.size(); axis-- > 0;) {
+      writer.scalar(format("extent{}", axis), batch[axis]);
+      body.line("const u32 a{0} = batch % (u32)extent{0};", axis);
+      body.line("batch /= (u32)extent{};", axis);
+    }
+    for (const AttentionArray& array : arrays) {
+      const auto& [name, type, buffer, strides, is_written] = array;
+      if (is_written) {
+        writer.writes(name, type, buffer);
+      } else {
+        writer.reads(name, type, buffer);
+      }
+      const auto stride = [&](size_t axis) {
+        std::string scalar = format("{}_stride{}", array.name, axis);
+        writer.scalar(scalar, array.strides[axis]);
+        return scalar;
+      };
+      std::string start = format("({}{}*){}", is_written ? "" : "const ", type, name);
+      for (size_t axis = 0; axis < batch.size(); ++axis) start += format(" + a{} * {}", axis, stride(axis));
+      body.line("auto* const {}_start = {};", name, start);
+      const std::string row_stride = stride(strides.size() - 2);
+      const bool is_grouped = has_groups_ && name != "k" && name != "v";
+      body.line(
+          "const auto {0}_at = [&](int row) {{ return {0}_start + {1} * {2}; }};", name,
+          is_grouped ? format("row / (int)queries * {} + row % (int)queries", stride(batch.size())) : "row",
+          row_stride);
     }
   }
+
+  void define_bias(Source& body) const {
+    const auto element = [](const AttentionArray& mask) {
+      return format("{}_at(row)[key * {}]", mask.name, mask.strides.back() == 0 ? "0" : mask.name + "_step");
+    };
+    const std::string offset =
+        masks_.empty() ? "0"
+                       : conversion(kernel_.buffers[masks_[0].buffer].dtype, DType::F32, element(masks_[0]));
+    body.line("const auto bias_of = [&](int row, int key) {{ return Bias{{{}, {}}}; }};", offset,
+              masks_.size() > 1 ? element(masks_[1]) : "true");
+  }
+
+  /// The stride from key to key is nearly always 0 or 1, and then costs no multiplication.
+  void define_mask_steps(KernelWriter& writer) const {
+    for (const AttentionArray& mask : masks_) {
+      if (mask.strides.back() == 1) {
+        writer.body.line("constexpr int {}_step = 1;", mask.name);
+      } else if (mask.strides.back() != 0) {
+        writer.scalar(mask.name + "_step", mask.strides.back());
+      }
+    }
+  }
+
+  void define_ranges(KernelWriter& writer) const {
+    Source& body = writer.body;
+    body.lambda("range_of", "int row", [&] {
+      if (ranges_) return body.line("return *ranges_at(row);");
+      if (!has_window()) return body.line("return KeyRange{{0, (int)keys, {}}};", !masks_.empty());
+      // These are the window's ends for query 0.
+      writer.scalar("window_begin", 0);
+      writer.scalar("window_end", 0);
+      body.line("const int query = {};", has_groups_ ? "row % (int)queries" : "row");
+      body.line(
+          "return KeyRange{{max((int)window_begin + query, 0), min((int)window_end + query, (int)keys), "
+          "{}}};",
+          !masks_.empty());
+    });
+  }
+
+  /// The step's epilogue, for some neighbouring columns of a row.
+  static void define_epilogue(Source& body) {
+    body.line(
+        "const auto epilogue = [&](int row, int column, auto results) {{ store(out_at(row) + column, "
+        "results); }};");
+  }
+
+  void measure_mask() {
+    const Shape batch = mask_batch();
+    const int64_t rows = element_count(batch) * queries_;
+    ranges_ = {"ranges", "KeyRange", program_.add_temporary(rows * kKeyRangeBytes),
+               row_major_strides(joined(batch, {queries_, 1}))};
+    for (size_t axis = 0; axis < batch.size(); ++axis) ranges_->strides[axis] *= batch[axis] > 1 ? 1 : 0;
+
+    KernelWriter writer("measure_mask_kernel", {"attention_rows.cuh"}, kAttentionHelperThreads);
+    Source& body = writer.body;
+    writer.writes("ranges", "KeyRange", ranges_->buffer);
+    writer.scalar("rows", rows);
+    writer.scalar("keys", sizes_.keys);
+    body.line("const i64 number = (i64)blockIdx.x * {} + warp_id();", kAttentionHelperThreads / kWarpThreads);
+    body.line("u32 batch = number / queries;");
+    define_arrays(writer, masks_, batch);
+    define_mask_steps(writer);
+    define_bias(body);
+    body.line("wait_for_previous_kernel();");
+    body.line("if (number >= rows) return;");
+    body.line("const int row = number % queries;");
+    body.line("const KeyRange range = measure_mask_row(keys, [&](int key) {{ return bias_of(row, key); }});");
+    body.line("if (lane_id() == 0) ranges[number] = range;");
+    program_.kernels.push_back(writer.finish_for_threads(rows * kWarpThreads));
+  }
+
+  void attend() {
+    const bool splits = schedule_.splits > 1;
+    const bool tensor_cores = schedule_.uses_tensor_cores;
+    KernelWriter writer(
+        "attention_kernel",
+        {"attention.cuh", tensor_cores ? "attention_tensor_cores.cuh" : "attention_floats.cuh"},
+        schedule_.threads(), schedule_.resident_blocks);
+    Source& body = writer.body;
+    declare_tiles(writer.declarations);
+    writer.scalar("rows", sizes_.rows);
+    writer.scalar("keys", sizes_.keys);
+    writer.scalar("splits", schedule_.splits);
+    writer.scalar("split_keys", schedule_.split_keys);
+    body.line("const AttentionBlock<Tiles> block(rows, keys, splits, split_keys);");
+    body.line("u32 batch = block.batch;");
+
+    std::vector<AttentionArray> arrays = factors_;
+    arrays.insert(arrays.end(), masks_.begin(), masks_.end());
+    if (ranges_) arrays.push_back(*ranges_);
+    if (!splits) arrays.push_back(result_);
+    define_arrays(writer, arrays, batch_);
+    define_mask_steps(writer);
+    define_bias(body);
+    define_ranges(writer);
+    body.line("Attention<Tiles, {}<Tiles>> attention(block);",
+              tensor_cores ? "TensorCoreAttention" : "FloatAttention");
+    body.line("wait_for_previous_kernel();");
+    body.line("attention.attend(q_at, k_at, v_at, range_of, bias_of);");
+    if (splits) {
+      writer.writes("states", "SoftmaxState", states_);
+      writer.writes("sums", "f32", sums_);
+      body.line("attention.save_split(states, sums, splits);");
+    } else {
+      define_epilogue(body);
+      body.line("attention.finish(epilogue);");
+    }
+    const int64_t blocks = sizes_.batches * schedule_.splits * ceil_div(sizes_.rows, schedule_.rows());
+    program_.kernels.push_back(writer.finish(blocks, schedule_.shared_bytes));
+  }
+
+  void join_splits() {
+    KernelWriter writer("join_splits_kernel", {"attention_rows.cuh"}, kAttentionHelperThreads);
+    Source& body = writer.body;
+    declare_tiles(writer.declarations);
+    writer.reads("states", "SoftmaxState", states_);
+    writer.reads("sums", "f32", sums_);
+    writer.scalar("rows", sizes_.rows);
+    writer.scalar("splits", schedule_.splits);
+    body.line("u32 batch = blockIdx.x / (u32)rows;");
+    define_arrays(writer, {result_}, batch_);
+    define_epilogue(body);
+    body.line("const int row = blockIdx.x % (u32)rows;");
+    body.line("const i64 first = blockIdx.x * splits;");
+    body.line("wait_for_previous_kernel();");
+    body.line("join_splits<Tiles>(states + first, sums + first * Tiles::kWidth, splits,");
+    body.line("                   [&](int column, auto results) {{ epilogue(row, column, results); }});");
+    program_.kernels.push_back(writer.finish(sizes_.batches * sizes_.rows));
+  }
+
+  const Kernel& kernel_;
+  const std::vector<Head::Operand>& operands_;
+  const ir::AttentionSettings& settings_;
+  const int64_t queries_;
+  Shape batch_;  // without the axis of the groups
+  bool has_groups_ = false;
+  std::vector<AttentionArray> factors_;  // q, k and v
+  std::vector<AttentionArray> masks_;    // the bias and what is seen, where there are such
+  AttentionArray result_;
+  AttentionSizes sizes_;
+  AttentionSchedule schedule_;
+  CudaProgram program_;
+
+  // In temporaries.
+  std::optional<AttentionArray> ranges_;
+  int states_ = 0;
+  int sums_ = 0;
 };
 
 }  // namespace
 
 bool supports_attention(std::span<const TensorType> operands, const Hardware& hardware) {
-  const int64_t depth = operands[0].shape.back();
-  const bool dtypes_fit =
-      std::ranges::none_of(operands, [](const TensorType& type) { return type.dtype == DType::F64; });
-  return hardware.capability >= kFirstTensorCoreCapability && dtypes_fit &&
-         depth % (is_half(operands[0].dtype) ? 16 : 8) == 0 && depth <= kLargestHead &&
-         operands[2].shape.back() == depth;
+  const AttentionSizes sizes{
+      .dtype = operands[0].dtype, .depth = operands[0].shape.back(), .width = operands[2].shape.back()};
+  return std::ranges::none_of(operands, [](const TensorType& type) { return type.dtype == DType::F64; }) &&
+         schedule_attention(sizes, hardware).has_value();
 }
 
 bool attention_can_address(DType dtype, const Integers& strides, int64_t offset) {
-  const auto is_aligned = [&](int64_t elements) { return elements * size_of(dtype) % 16 == 0; };
+  const auto is_aligned = [&](int64_t elements) { return elements * size_of(dtype) % kVectorBytes == 0; };
   return strides.back() == 1 && is_aligned(offset) &&
          std::all_of(strides.begin(), strides.end() - 1, is_aligned);
 }
 
-CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware) {
-  const Head& head = *kernel.head;
-  const bool has_bias = head.operands.size() > 3;
-  const int row_axis = kernel.rank() - 2;
-  const int64_t depth = kernel.extents.back();
-  const int64_t queries = kernel.extents[row_axis];
-
-  std::vector<std::pair<std::string, Integers>> matrices = {{"q", head.operands[0].strides},
-                                                            {"k", head.operands[1].strides},
-                                                            {"v", head.operands[2].strides},
-                                                            {"out", {}}};
-  for (int axis = 0; axis < kernel.rank(); ++axis)
-    matrices.back().second.push_back(kernel.stores[0].index.stride(axis));
-  if (has_bias) matrices.emplace_back("bias", head.operands[3].strides);
-  const bool has_mask = head.operands.size() > 4;
-  if (has_mask) matrices.emplace_back("seen", head.operands[4].strides);
-
-  Arguments arguments;
-  arguments.add("queries", queries);
-  arguments.add("keys", head.operands[1].shape[row_axis]);
-  for (const auto& [name, strides] : matrices) arguments.add(name + "_row", strides[row_axis]);
-  Source select_batch;
-  if (has_bias) select_batch.line("  const {}* bias = b3;", kernel.buffers[3].dtype);
-  if (has_mask) select_batch.line("  const bool* seen = b4;");
-  for (int axis = row_axis - 1; axis >= 0; --axis) {
-    const std::string extent = arguments.add(format("extent{}", axis), kernel.extents[axis]);
-    for (const auto& [name, strides] : matrices) {
-      select_batch.line("  {} += batch % (u32){} * {};", name, extent,
-                        arguments.add(format("{}_stride{}", name, axis), strides[axis]));
-    }
-    select_batch.line("  batch /= (u32){};", extent);
-  }
-
-  const DType dtype = head.operation.type.dtype;
-  const bool half = is_half(dtype);
-  // Twice the warps read each key half as often, which pays once the blocks still fill the GPU. Short steps
-  // then leave registers for three blocks on a multiprocessor.
-  const int64_t matrices_in_batch = kernel.rows() / (queries * depth);
-  const bool is_wide =
-      half && queries > 64 && matrices_in_batch * ceil_div(queries, 128) >= hardware.multiprocessors;
-  const int warps = is_wide ? 8 : 4;
-  const int tile_queries = warps * (half ? 16 : 4);
-  const BiasSource bias(kernel);
-  const int tile_keys = depth <= 64 ? 128 : 64;
-  const int64_t tile_bytes =
-      (tile_queries + 2 * tile_keys) * (depth * size_of(dtype) + 16) + tile_keys * size_of(DType::F32);
-  const int64_t weight_bytes = half ? 0 : tile_queries * tile_keys * size_of(DType::F32);
-  const std::string body = fill_in(
-      std::string(kAttentionFrame) + (half ? kTensorCoreAttention : kFloatAttention),
-      {{"$DTYPE", to_string(dtype)},
-       {"$DEPTH", std::to_string(depth)},
-       {"$KEYS", std::to_string(tile_keys)},
-       {"$QUERIES", std::to_string(tile_queries)},
-       {"$THREADS", std::to_string(32 * warps)},
-       {"$RESULT", output_of(kernel)},
-       {"$KEY_BIAS", bias.of_key},
-       {"$SEES", has_mask
-                     ? format("key < keys && seen[minimum<int>(query, queries - 1) * seen_row + key * {}]",
-                              head.operands[4].strides.back())
-                     : "true"},
-       {"$GUARDED", head.operation.as<ir::AttentionSettings>().guarded ? "true" : "false"},
-       {"$OFFSET", bias.offset},
-       {"$STEP", std::to_string(is_wide ? 32 : tile_keys)},
-       {"$SELECT_BATCH", select_batch.text()},
-       {"$SCALE", literal(DType::F32, head.operation.as<ir::AttentionSettings>().scale)}});
-  return {"attention_kernel",
-          async_copy_helpers() + (half ? tensor_core_helpers(dtype) : "") +
-              signature("attention_kernel", kernel, 32 * warps, arguments.names) + body,
-          matrices_in_batch * ceil_div(queries, tile_queries),
-          32 * warps,
-          static_cast<int>(tile_bytes + weight_bytes),
-          arguments.values};
+CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware) {
+  return AttentionEmitter(kernel, hardware).emit();
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -11,9 +11,9 @@ CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule);
 CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule);
 CudaKernel emit_tiled_product(const Kernel& kernel);
 CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule);
-CudaKernel emit_attention(const Kernel& kernel, const Hardware& hardware);
-CudaKernel emit_scan(const Kernel& kernel);
-CudaKernel emit_arg_sort(const Kernel& kernel);
-CudaKernel emit_scatter(const Kernel& kernel);
+CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware);
+CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware);
+CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware);
+CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 
 }  // namespace graphrun::codegen::cuda

@@ -1,8 +1,9 @@
 #include "codegen/cuda/generate.h"
 
+#include <algorithm>
+
 #include "codegen/cuda/families.h"
 #include "codegen/head_rewrites.h"
-#include "codegen/kernel_editing.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -16,7 +17,8 @@ constexpr int64_t kSmallProduct = 8'000'000;
 constexpr int64_t kFewRows = 2;
 
 /// Up to this many operations the pipelined product is about as fast as the libraries on an H100, or faster.
-/// It also takes any epilogue, and spares opening them.
+/// It also takes any epilogue, and spares opening them. Those are the products that take a few microseconds,
+/// so a slower card has lower limits: 15 million for a matmul in f16 on an RTX 3060.
 struct PipelinedLimits {
   int64_t matmul;
   int64_t convolution;
@@ -24,13 +26,16 @@ struct PipelinedLimits {
 constexpr PipelinedLimits kTensorCoreLimits{160'000'000, 300'000'000};
 constexpr PipelinedLimits kFloatLimits{300'000'000, 2'000'000'000};
 
+/// Launches are no slower on the slowest cards.
+constexpr double kLeastRelativeSpeed = 1.0 / 16;
+
 /// cuDNN's kernels waste most of their depth on fewer channels than this.
 constexpr int64_t kFewChannels = 32;
 
 /// Weights with a shorter inner axis are read as they are.
 constexpr int64_t kLongInnerAxis = 32;
 
-CudaKernel generate_loops(const Kernel& kernel, const Hardware& hardware) {
+CudaProgram generate_loops(const Kernel& kernel, const Hardware& hardware) {
   if (const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel))
     return emit_transposing(kernel, *tiles);
   return emit_loops(kernel, schedule_loops(kernel, hardware));
@@ -44,12 +49,8 @@ bool is_better_as_reduction(const Kernel& product) {
   return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1;
 }
 
-CudaKernel generate_product(const Kernel& product, const Hardware& hardware, int variant) {
-  if (is_better_as_reduction(product)) {
-    Kernel reduction = as_sum_of_products(product).kernel;
-    canonicalize_loops(reduction);
-    return generate_loops(reduction, hardware);
-  }
+CudaProgram generate_product(const Kernel& product, const Hardware& hardware, int variant) {
+  if (is_better_as_reduction(product)) return generate_loops(as_reduction(product), hardware);
   if (!can_pipeline(product, hardware)) return emit_tiled_product(product);
   const ProductLoops loops(product);
   return emit_pipelined_product(loops, pipelined_schedules(loops, hardware).at(variant));
@@ -68,8 +69,10 @@ bool wants_library(const Kernel& kernel, const Hardware& hardware) {
   const Head& head = *kernel.head;
   const PipelinedLimits& limits =
       is_half(head.operation.type.dtype) || hardware.allows_tf32 ? kTensorCoreLimits : kFloatLimits;
-  if (head.operation.primitive == Primitive::MatMul) return operation_count(kernel) > limits.matmul;
-  return operation_count(kernel) > limits.convolution && head.operands[1].shape.back() >= kFewChannels;
+  const auto operations = static_cast<int64_t>(static_cast<double>(operation_count(kernel)) /
+                                               std::max(hardware.relative_speed(), kLeastRelativeSpeed));
+  if (head.operation.primitive == Primitive::MatMul) return operations > limits.matmul;
+  return operations > limits.convolution && head.operands[1].shape.back() >= kFewChannels;
 }
 
 std::optional<int> transposed_weights(const Kernel& kernel) {
@@ -94,13 +97,13 @@ int variant_count(const Kernel& kernel, const Hardware& hardware) {
   return static_cast<int>(pipelined_schedules(ProductLoops(kernel), hardware).size());
 }
 
-CudaKernel generate(const Kernel& kernel, const Hardware& hardware, int variant) {
+CudaProgram generate(const Kernel& kernel, const Hardware& hardware, int variant) {
   if (!kernel.head) return generate_loops(kernel, hardware);
   switch (as_head(kernel.head->operation.primitive)) {
     case ir::HeadKind::Attention: return emit_attention(kernel, hardware);
-    case ir::HeadKind::Scan: return emit_scan(kernel);
-    case ir::HeadKind::ArgSort: return emit_arg_sort(kernel);
-    case ir::HeadKind::Scatter: return emit_scatter(kernel);
+    case ir::HeadKind::Scan: return emit_scan(kernel, hardware);
+    case ir::HeadKind::ArgSort: return emit_arg_sort(kernel, hardware);
+    case ir::HeadKind::Scatter: return emit_scatter(kernel, hardware);
     case ir::HeadKind::MatMul:
     case ir::HeadKind::Conv: break;
   }

@@ -128,7 +128,8 @@ class LoopEmitter {
       for (const Store* store : element_stores) writer_.store(*store, shares_rows() ? "live" : "");
     });
     for (const int id : reductions) {
-      if (shares_rows()) schedule_.row_is_contiguous ? join_neighbours(id) : join_across_block(id);
+      if (shares_rows() && schedule_.row_is_contiguous) join_neighbours(id);
+      if (shares_rows() && !schedule_.row_is_contiguous) join_across_block(id);
       writer_.bind(id, format("e{}", id));
     }
   }

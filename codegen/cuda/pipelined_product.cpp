@@ -1,8 +1,8 @@
 // Matmul and convolution for the sizes at which a launch takes a few microseconds. Slabs of both operands are
 // copied into shared memory several stages ahead, constant weights even before the previous kernel has ended.
 // f16 and bf16 go through the tensor cores. The warps' sums meet in shared memory, and take any epilogue.
+#include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
-#include "codegen/cuda/tensor_cores.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -11,48 +11,6 @@ constexpr int kPipelinedThreads = 32 * PipelinedSchedule::kWarps;
 
 /// With up to this many results for each thread, what the epilogue reads is loaded ahead of the product.
 constexpr int kMostPrefetchedResults = 16;
-
-// Each defines `sums`, `multiply(a, b)` for a warp's part of one slab, and `save(to)` for its part of the
-// tile.
-
-constexpr const char* kTensorCoreWarp = R"(  f32 sums[kHeight / 16][kWidth / 8][4] = {};
-  const auto multiply = [&](const Half* a, const Half* b) {
-    UNROLL for (int k = 0; k < kDepth; k += 16) {
-      u32 from_a[kHeight / 16][4], from_b[4];
-      UNROLL for (int i = 0; i < kHeight / 16; ++i) load_matrices(from_a[i], a + (16 * i + lane % 16) * kPitch + k + lane / 16 * 8);
-      UNROLL for (int j = 0; j < kWidth / 8; j += 2) {
-        load_matrices(from_b, b + (8 * j + lane / 16 * 8 + lane % 8) * kPitch + k + lane / 8 % 2 * 8);
-        UNROLL for (int i = 0; i < kHeight / 16; ++i) {
-          multiply_add(sums[i][j], from_a[i], from_b[0], from_b[1]);
-          multiply_add(sums[i][j + 1], from_a[i], from_b[2], from_b[3]);
-        }
-      }
-    }
-  };
-  const auto save = [&](f32* to) {
-    UNROLL for (int i = 0; i < kHeight / 8; ++i) UNROLL for (int j = 0; j < kWidth / 8; ++j) {
-      const f32* pair = sums[i / 2][j] + i % 2 * 2;
-      store(to + (8 * i + lane / 4) * kSumsPitch + 8 * j + lane % 4 * 2, Vec<f32, 2>{{pair[0], pair[1]}});
-    }
-  };)";
-
-// Lanes form 4 x 8, and each takes every fourth row and eighth column, so no read of shared memory conflicts.
-constexpr const char* kFloatWarp = R"(  f32 sums[kHeight / 4][kWidth / 8] = {};
-  const auto multiply = [&](const f32* a, const f32* b) {
-    _Pragma("unroll 2") for (int k = 0; k < kDepth; k += 4) {
-      Vec<f32, 4> from_a[kHeight / 4];
-      UNROLL for (int i = 0; i < kHeight / 4; ++i) from_a[i] = load<4>(a + (4 * i + lane / 8) * kPitch + k);
-      UNROLL for (int j = 0; j < kWidth / 8; ++j) {
-        const Vec<f32, 4> from_b = load<4>(b + (8 * j + lane % 8) * kPitch + k);
-        LANES(4) UNROLL for (int i = 0; i < kHeight / 4; ++i) sums[i][j] += from_a[i][l] * from_b[l];
-      }
-    }
-  };
-  const auto save = [&](f32* to) {
-    UNROLL for (int i = 0; i < kHeight / 4; ++i) UNROLL for (int j = 0; j < kWidth / 8; ++j) {
-      to[(4 * i + lane / 8) * kSumsPitch + 8 * j + lane % 8] = sums[i][j];
-    }
-  };)";
 
 class PipelinedProductEmitter {
  public:
@@ -66,9 +24,6 @@ class PipelinedProductEmitter {
         epilogue_(kernel_, {loops.column_axis, lanes_}, source_) {}
 
   CudaKernel emit() {
-    source_.line("// Tiles of {} x {} by {} x {} x {} warps; {} stages of {}.", tiles_.height(),
-                 tiles_.width(), tiles_.warps_down, tiles_.warps_across, tiles_.warps_deep(), tiles_.stages,
-                 tiles_.slab);
     source_.block(signature(loops_.name, kernel_, kPipelinedThreads, {"n"}), [&] {
       loops_.declare_tile(tiles_.height(), tiles_.width(), operands_, source_);
       declare_warp();
@@ -77,13 +32,16 @@ class PipelinedProductEmitter {
       multiply();
       finish();
     });
-    return {loops_.name,
-            async_copy_helpers() + (is_half(loops_.dtype) ? tensor_core_helpers(loops_.dtype) : "") +
-                source_.text(),
-            loops_.tile_count(tiles_.height(), tiles_.width()),
-            kPipelinedThreads,
-            tiles_.shared_bytes(loops_.dtype),
-            {kernel_.extents[0]}};
+    const char* product = is_half(loops_.dtype) ? "product_tensor_cores.cuh" : "product_floats.cuh";
+    return {.name = loops_.name,
+            .source = device_code({product}) + source_.text(),
+            .blocks = loops_.tile_count(tiles_.height(), tiles_.width()),
+            .threads = kPipelinedThreads,
+            .shared_bytes = tiles_.shared_bytes(loops_.dtype),
+            .scalars = {kernel_.extents[0]},
+            .summary = format("tiles of {} x {} by {} x {} x {} warps, {} stages of {}", tiles_.height(),
+                              tiles_.width(), tiles_.warps_down, tiles_.warps_across, tiles_.warps_deep(),
+                              tiles_.stages, tiles_.slab)};
   }
 
  private:
@@ -97,15 +55,16 @@ class PipelinedProductEmitter {
                  tiles_.warp_width, tiles_.slab / tiles_.warps_deep());
     source_.line("const int kPitch = {}, kSumsPitch = {}, kStages = {};", tiles_.slab + run_,
                  tiles_.sums_pitch(), tiles_.stages);
-    source_.line("const u32 lane = threadIdx.x % 32, warp = threadIdx.x / 32;");
-    source_.line(
-        "const u32 warp_top = warp % {0} * kHeight, warp_left = warp / {0} % {1} * kWidth, warp_deep = warp "
-        "/ {2};",
-        tiles_.warps_down, tiles_.warps_across, tiles_.warps_down * tiles_.warps_across);
+    source_.line("const u32 warp_top = warp_id() % {} * kHeight;", tiles_.warps_down);
+    source_.line("const u32 warp_left = warp_id() / {} % {} * kWidth;", tiles_.warps_down,
+                 tiles_.warps_across);
+    source_.line("const u32 warp_deep = warp_id() / {};", tiles_.warps_down * tiles_.warps_across);
     source_.line(
         "const auto stage = [](u32 slab) {{ return ({}*)(dynamic_shared() + slab % kStages * {}); }};",
         loops_.dtype, tiles_.stage_bytes(loops_.dtype));
-    source_.line("{}", (is_half(loops_.dtype) ? kTensorCoreWarp : kFloatWarp) + 2);
+    source_.line(
+        "{}kHeight, kWidth> product;",
+        is_half(loops_.dtype) ? format("TensorCoreProduct<{}, ", format_of(loops_.dtype)) : "FloatProduct<");
   }
 
   /// A thread copies the same run of several rows. Whatever lies outside the operand becomes zeros.
@@ -114,7 +73,7 @@ class PipelinedProductEmitter {
     const int runs = tiles_.slab / run_;
     const int step = kPipelinedThreads / runs;
     const Expr& load = load_of(is_left);
-    source_.block(format("const auto fetch_{} = [&](u32 slab)", is_left ? "left" : "right"), [&] {
+    source_.lambda(is_left ? "fetch_left" : "fetch_right", "u32 slab", [&] {
       source_.line("const {} run = slab * {} + threadIdx.x % {};", operands_.index_type(), runs, runs);
       operands_.declare_axes(loops_.depth_axes, "run");
       operands_.block(format("UNROLL for (u32 i = 0; i < {}; i += {})", count, step), [&] {
@@ -126,13 +85,12 @@ class PipelinedProductEmitter {
         if (loops_.depth % tiles_.slab != 0) valid += format(" && run < {}", loops_.depth / run_);
         if (load.guard != kNoGuard) valid += " && " + operands_.value(load.guard);
         source_.line("const bool valid = {};", valid);
-        source_.line(
-            "copy_async(stage(slab) + ({} + across) * kPitch + threadIdx.x % {} * {}, b{} + (valid ? {} : "
-            "0), valid);",
-            is_left ? 0 : tiles_.height(), runs, run_, load.buffer, operands_.address(load.index, false));
+        source_.line("auto* const to = stage(slab) + ({} + across) * kPitch + threadIdx.x % {} * {};",
+                     is_left ? 0 : tiles_.height(), runs, run_);
+        source_.line("copy_async(to, b{} + (valid ? {} : 0), valid);", load.buffer,
+                     operands_.address(load.index, false));
       });
     });
-    source_.line(";");
   }
 
   void multiply() {
@@ -153,8 +111,9 @@ class PipelinedProductEmitter {
                      slabs);
       source_.line("commit_copies();");
       source_.line("const {}* const first = stage(slab) + warp_deep * kDepth;", loops_.dtype);
-      source_.line("multiply(first + warp_top * kPitch, first + ({} + warp_left) * kPitch);",
-                   tiles_.height());
+      source_.line(
+          "product.multiply<kDepth, kPitch>(first + warp_top * kPitch, first + ({} + warp_left) * kPitch);",
+          tiles_.height());
     });
   }
 
@@ -194,7 +153,8 @@ class PipelinedProductEmitter {
   void finish() {
     source_.line("f32* const parts = (f32*)dynamic_shared();");
     source_.line("__syncthreads();");
-    source_.line("save(parts + (warp_deep * {} + warp_top) * kSumsPitch + warp_left);", tiles_.height());
+    source_.line("product.save<kSumsPitch>(parts + (warp_deep * {} + warp_top) * kSumsPitch + warp_left);",
+                 tiles_.height());
     source_.line("__syncthreads();");
     for_each_result([&] {
       source_.line("Vec<f32, {0}> total = load<{0}>(parts + y * kSumsPitch + x);", lanes_);

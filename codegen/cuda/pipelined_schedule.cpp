@@ -4,17 +4,18 @@
 #include <cmath>
 #include <map>
 
-#include "codegen/cuda/tensor_cores.h"
-
 namespace graphrun::codegen::cuda {
 namespace {
 
-/// What every GPU since compute capability 8.0 allows a block, and what leaves an H100's multiprocessor room
-/// to start the next kernel.
+/// The first with cp.async, and with tensor cores for bf16.
+constexpr int kFirstPipeliningCapability = 80;
+
+/// Leaves an H100's multiprocessor room to start the next kernel.
 constexpr int kMostSharedBytes = 99 * 1024;
 constexpr int kMostStages = 6;
 
-constexpr int kMultiprocessorSharedBytes = 227 * 1024;
+/// So that one block's epilogue overlaps another's products. With the 100 kB of an RTX 4090, each has 49.
+constexpr int kFewestResidentBlocks = 2;
 
 /// In cycles of one multiprocessor. They are a least-squares fit to the times of about 600 tilings of
 /// ResNet-50's and BERT's layers on an H100, so they rank well but are not the hardware's own rates.
@@ -30,10 +31,11 @@ struct Costs {
 constexpr Costs kHalfCosts{1 / 37.0, 1 / 128.0, 1 / 917.0, 1 / 8.0, 8, 2000, 0};
 constexpr Costs kFloatCosts{1 / 86.0, 1 / 52.0, 1 / 596.0, 1 / 15.0, 18, 1500, 1.5};
 
-int64_t resident_blocks(const PipelinedSchedule& tiles, DType dtype) {
-  const int warp_area = tiles.warp_height * tiles.warp_width;
-  const int by_registers = warp_area >= 2048 ? 2 : warp_area >= 1024 ? 3 : 4;
-  return std::min(by_registers, kMultiprocessorSharedBytes / (tiles.shared_bytes(dtype) + 1024));
+int64_t resident_blocks(const PipelinedSchedule& tiles, DType dtype, const Hardware& hardware) {
+  const int sums_per_thread = tiles.warp_height * tiles.warp_width / kWarpThreads;
+  const int registers = sums_per_thread >= 64 ? 128 : sums_per_thread >= 32 ? 80 : 64;
+  return hardware.resident_blocks(PipelinedSchedule::kWarps * kWarpThreads, registers,
+                                  tiles.shared_bytes(dtype));
 }
 
 double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loops, const Hardware& hardware) {
@@ -47,7 +49,7 @@ double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loop
   const double working = area * (depth * (reads_per_product * bytes * cost.byte_read + cost.product) +
                                  tiles.warps_deep() * cost.sum_joined);
   const int64_t blocks = ceil_div(loops.tile_count(tiles.height(), tiles.width()), hardware.multiprocessors);
-  const int64_t rounds = ceil_div(blocks, resident_blocks(tiles, loops.dtype));
+  const int64_t rounds = ceil_div(blocks, resident_blocks(tiles, loops.dtype, hardware));
   return static_cast<double>(blocks) * std::hypot(fetching, working) +
          static_cast<double>(rounds) * (cost.round + slabs * cost.slab + working * cost.unhidden);
 }
@@ -56,13 +58,14 @@ double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loop
 void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, const Hardware& hardware,
                         std::multimap<double, PipelinedSchedule>& ranked) {
   const int run = 16 / static_cast<int>(size_of(loops.dtype));
+  const int room = std::min(kMostSharedBytes, hardware.shared_for_each_of(kFewestResidentBlocks));
   std::map<double, PipelinedSchedule> slabs;
   for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (is_half(loops.dtype) ? 16 : 4));
        tiles.slab <= 32 * run; tiles.slab *= 2) {
     const int64_t needed = ceil_div(loops.depth, tiles.slab);
-    tiles.stages = static_cast<int>(
-        std::min<int64_t>({needed, kMostStages, kMostSharedBytes / tiles.stage_bytes(loops.dtype)}));
-    if (tiles.stages >= std::min<int64_t>(needed, 3) && tiles.shared_bytes(loops.dtype) <= kMostSharedBytes) {
+    tiles.stages =
+        static_cast<int>(std::min<int64_t>({needed, kMostStages, room / tiles.stage_bytes(loops.dtype)}));
+    if (tiles.stages >= std::min<int64_t>(needed, 3) && tiles.shared_bytes(loops.dtype) <= room) {
       slabs.emplace(estimated_cycles(tiles, loops, hardware), tiles);
     }
   }
@@ -88,7 +91,7 @@ bool can_pipeline(const Kernel& product, const Hardware& hardware) {
   };
   const Head::Operand& right = head.operands[1];
   const int64_t last = product.rank() - 1;
-  return hardware.capability >= kFirstTensorCoreCapability && dtype != DType::F64 &&
+  return hardware.capability >= kFirstPipeliningCapability && dtype != DType::F64 &&
          comes_in_runs(head.operands[0], head.operands[0].strides, last) &&
          comes_in_runs(right, transposed_weights(product) ? Integers{1, right.shape[0]} : right.strides,
                        head.operation.primitive == ir::Primitive::Conv ? last : last - 1);

@@ -6,14 +6,12 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
-constexpr int kWarp = 32;
 constexpr int kBlockThreads = 128;
 constexpr int kMostThreads = 512;
-constexpr int kVectorBytes = 16;
 
 /// A row up to this many vectors long goes to one warp, which needs no barrier. In longer rows each thread
 /// takes two vectors: on an H200, four in flight make memory 2% slower.
-constexpr int64_t kLongestWarpRow = 3 * kWarp;
+constexpr int64_t kLongestWarpRow = 3 * kWarpThreads;
 
 /// The most elements of a row that a thread holds between passes.
 constexpr int64_t kMostHeldElements = 32;
@@ -81,10 +79,11 @@ int power_of_two_above(int64_t value, int most) {
 }
 
 void share_contiguous_rows(LoopSchedule& schedule) {
-  schedule.threads_per_row = schedule.row_length <= kLongestWarpRow
-                                 ? power_of_two_above(schedule.row_length, kWarp)
-                                 : static_cast<int>(std::min<int64_t>(
-                                       round_up(ceil_div(schedule.row_length, 2), kWarp), kMostThreads));
+  schedule.threads_per_row =
+      schedule.row_length <= kLongestWarpRow
+          ? power_of_two_above(schedule.row_length, kWarpThreads)
+          : static_cast<int>(
+                std::min<int64_t>(round_up(ceil_div(schedule.row_length, 2), kWarpThreads), kMostThreads));
   schedule.rows_per_block = std::max(1, kBlockThreads / schedule.threads_per_row);
 }
 
@@ -110,12 +109,16 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   schedule.rows = kernel.rows();
   schedule.row_length = kernel.row_length();
   (schedule.row_is_contiguous ? schedule.row_length : schedule.rows) /= schedule.lanes.count;
-  schedule.row_is_contiguous ? share_contiguous_rows(schedule) : share_strided_rows(schedule, hardware);
+  if (schedule.row_is_contiguous) {
+    share_contiguous_rows(schedule);
+  } else {
+    share_strided_rows(schedule, hardware);
+  }
   schedule.keeps_row_in_registers = schedule.iterations() * schedule.lanes.count <= kMostHeldElements;
 
   const auto is_bound = [](const Expr& expr) { return expr.kind == Expr::Kind::InRange; };
   const bool may_hold_lengths = kernel.parallel_rank > 1 || std::ranges::any_of(kernel.exprs, is_bound);
-  const bool is_cheap = schedule.threads_per_row >= kWarp ||
+  const bool is_cheap = schedule.threads_per_row >= kWarpThreads ||
                         schedule.rows * schedule.threads_per_row <= kMostLatencyBoundThreads;
   schedule.takes_sizes_at_run_time = may_hold_lengths && is_cheap;
   return schedule;

@@ -77,6 +77,17 @@ void Source::block(const std::string& header, const std::function<void()>& body)
   line("}}");
 }
 
+void Source::structure(const std::string& name, const std::function<void()>& body) {
+  block("struct " + name, body);
+  text_.insert(text_.size() - 1, ";");
+}
+
+void Source::lambda(const std::string& name, const std::string& parameters,
+                    const std::function<void()>& body) {
+  block(format("const auto {} = [&]({})", name, parameters), body);
+  text_.insert(text_.size() - 1, ";");
+}
+
 std::string signature(const std::string& name, const Kernel& kernel, int threads,
                       const std::vector<std::string>& scalars) {
   std::vector<std::string> parameters;

@@ -14,6 +14,8 @@ namespace graphrun::codegen::cuda {
 
 class Source {
  public:
+  explicit Source(int depth = 0) : depth_(depth) {}
+
   template <class... Args>
   void line(FormatString<Args...> pattern, const Args&... args) {
     text_.append(2 * depth_, ' ').append(format(pattern, args...)).push_back('\n');
@@ -22,18 +24,20 @@ class Source {
   /// "header { body }". An empty header gives the body alone.
   void block(const std::string& header, const std::function<void()>& body);
 
+  /// "struct name { body };" and "const auto name = [&](parameters) { body };"
+  void structure(const std::string& name, const std::function<void()>& body);
+  void lambda(const std::string& name, const std::string& parameters, const std::function<void()>& body);
+
   const std::string& text() const { return text_; }
 
  private:
   std::string text_;
-  int depth_ = 0;
+  int depth_;
 };
 
 /// The start of a kernel's definition. Its buffers are b0, b1, ..., followed by these i64 scalars.
 std::string signature(const std::string& name, const Kernel& kernel, int threads,
                       const std::vector<std::string>& scalars);
-
-inline std::string output_of(const Kernel& kernel) { return format("b{}", kernel.stores[0].buffer); }
 
 /// `text` with each $NAME replaced.
 std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values);

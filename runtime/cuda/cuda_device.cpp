@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "codegen/cuda/device_code.h"
+#include "codegen/cuda/target.h"
 #include "graph/format.h"
 #include "runtime/cuda/cuda_executable.h"
 #include "runtime/cuda/cuda_stream.h"
-#include "runtime/cuda/cuda_target.h"
 #include "runtime/cuda/product_choice.h"
 #include "runtime/cuda/weights.h"
 #include "runtime/parallel.h"
@@ -24,14 +25,27 @@ ir::Constant transposed_matrix(const ir::Constant& constant, const Shape& shape)
                                 {matrix});
 }
 
+codegen::cuda::Hardware hardware_of(const Gpu& gpu, const DeviceOptions& options) {
+  const GpuFacts& facts = gpu.facts();
+  const int per_block = std::max(facts.shared_memory, facts.shared_memory_opt_in);
+  codegen::cuda::Hardware hardware = gpu.imitated_card().value_or(
+      codegen::cuda::Hardware{.multiprocessors = facts.multiprocessors,
+                              .threads_per_multiprocessor = facts.threads_per_multiprocessor,
+                              .registers_per_multiprocessor = facts.registers_per_multiprocessor,
+                              .shared_per_multiprocessor = facts.shared_memory_per_multiprocessor,
+                              .shared_per_block = per_block,
+                              .cache_bytes = facts.l2_cache});
+  hardware.capability = gpu.compiler().target().capability;
+  hardware.shared_per_block = std::min(hardware.shared_per_block, per_block);
+  hardware.prefers_libraries = gpu.prefers_libraries();
+  hardware.allows_tf32 = options.precision == Precision::TF32;
+  return hardware;
+}
+
 class CudaDevice : public Device {
  public:
   CudaDevice(const Gpu& gpu, const DeviceOptions& options)
-      : Device(options),
-        gpu_(gpu),
-        hardware_{gpu.compiler().target().capability, gpu.facts().multiprocessors, gpu.prefers_libraries(),
-                  options.precision == Precision::TF32},
-        launches_(kCachedLaunches) {}
+      : Device(options), gpu_(gpu), hardware_(hardware_of(gpu, options)), launches_(kCachedLaunches) {}
 
   std::string name() const override { return format("cuda:{}", gpu_.facts().ordinal); }
   std::string description() const override { return gpu_.description(); }
@@ -41,7 +55,8 @@ class CudaDevice : public Device {
   /// Kernels compile, libraries open and weights upload at the same time.
   std::shared_ptr<const Executable> compile(ir::Function function) override {
     auto executable = std::make_shared<CudaExecutable>();
-    const Plan& plan = executable->planned = make_plan(std::move(function), CudaTarget(hardware_), options());
+    const Plan& plan = executable->planned =
+        make_plan(std::move(function), codegen::cuda::CudaTarget(hardware_), options());
     executable->steps.resize(plan.steps.size());
 
     std::vector<std::function<void()>> tasks{[&] { upload_constants(*executable); }};
@@ -78,7 +93,7 @@ class CudaDevice : public Device {
     return launches_.get(key, [&] {
       const ContextGuard guard(gpu_);
       if (!codegen::cuda::is_product(kernel)) return generated_launch(gpu_, generate(kernel, hardware_));
-      return choose_product(gpu_, hardware_, codegen::cuda::with_transposed_weights(kernel), options().tune);
+      return choose_product(gpu_, hardware_, codegen::cuda::with_transposed_weights(kernel), options());
     });
   }
 

@@ -1,9 +1,12 @@
 #include "runtime/cuda/launch.h"
 
+#include <algorithm>
 #include <limits>
 
+#include "codegen/cuda/device_code.h"
 #include "graph/error.h"
 #include "runtime/disk_cache.h"
+#include "runtime/parallel.h"
 #include "runtime/shared_cache.h"
 
 namespace graphrun::cuda {
@@ -51,7 +54,10 @@ class GeneratedLaunch : public Launch {
                CUstream stream) const override {
     thread_local std::vector<void*> parameters;
     parameters.clear();
-    for (const CUdeviceptr& buffer : buffers) parameters.push_back(const_cast<CUdeviceptr*>(&buffer));
+    const size_t count = kernel_.buffers.empty() ? buffers.size() : kernel_.buffers.size();
+    for (size_t i = 0; i < count; ++i)
+      parameters.push_back(
+          const_cast<CUdeviceptr*>(&buffers[kernel_.buffers.empty() ? i : kernel_.buffers[i]]));
     for (const int64_t& scalar : kernel_.scalars) parameters.push_back(const_cast<int64_t*>(&scalar));
     const auto blocks = static_cast<unsigned>(kernel_.blocks);
     const auto threads = static_cast<unsigned>(kernel_.threads);
@@ -73,6 +79,44 @@ class GeneratedLaunch : public Launch {
   const codegen::cuda::CudaKernel kernel_;
   const std::shared_ptr<const LoadedKernel> loaded_;
   const bool starts_early_;
+};
+
+/// The temporaries lie in the workspace.
+class ProgramLaunch : public Launch {
+ public:
+  ProgramLaunch(const Gpu& gpu, codegen::cuda::CudaProgram program) : launches_(program.kernels.size()) {
+    for (const int64_t bytes : program.temporary_bytes) {
+      offsets_.push_back(bytes_);
+      bytes_ += round_up(bytes, kWorkspaceAlignment);
+    }
+    std::vector<std::function<void()>> compilations;
+    for (size_t i = 0; i < launches_.size(); ++i) {
+      compilations.emplace_back([&, i] {
+        const ContextGuard guard(gpu);
+        launches_[i] = std::make_shared<GeneratedLaunch>(gpu, std::move(program.kernels[i]));
+      });
+    }
+    run_in_parallel(compilations);
+  }
+
+  void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const override {
+    std::vector<CUdeviceptr> extended(buffers.begin(), buffers.end());
+    for (const int64_t offset : offsets_) extended.push_back(workspace + offset);
+    for (const LaunchPointer& launch : launches_) launch->enqueue(extended, 0, stream);
+  }
+
+  int64_t workspace_bytes() const override { return bytes_; }
+
+  std::string source() const override {
+    std::string text;
+    for (const LaunchPointer& launch : launches_) text += launch->source();
+    return text;
+  }
+
+ private:
+  std::vector<LaunchPointer> launches_;
+  Integers offsets_;
+  int64_t bytes_ = 0;
 };
 
 class LibraryLaunch : public Launch {
@@ -120,8 +164,10 @@ class ChainedLaunch : public Launch {
 
 }  // namespace
 
-LaunchPointer generated_launch(const Gpu& gpu, codegen::cuda::CudaKernel kernel) {
-  return std::make_shared<GeneratedLaunch>(gpu, std::move(kernel));
+LaunchPointer generated_launch(const Gpu& gpu, codegen::cuda::CudaProgram program) {
+  if (program.kernels.size() == 1 && program.temporary_bytes.empty())
+    return std::make_shared<GeneratedLaunch>(gpu, std::move(program.kernels[0]));
+  return std::make_shared<ProgramLaunch>(gpu, std::move(program));
 }
 
 LaunchPointer library_launch(const LibraryProduct& product, std::shared_ptr<const LibraryCall> call) {

@@ -5,10 +5,12 @@
 #include <string>
 
 #include "codegen/cuda/generate.h"
+#include "codegen/cuda/library_product.h"
 #include "runtime/cuda/handles.h"
-#include "runtime/cuda/library_product.h"
 
 namespace graphrun::cuda {
+
+using codegen::cuda::LibraryProduct;
 
 /// How one step of a plan is carried out. Immutable.
 class Launch {
@@ -27,8 +29,8 @@ class Launch {
 
 using LaunchPointer = std::shared_ptr<const Launch>;
 
-/// Compiles the kernel, unless the process or the disk cache has it already.
-LaunchPointer generated_launch(const Gpu& gpu, codegen::cuda::CudaKernel kernel);
+/// Compiles the kernels, unless the process or the disk cache has them already.
+LaunchPointer generated_launch(const Gpu& gpu, codegen::cuda::CudaProgram program);
 
 LaunchPointer library_launch(const LibraryProduct& product, std::shared_ptr<const LibraryCall> call);
 

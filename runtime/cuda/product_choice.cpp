@@ -1,11 +1,14 @@
 #include "runtime/cuda/product_choice.h"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
+#include <list>
 #include <mutex>
 #include <sstream>
 
 #include "codegen/head_rewrites.h"
+#include "codegen/key.h"
 #include "graph/error.h"
 #include "graph/log.h"
 #include "graph/random.h"
@@ -17,43 +20,65 @@ namespace {
 
 constexpr int kTunedCandidates = 8;  // of each way
 
+/// A library's workspace may take this part of the free memory. The weights and the arena are yet to come.
+constexpr int64_t kFreeMemoryPerWorkspace = 4;
+
 enum class Way { Library, LibraryThenEpilogue, Generated };
 
 struct Candidate {
   Way way;
   int index;
   LaunchPointer launch;
+  std::string summary;
 };
+
+/// The library's calls for a product; none if the library is absent or declines.
+LibraryCalls calls_for(const LibraryProduct& product, const Gpu& gpu, int count, int first_index) {
+  const auto ask = [&](const auto* library, const auto& problem) {
+    return library == nullptr ? LibraryCalls() : library->candidates(problem, count, first_index);
+  };
+  if (const auto* matmul = std::get_if<MatmulProblem>(&product.problem)) return ask(gpu.cublas(), *matmul);
+  return ask(gpu.cudnn(), std::get<ConvolutionProblem>(product.problem));
+}
+
+/// The library's name and version; empty if it is absent.
+std::string library_for(const LibraryProduct& product, const Gpu& gpu) {
+  const auto identity = [](const auto* opened) { return opened == nullptr ? "" : opened->identity(); };
+  return std::holds_alternative<MatmulProblem>(product.problem) ? identity(gpu.cublas())
+                                                                : identity(gpu.cudnn());
+}
 
 class ProductChooser {
  public:
-  ProductChooser(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel)
+  ProductChooser(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel,
+                 int64_t memory_limit)
       : gpu_(gpu),
         hardware_(hardware),
         kernel_(kernel),
-        product_(match_library_product(kernel, hardware.allows_tf32)),
-        key_(hash_text(format("tuned on {} with {}, tf32={}\n{}", gpu.facts().name, gpu.compiler().identity(),
-                              hardware.allows_tf32, to_text(kernel)))) {}
+        product_(codegen::cuda::match_library_product(kernel, hardware.allows_tf32)),
+        memory_limit_(memory_limit),
+        key_(codegen::key_of("tuned product", gpu.facts().name, gpu.compiler().identity(),
+                             hardware.allows_tf32, to_text(kernel))) {}
 
-  LaunchPointer remembered() const {
+  std::optional<Candidate> remembered() const {
     std::istringstream entry(load_from_disk_cache(key_).value_or(""));
     int way = 0;
     int index = 0;
     std::string maker;
     if (!std::getline(entry >> way >> index >> std::ws, maker) || maker != maker_of(static_cast<Way>(way)))
-      return nullptr;
+      return std::nullopt;
     const std::vector<Candidate> found = candidates(static_cast<Way>(way), 1, index);
-    return found.empty() ? nullptr : found[0].launch;
+    return found.empty() ? std::nullopt : std::optional(found[0]);
   }
 
-  LaunchPointer first_that_works() const {
+  Candidate first_that_works() const {
     for (const Way way : ways()) {
-      if (const std::vector<Candidate> found = candidates(way, 1, 0); !found.empty()) return found[0].launch;
+      if (const std::vector<Candidate> found = candidates(way, 1, 0); !found.empty()) return found[0];
     }
     fail_internal("a product has no kernel");
   }
 
-  LaunchPointer fastest() const {
+  Candidate fastest() const {
     std::vector<Candidate> all;
     for (const Way way : ways()) {
       for (Candidate& candidate : candidates(way, kTunedCandidates, 0)) all.push_back(std::move(candidate));
@@ -64,7 +89,19 @@ class ProductChooser {
              kernel_.extents, times[best], times[0], all.size());
     store_in_disk_cache(
         key_, format("{} {} {}", static_cast<int>(all[best].way), all[best].index, maker_of(all[best].way)));
-    return all[best].launch;
+    return all[best];
+  }
+
+  /// The next after a library call that fits in the workspace which was set aside for that.
+  std::optional<Candidate> next_after(const Candidate& failed, int64_t workspace_bytes) const {
+    for (const Way way : {Way::Library, Way::LibraryThenEpilogue, Way::Generated}) {
+      if (way == Way::Library && failed.way != Way::Library) continue;
+      std::vector<Candidate> found = candidates(way, 1, way == failed.way ? failed.index + 1 : 0);
+      for (; !found.empty(); found = candidates(way, 1, found[0].index + 1)) {
+        if (found[0].launch->workspace_bytes() <= workspace_bytes) return found[0];
+      }
+    }
+    return std::nullopt;
   }
 
  private:
@@ -75,8 +112,8 @@ class ProductChooser {
 
   /// A candidate's index means something only to the same release of what listed it.
   std::string maker_of(Way way) const {
-    if (way == Way::Generated) return to_string(hash_text(generate(kernel_, hardware_).source));
-    return product_ ? product_->library(gpu_) : "";
+    if (way == Way::Generated) return to_string(hash_text(generate(kernel_, hardware_).kernels[0].source));
+    return product_ ? library_for(*product_, gpu_) : "";
   }
 
   std::vector<Candidate> generated_candidates(int count, int first_index) const {
@@ -86,11 +123,35 @@ class ProductChooser {
       candidate = {Way::Generated, index++};
       compilations.emplace_back([this, &candidate] {
         const ContextGuard guard(gpu_);
-        candidate.launch = generated_launch(gpu_, generate(kernel_, hardware_, candidate.index));
+        codegen::cuda::CudaProgram program = generate(kernel_, hardware_, candidate.index);
+        candidate.summary = program.kernels[0].summary;
+        candidate.launch = generated_launch(gpu_, std::move(program));
       });
     }
     run_in_parallel(compilations);
     return found;
+  }
+
+  int64_t most_workspace_bytes() const {
+    size_t free = 0;
+    size_t total = 0;
+    gpu_.driver().cuMemGetInfo(&free, &total);
+    const auto room = static_cast<int64_t>(free);
+    return (memory_limit_ > 0 ? std::min(room, memory_limit_) : room) / kFreeMemoryPerWorkspace;
+  }
+
+  LibraryCalls affordable_calls(const LibraryProduct& product, int count, int first_index) const {
+    LibraryCalls kept;
+    while (std::ssize(kept) < count) {
+      const LibraryCalls more = calls_for(product, gpu_, count - static_cast<int>(kept.size()), first_index);
+      if (more.empty()) break;
+      for (const auto& call : more) {
+        if (call->workspace_size() == 0 || call->workspace_size() <= most_workspace_bytes())
+          kept.push_back(call);
+      }
+      first_index = more.back()->index() + 1;
+    }
+    return kept;
   }
 
   std::vector<Candidate> candidates(Way way, int count, int first_index) const {
@@ -103,12 +164,12 @@ class ProductChooser {
     const LibraryProduct product =
         apart ? product_->without_epilogue(static_cast<int>(kernel_.buffers.size())) : *product_;
     std::vector<Candidate> found;
-    for (const auto& call : product.candidates(gpu_, count, first_index)) {
+    for (const auto& call : affordable_calls(product, count, first_index)) {
       LaunchPointer launch = library_launch(product, call);
       if (apart)
         launch = chained_launch(launch, kernel_.head->operation.type.byte_size(),
                                 generated_launch(gpu_, generate(epilogue_of(kernel_), hardware_)));
-      found.push_back({way, call->index(), launch});
+      found.push_back({way, call->index(), launch, call->name()});
     }
     return found;
   }
@@ -139,30 +200,72 @@ class ProductChooser {
         log_debug("a candidate failed: {}", error.what());
         times.push_back(std::numeric_limits<double>::infinity());
       }
-      const std::string source = candidate.launch->source();
-      const size_t comment =
-          std::min(source.find(candidate.way == Way::Generated ? "// Tiles" : "//"), source.size());
       log_debug("{}{} of {}, candidate {}.{}: {:.2f} us {}", kind_of(kernel_), kernel_.extents,
                 kernel_.head->operands[1].shape, static_cast<int>(candidate.way), candidate.index,
-                times.back(), source.substr(comment, source.find('\n', comment) - comment));
+                times.back(), candidate.summary);
     }
     return times;
   }
 
   const Gpu& gpu_;
-  const codegen::cuda::Hardware& hardware_;
-  const codegen::Kernel& kernel_;
+  const codegen::cuda::Hardware hardware_;
+  const codegen::Kernel kernel_;
   const std::optional<LibraryProduct> product_;
+  const int64_t memory_limit_;
   const Hash key_;
+};
+
+/// A library's heuristic may offer a call that then fails to launch on this card.
+class ReplaceableLaunch : public Launch {
+ public:
+  ReplaceableLaunch(ProductChooser chooser, Candidate first)
+      : chooser_(std::move(chooser)),
+        workspace_bytes_(first.launch->workspace_bytes()),
+        tried_{std::move(first)},
+        current_(&tried_.back()) {}
+
+  void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const override {
+    while (true) {
+      const Candidate* candidate = current_;
+      try {
+        return candidate->launch->enqueue(buffers, workspace, stream);
+      } catch (const Error& error) {
+        if (candidate->way == Way::Generated || !replace(candidate, error)) throw;
+      }
+    }
+  }
+
+  int64_t workspace_bytes() const override { return workspace_bytes_; }
+  std::string source() const override { return current_.load()->launch->source(); }
+
+ private:
+  bool replace(const Candidate* failed, const Error& error) const {
+    const std::lock_guard lock(mutex_);
+    if (current_ != failed) return true;  // another stream has
+    std::optional<Candidate> next = chooser_.next_after(*failed, workspace_bytes_);
+    if (!next) return false;
+    log_info("{} gives way to {}: {}", failed->summary,
+             next->way == Way::Generated ? "a generated kernel" : next->summary, error.what());
+    current_ = &tried_.emplace_back(std::move(*next));
+    return true;
+  }
+
+  const ProductChooser chooser_;
+  const int64_t workspace_bytes_;
+  mutable std::mutex mutex_;
+  mutable std::list<Candidate> tried_;  // other streams and captured graphs may still use the earlier ones
+  mutable std::atomic<const Candidate*> current_;
 };
 
 }  // namespace
 
 LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware,
-                             const codegen::Kernel& kernel, bool tune) {
-  const ProductChooser chooser(gpu, hardware, kernel);
-  if (LaunchPointer winner = chooser.remembered()) return winner;
-  return tune ? chooser.fastest() : chooser.first_that_works();
+                             const codegen::Kernel& kernel, const DeviceOptions& options) {
+  ProductChooser chooser(gpu, hardware, kernel, options.memory_limit);
+  std::optional<Candidate> chosen = chooser.remembered();
+  if (!chosen) chosen = options.tune ? chooser.fastest() : chooser.first_that_works();
+  if (chosen->way == Way::Generated) return chosen->launch;
+  return std::make_shared<ReplaceableLaunch>(std::move(chooser), std::move(*chosen));
 }
 
 }  // namespace graphrun::cuda

@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "codegen/cuda/generate.h"
+#include "codegen/cuda/target.h"
 #include "graph/format.h"
-#include "runtime/cuda/cuda_target.h"
 #include "runtime/cuda/platform/compiler.h"
 #include "runtime/disk_cache.h"
 #include "runtime/parallel.h"
@@ -37,7 +37,7 @@ std::string program_of(const std::vector<ir::Function>& stages, int capability) 
   std::set<std::string> seen;
   std::string program = codegen::cuda::prelude();
   for (const ir::Function& stage : stages) {
-    for (const Step& step : make_plan(stage, cuda::CudaTarget(hardware), {}).steps) {
+    for (const Step& step : make_plan(stage, codegen::cuda::CudaTarget(hardware), {}).steps) {
       const codegen::cuda::CudaKernel kernel =
           generate(codegen::cuda::with_transposed_weights(step.kernel), hardware);
       if (!seen.insert(kernel.source).second) continue;

@@ -11,10 +11,10 @@
 namespace graphrun::cuda {
 namespace {
 
-constexpr Epilogue kEpilogues[] = {{},
-                                   {.bias = true},
-                                   {.bias = true, .activation = Activation::Relu},
-                                   {.bias = true, .residual = true, .activation = Activation::Relu}};
+constexpr LibraryEpilogue kEpilogues[] = {{},
+                                          {.bias = true},
+                                          {.bias = true, .activation = Activation::Relu},
+                                          {.bias = true, .residual = true, .activation = Activation::Relu}};
 
 class Libraries : public ::testing::Test {
  protected:
@@ -29,7 +29,7 @@ class Libraries : public ::testing::Test {
   template <class Problem>
   void check(const KernelLibrary<Problem>* library, const Problem& problem, const std::string& name) {
     ASSERT_NE(library, nullptr);
-    const Epilogue epilogue = problem.epilogue;
+    const LibraryEpilogue epilogue = problem.epilogue;
     SCOPED_TRACE(format("{} in {}, bias {}, residual {}, activation {}", name, problem.dtype, epilogue.bias,
                         epilogue.residual, static_cast<int>(epilogue.activation)));
     const LibraryCalls calls = library->candidates(problem, 2, 0);
@@ -60,7 +60,7 @@ TEST_F(Libraries, AKernelRuns) { EXPECT_NO_THROW(check_kernel(gpu)); }
 
 TEST_F(Libraries, MatmulInEveryDtypeAndEpilogue) {
   for (const DType dtype : dtypes()) {
-    for (const Epilogue epilogue : kEpilogues) {
+    for (const LibraryEpilogue epilogue : kEpilogues) {
       check(gpu.cublas(), MatmulProblem{.dtype = dtype, .m = 8, .n = 24, .k = 32, .epilogue = epilogue},
             "packed");
     }
@@ -68,7 +68,7 @@ TEST_F(Libraries, MatmulInEveryDtypeAndEpilogue) {
   check(gpu.cublas(), MatmulProblem{.m = 8, .n = 24, .k = 32, .epilogue = {.activation = Activation::Relu}},
         "ReLU alone");
   for (const bool bias : {false, true}) {
-    const Epilogue gelu{.bias = bias, .residual = bias, .activation = Activation::Gelu};
+    const LibraryEpilogue gelu{.bias = bias, .residual = bias, .activation = Activation::Gelu};
     check(gpu.cublas(), MatmulProblem{.dtype = DType::F16, .m = 8, .n = 24, .k = 32, .epilogue = gelu},
           "GELU");
   }
@@ -101,7 +101,7 @@ TEST_F(Libraries, MatmulInEveryLayout) {
 TEST_F(Libraries, ConvolutionInEveryDtypeAndEpilogue) {
   ConvolutionProblem problem = plain_convolution({2, 4, 5, 8}, {8, 3, 3, 8}, 1);
   for (const DType dtype : dtypes()) {
-    for (const Epilogue epilogue : kEpilogues) {
+    for (const LibraryEpilogue epilogue : kEpilogues) {
       problem.dtype = dtype;
       problem.epilogue = epilogue;
       check(gpu.cudnn(), problem, "3x3");
@@ -137,7 +137,7 @@ TEST_F(Libraries, ConvolutionInEveryGeometry) {
 TEST_F(Libraries, ConvolutionThroughTheLegacyCalls) {
   constexpr int kFirstLegacyIndex = 1000;
   ConvolutionProblem problem = plain_convolution({2, 4, 5, 8}, {8, 3, 2, 8}, 1);
-  for (const Epilogue epilogue : kEpilogues) {
+  for (const LibraryEpilogue epilogue : kEpilogues) {
     problem.epilogue = epilogue;
     const auto call = gpu.cudnn()->prepare(problem, kFirstLegacyIndex);
     ASSERT_NE(call, nullptr);

@@ -35,6 +35,7 @@ struct FusedConvolution {
   Geometry geometry;
   double residual_factor = 0;
   bool has_relu = false;
+  bool drops_nan = false;
 
   void operator()() const {
     Integers at(y.extents.size());
@@ -43,6 +44,7 @@ struct FusedConvolution {
       if (residual_factor != 0)
         sum += residual_factor * load(residual.dtype, residual.data, offset(residual, at));
       if (bias.data) sum += load(bias.dtype, bias.data, at[1] * bias.strides[1]);
+      if (drops_nan && sum != sum) sum = 0;
       store(y.dtype, y.data, offset(y, at), has_relu ? relu(sum) : sum);
     } while (advance(at, y.extents, 0));
   }
@@ -203,7 +205,8 @@ MOCK_API cudnnStatus_t cudnnBackendGetAttribute(Node* node, cudnnBackendAttribut
       return CUDNN_STATUS_SUCCESS;
     case CUDNN_ATTR_ENGINECFG_ENGINE: *nodes[0] = *node; return CUDNN_STATUS_SUCCESS;
     case CUDNN_ATTR_ENGINE_GLOBAL_INDEX: return give(node->at(name), count, values);
-    case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE: return give(Integers{131}, count, values);
+    case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
+      return give(Integers{setting("workspace", 131)}, count, values);
     case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE:
       return give(kEngines[node->number(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)].numerical_notes, count, values);
     case CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE:
@@ -241,6 +244,9 @@ MOCK_API cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, const Node* pla
     work.residual_factor = operation(1).number(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2);
     work.bias = array(operation(2).link(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
     work.has_relu = operations.size() == 4;
+    work.drops_nan = work.has_relu && !operation(3)
+                                           .link(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
+                                           .contains(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION);
     work.y = array(operation(operations.size() - 1).link(CUDNN_ATTR_OPERATION_POINTWISE_YDESC));
   }
   return work.y.data && enqueue(handle->stream, work) ? CUDNN_STATUS_SUCCESS : kRefused;

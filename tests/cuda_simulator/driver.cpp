@@ -53,7 +53,11 @@ struct graphrun::cuda::CUmod_st {
 
 namespace {
 
-constexpr unsigned kSharedMemoryOptIn = 99 << 10;  // the least since compute capability 8.0
+// The least that a card of this capability has.
+unsigned shared_memory_opt_in() {
+  const long long capability = setting("capability", 75);
+  return (capability >= 80 ? 99 : capability >= 70 ? 64 : 48) << 10;
+}
 
 struct Device {
   std::recursive_mutex mutex;
@@ -171,7 +175,10 @@ MOCK_API CUresult cuDeviceGetName(char* name, int size, CUdevice) {
 MOCK_API CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return give(value, 48 << 10);
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, kSharedMemoryOptIn);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, shared_memory_opt_in());
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
+      return give(value, setting("capability", 75) >= 80 ? 100 << 10 : 64 << 10);
+    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR: return give(value, 64 << 10);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, setting("multiprocessors", 4));
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
       return give(value, setting("compute_mode", CU_COMPUTEMODE_DEFAULT));
@@ -349,7 +356,8 @@ MOCK_API CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute,
 }
 
 MOCK_API CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
-  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || unsigned(value) > kSharedMemoryOptIn) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+      unsigned(value) > shared_memory_opt_in()) {
     return CUDA_ERROR_INVALID_VALUE;
   }
   return give(&function->dynamic_shared_limit, value);

@@ -1,6 +1,7 @@
 // What the mock cuBLASLt and cuDNN share.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "graph/element.h"
@@ -10,9 +11,11 @@
 namespace graphrun::simulator {
 
 /// Runs `work` on a stream of the simulated driver, or captures it. The setting abort_in=launch aborts
-/// instead.
+/// instead, and failing_launches=N refuses the first N.
 inline bool enqueue(cuda::CUstream stream, const std::function<void()>& work) {
   if (text_setting("abort_in", "") == "launch") std::abort();
+  static std::atomic<long long> launches = 0;
+  if (launches++ < setting("failing_launches", 0)) return false;
   using Enqueue = cuda::CUresult (*)(cuda::CUstream, const std::function<void()>&);
   static const auto call =
       reinterpret_cast<Enqueue>(dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), "simulator_enqueue"));

@@ -102,6 +102,12 @@ auto __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = 32) {
   return simulated::read_lane(mask, +value, lane % width >= delta ? lane - delta : lane);
 }
 
+inline unsigned __ballot_sync(unsigned mask, int predicate) {
+  unsigned bits = unsigned(predicate != 0) << simulated::lane();
+  for (int flip = 16; flip > 0; flip /= 2) bits |= __shfl_xor_sync(mask, bits, flip);
+  return bits;
+}
+
 #define SIMULATOR_ATOMIC(name, result)       \
   template <class T, class U>                \
   T name(T* address, U operand) {            \

@@ -6,10 +6,10 @@
 #include <new>
 
 #include "codegen/cpu/target.h"
+#include "codegen/cuda/target.h"
 #include "graph/text.h"
 #include "ir/lowering.h"
 #include "ir/ops/registry.h"
-#include "runtime/cuda/cuda_target.h"
 #include "runtime/plan/plan.h"
 #include "serialization/dl4j/dl4j.h"
 #include "serialization/model_io.h"
@@ -49,7 +49,7 @@ void compile_model(const Graph& graph) {
   if (stage.size() % 2 == 0) {
     make_plan(std::move(stage), codegen::cpu::CpuTarget(), {});
   } else {
-    make_plan(std::move(stage), cuda::CudaTarget({.capability = 90, .multiprocessors = 132}), {});
+    make_plan(std::move(stage), codegen::cuda::CudaTarget(*codegen::cuda::typical_card(90)), {});
   }
 }
 

@@ -6,10 +6,10 @@
 #include <string>
 
 #include "codegen/cpu/target.h"
+#include "codegen/cuda/target.h"
 #include "graph/builder.h"
 #include "graph/format.h"
 #include "graph/random.h"
-#include "runtime/cuda/cuda_target.h"
 #include "runtime/plan/plan.h"
 #include "tests/support/recording.h"
 
@@ -55,7 +55,7 @@ class Launches : public ::testing::Test {
     ASSERT_EQ(stages.size(), 1);
     const Plan cpu = make_plan(stages[0], codegen::cpu::CpuTarget(), {});
     EXPECT_EQ(cpu.steps.size(), on_cpu) << to_text(cpu);
-    const Plan gpu = make_plan(stages[0], cuda::CudaTarget({.capability = 90, .multiprocessors = 132}), {});
+    const Plan gpu = make_plan(stages[0], codegen::cuda::CudaTarget(*codegen::cuda::typical_card(90)), {});
     EXPECT_EQ(gpu.steps.size(), on_gpu) << to_text(gpu);
   }
 

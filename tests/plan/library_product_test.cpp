@@ -1,9 +1,9 @@
 // Which activations are handed to cuBLASLt with their matmul.
-#include "runtime/cuda/library_product.h"
+#include "codegen/cuda/library_product.h"
 
 #include <gtest/gtest.h>
 
-#include "runtime/cuda/cuda_target.h"
+#include "codegen/cuda/target.h"
 #include "runtime/plan/plan.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/recording.h"
@@ -11,16 +11,19 @@
 namespace graphrun::test {
 namespace {
 
-using cuda::Activation;
+using codegen::cuda::Activation;
 
 Activation activation_in_library(DType dtype, const std::function<Var(Var)>& activation) {
   const OpCase op{"",
                   {noise({130, 264}, dtype), noise({264, 120}, dtype), noise({120}, dtype)},
                   [&](GraphBuilder&, const Vars& x) { return Vars{activation(matmul(x[0], x[1]) + x[2])}; }};
-  const cuda::CudaTarget target({.capability = 90, .multiprocessors = 132, .prefers_libraries = true});
+  codegen::cuda::Hardware hardware = *codegen::cuda::typical_card(90);
+  hardware.prefers_libraries = true;
+  const codegen::cuda::CudaTarget target(hardware);
   const Plan plan = make_plan(stages_of(op.graph(), op.named_inputs()).at(0), target, {});
-  const cuda::LibraryProduct product = cuda::match_library_product(plan.steps.at(0).kernel, false).value();
-  const Activation found = std::get<cuda::MatmulProblem>(product.problem).epilogue.activation;
+  const codegen::cuda::LibraryProduct product =
+      codegen::cuda::match_library_product(plan.steps.at(0).kernel, false).value();
+  const Activation found = std::get<codegen::cuda::MatmulProblem>(product.problem).epilogue.activation;
   EXPECT_EQ(plan.steps.size(), found == Activation::None ? 2 : 1) << to_text(plan);
   return found;
 }

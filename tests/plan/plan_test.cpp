@@ -6,9 +6,9 @@
 #include <map>
 
 #include "codegen/cpu/target.h"
+#include "codegen/cuda/target.h"
 #include "graph/format.h"
 #include "ir/lowering.h"
-#include "runtime/cuda/cuda_target.h"
 #include "runtime/plan/arena.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/recording.h"
@@ -20,7 +20,7 @@ class Plans : public ::testing::TestWithParam<std::string> {
  protected:
   static Plan plan_of(ir::Function function, const DeviceOptions& options = {}) {
     if (GetParam() == "cpu") return make_plan(std::move(function), codegen::cpu::CpuTarget(), options);
-    return make_plan(std::move(function), cuda::CudaTarget({.capability = 90, .multiprocessors = 132}),
+    return make_plan(std::move(function), codegen::cuda::CudaTarget(*codegen::cuda::typical_card(90)),
                      options);
   }
 

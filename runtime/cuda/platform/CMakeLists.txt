@@ -1,6 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(graphrun_cuda_platform STATIC ${sources})
-target_link_libraries(graphrun_cuda_platform PUBLIC graphrun_graph PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(graphrun_cuda_platform PUBLIC graphrun_codegen PRIVATE ${CMAKE_DL_LIBS})
 
 # Exposes this folder alone, so that it cannot come to include the rest of the runtime.
 set(root ${PROJECT_BINARY_DIR}/layers/cuda_platform)

@@ -47,7 +47,7 @@ Objection judge_file(const LibraryFile& file, Needs needs) {
 }
 
 Objection judge_nvrtc(Version version, const std::vector<int>& offered, Needs needs, bool force_ptx) {
-  const std::optional<Target> target = choose_target(needs.capability, offered, force_ptx);
+  const std::optional<Architecture> target = choose_target(needs.capability, offered, force_ptx);
   if (!target) return lacks_gpu(needs);
   if (target->ptx && version > needs.driver) {
     return format("it would make PTX of CUDA {}, which a driver for CUDA {} cannot read", version,

@@ -76,7 +76,7 @@ std::shared_ptr<const Nvrtc> first_nvrtc(const std::function<bool(const Nvrtc&)>
 
 }  // namespace
 
-Compiler::Compiler(std::shared_ptr<const Nvrtc> nvrtc, Target target)
+Compiler::Compiler(std::shared_ptr<const Nvrtc> nvrtc, Architecture target)
     : nvrtc_(std::move(nvrtc)),
       target_(target),
       options_{"--gpu-architecture=" + to_string(target),
@@ -95,7 +95,7 @@ Compiler::Compiler(std::shared_ptr<const Nvrtc> nvrtc, Target target)
   identity_ = format("NVRTC {} ({} bytes) {}", nvrtc_->version, file.st_size, join(options_, " "));
 }
 
-std::optional<Compiler> Compiler::find(Target target) {
+std::optional<Compiler> Compiler::find(Architecture target) {
   auto nvrtc = first_nvrtc([&](const Nvrtc& found) {
     return std::binary_search(found.capabilities.begin(), found.capabilities.end(), target.capability);
   });

@@ -16,15 +16,15 @@ struct Nvrtc;
 /// square root are exact. A product and a sum may be contracted into one FMA.
 class Compiler {
  public:
-  Compiler(std::shared_ptr<const Nvrtc> nvrtc, Target target);
+  Compiler(std::shared_ptr<const Nvrtc> nvrtc, Architecture target);
 
   /// A compiler that needs neither driver nor GPU, from the first NVRTC found that offers `target`.
-  static std::optional<Compiler> find(Target target);
+  static std::optional<Compiler> find(Architecture target);
 
   /// The capabilities that the first NVRTC found offers, ascending. Empty if there is no NVRTC.
   static std::vector<int> offered_capabilities();
 
-  Target target() const { return target_; }
+  Architecture target() const { return target_; }
   Version version() const;
 
   /// Differs whenever the same source could compile to other code: NVRTC's build, the target, the options.
@@ -36,7 +36,7 @@ class Compiler {
 
  private:
   std::shared_ptr<const Nvrtc> nvrtc_;
-  Target target_;
+  Architecture target_;
   std::vector<std::string> options_;
   std::string identity_;
 };

@@ -39,7 +39,7 @@ cublasComputeType_t lt_compute_type(const MatmulProblem& problem) {
                                                            : CUBLAS_COMPUTE_32F;
 }
 
-cublasLtEpilogue_t lt_epilogue(Epilogue epilogue) {
+cublasLtEpilogue_t lt_epilogue(LibraryEpilogue epilogue) {
   switch (epilogue.activation) {
     case Activation::Relu: return epilogue.bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
     case Activation::Gelu: return epilogue.bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;

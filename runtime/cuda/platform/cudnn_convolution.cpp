@@ -81,17 +81,6 @@ class CudnnLibrary final : public ConvolutionLibrary {
 
 }  // namespace
 
-Shape ConvolutionProblem::output_shape() const {
-  Shape shape = input;
-  for (size_t axis = 0; axis < strides.size(); ++axis) {
-    const int64_t window = (weights[axis + 1] - 1) * dilations[axis] + 1;
-    const int64_t padded = input[axis + 1] + pad_before[axis] + pad_after[axis];
-    shape[axis + 1] = padded < window ? 0 : (padded - window) / strides[axis] + 1;
-  }
-  shape.back() = weights.front();
-  return shape;
-}
-
 std::unique_lock<std::mutex> CudnnSession::use(CUstream stream) {
   std::unique_lock lock(mutex);
   api.check(api.cudnnSetStream(handle, stream), "cudnnSetStream");

@@ -80,7 +80,7 @@ class OperationGraph {
  public:
   OperationGraph(const CudnnSession& session, const ConvolutionProblem& problem)
       : api_(session.api), problem_(problem) {
-    const Epilogue epilogue = problem.epilogue;
+    const LibraryEpilogue epilogue = problem.epilogue;
     const Descriptor* value = &convolution(result(/*is_last=*/!epilogue.bias));
     if (epilogue.bias) {
       const Descriptor& residual = tensor(kResidualId, problem.output_shape());
@@ -98,7 +98,7 @@ class OperationGraph {
                   .finalize();
   }
 
-  Epilogue epilogue() const { return problem_.epilogue; }
+  LibraryEpilogue epilogue() const { return problem_.epilogue; }
 
   /// Engine configurations, the likely fastest first. They live as long as the graph.
   std::vector<const Descriptor*> ranked_configurations(cudnnBackendHeurMode_t mode) {
@@ -181,10 +181,12 @@ class OperationGraph {
 
   const Descriptor& pointwise(cudnnPointwiseMode_t mode, const Descriptor& first, const Descriptor* second,
                               bool second_counts, const Descriptor& output) {
-    const Descriptor& function = make(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-                                     .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
-                                     .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, accumulator())
-                                     .finalize();
+    Descriptor& function = make(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
+                               .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+                               .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, accumulator());
+    if (mode == CUDNN_POINTWISE_RELU_FWD)  // by default it may turn a NaN into 0
+      function.set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, CUDNN_PROPAGATE_NAN);
+    function.finalize();
     Descriptor& operation =
         make(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
             .set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function)
@@ -217,7 +219,7 @@ class GraphCall final : public LibraryCall {
         plan_(std::move(plan)) {}
 
   void launch(const CallOperands& operands, CUdeviceptr workspace, CUstream stream) const override {
-    const Epilogue epilogue = graph_->epilogue();
+    const LibraryEpilogue epilogue = graph_->epilogue();
     const int64_t ids[] = {kInputId, kWeightsId, kOutputId, kResidualId, kBiasId};
     void* const addresses[] = {
         as_pointer(operands.input), as_pointer(operands.weights), as_pointer(operands.output),

@@ -107,7 +107,7 @@ class LegacyProblem {
   CudnnSession& session_;
   const Cudnn& api_;
   DType dtype_;
-  Epilogue epilogue_;
+  LibraryEpilogue epilogue_;
   CudnnOwned<cudnnTensorStruct> input_;
   CudnnOwned<cudnnTensorStruct> output_;
   CudnnOwned<cudnnTensorStruct> bias_;

@@ -269,7 +269,7 @@ Diagnosis diagnose_library(LibraryKind kind, const std::vector<Candidate>& candi
   return {cause, "Run: " + pip_command(wanted, keep_set ? *cuda_major : fitting, needs)};
 }
 
-std::optional<Diagnosis> diagnose_module(CUresult status, Target target, Needs needs) {
+std::optional<Diagnosis> diagnose_module(CUresult status, Architecture target, Needs needs) {
   const std::string get_cubins = "Get an NVRTC that knows this GPU: " +
                                  pip_command({LibraryKind::Nvrtc}, fitting_cuda_major(needs), needs);
   switch (status) {

@@ -51,7 +51,7 @@ Diagnosis diagnose_library(LibraryKind kind, const std::vector<Candidate>& candi
                            std::optional<int> cuda_major);
 
 /// Why the driver refused compiled code, if the installation is to blame.
-std::optional<Diagnosis> diagnose_module(CUresult status, Target target, Needs needs);
+std::optional<Diagnosis> diagnose_module(CUresult status, Architecture target, Needs needs);
 
 /// Why a process that was forked after CUDA started cannot use it.
 Diagnosis diagnose_fork(bool certain);

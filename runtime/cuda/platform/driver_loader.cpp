@@ -48,17 +48,20 @@ GpuFacts query_gpu(const Driver& driver, int ordinal, CUresult& status) {
     note(driver.cuDeviceGetAttribute.unchecked(&value, which, device));
     return value;
   };
-  return {.ordinal = ordinal,
-          .name = escape(name),
-          .capability = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
-                        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-          .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-          .threads_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
-          .shared_memory = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
-          .shared_memory_opt_in = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-          .l2_cache = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
-          .memory = static_cast<int64_t>(memory),
-          .compute_mode = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)};
+  return {
+      .ordinal = ordinal,
+      .name = escape(name),
+      .capability = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) * 10 +
+                    attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .threads_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+      .registers_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
+      .shared_memory_per_multiprocessor = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+      .shared_memory = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
+      .shared_memory_opt_in = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+      .l2_cache = attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
+      .memory = static_cast<int64_t>(memory),
+      .compute_mode = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)};
 }
 
 void start_driver(const SharedLibrary& library, Driver& driver, DriverFacts& facts) {

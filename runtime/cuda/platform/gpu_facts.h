@@ -12,6 +12,8 @@ struct GpuFacts {
   int capability = 0;  // 86 for 8.6
   int multiprocessors = 0;
   int threads_per_multiprocessor = 0;
+  int registers_per_multiprocessor = 0;
+  int shared_memory_per_multiprocessor = 0;
   int shared_memory = 0;         // per block
   int shared_memory_opt_in = 0;  // per block, with CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES raised
   int l2_cache = 0;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
@@ -12,6 +13,18 @@
 #include "graph/error.h"
 
 namespace graphrun::cuda {
+namespace {
+
+std::optional<codegen::cuda::Hardware> card_named(const std::string& word) {
+  constexpr std::string_view kPrefix = "as-sm";
+  if (!word.starts_with(kPrefix)) return std::nullopt;
+  int capability = 0;
+  const char* const end = word.data() + word.size();
+  const bool is_number = std::from_chars(word.data() + kPrefix.size(), end, capability).ptr == end;
+  return is_number ? codegen::cuda::typical_card(capability) : std::nullopt;
+}
+
+}  // namespace
 
 Host Host::current() {
   Host host;
@@ -40,9 +53,15 @@ PlatformOptions Host::options() const {
                                               {"prefer-libraries", &options.prefer_libraries},
                                               {"ptx", &options.ptx}};
   for (const std::string& word : split(variable("GRAPHRUN_CUDA_OPTIONS").value_or(""), ',')) {
+    if (const auto card = card_named(word)) {
+      options.imitated_card = card;
+      options.ptx = true;
+      continue;
+    }
     if (!flags.contains(word)) {
       fail_argument(
-          "GRAPHRUN_CUDA_OPTIONS: {} is none of only-path, no-cublas, no-cudnn, prefer-libraries and ptx",
+          "GRAPHRUN_CUDA_OPTIONS: {} is none of only-path, no-cublas, no-cudnn, prefer-libraries, ptx, and "
+          "as-smN for N of 50, 61, 70, 75, 80, 86, 89, 90 or 120",
           quote(word));
     }
     *flags.at(word) = true;

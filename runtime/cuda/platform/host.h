@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/cuda/hardware.h"
+
 namespace graphrun::cuda {
 
 /// The words of GRAPHRUN_CUDA_OPTIONS.
@@ -16,6 +18,7 @@ struct PlatformOptions {
   bool no_cudnn = false;
   bool prefer_libraries = false;
   bool ptx = false;
+  std::optional<codegen::cuda::Hardware> imitated_card;  // as-sm86; it implies `ptx`
 };
 
 struct Host {

@@ -32,6 +32,9 @@ class InstalledGpu final : public Gpu {
   const MatmulLibrary* cublas() const override;
   const ConvolutionLibrary* cudnn() const override;
   bool prefers_libraries() const override { return libraries_.options().prefer_libraries; }
+  std::optional<codegen::cuda::Hardware> imitated_card() const override {
+    return libraries_.options().imitated_card;
+  }
   std::string description() const override;
 
   std::vector<Candidate> candidates() const;

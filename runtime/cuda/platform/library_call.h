@@ -6,9 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "codegen/cuda/library_problem.h"
 #include "runtime/cuda/platform/driver.h"
 
 namespace graphrun::cuda {
+
+using codegen::cuda::Activation;
+using codegen::cuda::LibraryEpilogue;
 
 /// output = activation(input * weights + bias + residual). For a matmul, `input` is A and `weights` is B.
 /// The output may overlap no other operand.
@@ -18,19 +22,6 @@ struct CallOperands {
   CUdeviceptr bias = 0;      // one value per column or output channel, of the problem's dtype
   CUdeviceptr residual = 0;  // laid out like the output
   CUdeviceptr output = 0;
-};
-
-enum class Activation : uint8_t {
-  None,
-  Relu,
-  Gelu,  // the tanh form, to f16's accuracy; for matmuls alone
-};
-
-/// Work done on the product before it is stored.
-struct Epilogue {
-  bool bias = false;
-  bool residual = false;
-  Activation activation = Activation::None;
 };
 
 /// One way to solve one problem. It gives the same bits on every launch.

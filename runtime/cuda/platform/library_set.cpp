@@ -45,11 +45,14 @@ std::optional<Compiler> LibrarySet::open_compiler() {
   // PTX starts slowly and leaves a newer GPU's features unused, so it is kept only until a CUBIN turns up.
   std::optional<Compiler> best;
   Candidate* best_file = nullptr;
+  Needs needs = needs_;
+  if (options_.imitated_card)
+    needs.capability = std::min(needs.capability, options_.imitated_card->capability);
   try_each(LibraryKind::Nvrtc, [&](Candidate& candidate) {
     const auto nvrtc = load_nvrtc(candidate.file.path);
     candidate.version = to_string(nvrtc->version);
-    raise_objection(judge_nvrtc(nvrtc->version, nvrtc->capabilities, needs_, options_.ptx));
-    const Target target = *choose_target(needs_.capability, nvrtc->capabilities, options_.ptx);
+    raise_objection(judge_nvrtc(nvrtc->version, nvrtc->capabilities, needs, options_.ptx));
+    const Architecture target = *choose_target(needs.capability, nvrtc->capabilities, options_.ptx);
     const bool is_final = !target.ptx || options_.ptx;
     if (is_final || !best) {
       best.emplace(nvrtc, target);

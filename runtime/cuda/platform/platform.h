@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "codegen/cuda/hardware.h"
 #include "runtime/cuda/platform/compiler.h"
 #include "runtime/cuda/platform/convolution.h"
 #include "runtime/cuda/platform/driver.h"
@@ -41,6 +43,9 @@ class Gpu {
 
   /// Whether the user wants them even for products on which generated kernels are likely faster.
   virtual bool prefers_libraries() const = 0;
+
+  /// The card that the user wants kernels scheduled and compiled for, to test its code on this one.
+  virtual std::optional<codegen::cuda::Hardware> imitated_card() const = 0;
 
   /// One line on the GPU, the driver, the compiler and the libraries. One not yet opened shows its major
   /// version.

@@ -64,7 +64,7 @@ class Trial {
 
   double product(int64_t input, int64_t weight) const { return input_.host[input] * weights_.host[weight]; }
 
-  void expect(int64_t position, int64_t column, double sum, Epilogue epilogue) {
+  void expect(int64_t position, int64_t column, double sum, LibraryEpilogue epilogue) {
     if (epilogue.bias) sum += bias_.host[column];
     if (epilogue.residual) sum += residual_.host[position];
     if (epilogue.activation == Activation::Relu) sum = std::max(sum, 0.0);

@@ -3,15 +3,15 @@
 #include "codegen/cuda/generate.h"
 #include "codegen/target.h"
 
-namespace graphrun::cuda {
+namespace graphrun::codegen::cuda {
 
 /// Keeps large products within what the libraries take. It does not depend on which libraries are present,
 /// since generated kernels can stand in for any of their calls; so planning never waits for one to load.
-class CudaTarget : public codegen::Target {
+class CudaTarget : public Target {
  public:
-  explicit CudaTarget(codegen::cuda::Hardware hardware) : hardware_(hardware) {}
+  explicit CudaTarget(Hardware hardware) : hardware_(hardware) {}
 
-  std::string objection(const codegen::Kernel& kernel) const override;
+  std::string objection(const Kernel& kernel) const override;
   bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                       const ir::View& view) const override;
   bool fuses_attention(std::span<const TensorType> operands) const override;
@@ -19,7 +19,7 @@ class CudaTarget : public codegen::Target {
   int64_t reduction_parts(int64_t rows, int64_t row_length) const override;
 
  private:
-  codegen::cuda::Hardware hardware_;
+  Hardware hardware_;
 };
 
-}  // namespace graphrun::cuda
+}  // namespace graphrun::codegen::cuda

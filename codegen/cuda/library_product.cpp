@@ -1,14 +1,12 @@
-#include "runtime/cuda/library_product.h"
+#include "codegen/cuda/library_product.h"
 
 #include <algorithm>
 
 #include "codegen/gelu_pattern.h"
 
-namespace graphrun::cuda {
+namespace graphrun::codegen::cuda {
 namespace {
 
-using codegen::Expr;
-using codegen::Kernel;
 using ir::Primitive;
 
 struct StridedMatrix {
@@ -44,9 +42,9 @@ class EpilogueMatcher {
   EpilogueMatcher(const Kernel& kernel, LibraryProduct& product)
       : kernel_(kernel), product_(product), dtype_(kernel.head->operation.type.dtype) {}
 
-  std::optional<Epilogue> match() {
-    const codegen::Store& store = kernel_.stores[0];
-    if (kernel_.stores.size() != 1 || store.guard != codegen::kNoGuard ||
+  std::optional<LibraryEpilogue> match() {
+    const Store& store = kernel_.stores[0];
+    if (kernel_.stores.size() != 1 || store.guard != kNoGuard ||
         kernel_.buffers[store.buffer].dtype != dtype_)
       return std::nullopt;
     product_.output = store.buffer;
@@ -61,8 +59,8 @@ class EpilogueMatcher {
       sum = &without_rounding(*argument);
     }
     if (!add_terms(*sum) || heads_ != 1) return std::nullopt;
-    return Epilogue{product_.bias != LibraryProduct::kNoBuffer,
-                    product_.residual != LibraryProduct::kNoBuffer, activation};
+    return LibraryEpilogue{product_.bias != LibraryProduct::kNoBuffer,
+                           product_.residual != LibraryProduct::kNoBuffer, activation};
   }
 
  private:
@@ -84,8 +82,7 @@ class EpilogueMatcher {
     if (is(expr, Primitive::Add))
       return add_terms(without_rounding(expr.operands[0])) && add_terms(without_rounding(expr.operands[1]));
     if (expr.kind == Expr::Kind::Head) return ++heads_ == 1;
-    if (expr.kind != Expr::Kind::Load || expr.guard != codegen::kNoGuard || expr.dtype != dtype_)
-      return false;
+    if (expr.kind != Expr::Kind::Load || expr.guard != kNoGuard || expr.dtype != dtype_) return false;
     const bool is_bias = product_.bias == LibraryProduct::kNoBuffer &&
                          expr.index == ir::Index::axis(kernel_.rank() - 1, kernel_.extents.back());
     if (!is_bias && (product_.residual != LibraryProduct::kNoBuffer || expr.index != kernel_.stores[0].index))
@@ -123,7 +120,7 @@ std::optional<MatmulProblem> matmul_problem(const Kernel& kernel) {
                        .output = output->layout};
 }
 
-std::optional<ConvolutionProblem> convolution_problem(const Kernel& kernel, const Epilogue& epilogue) {
+std::optional<ConvolutionProblem> convolution_problem(const Kernel& kernel, const LibraryEpilogue& epilogue) {
   const bool is_packed =
       kernel.stores[0].index == ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
   if (!is_packed || !suits_convolution(epilogue)) return std::nullopt;
@@ -139,18 +136,6 @@ std::optional<ConvolutionProblem> convolution_problem(const Kernel& kernel, cons
 
 }  // namespace
 
-LibraryCalls LibraryProduct::candidates(const Gpu& gpu, int count, int first_index) const {
-  if (library(gpu).empty()) return {};
-  if (const auto* matmul = std::get_if<MatmulProblem>(&problem))
-    return gpu.cublas()->candidates(*matmul, count, first_index);
-  return gpu.cudnn()->candidates(std::get<ConvolutionProblem>(problem), count, first_index);
-}
-
-std::string LibraryProduct::library(const Gpu& gpu) const {
-  const auto identity = [](const auto* opened) { return opened == nullptr ? "" : opened->identity(); };
-  return std::holds_alternative<MatmulProblem>(problem) ? identity(gpu.cublas()) : identity(gpu.cudnn());
-}
-
 LibraryProduct LibraryProduct::without_epilogue(int buffer) const {
   LibraryProduct bare{problem, kNoBuffer, kNoBuffer, buffer};
   std::visit([](auto& plain) { plain.epilogue = {}; }, bare.problem);
@@ -160,14 +145,14 @@ LibraryProduct LibraryProduct::without_epilogue(int buffer) const {
 
 std::optional<LibraryProduct> match_library_product(const Kernel& kernel, bool allow_tf32) {
   LibraryProduct product;
-  const std::optional<Epilogue> epilogue = EpilogueMatcher(kernel, product).match();
+  const std::optional<LibraryEpilogue> epilogue = EpilogueMatcher(kernel, product).match();
   if (!epilogue) return std::nullopt;
   const auto complete = [&](auto problem) -> std::optional<LibraryProduct> {
     if (!problem) return std::nullopt;
     problem->dtype = kernel.head->operation.type.dtype;
     problem->epilogue = *epilogue;
     problem->allow_tf32 = allow_tf32;
-    for (const codegen::Buffer& buffer : kernel.buffers)
+    for (const Buffer& buffer : kernel.buffers)
       problem->alignment = std::min(problem->alignment, static_cast<int>(buffer.alignment));
     product.problem = std::move(*problem);
     return product;
@@ -181,4 +166,4 @@ bool is_library_matrix(const Shape& shape, const Integers& strides) {
   return as_matrix(shape, strides).has_value();
 }
 
-}  // namespace graphrun::cuda
+}  // namespace graphrun::codegen::cuda

@@ -1,10 +1,10 @@
-#include "runtime/cuda/cuda_target.h"
+#include "codegen/cuda/target.h"
 
 #include <algorithm>
 
-#include "runtime/cuda/library_product.h"
+#include "codegen/cuda/library_product.h"
 
-namespace graphrun::cuda {
+namespace graphrun::codegen::cuda {
 namespace {
 
 /// One block sums about this many elements in the time of another launch.
@@ -14,13 +14,12 @@ constexpr int64_t kBlocksPerMultiprocessor = 8;
 
 }  // namespace
 
-std::string CudaTarget::objection(const codegen::Kernel& kernel) const {
+std::string CudaTarget::objection(const Kernel& kernel) const {
   if (kernel.head && kernel.head->operation.primitive == ir::Primitive::Attention) {
     const ir::Index& stored = kernel.stores[0].index;
     Integers strides;
     for (int axis = 0; axis < kernel.rank(); ++axis) strides.push_back(stored.stride(axis));
-    return stored.constant() == 0 &&
-                   codegen::cuda::attention_can_address(kernel.head->operation.type.dtype, strides, 0)
+    return stored.constant() == 0 && attention_can_address(kernel.head->operation.type.dtype, strides, 0)
                ? ""
                : "attention stores whole rows";
   }
@@ -32,11 +31,11 @@ std::string CudaTarget::objection(const codegen::Kernel& kernel) const {
 bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                                 const ir::View& view) const {
   if (consumer.primitive == ir::Primitive::MatMul) return is_library_matrix(shape, view.strides);
-  return operand >= 3 || codegen::cuda::attention_can_address(consumer.type.dtype, view.strides, view.offset);
+  return operand >= 3 || attention_can_address(consumer.type.dtype, view.strides, view.offset);
 }
 
 bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const {
-  return codegen::cuda::supports_attention(operands, hardware_);
+  return supports_attention(operands, hardware_);
 }
 
 int64_t CudaTarget::reduction_parts(int64_t rows, int64_t row_length) const {
@@ -45,4 +44,4 @@ int64_t CudaTarget::reduction_parts(int64_t rows, int64_t row_length) const {
   return parts >= 4 ? parts : 1;
 }
 
-}  // namespace graphrun::cuda
+}  // namespace graphrun::codegen::cuda

@@ -4,10 +4,10 @@
 #include <optional>
 #include <variant>
 
+#include "codegen/cuda/library_problem.h"
 #include "codegen/kernel.h"
-#include "runtime/cuda/platform/platform.h"
 
-namespace graphrun::cuda {
+namespace graphrun::codegen::cuda {
 
 struct LibraryProduct {
   static constexpr int kNoBuffer = -1;
@@ -19,20 +19,14 @@ struct LibraryProduct {
   int residual = kNoBuffer;
   int output = kNoBuffer;
 
-  /// The library's calls for it; none if the library is absent or declines.
-  LibraryCalls candidates(const Gpu& gpu, int count, int first_index) const;
-
-  /// The library's name and version; empty if it is absent.
-  std::string library(const Gpu& gpu) const;
-
   /// The product alone, into packed memory that is the kernel's buffer `buffer`.
   LibraryProduct without_epilogue(int buffer) const;
 };
 
 /// Nothing if the operands' strides or the epilogue do not suit the library.
-std::optional<LibraryProduct> match_library_product(const codegen::Kernel& kernel, bool allow_tf32);
+std::optional<LibraryProduct> match_library_product(const Kernel& kernel, bool allow_tf32);
 
 /// Whether cuBLASLt can address a matmul's operand with these strides.
 bool is_library_matrix(const Shape& shape, const Integers& strides);
 
-}  // namespace graphrun::cuda
+}  // namespace graphrun::codegen::cuda

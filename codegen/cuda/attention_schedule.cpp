@@ -1,0 +1,128 @@
+#include "codegen/cuda/attention_schedule.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "graph/shape.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+/// A thread's sums for a wider head would not fit its registers.
+constexpr int64_t kLargestHead = 256;
+
+/// Without tensor cores a thread holds four rows, so a warp of 16 rows has 8 lanes along each.
+constexpr int kRowsPerFloatThread = 4;
+
+/// Besides its sums and scores, for fragments and addresses. A warp of 32 rows by 64 keys and 64 columns then
+/// counts as 168, and three blocks of four warps fit.
+constexpr int kSpareRegisters = 40;
+constexpr int kMostRegisters = 255;
+
+/// Two warps for each of a multiprocessor's four schedulers hide most latency. A lone warp that decodes is
+/// bound by memory, for which four tiles in flight are enough.
+constexpr int kEnoughWarps = 8;
+constexpr int kEnoughLoneWarps = 4;
+
+/// The compiler is never asked to leave registers for more.
+constexpr int kMostPromisedBlocks = 3;
+
+/// Up to this many keys, joining splits takes longer than they save.
+constexpr int64_t kMostUnsplitKeys = 128;
+constexpr int64_t kMostSplits = 128;
+
+/// A split has at least this many keys for each row of its tile, so that its result is small beside them.
+constexpr int64_t kSplitKeysPerRow = 4;
+
+struct AttentionTile {
+  int warps;
+  int warp_rows;
+  int keys;
+};
+
+bool has_tensor_cores(DType dtype, const Hardware& hardware) {
+  return (dtype == DType::F16 && hardware.capability >= 75) ||
+         (dtype == DType::BF16 && hardware.capability >= 80);
+}
+
+/// The likely fastest first. Tall warps use each key more often, which pays once their blocks fill the GPU.
+std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Hardware& hardware) {
+  const int64_t head = std::max(sizes.depth, sizes.width);
+  const auto fills_gpu = [&](int64_t rows) {
+    return 2 * sizes.rows > rows &&
+           sizes.batches * ceil_div(sizes.rows, rows) >= 2 * hardware.multiprocessors;
+  };
+  std::vector<AttentionTile> tiles;
+  const auto add = [&](const std::vector<AttentionTile>& more) {
+    tiles.insert(tiles.end(), more.begin(), more.end());
+  };
+  if (has_tensor_cores(sizes.dtype, hardware)) {
+    if (sizes.rows <= 16) return {{1, 16, 64}, {1, 16, 32}, {1, 16, 16}};
+    if (head <= 128 && fills_gpu(128)) add({{4, 32, 64}, {4, 32, 32}});
+    if (head <= 64) add({{4, 16, 128}});
+    add({{4, 16, 64}, {4, 16, 32}, {4, 16, 16}, {2, 16, 16}, {1, 16, 16}});
+    return tiles;
+  }
+  if (sizes.rows <= 4) return {{1, 4, 32}, {1, 8, 16}, {1, 16, 8}};
+  if (head <= 128 && fills_gpu(64)) add({{4, 16, 64}, {4, 16, 32}, {4, 16, 16}});
+  if (fills_gpu(32)) add({{4, 8, 32}, {4, 8, 16}});
+  add({{4, 4, 64}, {4, 4, 32}, {4, 8, 16}, {2, 8, 16}, {1, 4, 32}, {1, 8, 16}, {1, 16, 8}});
+  return tiles;
+}
+
+/// As Attention in device/attention.cuh lays out its shared memory.
+AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& sizes, const Hardware& hardware) {
+  AttentionSchedule schedule{has_tensor_cores(sizes.dtype, hardware), tile.warps, tile.warp_rows, tile.keys};
+  // Each pitch is an odd number of 16-byte runs, so rows that are read together fall in different banks.
+  const auto bytes = static_cast<int>(size_of(sizes.dtype));
+  const int run = kVectorBytes / bytes;
+  const int lanes_per_row =
+      schedule.uses_tensor_cores ? 1 : kWarpThreads * kRowsPerFloatThread / tile.warp_rows;
+  schedule.padded_depth = static_cast<int>(round_up(sizes.depth, 2 * run));
+  schedule.padded_width = static_cast<int>(round_up(sizes.width, std::max(2 * run, lanes_per_row)));
+  schedule.key_pitch = schedule.padded_depth + run;
+  schedule.value_pitch = schedule.padded_width + run;
+  schedule.query_pitch = std::max(schedule.key_pitch, schedule.value_pitch);
+
+  constexpr int kBiasBytes = 8;
+  const int stage_bytes = tile.keys * ((schedule.key_pitch + schedule.value_pitch) * bytes + kBiasBytes);
+  const int weight_bytes = schedule.uses_tensor_cores ? 0 : schedule.rows() * tile.keys * int{sizeof(float)};
+  schedule.shared_bytes = schedule.rows() * schedule.query_pitch * bytes + 2 * stage_bytes + weight_bytes;
+  const int registers = tile.warp_rows * (tile.keys + schedule.padded_width) / kWarpThreads + kSpareRegisters;
+  schedule.resident_blocks = hardware.resident_blocks(schedule.threads(), std::min(registers, kMostRegisters),
+                                                      schedule.shared_bytes);
+  return schedule;
+}
+
+void split_keys(AttentionSchedule& schedule, const AttentionSizes& sizes, const Hardware& hardware) {
+  const int64_t blocks = sizes.batches * ceil_div(sizes.rows, schedule.rows());
+  const int64_t room =
+      int64_t{hardware.multiprocessors} * (schedule.warps == 1 ? schedule.resident_blocks : 1);
+  const int64_t shortest = std::max<int64_t>(schedule.tile_keys, kSplitKeysPerRow * schedule.rows());
+  const int64_t wanted = std::clamp<int64_t>(std::min(room / blocks, sizes.keys / shortest), 1, kMostSplits);
+  schedule.split_keys =
+      round_up(ceil_div(sizes.keys, sizes.keys > kMostUnsplitKeys ? wanted : 1), schedule.tile_keys);
+  schedule.splits = ceil_div(sizes.keys, schedule.split_keys);
+}
+
+}  // namespace
+
+std::optional<AttentionSchedule> schedule_attention(const AttentionSizes& sizes, const Hardware& hardware) {
+  if (std::max(sizes.depth, sizes.width) > kLargestHead) return std::nullopt;
+  const std::vector<AttentionTile> tiles = candidate_tiles(sizes, hardware);
+  const int enough = tiles[0].warps == 1 ? kEnoughLoneWarps : kEnoughWarps;
+  const auto useful_warps = [&](const AttentionSchedule& schedule) {
+    return std::min(schedule.warps * schedule.resident_blocks, enough);
+  };
+  AttentionSchedule best;
+  for (const AttentionTile& tile : tiles) {
+    const AttentionSchedule schedule = laid_out(tile, sizes, hardware);
+    if (useful_warps(schedule) > useful_warps(best)) best = schedule;
+  }
+  if (best.resident_blocks == 0) return std::nullopt;
+  split_keys(best, sizes, hardware);
+  best.resident_blocks = std::min(best.resident_blocks, kMostPromisedBlocks);
+  return best;
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,34 @@
+// Dynamic shared memory, and copies into it. Below compute capability 8.0 they are done at once.
+#pragma once
+
+#ifdef __CUDACC_RTC__
+extern __shared__ __align__(16) u8 dynamic_shared_bytes[];
+INLINE u8* dynamic_shared() { return dynamic_shared_bytes; }
+INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
+
+// Starts copying 16 bytes to shared memory, or zeros unless `valid`.
+INLINE void copy_async(void* to, const void* from, bool valid) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :
+               : "r"(shared_address(to)), "l"(from), "r"(valid ? 16 : 0)
+               : "memory");
+#else
+  store((u32*)to, valid ? load<4>((const u32*)from) : Vec<u32, 4>{});
+#endif
+}
+
+INLINE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Until no more than this many of the thread's commits are pending.
+template <int kPending>
+INLINE void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" : : "n"(kPending) : "memory");
+#endif
+}
+#endif

@@ -1,0 +1,91 @@
+// What the kernels of attention know of a row of scores.
+#pragma once
+
+#include "formats.cuh"
+#include "warp.cuh"
+
+INLINE f32 infinity() { return __uint_as_float(0x7f800000u); }
+
+// What a mask does to one score. One that is not seen counts as 0, even if it is a NaN.
+struct __align__(8) Bias {
+  f32 offset;
+  bool is_seen;
+};
+
+// The keys outside [begin, end) have no weight. Unless `is_biased`, those within keep their scores.
+struct __align__(16) KeyRange {
+  int begin;
+  int end;
+  bool is_biased;
+};
+
+// Over some of the keys: the largest score, and the sum of exp(score - largest).
+struct __align__(8) SoftmaxState {
+  f32 largest;
+  f32 total;
+};
+
+// What to subtract from scores. While every key is masked, that keeps their weights at 0.
+INLINE f32 shift_for(f32 largest) { return largest == -infinity() ? 0 : largest; }
+
+// With kGuarded, a row whose softmax is NaN has weights of 0. So a NaN reaches its total, but not its sums.
+template <bool kGuarded>
+INLINE f32 guarded(f32 weight) {
+  return kGuarded ? fmaxf(weight, 0) : weight;
+}
+
+template <bool kGuarded>
+INLINE f32 normalized(f32 sum, f32 total) {
+  return sum * (kGuarded && !(total > 0) ? 0 : 1 / total);
+}
+
+// For a block of 128 threads that joins the splits of one row's keys, as in Flash-Decoding (Dao et al.,
+// 2023). Each warp takes every fourth split.
+template <class Tiles, class Epilogue>
+INLINE void join_splits(const SoftmaxState* states, const f32* sums, int splits, Epilogue epilogue) {
+  constexpr int kWarps = 4, kColumns = (Tiles::kWidth + 31) / 32;
+  __shared__ f32 parts[kWarps][32 * kColumns];
+  f32 largest = -infinity(), total = 0, own[kColumns] = {};
+  for (int split = lane_id(); split < splits; split += 32) largest = fmaxf(largest, states[split].largest);
+  const f32 shift = shift_for(most_of_lanes<32>(largest));
+  const auto weight_of = [&](int split) { return expf(states[split].largest - shift); };
+  for (int split = lane_id(); split < splits; split += 32) total += states[split].total * weight_of(split);
+  total = sum_of_lanes<32>(total);
+#pragma unroll 8
+  for (int split = warp_id(); split < splits; split += kWarps) {
+    const f32 weight = guarded<Tiles::kGuarded>(weight_of(split));
+    LANES(kColumns) {
+      const int column = 32 * l + lane_id();
+      if (column < Tiles::kWidth) own[l] += weight * sums[split * Tiles::kWidth + column];
+    }
+  }
+  LANES(kColumns) parts[warp_id()][32 * l + lane_id()] = own[l];
+  __syncthreads();
+  for (int column = threadIdx.x; column < Tiles::kWidth; column += 32 * kWarps) {
+    f32 sum = 0;
+    LANES(kWarps) sum += parts[l][column];
+    epilogue(column, narrow<typename Tiles::Format>(Vec<f32, 1>{{normalized<Tiles::kGuarded>(sum, total)}}));
+  }
+}
+
+// For a warp that finds which keys one row of a mask leaves. Beside an offset above kVisible, and any
+// plausible scores, one of kHidden or less has a weight of exactly 0.
+template <class BiasOf>
+INLINE KeyRange measure_mask_row(int keys, BiasOf bias_of) {
+  constexpr f32 kHidden = -6e4f, kVisible = -1e4f;
+  int begin = keys, end = 0, untouched = 0;
+  f32 largest = -infinity();
+#pragma unroll 8
+  for (int key = lane_id(); key < keys; key += 32) {
+    const Bias bias = bias_of(key);
+    if (bias.offset <= kHidden) continue;
+    begin = min(begin, key);
+    end = key + 1;
+    largest = fmaxf(largest, bias.offset);
+    untouched += bias.offset == 0 && bias.is_seen;
+  }
+  begin = least_of_lanes<32>(begin);
+  end = most_of_lanes<32>(end);
+  const bool is_biased = sum_of_lanes<32>(untouched) < end - begin;
+  return most_of_lanes<32>(largest) > kVisible ? KeyRange{begin, end, is_biased} : KeyRange{0, keys, true};
+}

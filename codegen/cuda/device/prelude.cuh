@@ -1,0 +1,153 @@
+// Types and helpers that every kernel has. What is in PTX here and in the other files, under __CUDACC_RTC__,
+// the simulator defines in C++.
+#pragma once
+
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef unsigned short f16;
+typedef unsigned short bf16;
+typedef float f32;
+typedef double f64;
+
+#define INLINE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+#define LANES(count) UNROLL for (u32 l = 0; l < count; ++l)
+
+// Neighbouring elements, moved in accesses of up to 16 bytes.
+template <class T, int N>
+struct __align__(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {
+  T lane[N];
+  INLINE T& operator[](int l) { return lane[l]; }
+  INLINE T operator[](int l) const { return lane[l]; }
+};
+
+template <int N, class T>
+INLINE Vec<T, N> load(const T* from) {
+  return *(const Vec<T, N>*)from;
+}
+
+template <int N, class T>
+INLINE void store(T* to, Vec<T, N> value) {
+  *(Vec<T, N>*)to = value;
+}
+
+#ifdef __CUDACC_RTC__
+INLINE f32 f16_to_f32(f16 x) {
+  f32 y;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
+  return y;
+}
+
+INLINE f16 f32_to_f16(f32 x) {
+  f16 y;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
+
+INLINE f32 quick_exp2(f32 x) {
+  f32 y;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+#endif
+
+INLINE f32 bf16_to_f32(bf16 x) { return __uint_as_float((u32)x << 16); }
+
+INLINE bf16 f32_to_bf16(f32 x) {
+#if __CUDA_ARCH__ >= 800
+  bf16 y;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+#else
+  const u32 bits = __float_as_uint(x);
+  return x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+}
+
+// A kernel may be started before the one ahead of it ends. It lets the next one start too, and waits here
+// before it touches any memory but constants.
+INLINE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// A buffer that an earlier kernel writes. If the compiler could see that this one only reads it, it would use
+// the read-only cache, and feel free to move those loads above wait_for_previous_kernel().
+template <class T>
+struct Input {
+  const T* address;
+  INLINE operator const T*() const {
+#if __CUDA_ARCH__ >= 900
+    u64 hidden = __cvta_generic_to_global(address);
+    asm("" : "+l"(hidden));
+    return (const T*)__cvta_global_to_generic(hidden);
+#else
+    return address;
+#endif
+  }
+};
+
+// For kernels on f16 or bf16, which erff would keep from reaching the memory's speed. It is 1 - 2^(x p(x)),
+// with p a minimax fit on [0, 4]; the relative error is below 3e-5, a sixteenth of f16's rounding.
+INLINE f32 erf_for_halves(f32 x) {
+  const f32 t = fminf(fabsf(x), 4.0f);
+  const f32 upper = ((2.11058838e-4f * t - 3.91011363e-3f) * t + 3.10799536e-2f) * t - 0.149605197f;
+  const f32 p = (upper * t - 0.918267281f) * t - 1.62791072f;
+  return fabsf(x) >= 0.0078125f ? copysignf(1 - quick_exp2(t * p), x) : 1.12837917f * x;
+}
+
+template <class T>
+INLINE T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+
+template <class T>
+INLINE T minimum(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+
+template <class T>
+INLINE bool is_minus_one(T x) {
+  return x < 0 && x == (T)-1;
+}
+
+template <class T>
+INLINE T divide(T a, T b) {
+  return b == 0 ? 0 : is_minus_one(b) ? (T)(0 - (u64)a) : a / b;
+}
+
+template <class T>
+INLINE T modulo(T a, T b) {
+  return b == 0 || is_minus_one(b) ? 0 : a % b;
+}
+
+template <class T>
+INLINE T shift_left(T a, T n) {
+  return (u64)n < 8 * sizeof(T) ? (T)((u64)a << n) : 0;
+}
+
+template <class T>
+INLINE T shift_right(T a, T n) {
+  return (u64)n < 8 * sizeof(T) ? a >> n : a < 0 ? (T)-1 : 0;
+}
+
+template <class T, class F>
+INLINE T saturate(F x, T low, T high) {
+  return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
+}
+
+template <class To, class From>
+INLINE To bit_cast(From x) {
+  union {
+    From from;
+    To to;
+  } both = {x};
+  return both.to;
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+constexpr u32 kAllLanes = ~0u;
+
+INLINE u32 lane_id() { return threadIdx.x % 32; }
+INLINE u32 warp_id() { return threadIdx.x / 32; }
+
+// Joins the values of each kLanes neighbouring lanes. They all get the same bits, if `join` is commutative.
+template <int kLanes, class T, class Join>
+INLINE T join_lanes(T value, Join join) {
+  UNROLL for (int flip = kLanes / 2; flip > 0; flip /= 2) {
+    value = join(value, (T)__shfl_xor_sync(kAllLanes, +value, flip));
+  }
+  return value;
+}
+
+template <int kLanes, class T>
+INLINE T sum_of_lanes(T value) {
+  return join_lanes<kLanes>(value, [](T a, T b) { return a + b; });
+}
+
+// These two pass over a NaN.
+template <int kLanes, class T>
+INLINE T most_of_lanes(T value) {
+  return join_lanes<kLanes>(value, [](T a, T b) { return max(a, b); });
+}
+
+template <int kLanes, class T>
+INLINE T least_of_lanes(T value) {
+  return join_lanes<kLanes>(value, [](T a, T b) { return min(a, b); });
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace graphrun::codegen::cuda {
+
+inline constexpr int kWarpThreads = 32;
+
+/// The widest access to memory.
+inline constexpr int kVectorBytes = 16;
+
+/// What the schedules know of the GPU. Sizes are in bytes, as the driver reports them.
+struct Hardware {
+  int capability = 0;  // that the source is compiled for: 86 for 8.6
+  int multiprocessors = 0;
+  int threads_per_multiprocessor = 0;
+  int registers_per_multiprocessor = 0;
+  int shared_per_multiprocessor = 0;
+  int shared_per_block = 0;  // the most that a kernel can ask for
+  int64_t cache_bytes = 0;   // the second level
+  bool prefers_libraries = false;
+  bool allows_tf32 = false;  // libraries may then use tensor cores for f32, which generated kernels do not
+
+  /// The blocks that a multiprocessor holds at once; 0 if one is too large.
+  int resident_blocks(int threads, int registers_per_thread, int shared_bytes) const;
+
+  /// The most shared memory with which a multiprocessor holds this many blocks.
+  int shared_for_each_of(int blocks) const;
+
+  /// Roughly, its speed at products over an H100's, judged by its shared memory in all: 0.59 for an A100,
+  /// 0.43 for an RTX 4090 and 0.09 for an RTX 3060.
+  double relative_speed() const;
+};
+
+/// A common card of that compute capability, from 5.0 to 12.0.
+std::optional<Hardware> typical_card(int capability);
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,86 @@
+// What cuBLASLt and cuDNN can be asked to compute.
+#pragma once
+
+#include <cstdint>
+
+#include "graph/dtype.h"
+#include "graph/shape.h"
+
+namespace graphrun::codegen::cuda {
+
+enum class Activation : uint8_t {
+  None,
+  Relu,
+  Gelu,  // the tanh form, to f16's accuracy; for matmuls alone
+};
+
+/// Work done on the product before it is stored.
+struct LibraryEpilogue {
+  bool bias = false;
+  bool residual = false;
+  Activation activation = Activation::None;
+};
+
+/// Where a row-major matrix lies, in elements.
+struct MatrixLayout {
+  int64_t leading = 0;       // from one stored row to the next; 0 means packed
+  int64_t batch_stride = 0;  // 0 repeats one matrix over the batch
+};
+
+/// output[m,n] = A[m,k] * B[k,n] for each of `batch` matrices. f16 and bf16 accumulate in f32.
+struct MatmulProblem {
+  DType dtype = DType::F32;  // of every operand: f16, bf16, f32 or f64
+  int64_t batch = 1;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  bool transpose_a = false;  // A is stored as [k,m]
+  bool transpose_b = false;  // B is stored as [n,k]
+  MatrixLayout a;
+  MatrixLayout b;
+  MatrixLayout output;  // and the residual; a batch stride of 0 means packed here
+  LibraryEpilogue epilogue;
+  bool allow_tf32 = false;
+  int alignment = 256;  // in bytes, a power of two that divides every operand's address
+
+  /// `output` with both of its zeros filled in.
+  MatrixLayout output_layout() const {
+    const int64_t leading = output.leading != 0 ? output.leading : n;
+    return {leading, output.batch_stride != 0 ? output.batch_stride : m * leading};
+  }
+};
+
+/// A cross-correlation over one to three spatial axes, on packed tensors. f16 and bf16 accumulate in f32.
+struct ConvolutionProblem {
+  DType dtype = DType::F32;  // of every operand: f16, bf16, f32 or f64
+  Shape input;               // [N, spatial..., C]
+  Shape weights;             // [O, spatial..., C / groups]
+  Integers strides;          // this and the next three have one entry per spatial axis
+  Integers dilations;
+  Integers pad_before;
+  Integers pad_after;
+  int64_t groups = 1;
+  LibraryEpilogue epilogue;
+  bool allow_tf32 = false;
+  int alignment = 256;  // in bytes, a power of two that divides every operand's address
+
+  /// [N, spatial..., O]
+  Shape output_shape() const {
+    Shape shape = input;
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      const int64_t window = (weights[axis + 1] - 1) * dilations[axis] + 1;
+      const int64_t padded = input[axis + 1] + pad_before[axis] + pad_after[axis];
+      shape[axis + 1] = padded < window ? 0 : (padded - window) / strides[axis] + 1;
+    }
+    shape.back() = weights.front();
+    return shape;
+  }
+};
+
+/// cuDNN has no GELU, and takes a residual or a ReLU only with a bias.
+inline bool suits_convolution(LibraryEpilogue epilogue) {
+  return epilogue.bias ? epilogue.activation != Activation::Gelu
+                       : !epilogue.residual && epilogue.activation == Activation::None;
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,49 @@
+// What is generated for one step of a plan: CUDA C++ that includes no header, so NVRTC alone can compile it.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "codegen/kernel.h"
+
+namespace graphrun::codegen::cuda {
+
+struct CudaKernel {
+  std::string name;
+  std::string source;  // to be compiled after prelude()
+  int64_t blocks = 0;
+  int threads = 0;
+  int shared_bytes = 0;  // dynamic shared memory
+
+  /// The arguments after the kernel's buffers. What varies with batch size or length is passed here, so that
+  /// it is not part of the source.
+  Integers scalars;
+
+  /// Its buffers, as numbers within its program. Empty for just those of the step, in order.
+  std::vector<int> buffers;
+
+  /// The schedule in a few words, for logs.
+  std::string summary;
+};
+
+/// Kernels that run one after another. Its buffers are the step's, and then its temporaries.
+class CudaProgram {
+ public:
+  CudaProgram(CudaKernel only) : kernels{std::move(only)} {}
+  explicit CudaProgram(const Kernel& step) : step_buffers_(static_cast<int>(step.buffers.size())) {}
+
+  /// Returns the number of a new buffer, which lasts for one run of the step.
+  int add_temporary(int64_t bytes) {
+    temporary_bytes.push_back(bytes);
+    return step_buffers_ + static_cast<int>(temporary_bytes.size()) - 1;
+  }
+
+  std::vector<CudaKernel> kernels;
+  Integers temporary_bytes;
+
+ private:
+  int step_buffers_ = 0;
+};
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,91 @@
+// See device/scan.cuh.
+#include "codegen/cuda/scan.h"
+
+#include <algorithm>
+
+#include "codegen/cuda/device_code.h"
+#include "codegen/cuda/families.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+constexpr int kScanThreads = 128;
+
+/// From this many neighbouring lines on, threads that take a line each read whole sectors together.
+constexpr int64_t kFewestNeighbouringLines = 8;
+constexpr int64_t kShortestLineForWarp = 64;
+
+/// Lines are cut until each multiprocessor has this many threads. Each part joins the totals of all those
+/// before it, which bounds their number.
+constexpr int64_t kScanThreadsPerMultiprocessor = 1024;
+constexpr int64_t kMostPartsPerLane = 96;
+constexpr int64_t kShortestPartPerLane = 32;
+
+/// Fewer do not repay reading the values twice.
+constexpr int64_t kFewestScanParts = 4;
+
+}  // namespace
+
+void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& hardware) {
+  const DType wide = compute_dtype(scan.dtype);
+  const int64_t lines = scan.outer * scan.inner;
+  const int lanes =
+      scan.inner < kFewestNeighbouringLines && scan.length >= kShortestLineForWarp ? kWarpThreads : 1;
+  const int64_t wanted = std::min({hardware.multiprocessors * kScanThreadsPerMultiprocessor / lanes / lines,
+                                   scan.length / (kShortestPartPerLane * lanes), kMostPartsPerLane * lanes});
+  const int64_t part_length = round_up(ceil_div(scan.length, wanted >= kFewestScanParts ? wanted : 1), lanes);
+  const int64_t parts = ceil_div(scan.length, part_length);
+  const int totals = program.add_temporary(lines * parts * size_of(wide));
+
+  // Adding 0 would turn a leading -0 into 0.
+  const bool adds_floats = is_float(wide) && scan.combiner == ir::Combiner::Sum;
+  const Scalar identity = adds_floats ? Scalar(-0.0) : identity_of(scan.combiner, wide);
+  const auto begin = [&](const char* name) {
+    KernelWriter writer(name, {"scan.cuh"}, kScanThreads);
+    writer.declarations.structure("Scan", [&] {
+      writer.declarations.line("typedef {} Format;", format_of(scan.dtype));
+      writer.declarations.line("static constexpr int kLanes = {};", lanes);
+      writer.declarations.line("static INLINE {} identity() {{ return {}; }}", wide, literal(wide, identity));
+      writer.declarations.line("static INLINE {0} join({0} a, {0} b) {{ return {1}; }}", wide,
+                               combination(scan.combiner, wide, "a", "b"));
+    });
+    writer.reads("values", to_string(scan.dtype), scan.values);
+    writer.scalar("lines", lines);
+    writer.scalar("length", scan.length);
+    writer.scalar("inner", scan.inner);
+    writer.scalar("part_length", part_length);
+    writer.body.line("const ScanPart<Scan> part(lines, length, inner, part_length);");
+    writer.body.line("wait_for_previous_kernel();");
+    return writer;
+  };
+
+  if (parts > 1) {
+    KernelWriter writer = begin("scan_totals_kernel");
+    writer.writes("totals", to_string(wide), totals);
+    writer.body.line("part.save_total(values, totals);");
+    program.kernels.push_back(writer.finish_for_threads(lines * parts * lanes));
+  }
+  KernelWriter writer = begin("scan_kernel");
+  writer.reads("totals", to_string(wide), totals);
+  writer.writes("results", to_string(scan.dtype), scan.results);
+  writer.body.line("part.scan(values, totals, results);");
+  program.kernels.push_back(writer.finish_for_threads(lines * parts * lanes));
+}
+
+CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware) {
+  const auto& settings = kernel.head->operation.as<ir::ScanSettings>();
+  const auto axis = kernel.extents.begin() + settings.axis;
+  CudaProgram program(kernel);
+  add_scan(program,
+           {.dtype = kernel.head->operation.type.dtype,
+            .combiner = settings.combiner,
+            .outer = element_count({kernel.extents.begin(), axis}),
+            .length = *axis,
+            .inner = element_count({axis + 1, kernel.extents.end()}),
+            .values = kernel.head->operands[0].buffer,
+            .results = kernel.stores[0].buffer},
+           hardware);
+  return program;
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,214 @@
+// See device/sort.cuh. Rows that fit a block are sorted there. Of longer ones, the first few come from rounds
+// in which each block keeps its own first few (top-k), and the rest take a radix sort.
+#include "codegen/cuda/sort.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <optional>
+
+#include "codegen/cuda/families.h"
+#include "codegen/cuda/scan.h"
+#include "graph/error.h"
+#include "graph/tensor.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+// As in device/sort.cuh.
+constexpr int kEntriesPerThread = 8;
+constexpr int kDigitBits = 8;
+
+/// A block's entries take this much shared memory at most: 4,096 with keys of up to 32 bits.
+constexpr int64_t kMostSortBytes = 32 * 1024;
+constexpr int64_t kUsualBlockEntries = 2048;
+
+/// A round of top-k must leave no more than this part of its entries.
+constexpr int64_t kLeastNarrowing = 4;
+
+constexpr int kRadixWarps = 4;
+
+/// A warp's chunk has a count for each of 256 digits, so shorter ones would be mostly counts.
+constexpr int64_t kShortestChunk = 512;
+constexpr int64_t kChunksPerMultiprocessor = 32;
+
+class SortEmitter {
+ public:
+  SortEmitter(CudaProgram& program, const SortProblem& sort, const Hardware& hardware)
+      : program_(program), sort_(sort), hardware_(hardware), entry_bytes_(sort.key_bits <= 32 ? 8 : 16) {}
+
+  void emit() {
+    const int64_t most_entries = kMostSortBytes / entry_bytes_;
+    if (sort_.length > most_entries && sort_.kept * kLeastNarrowing > most_entries) return sort_by_digits();
+    Entries from{.length = sort_.length};
+    while (from.length > most_entries) {
+      const int64_t length = ceil_div(from.length, most_entries) * sort_.kept;
+      const Entries to{temporary(length), length};
+      sort_in_blocks(from, most_entries, to);
+      from = to;
+    }
+    const auto span = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(from.length)));
+    sort_in_blocks(from, std::max<int64_t>(span, kEntriesPerThread), {.length = sort_.kept});
+  }
+
+ private:
+  /// Rows of this length: in a temporary, or else the problem's own keys or results.
+  struct Entries {
+    std::optional<int> buffer;
+    int64_t length = 0;
+  };
+
+  int temporary(int64_t length) { return program_.add_temporary(sort_.rows * length * entry_bytes_); }
+
+  /// With `rows`, `length` and read(row, i).
+  KernelWriter reading_kernel(const char* name, int threads, const Entries& from) const {
+    KernelWriter writer(name, {"sort.cuh"}, threads);
+    writer.declarations.line("typedef {} Key;", entry_bytes_ == 8 ? "u32" : "u64");
+    writer.declarations.line("typedef SortEntry<Key> Entry;");
+    writer.scalar("rows", sort_.rows);
+    writer.scalar("length", from.length);
+    if (from.buffer) {
+      writer.reads("entries", "Entry", *from.buffer);
+    } else {
+      sort_.define_keys(writer);
+    }
+    writer.body.line("const auto read = [&](i64 row, u32 i) {{ return {}; }};",
+                     from.buffer ? "entries[row * length + i]" : "Entry{key_at(row * length + i), i}");
+    writer.body.line("wait_for_previous_kernel();");
+    return writer;
+  }
+
+  /// write(row, i, entry)
+  void define_write(KernelWriter& writer, const Entries& to) const {
+    const bool gives_entries = to.buffer || sort_.gives_entries;
+    writer.writes("results", gives_entries ? "Entry" : "i64", to.buffer.value_or(sort_.results));
+    writer.scalar("result_length", to.length);
+    writer.body.lambda("write", "i64 row, u32 i, Entry entry", [&] {
+      writer.body.line("if (i < result_length) results[row * result_length + i] = {};",
+                       gives_entries ? "entry" : "entry.index");
+    });
+  }
+
+  void sort_in_blocks(const Entries& from, int64_t span, const Entries& to) {
+    const int64_t entries = std::max(span, kUsualBlockEntries);
+    const int64_t threads = entries / kEntriesPerThread;
+    const int64_t spans_per_row = ceil_div(from.length, span);
+    KernelWriter writer = reading_kernel("sort_kernel", static_cast<int>(threads), from);
+    define_write(writer, to);
+    writer.scalar("span_bits", std::countr_zero(static_cast<uint64_t>(span)));
+    writer.scalar("spans_per_row", spans_per_row);
+    writer.scalar("kept", sort_.kept);
+    // Either a block has several rows, or a row has several blocks.
+    Source& body = writer.body;
+    body.line("const u32 span = 1u << span_bits, part = blockIdx.x % (u32)spans_per_row;");
+    body.line("const i64 first_row = (i64)(blockIdx.x / (u32)spans_per_row) * ({} >> span_bits);", entries);
+    body.lambda("read_place", "u32 place", [&] {
+      body.line("const i64 row = first_row + (place >> span_bits);");
+      body.line("const u32 i = part * span + (place & (span - 1));");
+      body.line("return row < rows && i < length ? read(row, i) : Entry::last();");
+    });
+    body.lambda("write_place", "u32 place, Entry entry", [&] {
+      body.line("const i64 row = first_row + (place >> span_bits);");
+      body.line("if (row < rows) write(row, part * (u32)kept + (place & (span - 1)), entry);");
+    });
+    body.line("sort_spans<Entry, {}>(span, kept, read_place, write_place);", threads);
+    program_.kernels.push_back(writer.finish(ceil_div(sort_.rows * spans_per_row * span, entries)));
+  }
+
+  void sort_by_digits() {
+    const int64_t even_share =
+        ceil_div(sort_.rows * sort_.length, hardware_.multiprocessors * kChunksPerMultiprocessor);
+    const int64_t chunk_length = round_up(std::max(even_share, kShortestChunk), kWarpThreads);
+    const int64_t chunks = ceil_div(sort_.length, chunk_length);
+    const int64_t counts_per_row = chunks << kDigitBits;
+    const ScanProblem summing{
+        .dtype = DType::U32,
+        .outer = sort_.rows,
+        .length = counts_per_row,
+        .values = program_.add_temporary(sort_.rows * counts_per_row * size_of(DType::U32)),
+        .results = program_.add_temporary(sort_.rows * counts_per_row * size_of(DType::U32))};
+    const std::array buffers{temporary(sort_.length), temporary(sort_.length)};
+    const int64_t blocks = ceil_div(sort_.rows * chunks, kRadixWarps);
+
+    Entries from{.length = sort_.length};
+    for (int shift = 0; shift < sort_.key_bits; shift += kDigitBits) {
+      const auto begin = [&](const char* name) {
+        KernelWriter writer = reading_kernel(name, kRadixWarps * kWarpThreads, from);
+        writer.scalar("chunk_length", chunk_length);
+        writer.scalar("chunks", chunks);
+        writer.scalar("shift", shift);
+        writer.body.line("const RadixChunk<Entry, {}> chunk(length, chunk_length, chunks, shift);",
+                         kRadixWarps);
+        writer.body.line("if (chunk.row >= rows) return;");
+        return writer;
+      };
+      KernelWriter counter = begin("count_digits_kernel");
+      counter.writes("counts", "u32", summing.values);
+      counter.body.line("chunk.count(read, counts);");
+      program_.kernels.push_back(counter.finish(blocks));
+
+      add_scan(program_, summing, hardware_);
+
+      const bool is_last = shift + kDigitBits >= sort_.key_bits;
+      const Entries to =
+          is_last ? Entries{.length = sort_.kept} : Entries{buffers[shift / kDigitBits % 2], sort_.length};
+      KernelWriter mover = begin("move_by_digit_kernel");
+      mover.reads("summed_counts", "u32", summing.results);
+      define_write(mover, to);
+      mover.body.line("chunk.move(read, summed_counts, write);");
+      program_.kernels.push_back(mover.finish(blocks));
+      from = to;
+    }
+  }
+
+  CudaProgram& program_;
+  const SortProblem& sort_;
+  const Hardware& hardware_;
+  const int64_t entry_bytes_;
+};
+
+/// The key of an element, given its bits.
+std::string key_formula(DType dtype, int64_t bit_count) {
+  if (is_float(dtype)) {
+    const Tensor infinity = Tensor::scalar(dtype, Scalar::highest(dtype));
+    uint64_t infinity_bits = 0;
+    std::memcpy(&infinity_bits, infinity.data(), size_of(dtype));
+    return format("key_of_float<Key, {}>(bits, {:#x})", bit_count, infinity_bits);
+  }
+  return is_signed(dtype) ? format("bits ^ (Key)1 << {}", bit_count - 1) : "bits";
+}
+
+}  // namespace
+
+void add_sort(CudaProgram& program, const SortProblem& sort, const Hardware& hardware) {
+  if (sort.length > std::numeric_limits<int32_t>::max())
+    fail_unsupported("the GPU sorts or scatters fewer than 2^31 values at a time, not {}", sort.length);
+  SortEmitter(program, sort, hardware).emit();
+}
+
+CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware) {
+  const Head::Operand& values = kernel.head->operands[0];
+  const DType dtype = kernel.buffers[values.buffer].dtype;
+  const int64_t bit_count = 8 * size_of(dtype);
+  const auto define_keys = [&](KernelWriter& writer) {
+    writer.reads("values", format("u{}", bit_count), values.buffer);
+    writer.body.lambda("key_at", "i64 position", [&] {
+      writer.body.line("const Key bits = values[position];");
+      writer.body.line("return (Key)({});", key_formula(dtype, bit_count));
+    });
+  };
+  CudaProgram program(kernel);
+  add_sort(program,
+           {.rows = kernel.rows() / kernel.extents.back(),
+            .length = values.shape.back(),
+            .kept = kernel.extents.back(),
+            .key_bits = static_cast<int>(bit_count),
+            .define_keys = define_keys,
+            .results = kernel.stores[0].buffer},
+           hardware);
+  return program;
+}
+
+}  // namespace graphrun::codegen::cuda
