@@ -67,6 +67,17 @@ graphrun_add_tests(cuda_compile graphrun_test_support)
 graphrun_simulate_tests(ops */cuda_*)
 graphrun_simulate_libraries(ops */cuda_large_*)
 
+# Runs op cases on a simulated GPU and its libraries, with these settings of the simulator.
+function(graphrun_simulate_card name filter settings)
+  graphrun_run_tests(ops_${name} ops ${filter} GRAPHRUN_CUDA_OPTIONS=prefer-libraries GRAPHRUN_SIMULATOR=${settings}
+                     GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER}:${GRAPHRUN_SIMULATOR_FOLDER}/libraries)
+endfunction()
+set(library_cases */cuda_large_dense_f32:*/cuda_large_conv_f32)
+graphrun_simulate_card(when_a_library_call_fails ${library_cases} failing_launches=1)
+graphrun_simulate_card(when_all_library_calls_fail ${library_cases} failing_launches=1000)
+graphrun_simulate_card(when_cudnn_wants_too_much ${library_cases} "workspace=900000000 memory=800000000")
+graphrun_simulate_card(without_tensor_cores */cuda_tiled_attention_*f16 capability=61)
+
 # The command's side of the doctor. `expected` is a pattern for its output and then its exit status.
 function(graphrun_add_doctor_test name settings expected)
   add_test(NAME ${name} COMMAND sh -c [["$0" "$@"

@@ -7,6 +7,7 @@
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
 #include "graph/error.h"
+#include "ir/movement.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -228,7 +229,7 @@ class AttentionEmitter {
     const Shape batch = mask_batch();
     const int64_t rows = element_count(batch) * queries_;
     ranges_ = {"ranges", "KeyRange", program_.add_temporary(rows * kKeyRangeBytes),
-               row_major_strides(joined(batch, {queries_, 1}))};
+               row_major_strides(ir::joined(batch, {queries_, 1}))};
     for (size_t axis = 0; axis < batch.size(); ++axis) ranges_->strides[axis] *= batch[axis] > 1 ? 1 : 0;
 
     KernelWriter writer("measure_mask_kernel", {"attention_rows.cuh"}, kAttentionHelperThreads);

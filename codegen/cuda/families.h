@@ -11,9 +11,15 @@ CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule);
 CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule);
 CudaKernel emit_tiled_product(const Kernel& kernel);
 CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule);
+CudaKernel emit_matrix_vector(const Kernel& product);
+CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
+
+// Whether a product suits those kernels.
+bool is_matrix_vector(const Kernel& product);
+bool is_tiled_depthwise(const Kernel& kernel);
 
 }  // namespace graphrun::codegen::cuda

@@ -1,8 +1,10 @@
 #include "codegen/cuda/generate.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/split_reduction.h"
 #include "codegen/head_rewrites.h"
 
 namespace graphrun::codegen::cuda {
@@ -38,11 +40,14 @@ constexpr int64_t kLongInnerAxis = 32;
 CudaProgram generate_loops(const Kernel& kernel, const Hardware& hardware) {
   if (const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel))
     return emit_transposing(kernel, *tiles);
-  return emit_loops(kernel, schedule_loops(kernel, hardware));
+  const LoopSchedule schedule = schedule_loops(kernel, hardware);
+  if (std::optional<CudaProgram> split = split_reduction(kernel, schedule, hardware))
+    return std::move(*split);
+  return emit_loops(kernel, schedule);
 }
 
-bool is_better_as_reduction(const Kernel& product) {
-  if (operation_count(product) <= kSmallProduct) return true;
+bool has_little_reuse(const Kernel& product) {
+  if (operation_count(product) <= kSmallProduct || is_matrix_vector(product)) return true;
   const Head& head = *product.head;
   if (head.operation.primitive == Primitive::Conv)
     return head.operation.as<ir::ConvSettings>().groups > 1 && head.operands[1].shape.back() == 1;
@@ -50,7 +55,9 @@ bool is_better_as_reduction(const Kernel& product) {
 }
 
 CudaProgram generate_product(const Kernel& product, const Hardware& hardware, int variant) {
-  if (is_better_as_reduction(product)) return generate_loops(as_reduction(product), hardware);
+  if (is_matrix_vector(product)) return emit_matrix_vector(product);
+  if (is_tiled_depthwise(product)) return emit_depthwise(product, hardware);
+  if (has_little_reuse(product)) return generate_loops(as_reduction(product), hardware);
   if (!can_pipeline(product, hardware)) return emit_tiled_product(product);
   const ProductLoops loops(product);
   return emit_pipelined_product(loops, pipelined_schedules(loops, hardware).at(variant));
@@ -64,7 +71,7 @@ bool is_product(const Kernel& kernel) {
 }
 
 bool wants_library(const Kernel& kernel, const Hardware& hardware) {
-  if (!is_product(kernel) || is_better_as_reduction(kernel)) return false;
+  if (!is_product(kernel) || has_little_reuse(kernel)) return false;
   if (hardware.prefers_libraries || !can_pipeline(kernel, hardware)) return true;
   const Head& head = *kernel.head;
   const PipelinedLimits& limits =
@@ -93,7 +100,7 @@ Kernel with_transposed_weights(Kernel kernel) {
 }
 
 int variant_count(const Kernel& kernel, const Hardware& hardware) {
-  if (!is_product(kernel) || is_better_as_reduction(kernel) || !can_pipeline(kernel, hardware)) return 1;
+  if (!is_product(kernel) || has_little_reuse(kernel) || !can_pipeline(kernel, hardware)) return 1;
   return static_cast<int>(pipelined_schedules(ProductLoops(kernel), hardware).size());
 }
 

@@ -183,7 +183,8 @@ class LoopEmitter {
                  join_into_total(id, format("parts{}[warp]", id)));
   }
 
-  /// Ends with a barrier, so that all reductions can share one array.
+  /// A tree, since the threads of a row are a power of two. It ends with a barrier, so that all reductions
+  /// can share one array.
   void join_across_block(int id) {
     const int width = schedule_.rows_per_block;
     if (!has_scratch_)
@@ -192,12 +193,16 @@ class LoopEmitter {
     source_.line("{0}* const parts{1} = ({0}*)scratch;", writer_.type_of(id), id);
     source_.line("parts{0}[threadIdx.x] = e{0};", id);
     source_.line("__syncthreads();");
-    source_.line("e{0} = parts{0}[threadIdx.x % {1}];", id, width);
-    source_.block(format("for (u32 other = 1; other < {}; ++other)", schedule_.threads_per_row), [&] {
-      source_.line("const {} next = parts{}[other * {} + threadIdx.x % {}];", writer_.type_of(id), id, width,
-                   width);
-      source_.line("{}", writer_.per_lane(id, join_into_total(id, writer_.varies(id) ? "next[l]" : "next")));
+    source_.block(format("UNROLL for (u32 gap = {}; gap > 0; gap /= 2)", schedule_.threads_per_row / 2), [&] {
+      source_.block("if (part < gap)", [&] {
+        source_.line("const {} next = parts{}[threadIdx.x + gap * {}];", writer_.type_of(id), id, width);
+        source_.line("{}",
+                     writer_.per_lane(id, join_into_total(id, writer_.varies(id) ? "next[l]" : "next")));
+        source_.line("parts{0}[threadIdx.x] = e{0};", id);
+      });
+      source_.line("__syncthreads();");
     });
+    source_.line("e{0} = parts{0}[threadIdx.x % {1}];", id, width);
     source_.line("__syncthreads();");
   }
 

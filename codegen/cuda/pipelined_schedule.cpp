@@ -79,11 +79,11 @@ int PipelinedSchedule::shared_bytes(DType dtype) const {
                   warps_deep() * height() * sums_pitch() * static_cast<int>(sizeof(float)));
 }
 
-bool can_pipeline(const Kernel& product, const Hardware& hardware) {
+bool comes_in_runs(const Kernel& product) {
   const Head& head = *product.head;
   const DType dtype = head.operation.type.dtype;
   const int64_t run = 16 / size_of(dtype);
-  const auto comes_in_runs = [&](const Head::Operand& operand, const Integers& strides, int64_t depth_axis) {
+  const auto has_runs = [&](const Head::Operand& operand, const Integers& strides, int64_t depth_axis) {
     bool fits = product.buffers[operand.buffer].alignment == 16 && operand.shape[depth_axis] % run == 0;
     for (int64_t axis = 0; axis < std::ssize(strides); ++axis)
       fits &= axis == depth_axis ? strides[axis] == 1 : strides[axis] % run == 0;
@@ -91,10 +91,14 @@ bool can_pipeline(const Kernel& product, const Hardware& hardware) {
   };
   const Head::Operand& right = head.operands[1];
   const int64_t last = product.rank() - 1;
-  return hardware.capability >= kFirstPipeliningCapability && dtype != DType::F64 &&
-         comes_in_runs(head.operands[0], head.operands[0].strides, last) &&
-         comes_in_runs(right, transposed_weights(product) ? Integers{1, right.shape[0]} : right.strides,
-                       head.operation.primitive == ir::Primitive::Conv ? last : last - 1);
+  return has_runs(head.operands[0], head.operands[0].strides, last) &&
+         has_runs(right, transposed_weights(product) ? Integers{1, right.shape[0]} : right.strides,
+                  head.operation.primitive == ir::Primitive::Conv ? last : last - 1);
+}
+
+bool can_pipeline(const Kernel& product, const Hardware& hardware) {
+  return hardware.capability >= kFirstPipeliningCapability &&
+         product.head->operation.type.dtype != DType::F64 && comes_in_runs(product);
 }
 
 std::vector<PipelinedSchedule> pipelined_schedules(const ProductLoops& loops, const Hardware& hardware) {

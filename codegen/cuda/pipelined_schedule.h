@@ -34,7 +34,10 @@ struct PipelinedSchedule {
   int shared_bytes(DType dtype) const;
 };
 
-/// Whether both operands can be copied in 16-byte runs along the depth, on a GPU that copies asynchronously.
+/// Whether both operands can be read in 16-byte runs along the depth.
+bool comes_in_runs(const Kernel& product);
+
+/// Whether they can, on a GPU that copies asynchronously.
 bool can_pipeline(const Kernel& product, const Hardware& hardware);
 
 /// The likely fastest first.

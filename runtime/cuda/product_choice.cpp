@@ -230,7 +230,9 @@ class ReplaceableLaunch : public Launch {
       try {
         return candidate->launch->enqueue(buffers, workspace, stream);
       } catch (const Error& error) {
-        if (candidate->way == Way::Generated || !replace(candidate, error)) throw;
+        const bool is_call_at_fault =
+            error.kind() == ErrorKind::RunFailed || error.kind() == ErrorKind::OutOfMemory;
+        if (candidate->way == Way::Generated || !is_call_at_fault || !replace(candidate, error)) throw;
       }
     }
   }

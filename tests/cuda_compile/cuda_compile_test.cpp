@@ -7,6 +7,7 @@
 #include <set>
 #include <sstream>
 
+#include "codegen/cuda/device_code.h"
 #include "codegen/cuda/generate.h"
 #include "codegen/cuda/target.h"
 #include "graph/format.h"
@@ -31,18 +32,27 @@ std::vector<int> chosen_capabilities(const std::vector<int>& offered) {
   return chosen;
 }
 
+/// The capability's own typical card, or else an RTX 3060's figures.
+codegen::cuda::Hardware card_for(int capability) {
+  codegen::cuda::Hardware card =
+      codegen::cuda::typical_card(capability).value_or(*codegen::cuda::typical_card(86));
+  card.capability = capability;
+  return card;
+}
+
 /// One program for the whole case, which is much quicker than one for each kernel.
 std::string program_of(const std::vector<ir::Function>& stages, int capability) {
-  const codegen::cuda::Hardware hardware{capability, 100};
+  const codegen::cuda::Hardware hardware = card_for(capability);
   std::set<std::string> seen;
   std::string program = codegen::cuda::prelude();
   for (const ir::Function& stage : stages) {
     for (const Step& step : make_plan(stage, codegen::cuda::CudaTarget(hardware), {}).steps) {
-      const codegen::cuda::CudaKernel kernel =
-          generate(codegen::cuda::with_transposed_weights(step.kernel), hardware);
-      if (!seen.insert(kernel.source).second) continue;
-      program += format("#define {0} {0}{1}\nnamespace unit{1} {{\n{2}}}\n#undef {0}\n", kernel.name,
-                        seen.size(), kernel.source);
+      for (const codegen::cuda::CudaKernel& kernel :
+           generate(codegen::cuda::with_transposed_weights(step.kernel), hardware).kernels) {
+        if (!seen.insert(kernel.source).second) continue;
+        program += format("#define {0} {0}{1}\nnamespace unit{1} {{\n{2}}}\n#undef {0}\n", kernel.name,
+                          seen.size(), kernel.source);
+      }
     }
   }
   return program;

@@ -1,5 +1,8 @@
 // Sizes at the edges of vectors, tiles and blocks, on each path that a scheduler can choose.
+#include <cmath>
+
 #include "graph/format.h"
+#include "graph/random.h"
 #include "tests/ops/op_case.h"
 
 namespace graphrun::test {
@@ -85,6 +88,13 @@ void add_matmul_cases(OpCases& cases) {
     add_product(cases, format("product_in_{}", dtype), noise({2, 7, 19}, dtype), noise({37, 19}, dtype, 2),
                 [=](Var a, Var b) { return with_bias_and_relu(matmul(a, transpose(b, {1, 0})), 37, dtype); });
   }
+  for (const Shape& sizes : std::vector<Shape>{{1, 520, 259}, {3, 4104, 257}}) {
+    const DType dtype = sizes[0] == 1 ? DType::F16 : DType::F32;
+    add_product(cases, format("matrix_vector_{}", dtype), noise({sizes[0], sizes[1]}, dtype),
+                noise({sizes[2], sizes[1]}, dtype, 2), [=](Var a, Var b) {
+                  return with_bias_and_relu(matmul(a, transpose(b, {1, 0})), sizes[2], dtype);
+                });
+  }
   add_product(
       cases, "product_of_heads", noise({2, 11, 3, 9}), noise({2, 21, 3, 9}, DType::F32, 2), [](Var q, Var k) {
         return transpose(matmul(transpose(q, {0, 2, 1, 3}), transpose(k, {0, 2, 3, 1})), {0, 2, 1, 3});
@@ -112,6 +122,87 @@ void add_attention_cases(OpCases& cases) {
   }
 }
 
+/// `queries` and `keys` are [batch, heads, time, width].
+OpCase tiled_attention(const std::string& name, DType dtype, const Shape& queries, const Shape& keys,
+                       const Attributes& attributes = {}, const std::vector<Tensor>& mask = {}) {
+  std::vector<Tensor> inputs{noise(queries, dtype), noise(keys, dtype, 2), noise(keys, dtype, 3)};
+  inputs.insert(inputs.end(), mask.begin(), mask.end());
+  Attributes sharp = attributes;
+  sharp.set({"scale", 8 / std::sqrt(static_cast<double>(keys.back()))});  // so that single keys matter
+  return op_case(format("tiled_attention_{}_{}", name, dtype), "attention", inputs, {}, sharp, {});
+}
+
+/// Rows that see a band of keys; but one sees none, and one has a gap.
+Tensor ragged_mask(int64_t queries, int64_t keys, DType dtype) {
+  Tensor mask = Tensor::full({dtype, {queries, keys}}, dtype == DType::F16 ? -65504.0 : -INFINITY);
+  for (int64_t query = 0; query < queries; ++query) {
+    for (int64_t key = query; key < query + 70; ++key) {
+      if (query != queries - 1 && key != 2 * query - 40) mask.set(query * keys + key, 0);
+    }
+  }
+  return mask;
+}
+
+void add_tiled_attention_cases(OpCases& cases) {
+  for (const DType dtype : {DType::F16, DType::F32}) {
+    cases.push_back(tiled_attention("decoding_in_groups", dtype, {1, 6, 1, 16}, {1, 2, 333, 16}));
+    cases.push_back(tiled_attention("decoding_with_padding", dtype, {2, 2, 2, 8}, {2, 1, 200, 8}, {},
+                                    {noise({2, 1, 1, 200}, DType::Bool)}));
+    cases.push_back(tiled_attention("causal", dtype, {1, 4, 131, 8}, {1, 4, 131, 8}, {{"after", 0}}));
+    cases.push_back(
+        tiled_attention("sliding", dtype, {1, 1, 150, 40}, {1, 1, 600, 40}, {{"before", 9}, {"after", 300}}));
+    cases.push_back(tiled_attention("fed_mask", dtype, {1, 2, 130, 8}, {1, 2, 260, 8}, {},
+                                    {ragged_mask(130, 260, dtype)}));
+    cases.push_back(tiled_attention("widest_head", dtype, {1, 1, 17, 256}, {1, 1, 20, 256}));
+  }
+  cases.push_back(tiled_attention("odd_head", DType::BF16, {1, 2, 19, 13}, {1, 2, 70, 13}));
+}
+
+/// Long enough to take several blocks of a GPU.
+void add_ordered_cases(OpCases& cases) {
+  const auto add_top_k = [&](const Shape& shape, DType dtype, int64_t k) {
+    Tensor values = noise(shape, dtype);
+    for (int64_t i = 0; is_float(dtype) && i < 3; ++i)
+      values.set(i * 4, i == 0 ? NAN : i == 1 ? -0.0 : -INFINITY);
+    cases.push_back(
+        {format("top_{}_of_{}_{}", k, shape.back(), dtype), {values}, [=](GraphBuilder& g, const Vars& x) {
+           return g.op_with_outputs("top_k", 2, {x[0], g.integers({k})});
+         }});
+  };
+  add_top_k({150, 13}, DType::I16, 13);
+  add_top_k({2, 3001}, DType::F32, 3001);
+  add_top_k({2, 8197}, DType::F32, 7);
+  add_top_k({9001}, DType::I64, 500);
+  add_top_k({2, 4500}, DType::F16, 4400);
+
+  for (const std::string combine : {"sum", "replace"}) {
+    Tensor indices = noise({700}, DType::I64);
+    for (int64_t i = 100; i < 650; ++i) indices.set(i, 3);
+    cases.push_back(op_case("scatter_to_one_busy_row_" + combine, "scatter",
+                            {noise({11, 6}), indices, noise({700, 6}, DType::F32, 2)}, {},
+                            {{"combine", combine}}, {}));
+  }
+  cases.push_back(op_case("scatter_thousands", "scatter",
+                          {noise({300}, DType::F16), random_tensor({DType::I64, {4200}}, 1, 0, 300),
+                           noise({4200}, DType::F16, 2)},
+                          {}, {{"combine", "sum"}}, {}));
+  cases.push_back(op_case("scan_long_lines", "cumsum", {noise({2, 5003, 2})}, {ints({1})}, {}, {}));
+  cases.push_back(op_case("scan_long_columns", "cumsum", {noise({301, 9}, DType::I32)}, {ints({0})}, {}, {}));
+}
+
+/// Too few rows to fill a GPU.
+void add_split_reduction_cases(OpCases& cases) {
+  cases.push_back(
+      unary_case("split_column_sums", noise({1031, 12}), [](Var x) { return reduce_sum(x, {0}); }));
+  cases.push_back(unary_case("split_softmax", noise({2, 9001}), [](Var x) { return softmax(x * 9); }));
+  cases.push_back(unary_case("split_pooling", noise({2, 36, 36, 8}, DType::F16),
+                             [](Var x) { return reduce_max(x, {1, 2}); }));
+  cases.push_back(unary_case("split_group_norm", noise({1, 1700, 10}), [](Var x) {
+    const Var channels_first = transpose(x + 3, {0, 2, 1});
+    return transpose(apply("group_norm", channels_first, {{"groups", 2}}), {0, 2, 1});
+  }));
+}
+
 struct ConvShape {
   std::string name;
   Shape input;    // channels last
@@ -136,6 +227,11 @@ void add_conv_cases(OpCases& cases) {
        {10, 7, 5, 1},
        pads({3, 2, 3, 2}, {{"groups", 5}, {"strides", Integers{2, 1}}})},
       {"depthwise_f16", {1, 11, 19}, {19, 3, 1}, pads({2, 0}, {{"groups", 19}}), DType::F16},
+      {"depthwise_7x7", {2, 19, 23, 24}, {24, 7, 7, 1}, pads({3, 3, 3, 3}, {{"groups", 24}}), DType::F16},
+      {"depthwise_strided",
+       {3, 17, 41, 72},
+       {72, 3, 3, 1},
+       pads({0, 2, 1, 1}, {{"groups", 72}, {"strides", Integers{1, 2}}, {"dilations", Integers{2, 3}}})},
       {"wide_3x3", {1, 9, 10, 32}, {33, 3, 3, 32}, pads({1, 1, 1, 1})},
       {"line_f64", {2, 17, 3}, {11, 4, 3}, pads({1, 2}), DType::F64},
       {"volume_bf16", {1, 4, 5, 3, 2}, {5, 2, 3, 2, 2}, pads({1, 0, 1, 0, 1, 1}), DType::BF16},
@@ -158,6 +254,9 @@ OpCases schedule_cases() {
   add_loop_cases(cases);
   add_matmul_cases(cases);
   add_attention_cases(cases);
+  add_tiled_attention_cases(cases);
+  add_ordered_cases(cases);
+  add_split_reduction_cases(cases);
   add_conv_cases(cases);
   return cases;
 }

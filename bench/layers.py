@@ -1,0 +1,124 @@
+#!/usr/bin/env python3
+"""Times single layers on the GPU in graphrun and in PyTorch, compares their outputs, and writes a table."""
+
+import argparse
+import json
+import statistics
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import reporting
+import torch
+from device_model import DeviceModel
+from layer_cases import Layer, all_layers
+
+HERE = Path(__file__).resolve().parent
+ONNX_TYPES = {torch.float16: "float16", torch.float32: "float", torch.int64: "int64"}
+
+# Of the largest output.
+ALLOWED_DIFFERENCE = {torch.float16: 1e-2, torch.float32: 1e-4, torch.int64: 0}
+
+
+def onnx_model(layer: Layer, outputs: Sequence[Any]) -> bytes:
+    def declared(tensors: dict[str, Any]) -> str:
+        return ", ".join(f"{ONNX_TYPES[x.dtype]}{list(x.shape)} {name}" for name, x in tensors.items())
+
+    signature = f"({declared(layer.inputs)}) => ({declared(dict(zip('yz', outputs, strict=False)))})"
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["" : 23]> layer {signature} {{{layer.nodes}}}'
+    )
+    for name, weights in layer.weights.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights.cpu().numpy(), name))
+    return bytes(model.SerializeToString())
+
+
+def median_microseconds(call: Callable[[], object], rounds: int = 7) -> float:
+    """By the GPU's clock. It is kept busy while the call is queued, so the host's share is not counted."""
+    samples = []
+    for _ in range(rounds):
+        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        torch.cuda._sleep(1_000_000)
+        start.record()
+        call()
+        stop.record()
+        stop.synchronize()
+        samples.append(1000 * start.elapsed_time(stop))
+    return float(statistics.median(samples))
+
+
+def microseconds(call: Callable[[], object], may_capture: bool) -> float:
+    """Of one call among several in a CUDA graph, as within a model."""
+    call()
+    alone = median_microseconds(call, 3)
+    if not may_capture or alone > 2000:
+        return alone
+    repeats = 20 if alone < 200 else 4
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        for _ in range(repeats):
+            call()
+    return median_microseconds(graph.replay) / repeats
+
+
+def measure(name: str, layer: Layer, library: Path) -> dict[str, Any]:
+    def peer() -> Any:
+        return layer.peer(*layer.inputs.values(), *layer.weights.values())
+
+    expected = list(result) if isinstance(result := peer(), tuple) else [result]
+    actual = [torch.full(y.shape, -1, dtype=y.dtype, device="cuda") for y in expected]
+    model = DeviceModel(library, onnx_model(layer, expected), layer.inputs, actual)
+    row: dict[str, Any] = {"name": name}
+    for key, call in (("us", model.run), ("peer_us", peer)):
+        row[key] = microseconds(call, may_capture=not layer.checks_indices)
+    model.close()
+    differences = [
+        float((ours.double() - theirs.double()).abs().max() / theirs.double().abs().max())
+        for ours, theirs in zip(actual, expected, strict=True)
+    ]
+    row["difference"] = max(differences)
+    row["matches"] = all(d <= ALLOWED_DIFFERENCE[y.dtype] for d, y in zip(differences, expected, strict=True))
+    print(json.dumps(row), file=sys.stderr, flush=True)
+    return row
+
+
+def table(rows: list[dict[str, Any]]) -> str:
+    cells = [
+        [
+            row["name"] + ("" if row["matches"] else f" (differs by {row['difference']:.0e})"),
+            f"{row['peer_us']:.1f}",
+            f"{row['us']:.1f}",
+            f"{row['peer_us'] / row['us']:.2f}",
+        ]
+        for row in rows
+    ]
+    mean = statistics.geometric_mean(row["peer_us"] / row["us"] for row in rows)
+    heading = f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}; geometric mean {mean:.2f}\n\n"
+    return heading + reporting.markdown_table(["Layer", "PyTorch, µs", "graphrun, µs", "Ratio"], cells)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefixes", nargs="*", default=[""], help="of the layers' names")
+    parser.add_argument("--library", type=Path, default=HERE.parent / "build/release/lib/libgraphrun.so.0")
+    parser.add_argument("--results", type=Path, default=HERE.parent / "build/layers.md")
+    given = parser.parse_args()
+    torch.manual_seed(0)
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    torch.backends.cudnn.benchmark = True
+    with torch.cuda.stream(torch.cuda.Stream()):
+        rows = [
+            measure(name, make(), given.library)
+            for name, make in all_layers()
+            if name.startswith(tuple(given.prefixes))
+        ]
+    given.results.write_text(table(rows))
+    print(table(rows))
+    return 0 if all(row["matches"] for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

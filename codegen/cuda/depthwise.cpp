@@ -1,0 +1,134 @@
+// See device/depthwise.cuh.
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "codegen/cuda/device_code.h"
+#include "codegen/cuda/families.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+constexpr int kDepthwiseThreads = 128;
+
+/// With 7 x 7 taps, a thread's 8 pixels of 4 channels take 224 multiply-adds for each 14 loads.
+constexpr int64_t kMostThreadChannels = 4;
+constexpr int64_t kMostThreadPixels = 8;
+
+/// 64 channels, a whole cache line in f16. More would leave too few pixels to repay staging their weights.
+constexpr int64_t kMostChannelGroups = 16;
+constexpr int64_t kMostStagedWeightBytes = 32 * 1024;
+
+/// The taps across and the inputs that they span are written out.
+constexpr int64_t kMostDepthwiseTapsAcross = 64;
+constexpr int64_t kMostDepthwiseStep = 16;
+constexpr int64_t kMostDepthwiseTaps = 1024;
+
+/// Threads take fewer pixels until each multiprocessor has this many.
+constexpr int64_t kDepthwiseThreadsPerMultiprocessor = 384;
+
+struct DepthwiseAxis {
+  int64_t input = 1;
+  int64_t extent = 1;
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t before = 0;
+};
+
+/// Axis 0 is the batch, which stands for a single line above a convolution in one dimension.
+DepthwiseAxis depthwise_axis(const Kernel& kernel, int axis) {
+  if (axis == 0) return {};
+  const auto& settings = kernel.head->operation.as<ir::ConvSettings>();
+  return {kernel.head->operands[0].shape[axis], kernel.extents[axis],
+          kernel.head->operands[1].shape[axis], settings.strides[axis - 1],
+          settings.dilations[axis - 1],         settings.before[axis - 1]};
+}
+
+/// The most pixels for each thread that fill the GPU and waste at most an eighth of a line.
+int64_t pixels_per_thread(const Kernel& kernel, int64_t width, int64_t lanes, const Hardware& hardware) {
+  const int64_t filling =
+      kernel.rows() / lanes / (hardware.multiprocessors * kDepthwiseThreadsPerMultiprocessor);
+  int64_t pixels = std::clamp<int64_t>(filling, 1, std::min(kMostThreadPixels, width));
+  while (8 * (round_up(width, pixels) - width) > width) --pixels;
+  return ceil_div(width, ceil_div(width, pixels));
+}
+
+}  // namespace
+
+bool is_tiled_depthwise(const Kernel& kernel) {
+  const Head& head = *kernel.head;
+  if (head.operation.primitive != ir::Primitive::Conv || !is_float(head.operation.type.dtype)) return false;
+  const int64_t groups = head.operation.as<ir::ConvSettings>().groups;
+  if (groups == 1 || groups != kernel.extents.back() || groups != head.operands[0].shape.back()) return false;
+  if (kernel.rank() != 3 && kernel.rank() != 4) return false;
+  const DepthwiseAxis down = depthwise_axis(kernel, kernel.rank() - 3);
+  const DepthwiseAxis across = depthwise_axis(kernel, kernel.rank() - 2);
+  constexpr int64_t kMostPixels = std::numeric_limits<int32_t>::max() / kMostDepthwiseTaps;
+  return across.taps <= kMostDepthwiseTapsAcross &&
+         std::max(across.stride, across.dilation) <= kMostDepthwiseStep &&
+         down.taps * across.taps * size_of(compute_dtype(head.operation.type.dtype)) <=
+             kMostDepthwiseTaps * 4 &&
+         std::max({groups, down.stride * down.extent, down.dilation, down.before}) <= kMostPixels &&
+         std::max({kernel.rows() / groups, down.input, across.input, across.before}) <= (1 << 26);
+}
+
+CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
+  const std::vector<Head::Operand>& operands = kernel.head->operands;
+  const DType dtype = kernel.head->operation.type.dtype;
+  const DepthwiseAxis down = depthwise_axis(kernel, kernel.rank() - 3);
+  const DepthwiseAxis across = depthwise_axis(kernel, kernel.rank() - 2);
+  const int64_t channels = kernel.extents.back();
+  const int64_t lanes = std::gcd(
+      channels, std::min(kMostThreadChannels, kernel.buffers[operands[0].buffer].alignment / size_of(dtype)));
+  const int64_t group_bytes = down.taps * across.taps * lanes * size_of(compute_dtype(dtype));
+  int64_t groups = std::min(kMostChannelGroups, kMostStagedWeightBytes / group_bytes - 1);
+  while (channels / lanes % groups != 0) --groups;
+  const int64_t strips_per_block = kDepthwiseThreads / groups;
+  const auto threads = static_cast<int>(strips_per_block * groups);
+  const int64_t pixels = pixels_per_thread(kernel, across.extent, lanes, hardware);
+
+  const SumOfProducts sum = as_sum_of_products(kernel);
+  Source source;
+  ExprWriter epilogue(sum.kernel, {kernel.rank() - 1, static_cast<int>(lanes)}, source);
+  source.structure("Tile", [&] {
+    source.line("typedef {} Format;", format_of(dtype));
+    source.line(
+        "static constexpr int kThreads = {}, kChannels = {}, kGroups = {}, kLanes = {}, kPixels = {};",
+        threads, channels, groups, lanes, pixels);
+    source.line("static constexpr int kInputHeight = {}, kHeight = {}, kAbove = {};", down.input, down.extent,
+                down.before);
+    source.line("static constexpr int kTapsDown = {}, kStrideDown = {}, kDilationDown = {};", down.taps,
+                down.stride, down.dilation);
+    source.line("static constexpr int kInputWidth = {}, kWidth = {}, kLeft = {};", across.input,
+                across.extent, across.before);
+    source.line("static constexpr int kTapsAcross = {}, kStrideAcross = {}, kDilationAcross = {};",
+                across.taps, across.stride, across.dilation);
+  });
+  source.block(signature("depthwise_kernel", sum.kernel, threads, {"n"}), [&] {
+    const bool has_constant_weights = kernel.buffers[operands[1].buffer].is_constant;
+    const char* index = epilogue.index_type();
+    source.line("Depthwise<Tile> tile;");
+    if (!has_constant_weights) source.line("wait_for_previous_kernel();");
+    source.line("tile.stage_weights(b{});", operands[1].buffer);
+    if (has_constant_weights) source.line("wait_for_previous_kernel();");
+    source.line("if (tile.image >= n) return;");
+    source.line("tile.convolve(b{});", operands[0].buffer);
+    source.line("const {} a0 = tile.image, {}a{} = tile.channel;", index,
+                kernel.rank() == 4 ? "a1 = tile.y, " : "", kernel.rank() - 1);
+    epilogue.block("UNROLL for (u32 x = 0; x < Tile::kPixels; ++x)", [&] {
+      source.line("const {} a{} = tile.first_x + x;", index, kernel.rank() - 2);
+      if (across.extent % pixels != 0) source.line("if (a{} >= Tile::kWidth) break;", kernel.rank() - 2);
+      epilogue.bind(sum.sum, lanes > 1 ? "tile.sums[x]" : "tile.sums[x][0]");
+      for (const Store& store : sum.kernel.stores) epilogue.store(store, "");
+    });
+  });
+  const int64_t strips = kernel.extents[0] * down.extent * ceil_div(across.extent, pixels);
+  return {.name = "depthwise_kernel",
+          .source = device_code({"depthwise.cuh"}) + source.text(),
+          .blocks = channels / (groups * lanes) * ceil_div(strips, strips_per_block),
+          .threads = threads,
+          .scalars = {kernel.extents[0]}};
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,78 @@
+// A depthwise convolution with channels last. A thread takes kLanes channels of kPixels neighbouring pixels
+// of a line, which share their weights and most of their inputs. A block takes kGroups such groups of
+// channels, and goes down the image, so that the lines that its threads share meet in the first-level cache.
+#pragma once
+
+#include "formats.cuh"
+
+template <class Tile>
+struct Depthwise {
+  typedef typename Tile::Format Format;
+  typedef typename Format::Stored T;
+  static constexpr int kLanes = Tile::kLanes, kPixels = Tile::kPixels;
+  static constexpr int kTaps = Tile::kTapsDown * Tile::kTapsAcross, kBlockChannels = Tile::kGroups * kLanes;
+  static constexpr int kSpan =
+      (kPixels - 1) * Tile::kStrideAcross + (Tile::kTapsAcross - 1) * Tile::kDilationAcross + 1;
+  typedef Vec<typename Format::Wide, kLanes> Sums;
+
+  u32 first_channel, channel, image, y, first_x;
+  Sums sums[kPixels] = {};
+
+  INLINE Depthwise() {
+    constexpr u32 kChannelBlocks = Tile::kChannels / kBlockChannels,
+                  kStrips = (Tile::kWidth + kPixels - 1) / kPixels;
+    first_channel = blockIdx.x % kChannelBlocks * kBlockChannels;
+    channel = first_channel + threadIdx.x % Tile::kGroups * kLanes;
+    const u32 strip =
+        blockIdx.x / kChannelBlocks * (Tile::kThreads / Tile::kGroups) + threadIdx.x / Tile::kGroups;
+    y = strip % Tile::kHeight;
+    first_x = strip / Tile::kHeight % kStrips * kPixels;
+    image = strip / Tile::kHeight / kStrips;
+  }
+
+  // As [tap][group]. The extra group spreads the transposing stores over the banks.
+  static INLINE Sums& weights_of(int tap, int group) {
+    __shared__ Sums staged[kTaps][Tile::kGroups + 1];
+    return staged[tap][group];
+  }
+
+  // `weights` are [channel][tap].
+  INLINE void stage_weights(const T* weights) const {
+#pragma unroll 4
+    for (u32 i = threadIdx.x; i < kBlockChannels * kTaps; i += Tile::kThreads)
+      weights_of(i % kTaps, i / kTaps / kLanes)[i / kTaps % kLanes] =
+          Format::widen(weights[first_channel * kTaps + i]);
+    __syncthreads();
+  }
+
+  INLINE void add_line(const T* input, int down) {
+    const int line = (int)y * Tile::kStrideDown + down * Tile::kDilationDown - Tile::kAbove;
+    const int left = (int)first_x * Tile::kStrideAcross - Tile::kLeft;
+    const T* const start =
+        input + (((i64)image * Tile::kInputHeight + line) * Tile::kInputWidth + left) * Tile::kChannels +
+        channel;
+    Vec<T, kLanes> pixels[kSpan];
+    UNROLL for (int i = 0; i < kSpan; ++i) {
+      const bool is_inside = (u32)line < Tile::kInputHeight && (u32)(left + i) < Tile::kInputWidth;
+      pixels[i] = is_inside ? load<kLanes>(start + i * Tile::kChannels) : Vec<T, kLanes>{};
+    }
+    UNROLL for (int across = 0; across < Tile::kTapsAcross; ++across) {
+      const Sums weight = weights_of(down * Tile::kTapsAcross + across, threadIdx.x % Tile::kGroups);
+      UNROLL for (int x = 0; x < kPixels; ++x) {
+        const Sums value = widen<Format>(pixels[x * Tile::kStrideAcross + across * Tile::kDilationAcross]);
+        LANES(kLanes) sums[x][l] += value[l] * weight[l];
+      }
+    }
+  }
+
+  // A small window has all its loads in flight at once. The lines of a large one have work enough to hide
+  // theirs.
+  INLINE void convolve(const T* input) {
+    if constexpr (Tile::kTapsDown * kSpan <= 36) {
+      LANES(Tile::kTapsDown) add_line(input, l);
+    } else {
+#pragma unroll 1
+      for (int down = 0; down < Tile::kTapsDown; ++down) add_line(input, down);
+    }
+  }
+};

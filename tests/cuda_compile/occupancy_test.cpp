@@ -1,0 +1,113 @@
+// How many blocks of the heavy kernels a multiprocessor holds, by what their real CUBINs ask for.
+#include <elf.h>
+#include <gtest/gtest.h>
+
+#include <cstring>
+
+#include "codegen/cuda/device_code.h"
+#include "codegen/cuda/generate.h"
+#include "codegen/cuda/target.h"
+#include "ir/text.h"
+#include "runtime/cuda/platform/compiler.h"
+#include "runtime/disk_cache.h"
+#include "runtime/plan/plan.h"
+
+namespace graphrun::test {
+namespace {
+
+/// Of the one kernel in a CUBIN.
+struct KernelResources {
+  int registers = 0;
+  int stack_bytes = 0;
+  int static_shared_bytes = 0;
+};
+
+template <class T>
+T read_at(const std::string& bytes, size_t offset) {
+  T value{};
+  std::memcpy(&value, &bytes.at(offset), sizeof(T));
+  return value;
+}
+
+/// .nv.info holds records of a format, an attribute, and a 16-bit value or length.
+void read_attributes(const std::string& cubin, const Elf64_Shdr& section, KernelResources& resources) {
+  constexpr char kWithPayload = 0x04;
+  constexpr char kStackSize = 0x12;  // these two have a symbol, and then the number
+  constexpr char kRegisterCount = 0x2f;
+  for (size_t at = section.sh_offset; at < section.sh_offset + section.sh_size; at += 4) {
+    if (cubin[at] != kWithPayload) continue;
+    if (cubin[at + 1] == kStackSize) resources.stack_bytes = read_at<int32_t>(cubin, at + 8);
+    if (cubin[at + 1] == kRegisterCount) resources.registers = read_at<int32_t>(cubin, at + 8);
+    at += read_at<uint16_t>(cubin, at + 2);
+  }
+}
+
+KernelResources resources_of(const std::string& cubin, const std::string& kernel) {
+  const auto header = read_at<Elf64_Ehdr>(cubin, 0);
+  const auto section_at = [&](size_t i) {
+    return read_at<Elf64_Shdr>(cubin, header.e_shoff + i * header.e_shentsize);
+  };
+  KernelResources resources;
+  for (size_t i = 0; i < header.e_shnum; ++i) {
+    const Elf64_Shdr section = section_at(i);
+    const std::string name = &cubin.at(section_at(header.e_shstrndx).sh_offset + section.sh_name);
+    if (name == ".nv.info") read_attributes(cubin, section, resources);
+    if (name == ".nv.shared." + kernel) resources.static_shared_bytes = static_cast<int>(section.sh_size);
+  }
+  return resources;
+}
+
+std::string function_text(const std::vector<std::string>& operands, const std::string& operation) {
+  std::string text;
+  for (size_t i = 0; i < operands.size(); ++i)
+    text += format("%{0} = parameter index={0} : {1}\n", i, operands[i]);
+  return text + format("%9 = {}\nreturn %9\n", operation);
+}
+
+std::string attention_text(const std::string& queries, const std::string& keys) {
+  return function_text({queries, keys, keys}, "attention %0, %1, %2 : " + queries);
+}
+
+std::string convolution_text(DType dtype) {
+  return function_text(
+      {format("{}[1,58,58,64]", dtype), format("{}[64,3,3,64]", dtype)},
+      format("conv %0, %1 strides=[1,1] dilations=[1,1] before=[0,0] after=[0,0] : {}[1,56,56,64]", dtype));
+}
+
+class Occupancy : public ::testing::TestWithParam<int> {};
+
+TEST_P(Occupancy, LeavesRoomForASecondBlockWithoutSpilling) {
+  constexpr int kMostStackBytes = 128;
+  const std::optional<cuda::Compiler> compiler = cuda::Compiler::find({GetParam()});
+  if (!compiler) GTEST_SKIP() << "no NVRTC for sm_" << GetParam() << " was found";
+  const codegen::cuda::Hardware card = codegen::cuda::typical_card(GetParam()).value();
+  // 64 kB hold the tiles of only one block with heads of 128.
+  const int wanted_blocks = card.shared_per_multiprocessor > 64 * 1024 ? 2 : 1;
+  for (const std::string& text : {attention_text("f16[96,1500,64]", "f16[96,1500,64]"),
+                                  attention_text("f32[96,1500,64]", "f32[96,1500,64]"),
+                                  attention_text("f16[32,4096,128]", "f16[32,4096,128]"),
+                                  attention_text("f16[8,4,128]", "f16[8,8192,128]"),
+                                  convolution_text(DType::F16), convolution_text(DType::F32)}) {
+    SCOPED_TRACE(text);
+    const Plan plan = make_plan(ir::parse_function(text), codegen::cuda::CudaTarget(card), {});
+    const codegen::cuda::CudaKernel kernel = generate(plan.steps.at(0).kernel, card).kernels.at(0);
+    const std::string source = codegen::cuda::prelude() + kernel.source;
+    const Hash key = combine(hash_text(compiler->identity()), hash_text(source));
+    std::optional<std::string> cubin = load_from_disk_cache(key);
+    if (!cubin) store_in_disk_cache(key, cubin.emplace(compiler->compile(source)));
+
+    const KernelResources used = resources_of(*cubin, kernel.name);
+    ASSERT_GT(used.registers, 0);
+    // Where a kernel has a section for shared memory, newer cards count CUDA's own kilobyte in it.
+    const int shared_bytes = kernel.shared_bytes > 0 ? kernel.shared_bytes : used.static_shared_bytes;
+    EXPECT_GE(card.resident_blocks(kernel.threads, used.registers, shared_bytes), wanted_blocks)
+        << kernel.threads << " threads, " << used.registers << " registers, " << shared_bytes << " bytes";
+    EXPECT_LE(used.stack_bytes, kMostStackBytes);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, Occupancy, ::testing::Values(50, 61, 75, 86, 89, 90, 120),
+                         [](const auto& info) { return format("sm_{}", info.param); });
+
+}  // namespace
+}  // namespace graphrun::test
