@@ -92,8 +92,6 @@ class AttentionEmitter {
     return kernel_.extents[axis];
   }
 
-  bool has_window() const { return false; }
-
   bool rows_share_bias() const {
     return !masks_.empty() && std::ranges::all_of(masks_, [&](const AttentionArray& mask) {
       return mask.row_stride() == 0 && (!has_groups_ || mask.strides[batch_.size()] == 0);
@@ -111,7 +109,7 @@ class AttentionEmitter {
   }
 
   bool is_mask_worth_measuring() const {
-    return !masks_.empty() && !has_window() && !rows_share_bias() && queries_ >= kFewestMeasuredQueries &&
+    return !masks_.empty() && !rows_share_bias() && queries_ >= kFewestMeasuredQueries &&
            sizes_.keys >= kFewestMeasuredKeys && element_count(mask_batch()) < sizes_.batches;
   }
 
@@ -138,7 +136,7 @@ class AttentionEmitter {
       source.line("static constexpr int kQueryPitch = {}, kKeyPitch = {}, kValuePitch = {};",
                   schedule_.query_pitch, schedule_.key_pitch, schedule_.value_pitch);
       source.line("static constexpr bool kSplitsKeys = {}, kRangesVary = {}, kGuarded = {};",
-                  schedule_.splits > 1, has_window() || ranges_.has_value(), false);
+                  schedule_.splits > 1, ranges_.has_value(), settings_.guarded);
       source.line("static constexpr bool kHasBias = {}, kRowsShareBias = {}, kHidesScores = {};",
                   !masks_.empty(), rows_share_bias(), masks_.size() > 1);
       source.line("static constexpr bool kScaleIsPositive = {};", static_cast<float>(settings_.scale) > 0);
@@ -206,15 +204,7 @@ class AttentionEmitter {
     Source& body = writer.body;
     body.lambda("range_of", "int row", [&] {
       if (ranges_) return body.line("return *ranges_at(row);");
-      if (!has_window()) return body.line("return KeyRange{{0, (int)keys, {}}};", !masks_.empty());
-      // These are the window's ends for query 0.
-      writer.scalar("window_begin", 0);
-      writer.scalar("window_end", 0);
-      body.line("const int query = {};", has_groups_ ? "row % (int)queries" : "row");
-      body.line(
-          "return KeyRange{{max((int)window_begin + query, 0), min((int)window_end + query, (int)keys), "
-          "{}}};",
-          !masks_.empty());
+      body.line("return KeyRange{{0, (int)keys, {}}};", !masks_.empty());
     });
   }
 
