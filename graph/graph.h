@@ -68,6 +68,9 @@ struct Graph {
   Region body;  // its parameters are the placeholders, and its results the default outputs
   Texts notes;  // facts about the source that `inspect` shows, such as its format
 
+  /// What the file declares of itself, as JSON text; see docs/onnx.md. No run depends on it.
+  std::string metadata;
+
   std::optional<ValueId> find(std::string_view name) const;
 };
 
