@@ -164,6 +164,10 @@ std::string_view bytes_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_size())};
 }
 
+std::string bytes_in_order(const Tensor& tensor, std::endian order) {
+  return std::string(bytes_of(SharedBytes(bytes_of(tensor), nullptr).tensor(tensor.type(), order)));
+}
+
 Tensor from_column_major(const Tensor& stored) {
   if (stored.rank() < 2) return stored;
   Integers strides = row_major_strides({stored.shape().rbegin(), stored.shape().rend()});

@@ -91,6 +91,9 @@ class ByteReader {
 /// The elements of `tensor` as they lie in memory.
 std::string_view bytes_of(const Tensor& tensor);
 
+/// The same, copied, in this byte order.
+std::string bytes_in_order(const Tensor& tensor, std::endian order);
+
 /// The tensor whose column-major elements are the row-major elements of `stored`, in the same shape.
 Tensor from_column_major(const Tensor& stored);
 

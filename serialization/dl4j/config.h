@@ -49,6 +49,8 @@ class Config {
 
   [[noreturn]] void refuse_class() const;
 
+  bool operator==(const Config&) const = default;
+
   // For rewriting what early releases wrote.
   std::vector<Config>& items() { return items_; }
   Config* find(std::string_view key) { return const_cast<Config*>(std::as_const(*this).find(key)); }

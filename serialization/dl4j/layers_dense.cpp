@@ -172,8 +172,9 @@ Signal batch_normalization(Layer& layer) {
     gain = layer.g().constant(Tensor::scalar(wide, config.real("gamma")));
     shift = layer.g().constant(Tensor::scalar(wide, config.real("beta")));
   }
-  const Var mean = take();
-  const Var variance = config.flag("useLogStd") ? exp(take() * (2 * std::numbers::ln10)) : take();
+  Var mean = take();
+  Var variance = config.flag("useLogStd") ? exp(take() * (2 * std::numbers::ln10)) : take();
+  layer.network.choose_statistics(layer, mean, variance);
   return layer.x.with(
       layer.g().op("batch_norm", {layer.x.value, mean, variance, gain, shift},
                    {{"axis", layer.layout.channels_last ? -1 : 1}, {"epsilon", config.real("eps")}}));

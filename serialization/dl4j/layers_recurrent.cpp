@@ -13,15 +13,19 @@ class Recurrence {
  public:
   /// Takes the parameters.
   Recurrence(const Layer& layer, Cell cell)
-      : g_(layer.g()),
+      : network_(layer.network),
+        g_(layer.g()),
         cell_(cell),
         width_(layer.outputs()),
         activation_(layer.config, "activationFn"),
         gate_activation_(layer.config, "gateActivationFn") {
     const int64_t columns = cell == Cell::Simple ? width_ : 4 * width_;
     weights_ = layer.network.take_column_major({layer.inputs(), columns});
-    recurrent_ = layer.network.take_column_major({width_, columns});
-    if (cell == Cell::GravesLstm) peepholes_ = layer.network.take_row_major({3 * width_});
+    recurrent_ = layer.network.take_column_major({width_, columns + (cell == Cell::GravesLstm ? 3 : 0)});
+    if (cell == Cell::GravesLstm) {
+      peepholes_ = reshape(apply("transpose", slice_axis(recurrent_, 1, columns)), {3 * width_});
+      recurrent_ = slice_axis(recurrent_, 1, 0, columns);
+    }
     bias_ = layer.network.take_row_major({columns});
   }
 
@@ -33,11 +37,15 @@ class Recurrence {
       return owner.empty() ? value : g_.name(format("{}.{}.{}", time, owner, parts[part]), value);
     };
     const Var shape = g_.op("stack", {extent(steps, 1), integer(g_, width_)});
+    Vars first;
     Vars initial;
-    for (size_t part = 0; part < parts.size(); ++part)
-      initial.push_back(named("past", part, g_.op("full", {shape, g_.scalar_like(steps, 0)})));
+    for (size_t part = 0; part < parts.size(); ++part) {
+      first.push_back(network_.first_state(g_.op("full", {shape, g_.scalar_like(steps, 0)}), width_));
+      initial.push_back(named("past", part, first.back()));
+    }
     const Vars results = run_from(initial, steps, mask);
-    for (size_t part = 0; part < parts.size(); ++part) named("present", part, results[1 + part]);
+    for (size_t part = 0; part < parts.size(); ++part)
+      network_.note_last_state(first[part], named("present", part, results[1 + part]));
     return results[0];
   }
 
@@ -83,6 +91,7 @@ class Recurrence {
     return {gate(2, memory) * activation_(memory), memory};
   }
 
+  Translation& network_;
   GraphBuilder& g_;
   Cell cell_;
   int64_t width_;

@@ -43,22 +43,29 @@ const Signal& Translation::input(const std::string& name) const {
   return found->second;
 }
 
-void Translation::skip_parameters(int64_t count) {
+/// Gives the offset of the parameters that it passes.
+int64_t Translation::advance(int64_t count) {
   if (count < 0 || count > parameters_->size() - taken_) {
     fail_file("it needs {} parameters, but coefficients.bin has only {} of its {} left; save the model again",
               count, parameters_->size() - taken_, parameters_->size());
   }
   taken_ += count;
+  return taken_ - count;
 }
 
-Var Translation::take_row_major(const Shape& shape) {
-  const std::byte* start = parameters_->data() + taken_ * size_of(dtype());
-  skip_parameters(element_count(shape));
-  return g.variable("", Tensor::view_of({dtype(), shape}, start, parameters_));
+void Translation::skip_parameters(int64_t count) { note_skipped(advance(count), count); }
+
+Var Translation::take(const Shape& stored_shape, bool is_column_major) {
+  const int64_t offset = advance(element_count(stored_shape));
+  const std::byte* start = parameters_->data() + offset * size_of(dtype());
+  return make_parameter(Tensor::view_of({dtype(), stored_shape}, start, parameters_), offset,
+                        is_column_major);
 }
+
+Var Translation::take_row_major(const Shape& shape) { return take(shape, false); }
 
 Var Translation::take_column_major(const Shape& shape) {
-  return apply("transpose", take_row_major({shape.rbegin(), shape.rend()}));
+  return apply("transpose", take({shape.rbegin(), shape.rend()}, true));
 }
 
 void Translation::expect_no_more_parameters() const {
@@ -74,7 +81,11 @@ Var Layer::take_bias() const {
   return config.flag("hasBias", true) ? network.take_row_major({outputs()}) : Var{};
 }
 
-Var Layer::activate(Var z) const { return Activation(config, "activationFn")(z); }
+Var Layer::activate(Var z) const {
+  const Var activations = Activation(config, "activationFn")(z);
+  network.note_activation(*this, z, activations);
+  return activations;
+}
 
 Texts layer_names() {
   Texts names;
@@ -91,6 +102,7 @@ Signal translate_layer(Translation& network, const Config& config, Signal x, boo
   if (definition.declares_layout) adopt_layout(x, layout);
   if (layout.space >= 0) x.trace.expect(layout);
   Layer layer{network, config, std::move(x), layout, forces_mask};
+  network.begin_layer(layer, definition);
   Signal y = definition.translate(layer);
   if (definition.declares_layout) y.declared = layout;
   if (config.integer("nout", 0) > 0) y.channels = config.integer("nout");

@@ -15,6 +15,7 @@
 #include "serialization/dl4j/config.h"
 #include "serialization/dl4j/input_shape.h"
 #include "serialization/dl4j/masks.h"
+#include "serialization/dl4j/topology.h"
 
 namespace graphrun::dl4j {
 
@@ -33,10 +34,14 @@ struct Signal {
   Signal with_channels(Var result) const;
 };
 
-/// One network on its way into a graph.
+struct Layer;
+struct LayerDefinition;
+
+/// One network on its way into a graph, for inference. Training overrides the virtual functions.
 class Translation {
  public:
   explicit Translation(Tensor parameters) : parameters_(std::make_shared<Tensor>(std::move(parameters))) {}
+  virtual ~Translation() = default;
 
   GraphBuilder g;
   std::map<std::string, Signal> inputs;
@@ -57,7 +62,26 @@ class Translation {
   void skip_parameters(int64_t count);
   void expect_no_more_parameters() const;
 
+  virtual void begin_step(const Topology::Step& /*step*/, std::vector<Signal>& /*inputs*/) {}
+  virtual void begin_layer(Layer& /*layer*/, const LayerDefinition& /*definition*/) {}
+  virtual void note_activation(const Layer& /*layer*/, Var /*z*/, Var /*activations*/) {}
+
+  /// May replace the running statistics that a batch norm has just taken.
+  virtual void choose_statistics(const Layer& /*layer*/, Var& /*mean*/, Var& /*variance*/) {}
+
+  /// The state that a recurrent layer starts from, and what has become of that after its last step.
+  virtual Var first_state(Var zeros, int64_t /*width*/) { return zeros; }
+  virtual void note_last_state(Var /*first*/, Var /*last*/) {}
+
  private:
+  virtual Var make_parameter(const Tensor& stored, int64_t /*offset*/, bool /*is_column_major*/) {
+    return g.variable("", stored);
+  }
+  virtual void note_skipped(int64_t /*offset*/, int64_t /*count*/) {}
+
+  int64_t advance(int64_t count);
+  Var take(const Shape& stored_shape, bool is_column_major);
+
   std::shared_ptr<const Tensor> parameters_;
   int64_t taken_ = 0;
 };

@@ -50,6 +50,9 @@ inline Var stack(const Vars& pieces, int64_t axis = 0) {
   return pieces[0].builder->op("stack", pieces, {{"axis", axis}});
 }
 
+/// x, or in training what the node's kind of dropout makes of it.
+Var dropped_in_training(OpCall& c, Var x);
+
 /// Equal pieces along an axis.
 inline Vars split(Var x, size_t count, int64_t axis) {
   return x.builder->op_with_outputs("split", count, {x}, {{"axis", axis}});

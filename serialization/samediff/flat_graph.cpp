@@ -11,6 +11,7 @@
 #include "graph/error.h"
 #include "graph/limits.h"
 #include "serialization/flatbuffer.h"
+#include "serialization/samediff/classic_layout.h"
 
 namespace graphrun::samediff {
 namespace {
@@ -19,35 +20,14 @@ constexpr int kFirstStringCode = 50;
 constexpr int kCustomOpType = 21;
 constexpr int kLogicOpType = 119;
 
+constexpr std::pair<int, DType> kDTypeCodes[] = {
+    {1, DType::Bool}, {3, DType::F16},  {5, DType::F32},  {6, DType::F64}, {7, DType::I8},
+    {8, DType::I16},  {9, DType::I32},  {10, DType::I64}, {11, DType::U8}, {12, DType::U16},
+    {13, DType::U32}, {14, DType::U64}, {17, DType::BF16}};
+
 std::string describe_dtype_code(int code) {
   return code >= kFirstStringCode ? "strings" : format("elements of SameDiff dtype {}", code);
 }
-
-/// Classic arrays describe themselves as [rank, extents..., strides..., flags, hint, order].
-struct ClassicLayout {
-  Shape shape;
-  Integers strides;
-
-  /// Nothing if `fields` are the plain extents that newer writers use instead.
-  static std::optional<ClassicLayout> parse(const Integers& fields, int64_t buffer_elements) {
-    constexpr int64_t kSparseOrCompressed = 2 | 4;
-    constexpr int64_t kEmpty = 8;
-    if (fields.empty() || fields[0] < 0 || fields[0] > limits::kRank) return std::nullopt;
-    const int64_t rank = fields[0];
-    if (std::ssize(fields) != 2 * rank + 4 || (fields.back() != 'c' && fields.back() != 'f'))
-      return std::nullopt;
-
-    ClassicLayout layout{{&fields[1], &fields[1 + rank]}, {&fields[1 + rank], &fields[1 + 2 * rank]}};
-    const int64_t flags = fields[1 + 2 * rank];
-    if ((flags & kEmpty) != 0 && buffer_elements == 0) {
-      return contains(layout.shape, 0) ? layout : ClassicLayout{{0}, {1}};
-    }
-    if (element_count(layout.shape) != buffer_elements) return std::nullopt;
-    if ((flags & kSparseOrCompressed) != 0)
-      fail_unsupported("sparse and compressed arrays are not supported");
-    return layout;
-  }
-};
 
 Role logic_role(std::string_view op) {
   constexpr std::pair<std::string_view, Role> kRoles[] = {
@@ -292,14 +272,14 @@ class FlatGraphParser {
 }  // namespace
 
 std::optional<DType> dtype_from_code(int64_t code) {
-  constexpr std::pair<int, DType> kCodes[] = {
-      {1, DType::Bool}, {3, DType::F16},  {5, DType::F32},  {6, DType::F64}, {7, DType::I8},
-      {8, DType::I16},  {9, DType::I32},  {10, DType::I64}, {11, DType::U8}, {12, DType::U16},
-      {13, DType::U32}, {14, DType::U64}, {17, DType::BF16}};
-  for (const auto& [known, dtype] : kCodes) {
+  for (const auto& [known, dtype] : kDTypeCodes) {
     if (known == code) return dtype;
   }
   return std::nullopt;
+}
+
+int8_t code_of(DType dtype) {
+  return static_cast<int8_t>(std::ranges::find(kDTypeCodes, dtype, &std::pair<int, DType>::second)->first);
 }
 
 SourceGraph parse_flat_graph(const SharedBytes& unaligned, const Blobs* blobs) {

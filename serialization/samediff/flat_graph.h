@@ -22,5 +22,6 @@ SourceGraph parse_flat_graph(const SharedBytes& bytes, const Blobs* blobs);
 
 /// SameDiff's number for a dtype. Nothing for strings and the others that graphrun lacks.
 std::optional<DType> dtype_from_code(int64_t code);
+int8_t code_of(DType dtype);
 
 }  // namespace graphrun::samediff

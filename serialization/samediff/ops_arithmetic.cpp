@@ -74,12 +74,13 @@ Results along_axis_i0(OpCall& c) {
   return apply(kOp.text, c.input(0), {{"axis", c.integers(0, -1)}});
 }
 
-Results drop_nothing(OpCall& c) {
+Results custom_dropout(OpCall& c) {
   c.integers.ignore_from(0);
   c.reals.ignore_from(0);
   c.flags.ignore_from(0);
   c.ignore_inputs_from(1);
-  return Vars{c.input(0), filled_like(c.input(0), 1)};  // later releases also give the mask
+  return Vars{dropped_in_training(c, c.input(0)),
+              filled_like(c.input(0), 1)};  // later releases also give the mask
 }
 
 Results assertion(OpCall& c) {
@@ -178,7 +179,7 @@ constexpr OpTranslation kElementwiseOps[] = {
     {"log_softmax", 1, along_axis_i0<"log_softmax">},
     {"clipbyvalue ClipByValue", 1, clip_by_value},
     {"clipbynorm", 1, clip_by_norm},
-    {"dropout", 1, drop_nothing},
+    {"dropout", 1, custom_dropout},
 
     {"identity_n stop_gradient", 0, pass_all},
     {"Assert", 0, assertion},

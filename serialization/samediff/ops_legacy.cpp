@@ -259,7 +259,9 @@ constexpr OpTranslation kLegacyOps[] = {
     {"mish", 1, same_as<"mish">},
     {"gelu", 1, formula<sigmoid_gelu>},
     {"precise_gelu", 1, formula<precise_gelu>},
-    {"old_assign dropout dropout_inverted alpha_dropout", 1, [](OpCall& c) -> Results { return c.input(0); }},
+    {"old_assign", 1, [](OpCall& c) -> Results { return c.input(0); }},
+    {"dropout dropout_inverted alpha_dropout", 1,
+     [](OpCall& c) -> Results { return dropped_in_training(c, c.input(0)); }},
 
     {"add_scalar", 2, with_scalar<"add">},
     {"sub_scalar", 2, with_scalar<"sub">},

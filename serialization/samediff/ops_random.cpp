@@ -31,6 +31,16 @@ constexpr OpTranslation kLegacyRandomOps[] = {
 
 }  // namespace
 
+// T0 is the chance of keeping an element, and only the inverted form makes up for the rest.
+Var dropped_in_training(OpCall& c, Var x) {
+  if (!c.node.is_training) return x;
+  if (c.node.op == "alpha_dropout") fail_unsupported("it is to be trained");
+  const double keep = c.reals(0);
+  const Var draws =
+      apply("random_uniform", shape_of(x), {{"seed", static_cast<int64_t>(hash_text(c.node.name).low)}});
+  return where(combine("less", draws, keep), c.node.op == "dropout_inverted" ? x / keep : x, 0);
+}
+
 OpGroup random_group() { return {"Random numbers", Role::Legacy, kLegacyRandomOps}; }
 
 }  // namespace graphrun::samediff

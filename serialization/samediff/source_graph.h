@@ -60,7 +60,8 @@ struct SourceNode {
   std::optional<Shape> shape;          // of a legacy random op
   std::string frame;                   // of an Enter: the loop that it enters
 
-  std::string problem;  // as for a variable
+  std::string problem;       // as for a variable
+  bool is_training = false;  // otherwise dropout drops nothing
 };
 
 struct SourceGraph {
