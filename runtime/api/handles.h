@@ -41,4 +41,7 @@ namespace graphrun::api {
 std::shared_ptr<Device> open_device_for(const graphrun_options* options);
 ReadOptions read_options_for(const graphrun_options* options);
 
+/// It points into `input`.
+graphrun_input_info describe_input(const ValueInfo& input);
+
 }  // namespace graphrun::api

@@ -70,6 +70,14 @@ std::shared_ptr<Device> open_device_for(const graphrun_options* given) {
                       .seed = options.seed});
 }
 
+graphrun_input_info describe_input(const ValueInfo& input) {
+  return {.name = input.name.c_str(),
+          .dtype = static_cast<graphrun_dtype>(input.dtype),
+          .rank = input.shape ? static_cast<int32_t>(input.shape->size()) : GRAPHRUN_UNKNOWN_RANK,
+          .shape = input.shape ? input.shape->data() : nullptr,
+          .has_default = input.data.has_value()};
+}
+
 ReadOptions read_options_for(const graphrun_options* given) {
   const graphrun_options options = complete_options(given);
   return {.normalizes_inputs = options.no_normalizer == 0,
@@ -86,14 +94,8 @@ graphrun_model::graphrun_model(Graph graph, std::shared_ptr<Device> device)
     : engine(std::make_shared<Engine>(std::move(graph), std::move(device))),
       device_name(engine->device().name()),
       device_description(engine->device().description()) {
-  for (const ValueId id : engine->graph().body.parameters) {
-    const ValueInfo& input = engine->graph().values[id];
-    inputs.push_back({.name = input.name.c_str(),
-                      .dtype = static_cast<graphrun_dtype>(input.dtype),
-                      .rank = input.shape ? static_cast<int32_t>(input.shape->size()) : GRAPHRUN_UNKNOWN_RANK,
-                      .shape = input.shape ? input.shape->data() : nullptr,
-                      .has_default = input.data.has_value()});
-  }
+  for (const ValueId id : engine->graph().body.parameters)
+    inputs.push_back(describe_input(engine->graph().values[id]));
   for (auto& [id, names] : labels_of_outputs(engine->graph()))
     labels.emplace(engine->graph().values[id].name, std::move(names));
 }
