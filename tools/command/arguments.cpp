@@ -67,6 +67,7 @@ class Parser {
     if (sets & kVerifyOptions)
       add("--reproducer", to.reproducer, "NAME", "Save a kernel that departs as NAME.fb, with NAME.npz");
     if (sets & kServeOptions) add_serve_options(to.http, to.queue);
+    if (sets & kTrainOptions) add_training_options(to.training);
     if (sets & kJsonOption) app_.add_flag("--json", to.json, "Print the results as JSON");
     app_.add_flag("-h,--help", wants_help, "Print this help");
     app_.add_flag("--version", wants_version, "Print the version");
@@ -117,6 +118,23 @@ class Parser {
     add("--seed", to.seed, "N", "Of the model's random ops; default: 0");
     app_.add_flag("--map-files", to.map_files,
                   "Spare a private copy of the model, which then must not change");
+  }
+
+  void add_training_options(TrainingOptions& to) {
+    const auto add_count = [&](const char* name, auto& field, const char* value, const char* help) {
+      return add(name, field, value, help)->check(CLI::Range(int64_t{1}, kMostRuns));
+    };
+    add("--dataset", to.datasets, "FILE", "What DataSet.save or MultiDataSet.save wrote; may be repeated");
+    add_count("--epochs", to.epochs, "N", "Passes over the data; default: 1");
+    add_count("--steps", to.steps, "N", "Batches to train on, without counting epochs")->excludes("--epochs");
+    add_count("--batch", to.batch, "ROWS", "Default: all");
+    app_.add_flag("--shuffle", to.shuffle,
+                  "Take the rows in a new order in each pass, which follows from --seed");
+    add("--val-input", to.validation.inputs, "NAME=FILE", "Validation data, scored after each epoch");
+    add("--val-inputs", to.validation.inputs_file, "FILE", "The same from a .npz");
+    add("--val-dataset", to.validation.datasets, "FILE", "The same from a saved data set");
+    add_count("--checkpoint", to.checkpoint_period, "N", "Write OUT after every N steps too");
+    add("--loss-curve", to.loss_curve, "FILE", "Write each step's loss as CSV");
   }
 
   void add_serve_options(serve::HttpSettings& http, serve::QueueSettings& queue) {

@@ -20,6 +20,7 @@ enum ExitCode : int {
   kUnsupported = 3,
   kDeviceUnavailable = 4,
   kRunFailed = 5,
+  kInterrupted = 130,  // as shells report Ctrl-C
 };
 
 /// The sets of options that a subcommand may take.
@@ -36,8 +37,26 @@ enum OptionSet : unsigned {
   kServeOptions = 1 << 9,
   kShapeAndOutputOptions = 1 << 10,
   kNormalizerOptions = 1 << 16,
+  kTrainOptions = 1 << 20,
   kModelOptions =
       kNormalizerOptions | kDeviceOption | kEngineOptions | kInputOptions | kShapeAndOutputOptions,
+};
+
+struct DataFiles {
+  std::vector<std::string> inputs;  // NAME=FILE
+  std::string inputs_file;
+  std::vector<std::string> datasets;
+};
+
+struct TrainingOptions {
+  std::vector<std::string> datasets;
+  DataFiles validation;
+  std::optional<int64_t> steps;
+  int64_t epochs = 1;
+  int64_t batch = 0;  // 0 for all rows
+  bool shuffle = false;
+  int64_t checkpoint_period = 0;  // in steps; 0 for none
+  std::string loss_curve;
 };
 
 struct Arguments {
@@ -75,6 +94,8 @@ struct Arguments {
   std::string trace;
 
   std::string reproducer;
+
+  TrainingOptions training;
 
   serve::HttpSettings http;
   serve::QueueSettings queue;

@@ -17,6 +17,9 @@ constexpr Subcommand kSubcommands[] = {
      bench_model},
     {"verify", "MODEL", "Compare each kernel with the reference interpreter",
      kModelOptions | kVerifyOptions | kJsonOption, verify_model},
+    {"train", "MODEL OUT", "Train a Deeplearning4j or SameDiff model by its saved settings",
+     kDeviceOption | kEngineOptions | kNormalizerOptions | kInputOptions | kTrainOptions | kJsonOption,
+     train_model},
     {"doctor", "", "Say whether CUDA works here, and if not, why and what to do", kJsonOption,
      examine_machine},
 #ifdef GRAPHRUN_HAS_SERVER

@@ -34,14 +34,6 @@ Assignment split_assignment(const Graph& graph, std::string_view option, const s
   return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
-bool is_json_literal(const std::string& text) {
-  std::error_code ignored;
-  if (std::filesystem::exists(text, ignored)) return false;
-  char* number_end = nullptr;
-  std::strtod(text.c_str(), &number_end);
-  return *number_end == '\0' || text[0] == '[' || text[0] == '{' || text == "true" || text == "false";
-}
-
 /// That of an inner value is not known before a run, so it is taken for the float type of the model's inputs.
 DType dtype_for(const Graph& graph, ValueId id) {
   const ValueInfo& value = graph.values[id];
@@ -183,6 +175,14 @@ std::vector<std::string> choose_outputs(const graphrun_model& model, const Argum
 }
 
 }  // namespace
+
+bool is_json_literal(const std::string& text) {
+  std::error_code ignored;
+  if (std::filesystem::exists(text, ignored)) return false;
+  char* number_end = nullptr;
+  std::strtod(text.c_str(), &number_end);
+  return *number_end == '\0' || text[0] == '[' || text[0] == '{' || text == "true" || text == "false";
+}
 
 Shape parse_dimensions(const std::string& text) {
   Shape shape;

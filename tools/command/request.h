@@ -13,6 +13,9 @@ namespace graphrun::command {
 Request make_request(const graphrun_model& model, const Arguments& arguments,
                      const std::vector<std::string>& also_wanted = {});
 
+/// Whether the value of --input is a tensor itself, rather than the name of a file.
+bool is_json_literal(const std::string& text);
+
 /// "2x3"; nothing at all is a scalar.
 Shape parse_dimensions(const std::string& text);
 

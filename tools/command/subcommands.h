@@ -11,6 +11,7 @@ ExitCode inspect_model(const Arguments& arguments);
 ExitCode convert_model(const Arguments& arguments);
 ExitCode bench_model(const Arguments& arguments);
 ExitCode verify_model(const Arguments& arguments);
+ExitCode train_model(const Arguments& arguments);
 ExitCode examine_machine(const Arguments& arguments);
 ExitCode serve_models(const Arguments& arguments);
 
