@@ -100,6 +100,12 @@ graphrun_add_tests(command graphrun_serialization GTest::gmock)
 target_compile_definitions(command_tests PRIVATE GRAPHRUN_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 add_dependencies(command_tests graphrun example_model run_from_c run_from_cpp)
 
+graphrun_add_tests(training ON_DEVICES graphrun_test_support graphrun_serialization GTest::gmock)
+target_sources(training_tests PRIVATE command/fixture.cpp deeplearning4j/saved_network.cpp samediff/saved_graph.cpp)
+target_compile_definitions(training_tests PRIVATE GRAPHRUN_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
+add_dependencies(training_tests graphrun example_model)
+graphrun_simulate_tests(training *Training.*/cuda)
+
 graphrun_add_tests(random_graphs ON_DEVICES graphrun_test_support)
 graphrun_add_tests(plan graphrun_test_support)
 graphrun_add_tests(robustness ON_DEVICES graphrun_test_support GTest::gmock)

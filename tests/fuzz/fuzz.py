@@ -8,7 +8,7 @@ from pathlib import Path
 
 from seeds import LARGEST_SEED, write_seeds
 
-READERS = ["tensor", "native", "onnx", "samediff", "dl4j"]
+READERS = ["tensor", "native", "onnx", "samediff", "dl4j", "training", "dataset"]
 
 
 def fuzz(build: Path, reader: str, seconds: int) -> bool:
@@ -38,7 +38,7 @@ def main() -> int:
         "--saved",
         type=Path,
         default=os.environ.get("GRAPHRUN_TEST_DATA", "build/saved"),
-        help="holds samediff/ and dl4j/, as WriteCases.java and WriteNetworks.java write them",
+        help="holds samediff/, dl4j/ and training/, as WriteCases, WriteNetworks and CompareTraining write",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.readers) - set(READERS):

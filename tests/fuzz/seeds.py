@@ -2,6 +2,7 @@
 
 import io
 import json
+import struct
 import subprocess
 import warnings
 import zipfile
@@ -68,6 +69,19 @@ def samediff_seeds(saved: Path) -> Iterator[bytes]:
         yield file.getvalue()
 
 
+def dataset_seeds() -> Iterator[bytes]:
+    def buffer(java_type: bytes, values: np.ndarray) -> bytes:
+        mode = b"MIXED_DATA_TYPES"
+        head = struct.pack(f">H{len(mode)}sqH", len(mode), mode, values.size, len(java_type))
+        return head + java_type + values.tobytes()
+
+    for strides, order in (([12, 4, 1], "c"), ([1, 2, 6], "f")):
+        layout = np.array([3, 2, 3, 4, *strides, 8192, 1, ord(order)], ">i8")
+        array = buffer(b"LONG", layout) + buffer(b"FLOAT", np.arange(24, dtype=">f4"))
+        yield bytes([0b11011]) + 4 * array
+        yield struct.pack(">4i", 2, 1, 0, 1) + 4 * array
+
+
 def native_seeds(command: Path, models: list[Path]) -> Iterator[bytes]:
     for model in models:
         done = subprocess.run([command, "convert", model, "/dev/stdout"], capture_output=True)
@@ -89,3 +103,5 @@ def write_seeds(corpus: Path, command: Path, saved: Path) -> None:
     models += write("samediff", samediff_seeds(saved))[::2]
     models += write("dl4j", (path.read_bytes() for path in sorted(saved.glob("dl4j/**/*.zip"))))[::2]
     write("native", native_seeds(command, models))
+    write("training", (path.read_bytes() for path in sorted(saved.glob("training/**/trained.*"))))
+    write("dataset", dataset_seeds())

@@ -17,6 +17,8 @@
 #include "serialization/onnx/onnx.h"
 #include "serialization/samediff/samediff.h"
 #include "serialization/tensor_io.h"
+#include "serialization/training/dataset.h"
+#include "serialization/training/trainable.h"
 #include "serialization/zip.h"
 
 namespace graphrun::test {
@@ -68,6 +70,20 @@ void read_model_if(const SharedBytes& bytes) {
 
 bool is_samediff(const SharedBytes& bytes) { return is_samediff_container(bytes) || is_flat_graph(bytes); }
 
+void read_trainable_model(const SharedBytes& bytes) {
+  const training::TrainableModel model = training::parse_trainable_model(bytes);
+  for (const training::Schedule& schedule : model.training.schedules) schedule(model.counts);
+  model.save("/dev/null", model.state, model.counts);
+  compile_model(model.training.graph);
+}
+
+void read_dataset(const SharedBytes& bytes) {
+  for (const training::DatasetArray& saved : training::parse_dataset(bytes)) {
+    const int64_t rows = saved.array.type().shape[0];
+    if (rows > 0) saved.array.rows(Integers{rows - 1, 0});
+  }
+}
+
 struct Reader {
   std::string_view name;
   void (*read)(const SharedBytes&);
@@ -78,6 +94,8 @@ constexpr Reader kReaders[] = {
     {"samediff", read_model_if<is_samediff>},
     {"onnx", read_model_if<is_onnx_model>},
     {"dl4j", read_model_if<is_dl4j_model>},
+    {"training", read_trainable_model},
+    {"dataset", read_dataset},
     {"tensor", read_tensors},  // npy, npz, JSON and ONNX's
 };
 

@@ -50,9 +50,12 @@ class FlatGraphWriter {
     for (const SavedNode& each : graph.nodes)
       nodes.push_back(node(each, ids.at(each.outputs.at(0)).first, pairs(each.inputs)));
     std::ranges::reverse(nodes);
-    builder_.Finish(
-        table({{1, list(variables)}, {2, list(nodes)}, {3, pairs(graph.outputs)}, {6, texts(graph.losses)}},
-              [] {}));
+    builder_.Finish(table({{1, list(variables)},
+                           {2, list(nodes)},
+                           {3, pairs(graph.outputs)},
+                           {6, texts(graph.losses)},
+                           {7, graph.training_config.empty() ? 0 : text(graph.training_config)}},
+                          [] {}));
     return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
   }
 

@@ -53,6 +53,7 @@ class SavedGraph {
   std::vector<SavedNode> nodes;
   Texts losses;
   Texts outputs;
+  std::string training_config;  // JSON; empty for none
 
   void placeholder(const std::string& name, DType dtype = DType::F32);
   void constant(const std::string& name, const Tensor& value, const Texts& waits_for = {});
