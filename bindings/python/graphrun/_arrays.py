@@ -49,11 +49,13 @@ def host_array(value: Any) -> tuple[NDArray[Any], int]:
     return (array.view(np.uint16) if DTYPES[number] == "bf16" else array), number
 
 
-def _from_python_numbers(value: Any, dtype: str) -> NDArray[Any]:
+def from_numbers(value: Any, dtype: str) -> NDArray[Any]:
     """Floats may round; any other change of value is an error."""
+    exact = np.asarray(value)
+    if exact.dtype.name == _NUMPY_NAMES[dtype]:
+        return exact
     if dtype == "bf16":
         raise Error("NumPy has no bf16; pass a PyTorch tensor or an array of ml_dtypes.bfloat16")
-    exact = np.asarray(value)
     if exact.dtype.kind not in "biuf":
         raise Error(f"expected an array or numbers, found {type(value).__name__}")
     with np.errstate(all="ignore"):
@@ -94,7 +96,7 @@ def prepare_input(
             return _dlpack_capsule(value, stream), None, is_copy
         # The dtype of an inner value is not known before a run: take the float type of the inputs.
         dtype = dtypes.get(name) or next((dtype for dtype in dtypes.values() if "f" in dtype), "f32")
-        return *host_array(_from_python_numbers(value, dtype)), False
+        return *host_array(from_numbers(value, dtype)), False
     except (Error, ValueError) as error:
         raise Error(f"input {name!r}: {error}") from None
 

@@ -23,6 +23,22 @@ class Input:
     has_default: bool
 
 
+def declared_inputs(handle: _native.Model | _native.Trainer) -> dict[str, Input]:
+    return {
+        name: Input(
+            DTYPES[dtype], None if dims is None else tuple(None if d < 0 else d for d in dims), default
+        )
+        for name, dtype, dims, default in handle.inputs()
+    }
+
+
+def precision_number(precision: Precision) -> int:
+    precisions = get_args(Precision)
+    if precision not in precisions:
+        raise Error(f"expected one of the precisions {', '.join(precisions)}, found {precision!r}")
+    return precisions.index(precision)
+
+
 def _synchronize(model: _native.Model, stream: int) -> None:
     _native.Caller(model, prepare_input, Tensor).synchronize(stream)
 
@@ -67,12 +83,7 @@ class Model:
     def __init__(self, handle: _native.Model) -> None:
         self._handle = handle
         self._idle: list[Context] = []
-        self.inputs = {
-            name: Input(
-                DTYPES[dtype], None if dims is None else tuple(None if d < 0 else d for d in dims), default
-            )
-            for name, dtype, dims, default in handle.inputs()
-        }
+        self.inputs = declared_inputs(handle)
         self.outputs = tuple(handle.outputs())
         # For each output that has class names: those that its elements index, or those of its columns.
         self.labels = {output: tuple(names) for output in self.outputs if (names := handle.labels(output))}
@@ -142,12 +153,9 @@ def load(
     in the outputs what it does to labels. Random ops draw anew at each run, in a sequence that follows from
     `seed`. `map_files` spares a private copy of the model's files, which then must not be written to.
     """
-    precisions = get_args(Precision)
-    if precision not in precisions:
-        raise Error(f"expected one of the precisions {', '.join(precisions)}, found {precision!r}")
     settings = _native.Settings(
         device,
-        precisions.index(precision),
+        precision_number(precision),
         threads,
         memory_limit,
         tune,

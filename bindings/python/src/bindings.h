@@ -7,5 +7,6 @@ namespace graphrun::python {
 
 void bind_graph(nanobind::module_& module);
 void bind_running(nanobind::module_& module);
+void bind_training(nanobind::module_& module);
 
 }  // namespace graphrun::python

@@ -13,6 +13,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "loading.h"
 
 namespace graphrun::python {
 namespace {
@@ -240,42 +241,13 @@ class Caller {
   std::vector<nb::str> names_;
 };
 
-/// Owns the name of the device, which graphrun_options only points to.
-struct Settings {
-  std::string device;
-  graphrun_precision precision;
-  int32_t threads;
-  int64_t memory_limit;
-  bool tune;
-  bool normalizer;
-  bool revert_labels;
-  uint64_t seed;
-  bool map_files;
-
-  Options options() const {
-    Options options;
-    options.device = device.c_str();
-    options.precision = precision;
-    options.threads = threads;
-    options.memory_limit = memory_limit;
-    options.tune = tune;
-    options.no_normalizer = !normalizer;
-    options.revert_labels = revert_labels;
-    options.seed = seed;
-    options.map_files = map_files;
-    return options;
-  }
-};
-
 Model load_file(const nb::bytes& path, const Settings& settings) {
-  const std::string name(path.c_str(), path.size());
-  if (name.find('\0') != std::string::npos) refuse("a path cannot hold a null byte");
+  const std::string name = path_from(path);
   const nb::gil_scoped_release no_gil;
   return Model(name, settings.options());
 }
 
-Model load_bytes(const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>& bytes,
-                 const Settings& settings) {
+Model load_bytes(const FileContents& bytes, const Settings& settings) {
   const nb::gil_scoped_release no_gil;
   return Model(bytes.data(), bytes.size(), settings.options());
 }
@@ -283,16 +255,6 @@ Model load_bytes(const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>
 Model load_graph(Graph& graph, const Settings& settings) {
   const nb::gil_scoped_release no_gil;
   return Model(graph, settings.options());
-}
-
-nb::list describe_inputs(const Model& model) {
-  nb::list inputs;
-  for (const graphrun_input_info& input : model.inputs()) {
-    std::optional<Shape> shape;
-    if (input.rank != GRAPHRUN_UNKNOWN_RANK) shape.emplace(input.shape, input.shape + input.rank);
-    inputs.append(nb::make_tuple(input.name, input.dtype, shape, input.has_default != 0));
-  }
-  return inputs;
 }
 
 }  // namespace
@@ -305,7 +267,7 @@ void bind_running(nb::module_& module) {
   nb::class_<Settings>(module, "Settings")
       .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool, bool, bool, uint64_t, bool>());
   nb::class_<Model>(module, "Model")
-      .def("inputs", describe_inputs)
+      .def("inputs", describe_inputs<Model>)
       .def("outputs", &Model::outputs)
       .def("labels", &Model::labels)
       .def("device", &Model::device)
