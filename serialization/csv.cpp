@@ -35,7 +35,8 @@ std::vector<Record> records_of(std::string_view text) {
   bool is_quoted = false;
   for (size_t start = 0, i = 0; i <= text.size(); ++i) {
     const char next = i < text.size() ? text[i] : '\n';
-    const bool is_comment = text.substr(start).starts_with("# ");  // as NumPy's savetxt writes a header
+    // NumPy writes a header as a comment, and Excel may name its separator.
+    const bool is_comment = text.substr(start).starts_with("# ") || text.substr(start).starts_with("sep=");
     is_quoted ^= next == '"' && !is_comment;
     if (next != '\n' && next != '\r') continue;
     line += text.substr(i, 2) != "\r\n" ? 1 : 0;

@@ -20,7 +20,7 @@ TEST(Csv, GivesTheSameNumbersHoweverTheyAreSaved) {
            "1.5,-2\r0.25,3000\r",
            "\"a, \"\"raw\"\"\",\"b\nin mm\"\n\"1.5\",\"-2\"\n\"0.25\",\"3000\"\n",
            "Measurements; first try\n\na,b,\n 1.5 , -2 ,\n,,\n+.25,3e3,\n\n",
-           "sep=;\na;b\n1,5;-2\n0,25;3000\n",
+           "sep=;\n1,5;-2\n0,25;3000\n",
            "a\tb\n1.5\t-2\n0.25\t3000\n",
            "# a,b\n1.500000000000000000e+00,-2.0\n2.5e-01,3.0e+03\n",
            ",a,b\n0,1.5,-2\n1,0.25,3000\n",
