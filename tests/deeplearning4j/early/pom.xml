@@ -4,6 +4,9 @@
   <groupId>graphrun</groupId>
   <artifactId>early-deeplearning4j-peer</artifactId>
   <version>1</version>
+  <properties>
+    <release>${nd4j.build}</release>
+  </properties>
   <dependencies>
     <dependency>
       <groupId>org.nd4j</groupId>

@@ -204,12 +204,15 @@ jstring Java_org_graphrun_Native_version(JNIEnv* env, jclass) {
 
 jlong Java_org_graphrun_Native_load(JNIEnv* env, jclass, jbyteArray path, jobject storage, jint offset,
                                     jint size, jbyteArray device, jint precision, jint threads,
-                                    jlong memory_limit, jboolean tune, jlong seed, jboolean map_files) {
+                                    jlong memory_limit, jboolean tune, jlong seed, jboolean map_files,
+                                    jboolean normalizer, jboolean revert_labels) {
   return translated(env, [&] {
     const std::string device_name = text_of(env, device);
     graphrun_options options = {sizeof options, device_name.c_str(), memory_limit, precision, threads, tune};
     options.seed = static_cast<uint64_t>(seed);
     options.map_files = map_files;
+    options.no_normalizer = normalizer == JNI_FALSE;
+    options.revert_labels = revert_labels;
     graphrun_model* model = nullptr;
     check(path != nullptr
               ? graphrun_load(text_of(env, path).c_str(), &options, &model)

@@ -87,10 +87,10 @@ public final class Context implements AutoCloseable {
     Map<String, Tensor> tensors = new LinkedHashMap<>();
     outputs.forEach((name, buffer) -> {
       Native.Result result = results.get(tensors.size());
-      ByteBuffer bytes = result.bytes() != null
-          ? result.bytes()
-          : buffer.limit((int) Tensor.elementCount(result.shape()) * result.dtype().bytes());
-      tensors.put(name, Tensor.of(result.dtype(), bytes.order(ByteOrder.nativeOrder()), result.shape()));
+      ByteBuffer bytes = result.bytes != null
+          ? result.bytes
+          : buffer.limit((int) Tensor.elementCount(result.shape) * result.dtype.bytes());
+      tensors.put(name, Tensor.of(result.dtype, bytes.order(ByteOrder.nativeOrder()), result.shape));
     });
     return tensors;
   }

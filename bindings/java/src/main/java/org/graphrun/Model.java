@@ -35,7 +35,8 @@ public final class Model implements AutoCloseable {
 
   private Model(byte[] path, Object storage, int offset, int size, Options options) {
     long loaded = Native.load(path, storage, offset, size, Native.encode(options.device), options.precision.ordinal(),
-        options.threads, options.memoryLimit, options.tune, options.seed, options.mapFiles);
+        options.threads, options.memoryLimit, options.tune, options.seed, options.mapFiles, options.normalizer,
+        options.revertLabels);
     handle = loaded;
     release = Native.CLEANER.register(this, () -> Native.releaseModel(loaded));
     Map<String, Input> declared = new LinkedHashMap<>();

@@ -13,6 +13,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
+import java.util.stream.Collectors;
 
 /** The C API. Storage is a primitive array or a direct buffer, and text is UTF-8. */
 final class Native {
@@ -29,7 +30,17 @@ final class Native {
   }
 
   /** One output of a run. {@code bytes} is null if it went to the caller's buffer. */
-  record Result(DType dtype, long[] shape, ByteBuffer bytes) {}
+  static final class Result {
+    final DType dtype;
+    final long[] shape;
+    final ByteBuffer bytes;
+
+    Result(DType dtype, long[] shape, ByteBuffer bytes) {
+      this.dtype = dtype;
+      this.shape = shape;
+      this.bytes = bytes;
+    }
+  }
 
   private Native() {}
 
@@ -39,7 +50,8 @@ final class Native {
 
   /** From {@code path}, or if that is null, from {@code storage}. */
   static native long load(byte[] path, Object storage, int offset, int size, byte[] device, int precision,
-      int threads, long memoryLimit, boolean tune, long seed, boolean mapFiles);
+      int threads, long memoryLimit, boolean tune, long seed, boolean mapFiles, boolean normalizer,
+      boolean revertLabels);
 
   static native void describe(long model, Map<String, Input> inputs, List<String> outputs);
 
@@ -83,7 +95,7 @@ final class Native {
   }
 
   private static void addInput(Map<String, Input> inputs, byte[] name, int dtype, long[] shape, boolean hasDefault) {
-    List<Long> dims = shape == null ? null : Arrays.stream(shape).boxed().toList();
+    List<Long> dims = shape == null ? null : Arrays.stream(shape).boxed().collect(Collectors.toUnmodifiableList());
     inputs.put(decode(name), new Input(DType.values()[dtype], dims, hasDefault));
   }
 

@@ -14,6 +14,22 @@ public final class Options {
   boolean tune;
   long seed;
   boolean mapFiles;
+  boolean normalizer = true;
+  boolean revertLabels;
+
+  public Options() {}
+
+  public Options(Options other) {
+    device = other.device;
+    precision = other.precision;
+    threads = other.threads;
+    memoryLimit = other.memoryLimit;
+    tune = other.tune;
+    seed = other.seed;
+    mapFiles = other.mapFiles;
+    normalizer = other.normalizer;
+    revertLabels = other.revertLabels;
+  }
 
   /** "cpu", "cuda", "cuda:N", or "auto", the default. */
   public Options device(String device) {
@@ -53,6 +69,18 @@ public final class Options {
   /** Spares a private copy of the model's files, which then must not be written to while it lives. */
   public Options mapFiles(boolean mapFiles) {
     this.mapFiles = mapFiles;
+    return this;
+  }
+
+  /** Whether to apply the normalizer that a Deeplearning4j file holds to the inputs; by default, true. */
+  public Options normalizer(boolean normalizer) {
+    this.normalizer = normalizer;
+    return this;
+  }
+
+  /** Whether to undo, in the outputs, what that normalizer does to labels. */
+  public Options revertLabels(boolean revertLabels) {
+    this.revertLabels = revertLabels;
     return this;
   }
 }

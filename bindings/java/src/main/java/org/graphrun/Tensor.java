@@ -98,22 +98,24 @@ public final class Tensor {
   /** The elements in native byte order. This is a view for a result, or for a tensor made from a buffer. */
   public ByteBuffer bytes() {
     int length = Math.multiplyExact(size, dtype.bytes());
-    if (storage instanceof ByteBuffer direct) {
-      return direct.duplicate().order(ByteOrder.nativeOrder());
+    if (storage instanceof ByteBuffer) {
+      return ((ByteBuffer) storage).duplicate().order(ByteOrder.nativeOrder());
     }
-    if (storage instanceof byte[] array) {
-      return ByteBuffer.wrap(array).slice(offset, length).order(ByteOrder.nativeOrder());
+    if (storage instanceof byte[]) {
+      return ByteBuffer.wrap((byte[]) storage, offset, length).slice().order(ByteOrder.nativeOrder());
     }
     ByteBuffer copy = ByteBuffer.allocate(length).order(ByteOrder.nativeOrder());
-    switch (dtype) {
-      case F32 -> copy.asFloatBuffer().put((float[]) storage);
-      case F64 -> copy.asDoubleBuffer().put((double[]) storage);
-      case I32 -> copy.asIntBuffer().put((int[]) storage);
-      case I64 -> copy.asLongBuffer().put((long[]) storage);
-      default -> {
-        for (int i = 0; i < size; i++) {
-          copy.put(i, (byte) (((boolean[]) storage)[i] ? 1 : 0));
-        }
+    if (dtype == DType.F32) {
+      copy.asFloatBuffer().put((float[]) storage);
+    } else if (dtype == DType.F64) {
+      copy.asDoubleBuffer().put((double[]) storage);
+    } else if (dtype == DType.I32) {
+      copy.asIntBuffer().put((int[]) storage);
+    } else if (dtype == DType.I64) {
+      copy.asLongBuffer().put((long[]) storage);
+    } else {
+      for (int i = 0; i < size; i++) {
+        copy.put(i, (byte) (((boolean[]) storage)[i] ? 1 : 0));
       }
     }
     return copy;

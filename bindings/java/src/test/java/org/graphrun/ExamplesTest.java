@@ -26,7 +26,7 @@ class ExamplesTest {
 
   @Test
   void runsALiveSameDiffGraph() throws Exception {
-    assumeTrue(getClass().getResource("/org/nd4j/linalg/factory/Nd4j.class") != null, "needs the profile nd4j");
+    assumeTrue(getClass().getResource("/org/nd4j/linalg/cpu/nativecpu/CpuBackend.class") != null, "needs the profile nd4j");
     String output = outputOf("FromSameDiff.java");
     assertEquals("graphrun agrees with SameDiff: true", output.lines().reduce("", (before, last) -> last), output);
   }
