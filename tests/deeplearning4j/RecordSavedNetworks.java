@@ -5,6 +5,7 @@ import java.nio.file.Path;
 import java.util.*;
 import java.util.zip.ZipFile;
 import org.deeplearning4j.nn.api.Layer;
+import org.deeplearning4j.nn.conf.layers.ActivationLayer;
 import org.deeplearning4j.nn.conf.layers.FeedForwardLayer;
 import org.deeplearning4j.nn.graph.ComputationGraph;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
@@ -58,6 +59,8 @@ public final class RecordSavedNetworks {
     List<INDArray> activations = stack.feedForward(features, false);
     Map<String, INDArray> named = new HashMap<>();
     for (int i = 0; i < stack.getnLayers(); ++i) {
+      // An ActivationLayer overwrites what feedForward gives for the layer before it.
+      if (i + 1 < stack.getnLayers() && stack.getLayer(i + 1).conf().getLayer() instanceof ActivationLayer) continue;
       named.put(Objects.requireNonNullElse(stack.getLayer(i).conf().getLayer().getLayerName(), "layer" + i), activations.get(i + 1));
     }
     return named;

@@ -21,6 +21,7 @@ if [[ -n ${REGRESSION_FILES:-} ]]; then
   saved+=("$REGRESSION_FILES"/{0*/*.zip,100a/upsampling/net.bin,100b*/Synthetic*{CNN,Graph}_100b?.bin})
 fi
 run_java linux-x86_64 "$here/RecordSavedNetworks.java" "$data/dl4j/read_by_m2.1" "${saved[@]}"
+rm -r "$data"/dl4j/read_by_m2.1/*_conv_1d_* # M2.1 takes those kernels to be in its own order, and so differs from 0.9.1
 GRAPHRUN_TEST_DATA=$data "$build/bin/saved_models_tests" --gtest_brief=1 --gtest_filter="${3:-SavedModel.*_dl4j_*}"
 
 "$here/compare_adapter.sh" "$build" "$variations"
