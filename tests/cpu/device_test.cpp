@@ -8,6 +8,7 @@
 #include "runtime/execution/executor.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/devices.h"
+#include "tests/support/environment.h"
 #include "tests/support/recording.h"
 
 namespace graphrun::test {
@@ -196,6 +197,17 @@ TEST(CpuDevice, KeepsInfinitiesWhereTheyBelongInAWinogradConvolution) {
   input.set(99 * 32, NAN);
   const OpCase op = convolution_case("conv", input, 32, {1, 1, 1, 1});
   expect_like_reference(op, run_on(op, open_cpu_device({})));
+}
+
+TEST(CpuDevice, WithoutWinogradAHugePixelLeavesItsNeighboursAlone) {
+  const ScopedVariable no_winograd("GRAPHRUN_CPU_WINOGRAD", "0");
+  const auto pixels_beside = [](double value) {
+    Tensor input = noise({1, 20, 20, 32});
+    input.set(0, value);
+    const Tensor y = run_on(convolution_case("conv", input, 32, {1, 1, 1, 1}), open_cpu_device({}))[0].tensor;
+    return Tensor::copy_of({DType::F32, {18, 32}}, y.values<float>().data() + 2 * 32);
+  };
+  EXPECT_EQ(pixels_beside(1e6), pixels_beside(0));
 }
 
 TEST(CpuDevice, KeepsAnInfinityWithinItsGroup) {

@@ -4,6 +4,8 @@
 #include <limits>
 
 #include <cmath>
+#include <cstdlib>
+#include <string_view>
 
 #include "codegen/cpu/isa.h"
 
@@ -16,6 +18,12 @@ constexpr int64_t kFewestChannels = 32;
 /// The transformed weights are 4 or 16/9 times as large. With fewer tiles to use each of them, the time goes
 /// into fetching them.
 constexpr int64_t kFewestTiles = 25;
+
+/// For inputs whose neighbouring pixels differ by orders of magnitude: a patch shares its rounding errors.
+bool is_turned_off() {
+  const char* setting = std::getenv("GRAPHRUN_CPU_WINOGRAD");
+  return setting != nullptr && std::string_view(setting) == "0";
+}
 
 /// Of the product of (x - root), lowest power first, padded to `size`.
 std::vector<double> coefficients_from_roots(const std::vector<double>& roots, size_t size) {
@@ -76,7 +84,7 @@ WinogradTransforms winograd_transforms(int tile_size) {
 
 std::optional<int> winograd_tile_size(const Kernel& kernel) {
   const ir::Operation& operation = kernel.head->operation;
-  if (operation.primitive != ir::Primitive::Conv) return std::nullopt;
+  if (operation.primitive != ir::Primitive::Conv || is_turned_off()) return std::nullopt;
   const auto& settings = operation.as<ir::ConvSettings>();
   const Head::Operand& weights = kernel.head->operands[1];
   if (operation.type.dtype != DType::F32 || settings.groups != 1 || settings.strides != Integers{1, 1} ||
