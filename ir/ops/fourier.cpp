@@ -29,7 +29,9 @@ Outputs lower_dft(OpContext& c) {
   Value gain = c.builder.scalar(DType::F64, inverse ? 1 / static_cast<double>(length) : 1);
   if (from_half) gain = select(equal(from * 2 % length, 0), gain, gain * 2);  // for the half left out
   const Value cosines = gather(unary(Primitive::Cos, angles), turns, 0) * gain;
-  const Value sines = gather(unary(Primitive::Sin, angles), turns, 0) * gain;
+  // Exactly 0 at half a turn, so that the last bin of a real signal is real, as the first is.
+  const Value is_half_turn = equal(c.builder.iota(length) * 2, length);
+  const Value sines = gather(select(is_half_turn, 0, unary(Primitive::Sin, angles)), turns, 0) * gain;
 
   const auto part = [&](int64_t index) {
     return move_axis(squeeze(slice_axis(slice_axis(x, axis, 0, used), -1, index, 1), {-1}), axis, -1);

@@ -11,6 +11,7 @@
 #include "serialization/onnx/node.h"
 #include "serialization/onnx/node_order.h"
 #include "serialization/onnx/onnx.h"
+#include "serialization/onnx/spectrum_phase.h"
 #include "serialization/onnx/tensors.h"
 
 namespace graphrun::onnx {
@@ -92,6 +93,7 @@ class ModelTranslator {
     for (const FunctionMessage& function : model_.functions)
       functions_[{function.domain, function.name, function.overload}] = &function;
     main_.opsets = &model_.opsets;
+    take_real_bins_as_positive(model_.graph);
   }
 
   Graph run() {
@@ -319,7 +321,7 @@ class ModelTranslator {
     return results;
   }
 
-  const ModelMessage model_;
+  ModelMessage model_;
   TensorLoader tensors_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionMessage*>
       functions_;

@@ -1,5 +1,6 @@
 // Files as tools really write them, and ops that ONNX's own tests leave out.
 #include <cmath>
+#include <numbers>
 
 #include "tests/onnx/fixture.h"
 
@@ -136,6 +137,22 @@ TEST_P(OnnxExports, BoolsScatterByOrAndAnd) {
   EXPECT_TRUE(gives(input("x", kBool) + initializer("at", ints({0, 0, 1, 2})) +
                         initializer("updates", bools({4}, {1, 0, 1, 0})) + scatter("add") + scatter("mul"),
                     {{"x", bools({3}, {0, 1, 1})}}, {bools({3}, {1, 1, 1}), bools({3}, {0, 1, 0})}));
+}
+
+TEST_P(OnnxExports, TheRealBinsOfASpectrumHavePyTorchsPhase) {
+  const Fields parts = input("signal") + initializer("re", i64({}, {0})) + initializer("im", i64({}, {1})) +
+                       node("DFT", {"signal"}, {"bins"}, attribute("onesided", 1)) +
+                       node("Gather", {"bins", "re"}, {"x"}, attribute("axis", 2)) +
+                       node("Gather", {"bins", "im"}, {"y"}, attribute("axis", 2));
+  constexpr float kPi = std::numbers::pi_v<float>;
+  const Fields phase = initializer("zero", f32({}, {0})) + initializer("pi", f32({}, {kPi})) +
+                       node("Div", {"y", "x"}, {"slope"}) + node("Atan", {"slope"}, {"angle"}) +
+                       node("Greater", {"y", "zero"}, {"is_above"}) +
+                       node("Add", {"angle", "pi"}, {"above"}) + node("Sub", {"angle", "pi"}, {"below"}) +
+                       node("Where", {"is_above", "above", "below"}, {"phase"}) + output("phase");
+  EXPECT_TRUE(gives(parts + phase, {{"signal", f32({1, 2, 1}, {-3, 1})}}, {f32({1, 2}, {kPi, kPi})}));
+  EXPECT_TRUE(
+      gives(input("x") + input("y") + phase, {{"x", f32({}, {-1})}, {"y", f32({}, {0})}}, {f32({}, {-kPi})}));
 }
 
 TEST_P(OnnxExports, MelBandsAreTriangles) {
