@@ -35,7 +35,7 @@ Forest::Forest(std::span<const Split> splits, int64_t leaf_count, std::vector<Li
     const Branch branch = branch_for(splits[i]);  // which may add others
     branches_[i] = branch;
   }
-  measure_depths();
+  measure();
 }
 
 Forest::Branch Forest::branch_for(const Split& split) {
@@ -79,7 +79,7 @@ Forest::Link Forest::add(const Branch& branch) {
 }
 
 /// Kahn's order, since branches may share a child.
-void Forest::measure_depths() {
+void Forest::measure() {
   Integers parents(branches_.size());
   for (const Branch& branch : branches_) {
     for (const Link child : {branch.if_true, branch.if_false}) {
@@ -97,26 +97,65 @@ void Forest::measure_depths() {
     }
   }
   if (downward.size() != branches_.size()) fail_file("the branches of a tree form a cycle");
-  depths_.resize(branches_.size());
+  sizes_.resize(branches_.size());
   for (size_t i = downward.size(); i-- > 0;) {
     const Branch& branch = branches_[downward[i]];
-    depths_[downward[i]] = 1 + std::max(depth_below(branch.if_true), depth_below(branch.if_false));
+    const Size a = size_below(branch.if_true);
+    const Size b = size_below(branch.if_false);
+    sizes_[downward[i]] = {1 + std::max(a.depth, b.depth),
+                           std::min(1 + a.tests + b.tests, limits::kElements)};
   }
 }
 
-Forest::Tables Forest::tables() const {
-  Tables tables;
-  const auto place = [&](Link link) {
+/// Breadth first from each root in turn, so that a tree lies together and its busiest places share cache
+/// lines.
+Forest::WalkTables Forest::walk_tables(const Integers& trees) const {
+  std::vector<Link> places;
+  for (const int64_t tree : trees) places.push_back(roots_[tree]);
+  Integers first_child(branches_.size(), -1);
+  const auto add_children = [&](Link link) {
+    if (link < 0 || first_child[link] >= 0) return;
+    first_child[link] = std::ssize(places);
+    places.insert(places.end(), {branches_[link].if_false, branches_[link].if_true});
+  };
+  for (size_t root = 0, next = trees.size(); root < trees.size(); ++root) {
+    add_children(places[root]);
+    while (next < places.size()) add_children(places[next++]);
+  }
+
+  WalkTables tables;
+  for (const Link link : places) {
     const bool is_leaf = link < 0;  // whose test never holds, and leads to itself
     tables.columns.push_back(is_leaf ? 0 : branches_[link].column);
     tables.bounds.push_back(is_leaf ? kNoNumber : branches_[link].bound);
-    tables.children.push_back(is_leaf ? std::ssize(tables.leaves) : std::ssize(roots_) + 2 * link);
+    tables.children.push_back(is_leaf ? std::ssize(tables.leaves) : first_child[link]);
     tables.leaves.push_back(is_leaf ? ~link : -1);
-  };
-  std::ranges::for_each(roots_, place);
-  for (const Branch& branch : branches_) {
-    place(branch.if_false);
-    place(branch.if_true);
+  }
+  return tables;
+}
+
+/// Grows each tree from one leaf: a test keeps the rows that fail it, and moves the others to a new leaf.
+Forest::SmallTables Forest::small_tables(const Integers& trees, int64_t width) const {
+  SmallTables tables;
+  size_t rows = 0;
+  for (const int64_t tree : trees) {
+    std::vector<Link> ends{roots_[tree]};
+    for (size_t source = 0; source < ends.size(); ++source) {
+      while (ends[source] >= 0) {
+        const Branch& branch = branches_[ends[source]];
+        tables.columns.push_back(branch.column);
+        tables.bounds.push_back(branch.bound);
+        tables.sources.push_back(static_cast<int64_t>(source));
+        ends[source] = branch.if_false;
+        ends.push_back(branch.if_true);
+      }
+      tables.leaves.push_back(~ends[source]);
+    }
+    ++rows;
+    tables.columns.resize(rows * width, 0);
+    tables.bounds.resize(rows * width, kNoNumber);
+    tables.sources.resize(rows * width, 0);
+    tables.leaves.resize(rows * (width + 1), -1);
   }
   return tables;
 }

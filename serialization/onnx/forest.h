@@ -1,5 +1,6 @@
-// Decision trees in the form that the op `decision_trees` walks: every test is "x ≤ bound" or "−x ≤ bound",
-// and fails for NaN. Which of the two a comparison becomes decides where a missing value goes.
+// Decision trees in the form that the ops `decision_trees` and `small_decision_trees` take. Every test is
+// "x ≤ bound" or "−x ≤ bound", and fails for NaN. Which of the two a comparison becomes decides where a
+// missing value goes.
 #pragma once
 
 #include <cstdint>
@@ -26,21 +27,35 @@ class Forest {
     Link if_false = 0;
   };
 
-  /// The op's operands, with an entry for each place that a walk can reach. The roots come first.
-  struct Tables {
+  /// For `decision_trees`, with an entry for each place that a walk can reach. The roots come first.
+  struct WalkTables {
     Integers columns;
     Reals bounds;
     Integers children;
     Integers leaves;  // the number of the leaf at each place, or −1
   };
 
+  /// For `small_decision_trees`, with a row for each tree.
+  struct SmallTables {
+    Integers columns;
+    Reals bounds;
+    Integers sources;
+    Integers leaves;  // with one more in each row; −1 where a tree has fewer than others
+  };
+
   /// Split n becomes branch n. Fails if a link leads nowhere, or in a circle.
   Forest(std::span<const Split> splits, int64_t leaf_count, std::vector<Link> roots);
 
   /// The most tests between the root of a tree and a leaf.
-  int64_t depth(size_t tree) const { return depth_below(roots_[tree]); }
+  int64_t depth(int64_t tree) const { return size_below(roots_[tree]).depth; }
 
-  Tables tables() const;
+  /// The tests in a tree, counting a shared branch once for each way to it. The count saturates.
+  int64_t tests(int64_t tree) const { return size_below(roots_[tree]).tests; }
+
+  WalkTables walk_tables(const Integers& trees) const;
+
+  /// No tree may have more tests than `width`.
+  SmallTables small_tables(const Integers& trees, int64_t width) const;
 
  private:
   struct Branch {
@@ -50,15 +65,20 @@ class Forest {
     Link if_false = 0;
   };
 
+  struct Size {
+    int64_t depth = 0;
+    int64_t tests = 0;
+  };
+
   Branch branch_for(const Split& split);
   Link search(int64_t feature, std::span<const double> sorted, Link if_found, Link if_not);
   Link add(const Branch& branch);
-  void measure_depths();
-  int64_t depth_below(Link link) const { return link < 0 ? 0 : depths_[link]; }
+  void measure();
+  Size size_below(Link link) const { return link < 0 ? Size{} : sizes_[link]; }
 
   std::vector<Link> roots_;
   std::vector<Branch> branches_;
-  Integers depths_;
+  std::vector<Size> sizes_;
 };
 
 }  // namespace graphrun::onnx

@@ -21,6 +21,7 @@ DTYPES: list[np.dtype[Any]] = [
 
 UNSUPPORTED = 3
 RUN_FAILED = 7
+INTERNAL = 8
 
 
 class GraphrunError(Exception):
@@ -100,7 +101,7 @@ class Model:
 
     def run(self, inputs: Mapping[str, Array]) -> list[Array]:
         """The default outputs, in order."""
-        arrays = {name: np.array(array, order="C") for name, array in inputs.items()}
+        arrays = {name: np.array(array, order="C") for name, array in inputs.items() if array.dtype in DTYPES}
         tensors = (_Tensor * len(arrays))()
         for index, (name, array) in enumerate(arrays.items()):
             shape = (ctypes.c_int64 * array.ndim)(*array.shape)
@@ -120,6 +121,17 @@ class Model:
             ctypes.c_size_t(count),
         )
         return [_to_array(output.result) for output in outputs]
+
+    def labels(self, output: int) -> list[str]:
+        """The names that go with a default output, if it has any."""
+        self._library.graphrun_model_label.restype = ctypes.c_char_p
+        name = self._library.graphrun_model_output(self._model, ctypes.c_size_t(output))
+        names: list[str] = []
+        while (
+            label := self._library.graphrun_model_label(self._model, name, ctypes.c_size_t(len(names)))
+        ) is not None:
+            names.append(label.decode())
+        return names
 
     def _call(self, name: str, *arguments: object) -> None:
         function = getattr(self._library, name)

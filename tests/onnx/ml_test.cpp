@@ -53,6 +53,48 @@ TEST_P(OnnxMl, EachComparisonIsExactAndRoutesMissingValues) {
   }
 }
 
+TEST_P(OnnxMl, DeepAndShallowTreesAddUpByTarget) {
+  // Tree t is a chain of tests x < 0, x < 1, ..., whose leaves count the tests that failed.
+  const Integers lengths{0, 3, 20, 100, 70};
+  Integers trees;
+  Integers numbers;
+  Integers if_true;
+  Integers if_false;
+  Integers leaf_trees;
+  Integers leaf_numbers;
+  Integers targets;
+  Texts modes;
+  std::vector<float> values;
+  std::vector<float> weights;
+  for (int64_t tree = 0; tree < std::ssize(lengths); ++tree) {
+    for (int64_t number = 0; number <= 2 * lengths[tree]; ++number) {
+      const bool is_leaf = number % 2 == 1 || number == 2 * lengths[tree];
+      const int64_t failed = number / 2;
+      trees.push_back(tree);
+      numbers.push_back(number);
+      modes.emplace_back(is_leaf ? "LEAF" : "BRANCH_LT");
+      values.push_back(static_cast<float>(failed));
+      if_true.push_back(number + 1);
+      if_false.push_back(number + 2);
+      if (!is_leaf) continue;
+      leaf_trees.push_back(tree);
+      leaf_numbers.push_back(number);
+      targets.push_back(tree % 2);
+      weights.push_back(static_cast<float>(failed));
+    }
+  }
+  const Fields forest = attribute("nodes_treeids", trees) + attribute("nodes_nodeids", numbers) +
+                        attribute("nodes_featureids", Integers(trees.size(), 1)) +
+                        texts_attribute("nodes_modes", modes) + reals_attribute("nodes_values", values) +
+                        attribute("nodes_truenodeids", if_true) + attribute("nodes_falsenodeids", if_false) +
+                        attribute("target_treeids", leaf_trees) + attribute("target_nodeids", leaf_numbers) +
+                        attribute("target_ids", targets) + reals_attribute("target_weights", weights) +
+                        attribute("n_targets", 2);
+  EXPECT_TRUE(gives(input("x") + ml_node("TreeEnsembleRegressor", {"x"}, {"y"}, forest) + output("y"),
+                    {{"x", f32({4, 2}, {9, -1, 9, 7, 9, 150.5, 9, NAN})}},
+                    {f32({4, 2}, {0, 0, 16, 11, 90, 103, 90, 103})}));
+}
+
 TEST_P(OnnxMl, BrokenTreesAreRefused) {
   const Inputs x{{"x", f32({1, 1}, {0})}};
   const auto with = [&](const char* name, const Integers& values) {

@@ -69,6 +69,11 @@ ScoreTransform score_transform(NodeContext& n) {
   return static_cast<ScoreTransform>(found - kNames);
 }
 
+ScoreTransform regression_transform(NodeContext& n, int64_t targets) {
+  const ScoreTransform transform = score_transform(n);
+  return targets > 1 || transform == ScoreTransform::Probit ? transform : ScoreTransform::None;
+}
+
 Var transformed(Var scores, ScoreTransform transform) {
   switch (transform) {
     case ScoreTransform::None: break;

@@ -31,6 +31,10 @@ Var best_label(NodeContext& n, const ClassLabels& labels, Var scores);
 enum class ScoreTransform { None, Softmax, Logistic, SoftmaxZero, Probit };
 
 ScoreTransform score_transform(NodeContext& n);
+
+/// Likewise, but ONNX Runtime, which converters are tested against, applies only the probit to a lone target.
+ScoreTransform regression_transform(NodeContext& n, int64_t targets);
+
 Var transformed(Var scores, ScoreTransform transform);
 
 }  // namespace graphrun::onnx

@@ -32,7 +32,8 @@ Var linear_scores(NodeContext& n, int64_t count) {
 }
 
 Results translate_linear_regressor(NodeContext& n) {
-  return cast(transformed(linear_scores(n, n.integer("targets", 1)), score_transform(n)), DType::F32);
+  const int64_t targets = n.integer("targets", 1);
+  return cast(transformed(linear_scores(n, targets), regression_transform(n, targets)), DType::F32);
 }
 
 Results translate_linear_classifier(NodeContext& n) {
@@ -84,7 +85,7 @@ Results translate_svm_regressor(NodeContext& n) {
                        : scores_without_kernel(n, x, 1);
   Var scores = sums + first_offset(n);
   if (n.flag("one_class")) scores = cast(is_positive(scores), DType::F64) * 2 - 1;
-  return cast(transformed(scores, score_transform(n)), DType::F32);
+  return cast(transformed(scores, regression_transform(n, 1)), DType::F32);
 }
 
 /// The one-against-one contests of `count` classes, in the order (0, 1), (0, 2), ..., (1, 2), ...

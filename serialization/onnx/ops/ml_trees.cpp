@@ -1,9 +1,8 @@
-// Tree ensembles. All trees advance one level at a time, for all rows at once, so nothing branches.
+// Tree ensembles. Trees of about one size form a group, which one op takes through all rows at once.
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <map>
-#include <numeric>
 #include <utility>
 
 #include "serialization/onnx/forest.h"
@@ -14,6 +13,9 @@ namespace {
 
 /// Of the table of leaf values, which has a column for each target unless each tree serves only one.
 constexpr int64_t kMostLeafValues = int64_t{1} << 28;
+
+/// Up to this many, making all of a tree's tests is faster than walking it, on a Zen core with AVX2.
+constexpr int64_t kMostTestsOfSmallTree = 64;
 
 /// In the order of TreeEnsemble's numbers for them.
 enum class Aggregate { Average, Sum, Min, Max };
@@ -172,15 +174,12 @@ Integers sole_targets(const Ensemble& ensemble) {
   return targets;
 }
 
-/// A walk takes as many steps as the deepest tree in it, so trees walk with those of about their depth.
-std::vector<Integers> grouped_by_depth(const Forest& forest, size_t count) {
-  Integers trees(count);
-  std::iota(trees.begin(), trees.end(), 0);
-  std::ranges::stable_sort(trees, std::greater(), [&](int64_t tree) { return forest.depth(tree); });
+/// Each tree costs as much as the first of its group, which is the largest.
+std::vector<Integers> grouped_by_size(Integers trees, const std::function<int64_t(int64_t)>& size_of) {
+  std::ranges::stable_sort(trees, std::greater(), size_of);
   std::vector<Integers> groups;
   for (const int64_t tree : trees) {
-    if (groups.empty() || 3 * forest.depth(tree) + 4 < 2 * forest.depth(groups.back()[0]))
-      groups.emplace_back();
+    if (groups.empty() || 3 * size_of(tree) + 4 < 2 * size_of(groups.back()[0])) groups.emplace_back();
     groups.back().push_back(tree);
   }
   return groups;
@@ -201,23 +200,30 @@ class EnsembleScorer {
         fail_file("a leaf has target {} of {}", vote.target, targets);
     }
     if (neutral_ == 0 && targets > 1) sole_targets_ = sole_targets(ensemble);
+    width_ = sole_targets_.empty() ? targets : 1;
+    expect_room_for(ensemble.leaf_count);
+    leaf_values_.resize(ensemble.leaf_count * width_, neutral_);
+    for (const Vote& vote : ensemble.votes) {
+      double& value = leaf_values_[vote.leaf * width_ + vote.target % width_];
+      value = aggregate == Aggregate::Min   ? std::min(value, vote.weight)
+              : aggregate == Aggregate::Max ? std::max(value, vote.weight)
+                                            : value + vote.weight;
+    }
   }
 
   /// [rows, targets] in f64, so that classes whose votes tie are not told apart by rounding.
   Var scores(Var x) const {
     GraphBuilder& g = *x.builder;
     const Forest forest(ensemble_.splits, ensemble_.leaf_count, ensemble_.roots);
-    const Forest::Tables tables = forest.tables();
-    const Var columns = g.integers(tables.columns);
-    const Var bounds = g.constant(Tensor::of({std::ssize(tables.bounds)}, tables.bounds));
-    const Var children = g.integers(tables.children);
-    const Var values = cast_like(g.constant(values_at(tables.leaves)), x);
+    Integers small;
+    Integers large;
+    for (int64_t tree = 0; tree < std::ssize(ensemble_.roots); ++tree)
+      (forest.tests(tree) <= kMostTestsOfSmallTree ? small : large).push_back(tree);
     Vars parts;
-    for (const Integers& trees : grouped_by_depth(forest, ensemble_.roots.size())) {
-      const Var reached = g.op("decision_trees", {x, g.integers(trees), columns, bounds, children, values},
-                               {{"depth", forest.depth(trees[0])}});
-      parts.push_back(joined_over(trees, cast(reached, DType::F64)));
-    }
+    for (const Integers& trees : grouped_by_size(small, [&](int64_t tree) { return forest.tests(tree); }))
+      parts.push_back(joined_over(trees, values_by_testing(x, forest, trees)));
+    for (const Integers& trees : grouped_by_size(large, [&](int64_t tree) { return forest.depth(tree); }))
+      parts.push_back(joined_over(trees, values_by_walking(x, forest, trees)));
     if (aggregate_ == Aggregate::Sum) return g.op("add", parts);
     if (aggregate_ == Aggregate::Average)
       return g.op("add", parts) / static_cast<double>(ensemble_.roots.size());
@@ -227,29 +233,47 @@ class EnsembleScorer {
   }
 
  private:
-  Tensor values_at(const Integers& leaves) const {
-    const int64_t width = sole_targets_.empty() ? targets_ : 1;
-    if (width > kMostLeafValues / std::max(std::ssize(leaves), ensemble_.leaf_count))
+  void expect_room_for(int64_t leaves) const {
+    if (leaves > kMostLeafValues / width_)
       fail_file("its nodes times its targets are over the limit of {}", kMostLeafValues);
-    Reals by_leaf(ensemble_.leaf_count * width, neutral_);
-    for (const Vote& vote : ensemble_.votes) {
-      double& value = by_leaf[vote.leaf * width + vote.target % width];
-      value = aggregate_ == Aggregate::Min   ? std::min(value, vote.weight)
-              : aggregate_ == Aggregate::Max ? std::max(value, vote.weight)
-                                             : value + vote.weight;
-    }
-    Tensor values = Tensor::full({DType::F64, {std::ssize(leaves), width}}, 0);
+  }
+
+  Var values_by_testing(Var x, const Forest& forest, const Integers& trees) const {
+    GraphBuilder& g = *x.builder;
+    const Shape shape{std::ssize(trees), std::max<int64_t>(forest.tests(trees[0]), 1)};
+    const Forest::SmallTables tables = forest.small_tables(trees, shape[1]);
+    return g.op("small_decision_trees",
+                {x, g.constant(Tensor::of(shape, tables.columns)),
+                 g.constant(Tensor::of(shape, tables.bounds)), g.constant(Tensor::of(shape, tables.sources)),
+                 values_like(x, tables.leaves, {shape[0], shape[1] + 1, width_})});
+  }
+
+  Var values_by_walking(Var x, const Forest& forest, const Integers& trees) const {
+    GraphBuilder& g = *x.builder;
+    const Forest::WalkTables tables = forest.walk_tables(trees);
+    const int64_t places = std::ssize(tables.leaves);
+    return g.op("decision_trees",
+                {x, g.integers(axis_range(0, std::ssize(trees))), g.integers(tables.columns),
+                 g.constant(Tensor::of({places}, tables.bounds)), g.integers(tables.children),
+                 values_like(x, tables.leaves, {places, width_})},
+                {{"depth", forest.depth(trees[0])}});
+  }
+
+  Var values_like(Var x, const Integers& leaves, const Shape& shape) const {
+    expect_room_for(std::ssize(leaves));
+    Tensor values = Tensor::full({DType::F64, shape}, 0);
     double* row = values.mutable_values<double>().data();
     for (const int64_t leaf : leaves) {
-      if (leaf >= 0) std::copy_n(by_leaf.begin() + leaf * width, width, row);
-      row += width;
+      if (leaf >= 0) std::copy_n(leaf_values_.begin() + leaf * width_, width_, row);
+      row += width_;
     }
-    return values;
+    return cast_like(x.builder->constant(values), x);
   }
 
   /// From [trees, rows, width] to [rows, targets].
   Var joined_over(const Integers& trees, Var reached) const {
     GraphBuilder& g = *reached.builder;
+    reached = cast(reached, DType::F64);
     if (sole_targets_.empty()) {
       const char* op = aggregate_ == Aggregate::Min   ? "reduce_min"
                        : aggregate_ == Aggregate::Max ? "reduce_max"
@@ -268,6 +292,8 @@ class EnsembleScorer {
   Aggregate aggregate_;
   double neutral_;  // the value of a leaf for a target that it has no vote on
   Integers sole_targets_;
+  int64_t width_ = 1;  // of each leaf's values
+  Reals leaf_values_;
 };
 
 Var with_base_values(Var scores, const Reals& base) {
@@ -283,23 +309,20 @@ Results translate_tree_regressor(NodeContext& n) {
   const EnsembleScorer scorer(ensemble, n.integer("n_targets"), static_cast<Aggregate>(found - kAggregates));
   const Var scores =
       with_base_values(scorer.scores(feature_rows(n.input(0))), precise_reals(n, "base_values"));
-  return cast(transformed(scores, score_transform(n)), DType::F32);
+  return cast(transformed(scores, regression_transform(n, n.integer("n_targets"))), DType::F32);
 }
 
 Results translate_tree_classifier(NodeContext& n) {
   const ClassLabels labels = class_labels(n, "classlabels_int64s");
   const ScoreTransform transform = score_transform(n);
-  Ensemble ensemble = read_numbered_nodes(n, "class");
-  Reals base = precise_reals(n, "base_values");
+  const Ensemble ensemble = read_numbered_nodes(n, "class");
+  const Reals base = precise_reals(n, "base_values");
 
-  // Converters give two classes one score, whichever class they write beside it. It is that of the second: a
+  // Converters give two classes one score, and write the first class beside it. It is that of the second: a
   // chance if it is never negative and nothing follows, and else a margin.
-  const auto has_first_target = [&](const Vote& vote) { return vote.target == ensemble.votes[0].target; };
-  const bool has_one_score = labels.count == 2 && std::ranges::all_of(ensemble.votes, has_first_target);
-  if (has_one_score) {
-    for (Vote& vote : ensemble.votes) vote.target = 0;
-    base.resize(std::min<size_t>(base.size(), 1));
-  }
+  const bool has_one_score =
+      labels.count == 2 && base.size() < 2 &&
+      std::ranges::all_of(ensemble.votes, [](const Vote& vote) { return vote.target == 0; });
   const EnsembleScorer scorer(ensemble, has_one_score ? 1 : labels.count, Aggregate::Sum);
   Var scores = with_base_values(scorer.scores(feature_rows(n.input(0))), base);
   scores = cast(scores, DType::F32);
