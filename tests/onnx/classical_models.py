@@ -1,4 +1,4 @@
-"""Trains scikit-learn, XGBoost and LightGBM models, and compares graphrun on their ONNX files with the libraries.
+"""Trains scikit-learn, XGBoost and LightGBM models, and compares graphrun on their ONNX files with them.
 
 Needs scikit-learn, skl2onnx, onnxmltools, xgboost and lightgbm. bench/forests.py times the forests.
 """
@@ -18,8 +18,21 @@ import skl2onnx
 import xgboost
 from c_api import DEFAULT_LIBRARY, Array, Model
 from onnxmltools.convert.common.data_types import FloatTensorType
-from sklearn import compose, datasets, decomposition, ensemble, feature_selection, impute, linear_model
-from sklearn import naive_bayes, neighbors, neural_network, preprocessing, svm, tree
+from sklearn import (
+    compose,
+    datasets,
+    decomposition,
+    ensemble,
+    feature_selection,
+    impute,
+    linear_model,
+    naive_bayes,
+    neighbors,
+    neural_network,
+    preprocessing,
+    svm,
+    tree,
+)
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
 
@@ -165,10 +178,8 @@ def main() -> int:
         wrong, difference = compare(recipe, arguments.library, arguments.device)
         passed = wrong == 0 and difference <= TOLERANCE
         failures += not passed
-        print(
-            f"{'ok  ' if passed else 'FAIL'} {recipe.name}: {wrong} labels differ, numbers by {difference:.0e}",
-            flush=True,
-        )
+        verdict = "ok  " if passed else "FAIL"
+        print(f"{verdict} {recipe.name}: {wrong} labels differ, numbers by {difference:.0e}", flush=True)
     return 1 if failures else 0
 
 

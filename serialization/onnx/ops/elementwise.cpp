@@ -56,12 +56,13 @@ Results translate_hard_swish(NodeContext& n) {
 }
 
 Results translate_shrink(NodeContext& n) {
-  const Var x = n.input(0);
+  const Var x = apply("widen", n.input(0), {{"integers", true}});
   const double limit = n.real("lambd", 0.5);
   const double bias = n.real("bias", 0);
   const Var above =
       n.g.op("select", {n.g.op("greater", {x, n.g.scalar_like(x, limit)}), x - bias, n.g.scalar_like(x, 0)});
-  return n.g.op("select", {n.g.op("less", {x, n.g.scalar_like(x, -limit)}), x + bias, above});
+  return cast_like(n.g.op("select", {n.g.op("less", {x, n.g.scalar_like(x, -limit)}), x + bias, above}),
+                   n.input(0));
 }
 
 Var gelu_of(Var x, NodeContext& n) {
