@@ -7,6 +7,7 @@
 
 #include "graph/random.h"
 #include "serialization/atomic_file.h"
+#include "serialization/json.h"
 #include "tests/support/errors.h"
 #include "tests/support/temporary_folder.h"
 
@@ -104,6 +105,22 @@ TEST(JsonTensor, SaysWhatIsWrong) {
   EXPECT_TRUE(refuses("[null]", "found null"));
   EXPECT_TRUE(refuses(R"({"data": [1], "shape": [2]})", "needs 2 elements"));
   EXPECT_TRUE(refuses(std::string(100'000, '['), "nest deeper"));
+  EXPECT_TRUE(refuses(R"({"data": [[1, 2, 3], [4, 5, 6]], "shape": [3, 2]})", "but nest as [2,3]"));
+  EXPECT_TRUE(refuses(R"({"data": [1], "data": [2]})", "given twice"));
+  EXPECT_TRUE(refuses(R"({"data": [1, 256], "dtype": "u8"})", "element 1 is '256', which u8 cannot hold"));
+  EXPECT_TRUE(refuses(R"({"data": ["]"]})", "expected a number"));
+  EXPECT_TRUE(refuses(R"({"data": [1], "dtype": ")" + std::string(300'000, 'f') + "\"}", "over the limit"));
+}
+
+TEST(JsonTensor, ReadsBackWhatIsWritten) {
+  const Tensor reals = Tensor::of<double>({6}, {0.1, -0.0, 1e-40, 65504, -INFINITY, 3});
+  for (const Tensor& tensor : {reals, reals.cast(DType::F32), reals.cast(DType::F16), reals.cast(DType::BF16),
+                               reals.cast(DType::Bool), Tensor::integers({INT64_MIN, INT64_MAX})}) {
+    const std::string text =
+        json::object({{"dtype", json::text(to_string(tensor.dtype()))}, {"data", json::elements(tensor)}});
+    EXPECT_EQ(parse_json_tensor(text), tensor) << text;
+  }
+  EXPECT_EQ(json::elements(Tensor::of<float>({3}, {0.1F, 5, NAN})), R"([0.1,5.0,"NaN"])");
 }
 
 TEST(TensorFile, AcceptsWindowsTextAndNamesTheFile) {

@@ -2,8 +2,8 @@
 #include <future>
 
 #include "serialization/atomic_file.h"
+#include "serialization/json.h"
 #include "tools/command/console.h"
-#include "tools/command/json.h"
 #include "tools/command/profile.h"
 #include "tools/command/request.h"
 #include "tools/command/subcommands.h"

@@ -5,8 +5,8 @@
 #include "ir/ops/registry.h"
 #include "ir/text.h"
 #include "runtime/plan/plan.h"
+#include "serialization/json.h"
 #include "tools/command/console.h"
-#include "tools/command/json.h"
 #include "tools/command/request.h"
 #include "tools/command/subcommands.h"
 

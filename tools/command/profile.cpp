@@ -4,8 +4,8 @@
 #include <map>
 
 #include "runtime/plan/plan.h"
+#include "serialization/json.h"
 #include "tools/command/console.h"
-#include "tools/command/json.h"
 #include "tools/command/timing.h"
 
 namespace graphrun::command {

@@ -2,9 +2,9 @@
 #include <optional>
 
 #include "graph/error.h"
+#include "serialization/json.h"
 #include "serialization/tensor_io.h"
 #include "tools/command/console.h"
-#include "tools/command/json.h"
 #include "tools/command/request.h"
 #include "tools/command/subcommands.h"
 #include "tools/command/tolerance.h"

@@ -3,10 +3,10 @@
 #include "graph/error.h"
 #include "ir/raising.h"
 #include "runtime/verification/verification.h"
+#include "serialization/json.h"
 #include "serialization/model_io.h"
 #include "serialization/tensor_io.h"
 #include "tools/command/console.h"
-#include "tools/command/json.h"
 #include "tools/command/request.h"
 #include "tools/command/subcommands.h"
 
