@@ -58,17 +58,22 @@ std::string object(const Members& members) {
   return "{" + join(pairs, ",") + "}";
 }
 
-std::string elements(const Tensor& tensor, size_t most_bytes) {
-  std::string list = "[";
+std::string elements(const Tensor& tensor) {
+  std::string list;
+  append_elements(tensor, list, list.max_size());
+  return list;
+}
+
+void append_elements(const Tensor& tensor, std::string& text, size_t most_bytes) {
+  text += '[';
   visit_dtype(tensor.dtype(), [&]<class T>() {
     for (const T element : tensor.values<T>()) {
-      if (list.size() > most_bytes) return;
-      if (list.size() > 1) list += ',';
-      append_element(element, list);
+      if (text.size() > most_bytes) return;
+      if (text.back() != '[') text += ',';
+      append_element(element, text);
     }
   });
-  list += ']';
-  return list;
+  text += ']';
 }
 
 }  // namespace graphrun::json

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <limits>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,8 +25,10 @@ std::string array(const std::vector<std::string>& values);
 std::string texts(const std::vector<std::string>& values);
 std::string object(const Members& members);
 
-/// A flat array, in row-major order, with the fewest digits that read back as each element. It is cut off, a
-/// few bytes later, if it passes `most_bytes`.
-std::string elements(const Tensor& tensor, size_t most_bytes = std::numeric_limits<size_t>::max());
+/// A flat array, in row-major order, with the fewest digits that read back as each element.
+std::string elements(const Tensor& tensor);
+
+/// The same at the end of `text`. It leaves out the elements that would begin past `most_bytes` of that.
+void append_elements(const Tensor& tensor, std::string& text, size_t most_bytes);
 
 }  // namespace graphrun::json

@@ -5,7 +5,8 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +74,18 @@ class Client(http.client.HTTPConnection):
     def get(self, path: str) -> Answer:
         self.request("GET", path)
         return self.answer()
+
+    def post(self, path: str) -> Answer:
+        self.request("POST", path)
+        return self.answer()
+
+
+def wait_until(holds: Callable[[], bool], seconds: float = 60) -> None:
+    deadline = time.monotonic() + seconds
+    while not holds():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"what was awaited did not come in {seconds} s")
+        time.sleep(0.02)
 
 
 @dataclass

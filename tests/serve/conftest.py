@@ -1,6 +1,5 @@
 """Models for the server's tests. The command is build/release/bin/graphrun, or else what GRAPHRUN names."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import graphrun
@@ -35,6 +34,23 @@ def countdown(graph: graphrun.Graph) -> None:
     graph.output("y", end)
 
 
+def by_twos(graph: graphrun.Graph) -> None:
+    """Steps down to 0 by twos, which from an odd number it never reaches."""
+    start = graph.placeholder("n", "i64", [])
+    (end,) = graph.while_loop([start], lambda n: graph.op("not_equal", n, 0), lambda n: [n - 2])
+    graph.output("y", end)
+
+
+def found(graph: graphrun.Graph) -> None:
+    """The shape of its output follows the data."""
+    graph.output("y", graph.op("nonzero", graph.placeholder("x", "f32", [4])))
+
+
+def noise(graph: graphrun.Graph) -> None:
+    x = graph.placeholder("x", "f32", [None])
+    graph.output("y", x + graph.op("random_uniform", graph.op("shape_of", x)))
+
+
 def total(graph: graphrun.Graph) -> None:
     """Its rows are not independent."""
     graph.output("y", graph.op("reduce_sum", graph.placeholder("x", "f32", [None])))
@@ -42,14 +58,13 @@ def total(graph: graphrun.Graph) -> None:
 
 def pairs(graph: graphrun.Graph) -> None:
     """It needs an even length, which the model does not say."""
-    graph.output("y", graph.op("reshape", graph.placeholder("x", "f32", [None]), np.array([-1, 2])))
+    graph.output("y", graph.op("reshape", -graph.placeholder("x", "f32", [None]), np.array([-1, 2])))
 
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("models")
-    builders: list[Callable[[graphrun.Graph], None]] = [typed, dense, lookup, countdown, total, pairs]
-    for build in builders:
+    for build in (typed, dense, lookup, countdown, by_twos, found, noise, total, pairs):
         graph = graphrun.Graph()
         build(graph)
         graph.save(folder / f"{build.__name__}.fb")

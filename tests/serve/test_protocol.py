@@ -21,7 +21,9 @@ X = {"name": "x", "datatype": "FP16", "shape": [1, 3], "data": [1, 2, 3]}
 @pytest.fixture(scope="module")
 def server(models: Path) -> Iterator[Server]:
     awkward = shutil.copy(models / "dense.fb", models / 'a "b".v2.fb')
-    with serving(models / "typed.fb", models / "dense.fb", awkward, "--max-body=100kB") as running:
+    with serving(
+        models / "typed.fb", models / "dense.fb", awkward, "--max-body=100kB", "--max-answer=150kB"
+    ) as running:
         yield running
 
 
@@ -57,7 +59,12 @@ def test_health_and_metadata(client: Any) -> None:
     assert client.is_model_ready("dense") and client.is_model_ready("dense", "1")
     assert client.is_model_ready('a "b".v2')
     assert not client.is_model_ready("dense", "2") and not client.is_model_ready("absent")
-    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert client.get_server_metadata()["extensions"] == [
+        "binary_tensor_data",
+        "model_configuration",
+        "model_repository",
+        "statistics",
+    ]
     assert client.get_model_metadata("dense") == {
         "name": "dense",
         "versions": ["1"],
@@ -123,15 +130,20 @@ BAD_REQUESTS = {
     "input 'x': it is given twice": {"inputs": [X, X]},
     "there is no input 'NaN\"'": with_x(name='NaN"'),
     "null character": with_x(name="x\0y"),
-    "the datatype 'BYTES' is not supported": with_x(datatype="BYTES"),
+    "the datatype 'BYTES' is not supported": with_x(datatype="BYTES", data=["a]", "b", "}"]),
     "each extent of its shape must be a whole number": with_x(shape=[-1, 3]),
     "its shape is too large": with_x(shape=[1 << 32, 1 << 32, 0], data=[]),
-    "its shape needs 3000000000 elements, but there are 3": with_x(shape=[10**9, 3]),
-    "element 1 does not fit its datatype: '70000'": with_x(data=[1, 70000, 3]),
-    "element 2 does not fit its datatype: 'null'": with_x(data=[1, 2, None]),
-    "element 0 does not fit its datatype: '-1'": with_x(datatype="UINT64", data=[-1, 2, 3]),
-    "element 0 does not fit its datatype: '1.5'": with_x(datatype="INT8", data=[1.5, 2, 3]),
-    "element 1 does not fit its datatype: '2'": with_x(datatype="BOOL"),
+    "shape [1000000000,3] needs 3000000000 elements, but there are 3": with_x(shape=[10**9, 3]),
+    "element 1 is '70000', which f16 cannot hold": with_x(data=[1, 70000, 3]),
+    "element 2 is 'null', which f16 cannot hold": with_x(data=[1, 2, None]),
+    "element 0 is '-1', which u64 cannot hold": with_x(datatype="UINT64", data=[-1, 2, 3]),
+    "element 0 is '1.5', which i8 cannot hold": with_x(datatype="INT8", data=[1.5, 2, 3]),
+    "element 1 is '2', which bool cannot hold": with_x(datatype="BOOL"),
+    "rows differ in length: 2 and 4": with_x(shape=[2, 3], data=[[1, 2], [3, 4, 5, 6]]),
+    "numbers and arrays are mixed": with_x(data=[1, [2, 3]]),
+    "must be flat or nest as the shape [2,3] does": with_x(shape=[2, 3], data=[[1, 2], [3, 4], [5, 6]]),
+    "'data' is missing": with_x(data=None),
+    "8 bytes do not make a tensor of f16[?,3]": Message(bytes(8), {JSON_LENGTH: "0"}),
     "both 'data' and 'binary_data_size'": with_x(parameters={"binary_data_size": 6}),
     "shared memory is not supported": with_x(parameters={"shared_memory_region": "r"}),
     "its shape needs 6 bytes, but 'binary_data_size' is 4": in_binary(4, bytes(4)),
@@ -150,6 +162,65 @@ def test_a_bad_request_is_told_why(server: Server, message: str) -> None:
     status, response = post(server, BAD_REQUESTS[message])
     assert status == 400 and message in response["error"]
     assert post(server, with_x())[1]["outputs"][0]["data"] == [16, 22]
+
+
+def test_a_raw_request_is_the_one_input(server: Server) -> None:
+    raw = Message(np.array([[1, 2, 3], [0, 0, 1]], np.float16).tobytes(), {JSON_LENGTH: "0"})
+    assert Client(server.port).submit("dense", raw).answer().first_output().tolist() == [[16, 22], [4, 5]]
+    assert post(server, raw, "typed") == (
+        400,
+        {"error": "a raw request gives one input, but the model needs 13"},
+    )
+
+
+def test_an_answer_over_the_limit_is_refused(client: Any) -> None:
+    x = triton_input("x", np.full((16_000, 3), 0.1, np.float16))
+    assert client.infer("dense", [x]).as_numpy("negated").shape == (16_000, 2)
+    with pytest.raises(InferenceServerException, match="the answer is over the limit of 150000 bytes"):
+        client.infer("dense", [x], outputs=[triton.InferRequestedOutput("y", binary_data=False)])
+
+
+def test_large_json_goes_both_ways(models: Path) -> None:
+    x = np.random.default_rng(0).standard_normal((300, 200)).astype(np.float32)
+    request = {
+        "inputs": [{"name": "f32", "datatype": "FP32", "shape": x.shape, "data": x.tolist()}],
+        "outputs": [{"name": "f32_transposed"}],
+    }
+    with serving(models / "typed.fb") as server:
+        assert_array_equal(np.float32(post(server, request, "typed")[1]["outputs"][0]["data"]), x.T.ravel())
+        status, response = post(server, request | {"id": [0] * 200_000}, "typed")
+        assert status == 400 and "besides the tensors' data, the JSON is over the limit" in response["error"]
+
+
+def test_configuration_and_statistics(models: Path) -> None:
+    with (
+        serving(models / "dense.fb", "--max-batch=8") as server,
+        triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client,
+    ):
+        config = client.get_model_config("dense")
+        assert (config["max_batch_size"], config["dynamic_batching"]) == (
+            8,
+            {"max_queue_delay_microseconds": 1000},
+        )
+        assert config["input"] == [{"name": "x", "data_type": "TYPE_FP16", "dims": [3]}]
+        for request in (with_x(), with_x(shape=[2, 3], data=[0] * 6), with_x(shape=[3])):
+            post(server, request)
+        assert client.get_inference_statistics() == client.get_inference_statistics("dense", "1")
+        (statistics,) = client.get_inference_statistics("dense")["model_stats"]
+    assert (statistics["inference_count"], statistics["execution_count"]) == (3, 2)
+    times = statistics["inference_stats"]
+    assert (times["success"]["count"], times["fail"]["count"]) == (2, 1)
+    parts = [times[part]["ns"] for part in ("compute_input", "queue", "compute_infer", "compute_output")]
+    assert min(parts) > 0 and sum(parts) <= times["success"]["ns"]
+
+
+def test_without_batching_the_configuration_has_whole_shapes(client: Any) -> None:
+    config = client.get_model_config("dense")
+    assert (config["max_batch_size"], config["input"][0]["dims"], config["output"][0]["dims"]) == (
+        0,
+        [-1, 3],
+        [-1, 2],
+    )
 
 
 def test_wrong_urls_and_methods(server: Server) -> None:
@@ -185,6 +256,13 @@ def test_raw_http(server: Server, sent: bytes, statuses: list[int]) -> None:
         connection.shutdown(socket.SHUT_WR)
         responses = connection.makefile("rb").read().split(b"HTTP/1.1 ")[1:]
     assert [int(response[:3]) for response in responses] == statuses
+
+
+def test_a_client_that_only_ends_its_input_is_still_answered(models: Path) -> None:
+    with serving(models / "dense.fb", "--max-batch=2", "--max-delay=200") as server:
+        client = Client(server.port).submit("dense", Message(json.dumps(with_x()).encode(), {}))
+        client.sock.shutdown(socket.SHUT_WR)
+        assert json.loads(client.answer().body)["outputs"][0]["data"] == [16, 22]
 
 
 def test_metrics(server: Server) -> None:

@@ -2,12 +2,14 @@
 
 import json
 import signal
+import socket
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from local_server import COMMAND, Client, Message, Server, encode, serving
+from local_server import COMMAND, Client, Message, Server, encode, serving, wait_until
 
 UNTIL_FULL = "--max-delay=60000"
 
@@ -67,13 +69,67 @@ def test_a_full_queue_refuses(models: Path) -> None:
             assert answer in refusals or answer.first_output().tolist() == [[10 * scale]]
 
 
-def test_a_connection_over_the_limit_is_refused(models: Path) -> None:
+def test_at_the_connection_limit_only_health_and_metrics_are_answered(models: Path) -> None:
     with serving(models / "lookup.fb", "--max-connections=1") as server:
         first = look_up(server, [[1]])
         assert values(first) == [[10]]
         refusal = look_up(server, [[1]]).answer()
         assert (refusal.status, refusal.error()) == (503, "the server is at its limit of 1 connections")
-        first.close()
+        silent = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(200)]
+        for path in ("/v2/health/live", "/v2/health/ready", "/metrics"):
+            assert Client(server.port).get(path).status == 200
+        for connection in (first, *silent):
+            connection.close()
+        wait_until(lambda: look_up(server, [[1]]).answer().status == 200)
+
+
+def test_requests_whose_clients_have_left_are_dropped(models: Path) -> None:
+    options = ("--workers=1", "--max-queue=2", "--timeout=1000")
+    with serving(models / "by_twos.fb", *options) as server:
+
+        def count_down(n: int) -> Client:
+            return Client(server.port).submit("by_twos", encode({"n": np.array(n)}))
+
+        def await_metric(name: str, labels: str, value: int) -> None:
+            wait_until(lambda: server.metric(f'{name}{{model="by_twos"{labels}}}') == value)
+
+        endless = [count_down(1), count_down(1)]
+        await_metric("graphrun_queue_length", "", 1)
+        time.sleep(0.2)  # if that was the first, a worker has taken it by now
+        waiting = count_down(1)
+        await_metric("graphrun_queue_length", "", 2)
+        waiting.close()
+        await_metric("graphrun_queue_length", "", 1)
+        wanted = count_down(6)  # takes its place in the queue
+        for client in endless:
+            client.close()
+        assert values(wanted) == 0
+        await_metric("graphrun_requests_total", ',code="499"', 3)
+
+
+def test_the_drain_has_a_limit(models: Path) -> None:
+    with serving(models / "by_twos.fb", "--drain=1", "--timeout=1000") as server:
+        Client(server.port).submit("by_twos", encode({"n": np.array(2)})).answer()
+        endless = Client(server.port).submit("by_twos", encode({"n": np.array(1)}))
+        stalled = Client(server.port).submit("by_twos", Message(b"{", {"Content-Length": "9"}))
+        server.process.send_signal(signal.SIGTERM)
+        assert server.await_line("warning").strip() == "warning: the drain's time is up; connections cut: 2"
+        assert endless.sock.recv(1) == stalled.sock.recv(1) == b""
+        server.process.wait(30)
+
+
+def test_a_lost_gpu_answers_500_and_fails_liveness(models: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("GRAPHRUN_CUDA_PATH", str(Path(COMMAND).parents[1] / "cuda_simulator"))
+    monkeypatch.setenv("GRAPHRUN_SIMULATOR", "module_status=700")  # an illegal address, at the first kernel
+    with serving(models / "pairs.fb", "--device=cuda") as server:
+        assert Client(server.port).get("/v2/health/live").status == 200
+        request = encode({"x": np.ones(4, np.float32)})
+        first, second = (Client(server.port).submit("pairs", request).answer() for _ in range(2))
+        assert (first.status, second.status) == (500, 500) and "cannot use the GPU again" in first.error()
+        assert [Client(server.port).get(f"/v2/health/{check}").status for check in ("live", "ready")] == [
+            400,
+            400,
+        ]
 
 
 def test_sigterm_loses_no_request_that_waits_or_is_half_sent(models: Path) -> None:
@@ -107,16 +163,29 @@ def test_an_endless_run_is_stopped_and_readiness_waits_for_warm_up(models: Path)
         assert values(count_down(5)) == 1
 
 
-def test_output_metadata_comes_from_warm_up_or_else_from_a_request(models: Path) -> None:
-    def described() -> object:
-        return json.loads(Client(server.port).get("/v2/models/pairs").body)["outputs"]
+@pytest.mark.parametrize(
+    ("model", "datatype", "shape"),
+    [
+        ("pairs", "FP32", [-1, 2]),
+        ("countdown", "INT64", []),
+        ("found", "INT64", [-1, 1]),
+        ("noise", "FP32", [-1]),
+    ],
+)
+def test_outputs_are_described_before_any_run(
+    models: Path, model: str, datatype: str, shape: list[int]
+) -> None:
+    with serving(models / f"{model}.fb", until_ready=False) as server:
+        described = json.loads(Client(server.port).get(f"/v2/models/{model}").body)["outputs"]
+    assert described == [{"name": "y", "datatype": datatype, "shape": shape}]
 
-    with serving(models / "pairs.fb", "--shape=x=4") as server:
-        assert described() == [{"name": "y", "datatype": "FP32", "shape": [-1, 2]}]
+
+def test_a_model_that_fails_on_guessed_shapes_is_served_with_a_warning(models: Path) -> None:
     with serving(models / "pairs.fb") as server:
         assert "does not run on guessed shapes (see --shape)" in server.log
-        Client(server.port).submit("pairs", encode({"x": np.ones(4, np.float32)})).answer()
-        assert described() == [{"name": "y", "datatype": "FP32", "shape": [-1, -1]}]
+        assert values(Client(server.port).submit("pairs", encode({"x": np.ones(2, np.float32)}))) == [
+            [-1, -1]
+        ]
 
 
 def failure_to_start(models: Path, arguments: str) -> str:
@@ -138,6 +207,7 @@ def failure_to_start(models: Path, arguments: str) -> str:
         ),
         ("total.fb --max-batch=0", "--max-batch"),
         ("total.fb --max-delay=-1", "--max-delay"),
+        ("total.fb --drain=-1", "--drain"),
         ("total.fb --output=z", "there is no value 'z'"),
         ("total.fb --shape=z=1", "no model has an input 'z'"),
         ("total.fb --shape=x=1x2", "total: input 'x': expected f32[?], found f32[1,2]"),

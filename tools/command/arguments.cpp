@@ -149,7 +149,11 @@ class Parser {
     add_count("--max-queue", queue.max_queue, "Requests that may wait for one model; default: 256");
     add_count("--max-connections", http.max_connections, "Default: 512");
     add_size("--max-body", http.max_body, "The largest request; default: 64MiB");
-    add("--timeout", queue.timeout_seconds, "SECONDS", "Stop a run that loops for longer; default: 60");
+    add_size("--max-answer", http.max_answer, "The largest answer; default: 256MiB");
+    add("--timeout", queue.timeout_seconds, "SECONDS", "Stop a run that lasts longer; default: 60");
+    add("--drain", http.drain_seconds, "SECONDS", "How long to go on answering after SIGTERM; default: 10");
+    app_.add_flag("--allow-reload", http.allows_reload,
+                  "Let clients unload a model, or have its file read again");
   }
 
   CLI::App app_;
@@ -185,6 +189,7 @@ void check_arguments(const Subcommand& subcommand, const Arguments& arguments) {
     fail_argument("--max-delay must be from 0 to 60000");
   }
   if (!(arguments.queue.timeout_seconds > 0)) fail_argument("--timeout must be more than zero");
+  if (!(arguments.http.drain_seconds >= 0)) fail_argument("--drain must be zero or more");
 }
 
 }  // namespace

@@ -19,9 +19,7 @@ ExitCode serve_models(const Arguments& arguments) {
     settings.warm_up_shapes[text.substr(0, sign)] =
         with_context("--shape", [&] { return parse_dimensions(text.substr(sign + 1)); });
   }
-  if (const std::optional<serve::StartFailure> failure = serve::run_server(settings)) {
-    throw Error(static_cast<ErrorKind>(failure->kind - GRAPHRUN_INVALID_ARGUMENT), failure->message);
-  }
+  serve::run_server(settings);
   return kSuccess;
 }
 

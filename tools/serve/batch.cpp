@@ -2,19 +2,19 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
+#include <memory>
+#include <utility>
 
 namespace graphrun::serve {
 namespace {
 
-size_t row_bytes(const Tensor& tensor) { return tensor.byte_size() / tensor.shape[0]; }
+int64_t row_bytes(const Tensor& tensor) { return tensor.byte_size() / tensor.shape()[0]; }
 
 bool differ_only_in_rows(const Tensors::value_type& named_a, const Tensors::value_type& named_b) {
   const Tensor& a = named_a.second;
   const Tensor& b = named_b.second;
-  if (named_a.first != named_b.first || a.dtype != b.dtype || a.shape.size() != b.shape.size()) return false;
-  return a.shape.empty() ? std::memcmp(a.data, b.data, a.byte_size()) == 0
-                         : std::equal(a.shape.begin() + 1, a.shape.end(), b.shape.begin() + 1);
+  if (named_a.first != named_b.first || a.dtype() != b.dtype() || a.rank() != b.rank()) return false;
+  return a.rank() == 0 ? a == b : std::equal(a.shape().begin() + 1, a.shape().end(), b.shape().begin() + 1);
 }
 
 }  // namespace
@@ -22,9 +22,9 @@ bool differ_only_in_rows(const Tensors::value_type& named_a, const Tensors::valu
 int64_t rows_of(const Request& request) {
   int64_t rows = 0;
   for (const auto& [name, tensor] : request.inputs) {
-    if (tensor.shape.empty()) continue;
-    if (tensor.shape[0] == 0 || (rows != 0 && rows != tensor.shape[0])) return 0;
-    rows = tensor.shape[0];
+    if (tensor.rank() == 0) continue;
+    if (tensor.shape()[0] == 0 || (rows != 0 && rows != tensor.shape()[0])) return 0;
+    rows = tensor.shape()[0];
   }
   return rows;
 }
@@ -42,19 +42,23 @@ std::vector<int64_t> batch_sizes(int64_t max_batch) {
   return sizes;
 }
 
+TensorType with_rows(TensorType type, int64_t rows) {
+  if (type.rank() > 0) type.shape[0] = rows;
+  return type;
+}
+
 Request join_rows(std::span<const Request* const> requests, int64_t padded_rows) {
   Request joined = *requests[0];
   for (auto& [name, tensor] : joined.inputs) {
-    if (tensor.shape.empty() || tensor.shape[0] == padded_rows) continue;
-    Shape shape = tensor.shape;
-    shape[0] = padded_rows;
-    auto [whole, next] = allocate_tensor(tensor.dtype, std::move(shape));
-    const char* const end = next + whole.byte_size();
+    if (tensor.rank() == 0 || tensor.shape()[0] == padded_rows) continue;
+    Tensor whole = Tensor::uninitialized(with_rows(tensor.type(), padded_rows));
+    std::byte* next = whole.mutable_data();
+    const std::byte* const end = next + whole.byte_size();
     for (const Request* request : requests) {
       const Tensor& part = request->inputs.at(name);
-      next = std::copy_n(static_cast<const char*>(part.data), part.byte_size(), next);
+      next = std::copy_n(part.data(), part.byte_size(), next);
     }
-    while (next != end) next = std::copy_n(static_cast<const char*>(tensor.data), row_bytes(tensor), next);
+    while (next != end) next = std::copy_n(tensor.data(), row_bytes(tensor), next);
     tensor = std::move(whole);
   }
   return joined;
@@ -62,16 +66,17 @@ Request join_rows(std::span<const Request* const> requests, int64_t padded_rows)
 
 bool all_have_rows(const Tensors& tensors, int64_t rows) {
   return std::ranges::all_of(tensors, [&](const Tensors::value_type& named) {
-    return !named.second.shape.empty() && named.second.shape[0] == rows;
+    return named.second.rank() > 0 && named.second.shape()[0] == rows;
   });
 }
 
-Tensors slice_rows(Tensors tensors, int64_t begin, int64_t count) {
-  for (auto& [name, tensor] : tensors) {
-    tensor.data = static_cast<const char*>(tensor.data) + begin * row_bytes(tensor);
-    tensor.shape[0] = count;
+Tensors slice_rows(const Tensors& tensors, int64_t begin, int64_t count) {
+  Tensors slices;
+  for (const auto& [name, tensor] : tensors) {
+    slices[name] = Tensor::view_of(with_rows(tensor.type(), count), tensor.data() + begin * row_bytes(tensor),
+                                   std::make_shared<Tensor>(tensor));
   }
-  return tensors;
+  return slices;
 }
 
 }  // namespace graphrun::serve

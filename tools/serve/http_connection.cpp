@@ -1,197 +1,264 @@
 #include "tools/serve/http_connection.h"
 
-#include <poll.h>
-#include <sys/socket.h>
-
-#include <array>
-#include <boost/beast/core/buffers_range.hpp>
-#include <boost/beast/core/flat_buffer.hpp>
-#include <boost/beast/http/parser.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/write.hpp>
 #include <boost/beast/http/read.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
-#include <cerrno>
 #include <chrono>
+#include <string_view>
 #include <utility>
+#include <vector>
 
+#include "tools/serve/http_roster.h"
 #include "tools/serve/protocol.h"
 
 namespace graphrun::serve {
 namespace {
 
 namespace http = boost::beast::http;
-using boost::beast::error_code;
-using std::chrono::milliseconds;
+using namespace std::chrono_literals;
 
-constexpr milliseconds kMessageTime{60'000};  // to receive or to send a whole message
-constexpr milliseconds kIdleTime{120'000};    // above that of common proxies, so that they are first to close
-constexpr milliseconds kDrainGrace{500};      // for a request that is on its way when the stop signal comes
-constexpr milliseconds kLingerTime{2000};
+constexpr auto kMessageTime = 60s;   // to receive or to send a whole message
+constexpr auto kIdleTime = 120s;     // above that of common proxies, so that they are first to close
+constexpr auto kDrainGrace = 500ms;  // for a request that is on its way when the stop signal comes
+constexpr auto kLingerTime = 2s;
 constexpr size_t kReadSize = 64 << 10;
 constexpr uint32_t kMostHeaderBytes = 32 << 10;
 
-/// A socket as Beast's SyncReadStream and SyncWriteStream. Reading and writing fail once its time is up.
-class TimedSocket {
- public:
-  explicit TimedSocket(Descriptor socket) : socket_(std::move(socket)) {}
+/// JSON is read and written at about 100 MB a second, so this much holds a socket's thread for under a
+/// millisecond.
+constexpr size_t kLargeMessage = 64 << 10;
 
-  void allow(milliseconds time) { deadline_ = std::chrono::steady_clock::now() + time; }
+constexpr std::string_view kStatusLineStart = "HTTP/1.1 ";
+constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
 
-  /// False if the time ran out, or if the descriptor `interruption` became readable first.
-  bool wait_for(short event, int interruption = -1) const {
-    pollfd events[] = {{socket_.get(), event}, {interruption, POLLIN}};
-    while (true) {
-      const milliseconds left = std::chrono::ceil<milliseconds>(deadline_ - std::chrono::steady_clock::now());
-      if (left.count() <= 0) return false;
-      if (::poll(events, std::size(events), static_cast<int>(left.count())) > 0)
-        return events[0].revents != 0;
-    }
-  }
+std::string text_of(boost::beast::string_view text) { return {text.data(), text.size()}; }
 
-  template <class Buffers>
-  size_t read_some(const Buffers& buffers, error_code& error) {
-    const size_t count = transfer(buffers, POLLIN, error);
-    if (count == 0 && !error) error = boost::asio::error::eof;
-    return count;
-  }
-
-  template <class Buffers>
-  size_t write_some(const Buffers& buffers, error_code& error) {
-    return transfer(buffers, POLLOUT, error);
-  }
-
-  // Beast's concepts ask for the throwing forms, which nothing calls.
-  template <class Buffers>
-  size_t read_some(const Buffers& buffers);
-  template <class Buffers>
-  size_t write_some(const Buffers& buffers);
-
-  /// Closing with input unread resets the connection, and the client might lose the answer that it was sent.
-  void discard_input() {
-    ::shutdown(socket_.get(), SHUT_WR);
-    allow(kLingerTime);
-    std::array<char, kReadSize> ignored;
-    for (error_code error; !error && wait_for(POLLIN);) read_some(boost::asio::buffer(ignored), error);
-  }
-
- private:
-  template <class Buffers>
-  size_t transfer(const Buffers& buffers, short direction, error_code& error) {
-    std::array<iovec, 16> parts;
-    msghdr message = {.msg_iov = parts.data()};
-    for (const boost::asio::const_buffer buffer : boost::beast::buffers_range_ref(buffers)) {
-      if (message.msg_iovlen == parts.size()) break;
-      parts[message.msg_iovlen++] = {const_cast<void*>(buffer.data()), buffer.size()};
-    }
-    do {
-      const ssize_t count = direction == POLLIN ? ::recvmsg(socket_.get(), &message, 0)
-                                                : ::sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
-      error.assign(count < 0 ? errno : 0, boost::system::system_category());
-      if (count >= 0 || errno != EAGAIN) return count > 0 ? count : 0;
-    } while (wait_for(direction));
-    error = boost::asio::error::timed_out;
-    return 0;
-  }
-
-  const Descriptor socket_;
-  std::chrono::steady_clock::time_point deadline_;
-};
-
-using ReceivedMessage = http::request<http::string_body>;
-
-std::string_view view_of(boost::beast::string_view text) { return {text.data(), text.size()}; }
-
-/// Returns whether all of it was sent.
-bool send_response(TimedSocket& socket, HttpResponse response, bool keep_alive, bool with_body = true) {
-  http::response<http::string_body> message;
-  message.result(static_cast<unsigned>(response.status));
-  message.set(http::field::content_type, response.content_type);
-  message.set(http::field::connection, keep_alive ? "keep-alive" : "close");
-  if (response.status == Status::Unavailable) message.set(http::field::retry_after, "1");
-  if (response.json_length) message.set(kJsonLengthField, std::to_string(*response.json_length));
-  message.content_length(response.body.size());
-  if (with_body) message.body() = std::move(response.body);
-  error_code error;
-  socket.allow(kMessageTime);
-  http::write(socket, message, error);
-  return !error;
+std::string header_of(const HttpResponse& response, bool keeps_alive) {
+  size_t length = response.body.size();
+  for (const Tensor& tensor : response.binary_tensors) length += tensor.byte_size();
+  const auto code = static_cast<unsigned>(response.status);
+  std::string header =
+      format("{}{} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nConnection: {}\r\n", kStatusLineStart,
+             code, text_of(http::obsolete_reason(http::int_to_status(code))), response.content_type, length,
+             keeps_alive ? "keep-alive" : "close");
+  if (response.status == Status::Unavailable) header += "Retry-After: 1\r\n";
+  if (!response.binary_tensors.empty())
+    header += format("{}: {}\r\n", kJsonLengthField, response.body.size());
+  return header + "\r\n";
 }
 
-void send_last_refusal(TimedSocket& socket, const Refusal& refusal) {
-  if (send_response(socket, encode_refusal(refusal), false)) socket.discard_input();
-}
-
-bool await_request(TimedSocket& socket, const StopSignal& stop) {
-  socket.allow(kIdleTime);
-  if (socket.wait_for(POLLIN, stop.descriptor())) return true;
-  socket.allow(kDrainGrace);
-  return socket.wait_for(POLLIN);
-}
-
-/// Nothing if the client has left. Throws a Refusal if the connection cannot go on.
-std::optional<ReceivedMessage> receive_request(TimedSocket& socket, boost::beast::flat_buffer& buffer,
-                                               int64_t max_body) {
-  http::request_parser<http::string_body> parser;
-  parser.header_limit(kMostHeaderBytes);
-  parser.body_limit(max_body);
-  error_code error;
-  socket.allow(kMessageTime);
-  http::read_header(socket, buffer, parser, error);
-  if (!error && boost::beast::iequals(parser.get()[http::field::expect], "100-continue")) {
-    http::write(socket, http::response<http::string_body>(http::status::continue_, 11), error);
-  }
-  if (!error) http::read(socket, buffer, parser, error);
-
-  if (error == http::error::body_limit) {
-    throw Refusal(Status::ContentTooLarge,
-                  "the body is over the limit of " + std::to_string(max_body) + " bytes");
-  }
-  if (error == http::error::header_limit) throw Refusal(Status::HeaderTooLarge, "the header is too long");
-  if (error == boost::asio::error::timed_out)
-    throw Refusal(Status::RequestTimeout, "the request came too slowly");
-  if (error == http::error::end_of_stream || error == boost::asio::error::connection_reset)
-    return std::nullopt;
-  if (error) refuse("not valid HTTP/1.1: " + error.message());
-
-  const auto encoding = parser.get()[http::field::content_encoding];
-  if (!encoding.empty() && !boost::beast::iequals(encoding, "identity")) {
-    throw Refusal(Status::UnsupportedMediaType,
-                  "the body must not be compressed, but its encoding is " + in_quotes(view_of(encoding)));
-  }
-  return parser.release();
-}
-
-HttpRequest request_in(const ReceivedMessage& message) {
-  HttpRequest request{view_of(message.method_string()), view_of(message.target()), message.body()};
-  if (message.count(kJsonLengthField) > 0) request.json_length = view_of(message[kJsonLengthField]);
-  return request;
-}
+/// Asio's own condition would write 64 kB at a time.
+size_t write_at_once(const error_code& error, size_t /*written*/) { return error ? 0 : size_t{1} << 30; }
 
 }  // namespace
 
-void serve_connection(Descriptor descriptor, int64_t max_body, const StopSignal& stop,
-                      const HttpHandler& handler) {
-  TimedSocket socket(std::move(descriptor));
-  boost::beast::flat_buffer buffer(2 * kReadSize);  // the most that it may hold
-  buffer.reserve(kReadSize);
-  try {
-    while (buffer.size() > 0 || await_request(socket, stop)) {
-      const std::optional<ReceivedMessage> message = receive_request(socket, buffer, max_body);
-      if (!message) return;
-      HttpResponse response = handler(request_in(*message));
-      const bool keep_alive = message->keep_alive() && !stop.is_raised();
-      if (!send_response(socket, std::move(response), keep_alive, message->method() != http::verb::head))
-        return;
-      if (!keep_alive) return socket.discard_input();
-    }
-  } catch (const Refusal& refusal) {
-    send_last_refusal(socket, refusal);
+/// The one type of completion handler, so that each of Asio's and Beast's operations is compiled once.
+struct Connection::Continuation {
+  std::shared_ptr<Connection> connection;
+  Step step;
+
+  void operator()(error_code error, size_t /*bytes*/ = 0) const {
+    if (!connection->is_closed_) ((*connection).*step)(error);
   }
+};
+
+Connection::Connection(Socket socket, const ConnectionHost& host)
+    : host_(host),
+      executor_(socket.get_executor()),
+      socket_(std::move(socket)),
+      timer_(executor_, Clock::time_point::max()),
+      buffer_(2 * kReadSize) {
+  buffer_.reserve(kReadSize);
 }
 
-void refuse_connection(Descriptor descriptor, const Refusal& refusal) {
-  TimedSocket socket(std::move(descriptor));
-  send_last_refusal(socket, refusal);
+Connection::Continuation Connection::then(Step step) { return {shared_from_this(), step}; }
+
+void Connection::on_own_thread(std::function<void()> task) {
+  asio::post(executor_, [alive = shared_from_this(), task = std::move(task)] { task(); });
+}
+
+void Connection::start() {
+  on_own_thread([this] { await_request(); });
+}
+
+void Connection::hurry() {
+  on_own_thread([this] {
+    if (phase_ == Phase::Idle && !is_closed_) allow(kDrainGrace);
+  });
+}
+
+void Connection::cut() {
+  on_own_thread([this] { close(); });
+}
+
+void Connection::answer(size_t bytes, std::function<HttpResponse()> encode) {
+  if (bytes < kLargeMessage) return on_own_thread([this, encode = std::move(encode)] { send(encode()); });
+  asio::post(host_.codecs, [alive = shared_from_this(), this, encode = std::move(encode)] {
+    on_own_thread([this, response = encode()]() mutable { send(std::move(response)); });
+  });
+}
+
+// Receiving
+
+void Connection::await_request() {
+  if (is_closed_) return;
+  phase_ = Phase::Idle;
+  wants_body_ = true;
+  allow(host_.health.is_stopping ? kDrainGrace : kIdleTime);
+  parser_.emplace();
+  parser_->header_limit(kMostHeaderBytes);
+  parser_->body_limit(host_.settings.max_body);
+  http::async_read_header(socket_, buffer_, *parser_, then(&Connection::read_body));
+}
+
+void Connection::read_body(error_code error) {
+  if (error) return refuse_message(error);
+  phase_ = Phase::Receiving;
+  allow(kMessageTime);
+  const auto& header = parser_->get();
+  wants_body_ = header.method() != http::verb::head;
+  const bool is_admitted = host_.roster.admit(*this);
+  keeps_alive_ = is_admitted && header.keep_alive();
+  const bool only_asks = parser_->is_done() && (header.method() == http::verb::get || !wants_body_);
+  if (!is_admitted && !only_asks) {
+    return send_last({Status::Unavailable, format("the server is at its limit of {} connections",
+                                                  host_.settings.max_connections)});
+  }
+  if (const auto encoding = header[http::field::content_encoding];
+      !encoding.empty() && !boost::beast::iequals(encoding, "identity")) {
+    return send_last(
+        {Status::UnsupportedMediaType,
+         format("the body must not be compressed, but its encoding is {}", quote(text_of(encoding)))});
+  }
+  if (parser_->is_done()) return handle_request({});
+  // The socket does not block, so this fails for a client that has stopped reading its answers.
+  if (boost::beast::iequals(header[http::field::expect], "100-continue") &&
+      socket_.send(asio::buffer(kContinue), 0, error) != kContinue.size()) {
+    return close();
+  }
+  http::async_read(socket_, buffer_, *parser_, then(&Connection::handle_request));
+}
+
+void Connection::handle_request(error_code error) {
+  if (error) return refuse_message(error);
+  phase_ = Phase::Handling;
+  auto& message = parser_->get();
+  HttpRequest request{text_of(message.method_string()), text_of(message.target()), std::move(message.body())};
+  if (message.count(kJsonLengthField) > 0) request.json_length = text_of(message[kJsonLengthField]);
+  if (request.body.size() < kLargeMessage) {
+    host_.handler(request, shared_from_this());
+    return watch_client();
+  }
+  // Until its body is freed, the connection counts against the limit even if its client has left.
+  asio::post(host_.codecs, [self = shared_from_this(), request = std::move(request)] {
+    self->host_.handler(request, self);
+    self->on_own_thread([connection = self.get()] { connection->watch_client(); });
+  });
+}
+
+void Connection::refuse_message(error_code error) {
+  if (is_overdue_) return send_last({Status::RequestTimeout, "the request came too slowly"});
+  if (error == http::error::end_of_stream || error == asio::error::connection_reset) return close();
+  if (error == http::error::header_limit)
+    return send_last({Status::HeaderTooLarge, "the header is too long"});
+  if (error == http::error::body_limit) {
+    return send_last(
+        {Status::ContentTooLarge, format("the body is over the limit of {} bytes", host_.settings.max_body)});
+  }
+  send_last({Status::BadRequest, "not valid HTTP/1.1: " + error.message()});
+}
+
+// While a request is being handled
+
+void Connection::watch_client() {
+  if (phase_ == Phase::Handling) socket_.async_wait(Socket::wait_read, then(&Connection::probe_client));
+}
+
+/// A client that has ended its input may have left, or may still want its answer. Only sending tells the two
+/// apart, so this sends what every answer starts with: one that has left then resets the connection.
+void Connection::probe_client(error_code error) {
+  if (error || phase_ != Phase::Handling) return;
+  if (bytes_sent_early_ == 0) bytes_sent_early_ = socket_.send(asio::buffer(kStatusLineStart), 0, error);
+  socket_.async_wait(Socket::wait_error, then(&Connection::notice_reset));
+}
+
+void Connection::notice_reset(error_code error) {
+  if (!error && phase_ == Phase::Handling) close();
+}
+
+// Sending
+
+void Connection::send_last(const Refusal& refusal) {
+  keeps_alive_ = false;
+  send(encode_refusal(refusal));
+}
+
+void Connection::send(HttpResponse response) {
+  if (is_closed_) return;
+  phase_ = Phase::Sending;
+  allow(kMessageTime);
+  socket_.cancel();  // ends the watch
+  parser_.reset();
+  keeps_alive_ = keeps_alive_ && !host_.health.is_stopping;
+  response_ = std::move(response);
+  header_ = header_of(response_, keeps_alive_);
+  std::vector<asio::const_buffer> parts = {asio::buffer(header_) + std::exchange(bytes_sent_early_, 0)};
+  if (wants_body_) {
+    parts.emplace_back(asio::buffer(response_.body));
+    for (const Tensor& tensor : response_.binary_tensors)
+      parts.emplace_back(tensor.data(), tensor.byte_size());
+  }
+  asio::async_write(socket_, parts, write_at_once, then(&Connection::end_exchange));
+}
+
+void Connection::end_exchange(error_code error) {
+  std::exchange(response_, {});  // unlike assigning, this frees the body's memory
+  if (error) return close();
+  if (keeps_alive_) return await_request();
+  phase_ = Phase::Lingering;
+  allow(kLingerTime);
+  socket_.shutdown(Socket::shutdown_send, error);
+  discard_input(error);
+}
+
+/// Closing with input unread resets the connection, and the client might lose the answer that it was sent.
+void Connection::discard_input(error_code error) {
+  if (error) return close();
+  buffer_.clear();
+  socket_.async_read_some(buffer_.prepare(kReadSize), then(&Connection::discard_input));
+}
+
+// Time limits
+
+/// Most deadlines are moved before they come, so the timer is set only if it would otherwise be late.
+void Connection::allow(Clock::duration time) {
+  deadline_ = Clock::now() + time;
+  if (deadline_ >= timer_.expiry()) return;
+  timer_.expires_at(deadline_);
+  timer_.async_wait(then(&Connection::check_deadline));
+}
+
+void Connection::check_deadline(error_code error) {
+  if (error) return;
+  timer_.expires_at(Clock::time_point::max());
+  if (phase_ == Phase::Handling) return;  // a run has a limit of its own
+  if (const Clock::duration left = deadline_ - Clock::now(); left > 0s) return allow(left);
+  if (phase_ == Phase::Idle && parser_->got_some()) {
+    phase_ = Phase::Receiving;
+    return allow(kMessageTime);
+  }
+  if (phase_ != Phase::Receiving || is_overdue_) return close();
+  is_overdue_ = true;
+  allow(kLingerTime);
+  socket_.shutdown(Socket::shutdown_receive, error);  // which fails the read in progress
+}
+
+void Connection::close() {
+  if (is_closed_.exchange(true)) return;
+  error_code ignored;
+  socket_.close(ignored);
+  timer_.cancel();
+  host_.roster.remove(*this);
 }
 
 }  // namespace graphrun::serve

@@ -1,105 +1,155 @@
 #include "tools/serve/http_server.h"
 
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/socket.h>
+#include <fcntl.h>
 
-#include <cerrno>
-#include <chrono>
-#include <memory>
-#include <system_error>
+#include <algorithm>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <csignal>
+#include <new>
+#include <sstream>
 #include <thread>
 #include <utility>
+#include <vector>
 
+#include "graph/error.h"
 #include "tools/serve/http_connection.h"
+#include "tools/serve/http_roster.h"
 
 namespace graphrun::serve {
 namespace {
 
-// Saying why a connection is refused takes a thread too. Past this many, it is only closed.
-constexpr size_t kMostTurnedAway = 64;
+using asio::ip::tcp;
 
-Descriptor listen_on(const std::string& host, int port) {
-  const std::string failure = "cannot listen on " + in_quotes(host) + ", port " + std::to_string(port) + ": ";
-  const addrinfo wanted = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* address = nullptr;
-  if (const int status = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &address)) {
-    fail_to_start(failure + ::gai_strerror(status));
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(address, ::freeaddrinfo);
-
-  Descriptor listener(::socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  const int yes = 1;
-  if (!listener.is_open() || ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) != 0 ||
-      ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes) !=
-          0 ||  // connections inherit it
-      ::bind(listener.get(), address->ai_addr, address->ai_addrlen) != 0 ||
-      ::listen(listener.get(), SOMAXCONN) != 0) {
-    fail_to_start(failure + std::generic_category().message(errno));
-  }
-  return listener;
+/// Of each kind: for sockets, and for large messages.
+size_t server_thread_count() {
+  constexpr unsigned kMost = 8;
+  return std::clamp(std::thread::hardware_concurrency() / 2, 2U, kMost);
 }
 
-void forget_ended(std::list<std::future<void>>& connections) {
-  connections.remove_if([](const std::future<void>& connection) {
-    return connection.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  });
-}
+/// A thread with the sockets that it alone serves, so that a connection needs no lock.
+class SocketThread {
+ public:
+  ~SocketThread() { stop(); }
+
+  asio::io_context& context() { return context_; }
+
+  void stop() {
+    context_.stop();
+    if (thread_.joinable()) thread_.join();
+  }
+
+ private:
+  void run() {
+    const auto even_without_work = asio::make_work_guard(context_);
+    while (!context_.stopped()) {
+      try {
+        context_.run();
+      } catch (const std::bad_alloc&) {
+        // One connection has lost its next step, and is closed at its deadline.
+      }
+    }
+  }
+
+  asio::io_context context_{1};
+  std::thread thread_{[this] { run(); }};
+};
 
 }  // namespace
 
-HttpServer::HttpServer(HttpSettings settings, const StopSignal& stop, HttpHandler handler)
-    : settings_(std::move(settings)),
-      stop_(stop),
-      handler_(std::move(handler)),
-      listener_(listen_on(settings_.host, settings_.port)) {}
+class HttpServer::Implementation {
+ public:
+  Implementation(const HttpSettings& settings, Health& health)
+      : health_(health), roster_(settings.max_connections), host_{settings, health, roster_, codecs_} {}
 
-std::string HttpServer::url() const {
-  sockaddr_storage storage = {};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  char host[NI_MAXHOST] = "";
-  char port[NI_MAXSERV] = "";
-  ::getsockname(listener_.get(), address, &size);
-  ::getnameinfo(address, size, host, sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
-  return "http://" + (storage.ss_family == AF_INET6 ? "[" + std::string(host) + "]" : host) + ":" + port;
-}
-
-void HttpServer::run() {
-  while (!stop_.is_raised()) {
-    pollfd events[] = {{listener_.get(), POLLIN}, {stop_.descriptor(), POLLIN}};
-    ::poll(events, std::size(events), -1);
-    // With no descriptor to spare, the listener stays readable.
-    if (!accept_connection() && errno != EAGAIN) std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-  // To their clients, the connections in the backlog are accepted already.
-  for (int taken = 0; taken < SOMAXCONN && accept_connection();) ++taken;
-  listener_ = Descriptor();
-  served_.clear();
-  turned_away_.clear();
-}
-
-bool HttpServer::accept_connection() {
-  Descriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  if (!socket.is_open()) return false;
-  forget_ended(served_);
-  forget_ended(turned_away_);
-  try {
-    if (std::ssize(served_) < settings_.max_connections) {
-      served_.push_back(std::async(std::launch::async, serve_connection, std::move(socket),
-                                   settings_.max_body, std::cref(stop_), std::cref(handler_)));
-    } else if (turned_away_.size() < kMostTurnedAway) {
-      const Refusal refusal(
-          Status::Unavailable,
-          "the server is at its limit of " + std::to_string(settings_.max_connections) + " connections");
-      turned_away_.push_back(std::async(std::launch::async, refuse_connection, std::move(socket), refusal));
+  std::string listen() {
+    const HttpSettings& settings = host_.settings;
+    try {
+      const tcp::endpoint endpoint =
+          *tcp::resolver(context_).resolve(settings.host, std::to_string(settings.port)).begin();
+      acceptor_ = tcp::acceptor(context_, endpoint);
+    } catch (const boost::system::system_error& error) {
+      fail_argument("cannot listen on {}, port {}: {}", quote(settings.host), settings.port,
+                    error.code().message());
     }
-  } catch (const std::system_error&) {
-    // There is no thread to be had. This connection is closed, and the others go on.
+    acceptor_.non_blocking(true);
+    signals_.add(SIGTERM);
+    signals_.add(SIGINT);
+    std::ostringstream url;
+    url << "http://" << acceptor_.local_endpoint();
+    return url.str();
   }
-  return true;
-}
+
+  size_t run(HttpHandler handler) {
+    host_.handler = std::move(handler);
+    signals_.async_wait([this](error_code, int) { stop(); });
+    await_connections();
+    context_.run();
+
+    signals_.remove(SIGINT);
+    accept_waiting();  // to their clients, the connections in the backlog are accepted already
+    acceptor_.close();
+    const size_t overdue = roster_.drain(seconds_from_now(host_.settings.drain_seconds));
+    codecs_.stop();
+    codecs_.join();
+    for (SocketThread& thread : threads_) thread.stop();
+    return overdue;
+  }
+
+  void stop() {
+    health_.is_stopping = true;
+    context_.stop();
+  }
+
+ private:
+  void await_connections() {
+    acceptor_.async_wait(tcp::acceptor::wait_read, [this](error_code) {
+      // With no descriptor to spare, the acceptor stays readable.
+      if (accept_waiting() != asio::error::would_block)
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      await_connections();
+    });
+  }
+
+  /// Returns why it stopped.
+  error_code accept_waiting() {
+    error_code error;
+    for (int taken = 0; taken < tcp::acceptor::max_listen_connections; ++taken) {
+      Socket socket(threads_[accepted_ % threads_.size()].context());
+      acceptor_.accept(socket, error);
+      if (error) break;
+      ++accepted_;
+      socket.set_option(tcp::no_delay(true), error);
+      socket.non_blocking(true, error);
+      ::fcntl(socket.native_handle(), F_SETFD, FD_CLOEXEC);
+      const auto connection = std::make_shared<Connection>(std::move(socket), host_);
+      roster_.add(connection);
+      connection->start();
+    }
+    return error;
+  }
+
+  Health& health_;
+
+  // First, since the others may hold connections, which must not outlive their thread's context.
+  std::vector<SocketThread> threads_{server_thread_count()};
+  asio::thread_pool codecs_{server_thread_count()};
+  Roster roster_;
+  ConnectionHost host_;
+
+  // Those of the thread that calls run().
+  asio::io_context context_{1};
+  tcp::acceptor acceptor_{context_};
+  asio::signal_set signals_{context_};
+  size_t accepted_ = 0;
+};
+
+HttpServer::HttpServer(const HttpSettings& settings, Health& health)
+    : implementation_(std::make_unique<Implementation>(settings, health)) {}
+HttpServer::~HttpServer() = default;
+
+std::string HttpServer::listen() { return implementation_->listen(); }
+size_t HttpServer::run(HttpHandler handler) { return implementation_->run(std::move(handler)); }
+void HttpServer::stop() { implementation_->stop(); }
 
 }  // namespace graphrun::serve

@@ -1,37 +1,35 @@
 #pragma once
 
-#include <future>
-#include <list>
+#include <cstddef>
+#include <memory>
 #include <string>
 
-#include "tools/serve/descriptor.h"
+#include "tools/serve/health.h"
 #include "tools/serve/http_message.h"
 #include "tools/serve/settings.h"
-#include "tools/serve/stop_signal.h"
 
 namespace graphrun::serve {
 
-/// Gives each connection a thread, so that bodies are read, parsed and written in parallel and a handler may
-/// block.
+/// Serves any number of connections on a few threads. It must outlive whatever holds one of its clients.
 class HttpServer {
  public:
-  /// Starts listening.
-  HttpServer(HttpSettings settings, const StopSignal& stop, HttpHandler handler);
+  HttpServer(const HttpSettings& settings, Health& health);
+  ~HttpServer();
 
-  std::string url() const;
+  /// Returns the URL. From now on, SIGTERM and SIGINT stop the server, and SIGINT after that ends the
+  /// process.
+  std::string listen();
 
-  /// Returns when the stop signal has been raised and every connection has ended.
-  void run();
+  /// Serves until it is stopped, and then drains. Returns the number of connections that outlasted the drain.
+  /// The handler is not called afterwards, nor is anything that clients have been given to encode.
+  size_t run(HttpHandler handler);
+
+  /// From any thread.
+  void stop();
 
  private:
-  bool accept_connection();
-
-  const HttpSettings settings_;
-  const StopSignal& stop_;
-  const HttpHandler handler_;
-  Descriptor listener_;
-  std::list<std::future<void>> served_;
-  std::list<std::future<void>> turned_away_;
+  class Implementation;
+  const std::unique_ptr<Implementation> implementation_;
 };
 
 }  // namespace graphrun::serve

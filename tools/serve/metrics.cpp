@@ -9,8 +9,6 @@
 namespace graphrun::serve {
 namespace {
 
-using MetricsByModel = std::map<std::string, ModelMetrics>;
-
 std::string model_label(const std::string& name) {
   std::string label = "model=\"";
   for (const char c : name) {
@@ -35,10 +33,9 @@ void write_histograms(std::ostream& out, const char* name, const char* help, con
       total += histogram.counts[i];
       out << name << "_bucket{" << label << ",le=\"" << histogram.bounds[i] << "\"} " << total << '\n';
     }
-    total += histogram.counts.back();
-    out << name << "_bucket{" << label << ",le=\"+Inf\"} " << total << '\n';
+    out << name << "_bucket{" << label << ",le=\"+Inf\"} " << histogram.count << '\n';
     out << name << "_sum{" << label << "} " << histogram.sum << '\n';
-    out << name << "_count{" << label << "} " << total << '\n';
+    out << name << "_count{" << label << "} " << histogram.count << '\n';
   }
 }
 
@@ -54,6 +51,29 @@ int64_t resident_bytes() {
 void Histogram::add(double value) {
   ++counts[std::ranges::lower_bound(bounds, value) - bounds.begin()];
   sum += value;
+  ++count;
+}
+
+void ModelMetrics::count_request(Status status, int64_t request_rows, const RequestTimes& request_times) {
+  const Clock::duration time = Clock::now() - request_times.arrival;
+  ++requests[status];
+  last_request = std::chrono::system_clock::now();
+  if (status != Status::Ok) {
+    failure_time += time;
+    return;
+  }
+  request_seconds.add(std::chrono::duration<double>(time).count());
+  rows += request_rows;
+  success_time += time;
+  times.decoding += request_times.decoding;
+  times.queued += request_times.queued;
+  times.running += request_times.running;
+  times.encoding += request_times.encoding;
+}
+
+void ModelMetrics::count_run(size_t requests_answered, Clock::duration time) {
+  batch_requests.add(static_cast<double>(requests_answered));
+  run_seconds.add(std::chrono::duration<double>(time).count());
 }
 
 std::string prometheus_text(const MetricsByModel& models) {

@@ -1,26 +1,47 @@
+// The values that pass between the protocol and the models.
 #pragma once
 
-#include <cstdint>
-#include <graphrun/graphrun.hpp>
-#include <memory>
-#include <utility>
+#include <chrono>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
 #include <vector>
+
+#include "graph/tensor.h"
 
 namespace graphrun::serve {
 
-/// What to run a model on, and for. The inputs are in host memory that they own.
+using Clock = std::chrono::steady_clock;
+using Names = std::vector<std::string>;
+using Tensors = std::map<std::string, Tensor>;
+
+inline Clock::time_point seconds_from_now(double seconds) {
+  constexpr double kForever = 1e9;  // more would overflow the clock
+  const std::chrono::duration<double> time(seconds < kForever ? seconds : kForever);
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(time);
+}
+
+/// What to run a model on, and for.
 struct Request {
   Tensors inputs;
   Names outputs;
 };
 
-/// A tensor of zeros, and the address at which to fill it.
-inline std::pair<Tensor, char*> allocate_tensor(graphrun_dtype dtype, Shape shape) {
-  Tensor tensor{dtype, std::move(shape)};
-  const auto memory = std::make_shared<std::vector<uint64_t>>(tensor.byte_size() / sizeof(uint64_t) + 1);
-  tensor.data = memory->data();
-  tensor.owner = memory;
-  return {std::move(tensor), reinterpret_cast<char*>(memory->data())};
-}
+/// Asked now and then whether work should be given up.
+using StopCondition = std::function<bool()>;
+
+struct TensorMetadata {
+  std::string name;
+  std::optional<DType> dtype;
+  Shape shape = {kUnknownDim};  // the protocol has no word for an unknown rank
+  bool is_optional = false;
+};
+
+struct ModelMetadata {
+  std::string name;
+  std::vector<TensorMetadata> inputs;
+  std::vector<TensorMetadata> outputs;
+};
 
 }  // namespace graphrun::serve

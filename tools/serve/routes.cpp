@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <charconv>
 #include <initializer_list>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "tools/serve/inference.h"
 #include "tools/serve/protocol.h"
 
 namespace graphrun::serve {
@@ -32,101 +34,132 @@ std::vector<std::string> path_of(std::string_view target) {
   return path;
 }
 
-/// Whether the path is this one. If it is, any other method than `method` is refused.
-bool is_route(const HttpRequest& request, std::string_view method, std::span<const std::string> path,
-              std::initializer_list<std::string_view> route) {
-  if (!std::ranges::equal(path, route)) return false;
-  if (request.method != method && !(method == "GET" && request.method == "HEAD")) {
-    throw Refusal(Status::MethodNotAllowed, in_quotes(request.target) + " takes only " + std::string(method));
-  }
-  return true;
-}
-
-[[noreturn]] void refuse_target(const HttpRequest& request) {
-  throw Refusal(Status::NotFound, "there is nothing at " + in_quotes(request.target));
-}
-
-Refusal refusal_for(const Error& error) {
-  switch (error.kind()) {
-    case GRAPHRUN_INVALID_ARGUMENT:
-    case GRAPHRUN_UNSUPPORTED:
-    case GRAPHRUN_RUN_FAILED: return {Status::BadRequest, error.what()};
-    case GRAPHRUN_CANCELLED: return {Status::RunTimeout, "the run was stopped at the server's time limit"};
-    default: return {Status::InternalError, error.what()};
-  }
-}
-
-template <class Body>
-HttpResponse response_or_error(Body body) {
-  try {
-    return body();
-  } catch (const Refusal& refusal) {
-    return encode_refusal(refusal);
-  } catch (const Error& error) {
-    return encode_refusal(refusal_for(error));
-  } catch (const std::exception& error) {
-    return encode_refusal({Status::InternalError, error.what()});
-  }
-}
-
-HttpResponse infer(ServedModel& model, const HttpRequest& http_request) {
-  const Clock::time_point arrival = Clock::now();
-  HttpResponse response = response_or_error([&] {
-    auto [request, form] = decode_inference(http_request);
-    const Names outputs = request.outputs.empty() ? model.outputs() : request.outputs;
-    return encode_inference(model.name(), outputs, model.infer(std::move(request)), form);
-  });
-  model.count_request(response.status, Clock::now() - arrival);
-  return response;
+void reply(HttpClient& client, HttpResponse response) {
+  client.answer(0, [response = std::move(response)] { return response; });
 }
 
 }  // namespace
 
-HttpResponse Routes::answer(const HttpRequest& request) const {
-  return response_or_error([&] { return route(request); });
+struct Routes::Call {
+  const HttpRequest& request;
+  const std::shared_ptr<HttpClient>& client;
+
+  /// Whether the path is this one. If it is, any other method than `method` is refused.
+  bool is(std::string_view method, Path path, std::initializer_list<std::string_view> route) const {
+    if (!std::ranges::equal(path, route)) return false;
+    if (request.method != method && !(method == "GET" && request.method == "HEAD"))
+      refuse(Status::MethodNotAllowed, "{} takes only {}", quote(request.target), method);
+    return true;
+  }
+
+  void answer(HttpResponse response) const { reply(*client, std::move(response)); }
+
+  [[noreturn]] void refuse_target() const {
+    refuse(Status::NotFound, "there is nothing at {}", quote(request.target));
+  }
+};
+
+void Routes::handle(const HttpRequest& request, const std::shared_ptr<HttpClient>& client) const {
+  try {
+    route({request, client}, path_of(request.target));
+  } catch (...) {
+    reply(*client, encode_refusal(current_refusal()));
+  }
 }
 
-HttpResponse Routes::route(const HttpRequest& request) const {
-  const std::vector<std::string> path = path_of(request.target);
-  if (path.size() > 2 && path[0] == "v2" && path[1] == "models") {
-    return route_to_model(request, std::span(path).subspan(2));
-  }
-  if (is_route(request, "GET", path, {"v2"})) return encode_server_metadata();
-  if (is_route(request, "GET", path, {"v2", "health", "live"})) return encode_health("live", true);
-  if (is_route(request, "GET", path, {"v2", "health", "ready"})) {
-    const bool all_ready =
-        std::ranges::all_of(models_, [](const auto& named) { return named.second.is_ready(); });
-    return encode_health("ready", all_ready && !stop_.is_raised());
-  }
-  if (is_route(request, "GET", path, {"metrics"})) return metrics();
-  refuse_target(request);
+void Routes::route(const Call& call, Path path) const {
+  if (!repository_.models().contains("stats") && call.is("GET", path, {"v2", "models", "stats"}))
+    return call.answer(encode_statistics(metrics()));
+  if (path.size() > 2 && path[0] == "v2" && path[1] == "models") return route_to_model(call, path.subspan(2));
+  if (path.size() > 2 && path[0] == "v2" && path[1] == "repository")
+    return route_to_repository(call, path.subspan(2));
+  if (call.is("GET", path, {"v2"})) return call.answer(encode_server_metadata());
+  if (call.is("GET", path, {"v2", "health", "live"}))
+    return call.answer(encode_health("live", !health_.device_is_lost));
+  if (call.is("GET", path, {"v2", "health", "ready"})) return call.answer(encode_health("ready", is_ready()));
+  if (call.is("GET", path, {"metrics"}))
+    return call.answer({.body = prometheus_text(metrics()), .content_type = "text/plain; version=0.0.4"});
+  call.refuse_target();
 }
 
 /// `path` starts with the model's name.
-HttpResponse Routes::route_to_model(const HttpRequest& request, std::span<const std::string> path) const {
-  const auto found = models_.find(path[0]);
-  if (found == models_.end()) throw Refusal(Status::NotFound, "there is no model " + in_quotes(path[0]));
-  ServedModel& model = found->second;
+void Routes::route_to_model(const Call& call, Path path) const {
+  ServedModel& model = find_model(path[0]);
   path = path.subspan(1);
   if (path.size() >= 2 && path[0] == "versions") {
-    if (path[1] != kModelVersion) {
-      throw Refusal(Status::NotFound,
-                    "there is no version " + in_quotes(path[1]) + ", only " + in_quotes(kModelVersion));
-    }
+    if (path[1] != kModelVersion)
+      refuse(Status::NotFound, "there is no version {}, only {}", quote(path[1]), quote(kModelVersion));
     path = path.subspan(2);
   }
-  if (is_route(request, "POST", path, {"infer"})) return infer(model, request);
-  if (is_route(request, "GET", path, {})) return encode_model_metadata(model.metadata());
-  if (is_route(request, "GET", path, {"ready"})) {
-    return encode_model_health(model.name(), model.is_ready() && !stop_.is_raised());
-  }
-  refuse_target(request);
+  if (call.is("POST", path, {"infer"}))
+    return start_inference(model, call.request, call.client, settings_.http, health_);
+  if (call.is("GET", path, {})) return call.answer(encode_model_metadata(model.metadata()));
+  if (call.is("GET", path, {"config"}))
+    return call.answer(encode_model_config(model.metadata(), settings_.queue));
+  if (call.is("GET", path, {"stats"}))
+    return call.answer(encode_statistics({{model.name(), model.metrics()}}));
+  if (call.is("GET", path, {"ready"}))
+    return call.answer(
+        encode_model_health(model.name(), model.state() == ModelState::Ready && takes_requests()));
+  call.refuse_target();
 }
 
-HttpResponse Routes::metrics() const {
-  std::map<std::string, ModelMetrics> by_model;
-  for (const auto& [name, model] : models_) by_model[name] = model.metrics();
-  return {.body = prometheus_text(by_model), .content_type = "text/plain; version=0.0.4"};
+void Routes::route_to_repository(const Call& call, Path path) const {
+  if (call.is("POST", path, {"index"})) {
+    const bool only_ready = asks_only_for_ready_models(call.request);
+    std::map<std::string, ModelState> states;
+    for (const auto& [name, model] : repository_.models()) {
+      if (const ModelState state = model.state(); state == ModelState::Ready || !only_ready)
+        states[name] = state;
+    }
+    return call.answer(encode_repository_index(states));
+  }
+  if (path.size() != 3) call.refuse_target();
+  const std::string& name = path[1];
+  if (call.is("POST", path, {"models", name, "unload"}))
+    return change_model(call, name, &ServedModel::unload, "unloaded");
+  if (!call.is("POST", path, {"models", name, "load"})) call.refuse_target();
+  check_load_request(call.request);
+  change_model(call, name, &ServedModel::reload, "reloaded");
+}
+
+void Routes::change_model(const Call& call, const std::string& name, void (ServedModel::*change)(),
+                          const char* done) const {
+  if (!settings_.http.allows_reload)
+    refuse(Status::Forbidden, "the server was started without --allow-reload");
+  // The task may outlive this object.
+  repository_.post([&model = find_model(name), &settings = settings_, &health = health_, client = call.client,
+                    change, done] {
+    try {
+      (model.*change)();
+      settings.note(format("{} {}", model.name(), done));
+      reply(*client, {.body = "{}"});
+    } catch (...) {
+      const Refusal refusal =
+          health.is_stopping ? Refusal{Status::Unavailable, "the server is stopping"} : current_refusal();
+      if (refusal.device_is_lost) health.device_is_lost = true;
+      settings.note(format("warning: {} was not {}: {}", model.name(), done, refusal.message));
+      reply(*client, encode_refusal(refusal));
+    }
+  });
+}
+
+ServedModel& Routes::find_model(const std::string& name) const {
+  const auto found = repository_.models().find(name);
+  if (found == repository_.models().end()) refuse(Status::NotFound, "there is no model {}", quote(name));
+  return found->second;
+}
+
+/// A model that has been unloaded does not count, since the others are still wanted.
+bool Routes::is_ready() const {
+  const auto is_loading = [](const auto& named) { return named.second.state() == ModelState::Loading; };
+  return takes_requests() && std::ranges::none_of(repository_.models(), is_loading);
+}
+
+MetricsByModel Routes::metrics() const {
+  MetricsByModel by_model;
+  for (const auto& [name, model] : repository_.models()) by_model[name] = model.metrics();
+  return by_model;
 }
 
 }  // namespace graphrun::serve

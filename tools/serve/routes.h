@@ -1,29 +1,42 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 
+#include "tools/serve/health.h"
 #include "tools/serve/http_message.h"
-#include "tools/serve/served_model.h"
-#include "tools/serve/stop_signal.h"
+#include "tools/serve/repository.h"
 
 namespace graphrun::serve {
 
 /// The server's URLs.
 class Routes {
  public:
-  Routes(Models& models, const StopSignal& stop) : models_(models), stop_(stop) {}
+  Routes(Repository& repository, const Settings& settings, Health& health)
+      : repository_(repository), settings_(settings), health_(health) {}
 
   /// Every failure becomes the protocol's error.
-  HttpResponse answer(const HttpRequest& request) const;
+  void handle(const HttpRequest& request, const std::shared_ptr<HttpClient>& client) const;
 
  private:
-  HttpResponse route(const HttpRequest& request) const;
-  HttpResponse route_to_model(const HttpRequest& request, std::span<const std::string> path) const;
-  HttpResponse metrics() const;
+  struct Call;
+  using Path = std::span<const std::string>;
 
-  Models& models_;
-  const StopSignal& stop_;
+  void route(const Call& call, Path path) const;
+  void route_to_model(const Call& call, Path path) const;
+  void route_to_repository(const Call& call, Path path) const;
+  void change_model(const Call& call, const std::string& name, void (ServedModel::*change)(),
+                    const char* done) const;
+
+  ServedModel& find_model(const std::string& name) const;
+  bool takes_requests() const { return !health_.is_stopping && !health_.device_is_lost; }
+  bool is_ready() const;
+  MetricsByModel metrics() const;
+
+  Repository& repository_;
+  const Settings& settings_;
+  Health& health_;
 };
 
 }  // namespace graphrun::serve

@@ -1,73 +1,60 @@
 #pragma once
 
-#include <chrono>
 #include <condition_variable>
-#include <exception>
 #include <functional>
-#include <future>
 #include <list>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <thread>
 #include <variant>
 #include <vector>
 
+#include "tools/serve/loaded_model.h"
+#include "tools/serve/metrics.h"
+#include "tools/serve/refusal.h"
 #include "tools/serve/request.h"
 #include "tools/serve/settings.h"
 
 namespace graphrun::serve {
 
-using Clock = std::chrono::steady_clock;
+using Outcome = std::variant<Tensors, Refusal>;
+
+struct Job {
+  std::shared_ptr<LoadedModel> model;
+  Request request;
+  RequestTimes times;
+  StopCondition client_has_left;
+  std::function<void(Outcome outcome, const RequestTimes& times)> finish;  // called once, on any thread
+};
 
 /// One model's bounded queue, and the workers that run it in batches. Any thread may call it.
 class Scheduler {
  public:
-  struct Run {
-    size_t requests;
-    Tensors results;
-    Clock::duration time;
-  };
-
   /// Told of each run that answers requests.
-  using RunListener = std::function<void(const Run& run)>;
+  using RunListener = std::function<void(size_t requests, Clock::duration time)>;
 
-  Scheduler(const Model& model, QueueSettings settings, RunListener listener);
+  Scheduler(QueueSettings settings, RunListener listener);
+
+  /// Finishes every job first.
   ~Scheduler();
 
-  /// These wait for the results. They throw the library's Error, or a Refusal if the queue is full.
-  Tensors run(Request request);
-  Tensors run_alone(Request request);
+  /// Throws a Refusal if the queue is full.
+  void submit(Job job);
 
   size_t queue_length() const;
 
  private:
-  // A failure is moved to the waiting thread. A promise would share it, and ThreadSanitizer cannot follow
-  // that.
-  using Outcome = std::variant<Tensors, std::exception_ptr>;
-
-  struct Job {
-    Request request;
+  struct QueuedJob : Job {
     int64_t rows;  // 0 if it may not join a batch
-    Clock::time_point arrival = Clock::now();
-    std::promise<Outcome> answer;
   };
-  using Jobs = std::list<Job>;
+  using Jobs = std::list<QueuedJob>;
 
-  struct Worker {
-    Context context;
-    std::optional<Clock::time_point> busy_since;  // under `mutex_`
-    std::thread thread;
-  };
-
-  Tensors submit(Job job);
-  void cancel_overdue_runs();
   void stop_workers();
-
-  void work(Worker& worker);
+  void work();
   Jobs take_batch();
-  bool answer_together(Worker& worker, Jobs& batch);
-  Outcome outcome_alone(Worker& worker, const Request& request);
-  Run run_timed(Worker& worker, const Request& joined, size_t requests);
+  static void drop(const Jobs& abandoned);
+  bool answer_together(Jobs& batch);
+  void answer_alone(Job& job);
 
   const QueueSettings settings_;
   const std::vector<int64_t> batch_sizes_;
@@ -78,7 +65,7 @@ class Scheduler {
   std::condition_variable queue_changed_;
   Jobs queue_;
   bool is_stopping_ = false;
-  std::list<Worker> workers_;
+  std::vector<std::thread> workers_;
 };
 
 }  // namespace graphrun::serve

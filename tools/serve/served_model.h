@@ -1,67 +1,66 @@
 #pragma once
 
-#include <atomic>
-#include <map>
+#include <memory>
 #include <mutex>
 #include <string>
-#include <vector>
 
+#include "tools/serve/health.h"
+#include "tools/serve/loaded_model.h"
 #include "tools/serve/metrics.h"
 #include "tools/serve/protocol.h"
 #include "tools/serve/scheduler.h"
 #include "tools/serve/settings.h"
-#include "tools/serve/stop_signal.h"
 
 namespace graphrun::serve {
 
 std::string model_name_for(const std::string& path);
 
-/// A model with its queue, and what has been learnt from running it. Any thread may call it.
+/// A name under which one file is served. Its queue and its metrics last through every reading of the file.
 class ServedModel {
  public:
-  /// Loads the file. `settings` must outlive this.
-  ServedModel(const std::string& path, const Settings& settings);
+  /// Reads the file.
+  ServedModel(std::string path, const Settings& settings, const Health& health);
 
-  /// Compiles each batch size by running on zeros, and then turns ready. Gives up if `stop` is raised.
-  void warm_up(const StopSignal& stop);
-  bool is_ready() const { return is_ready_; }
+  // One thread at a time may call these three, and any thread the rest.
 
-  /// No outputs means all that are served. Other values, such as the weights, cannot be asked for.
-  Tensors infer(Request request);
+  /// Warms up what the constructor has read, and turns ready.
+  void start();
+
+  /// Reads the file again. Requests go to the earlier reading until the new one is warm, and on if this
+  /// fails.
+  void reload();
+
+  /// Requests that have been accepted are still answered.
+  void unload();
 
   const std::string& name() const { return name_; }
-  const Names& outputs() const { return outputs_; }
-  bool has_input(const std::string& name) const;
+  ModelState state() const;
+
+  /// These throw a Refusal if the model has been unloaded, and the first also while it warms up.
+  std::shared_ptr<LoadedModel> ready_model() const;
   ModelMetadata metadata() const;
 
-  void count_request(Status status, Clock::duration time);
+  Scheduler& scheduler() { return scheduler_; }
+
+  void count_request(Status status, int64_t rows, const RequestTimes& times);
   ModelMetrics metrics() const;
 
  private:
-  struct Sample {
-    Request request;
-    bool is_guessed = false;  // some extent comes from neither the model nor the user
-  };
+  std::shared_ptr<LoadedModel> read_file() const;
+  std::shared_ptr<LoadedModel> loaded_model() const;
+  void serve(std::shared_ptr<LoadedModel> model, ModelState state);
 
-  Sample make_sample(int64_t open_extent) const;
-  bool try_first_run(const Sample& sample);
-  void warm_up_batches(const Request& sample, const StopSignal& stop);
-  void find_open_output_extents();
-  void record_run(const Scheduler::Run& run);
-
-  const Settings& settings_;
+  const std::string path_;
   const std::string name_;
-  const Model model_;
-  const Names outputs_;
-  std::atomic<bool> is_ready_ = false;
+  const Settings& settings_;
+  const Health& health_;
 
   mutable std::mutex mutex_;
-  std::map<std::string, TensorMetadata> seen_outputs_;  // an extent that has varied is unknown
+  std::shared_ptr<LoadedModel> model_;
+  ModelState state_ = ModelState::Loading;
   ModelMetrics metrics_;
 
   Scheduler scheduler_;  // last, since its workers use the rest
 };
-
-using Models = std::map<std::string, ServedModel, std::less<>>;
 
 }  // namespace graphrun::serve

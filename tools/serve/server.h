@@ -1,23 +1,15 @@
-// An Open Inference Protocol server.
+// An Open Inference Protocol server. A request goes this way, and its answer comes back along it:
 //
-//   connection threads (http_server) ─► routes ─► protocol ─► served_model ─► scheduler ─► worker threads
+//   http_connection ─► routes ─► inference ─► scheduler ─► loaded_model ─► runner
+//   └──── the sockets' threads, or the ───┘   └────── the model's workers ──────┘
+//         codecs' for large messages
 #pragma once
-
-#include <graphrun/graphrun.h>
-
-#include <optional>
-#include <string>
 
 #include "tools/serve/settings.h"
 
 namespace graphrun::serve {
 
-struct StartFailure {
-  graphrun_error_kind kind;
-  std::string message;
-};
-
-/// Serves until SIGTERM or SIGINT, and then until every accepted request has been answered.
-std::optional<StartFailure> run_server(const Settings& settings);
+/// Serves until SIGTERM or SIGINT, and then drains. Fails if it cannot start.
+void run_server(const Settings& settings);
 
 }  // namespace graphrun::serve

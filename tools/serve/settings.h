@@ -16,6 +16,9 @@ struct HttpSettings {
   int port = 8000;  // 0 for any that is free
   int max_connections = 512;
   int64_t max_body = 64 << 20;  // bytes
+  int64_t max_answer = 256 << 20;
+  double drain_seconds = 10;
+  bool allows_reload = false;
 };
 
 /// For each model.
