@@ -46,15 +46,14 @@ struct PendingAnswer : std::enable_shared_from_this<PendingAnswer> {
   const size_t most_bytes;
   Health& health;
   ResponseForm form;
-  int64_t rows = 1;
+  int64_t rows = 1;  // of a batch, so one unless the model takes batches
 };
 
 }  // namespace
 
 void start_inference(ServedModel& model, const HttpRequest& request,
-                     const std::shared_ptr<HttpClient>& client, const HttpSettings& settings,
-                     Health& health) {
-  const auto answer = std::make_shared<PendingAnswer>(model, client, settings.max_answer, health);
+                     const std::shared_ptr<HttpClient>& client, const Settings& settings, Health& health) {
+  const auto answer = std::make_shared<PendingAnswer>(model, client, settings.http.max_answer, health);
   const RequestTimes times;
   try {
     if (health.device_is_lost)
@@ -68,7 +67,7 @@ void start_inference(ServedModel& model, const HttpRequest& request,
     job.client_has_left = [client] { return client->has_left(); };
     job.finish = std::bind_front(&PendingAnswer::finish, answer);
     answer->form = std::move(inference.form);
-    answer->rows = std::max<int64_t>(rows_of(job.request), 1);
+    if (settings.queue.max_batch > 1) answer->rows = std::max<int64_t>(rows_of(job.request), 1);
     model.scheduler().submit(std::move(job));
   } catch (...) {
     answer->finish(current_refusal(), times);

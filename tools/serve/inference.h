@@ -11,6 +11,6 @@ namespace graphrun::serve {
 /// Decodes the request and queues it. Whatever becomes of it, the client is answered and the model's metrics
 /// count it.
 void start_inference(ServedModel& model, const HttpRequest& request,
-                     const std::shared_ptr<HttpClient>& client, const HttpSettings& settings, Health& health);
+                     const std::shared_ptr<HttpClient>& client, const Settings& settings, Health& health);
 
 }  // namespace graphrun::serve

@@ -92,7 +92,7 @@ void Routes::route_to_model(const Call& call, Path path) const {
     path = path.subspan(2);
   }
   if (call.is("POST", path, {"infer"}))
-    return start_inference(model, call.request, call.client, settings_.http, health_);
+    return start_inference(model, call.request, call.client, settings_, health_);
   if (call.is("GET", path, {})) return call.answer(encode_model_metadata(model.metadata()));
   if (call.is("GET", path, {"config"}))
     return call.answer(encode_model_config(model.metadata(), settings_.queue));
