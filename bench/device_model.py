@@ -1,4 +1,4 @@
-"""Runs a model on PyTorch's GPU tensors through the C API, so that any build of the library can be timed."""
+"""Runs a model on PyTorch's tensors through the C API, so that any build of the library can be timed."""
 
 import ctypes
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-ON_DEVICE = 1
 DTYPES = {torch.bool: 0, torch.int64: 4, torch.float16: 9, torch.bfloat16: 10, torch.float32: 11}
 
 
@@ -38,11 +37,13 @@ class _Options(ctypes.Structure):
 
 def _describe(name: str, tensor: Any) -> _Tensor:
     shape = (ctypes.c_int64 * tensor.dim())(*tensor.shape)
-    return _Tensor(name.encode(), DTYPES[tensor.dtype], ON_DEVICE, tensor.dim(), shape, tensor.data_ptr())
+    return _Tensor(
+        name.encode(), DTYPES[tensor.dtype], tensor.is_cuda, tensor.dim(), shape, tensor.data_ptr()
+    )
 
 
 class DeviceModel:
-    """Bound to dense inputs and outputs. A run is queued on PyTorch's current stream."""
+    """Bound to dense inputs and outputs. On the GPU, a run is queued on PyTorch's current stream."""
 
     def __init__(
         self, library: Path, model: bytes, inputs: Mapping[str, Any], outputs: Sequence[Any]
@@ -50,17 +51,17 @@ class DeviceModel:
         self._api = ctypes.CDLL(str(library))
         self._inputs = (_Tensor * len(inputs))(*(_describe(*named) for named in inputs.items()))
         self._outputs = (_Output * len(outputs))(
-            *(_Output(None, ON_DEVICE, y.data_ptr(), y.nbytes) for y in outputs)
+            *(_Output(None, y.is_cuda, y.data_ptr(), y.nbytes) for y in outputs)
         )
         self._model, self._context = ctypes.c_void_p(), ctypes.c_void_p()
-        options = ctypes.byref(_Options(ctypes.sizeof(_Options), b"cuda"))
+        self._device = outputs[0].device.type
+        options = ctypes.byref(_Options(ctypes.sizeof(_Options), self._device.encode()))
         self._call("load_bytes", model, ctypes.c_size_t(len(model)), options, ctypes.byref(self._model))
         self._call("context_create", self._model, ctypes.byref(self._context))
 
     def run(self) -> None:
-        self._call(
-            "set_stream", self._context, ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-        )
+        if self._device == "cuda":
+            self._call("set_stream", self._context, ctypes.c_void_p(torch.cuda.current_stream().cuda_stream))
         counts = ctypes.c_size_t(len(self._inputs)), ctypes.c_size_t(len(self._outputs))
         self._call("run", self._context, self._inputs, counts[0], self._outputs, counts[1])
 

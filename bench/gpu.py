@@ -14,8 +14,10 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -24,12 +26,20 @@ import torch
 
 HERE = Path(__file__).resolve().parent
 FUSION_WORKLOADS = ["gelu_chain", "layernorm", "softmax"]
-SIZES = ["b1_f32", "b1_f16", "b32_f16"]
-WORKLOADS = [
-    *FUSION_WORKLOADS,
+
+# One or more of each kind of model. The headline is over these.
+YARDSTICK = [
+    *(f"{model}_b32_f16" for model in ("resnet50", "regnet", "convnext", "efficientnet", "mobilenetv3")),
+    *(f"{model}_b32_f16" for model in ("vit", "swin", "bert")),
+    *(f"{model}_b8_f16" for model in ("googlenet", "gpt2", "t5", "whisper", "wav2vec2")),
+    *(f"{model}_b2_f16" for model in ("retinanet", "deeplab", "unet")),
+    *(f"{model}_b1_f16" for model in ("mobilenetv2", "upscaler", "llama")),
+    *("lstm_b1_f32", "gru_b64_f16", "graphsage_b1_f32", "dlrm_b2048_f16"),
+]
+SINGLE_REQUESTS = [
     "mlp_b1",
     "lenet_b1",
-    *(f"{m}_{s}" for m in ("resnet50", "bert") for s in SIZES),
+    *(f"{m}_b1_{dtype}" for m in ("resnet50", "bert") for dtype in ("f32", "f16")),
 ]
 
 # Of the largest output. Both sides round after every layer in f16.
@@ -65,21 +75,25 @@ class Peer:
             [sys.executable, HERE / "torch_peer.py", name, self.output],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **caches, "OMP_NUM_THREADS": "2", "TORCHINDUCTOR_COMPILE_THREADS": "4"},
+            env={**os.environ, **caches, "OMP_NUM_THREADS": "1", "TORCHINDUCTOR_COMPILE_THREADS": "1"},
             text=True,
         )
 
     def read(self, figure: str) -> float:
         assert self.process.stdout
-        return float(json.loads(self.process.stdout.readline())[figure])
+        if not (line := self.process.stdout.readline()):
+            raise RuntimeError("the peer failed")
+        return float(json.loads(line)[figure])
 
-    def finish(self) -> tuple[float, float]:
-        """Its median time, and the megabytes of the card that it gives back on exit."""
+    def microseconds(self) -> float:
         print(file=self.process.stdin, flush=True)
-        microseconds = self.read("microseconds")
+        return self.read("microseconds")
+
+    def finish(self) -> float:
+        """The megabytes of the card that it gives back on exit."""
         before = free_megabytes()
         self.process.communicate("\n")
-        return microseconds, free_megabytes() - before
+        return free_megabytes() - before
 
 
 @dataclass
@@ -95,7 +109,7 @@ class Graphrun:
             [self.command, *words], env=environment, capture_output=True, text=True, check=False
         )
         if done.returncode != 0:
-            raise SystemExit(f"graphrun {' '.join(words)}: {done.stderr}")
+            raise RuntimeError(f"graphrun {' '.join(words)}: {done.stderr}")
         return done.stdout
 
     def libraries(self) -> str:
@@ -110,10 +124,10 @@ class Graphrun:
         self.call("run", name, cache)
         return time.perf_counter() - start
 
-    def difference(self, name: str, cache: str, expected: Any) -> float:
-        saved = self.folder / "ours.npz"
+    def output(self, name: str, cache: str) -> Any:
+        saved = self.folder / f"{name}.ours.npz"
         self.call("run", name, cache, f"--save={saved}")
-        return reporting.relative_difference(np.load(saved)["y"], expected)
+        return np.load(saved)["y"]
 
     def milliseconds_at_new_lengths(self, name: str) -> float:
         words = [str(self.command.with_name("new_lengths")), f"{self.folder / name}.onnx", "cuda"]
@@ -131,28 +145,41 @@ class Graphrun:
         return idle - least
 
 
-def measure(name: str, ours: Graphrun, peer: Peer, first_result: float, tune: bool) -> dict[str, Any]:
-    row: dict[str, Any] = {"name": name, "peer_start_s": first_result - peer.started}
-    row["peer_us"], row["peer_mb"] = peer.finish()
-    expected = np.load(peer.output)
-    cache = f"{name}.cache"
-    row["cold_start_s"] = ours.seconds_to_first_result(name, cache)
-    row["warm_start_s"] = ours.seconds_to_first_result(name, cache)
-    untuned = json.loads(ours.call("bench", name, cache, "--json"))
+def prepare(name: str, ours: Graphrun) -> tuple[Peer, dict[str, Any]]:
+    """Exports it and has both sides compile it."""
+    peer = Peer(name, ours.folder)
+    export = [sys.executable, str(HERE / "workloads.py"), str(ours.folder), name]
+    subprocess.run(export, env={**os.environ, "OMP_NUM_THREADS": "1"}, check=True)
+    output = ours.output(name, "cache")
+    row: dict[str, Any] = {"name": name, "peer_start_s": peer.read("first_result") - peer.started}
+    row["difference"] = reporting.relative_difference(output, np.load(peer.output))
+    return peer, row
+
+
+def measure_speed(row: dict[str, Any], ours: Graphrun, peer: Peer, tune: bool) -> None:
+    name, expected = row["name"], np.load(peer.output)
+    row["peer_us"] = peer.microseconds()
+    untuned = json.loads(ours.call("bench", name, "cache", "--json", "--runs=100"))
     row["us"], row["kernels"] = untuned["p50_us"], untuned["kernels"]
-    row["difference"] = ours.difference(name, cache, expected)
     if name in FUSION_WORKLOADS:
         row["bytes"] = expected.nbytes + sum(x.nbytes for x in np.load(ours.folder / f"{name}.npz").values())
-    elif name.startswith(("bert", "resnet")):
-        row["mb"] = ours.peak_megabytes(name, cache)
-        if name.startswith("bert_b1"):
-            row["new_length_ms"] = ours.milliseconds_at_new_lengths(name)
-        if tune:
-            row["tuned_us"] = json.loads(ours.call("bench", name, cache, "--json", "--tune"))["p50_us"]
-            row["difference"] = max(row["difference"], ours.difference(name, cache, expected))
+    elif tune:
+        cache = f"{name}.tuned"
+        row["tuned_us"] = json.loads(ours.call("bench", name, cache, "--json", "--tune"))["p50_us"]
+        tuned_difference = reporting.relative_difference(ours.output(name, cache), expected)
+        row["difference"] = max(row["difference"], tuned_difference)
     row["matches"] = row["difference"] <= ALLOWED_DIFFERENCE[expected.dtype.name]
-    print(json.dumps(row), file=sys.stderr, flush=True)
-    return row
+
+
+def measure_start(row: dict[str, Any], ours: Graphrun, peer: Peer) -> None:
+    name, cache = row["name"], f"{row['name']}.cache"
+    shutil.rmtree(ours.folder / cache, ignore_errors=True)
+    row["peer_mb"] = peer.finish()
+    row["cold_start_s"] = ours.seconds_to_first_result(name, cache)
+    row["warm_start_s"] = ours.seconds_to_first_result(name, cache)
+    row["mb"] = ours.peak_megabytes(name, cache)
+    if name.startswith("bert_b1"):
+        row["new_length_ms"] = ours.milliseconds_at_new_lengths(name)
 
 
 def speed_table(rows: list[dict[str, Any]], bandwidth: float) -> str:
@@ -186,6 +213,8 @@ def start_and_memory_table(rows: list[dict[str, Any]]) -> str:
 
 def write_report(rows: list[dict[str, Any]], bandwidth: float, description: str, folder: Path) -> None:
     heading = f"{description}; PyTorch {torch.__version__}; copy bandwidth {bandwidth / 1e6:.2f} TB/s\n"
+    if ratios := [row["peer_us"] / row["us"] for row in rows if row["name"] in YARDSTICK]:
+        heading += f"\n{len(ratios)} models: mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}\n"
     text = "\n".join([heading, speed_table(rows, bandwidth), start_and_memory_table(rows)])
     print(text)
     (folder / "gpu.md").write_text(text)
@@ -193,44 +222,44 @@ def write_report(rows: list[dict[str, Any]], bandwidth: float, description: str,
         label: {row["name"]: row["peer_us"] / row[key] for row in rows if key in row}
         for label, key in (("untuned", "us"), ("with --tune", "tuned_us"))
     }
+    series = {label: ratios for label, ratios in series.items() if ratios}
     caption = f"torch.compile's time over graphrun's, {torch.cuda.get_device_name()}"
     reporting.ratio_chart(series, caption, folder / "gpu.png")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=WORKLOADS)
+    parser.add_argument("names", nargs="*", default=[*YARDSTICK, *SINGLE_REQUESTS, *FUSION_WORKLOADS])
     parser.add_argument("--graphrun", type=Path, default=HERE.parent / "build/release/bin/graphrun")
     parser.add_argument(
         "--models", type=Path, default=HERE.parent / "build/workloads", help="for the exports"
     )
     parser.add_argument("--results", type=Path, default=HERE.parent / "build", help="for gpu.md and gpu.png")
     parser.add_argument("--tune", action="store_true", help="also time graphrun with --tune")
+    parser.add_argument(
+        "--start", nargs="*", default=SINGLE_REQUESTS[2:], help="time these workloads' starts too"
+    )
     given = parser.parse_args()
     given.models.mkdir(parents=True, exist_ok=True)
 
-    exports = [
-        subprocess.Popen(
-            [sys.executable, HERE / "workloads.py", given.models, name],
-            env={**os.environ, "OMP_NUM_THREADS": "2"},
-        )
-        for name in given.names
-    ]
-    peers = [Peer(name, given.models) for name in given.names]
-    first_results = [peer.read("first_result") for peer in peers]
-    if any(export.wait() != 0 for export in exports):
-        return 1
-    for name in given.names:
-        shutil.rmtree(given.models / f"{name}.cache", ignore_errors=True)
-    bandwidth = copy_bandwidth()
     ours = Graphrun(given.graphrun, given.models)
-    rows = [
-        measure(name, ours, peer, first, given.tune)
-        for name, peer, first in zip(given.names, peers, first_results, strict=True)
-    ]
+    with ThreadPoolExecutor(len(given.names)) as pool:
+        prepared = {name: pool.submit(prepare, name, ours) for name in given.names}
+    bandwidth = copy_bandwidth()
+    rows = []
+    for name, preparation in prepared.items():
+        if error := preparation.exception():
+            print(f"{name}: {error}", file=sys.stderr)
+            continue
+        peer, row = preparation.result()
+        measure_speed(row, ours, peer, given.tune)
+        if name in given.start:
+            measure_start(row, ours, peer)
+        print(json.dumps(row), file=sys.stderr, flush=True)
+        rows.append(row)
 
     write_report(rows, bandwidth, ours.libraries(), given.results)
-    return 0 if all(row["matches"] for row in rows) else 1
+    return 0 if sum(row["matches"] for row in rows) == len(given.names) else 1
 
 
 if __name__ == "__main__":

@@ -1,11 +1,16 @@
 #!/usr/bin/env python3
-"""Times single layers on the GPU in graphrun and in PyTorch, compares their outputs, and writes a table."""
+"""Times single layers in graphrun and in its peers, compares their outputs, and writes a table.
+
+The peer is PyTorch, and on the CPU the faster of that and ONNX Runtime.
+"""
 
 import argparse
 import json
 import statistics
 import sys
+import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +18,7 @@ import onnx
 import reporting
 import torch
 from device_model import DeviceModel
-from layer_cases import Layer, all_layers
+from layer_cases import Layer, cpu_layers, gpu_layers
 
 HERE = Path(__file__).resolve().parent
 ONNX_TYPES = {torch.float16: "float16", torch.float32: "float", torch.int64: "int64"}
@@ -31,7 +36,7 @@ def onnx_model(layer: Layer, outputs: Sequence[Any]) -> bytes:
         f'<ir_version: 10, opset_import: ["" : 23]> layer {signature} {{{layer.nodes}}}'
     )
     for name, weights in layer.weights.items():
-        model.graph.initializer.append(onnx.numpy_helper.from_array(weights.cpu().numpy(), name))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights.cpu().contiguous().numpy(), name))
     return bytes(model.SerializeToString())
 
 
@@ -63,16 +68,38 @@ def microseconds(call: Callable[[], object], may_capture: bool) -> float:
     return median_microseconds(graph.replay) / repeats
 
 
-def measure(name: str, layer: Layer, library: Path) -> dict[str, Any]:
-    def peer() -> Any:
-        return layer.peer(*layer.inputs.values(), *layer.weights.values())
+def cpu_microseconds(calls: Sequence[Callable[[], object]], rounds: int = 7) -> list[float]:
+    """The calls take turns. Each turn's first call is not timed, since the others' threads may still spin."""
+    samples: list[list[float]] = [[] for _ in calls]
+    for _ in range(rounds):
+        for call, times in zip(calls, samples, strict=True):
+            time.sleep(0.03)
+            call()
+            start = time.perf_counter()
+            call()
+            times.append(1e6 * (time.perf_counter() - start))
+    return [statistics.median(times) for times in samples]
 
-    expected = list(result) if isinstance(result := peer(), tuple) else [result]
-    actual = [torch.full(y.shape, -1, dtype=y.dtype, device="cuda") for y in expected]
-    model = DeviceModel(library, onnx_model(layer, expected), layer.inputs, actual)
-    row: dict[str, Any] = {"name": name}
-    for key, call in (("us", model.run), ("peer_us", peer)):
-        row[key] = microseconds(call, may_capture=not layer.checks_indices)
+
+def onnxruntime_call(model: bytes, layer: Layer) -> Callable[[], object]:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    return partial(session.run, None, {name: x.numpy() for name, x in layer.inputs.items()})
+
+
+def measure(name: str, layer: Layer, library: Path) -> dict[str, Any]:
+    operands = *layer.inputs.values(), *layer.weights.values()
+    peers = [partial(peer, *operands) for peer in (layer.peer, *layer.other_peers)]
+    expected = list(result) if isinstance(result := peers[0](), tuple) else [result]
+    actual = [torch.full(y.shape, -1, dtype=y.dtype) for y in expected]
+    saved = onnx_model(layer, expected)
+    model = DeviceModel(library, saved, layer.inputs, actual)
+    if actual[0].is_cuda:
+        times = [microseconds(call, may_capture=not layer.checks_indices) for call in (model.run, *peers)]
+    else:
+        times = cpu_microseconds([model.run, *peers, onnxruntime_call(saved, layer)])
+    row: dict[str, Any] = {"name": name, "us": times[0], "peer_us": min(times[1:])}
     model.close()
     differences = [
         float((ours.double() - theirs.double()).abs().max() / theirs.double().abs().max())
@@ -95,8 +122,8 @@ def table(rows: list[dict[str, Any]]) -> str:
         for row in rows
     ]
     mean = statistics.geometric_mean(row["peer_us"] / row["us"] for row in rows)
-    heading = f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}; geometric mean {mean:.2f}\n\n"
-    return heading + reporting.markdown_table(["Layer", "PyTorch, µs", "graphrun, µs", "Ratio"], cells)
+    heading = f"PyTorch {torch.__version__}; geometric mean {mean:.2f}\n\n"
+    return heading + reporting.markdown_table(["Layer", "Peer, µs", "graphrun, µs", "Ratio"], cells)
 
 
 def main() -> int:
@@ -104,15 +131,17 @@ def main() -> int:
     parser.add_argument("prefixes", nargs="*", default=[""], help="of the layers' names")
     parser.add_argument("--library", type=Path, default=HERE.parent / "build/release/lib/libgraphrun.so.0")
     parser.add_argument("--results", type=Path, default=HERE.parent / "build/layers.md")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     given = parser.parse_args()
+    torch.set_default_device(given.device)
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cudnn.benchmark = True
-    with torch.cuda.stream(torch.cuda.Stream()):
+    with torch.cuda.stream(torch.cuda.Stream() if given.device == "cuda" else None):
         rows = [
             measure(name, make(), given.library)
-            for name, make in all_layers()
+            for name, make in (gpu_layers() if given.device == "cuda" else cpu_layers())
             if name.startswith(tuple(given.prefixes))
         ]
     given.results.write_text(table(rows))

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
 """The GPU peer: torch.compile with frozen weights, channels-last and cuDNN benchmarking, as a CUDA graph.
+A recurrent layer is left to cuDNN.
 
 Started by gpu.py as `torch_peer.py NAME OUTPUT.npy`. It prints a line of JSON after its first result and
 another after timing, and waits for a line on standard input after each.
@@ -16,7 +17,7 @@ import torch
 import workloads
 
 
-def median_microseconds(call: Callable[[], object], seconds: float = 0.7) -> float:
+def median_microseconds(call: Callable[[], object], seconds: float = 0.3) -> float:
     """One call on the host's clock, through the final synchronize."""
     samples: list[float] = []
     deadline = time.perf_counter() + seconds
@@ -41,7 +42,7 @@ def main(name: str, output: str) -> None:
     inputs = [x.cuda() for x in workload.inputs.values()]
     if len(inputs) == 1 and inputs[0].dim() == 4:
         inputs = [inputs[0].contiguous(memory_format=torch.channels_last)]
-    compiled = torch.compile(module, options={"freezing": True})
+    compiled = module if workload.is_recurrent else torch.compile(module, options={"freezing": True})
     np.save(output, compiled(*inputs).cpu().numpy())
     first_result = time.time()
 
