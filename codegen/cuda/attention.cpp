@@ -13,6 +13,7 @@ namespace graphrun::codegen::cuda {
 namespace {
 
 constexpr int kAttentionHelperThreads = 128;
+constexpr int kJoiningWarps = 16;
 
 /// More queries fill a tile by themselves.
 constexpr int64_t kMostGroupedQueries = 32;
@@ -63,6 +64,10 @@ class AttentionEmitter {
               .keys = operands_[1].shape.end()[-2],
               .depth = operands_[0].shape.back(),
               .width = kernel.extents.back()};
+    sizes_.comes_in_runs = run_length() > 1 && !has_groups_;
+    sizes_.bias_comes_in_runs = masks_.size() == 1 && masks_[0].type == result_.type && !rows_share_bias() &&
+                                comes_in_runs(masks_[0], sizes_.keys);
+    sizes_.ranges_vary = is_mask_worth_measuring() && !rows_share_bias();
     if (sizes_.rows + sizes_.keys > std::numeric_limits<int32_t>::max() / 2)
       fail_unsupported("attention on the GPU takes fewer than 2^30 queries and keys together");
     schedule_ = schedule_attention(sizes_, hardware).value();
@@ -75,7 +80,11 @@ class AttentionEmitter {
       states_ = program_.add_temporary(parts * kSoftmaxStateBytes);
       sums_ = program_.add_temporary(parts * sizes_.width * size_of(DType::F32));
     }
-    attend();
+    if (schedule_.unit == AttentionSchedule::Unit::Warpgroups) {
+      attend_in_warpgroups();
+    } else {
+      attend_in_warps();
+    }
     if (schedule_.splits > 1) join_splits();
     return std::move(program_);
   }
@@ -109,20 +118,22 @@ class AttentionEmitter {
   }
 
   bool is_mask_worth_measuring() const {
-    return !masks_.empty() && !rows_share_bias() && queries_ >= kFewestMeasuredQueries &&
-           sizes_.keys >= kFewestMeasuredKeys && element_count(mask_batch()) < sizes_.batches;
+    return !masks_.empty() && queries_ >= kFewestMeasuredQueries && sizes_.keys >= kFewestMeasuredKeys &&
+           (rows_share_bias() || element_count(mask_batch()) < sizes_.batches);
   }
 
-  /// The elements that are copied at a time: 16 bytes, if every row starts and ends at a multiple of that.
+  /// Whether every row, of this length, starts and ends at a multiple of 16 bytes.
+  bool comes_in_runs(const AttentionArray& array, int64_t length) const {
+    return kernel_.buffers[array.buffer].alignment == kVectorBytes &&
+           length * size_of(sizes_.dtype) % kVectorBytes == 0 &&
+           attention_can_address(sizes_.dtype, array.strides, 0);
+  }
+
+  /// The elements that are copied at a time.
   int64_t run_length() const {
-    const int64_t run = kVectorBytes / size_of(sizes_.dtype);
-    const auto comes_in_runs = [&](const AttentionArray& array) {
-      return kernel_.buffers[array.buffer].alignment == kVectorBytes &&
-             attention_can_address(sizes_.dtype, array.strides, 0);
-    };
-    const bool fits = sizes_.depth % run == 0 && sizes_.width % run == 0 && comes_in_runs(result_) &&
-                      std::ranges::all_of(factors_, comes_in_runs);
-    return fits ? run : 1;
+    const bool fits = comes_in_runs(factors_[0], sizes_.depth) && comes_in_runs(factors_[1], sizes_.depth) &&
+                      comes_in_runs(factors_[2], sizes_.width) && comes_in_runs(result_, sizes_.width);
+    return fits ? kVectorBytes / size_of(sizes_.dtype) : 1;
   }
 
   void declare_tiles(Source& source) const {
@@ -131,12 +142,18 @@ class AttentionEmitter {
       source.line("static constexpr int kThreads = {}, kRows = {}, kWarpRows = {}, kKeys = {}, kRun = {};",
                   schedule_.threads(), schedule_.rows(), schedule_.warp_rows, schedule_.tile_keys,
                   run_length());
+      if (schedule_.unit == AttentionSchedule::Unit::Warpgroups) {
+        source.line("static constexpr int kStages = {}, kQueryStages = {};", schedule_.stages,
+                    schedule_.query_stages);
+        source.line("static constexpr bool kHoldsQueries = {}, kStagesBias = {};", schedule_.holds_queries,
+                    schedule_.stages_bias);
+      }
       source.line("static constexpr int kDepth = {}, kPaddedDepth = {}, kWidth = {}, kPaddedWidth = {};",
                   sizes_.depth, schedule_.padded_depth, sizes_.width, schedule_.padded_width);
       source.line("static constexpr int kQueryPitch = {}, kKeyPitch = {}, kValuePitch = {};",
                   schedule_.query_pitch, schedule_.key_pitch, schedule_.value_pitch);
       source.line("static constexpr bool kSplitsKeys = {}, kRangesVary = {}, kGuarded = {};",
-                  schedule_.splits > 1, ranges_.has_value(), settings_.guarded);
+                  schedule_.splits > 1, sizes_.ranges_vary, settings_.guarded);
       source.line("static constexpr bool kHasBias = {}, kRowsShareBias = {}, kHidesScores = {};",
                   !masks_.empty(), rows_share_bias(), masks_.size() > 1);
       source.line("static constexpr bool kScaleIsPositive = {};", static_cast<float>(settings_.scale) > 0);
@@ -217,58 +234,68 @@ class AttentionEmitter {
 
   void measure_mask() {
     const Shape batch = mask_batch();
-    const int64_t rows = element_count(batch) * queries_;
+    const int64_t distinct_rows = rows_share_bias() ? 1 : queries_;
+    const int64_t rows = element_count(batch) * distinct_rows;
     ranges_ = {"ranges", "KeyRange", program_.add_temporary(rows * kKeyRangeBytes),
-               row_major_strides(ir::joined(batch, {queries_, 1}))};
+               row_major_strides(ir::joined(batch, {distinct_rows, 1}))};
+    if (rows_share_bias()) ranges_->strides.end()[-2] = 0;
     for (size_t axis = 0; axis < batch.size(); ++axis) ranges_->strides[axis] *= batch[axis] > 1 ? 1 : 0;
 
     KernelWriter writer("measure_mask_kernel", {"attention_rows.cuh"}, kAttentionHelperThreads);
     Source& body = writer.body;
     writer.writes("ranges", "KeyRange", ranges_->buffer);
     writer.scalar("rows", rows);
+    writer.scalar("distinct_rows", distinct_rows);
     writer.scalar("keys", sizes_.keys);
     body.line("const i64 number = (i64)blockIdx.x * {} + warp_id();", kAttentionHelperThreads / kWarpThreads);
-    body.line("u32 batch = number / queries;");
+    body.line("u32 batch = number / distinct_rows;");
     define_arrays(writer, masks_, batch);
     define_mask_steps(writer);
     define_bias(body);
     body.line("wait_for_previous_kernel();");
     body.line("if (number >= rows) return;");
-    body.line("const int row = number % queries;");
+    body.line("const int row = number % distinct_rows;");
     body.line("const KeyRange range = measure_mask_row(keys, [&](int key) {{ return bias_of(row, key); }});");
     body.line("if (lane_id() == 0) ranges[number] = range;");
     program_.kernels.push_back(writer.finish_for_threads(rows * kWarpThreads));
   }
 
-  void attend() {
-    const bool splits = schedule_.splits > 1;
-    const bool tensor_cores = schedule_.uses_tensor_cores;
+  /// Defines `block`, the task of this number, and the functions for its operands.
+  void define_task(KernelWriter& writer, const char* number) const {
+    declare_tiles(writer.declarations);
+    writer.scalar("lines", sizes_.batches * schedule_.splits);
+    writer.scalar("section", schedule_.section);
+    writer.scalar("rows", sizes_.rows);
+    writer.scalar("keys", sizes_.keys);
+    writer.scalar("splits", schedule_.splits);
+    writer.scalar("split_keys", schedule_.split_keys);
+    writer.body.line("const AttentionBlock<Tiles> block({}, lines, section, rows, keys, splits, split_keys);",
+                     number);
+    writer.body.line("u32 batch = block.batch;");
+    std::vector<AttentionArray> arrays = factors_;
+    arrays.insert(arrays.end(), masks_.begin(), masks_.end());
+    if (ranges_) arrays.push_back(*ranges_);
+    if (schedule_.splits == 1) arrays.push_back(result_);
+    define_arrays(writer, arrays, batch_);
+    define_mask_steps(writer);
+    define_bias(writer.body);
+    define_ranges(writer);
+  }
+
+  void attend_in_warps() {
+    const bool tensor_cores = schedule_.unit == AttentionSchedule::Unit::TensorCores;
     KernelWriter writer(
         "attention_kernel",
         {"attention.cuh", tensor_cores ? "attention_tensor_cores.cuh" : "attention_floats.cuh"},
         schedule_.threads(), schedule_.resident_blocks);
     Source& body = writer.body;
-    declare_tiles(writer.declarations);
-    writer.scalar("rows", sizes_.rows);
-    writer.scalar("keys", sizes_.keys);
-    writer.scalar("splits", schedule_.splits);
-    writer.scalar("split_keys", schedule_.split_keys);
-    body.line("const AttentionBlock<Tiles> block(rows, keys, splits, split_keys);");
-    body.line("u32 batch = block.batch;");
-
-    std::vector<AttentionArray> arrays = factors_;
-    arrays.insert(arrays.end(), masks_.begin(), masks_.end());
-    if (ranges_) arrays.push_back(*ranges_);
-    if (!splits) arrays.push_back(result_);
-    define_arrays(writer, arrays, batch_);
-    define_mask_steps(writer);
-    define_bias(body);
-    define_ranges(writer);
+    define_task(writer, "blockIdx.x");
     body.line("Attention<Tiles, {}<Tiles>> attention(block);",
               tensor_cores ? "TensorCoreAttention" : "FloatAttention");
+    if (schedule_.splits > 1) body.line("attention.prefetch(k_at, v_at);");
     body.line("wait_for_previous_kernel();");
     body.line("attention.attend(q_at, k_at, v_at, range_of, bias_of);");
-    if (splits) {
+    if (schedule_.splits > 1) {
       writer.writes("states", "SoftmaxState", states_);
       writer.writes("sums", "f32", sums_);
       body.line("attention.save_split(states, sums, splits);");
@@ -276,12 +303,23 @@ class AttentionEmitter {
       define_epilogue(body);
       body.line("attention.finish(epilogue);");
     }
-    const int64_t blocks = sizes_.batches * schedule_.splits * ceil_div(sizes_.rows, schedule_.rows());
-    program_.kernels.push_back(writer.finish(blocks, schedule_.shared_bytes));
+    program_.kernels.push_back(writer.finish(schedule_.blocks, schedule_.shared_bytes));
+  }
+
+  void attend_in_warpgroups() {
+    KernelWriter writer("attention_kernel", {"attention_warpgroups.cuh"}, schedule_.threads(), 1);
+    writer.scalar("tasks", schedule_.tasks);
+    writer.body.lambda("visit", "u32 task, auto work", [&] {
+      define_task(writer, "task");
+      writer.body.line("work(block, q_at, k_at, v_at, {}, range_of, bias_of, out_at);",
+                       schedule_.stages_bias ? "bias_at" : "nullptr");
+    });
+    writer.body.line("WarpgroupAttention<Tiles>::run(tasks, section == 0, visit);");
+    program_.kernels.push_back(writer.finish(schedule_.blocks, schedule_.shared_bytes));
   }
 
   void join_splits() {
-    KernelWriter writer("join_splits_kernel", {"attention_rows.cuh"}, kAttentionHelperThreads);
+    KernelWriter writer("join_splits_kernel", {"attention_rows.cuh"}, kJoiningWarps * kWarpThreads);
     Source& body = writer.body;
     declare_tiles(writer.declarations);
     writer.reads("states", "SoftmaxState", states_);
@@ -294,7 +332,8 @@ class AttentionEmitter {
     body.line("const int row = blockIdx.x % (u32)rows;");
     body.line("const i64 first = blockIdx.x * splits;");
     body.line("wait_for_previous_kernel();");
-    body.line("join_splits<Tiles>(states + first, sums + first * Tiles::kWidth, splits,");
+    body.line("join_splits<Tiles, {}, {}>(states + first, sums + first * Tiles::kWidth, splits,",
+              kJoiningWarps, kMostSplits);
     body.line("                   [&](int column, auto results) {{ epilogue(row, column, results); }});");
     program_.kernels.push_back(writer.finish(sizes_.batches * sizes_.rows));
   }

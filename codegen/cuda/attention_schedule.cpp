@@ -8,6 +8,8 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
+using Unit = AttentionSchedule::Unit;
+
 /// A thread's sums for a wider head would not fit its registers.
 constexpr int64_t kLargestHead = 256;
 
@@ -29,10 +31,23 @@ constexpr int kMostPromisedBlocks = 3;
 
 /// Up to this many keys, joining splits takes longer than they save.
 constexpr int64_t kMostUnsplitKeys = 128;
-constexpr int64_t kMostSplits = 128;
 
 /// A split has at least this many keys for each row of its tile, so that its result is small beside them.
 constexpr int64_t kSplitKeysPerRow = 4;
+
+/// With fewer queries or keys, the warpgroups' pipeline is mostly filling and draining.
+constexpr int64_t kFewestWarpgroupRows = 65;
+constexpr int64_t kFewestWarpgroupKeys = 129;
+constexpr int kMostWarpgroupStages = 4;
+
+/// With heads of 64 the exponentials take as long as the products, and a third warpgroup hides more of them.
+constexpr double kSpeedOfThreeGroups = 1.12;
+
+/// The keys and values of a section take this part of the cache.
+constexpr int64_t kCachePerSection = 2;
+
+/// Pairs of tasks must keep this part of the GPU busy. Otherwise the GPU deals out the tasks, one to a block.
+constexpr double kLeastShareForPairs = 0.85;
 
 struct AttentionTile {
   int warps;
@@ -72,12 +87,13 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
 
 /// As Attention in device/attention.cuh lays out its shared memory.
 AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& sizes, const Hardware& hardware) {
-  AttentionSchedule schedule{has_tensor_cores(sizes.dtype, hardware), tile.warps, tile.warp_rows, tile.keys};
+  const bool uses_tensor_cores = has_tensor_cores(sizes.dtype, hardware);
+  AttentionSchedule schedule{uses_tensor_cores ? Unit::TensorCores : Unit::Floats, tile.warps, tile.warp_rows,
+                             tile.keys};
   // Each pitch is an odd number of 16-byte runs, so rows that are read together fall in different banks.
   const auto bytes = static_cast<int>(size_of(sizes.dtype));
   const int run = kVectorBytes / bytes;
-  const int lanes_per_row =
-      schedule.uses_tensor_cores ? 1 : kWarpThreads * kRowsPerFloatThread / tile.warp_rows;
+  const int lanes_per_row = uses_tensor_cores ? 1 : kWarpThreads * kRowsPerFloatThread / tile.warp_rows;
   schedule.padded_depth = static_cast<int>(round_up(sizes.depth, 2 * run));
   schedule.padded_width = static_cast<int>(round_up(sizes.width, std::max(2 * run, lanes_per_row)));
   schedule.key_pitch = schedule.padded_depth + run;
@@ -86,7 +102,7 @@ AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& size
 
   constexpr int kBiasBytes = 8;
   const int stage_bytes = tile.keys * ((schedule.key_pitch + schedule.value_pitch) * bytes + kBiasBytes);
-  const int weight_bytes = schedule.uses_tensor_cores ? 0 : schedule.rows() * tile.keys * int{sizeof(float)};
+  const int weight_bytes = uses_tensor_cores ? 0 : schedule.rows() * tile.keys * int{sizeof(float)};
   schedule.shared_bytes = schedule.rows() * schedule.query_pitch * bytes + 2 * stage_bytes + weight_bytes;
   const int registers = tile.warp_rows * (tile.keys + schedule.padded_width) / kWarpThreads + kSpareRegisters;
   schedule.resident_blocks = hardware.resident_blocks(schedule.threads(), std::min(registers, kMostRegisters),
@@ -105,10 +121,70 @@ void split_keys(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
   schedule.splits = ceil_div(sizes.keys, schedule.split_keys);
 }
 
-}  // namespace
+int64_t task_count(const AttentionSizes& sizes, int64_t rows) {
+  return sizes.batches * ceil_div(sizes.rows, rows);
+}
 
-std::optional<AttentionSchedule> schedule_attention(const AttentionSizes& sizes, const Hardware& hardware) {
-  if (std::max(sizes.depth, sizes.width) > kLargestHead) return std::nullopt;
+int warpgroup_count(const AttentionSizes& sizes, const Hardware& hardware) {
+  const auto time_with = [&](int64_t groups) {
+    return static_cast<double>(groups * ceil_div(task_count(sizes, 64 * groups), hardware.multiprocessors));
+  };
+  const bool wastes_diagonal = sizes.ranges_vary && sizes.keys < 2048;
+  return std::max(sizes.depth, sizes.width) <= 64 && !sizes.bias_comes_in_runs && !wastes_diagonal &&
+                 time_with(3) < time_with(2) * kSpeedOfThreeGroups
+             ? 3
+             : 2;
+}
+
+/// As WarpgroupAttention in device/attention_warpgroups.cuh lays out its shared memory.
+std::optional<AttentionSchedule> schedule_warpgroups(const AttentionSizes& sizes, const Hardware& hardware) {
+  constexpr int kPanelColumns = 64;
+  constexpr int kAlignmentAndBarrierBytes = 1024 + 128;
+  if (!hardware.has_warpgroups() || !is_half(sizes.dtype) || !sizes.comes_in_runs ||
+      sizes.rows < kFewestWarpgroupRows || sizes.keys < kFewestWarpgroupKeys)
+    return std::nullopt;
+  const bool is_wide = std::max(sizes.depth, sizes.width) > 128;
+  const int groups = warpgroup_count(sizes, hardware);
+  AttentionSchedule schedule{.unit = Unit::Warpgroups,
+                             .warps = groups * kWarpgroupWarps,
+                             .tile_keys = is_wide ? 64 : 128,
+                             .query_stages = groups == 3 ? 2 : 1,
+                             .holds_queries = groups == 2 && !is_wide,
+                             .stages_bias = sizes.bias_comes_in_runs,
+                             .padded_depth = static_cast<int>(round_up(sizes.depth, 16)),
+                             .padded_width = static_cast<int>(round_up(sizes.width, kPanelColumns)),
+                             .resident_blocks = 1,
+                             .split_keys = sizes.keys};
+  if (2 * task_count(sizes, schedule.rows()) < hardware.multiprocessors) return std::nullopt;
+  const auto bytes = static_cast<int>(size_of(sizes.dtype));
+  const auto depth = static_cast<int>(round_up(sizes.depth, kPanelColumns));
+  const int stage_bytes = schedule.tile_keys *
+                          (depth + schedule.padded_width + (schedule.stages_bias ? schedule.rows() : 0)) *
+                          bytes;
+  const int other_bytes = schedule.query_stages * schedule.rows() * depth * bytes + kAlignmentAndBarrierBytes;
+  schedule.stages = std::min(kMostWarpgroupStages, (hardware.shared_per_block - other_bytes) / stage_bytes);
+  schedule.shared_bytes = other_bytes + schedule.stages * stage_bytes;
+  return schedule.stages >= 2 ? std::optional(schedule) : std::nullopt;
+}
+
+void deal_tasks(AttentionSchedule& schedule, const AttentionSizes& sizes, const Hardware& hardware) {
+  const int64_t lines = sizes.batches * schedule.splits;
+  const int64_t line_bytes = schedule.split_keys * (sizes.depth + sizes.width) * size_of(sizes.dtype);
+  if (sizes.ranges_vary)
+    schedule.section = std::clamp<int64_t>(hardware.cache_bytes / kCachePerSection / line_bytes, 1, lines);
+  schedule.tasks = schedule.blocks = task_count(sizes, schedule.rows()) * schedule.splits;
+  if (schedule.unit != Unit::Warpgroups) return;
+  const int64_t pairs = ceil_div(schedule.tasks, 2);
+  if (!sizes.ranges_vary || schedule.section == lines) {
+    schedule.blocks = std::min<int64_t>(schedule.tasks, hardware.multiprocessors);
+  } else if (static_cast<double>(pairs) >=
+             kLeastShareForPairs * static_cast<double>(round_up(pairs, hardware.multiprocessors))) {
+    schedule.section = 0;
+    schedule.blocks = std::min<int64_t>(pairs, hardware.multiprocessors);
+  }
+}
+
+std::optional<AttentionSchedule> schedule_warps(const AttentionSizes& sizes, const Hardware& hardware) {
   const std::vector<AttentionTile> tiles = candidate_tiles(sizes, hardware);
   const int enough = tiles[0].warps == 1 ? kEnoughLoneWarps : kEnoughWarps;
   const auto useful_warps = [&](const AttentionSchedule& schedule) {
@@ -123,6 +199,16 @@ std::optional<AttentionSchedule> schedule_attention(const AttentionSizes& sizes,
   split_keys(best, sizes, hardware);
   best.resident_blocks = std::min(best.resident_blocks, kMostPromisedBlocks);
   return best;
+}
+
+}  // namespace
+
+std::optional<AttentionSchedule> schedule_attention(const AttentionSizes& sizes, const Hardware& hardware) {
+  if (std::max(sizes.depth, sizes.width) > kLargestHead) return std::nullopt;
+  std::optional<AttentionSchedule> schedule = schedule_warpgroups(sizes, hardware);
+  if (!schedule) schedule = schedule_warps(sizes, hardware);
+  if (schedule) deal_tasks(*schedule, sizes, hardware);
+  return schedule;
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -8,6 +8,9 @@
 
 namespace graphrun::codegen::cuda {
 
+inline constexpr int kWarpgroupWarps = 4;
+inline constexpr int kMostSplits = 128;
+
 /// Each of `batches` has its own keys, of `depth` elements, and values, of `width`.
 struct AttentionSizes {
   DType dtype = DType::F32;
@@ -16,13 +19,25 @@ struct AttentionSizes {
   int64_t keys = 1;
   int64_t depth = 1;
   int64_t width = 1;
+  bool comes_in_runs = false;       // every row of every operand is a whole number of aligned 16 bytes
+  bool bias_comes_in_runs = false;  // likewise; it is of the same dtype, and differs from row to row
+  bool ranges_vary = false;         // some rows may see fewer keys than others
 };
 
 struct AttentionSchedule {
-  bool uses_tensor_cores = false;
-  int warps = 4;
+  /// What multiplies: plain arithmetic, mma, or wgmma.
+  enum class Unit : uint8_t { Floats, TensorCores, Warpgroups };
+
+  Unit unit = Unit::Floats;
+  int warps = 4;  // those that have rows
   int warp_rows = 16;
   int tile_keys = 64;
+
+  // Of warpgroups. The stages are tiles in shared memory at once.
+  int stages = 0;
+  int query_stages = 0;
+  bool holds_queries = false;  // in registers, which leaves more of shared memory's bandwidth to the keys
+  bool stages_bias = false;
 
   // In elements of shared memory.
   int padded_depth = 0;
@@ -38,8 +53,13 @@ struct AttentionSchedule {
   int64_t splits = 1;
   int64_t split_keys = 0;
 
+  // As AttentionBlock in device/attention_softmax.cuh counts them. Warpgroups take several tasks in a block.
+  int64_t section = 1;  // 0 for pairs
+  int64_t tasks = 0;
+  int64_t blocks = 0;
+
   int rows() const { return warps * warp_rows; }
-  int threads() const { return warps * kWarpThreads; }
+  int threads() const { return (warps + (unit == Unit::Warpgroups ? kWarpgroupWarps : 0)) * kWarpThreads; }
 };
 
 /// Nothing if no tile fits the GPU, which depends on the dtype, depth and width alone.

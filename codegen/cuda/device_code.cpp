@@ -68,7 +68,7 @@ void KernelWriter::scalar(const std::string& name, int64_t value) {
 CudaKernel KernelWriter::finish(int64_t blocks, int shared_bytes) {
   kernel_.source += format(
       "{}\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {}{}) {{\n{}}}\n",
-      declarations.text(), kernel_.threads, resident_blocks_ > 1 ? format(", {}", resident_blocks_) : "",
+      declarations.text(), kernel_.threads, resident_blocks_ > 0 ? format(", {}", resident_blocks_) : "",
       kernel_.name, join(pointers_, ", "), join(scalars_, ""), body.text());
   kernel_.blocks = blocks;
   kernel_.shared_bytes = shared_bytes;

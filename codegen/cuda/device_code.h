@@ -22,9 +22,9 @@ std::string format_of(DType dtype);
 /// Writes a kernel that names its parameters, binds the templates of some files, and calls them.
 class KernelWriter {
  public:
-  /// The compiler leaves registers for `resident_blocks` blocks on a multiprocessor.
+  /// The compiler leaves registers for `resident_blocks` blocks on a multiprocessor, unless that is 0.
   KernelWriter(std::string name, const std::vector<std::string_view>& files, int threads,
-               int resident_blocks = 1);
+               int resident_blocks = 0);
 
   // Each adds a parameter. `buffer` is a number within the program.
   void reads(const std::string& name, const std::string& type, int buffer);

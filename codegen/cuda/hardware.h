@@ -19,8 +19,12 @@ struct Hardware {
   int shared_per_multiprocessor = 0;
   int shared_per_block = 0;  // the most that a kernel can ask for
   int64_t cache_bytes = 0;   // the second level
+  bool compiler_has_warpgroups = true;
   bool prefers_libraries = false;
   bool allows_tf32 = false;  // libraries may then use tensor cores for f32, which generated kernels do not
+
+  /// wgmma, which no later card has either.
+  bool has_warpgroups() const { return capability == 90 && compiler_has_warpgroups; }
 
   /// The blocks that a multiprocessor holds at once; 0 if one is too large.
   int resident_blocks(int threads, int registers_per_thread, int shared_bytes) const;

@@ -26,7 +26,7 @@ set_source_files_properties(executor.cpp PROPERTIES COMPILE_OPTIONS "-O1;-fno-op
 find_program(GRAPHRUN_SIMULATOR_COMPILER g++ REQUIRED)
 graphrun_add_mock(mock_nvrtc libnvrtc.so.99 nvrtc.cpp)
 target_compile_definitions(mock_nvrtc PRIVATE HOST_COMPILER="${GRAPHRUN_SIMULATOR_COMPILER}"
-                                              SHIM="${CMAKE_CURRENT_SOURCE_DIR}/shim.h")
+                                              SHIM="${CMAKE_CURRENT_SOURCE_DIR}/warpgroups.h")
 graphrun_add_mock(mock_builtins libnvrtc-builtins.so.99.0 empty.cpp)
 target_link_options(mock_builtins PRIVATE LINKER:-soname,libnvrtc-builtins.so.99.0)
 

@@ -56,7 +56,7 @@ namespace {
 // The least that a card of this capability has.
 unsigned shared_memory_opt_in() {
   const long long capability = setting("capability", 75);
-  return (capability >= 80 ? 99 : capability >= 70 ? 64 : 48) << 10;
+  return (capability == 90 ? 227 : capability >= 80 ? 99 : capability >= 70 ? 64 : 48) << 10;
 }
 
 struct Device {

@@ -14,9 +14,10 @@ namespace graphrun::simulator {
 namespace {
 
 constexpr unsigned kWarpSize = 32;
+constexpr int kMostPauses = 20000;  // of a block, before it counts as stuck
 constexpr size_t kFiberStackSize = 256 << 10;
 
-enum class Wait { Nothing, Barrier, Exchange, Finished };
+enum class Wait { Nothing, Barrier, Exchange, Others, Finished };
 
 // The compiler's own setjmp switches stacks without the system call that swapcontext makes.
 using JumpBuffer = void* [5];
@@ -122,6 +123,16 @@ bool complete_exchange(Fiber* const* lanes, unsigned lane_count) {
   return false;
 }
 
+bool resume_paused(const std::vector<Fiber*>& fibers) {
+  bool any = false;
+  for (Fiber* fiber : fibers) {
+    if (fiber->wait != Wait::Others) continue;
+    fiber->wait = Wait::Nothing;
+    any = true;
+  }
+  return any;
+}
+
 // Each warp runs as far as it can before the next starts, so a missing barrier shows as a wrong result.
 const char* run_block_on_fibers(const std::vector<Fiber*>& fibers, RunningThread& state) {
   for (size_t k = 0; k < fibers.size(); ++k) {
@@ -129,7 +140,7 @@ const char* run_block_on_fibers(const std::vector<Fiber*>& fibers, RunningThread
     fibers[k]->wait = Wait::Nothing;
     std::memcpy(fibers[k]->resume, fibers[k]->start, sizeof(JumpBuffer));
   }
-  while (true) {
+  for (int pauses = 0; pauses < kMostPauses;) {
     for (size_t first = 0; first < fibers.size(); first += kWarpSize) {
       const unsigned lane_count = std::min<size_t>(kWarpSize, fibers.size() - first);
       do {
@@ -139,6 +150,10 @@ const char* run_block_on_fibers(const std::vector<Fiber*>& fibers, RunningThread
           if (running_fiber->wait == Wait::Nothing) switch_stacks(scheduler, running_fiber->resume);
         }
       } while (complete_exchange(&fibers[first], lane_count));
+    }
+    if (resume_paused(fibers)) {
+      ++pauses;
+      continue;
     }
     const Fiber& leader = *fibers.front();
     for (const Fiber* fiber : fibers) {
@@ -152,6 +167,7 @@ const char* run_block_on_fibers(const std::vector<Fiber*>& fibers, RunningThread
     if (leader.wait == Wait::Finished) return nullptr;
     for (Fiber* fiber : fibers) fiber->wait = Wait::Nothing;
   }
+  return "a wait that never ends";
 }
 
 const char* run_grid(const Launch& launch, const std::vector<Fiber*>& fibers) {
@@ -235,6 +251,7 @@ std::string execute(const Launch& launch) {
   state.dynamic_shared = dynamic_shared.data();
   state.barrier = wait_at_barrier;
   state.exchange = exchange_in_warp;
+  state.pause = [] { yield(Wait::Others); };
   running_launch = &launch;
   const char* fault =
       run_grid_catching_faults(launch, take_fibers(state.needs_fibers ? volume(launch.block_size) : 0));

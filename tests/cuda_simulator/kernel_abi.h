@@ -22,6 +22,9 @@ struct RunningThread {
 
   /// Waits for the lanes in `mask`, and returns the `value` that `source_lane` brought.
   unsigned long long (*exchange)(unsigned mask, unsigned long long value, unsigned source_lane);
+
+  /// Lets the block's other threads run, for one that polls.
+  void (*pause)();
 };
 
 /// The module's symbol `simulated_<kernel>`.

@@ -155,6 +155,13 @@ void add_tiled_attention_cases(OpCases& cases) {
                                     {ragged_mask(130, 260, dtype)}));
     cases.push_back(tiled_attention("widest_head", dtype, {1, 1, 17, 256}, {1, 1, 20, 256}));
   }
+  // Enough queries for warpgroups on the simulator's four multiprocessors.
+  cases.push_back(tiled_attention("in_turns", DType::F16, {1, 3, 140, 72}, {1, 3, 270, 72}));
+  cases.push_back(tiled_attention("in_turns_widest", DType::BF16, {1, 2, 70, 256}, {1, 2, 131, 256}));
+  cases.push_back(tiled_attention("in_turns_biased", DType::F16, {1, 5, 70, 16}, {1, 5, 136, 16}, {},
+                                  {noise({5, 70, 136}, DType::F16, 4)}));
+  cases.push_back(tiled_attention("in_turns_of_three", DType::F16, {3, 1, 150, 8}, {3, 1, 300, 8}, {},
+                                  {noise({3, 1, 1, 300}, DType::Bool)}));
   cases.push_back(tiled_attention("odd_head", DType::BF16, {1, 2, 19, 13}, {1, 2, 70, 13}));
 }
 

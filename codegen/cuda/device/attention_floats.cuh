@@ -23,8 +23,6 @@ struct FloatAttention {
   INLINE f32& score(int r, int i) { return scores[i][r]; }
   INLINE f32& sum(int r, int c) { return sums[c][r]; }
 
-  static INLINE f32 exponential(f32 x, f32 factor) { return expf(x * factor); }
-
   INLINE void score_keys(const T* queries, const T* keys) {
     LANES(kScores) scores[l] = {};
 #pragma unroll 4

@@ -19,9 +19,9 @@ struct __align__(16) KeyRange {
   bool is_biased;
 };
 
-// Over some of the keys: the largest score, and the sum of exp(score - largest).
+// Over some of the keys: about the largest score, and the sum of 2^(score - shift).
 struct __align__(8) SoftmaxState {
-  f32 largest;
+  f32 shift;
   f32 total;
 };
 
@@ -39,25 +39,35 @@ INLINE f32 normalized(f32 sum, f32 total) {
   return sum * (kGuarded && !(total > 0) ? 0 : 1 / total);
 }
 
-// For a block of 128 threads that joins the splits of one row's keys, as in Flash-Decoding (Dao et al.,
-// 2023). Each warp takes every fourth split.
-template <class Tiles, class Epilogue>
+// For a block that joins the splits of one row's keys, as in Flash-Decoding (Dao et al., 2023). All its loads
+// are in flight at once.
+template <class Tiles, int kWarps, int kMostSplits, class Epilogue>
 INLINE void join_splits(const SoftmaxState* states, const f32* sums, int splits, Epilogue epilogue) {
-  constexpr int kWarps = 4, kColumns = (Tiles::kWidth + 31) / 32;
+  constexpr int kColumns = (Tiles::kWidth + 31) / 32, kOwn = kMostSplits / kWarps;
   __shared__ f32 parts[kWarps][32 * kColumns];
-  f32 largest = -infinity(), total = 0, own[kColumns] = {};
-  for (int split = lane_id(); split < splits; split += 32) largest = fmaxf(largest, states[split].largest);
-  const f32 shift = shift_for(most_of_lanes<32>(largest));
-  const auto weight_of = [&](int split) { return expf(states[split].largest - shift); };
-  for (int split = lane_id(); split < splits; split += 32) total += states[split].total * weight_of(split);
-  total = sum_of_lanes<32>(total);
-#pragma unroll 8
-  for (int split = warp_id(); split < splits; split += kWarps) {
-    const f32 weight = guarded<Tiles::kGuarded>(weight_of(split));
+  const auto state_of = [&](int split) {
+    return split < splits ? states[split] : SoftmaxState{-infinity(), 0};
+  };
+  SoftmaxState all[kMostSplits / 32];
+  LANES(kMostSplits / 32) all[l] = state_of(32 * l + lane_id());
+  f32 own_shifts[kOwn], own_sums[kOwn][kColumns];
+  UNROLL for (int i = 0; i < kOwn; ++i) {
+    const int split = i * kWarps + warp_id();
+    own_shifts[i] = state_of(split).shift;
     LANES(kColumns) {
       const int column = 32 * l + lane_id();
-      if (column < Tiles::kWidth) own[l] += weight * sums[split * Tiles::kWidth + column];
+      own_sums[i][l] = split < splits && column < Tiles::kWidth ? sums[split * Tiles::kWidth + column] : 0;
     }
+  }
+
+  f32 largest = -infinity(), total = 0, own[kColumns] = {};
+  LANES(kMostSplits / 32) largest = fmaxf(largest, all[l].shift);
+  const f32 shift = shift_for(most_of_lanes<32>(largest));
+  LANES(kMostSplits / 32) total += all[l].total * quick_exp2(all[l].shift - shift);
+  total = sum_of_lanes<32>(total);
+  UNROLL for (int i = 0; i < kOwn; ++i) {
+    const f32 weight = guarded<Tiles::kGuarded>(quick_exp2(own_shifts[i] - shift));
+    LANES(kColumns) own[l] += weight * own_sums[i][l];
   }
   LANES(kColumns) parts[warp_id()][32 * l + lane_id()] = own[l];
   __syncthreads();

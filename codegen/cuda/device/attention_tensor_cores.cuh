@@ -21,8 +21,6 @@ struct TensorCoreAttention {
   INLINE f32& score(int r, int i) { return scores[r / 2][i / 2][r % 2 * 2 + i % 2]; }
   INLINE f32& sum(int r, int c) { return sums[r / 2][c / 2][r % 2 * 2 + c % 2]; }
 
-  static INLINE f32 exponential(f32 x, f32 factor) { return quick_exp2(x * (factor * 1.44269504f)); }
-
   INLINE void score_keys(const u16* queries, const u16* keys) {
     UNROLL for (int r = 0; r < kRows; ++r) LANES(kScores) score(r, l) = 0;
     queries += RowMajorFragment::offset(Tiles::kQueryPitch);
@@ -41,14 +39,18 @@ struct TensorCoreAttention {
   }
 
   // Two neighbouring fragments of sums are laid out as one left operand, so the weights stay in registers.
+  INLINE void pack_weights(u32 (&a)[4], int block, int sixteen_keys) const {
+    LANES(4) {
+      const f32* pair = scores[block][2 * sixteen_keys + l / 2] + l % 2 * 2;
+      a[l] = pack(Format(), pair[0], pair[1]);
+    }
+  }
+
   INLINE void mix_values(const u16* values, u8* /*scratch*/) {
     values += RowMajorFragment::offset(Tiles::kValuePitch);
     UNROLL for (int j = 0; j < Tiles::kKeys / 8; j += 2) {
       u32 a[kBlocks][4], b[4];
-      LANES(kBlocks) UNROLL for (int i = 0; i < 4; ++i) {
-        const f32* pair = scores[l][j + i / 2] + i % 2 * 2;
-        a[l][i] = pack(Format(), pair[0], pair[1]);
-      }
+      LANES(kBlocks) pack_weights(a[l], l, j / 2);
       UNROLL for (int n = 0; n < Tiles::kPaddedWidth / 8; n += 2) {
         load_matrices_transposed(b, values + 8 * j * Tiles::kValuePitch + 8 * n);
         LANES(kBlocks) {

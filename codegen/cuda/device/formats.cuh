@@ -12,6 +12,7 @@ struct PlainFormat {
 struct F16Format {
   typedef f16 Stored;
   typedef f32 Wide;
+  static constexpr bool kIsF16 = true;
   static INLINE f32 widen(f16 x) { return f16_to_f32(x); }
   static INLINE f16 narrow(f32 x) { return f32_to_f16(x); }
 };
@@ -19,6 +20,7 @@ struct F16Format {
 struct BF16Format {
   typedef bf16 Stored;
   typedef f32 Wide;
+  static constexpr bool kIsF16 = false;
   static INLINE f32 widen(bf16 x) { return bf16_to_f32(x); }
   static INLINE bf16 narrow(f32 x) { return f32_to_bf16(x); }
 };

@@ -78,6 +78,22 @@ INLINE void wait_for_previous_kernel() {
 #endif
 }
 
+constexpr u32 kCacheLineBytes = 128;
+
+// Into the second-level cache, which is coherent. So it may come before wait_for_previous_kernel().
+INLINE void prefetch_line(const void* address) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
+#endif
+}
+
+// The first threads of the grid take a line each.
+INLINE void prefetch_bytes(const void* start, u32 bytes) {
+  const u64 offset = ((u64)blockIdx.x * blockDim.x + threadIdx.x) * kCacheLineBytes;
+  for (u64 at = offset; at < bytes; at += (u64)gridDim.x * blockDim.x * kCacheLineBytes)
+    prefetch_line((const u8*)start + at);
+}
+
 // A buffer that an earlier kernel writes. If the compiler could see that this one only reads it, it would use
 // the read-only cache, and feel free to move those loads above wait_for_previous_kernel().
 template <class T>
@@ -102,6 +118,10 @@ INLINE f32 erf_for_halves(f32 x) {
   const f32 p = (upper * t - 0.918267281f) * t - 1.62791072f;
   return fabsf(x) >= 0.0078125f ? copysignf(1 - quick_exp2(t * p), x) : 1.12837917f * x;
 }
+
+// Likewise, these two are within a hundredth of f16's rounding. The divisor is 1 or more.
+INLINE f32 exp_for_halves(f32 x) { return exp2f(x * 1.44269504f); }
+INLINE f32 divide_for_halves(f32 a, f32 b) { return __fdividef(a, b); }
 
 template <class T>
 INLINE T maximum(T a, T b) {

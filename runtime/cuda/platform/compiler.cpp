@@ -79,7 +79,7 @@ std::shared_ptr<const Nvrtc> first_nvrtc(const std::function<bool(const Nvrtc&)>
 Compiler::Compiler(std::shared_ptr<const Nvrtc> nvrtc, Architecture target)
     : nvrtc_(std::move(nvrtc)),
       target_(target),
-      options_{"--gpu-architecture=" + to_string(target),
+      options_{"--gpu-architecture=" + to_string(target) + (has_warpgroups() ? "a" : ""),
                "--std=c++17",
                "--device-as-default-execution-space",
                "--ftz=false",
@@ -109,6 +109,8 @@ std::vector<int> Compiler::offered_capabilities() {
 }
 
 Version Compiler::version() const { return nvrtc_->version; }
+
+bool Compiler::has_warpgroups() const { return target_ == Architecture{90} && version() >= Version{12, 3}; }
 
 std::string Compiler::compile(const std::string& source) const {
   NvrtcProgram program(*nvrtc_, source);

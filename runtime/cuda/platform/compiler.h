@@ -27,6 +27,9 @@ class Compiler {
   Architecture target() const { return target_; }
   Version version() const;
 
+  /// Whether it compiles for sm_90a, which adds wgmma to sm_90 and runs on nothing newer.
+  bool has_warpgroups() const;
+
   /// Differs whenever the same source could compile to other code: NVRTC's build, the target, the options.
   const std::string& identity() const { return identity_; }
 

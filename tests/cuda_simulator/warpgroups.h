@@ -1,0 +1,91 @@
+// The shim, and what compute capability 9.0 adds: mbarriers and wgmma. Copies and products are done at once.
+#include "shim.h"
+
+inline float __fmul_rz(float a, float b) {
+  const float nearest = a * b;
+  return fabs(nearest) > fabs(double(a) * b) ? __int_as_float(__float_as_int(nearest) - 1) : nearest;
+}
+
+inline unsigned shared_address(const void* pointer) {
+  return static_cast<const unsigned char*>(pointer) - dynamic_shared();
+}
+
+namespace simulated {
+
+struct Barrier {
+  unsigned short count, arrived;
+  unsigned phase;
+};
+
+/// Of the operand that a descriptor gives, with the 128-byte swizzle.
+inline unsigned short panel_element(unsigned long long descriptor, unsigned row, unsigned column) {
+  const unsigned address =
+      (descriptor & 0x3fff) * 16 + row / 8 * (descriptor >> 32 & 0x3fff) * 16 + row % 8 * 128 + column * 2;
+  return *reinterpret_cast<const unsigned short*>(dynamic_shared() + (address ^ (address >> 3 & 0x70)));
+}
+
+/// left(half, k) is of the lane's upper or lower row.
+template <bool kIsF16, bool kRowMajor, int kEighths, class Left>
+void multiply_panel(float (&sums)[kEighths][4], bool adds, Left left, unsigned long long b) {
+  const auto widen = [](unsigned short x) {
+    return kIsF16 ? f16_to_f32(x) : __uint_as_float(unsigned(x) << 16);
+  };
+  float rows[2][16];
+  for (unsigned i = 0; i < 32; ++i) rows[i / 16][i % 16] = widen(left(i / 16, i % 16));
+  for (unsigned i = 0; i < 2 * kEighths; ++i) {
+    const unsigned column = i / 2 * 8 + lane() % 4 * 2 + i % 2;
+    float &upper = sums[i / 2][i % 2], &lower = sums[i / 2][2 + i % 2];
+    if (!adds) upper = lower = 0;
+    for (unsigned k = 0; k < 16; ++k) {
+      const float right = widen(kRowMajor ? panel_element(b, k, column) : panel_element(b, column, k));
+      upper += rows[0][k] * right;
+      lower += rows[1][k] * right;
+    }
+  }
+}
+
+}  // namespace simulated
+
+inline void set_up_barrier(unsigned long long* barrier, unsigned short count) {
+  *reinterpret_cast<simulated::Barrier*>(barrier) = {count, 0, 0};
+}
+
+inline void arrive(unsigned long long* barrier) {
+  auto& state = *reinterpret_cast<simulated::Barrier*>(barrier);
+  if (++state.arrived == state.count) state = {state.count, 0, state.phase + 1};
+}
+
+inline void arrive_after_copies(unsigned long long* barrier) { arrive(barrier); }
+
+inline void wait_for_phase(unsigned long long* barrier, unsigned parity) {
+  while (reinterpret_cast<simulated::Barrier*>(barrier)->phase % 2 == parity) simulated_thread.pause();
+}
+
+template <int, bool>
+void set_warpgroup_registers() {}
+inline void publish_copies() {}
+inline void begin_products() {}
+inline void commit_products() {}
+template <int>
+void wait_for_products() {}
+inline void pin(float&) {}
+inline void pin(unsigned&) {}
+
+template <bool kIsF16, bool kRowMajor>
+void start_product(float (&sums)[8][4], bool adds, const unsigned (&a)[4], unsigned long long b) {
+  unsigned pairs[4][4];
+  for (unsigned i = 0; i < 16; ++i) pairs[i / 4][i % 4] = __shfl_sync(~0u, a[i % 4], i / 4, 4);
+  const auto left = [&](unsigned half, unsigned k) {
+    return pairs[k % 8 / 2][k / 8 * 2 + half] >> k % 2 * 16;
+  };
+  simulated::multiply_panel<kIsF16, kRowMajor>(sums, adds, left, b);
+}
+
+template <bool kIsF16, int kEighths>
+void start_product_of_panels(float (&sums)[kEighths][4], bool adds, unsigned long long a,
+                             unsigned long long b) {
+  const auto left = [&](unsigned half, unsigned k) {
+    return simulated::panel_element(a, threadIdx.x / 32 % 4 * 16 + half * 8 + simulated::lane() / 4, k);
+  };
+  simulated::multiply_panel<kIsF16, false>(sums, adds, left, b);
+}
