@@ -26,6 +26,8 @@ struct graphrun_trainer {
   const std::string device_name;
   const std::string device_description;
   std::vector<graphrun_input_info> inputs;  // these point into the trainer's graph
+  std::vector<NamedTensor> arrays;
+  std::vector<graphrun_tensor> array_views;
 };
 
 namespace {
@@ -122,4 +124,16 @@ void graphrun_trainer_end_epoch(graphrun_trainer* trainer) {
 
 graphrun_status* graphrun_trainer_save(graphrun_trainer* trainer, const char* path) {
   return guarded([&] { required(trainer, "trainer")->trainer.save(required(path, "path")); });
+}
+
+graphrun_status* graphrun_trainer_arrays(graphrun_trainer* trainer, const graphrun_tensor** arrays,
+                                         size_t* count) {
+  return guarded([&] {
+    required(trainer, "trainer")->array_views.clear();
+    trainer->arrays = trainer->trainer.arrays();
+    for (const auto& [name, tensor] : trainer->arrays)
+      trainer->array_views.push_back(tensor_for(name.c_str(), tensor.type(), GRAPHRUN_HOST, tensor.data()));
+    *required(arrays, "arrays") = trainer->array_views.data();
+    *required(count, "count") = trainer->array_views.size();
+  });
 }

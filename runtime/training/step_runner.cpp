@@ -68,7 +68,7 @@ double StepRunner::run(std::span<const BatchArray> batch, const Generation& curr
   for (const Schedule& schedule : step_.schedules) coefficients.push_back(schedule(current.counts));
   add_input(step_.coefficients, {DType::F64, {std::ssize(coefficients)}}, coefficients.data(), Memory::Host);
   const uint64_t key = ir::first_random_key(engine_->device().options().seed, current.counts.iteration);
-  add_input(step_.random_key, {DType::U64, {}}, &key, Memory::Host);
+  if (step_.random_key != kNoValue) add_input(step_.random_key, {DType::U64, {}}, &key, Memory::Host);
 
   double loss = 0;
   outputs_.assign({{step_.loss, Memory::Host, &loss, sizeof(loss)}});

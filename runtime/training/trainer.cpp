@@ -12,7 +12,9 @@ namespace graphrun::training {
 namespace {
 
 bool holds_only_finite(const Tensor& tensor) {
-  return std::ranges::all_of(tensor.to_reals(), [](double x) { return std::isfinite(x); });
+  const auto is_finite = [](auto x) { return std::isfinite(x); };
+  if (tensor.dtype() == DType::F32) return std::ranges::all_of(tensor.values<float>(), is_finite);  // no copy
+  return std::ranges::all_of(tensor.to_reals(), is_finite);
 }
 
 Tensor host_view(const BatchArray& array) {
@@ -41,6 +43,7 @@ Tensor steps_of(const Tensor& series, int64_t axis, int64_t first, int64_t most)
 Trainer::Trainer(TrainableModel model, const std::shared_ptr<Device>& device)
     : training_(std::move(model.training), device),
       evaluation_(std::move(model.evaluation), device),
+      arrays_of_(std::move(model.arrays)),
       write_(std::move(model.save)),
       piece_length_(model.piece_length) {
   for (Generation& generation : generations_) {
@@ -131,13 +134,18 @@ std::vector<Tensor> Trainer::download_state() {
   return state;
 }
 
-void Trainer::save(const std::filesystem::path& path) {
+std::vector<Tensor> Trainer::finite_state() {
   std::vector<Tensor> state = download_state();
   if (!std::ranges::all_of(state, holds_only_finite) && undo_step()) {
     log_warning("the last step gave values that are not finite; the state after {} iterations is kept",
                 counts().iteration);
     state = download_state();
   }
+  return state;
+}
+
+void Trainer::save(const std::filesystem::path& path) {
+  const std::vector<Tensor> state = finite_state();  // which may change the counts
   write_(path, state, counts());
 }
 

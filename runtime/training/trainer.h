@@ -31,7 +31,8 @@ class Trainer {
 
   void end_epoch() { ++generations_[current_].counts.epoch; }
 
-  /// If the last step made a value that is not finite, it is first undone, with a warning.
+  /// If the last step made a value that is not finite, these first undo it, with a warning.
+  std::vector<NamedTensor> arrays() { return arrays_of_(finite_state()); }
   void save(const std::filesystem::path& path);
 
  private:
@@ -41,9 +42,11 @@ class Trainer {
   double fit_in_pieces(std::span<const BatchArray> batch);
   bool undo_step();
   std::vector<Tensor> download_state();
+  std::vector<Tensor> finite_state();
 
   StepRunner training_;
   StepRunner evaluation_;
+  decltype(TrainableModel::arrays) arrays_of_;
   decltype(TrainableModel::save) write_;
   int64_t piece_length_;
   std::array<Generation, kGenerations> generations_;  // a ring: previous, current, next

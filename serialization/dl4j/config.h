@@ -40,6 +40,7 @@ class Config {
   /// The position among `choices` of a member that names a Java enumerator; the first if it is absent.
   int choice(std::string_view key, std::initializer_list<std::string_view> choices) const;
 
+  bool is_text(std::string_view wanted) const { return kind_ == Kind::Text && text_ == wanted; }
   Integers as_integers() const;
   Reals as_reals() const;
   Texts as_texts() const;

@@ -136,6 +136,11 @@ training::TrainableModel read_trainable_graph(const SharedBytes& bytes) {
   model.training = step.finish(graph.score);
   LossGraph at_inference(translate(source, "FlatGraph"), losses, settings);
   model.evaluation = at_inference.step.finish(at_inference.score);
+  model.arrays = [names = graph.names](std::span<const Tensor> state) {
+    std::vector<NamedTensor> variables;
+    for (size_t i = 0; i < names.size(); ++i) variables.push_back({names[i], state[i]});
+    return variables;
+  };
   model.save = [bytes, names = graph.names, text = record.settings, moment_names = updater.moment_names()](
                    const std::filesystem::path& path, std::span<const Tensor> state,
                    training::Counts counts) {

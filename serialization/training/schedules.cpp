@@ -90,6 +90,12 @@ Schedule read_schedule(const Config& schedule) {
 Schedule read_number_or_schedule(const Config& owner, std::string_view number_key,
                                  std::string_view schedule_key) {
   if (owner.has(schedule_key)) return read_schedule(owner[schedule_key]);
+  if (owner[number_key].is_text("NaN")) {
+    fail_unsupported(
+        "{} is NaN, and its schedule was not saved, as AdaGrad's never is; set a fixed value and save the "
+        "model again",
+        quote(number_key));
+  }
   return [value = owner.real(number_key)](Counts) { return value; };
 }
 

@@ -79,7 +79,9 @@ Step StepBuilder::finish(Var loss) {
     if (node.op != "random_uniform" && node.op != "random_normal") continue;
     node.inputs.resize(2, kNoValue);
     node.inputs.push_back(step_.random_key);
+    ++draws_;
   }
+  if (draws_ == 0) step_.random_key = kNoValue;
   return std::move(step_);
 }
 

@@ -49,7 +49,7 @@ struct Step {
   // Numbers that change from step to step are inputs, so that all steps share one plan.
   ValueId coefficients = kNoValue;  // an f64 for each schedule
   std::vector<Schedule> schedules;
-  ValueId random_key = kNoValue;  // a u64 scalar
+  ValueId random_key = kNoValue;  // a u64 scalar; none if nothing is drawn
 };
 
 struct TrainableModel {
@@ -59,6 +59,9 @@ struct TrainableModel {
   std::vector<Tensor> state;
   Counts counts;
   int64_t piece_length = 0;  // of truncated BPTT; 0 for whole series
+
+  /// The arrays of the file that hold this state.
+  std::function<std::vector<NamedTensor>(std::span<const Tensor> state)> arrays;
 
   /// Writes the original file with this state, whole or not at all.
   std::function<void(const std::filesystem::path&, std::span<const Tensor> state, Counts)> save;

@@ -101,6 +101,22 @@ TEST_P(NetworkTraining, TruncatedBpttDifferentiatesFromTheCarriedState) {
   EXPECT_EQ(trainee.fit({{"input", f32({2, 1, 1}, {1, 1})}, {"output.labels", f32({2, 1, 1}, {3, 3})}}), 9);
 }
 
+std::string series_network(const std::string& more_members = "") {
+  return layer_stack(
+      {object("SimpleRnn", "'nin': 1, 'nout': 1, " + more_members + "'iupdater': " + sgd(0.125)),
+       object("RnnLossLayer", "'lossFn': " + nd4j_object("LossL2"))});
+}
+
+TEST_P(NetworkTraining, AnRnnLossLayerHeedsTheFeaturesMaskUnlessTheLabelsHaveOne) {
+  Trainee trainee(SavedNetwork{series_network(), {0, 0, 0}}.zip(), GetParam());
+  Batch batch{{"input", f32({1, 1, 2}, {0, 0})}, {"output.labels", f32({1, 1, 2}, {2, 3})}};
+  EXPECT_EQ(trainee.score(batch), 13);
+  batch.push_back({"input_mask", f32({1, 2}, {1, 0})});
+  EXPECT_EQ(trainee.score(batch), 4);
+  batch.push_back({"output.labels_mask", f32({1, 2}, {0, 1})});
+  EXPECT_EQ(trainee.score(batch), 9);
+}
+
 TEST_P(NetworkTraining, ClippingLeavesRunningStatisticsAlone) {
   const std::string norm =
       object("BatchNormalization",
@@ -140,6 +156,8 @@ TEST(NetworkRefusals, NameWhatCannotBeTrained) {
       {slope_network(nd4j_object("Sgd", "'learningRateSchedule': {'@class': 'com.example.Warm'}")), "Warm"},
       {{layer_stack({object("LossLayer", "'lossFn': " + nd4j_object("LossFMeasure"))}), {}}, "LossFMeasure"},
       {{layer_stack({object("DenseLayer", "'nin': 1, 'nout': 1")}), {1, 0}}, "has no loss function"},
+      {slope_network(nd4j_object("AdaGrad", "'learningRate': 'NaN', 'epsilon': 1")),
+       "schedule was not saved"},
       {{layer_stack({frozen}), {1}}, "no parameters that are not frozen"},
       {{"{'confs': [{'optimizationAlgo': 'LBFGS', 'layer': " + frozen + "}]}", {1}}, "LBFGS"},
   };

@@ -64,7 +64,8 @@ std::pair<Var, Var> declare_labels(TrainingTranslation& network, const LossLayer
   if (layer.layout.space == 1) time_axis = layer.layout.channels_last ? 1 : -1;
   network.step.add_data({labels.id, Role::Labels, position, time_axis});
   network.step.add_data({mask.id, Role::LabelsMask, position, time_axis});
-  return {labels, mask};
+  if (!layer.default_mask) return {labels, mask};
+  return {labels, Mask{Mask::Form::Series, mask}.choose([&] { return mask; }, layer.default_mask)};
 }
 
 /// Translates the network, and gives its loss for each example. The score includes the penalties.
@@ -204,6 +205,10 @@ training::TrainableModel read_trainable_network(const SharedBytes& bytes, const 
   for (const Parameter& parameter : network.parameters) {
     if (parameter.state) coefficients.place(*parameter.state, parameter.offset);
   }
+  model.arrays = [=](std::span<const Tensor> state) {
+    return std::vector<NamedTensor>{{"coefficients", coefficients.updated(state)},
+                                    {"updaterState", moments.updated(state)}};
+  };
   model.save = [=](const std::filesystem::path& path, std::span<const Tensor> state,
                    training::Counts counts) {
     write_trained_zip(zip, path, coefficients.updated(state), moments.updated(state), counts);

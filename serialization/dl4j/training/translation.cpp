@@ -88,7 +88,11 @@ void TrainingTranslation::begin_layer(Layer& layer, const LayerDefinition& defin
 }
 
 void TrainingTranslation::note_activation(const Layer& layer, Var z, Var activations) {
-  if (layer.config.has("lossFn")) loss_layers[step_name_] = {&layer.config, layer.layout, z, activations};
+  if (!layer.config.has("lossFn")) return;
+  // Unlike an RnnOutputLayer, this one lets the features' mask stand in.
+  const Mask mask =
+      layer.config.class_name() == "RnnLossLayer" ? layer.x.mask.only(Mask::Form::Series) : Mask{};
+  loss_layers[step_name_] = {&layer.config, layer.layout, z, activations, mask.value};
 }
 
 Parameter& TrainingTranslation::add_parameter(int64_t offset, int64_t size) {
@@ -123,11 +127,17 @@ void TrainingTranslation::note_skipped(int64_t offset, int64_t count) {
 // The layer has just taken its running mean and variance, which are the last two parameters.
 void TrainingTranslation::choose_statistics(const Layer& layer, Var& mean, Var& variance) {
   if (!is_learning()) return;
+  const auto mean_of_channels = [&](Var x) {
+    return reduce_mean(reshape(layer.layout.channels_last ? x : move_axis(x, 1, -1), {-1, layer.outputs()}),
+                       {0});
+  };
   const Var x = apply("widen", layer.x.value);
-  const Var rows = reshape(layer.layout.channels_last ? x : move_axis(x, 1, -1), {-1, layer.outputs()});
-  const Var batch_mean = reduce_mean(rows, {0});
-  // The deviations sum to zero, and so would the gradient through this use of the mean.
-  const Var batch_variance = reduce_mean(apply("square", rows - apply("stop_gradient", batch_mean)), {0});
+  const Var batch_mean = mean_of_channels(x);
+  // The layer's own op makes the deviations, so that the backward pass keeps one copy of them. They sum to
+  // zero, and so would the gradient through this use of the mean.
+  const Var deviations = g.op("batch_norm", {x, apply("stop_gradient", batch_mean), g.scalar_like(x, 1)},
+                              {{"axis", layer.layout.channels_last ? -1 : 1}, {"epsilon", 0.0}});
+  const Var batch_variance = mean_of_channels(apply("square", deviations));
 
   const double decay = layer.config.real("decay");
   const Var next_variance = variance * decay + batch_variance * (1 - decay);

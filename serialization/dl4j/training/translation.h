@@ -39,6 +39,7 @@ struct LossLayer {
   Layout layout;
   Var z;
   Var activations;
+  Var default_mask;  // for labels without one; may be absent
 };
 
 class TrainingTranslation : public Translation {

@@ -45,7 +45,7 @@ GRAPHRUN_API const char* graphrun_trainer_device_description(const graphrun_trai
 
 /// Trains on one batch, and waits for that. `loss`, which may be NULL, is from before the update, with the
 /// penalties. If it is not finite, the trainer goes back to its last good state and fails with
-/// GRAPHRUN_RUN_FAILED.
+/// GRAPHRUN_RUN_FAILED. It works on a stream of its own, so tensors on the device must be complete.
 GRAPHRUN_API graphrun_status* graphrun_trainer_fit(graphrun_trainer* trainer, const graphrun_tensor* batch,
                                                    size_t count, double* loss);
 
@@ -60,6 +60,11 @@ GRAPHRUN_API void graphrun_trainer_end_epoch(graphrun_trainer* trainer);
 
 /// Writes the model in its own format, with its updater state and counts, replacing the file atomically.
 GRAPHRUN_API graphrun_status* graphrun_trainer_save(graphrun_trainer* trainer, const char* path);
+
+/// What training has changed, in host memory, valid until the next call of this: Deeplearning4j's vectors
+/// "coefficients" and "updaterState", or each of SameDiff's trained variables.
+GRAPHRUN_API graphrun_status* graphrun_trainer_arrays(graphrun_trainer* trainer,
+                                                      const graphrun_tensor** arrays, size_t* count);
 
 #ifdef __cplusplus
 }
