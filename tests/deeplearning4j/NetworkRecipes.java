@@ -19,7 +19,7 @@ import org.nd4j.linalg.api.buffer.DataType;
 import org.nd4j.linalg.api.ndarray.INDArray;
 
 /** Small networks with random sizes and options. */
-final class NetworkRecipes {
+class NetworkRecipes {
   static final Map<String, Function<NetworkRecipes, SavedNetwork>> ALL = new TreeMap<>();
 
   static {
@@ -42,11 +42,11 @@ final class NetworkRecipes {
     ALL.put("vertices", NetworkRecipes::vertices);
   }
 
-  private final Case c;
-  private final DataType type;
-  private final int channels;
-  private final boolean channelsLast;
-  private final Map<String, INDArray> inputs = new LinkedHashMap<>();
+  final Case c;
+  final DataType type;
+  final int channels;
+  final boolean channelsLast;
+  final Map<String, INDArray> inputs = new LinkedHashMap<>();
 
   NetworkRecipes(String name) {
     c = new Case(name);
@@ -55,16 +55,16 @@ final class NetworkRecipes {
     channelsLast = c.coin();
   }
 
-  private Activation activation() {
+  Activation activation() {
     return c.oneOf(Activation.TANH, Activation.SIGMOID, Activation.RELU, Activation.LEAKYRELU, Activation.ELU,
         Activation.HARDTANH, Activation.RELU6, Activation.GELU, Activation.SWISH, Activation.SOFTSIGN);
   }
 
-  private CNN2DFormat imageFormat() {
+  CNN2DFormat imageFormat() {
     return channelsLast ? CNN2DFormat.NHWC : CNN2DFormat.NCHW;
   }
 
-  private RNNFormat seriesFormat() {
+  RNNFormat seriesFormat() {
     return channelsLast ? RNNFormat.NWC : RNNFormat.NCW;
   }
 
@@ -76,7 +76,7 @@ final class NetworkRecipes {
     return c.oneOf(ConvolutionMode.Truncate, ConvolutionMode.Same);
   }
 
-  private Layer convolution() {
+  Layer convolution() {
     ConvolutionLayer.BaseConvBuilder<?> builder = c.<ConvolutionLayer.BaseConvBuilder<?>>oneOf(
         new ConvolutionLayer.Builder().dataFormat(imageFormat()).nOut(3),
         new Deconvolution2D.Builder().dataFormat(imageFormat()).nOut(3),
@@ -88,7 +88,7 @@ final class NetworkRecipes {
     return builder.build();
   }
 
-  private Layer pooling() {
+  Layer pooling() {
     ConvolutionMode mode = mode();
     return new SubsamplingLayer.Builder(c.oneOf(PoolingType.MAX, PoolingType.AVG, PoolingType.PNORM))
         .dataFormat(imageFormat()).kernelSize(pair(2, 3)).stride(pair(1, 3)).dilation(pair(1, 2)).pnorm(c.between(1, 3))
@@ -96,7 +96,7 @@ final class NetworkRecipes {
         .avgPoolIncludePadInDivisor(c.coin()).build();
   }
 
-  private Layer rearranging() {
+  Layer rearranging() {
     return c.oneOf(
         new Upsampling2D.Builder().size(pair(1, 3)).dataFormat(imageFormat()).build(),
         new SpaceToDepthLayer.Builder().blocks(2).dataFormat(imageFormat()).build(),
@@ -112,7 +112,7 @@ final class NetworkRecipes {
         .stride(pair(1, 2)).convolutionMode(mode()).hasBias(c.coin()).activation(activation()).build();
   }
 
-  private Layer recurrent() {
+  Layer recurrent() {
     BaseRecurrentLayer.Builder<?> builder = c.<BaseRecurrentLayer.Builder<?>>oneOf(
         new LSTM.Builder().gateActivationFunction(c.oneOf(Activation.SIGMOID, Activation.HARDSIGMOID)),
         new GravesLSTM.Builder(), new SimpleRnn.Builder());
@@ -265,7 +265,7 @@ final class NetworkRecipes {
   }
 
   /** Some steps are zero, and mostly a mask says which. The first is always real. */
-  private void addSeries(String name, boolean timeFirst) {
+  void addSeries(String name, boolean timeFirst) {
     int steps = c.between(5, 8);
     INDArray mask = values(3, steps).gt(-0.4).castTo(type);
     mask.getColumn(0).assign(1);
@@ -274,22 +274,22 @@ final class NetworkRecipes {
     if (c.between(0, 3) > 0) inputs.put(name + "_mask", mask);
   }
 
-  private INDArray values(long... shape) {
+  INDArray values(long... shape) {
     return c.uniform(-1, 1, shape).castTo(type);
   }
 
-  private NeuralNetConfiguration.Builder settings() {
+  NeuralNetConfiguration.Builder settings() {
     return new NeuralNetConfiguration.Builder().dataType(type);
   }
 
-  private SavedNetwork stack(InputType input, Layer... layers) {
+  SavedNetwork stack(InputType input, Layer... layers) {
     var list = settings().list(layers);
     MultiLayerNetwork network = new MultiLayerNetwork((input == null ? list : list.setInputType(input)).build());
     network.init();
     return randomized(network);
   }
 
-  private SavedNetwork randomized(Model model) {
+  SavedNetwork randomized(Model model) {
     if (model.numParams() > 0) model.params().assign(values(model.params().shape()).mul(0.6));
     return new SavedNetwork(model, inputs);
   }
