@@ -1,0 +1,1 @@
+../../tests/deeplearning4j/pom.xml
