@@ -6,7 +6,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 include(../../cmake/Engine.cmake)
 
-add_library(graphrun_jni MODULE src/main/cpp/native.cpp)
+add_library(graphrun_jni MODULE src/main/cpp/native.cpp src/main/cpp/trainer.cpp)
 target_include_directories(graphrun_jni SYSTEM PRIVATE $ENV{JAVA_HOME}/include $ENV{JAVA_HOME}/include/linux
                                                        ${PROJECT_BINARY_DIR}/include)
 target_compile_options(graphrun_jni PRIVATE -Wall -Wextra -Werror=missing-declarations -Wno-missing-field-initializers)

@@ -10,4 +10,5 @@ GRAPHRUN_LIBRARY=$(realpath "${1:-$root/build/release}/lib/libgraphrun.so") \
   mvn --batch-mode --quiet --file "$root/bindings/java" process-classes >&2
 export CLASSPATH=$root/build/java/classes
 "$here/../nd4j/run_java.sh" linux-x86_64 "$here/CompareAdapter.java" "${2:-30}"
+"$here/../nd4j/run_java.sh" linux-x86_64 "$here/CompareFit.java"
 "$here/../nd4j/run_java.sh" linux-x86_64 "$here/RunManual.java" "$root/docs/deeplearning4j.md"

@@ -15,8 +15,8 @@ import org.nd4j.linalg.dataset.api.iterator.MultiDataSetIterator;
 
 /** A ComputationGraph that graphrun runs: {@code var model = GraphrunComputationGraph.of(graph);} */
 public final class GraphrunComputationGraph extends GraphrunNetwork {
-  private GraphrunComputationGraph(NetworkFile file) {
-    super(file);
+  private GraphrunComputationGraph(NetworkFile file, NetworkTraining training) {
+    super(file, training);
   }
 
   public static GraphrunComputationGraph of(ComputationGraph graph) {
@@ -24,7 +24,8 @@ public final class GraphrunComputationGraph extends GraphrunNetwork {
   }
 
   public static GraphrunComputationGraph of(ComputationGraph graph, Options options) {
-    return new GraphrunComputationGraph(new NetworkFile(graph.getConfiguration().toJson(), graph.params(), options));
+    NetworkTraining training = new NetworkTraining(OwnNetwork.of(graph), options);
+    return new GraphrunComputationGraph(training.loadForInference(), training);
   }
 
   public static GraphrunComputationGraph load(File file) throws IOException {
@@ -33,7 +34,7 @@ public final class GraphrunComputationGraph extends GraphrunNetwork {
 
   /** From a file of any release, even one that M2.1 refuses. Its normalizer is not applied. */
   public static GraphrunComputationGraph load(File file, Options options) throws IOException {
-    return new GraphrunComputationGraph(new NetworkFile(file, true, options));
+    return new GraphrunComputationGraph(new NetworkFile(file, true, options), null);
   }
 
   public INDArray[] output(INDArray... inputs) {
@@ -113,7 +114,7 @@ public final class GraphrunComputationGraph extends GraphrunNetwork {
 
   /** Null for a layer that is not recurrent. */
   public Map<String, INDArray> rnnGetPreviousState(String layer) {
-    return state.isKeptBy(layer) ? state.get(layer) : null;
+    return state().isKeptBy(layer) ? state().get(layer) : null;
   }
 
   @Override
@@ -123,16 +124,16 @@ public final class GraphrunComputationGraph extends GraphrunNetwork {
 
   public Map<String, Map<String, INDArray>> rnnGetPreviousStates() {
     Map<String, Map<String, INDArray>> states = new LinkedHashMap<>();
-    topology.layers.keySet().stream().filter(state::isKeptBy).forEach(layer -> states.put(layer, state.get(layer)));
+    topology.layers.keySet().stream().filter(state()::isKeptBy).forEach(layer -> states.put(layer, state().get(layer)));
     return states;
   }
 
   public void rnnSetPreviousState(String layer, Map<String, INDArray> values) {
-    state.set(layer, values);
+    state().set(layer, values);
   }
 
   public void rnnSetPreviousStates(Map<String, Map<String, INDArray>> states) {
-    states.forEach(state::set);
+    states.forEach(state()::set);
   }
 
   private static INDArray single(INDArray[] outputs) {

@@ -13,8 +13,8 @@ import org.nd4j.linalg.dataset.api.iterator.DataSetIterator;
 
 /** A MultiLayerNetwork that graphrun runs: {@code var model = GraphrunMultiLayerNetwork.of(network);} */
 public final class GraphrunMultiLayerNetwork extends GraphrunNetwork {
-  private GraphrunMultiLayerNetwork(NetworkFile file) {
-    super(file);
+  private GraphrunMultiLayerNetwork(NetworkFile file, NetworkTraining training) {
+    super(file, training);
   }
 
   public static GraphrunMultiLayerNetwork of(MultiLayerNetwork network) {
@@ -22,8 +22,8 @@ public final class GraphrunMultiLayerNetwork extends GraphrunNetwork {
   }
 
   public static GraphrunMultiLayerNetwork of(MultiLayerNetwork network, Options options) {
-    return new GraphrunMultiLayerNetwork(
-        new NetworkFile(network.getLayerWiseConfigurations().toJson(), network.params(), options));
+    NetworkTraining training = new NetworkTraining(OwnNetwork.of(network), options);
+    return new GraphrunMultiLayerNetwork(training.loadForInference(), training);
   }
 
   public static GraphrunMultiLayerNetwork load(File file) throws IOException {
@@ -32,7 +32,7 @@ public final class GraphrunMultiLayerNetwork extends GraphrunNetwork {
 
   /** From a file of any release, even one that M2.1 refuses. Its normalizer is not applied. */
   public static GraphrunMultiLayerNetwork load(File file, Options options) throws IOException {
-    return new GraphrunMultiLayerNetwork(new NetworkFile(file, false, options));
+    return new GraphrunMultiLayerNetwork(new NetworkFile(file, false, options), null);
   }
 
   public INDArray output(INDArray input) {

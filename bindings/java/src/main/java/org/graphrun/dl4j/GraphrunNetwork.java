@@ -14,6 +14,7 @@ import org.nd4j.evaluation.classification.ROCMultiClass;
 import org.nd4j.evaluation.regression.RegressionEvaluation;
 import org.nd4j.linalg.api.ndarray.INDArray;
 import org.nd4j.linalg.dataset.adapter.MultiDataSetIteratorAdapter;
+import org.nd4j.linalg.dataset.api.DataSet;
 import org.nd4j.linalg.dataset.api.DataSetUtil;
 import org.nd4j.linalg.dataset.api.MultiDataSet;
 import org.nd4j.linalg.dataset.api.iterator.DataSetIterator;
@@ -28,40 +29,81 @@ import org.nd4j.linalg.factory.Nd4j;
 @SuppressWarnings({"deprecation", "rawtypes", "unchecked"})
 public abstract class GraphrunNetwork implements AutoCloseable {
   final Topology topology;
-  final RecurrentState state;
-  private final Model model;
-  private final ArrayRunner runner;
+  private final NetworkTraining training; // null if there is no network of the user's
+  private volatile Inference inference;
+  private volatile boolean isStale; // since fit changed the parameters
 
-  GraphrunNetwork(NetworkFile file) {
-    topology = file.topology;
-    model = file.model;
-    runner = new ArrayRunner(model, true);
-    state = new RecurrentState(file);
+  /** What runs one set of parameters. */
+  private static final class Inference {
+    final Model model;
+    final ArrayRunner runner;
+    final RecurrentState state;
+
+    Inference(NetworkFile file) {
+      model = file.model;
+      runner = new ArrayRunner(model, true);
+      state = new RecurrentState(file);
+    }
   }
 
-  /** For what has no name in Deeplearning4j, such as warming up. */
+  GraphrunNetwork(NetworkFile file, NetworkTraining training) {
+    this.training = training;
+    topology = file.topology;
+    inference = new Inference(file);
+  }
+
+  /** For what has no name in Deeplearning4j, such as warming up. After a fit there is a new one. */
   public Model model() {
-    return model;
+    return inference().model;
+  }
+
+  public void fit(DataSet batch) {
+    fit(batch.toMultiDataSet());
+  }
+
+  /**
+   * Trains the network that was given to {@code of}, as it is now, and leaves the parameters, updater state, counts
+   * and score in it. That copy is made once in each call, so an iterator is the faster way. Listeners are not called.
+   * No other thread may use this object meanwhile.
+   */
+  public void fit(MultiDataSet batch) {
+    startTraining().fit(batch);
+  }
+
+  public void fit(DataSetIterator iterator) {
+    fit(iterator, 1);
+  }
+
+  public void fit(DataSetIterator iterator, int epochs) {
+    fit(new MultiDataSetIteratorAdapter(iterator), epochs);
+  }
+
+  public void fit(MultiDataSetIterator iterator) {
+    fit(iterator, 1);
+  }
+
+  public void fit(MultiDataSetIterator iterator, int epochs) {
+    startTraining().fit(iterator, epochs);
   }
 
   /** Any named values from any others: a decoder's output from {@code Map.of("code", code)}, say. */
   public Map<String, INDArray> output(Map<String, INDArray> values, String... names) {
-    DType dtype = model.inputs().get(topology.inputs.get(0)).dtype();
+    DType dtype = model().inputs().get(topology.inputs.get(0)).dtype();
     Map<String, INDArray> converted = new LinkedHashMap<>(values);
     converted.replaceAll((name, array) -> NDArrays.dense(array, dtype));
-    return runner.run(converted, List.of(names));
+    return inference().runner.run(converted, List.of(names));
   }
 
   public Map<String, INDArray> rnnGetPreviousState(int layer) {
-    return state.get(topology.layerAt(layer));
+    return state().get(topology.layerAt(layer));
   }
 
   public void rnnSetPreviousState(int layer, Map<String, INDArray> values) {
-    state.set(topology.layerAt(layer), values);
+    state().set(topology.layerAt(layer), values);
   }
 
   public void rnnClearPreviousState() {
-    state.clear();
+    state().clear();
   }
 
   public <T extends Evaluation> T evaluate(DataSetIterator iterator) {
@@ -110,8 +152,16 @@ public abstract class GraphrunNetwork implements AutoCloseable {
   }
 
   @Override
-  public void close() {
-    model.close();
+  public synchronized void close() {
+    isStale = false;
+    inference.model.close();
+    if (training != null) {
+      training.close();
+    }
+  }
+
+  RecurrentState state() {
+    return inference().state;
   }
 
   /** The evaluations of each output, by its position. */
@@ -154,12 +204,12 @@ public abstract class GraphrunNetwork implements AutoCloseable {
   }
 
   INDArray[] values(List<String> names, INDArray[] features, INDArray[] masks) {
-    Map<String, INDArray> results = runner.run(named(features, masks), names);
+    Map<String, INDArray> results = inference().runner.run(named(features, masks), names);
     return names.stream().map(results::get).toArray(INDArray[]::new);
   }
 
   INDArray[] step(INDArray... features) {
-    Map<String, INDArray> results = state.step(named(features, null));
+    Map<String, INDArray> results = state().step(named(features, null));
     boolean lacksTime = Arrays.stream(features).allMatch(array -> array.rank() == 2);
     return topology.outputs.stream().map(results::get)
         .map(y -> lacksTime && y.rank() == 3 && y.size(2) == 1 ? y.reshape(y.size(0), y.size(1)) : y)
@@ -181,6 +231,29 @@ public abstract class GraphrunNetwork implements AutoCloseable {
   static void expectInference(boolean train) {
     if (train) {
       throw new UnsupportedOperationException("train must be false: a forward pass here has no dropout or batch statistics");
+    }
+  }
+
+  private NetworkTraining startTraining() {
+    if (training == null) {
+      throw new IllegalStateException("fit needs a network to leave its result in; use of(network), or train a file with Trainer");
+    }
+    isStale = true;
+    return training;
+  }
+
+  private Inference inference() {
+    if (isStale) {
+      reload();
+    }
+    return inference;
+  }
+
+  private synchronized void reload() {
+    if (isStale) {
+      inference.model.close();
+      inference = new Inference(training.loadForInference());
+      isStale = false;
     }
   }
 

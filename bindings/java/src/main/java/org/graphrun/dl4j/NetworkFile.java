@@ -25,24 +25,8 @@ final class NetworkFile {
   final Model model;
   final Topology topology;
 
-  /** Like ModelSerializer's file, in memory, without the time that compressing takes. */
   NetworkFile(String configuration, INDArray parameters, Options options) {
-    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
-    try (ZipOutputStream zip = new ZipOutputStream(bytes)) {
-      zip.setLevel(Deflater.NO_COMPRESSION);
-      zip.putNextEntry(new ZipEntry(CONFIGURATION));
-      zip.write(configuration.getBytes(UTF_8));
-      boolean isEmpty = parameters == null || parameters.isEmpty();
-      zip.putNextEntry(new ZipEntry(isEmpty ? "noParams.marker" : "coefficients.bin"));
-      if (!isEmpty) {
-        DataOutputStream data = new DataOutputStream(new BufferedOutputStream(zip));
-        Nd4j.write(parameters, data);
-        data.flush();
-      }
-    } catch (IOException error) {
-      throw new UncheckedIOException(error);
-    }
-    model = Model.load(ByteBuffer.wrap(bytes.toByteArray()), options);
+    model = Model.load(zipOf(configuration, parameters, null), options);
     topology = new Topology(configuration);
   }
 
@@ -58,5 +42,33 @@ final class NetworkFile {
       model.close();
       throw error;
     }
+  }
+
+  /** Like ModelSerializer's file, in memory, without the time that compressing takes. Either array may be null. */
+  static ByteBuffer zipOf(String configuration, INDArray parameters, INDArray updaterState) {
+    ByteArrayOutputStream bytes = new ByteArrayOutputStream();
+    try (ZipOutputStream zip = new ZipOutputStream(bytes)) {
+      zip.setLevel(Deflater.NO_COMPRESSION);
+      zip.putNextEntry(new ZipEntry(CONFIGURATION));
+      zip.write(configuration.getBytes(UTF_8));
+      if (!addArray(zip, "coefficients.bin", parameters)) {
+        zip.putNextEntry(new ZipEntry("noParams.marker"));
+      }
+      addArray(zip, "updaterState.bin", updaterState);
+    } catch (IOException error) {
+      throw new UncheckedIOException(error);
+    }
+    return ByteBuffer.wrap(bytes.toByteArray());
+  }
+
+  private static boolean addArray(ZipOutputStream zip, String name, INDArray array) throws IOException {
+    if (array == null || array.isEmpty()) {
+      return false;
+    }
+    zip.putNextEntry(new ZipEntry(name));
+    DataOutputStream data = new DataOutputStream(new BufferedOutputStream(zip));
+    Nd4j.write(array, data);
+    data.flush();
+    return true;
   }
 }
