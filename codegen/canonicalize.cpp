@@ -42,8 +42,8 @@ void remove_unused(Kernel& kernel) {
 /// A change of loops: `count` axes from `first` on become axes of `extents`, in row-major order.
 class Regrouping {
  public:
-  Regrouping(const Kernel& kernel, int first, int count, const Shape& extents) : extents_(kernel.extents) {
-    const Shape replaced(extents_.begin() + first, extents_.begin() + first + count);
+  Regrouping(const Kernel& kernel, int first, int count, const ir::Dims& extents) : extents_(kernel.dims()) {
+    const ir::Dims replaced(extents_.begin() + first, extents_.begin() + first + count);
     extents_.insert(extents_.erase(extents_.begin() + first, extents_.begin() + first + count),
                     extents.begin(), extents.end());
     growth_ = first < std::max(kernel.parallel_rank, 1) ? static_cast<int>(extents.size()) - count : 0;
@@ -62,12 +62,12 @@ class Regrouping {
 
   void apply(Kernel& kernel) const {
     for (Index* index : indices_of(kernel)) *index = apply(*index);
-    kernel.extents = extents_;
+    kernel.set_extents(extents_);
     kernel.parallel_rank += growth_;
   }
 
  private:
-  Shape extents_;
+  ir::Dims extents_;
   int growth_ = 0;
   ir::Coordinates old_axes_;
 };
@@ -88,20 +88,20 @@ int added_divisions(Kernel& kernel, const Regrouping& regrouping) {
 
 /// a / 4 and a % 4 become two axes.
 bool split_an_axis(Kernel& kernel) {
-  std::vector<std::pair<int, int64_t>> candidates;
+  std::vector<std::pair<int, ir::Dim>> candidates;
   for (const Index* index : indices_of(kernel)) {
     index->for_each_atom([&](const Atom& atom) {
       if (!atom.dividend) return;
       for (const auto& [coefficient, part] : atom.dividend->terms()) {
         if (part.kind == Atom::Kind::Axis)
-          candidates.emplace_back(part.id, atom.divisor / std::gcd(coefficient, atom.divisor));
+          candidates.emplace_back(part.id, atom.divisor / ir::common_factor(coefficient, atom.divisor));
       }
     });
   }
   for (const auto& [axis, inner] : candidates) {
-    const int64_t extent = kernel.extents[axis];
-    if (inner >= extent || extent % inner != 0) continue;
-    const Regrouping split(kernel, axis, 1, {extent / inner, inner});
+    const std::optional<ir::Dim> outer = kernel.extent(axis).divided_exactly(inner);
+    if (!outer || *outer == 1) continue;
+    const Regrouping split(kernel, axis, 1, {*outer, inner});
     if (added_divisions(kernel, split) >= 0) continue;
     split.apply(kernel);
     return true;
@@ -119,7 +119,7 @@ void simplify_axes(Kernel& kernel) {
   }
   for (int axis = kernel.rank() - 2; axis >= 0; --axis) {
     if (axis + 1 == kernel.parallel_rank) continue;
-    const Regrouping merge(kernel, axis, 2, {kernel.extents[axis] * kernel.extents[axis + 1]});
+    const Regrouping merge(kernel, axis, 2, {kernel.extent(axis) * kernel.extent(axis + 1)});
     if (added_divisions(kernel, merge) <= 0) merge.apply(kernel);
   }
 }
@@ -134,7 +134,10 @@ void move_offsets_into_buffers(Kernel& kernel) {
   for (size_t i = 0; i < accesses.size(); ++i) {
     Buffer& buffer = kernel.buffers[i];
     int64_t shift = accesses[i].empty() ? 0 : buffer.size - 1;
-    for (const Index* index : accesses[i]) shift = std::clamp<int64_t>(index->min(), 0, shift);
+    for (const Index* index : accesses[i]) {
+      const ir::Dim least = index->lowest();
+      shift = least.is_static() ? std::clamp<int64_t>(least.fixed(), 0, shift) : 0;
+    }
     shift -= shift % (16 / size_of(buffer.dtype));
     for (Index* index : accesses[i]) *index = *index + -shift;
     buffer.offset += shift;

@@ -15,21 +15,21 @@ struct Factors {
   Coordinates right;
 };
 
-Index add_reduced_axis(Kernel& kernel, int64_t extent) {
-  kernel.extents.push_back(extent);
+Index add_reduced_axis(Kernel& kernel, const ir::Dim& extent) {
+  kernel.set_extents(kernel.dims().followed_by({extent}));
   return Index::axis(kernel.rank() - 1, extent);
 }
 
 Factors matmul_factors(Kernel& kernel) {
-  Factors at{ir::loop_coordinates(kernel.extents), ir::loop_coordinates(kernel.extents)};
-  at.left.back() = at.right.end()[-2] = add_reduced_axis(kernel, kernel.head->operands[0].shape.back());
+  Factors at{ir::loop_coordinates(kernel.dims()), ir::loop_coordinates(kernel.dims())};
+  at.left.back() = at.right.end()[-2] = add_reduced_axis(kernel, kernel.head->operands[0].dims().back());
   return at;
 }
 
 Factors conv_factors(Kernel& kernel) {
   const auto& settings = kernel.head->operation.as<ir::ConvSettings>();
   const Shape& weights = kernel.head->operands[1].shape;
-  Factors at{ir::loop_coordinates(kernel.extents)};
+  Factors at{ir::loop_coordinates(kernel.dims())};
   at.right.push_back(at.left.back());
   for (size_t axis = 1; axis + 1 < weights.size(); ++axis) {
     const Index tap = at.right.emplace_back(add_reduced_axis(kernel, weights[axis]));
@@ -54,9 +54,9 @@ SumOfProducts as_sum_of_products(Kernel kernel) {
   editor.replace_head([&] {
     int inside = kNoGuard;
     for (size_t axis = 0; axis < at.left.size(); ++axis)
-      inside = editor.also_in_range(inside, at.left[axis], left.shape[axis]);
-    result.left = editor.load(left.buffer, strided_index(at.left, left.strides), inside);
-    result.right = editor.load(right.buffer, strided_index(at.right, right.strides));
+      inside = editor.also_in_range(inside, at.left[axis], left.dims()[axis]);
+    result.left = editor.load(left.buffer, strided_index(at.left, left.stride_dims()), inside);
+    result.right = editor.load(right.buffer, strided_index(at.right, right.stride_dims()));
     const int product = editor.apply(Primitive::Mul, dtype, {result.left, result.right});
     result.sum = editor.add({.kind = Expr::Kind::Reduce, .dtype = dtype, .operands = {product}});
     return result.sum;

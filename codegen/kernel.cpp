@@ -15,8 +15,8 @@ Index with_lanes(const Kernel& kernel, const Index& index, int axis, int64_t lan
     if (atom.kind == AtomKind::Value) return Index::value(atom.id, atom.max + 1);
     if (atom.id != axis) return Index::axis(atom.id, atom.max + 1);
     // Any number of groups: the outer extent may differ at run time.
-    return Index::axis(axis, ceil_div(atom.max + 1, lanes) + (axis == 0 ? 1 : 0)) * lanes +
-           Index::axis(kernel.rank(), lanes);
+    const ir::Dim groups = atom.max.is_static() ? divide_up(atom.max + 1, lanes) : atom.max + 1;
+    return Index::axis(axis, groups + (axis == 0 ? 1 : 0)) * lanes + Index::axis(kernel.rank(), lanes);
   });
 }
 
@@ -53,16 +53,29 @@ std::string head_text(const Kernel& kernel, bool with_outer_extent) {
       operation.primitive == ir::Primitive::MatMul || operation.primitive == ir::Primitive::Attention;
   std::vector<std::string> operands;
   for (const Head::Operand& operand : kernel.head->operands) {
-    std::string shape = to_string(operand.shape);
+    std::string shape = to_string(operand.dims());
     const bool shares_outer_axis = (operands.empty() || (is_product && is_batched)) && !operand.shape.empty();
     if (shares_outer_axis && !with_outer_extent) shape.replace(1, shape.find_first_of(",]") - 1, "n");
-    operands.push_back(format("b{}{} strides={}", operand.buffer, shape, operand.strides));
+    operands.push_back(format("b{}{} strides={}", operand.buffer, shape, operand.stride_dims()));
   }
   return format("  head = {} {}{} : {}\n", name_of(operation), join(operands, ", "), settings_text(operation),
                 operation.type.dtype);
 }
 
 }  // namespace
+
+Head::Operand& Head::Operand::set(const ir::Dims& dims, const ir::Dims& stride_dims) {
+  shape = dims.typical();
+  strides = stride_dims.typical();
+  run_time_shape = dims.is_static() ? ir::Dims() : dims;
+  run_time_strides = stride_dims.is_static() ? ir::Dims() : stride_dims;
+  return *this;
+}
+
+void Kernel::set_extents(const ir::Dims& dims) {
+  extents = dims.typical();
+  run_time_extents = dims.is_static() ? ir::Dims() : dims;
+}
 
 std::vector<int> inputs_of(const Expr& expr) {
   std::vector<int> inputs = expr.operands;
@@ -87,9 +100,19 @@ std::optional<int64_t> lane_stride(const Kernel& kernel, const Index& index, int
   const Index spread = with_lanes(kernel, index, axis, lanes);
   spread.for_each_atom([&](const Index::Atom& atom) {
     if (atom.kind == AtomKind::Value) regular &= (kernel.exprs[atom.id].axes >> axis & 1) == 0;
-    if (atom.dividend) regular &= atom.dividend->stride(kernel.rank()) == 0;
+    if (atom.dividend) regular &= atom.dividend->coefficient(kernel.rank()) == 0;
   });
-  return regular ? std::optional(spread.stride(kernel.rank())) : std::nullopt;
+  const ir::Dim stride = spread.coefficient(kernel.rank());
+  return regular && stride.is_static() ? std::optional(stride.fixed()) : std::nullopt;
+}
+
+std::optional<int64_t> steady_stride(const Kernel& kernel, const Index& index, int axis) {
+  bool regular = index.coefficient(axis).is_static();
+  index.for_each_atom([&](const Index::Atom& atom) {
+    if (atom.kind == AtomKind::Value) regular &= (kernel.exprs[atom.id].axes >> axis & 1) == 0;
+    if (atom.dividend) regular &= atom.dividend->coefficient(axis) == 0;
+  });
+  return regular ? std::optional(index.stride(axis)) : std::nullopt;
 }
 
 bool lanes_are_aligned(const Kernel& kernel, const Index& index, int axis, int64_t lanes) {
@@ -142,7 +165,7 @@ std::string to_text(const Kernel& kernel, bool with_outer_extent) {
   std::string text = "kernel [";
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     text += axis == kernel.parallel_rank ? "] reduce [" : axis > 0 ? ", " : "";
-    text += axis == 0 && !with_outer_extent ? "a0 < n" : format("a{} < {}", axis, kernel.extents[axis]);
+    text += axis == 0 && !with_outer_extent ? "a0 < n" : format("a{} < {}", axis, kernel.extent(axis));
   }
   text += "]\n";
   for (size_t i = 0; i < kernel.buffers.size(); ++i) {

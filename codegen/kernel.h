@@ -57,7 +57,7 @@ struct Expr {
   int buffer = 0;
   Index index;
   int guard = kNoGuard;
-  int64_t extent = 0;
+  ir::Dim extent;
   Scalar value;
 
   /// Of erf and tanh: f16 or bf16, where the model expects no more than that dtype's accuracy.
@@ -85,10 +85,22 @@ struct Head {
     Shape shape;
     Integers
         strides;  // 0 on axes of size 1; row-major, except where Target::reads_in_place allowed otherwise
+
+    // Empty unless they vary, in which case the numbers above are only typical.
+    ir::Dims run_time_shape;
+    ir::Dims run_time_strides;
+
+    ir::Dims dims() const { return run_time_shape.empty() ? ir::Dims(shape) : run_time_shape; }
+    ir::Dims stride_dims() const { return run_time_strides.empty() ? ir::Dims(strides) : run_time_strides; }
+    Operand& set(const ir::Dims& dims, const ir::Dims& stride_dims);
+
+    bool operator==(const Operand&) const = default;
   };
 
   ir::Operation operation;
   std::vector<Operand> operands;  // each with a buffer of its own
+
+  bool operator==(const Head&) const = default;
 };
 
 struct Kernel {
@@ -107,6 +119,14 @@ struct Kernel {
   std::vector<Expr> exprs;
   std::vector<Store> stores;
 
+  /// Empty unless some extent varies, in which case `extents` are only typical: see run_time_sizes.h.
+  ir::Dims run_time_extents;
+
+  ir::Dims dims() const { return run_time_extents.empty() ? ir::Dims(extents) : run_time_extents; }
+  ir::Dim extent(int axis) const { return run_time_extents.empty() ? extents[axis] : run_time_extents[axis]; }
+  void set_extents(const ir::Dims& dims);
+  bool has_static_rows() const { return run_time_extents.empty() || dims().from(parallel_rank).is_static(); }
+
   int rank() const { return static_cast<int>(extents.size()); }
   bool reduces() const { return rank() > parallel_rank; }
   int64_t rows() const { return element_count({extents.begin(), extents.begin() + parallel_rank}); }
@@ -123,6 +143,9 @@ AxisSet axes_of(const Kernel& kernel, const Index& index);
 /// How far `index` moves from one lane to the next, when `lanes` neighbours along `axis` are taken together
 /// starting at a multiple of `lanes`: 0 for a broadcast, 1 for a contiguous access. Nothing if that varies.
 std::optional<int64_t> lane_stride(const Kernel& kernel, const Index& index, int axis, int64_t lanes);
+
+/// The same for lanes that start anywhere.
+std::optional<int64_t> steady_stride(const Kernel& kernel, const Index& index, int axis);
 
 /// Whether the first of each such group of lanes is at a multiple of `lanes`.
 bool lanes_are_aligned(const Kernel& kernel, const Index& index, int axis, int64_t lanes);

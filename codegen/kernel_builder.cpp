@@ -15,6 +15,8 @@ namespace {
 
 using ir::Category;
 using ir::Coordinates;
+using ir::Dim;
+using ir::Dims;
 using ir::Id;
 using ir::Primitive;
 
@@ -35,7 +37,10 @@ class KernelBuilder {
  private:
   bool is_member(Id id) const { return std::ranges::binary_search(group_.members, id); }
   bool is_computed_once(Id id) const { return std::ranges::binary_search(group_.once, id); }
-  const Shape& shape_of(Id id) const { return function_[id].type.shape; }
+  Dims shape_of(Id id) const { return function_[id].dims(); }
+  Dim count_of(Id id) const {
+    return function_[id].run_time.shape.empty() ? function_[id].type.size() : shape_of(id).count();
+  }
 
   /// Records the first objection; building goes on with a placeholder expression.
   int object(const char* reason) {
@@ -62,7 +67,9 @@ class KernelBuilder {
   }
 
   void loop_over(Id anchor) {
-    kernel_.extents = row_shape_ = element_shape_ = shape_of(anchor);
+    row_shape_ = element_shape_ = shape_of(anchor);
+    row_count_ = element_count_ = count_of(anchor);
+    kernel_.set_extents(row_shape_);
     kernel_.parallel_rank = kernel_.rank();
     homes_[anchor] = row_ = element_ = ir::loop_coordinates(row_shape_);
   }
@@ -71,9 +78,10 @@ class KernelBuilder {
     const Id input = function_[anchor].operands[0];
     loop_over(anchor);
     element_shape_ = shape_of(input);
+    element_count_ = count_of(input);
     for (const int64_t axis : function_[anchor].settings.axes) {
       element_[axis] = Index::axis(kernel_.rank(), element_shape_[axis]);
-      kernel_.extents.push_back(element_shape_[axis]);
+      kernel_.set_extents(kernel_.dims().followed_by({element_shape_[axis]}));
     }
     homes_[input] = element_;
   }
@@ -99,22 +107,22 @@ class KernelBuilder {
 
   std::optional<Coordinates> home_of(Id id) const {
     if (homes_.contains(id)) return homes_.at(id);
-    const int64_t size = function_[id].type.size();
-    if (size == element_count(element_shape_))
-      return ir::reshape_coordinates(element_, element_shape_, shape_of(id));
-    if (size == element_count(row_shape_)) return ir::reshape_coordinates(row_, row_shape_, shape_of(id));
+    const Dim size = count_of(id);
+    if (size == element_count_) return ir::reshape_coordinates(element_, element_shape_, shape_of(id));
+    if (size == row_count_) return ir::reshape_coordinates(row_, row_shape_, shape_of(id));
     return std::nullopt;
   }
 
   int add_buffer(Id id, bool is_written, int64_t offset = 0) {
     const ir::Instruction& instruction = function_[id];
     const bool is_check = instruction.primitive == Primitive::Check;
-    kernel_.buffers.push_back({.dtype = is_check ? DType::I32 : instruction.type.dtype,
-                               .is_written = is_written,
-                               .is_constant = instruction.constant.has_value(),
-                               .value = id,
-                               .offset = offset,
-                               .size = is_check ? 1 : instruction.type.size() - offset});
+    kernel_.buffers.push_back(
+        {.dtype = is_check ? DType::I32 : instruction.type.dtype,
+         .is_written = is_written,
+         .is_constant = instruction.constant.has_value(),
+         .value = id,
+         .offset = offset,
+         .size = is_check ? 1 : std::max<int64_t>(typical_size(instruction) - offset, 1)});
     return static_cast<int>(kernel_.buffers.size()) - 1;
   }
 
@@ -133,8 +141,8 @@ class KernelBuilder {
         object("a matmul or convolution would read what its own kernel computes");
         return;
       }
-      kernel_.head->operands.push_back(
-          {add_buffer(view->base, false, view->offset), shape_of(operand), view->strides});
+      Head::Operand read{add_buffer(view->base, false, view->offset)};
+      kernel_.head->operands.push_back(read.set(shape_of(operand), view->exact_strides));
     }
   }
 
@@ -146,9 +154,8 @@ class KernelBuilder {
     const auto key = std::tuple(id, at, guard);
     if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
     if (is_computed_once(id)) {
-      const int64_t size = function_[id].type.size();
-      const bool fits = size == element_count(element_shape_) ||
-                        (size == element_count(row_shape_) && !varies_within_row(at));
+      const Dim size = count_of(id);
+      const bool fits = size == element_count_ || (size == row_count_ && !varies_within_row(at));
       if (!fits || guard != kNoGuard || !placed_.try_emplace(id, at).second)
         return object("a value would be computed more than once");
     }
@@ -162,9 +169,9 @@ class KernelBuilder {
 
   int load(Id id, const Coordinates& at, int guard) {
     const ir::Instruction& source = function_[id];
-    if (source.constant && source.type.size() == 1)
+    if (source.constant && source.constant->type().size() == 1)
       return editor_.literal(compute_dtype(source.type.dtype), source.constant->value().at(0));
-    return editor_.load(buffer_of(id, false), ir::linearize(at, source.type.shape), guard);
+    return editor_.load(buffer_of(id, false), ir::linearize(at, source.dims()), guard);
   }
 
   int compute(Id id, const Coordinates& at, int guard) {
@@ -189,6 +196,8 @@ class KernelBuilder {
   int compute_movement(const ir::Instruction& instruction, const Coordinates& at, int guard) {
     switch (as_movement(instruction.primitive)) {
       case ir::Movement::Iota: return editor_.position(at[0]);
+      case ir::Movement::Size: return editor_.size(instruction.offsets()[0]);
+      case ir::Movement::Update: fail_internal("an update is written in place, not computed");
       case ir::Movement::Pad: return compute_pad(instruction, at, guard);
       case ir::Movement::Concat: return compute_concat(instruction, at, guard);
       case ir::Movement::Gather: return compute_gather(instruction, at, guard);
@@ -228,11 +237,13 @@ class KernelBuilder {
   }
 
   int compute_pad(const ir::Instruction& pad, Coordinates at, int guard) {
-    const Shape& shape = shape_of(pad.operands[0]);
+    const Dims shape = shape_of(pad.operands[0]);
+    const Dims amounts = pad.offsets();
     int inside = guard;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      at[axis] = at[axis] + -pad.settings.before[axis];
-      if (shape[axis] < pad.type.shape[axis]) inside = editor_.also_in_range(inside, at[axis], shape[axis]);
+      at[axis] = at[axis] + -amounts[axis];
+      if (amounts[axis] != 0 || amounts[shape.size() + axis] != 0)
+        inside = editor_.also_in_range(inside, at[axis], shape[axis]);
     }
     const int value = element(pad.operands[0], at, inside);
     return editor_.select(inside, value, element(pad.operands[1], {}, kNoGuard));
@@ -242,8 +253,8 @@ class KernelBuilder {
     Index& position = at[concat.settings.axes[0]];
     std::optional<int> result;
     for (const Id piece : concat.operands) {
-      const int64_t extent = shape_of(piece)[concat.settings.axes[0]];
-      if (position.max() >= 0 && position.min() < extent) {
+      const Dim extent = shape_of(piece)[concat.settings.axes[0]];
+      if (!always_less(position.highest(), 0) && !always_at_most(extent, position.lowest())) {
         const int inside = editor_.also_in_range(guard, position, extent);
         const int value = element(piece, at, inside);
         result = result ? editor_.select(inside, value, *result) : value;
@@ -255,12 +266,12 @@ class KernelBuilder {
 
   int compute_gather(const ir::Instruction& gather, const Coordinates& at, int guard) {
     const int64_t axis = gather.settings.axes[0];
-    const int64_t extent = shape_of(gather.operands[0])[axis];
+    const Dim extent = shape_of(gather.operands[0])[axis];
     const auto first = at.begin() + axis;
     const auto last = first + std::ssize(shape_of(gather.operands[1]));
     int index = element(gather.operands[1], {first, last}, guard);
     index = editor_.apply(Primitive::Max, DType::I64, {index, editor_.literal(DType::I64, 0)});
-    index = editor_.apply(Primitive::Min, DType::I64, {index, editor_.literal(DType::I64, extent - 1)});
+    index = editor_.apply(Primitive::Min, DType::I64, {index, editor_.size(extent - 1)});
     Coordinates source(at.begin(), first);
     source.push_back(Index::value(index, extent));
     source.insert(source.end(), last, at.end());
@@ -269,12 +280,10 @@ class KernelBuilder {
 
   int compute_reduce(const ir::Instruction& reduction, Coordinates at) {
     const Id input = reduction.operands[0];
-    const Shape reduced = permuted(shape_of(input), reduction.settings.axes);
-    if (!kernel_.reduces() || element_count(reduced) != kernel_.row_length() ||
-        reduction.type.size() != kernel_.rows()) {
+    const Dims reduced = shape_of(input).permuted(reduction.settings.axes);
+    const Dims loops = kernel_.dims().from(kernel_.parallel_rank);
+    if (!kernel_.reduces() || reduced.count() != loops.count() || reduction.dims().count() != row_count_)
       return object("the reductions have different rows");
-    }
-    const Shape loops(kernel_.extents.begin() + kernel_.parallel_rank, kernel_.extents.end());
     const Coordinates within =
         ir::reshape_coordinates(ir::loop_coordinates(loops, kernel_.parallel_rank), loops, reduced);
     for (size_t i = 0; i < within.size(); ++i) at[reduction.settings.axes[i]] = within[i];
@@ -302,7 +311,7 @@ class KernelBuilder {
     if (output.buffer != output.value)
       (*at)[destination.settings.axes[0]] = (*at)[destination.settings.axes[0]] + output.start;
     kernel_.stores.push_back(
-        {buffer, ir::linearize(*at, destination.type.shape), editor_.convert(value, destination.type.dtype)});
+        {buffer, ir::linearize(*at, destination.dims()), editor_.convert(value, destination.type.dtype)});
   }
 
   const ir::Function& function_;
@@ -311,8 +320,10 @@ class KernelBuilder {
   KernelEditor editor_{kernel_};
   std::string objection_;
   Id head_ = -1;
-  Shape row_shape_;
-  Shape element_shape_;
+  Dims row_shape_;
+  Dims element_shape_;
+  Dim row_count_;
+  Dim element_count_;
   Coordinates row_;
   Coordinates element_;
   std::map<Id, Coordinates> homes_;
@@ -332,7 +343,7 @@ std::string objection_to_epilogue(const Kernel& kernel) {
   const size_t conversions = is_half(kernel.head->operation.type.dtype) ? 1 : 0;
   const bool only_stores = kernel.stores.size() == 1 && kernel.exprs.size() == 1 + conversions &&
                            kernel.buffers[store.buffer].dtype == kernel.head->operation.type.dtype;
-  const bool in_order = store.index == ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
+  const bool in_order = store.index == ir::linearize(ir::loop_coordinates(kernel.dims()), kernel.dims());
   return only_stores &&
                  (in_order || (epilogue == ir::HeadInfo::Epilogue::StridedStore && store.index.is_affine()))
              ? ""
@@ -350,7 +361,7 @@ ir::FusionRules fusion_rules(const Target& target, bool enabled) {
   const auto reads_in_place = [&target](const ir::Function& function, Id consumer, size_t operand,
                                         const ir::View& view) {
     return target.reads_in_place(function[consumer], operand,
-                                 function[function[consumer].operands[operand]].type.shape, view);
+                                 function[function[consumer].operands[operand]].dims().least_aligned(), view);
   };
   const auto objection = [&target](const ir::Function& function, const ir::Group& group) {
     std::string reason;

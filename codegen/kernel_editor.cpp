@@ -22,6 +22,10 @@ int KernelEditor::literal(DType dtype, Scalar value) {
   return add({.kind = Expr::Kind::Constant, .dtype = dtype, .value = value.converted(dtype)});
 }
 
+int KernelEditor::size(const ir::Dim& value) {
+  return value.is_static() ? literal(DType::I64, value.fixed()) : position(value);
+}
+
 int KernelEditor::position(const Index& index) {
   return add({.kind = Expr::Kind::Position, .dtype = DType::I64, .index = index});
 }
@@ -49,8 +53,8 @@ int KernelEditor::load(int buffer, const Index& index, int guard) {
       add({.kind = Expr::Kind::Load, .dtype = dtype, .buffer = buffer, .index = index, .guard = guard}));
 }
 
-int KernelEditor::also_in_range(int guard, const Index& index, int64_t extent) {
-  if (index.min() >= 0 && index.max() < extent) return guard;
+int KernelEditor::also_in_range(int guard, const Index& index, const ir::Dim& extent) {
+  if (index.is_within(extent)) return guard;
   const int test = add({.kind = Expr::Kind::InRange, .dtype = DType::Bool, .index = index, .extent = extent});
   return guard == kNoGuard ? test : apply(Primitive::And, DType::Bool, {guard, test});
 }
@@ -74,7 +78,7 @@ void KernelEditor::replace_head(const std::function<int()>& write) {
   find_axes_and_passes(kernel_);
 }
 
-Index strided_index(const ir::Coordinates& coordinates, const Integers& strides) {
+Index strided_index(const ir::Coordinates& coordinates, const ir::Dims& strides) {
   Index index;
   for (size_t axis = 0; axis < strides.size(); ++axis) index = index + coordinates[axis] * strides[axis];
   return index;

@@ -22,6 +22,7 @@ class KernelEditor {
   int add(Expr expr);
 
   int literal(DType dtype, Scalar value);
+  int size(const ir::Dim& value);
   int position(const Index& index);
   int apply(ir::Primitive primitive, DType dtype, std::vector<int> operands);
   int convert(int expr, DType dtype);
@@ -33,7 +34,7 @@ class KernelEditor {
   int load(int buffer, const Index& index, int guard = kNoGuard);
 
   /// `guard` and 0 <= index < extent.
-  int also_in_range(int guard, const Index& index, int64_t extent);
+  int also_in_range(int guard, const Index& index, const ir::Dim& extent);
 
   /// A condition of kNoGuard always holds.
   int select(int condition, int if_true, int if_false);
@@ -44,14 +45,14 @@ class KernelEditor {
 
  private:
   using Identity = std::tuple<Expr::Kind, DType, ir::Primitive, ir::Combiner, std::vector<int>, int, Index,
-                              int, int64_t, std::optional<DType>, std::string>;
+                              int, Index, std::optional<DType>, std::string>;
 
   Kernel& kernel_;
   std::map<Identity, int> known_;
 };
 
 /// The sum of coordinate times stride.
-Index strided_index(const ir::Coordinates& coordinates, const Integers& strides);
+Index strided_index(const ir::Coordinates& coordinates, const ir::Dims& strides);
 
 /// Expression i is now expression renamed[i].
 void rename_inputs(Expr& expr, const std::vector<int>& renamed);

@@ -58,8 +58,6 @@ Hash key_of(const Values&... values) {
   return Key().add(values...).hash();
 }
 
-void add_fields(Key& key, const Index& index);
-
 /// All that generated code may depend on, and so not the outermost extent. The kernel has no head.
 void add_fields(Key& key, const Kernel& kernel);
 

@@ -8,7 +8,7 @@ namespace graphrun::limits {
 inline constexpr int64_t kRank = 32;
 inline constexpr int64_t kElements = int64_t{1} << 40;  // in one tensor
 inline constexpr int64_t kNodes = 10'000'000;           // in a graph, and instructions in one stage
-inline constexpr int64_t kTimeSteps = 200'000;          // of a recurrent op, which is unrolled
+inline constexpr int64_t kTimeSteps = 200'000;          // of a loop that is unrolled for its gradient
 inline constexpr int64_t kNesting = 64;                 // regions within regions
 
 }  // namespace graphrun::limits

@@ -7,6 +7,7 @@
 #include "graph/error.h"
 #include "graph/limits.h"
 #include "graph/run_control.h"
+#include "ir/symbolic/result_dims.h"
 
 namespace graphrun::ir {
 namespace {
@@ -31,17 +32,64 @@ bool same_instruction(const Instruction& a, const Instruction& b) {
 
 }  // namespace
 
-Value Builder::parameter(TensorType type) {
-  parameters_.push_back(type);
-  if (type.size() == 0) return constant(Tensor::uninitialized(std::move(type)));
-  return intern({{Primitive::Parameter, std::move(type), {.index = std::ssize(parameters_) - 1}}});
+Dim Value::extent(int64_t axis) const {
+  axis = normalize_axis(axis, rank());
+  return has_static_shape() ? Dim(definition().type.shape[axis]) : definition().run_time.shape[axis];
+}
+
+const TensorType& Value::type() const {
+  if (!has_static_shape()) dims().count().fixed();
+  if (!has_static_shape()) dims().fixed();  // it is empty, so its count is a number
+  return definition().type;
+}
+
+Value Builder::parameter(DType dtype, const Dims& dims) {
+  parameters_.push_back({dtype, dims.declared()});
+  if (dims.count() == 0) return empty(dtype, dims);
+  return intern({Operation{Primitive::Parameter, {dtype}, {.index = parameter_count() - 1}}.set_dims(dims)});
+}
+
+Value Builder::empty(DType dtype, const Dims& dims) {
+  Shape shape = dims.declared();
+  std::ranges::replace(shape, kUnknownDim, 0);
+  return intern({Operation{Primitive::Constant, {dtype}}.set_dims(dims),
+                 {},
+                 Constant(Tensor::uninitialized({dtype, shape}))});
+}
+
+Value Builder::size(const Dim& dim) {
+  if (dim.is_static()) return scalar(DType::I64, dim.fixed());
+  return intern({Operation{Primitive::Size, {DType::I64}}.set_offsets({dim})});
+}
+
+Value Builder::copy(const Instruction& instruction, const Values& operands) {
+  set_origin(instruction.origin);
+  return instruction.constant ? intern(instruction) : add(instruction, operands);
 }
 
 Value Builder::constant(Constant value) { return intern({{Primitive::Constant, value.type()}, {}, value}); }
 
-Value Builder::full(const TensorType& type, Scalar value) {
-  const Value one = constant(Tensor::full({type.dtype, Shape(type.rank(), 1)}, value));
-  return type.size() == 1 ? one : add({Primitive::Broadcast, type}, {one});
+Value Builder::full(DType dtype, const Dims& dims, Scalar value) {
+  const Value one = constant(Tensor::full({dtype, Shape(dims.size(), 1)}, value));
+  return dims.count() == 1 ? one : add(Operation{Primitive::Broadcast, {dtype}}.set_dims(dims), {one});
+}
+
+/// The static rules check the example, and result_dims guards that every other run is like it.
+void Builder::infer_run_time_type(Operation& operation, const Values& operands) const {
+  std::vector<Dims> dims;
+  std::vector<TensorType> examples;
+  for (const Value operand : operands)
+    examples.push_back({operand.dtype(), dims.emplace_back(operand.dims()).example()});
+  Operation example = operation;
+  example.set_dims(operation.dims().example()).set_offsets(operation.offsets().example());
+  const TensorType type = result_type(example, examples);
+  const Dims result = result_dims(operation, dims);
+  for (const Dim& extent : result) {
+    if (guard_less(extent, 1)) extent.fixed();
+  }
+  operation.type.dtype = type.dtype;
+  // Of a window that does not fit there are none, whatever the formula says.
+  operation.set_dims(result.example() == type.shape ? result : Dims(type.shape));
 }
 
 Value Builder::add(Operation operation, const Values& operands) {
@@ -51,23 +99,27 @@ Value Builder::add(Operation operation, const Values& operands) {
   ids.reserve(operands.size());
   for (const Value operand : operands) {
     if (operand.builder != this) fail_argument("a required operand is missing");
-    types.push_back(operand.type());
+    types.push_back(operand.definition().type);
     ids.push_back(operand.id);
   }
-  operation.type = result_type(operation, types);
+  if (operation.is_static() && std::ranges::all_of(operands, &Value::has_static_shape)) {
+    operation.type = result_type(operation, types);
+  } else {
+    infer_run_time_type(operation, operands);
+  }
   if (const std::optional<Value> shortcut = without_empty_tensors(operation, operands)) return *shortcut;
   return intern({std::move(operation), std::move(ids)});
 }
 
 std::optional<Value> Builder::without_empty_tensors(const Operation& operation, const Values& operands) {
   const TensorType& type = operation.type;
-  if (type.size() == 0) return constant(Tensor::uninitialized(type));
-  const auto is_empty = [](Value value) { return value.size() == 0; };
+  if (contains(type.shape, 0)) return empty(type.dtype, operation.dims());
+  const auto is_empty = [](Value value) { return contains(value.definition().type.shape, 0); };
   if (std::ranges::none_of(operands, is_empty)) return std::nullopt;
   if (operation.primitive == Primitive::Reduce)
-    return full(type, identity_of(operation.settings.combiner, type.dtype));
+    return full(type.dtype, operation.dims(), identity_of(operation.settings.combiner, type.dtype));
   if (operation.primitive == Primitive::Pad) {
-    return add({Primitive::Broadcast, type},
+    return add(Operation{Primitive::Broadcast, {type.dtype}}.set_dims(operation.dims()),
                {add({Primitive::Reshape, {type.dtype, Shape(type.rank(), 1)}}, {operands[1]})});
   }
   if (operation.primitive == Primitive::Concat) {
@@ -79,7 +131,7 @@ std::optional<Value> Builder::without_empty_tensors(const Operation& operation, 
     switch (as_head(operation.primitive)) {
       case HeadKind::MatMul:
       case HeadKind::Conv:
-      case HeadKind::Attention: return full(type, 0);  // a sum over nothing
+      case HeadKind::Attention: return full(type.dtype, operation.dims(), 0);  // a sum over nothing
       case HeadKind::Scatter: return operands[0];
       case HeadKind::Scan:
       case HeadKind::ArgSort: break;
@@ -120,6 +172,9 @@ Value Builder::intern(Instruction instruction) {
   if (id >= limits::kNodes)
     fail_unsupported("the model needs more than the limit of {} instructions", limits::kNodes);
 
+  const auto from_inputs = [&](Id operand) { return depends_on_inputs_[operand]; };
+  depends_on_inputs_.push_back(instruction.primitive == Primitive::Parameter ||
+                               std::ranges::any_of(instruction.operands, from_inputs));
   folded_.push_back(instruction.constant);
   instruction.origin = origin_;
   instructions_.push_back(std::move(instruction));
@@ -130,7 +185,7 @@ Value Builder::intern(Instruction instruction) {
 
 std::optional<FoldingCost> Builder::folding_cost(Value value) const {
   const std::vector<Id>& operands = value.definition().operands;
-  if (value.is(Primitive::Parameter) || value.is(Primitive::Check) ||
+  if (value.is(Primitive::Parameter) || value.is(Primitive::Check) || !value.definition().is_static() ||
       !std::ranges::all_of(operands, [&](Id operand) { return folding_costs_[operand].has_value(); })) {
     return std::nullopt;
   }
@@ -160,6 +215,23 @@ Constant Builder::fold(Value value) {
     folded_[id] = Constant::computed(instructions_[id], std::move(operands));
   }
   return *folded_[value.id];
+}
+
+Values declare_parameters(Builder& builder, const Function& function, int64_t first, int64_t end) {
+  std::vector<const Instruction*> definitions(function.parameters.size());
+  for (const Instruction& instruction : function.instructions) {
+    if (instruction.primitive == Primitive::Parameter) definitions[instruction.settings.index] = &instruction;
+  }
+  Values parameters;
+  for (int64_t index = first; index < end; ++index) {
+    const Instruction* definition = definitions[index];
+    TensorType unread = function.parameters[index];
+    std::ranges::replace(unread.shape, kUnknownDim, 0);
+    builder.set_origin(definition != nullptr ? definition->origin : "");
+    parameters.push_back(
+        builder.parameter(unread.dtype, definition != nullptr ? definition->dims() : unread.shape));
+  }
+  return parameters;
 }
 
 Function Builder::finish(const Values& results) {

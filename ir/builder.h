@@ -27,12 +27,19 @@ struct Value {
   Value operand(size_t index) const { return {builder, definition().operands.at(index)}; }
   const Settings& settings() const { return definition().settings; }
 
-  const TensorType& type() const { return definition().type; }
-  DType dtype() const { return type().dtype; }
+  DType dtype() const { return definition().type.dtype; }
+  int64_t rank() const { return definition().type.rank(); }
+
+  Dims dims() const { return definition().dims(); }
+  Dim extent(int64_t axis) const;
+  Dim count() const { return has_static_shape() ? Dim(size()) : dims().count(); }
+  bool has_static_shape() const { return definition().run_time.shape.empty(); }
+
+  // These give numbers, so a size that varies is fixed: the plan then serves one value of it.
+  const TensorType& type() const;
   const Shape& shape() const { return type().shape; }
-  int64_t rank() const { return type().rank(); }
   int64_t size() const { return type().size(); }
-  int64_t dim(int64_t axis) const { return shape()[normalize_axis(axis, rank())]; }
+  int64_t dim(int64_t axis) const { return extent(axis).fixed(); }
 };
 
 using Values = std::vector<Value>;
@@ -45,20 +52,33 @@ class Builder {
   Builder(const Builder&) = delete;  // each Value points here
   Builder& operator=(const Builder&) = delete;
 
-  Value parameter(TensorType type);
+  Value parameter(DType dtype, const Dims& dims);
+  Value parameter(const TensorType& type) { return parameter(type.dtype, type.shape); }
+  int64_t parameter_count() const { return std::ssize(parameters_); }
   Value constant(Constant value);
   Value constant(Tensor value) { return constant(Constant(std::move(value))); }
   Value scalar(DType dtype, Scalar value) { return constant(Tensor::scalar(dtype, value)); }
   Value integers(const Integers& values) { return constant(Tensor::integers(values)); }
-  Value full(const TensorType& type, Scalar value);
+  Value full(DType dtype, const Dims& dims, Scalar value);
+  Value full(const TensorType& type, Scalar value) { return full(type.dtype, type.shape, value); }
+  Value full_like(Value like, Scalar value) { return full(like.dtype(), like.dims(), value); }
+
+  /// An i64 scalar.
+  Value size(const Dim& dim);
 
   /// i64 [0, 1, ..., count - 1]
-  Value iota(int64_t count) { return add({Primitive::Iota, {DType::I64, {count}}}, {}); }
+  Value iota(const Dim& count) { return add(Operation{Primitive::Iota, {DType::I64}}.set_dims({count}), {}); }
 
   /// Only the parts of operation.type that result_type reads need be set.
   Value add(Operation operation, const Values& operands);
 
-  /// Whether a value depends on no parameter.
+  /// An instruction of another function, other than a parameter, on these operands.
+  Value copy(const Instruction& instruction, const Values& operands);
+
+  /// False of constants, and of what follows from sizes alone.
+  bool depends_on_inputs(Value value) const { return depends_on_inputs_[value.id]; }
+
+  /// Whether a value depends on no parameter, and on no size that varies.
   bool is_constant(Value value) const { return folding_costs_[value.id].has_value(); }
 
   /// Whether it is constant, and the interpreter can evaluate it at little cost.
@@ -87,6 +107,8 @@ class Builder {
     Id id = -1;  // while it is free
   };
 
+  Value empty(DType dtype, const Dims& dims);
+  void infer_run_time_type(Operation& operation, const Values& operands) const;
   Value intern(Instruction instruction);
   Slot& slot_for(uint32_t hash, const Instruction& instruction);
   void grow_slots();
@@ -96,6 +118,7 @@ class Builder {
   std::vector<TensorType> parameters_;
   std::deque<Instruction> instructions_;
   std::vector<std::optional<FoldingCost>> folding_costs_;  // of the values that are constant
+  std::vector<bool> depends_on_inputs_;
   std::vector<std::optional<Constant>> folded_;
 
   // A hash table with open addressing. Nodes of its own would be freed in random order, and scatter all that
@@ -104,6 +127,9 @@ class Builder {
   std::shared_ptr<void> reserved_memory_;  // for as many instructions as the slots have room for
   std::string origin_;
 };
+
+/// Declares the parameters [first, end) of `function` in `builder`, and returns them.
+Values declare_parameters(Builder& builder, const Function& function, int64_t first, int64_t end);
 
 inline const Instruction& Value::definition() const { return (*builder)[id]; }
 

@@ -1,5 +1,7 @@
 #include "ir/function.h"
 
+#include <algorithm>
+
 #include "graph/error.h"
 
 namespace graphrun::ir {
@@ -12,6 +14,9 @@ void verify_instruction(const Function& function, Id id) {
     if (operand < 0 || operand >= id) fail_argument("it reads %{}, which is not defined before it", operand);
     operands.push_back(function[operand].type);
   }
+  // Only a Builder makes those with run-time sizes, and it has checked them.
+  const auto is_static = [&](Id operand) { return function[operand].is_static(); };
+  if (!instruction.is_static() || !std::ranges::all_of(instruction.operands, is_static)) return;
   TensorType type = result_type(instruction, operands);
   if (instruction.primitive == Primitive::Parameter) {
     const int64_t index = instruction.settings.index;
@@ -26,6 +31,17 @@ void verify_instruction(const Function& function, Id id) {
 }
 
 }  // namespace
+
+Function bound(Function function, Sizes sizes) {
+  for (Instruction& instruction : function.instructions) {
+    if (instruction.is_static()) continue;
+    static_cast<Operation&>(instruction) = bound(instruction, sizes);
+    if (instruction.constant) instruction.constant = Constant(Tensor::uninitialized(instruction.type));
+    if (instruction.primitive == Primitive::Parameter)
+      function.parameters[instruction.settings.index] = instruction.type;
+  }
+  return function;
+}
 
 void verify(const Function& function) {
   for (Id id = 0; id < function.size(); ++id) {

@@ -1,4 +1,5 @@
-// The IR: straight-line static single assignment over primitives, with every shape known.
+// The IR: straight-line static single assignment over primitives, with every rank known. A size is a number,
+// or a Dim that each run evaluates.
 #pragma once
 
 #include <optional>
@@ -27,6 +28,9 @@ struct Function {
   Id size() const { return static_cast<Id>(instructions.size()); }
   const Instruction& operator[](Id id) const { return instructions[id]; }
 };
+
+/// The static function that it is in one run. Each instruction keeps its id.
+Function bound(Function function, Sizes sizes);
 
 /// Fails with an internal error unless every instruction is well typed and reads only earlier ones.
 void verify(const Function& function);

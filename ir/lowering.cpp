@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
+#include "ir/appending.h"
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
+#include "ir/symbolic/size_values.h"
 
 namespace graphrun::ir {
 namespace {
@@ -12,6 +15,15 @@ namespace {
 /// Thrown through an op's function when it asks for contents that only a run can give.
 struct Question {
   Value value;
+  bool asks_for_sizes = false;
+};
+
+/// Thrown likewise for a loop that the runtime is to repeat. Its body has been built on parameters of its
+/// own.
+struct LoopRequest {
+  Loop loop;
+  int64_t first_parameter = 0;
+  Values results;
 };
 
 bool is_straight_line(const Region& region) {
@@ -19,57 +31,143 @@ bool is_straight_line(const Region& region) {
                              [](const Node& node) { return find_op(node.op)->lower != nullptr; });
 }
 
-class StageLowering {
+class StageLowering : public Oracle {
  public:
   StageLowering(const Graph& graph, const std::function<Binding(ValueId)>& binding_of,
-                std::span<const Tensor> answers)
-      : graph_(graph), binding_of_(binding_of), answers_(answers) {}
+                std::span<const Answer> answers, int64_t most_unrolled_turns)
+      : graph_(graph),
+        binding_of_(binding_of),
+        answers_(answers),
+        most_unrolled_turns_(most_unrolled_turns) {}
 
   Stage run(const Region& region, const Liveness& liveness, size_t begin) {
     first_node_ = region.nodes.data() + begin;
-    std::optional<Value> question;
     for (stage_.end = begin; stage_.end < region.nodes.size(); ++stage_.end) {
-      const Node& node = region.nodes[stage_.end];
-      try {
-        if (!try_lower(node)) stage_.ending = Stage::Ending::HostOp;
-      } catch (const Question& asked) {
-        end_with_question(node, asked.value, question);
-      }
+      lower_or_end(region.nodes[stage_.end]);
       if (stage_.ending != Stage::Ending::RegionEnd) break;
       answers_ = {};
     }
-
     Values results;
     for (size_t position = begin; position < stage_.end; ++position) {
       for (const ValueId id : region.nodes[position].outputs) {
-        if (!liveness.is_needed_from(id, stage_.end)) continue;
-        const Value value = values_.at(id);
-        // Answers are numbered, so what was constant for the asking node must be so when it is lowered again.
-        if (question ? builder_.is_cheap_to_fold(value) : builder_.is_worth_folding(value)) {
-          stage_.constants.emplace_back(id, builder_.fold(value));
-        } else {
-          stage_.outputs.push_back(id);
-          results.push_back(value);
-        }
+        if (liveness.is_needed_from(id, stage_.end)) hand_on(id, results);
       }
     }
-    if (question) results.push_back(*question);
-    stage_.function = builder_.finish(results);
+    if (question_) results.push_back(question_);
+    if (request_) {
+      finish_with_loop(std::move(results));
+    } else {
+      stage_.function = builder_.finish(results);
+    }
+    append_in_place(stage_, free_rooms_);
     return std::move(stage_);
   }
 
+  Tensor contents_of(Value value) override {
+    // What the op itself makes of cheap constants cannot be left to an earlier stage.
+    if (builder_.is_cheap_to_fold(value) || (builder_.is_constant(value) && !reads_costly_constant(*node_)))
+      return builder_.fold(value).value();
+    const TensorType& type = value.type();
+    if (const std::optional<Dims>& elements = sizes_.elements_of(value))
+      return Tensor::integers(elements->fixed()).cast(type.dtype).reshaped(type.shape);
+    if (answers_given_ == answers_.size()) throw Question{value};
+    return contents_of(bind(answers_[answers_given_++][0], {}));
+  }
+
+  Dims sizes_of(Value value) override {
+    if (builder_.is_constant(value) || value.size() > SizeValues::kMostElements)
+      return contents_of(value).to_integers();
+    if (const std::optional<Dims>& elements = sizes_.elements_of(value)) return *elements;
+    if (answers_given_ == answers_.size()) throw Question{value, true};
+    return sizes_of(bind(answers_[answers_given_++][0], {}));
+  }
+
+  std::optional<Dims> sizes_without_a_run(Value value) override { return sizes_.elements_of(value); }
+
+  Values repeat(const Loop& loop, const LoopBody& body) override {
+    const Dim turns = loop.series[0].extent(0);
+    for (const Value series : loop.series) {
+      if (!unify(series.extent(0), turns)) fail_argument("{} does not have {} steps", series.type(), turns);
+    }
+    if (turns.is_static() && turns.fixed() <= most_unrolled_turns_) return unroll(loop, body);
+    if (answers_given_ == answers_.size()) throw request_for(loop, body);
+    const size_t answer = answers_given_++;
+    Values results;
+    for (const Binding& result : answers_[answer])
+      results.push_back(bind(result, {.answer = answer, .part = results.size()}));
+    return results;
+  }
+
  private:
-  void end_with_question(const Node& node, Value asked, std::optional<Value>& question) {
+  void lower_or_end(const Node& node) {
+    try {
+      if (!try_lower(node)) stage_.ending = Stage::Ending::HostOp;
+    } catch (const Question& question) {
+      end_with_question(node, question);
+    } catch (const LoopRequest& request) {
+      stage_.ending = Stage::Ending::Loop;
+      request_ = request;
+    } catch (Replan& replan) {
+      replan.culprit = describe(node);
+      throw;
+    }
+  }
+
+  void hand_on(ValueId id, Values& results) {
+    const Value value = values_.at(id);
+    // Answers are numbered, so what was constant for the asking node must be so when it is lowered again.
+    if (question_ || request_ ? builder_.is_cheap_to_fold(value) : builder_.is_worth_folding(value)) {
+      stage_.constants.emplace_back(id, builder_.fold(value));
+    } else if (const std::optional<Dims>& elements = sizes_.elements_of(value);
+               elements && stage_.ending != Stage::Ending::RegionEnd) {
+      stage_.sizes.push_back({id, value.type(), *elements});
+    } else {
+      stage_.outputs.push_back(id);
+      results.push_back(value);
+    }
+  }
+
+  LoopRequest request_for(const Loop& loop, const LoopBody& body) {
+    LoopRequest request{loop, builder_.parameter_count()};
+    Values parts;
+    Values state;
+    for (const Value series : loop.series)
+      parts.push_back(builder_.parameter(series.dtype(), series.dims().from(1)));
+    for (const Value value : loop.state) state.push_back(builder_.parameter(value.dtype(), value.dims()));
+    request.results = body(parts, state);
+    for (size_t i = 0; i < state.size(); ++i) {
+      if (request.results.at(i).dtype() != state[i].dtype() ||
+          !unify(request.results[i].dims(), state[i].dims()))
+        fail_argument("a loop's state changes from {} to {}", state[i].type(), request.results[i].type());
+    }
+    return request;
+  }
+
+  void finish_with_loop(Values results) {
+    const Loop& loop = request_->loop;
+    const Dim turns = loop.series[0].extent(0);
+    results.insert(results.end(), loop.series.begin(), loop.series.end());
+    results.insert(results.end(), loop.state.begin(), loop.state.end());
+    const size_t staying = results.size();
+    results.insert(results.end(), request_->results.begin(), request_->results.end());
+    OutlinedLoop outlined = outline_loop(builder_.finish(results), staying, request_->first_parameter,
+                                         std::ssize(loop.series) + std::ssize(loop.state));
+    stage_.function = std::move(outlined.before);
+    stage_.loop = {std::move(outlined.body), turns, loop.series.size(), loop.state.size(), loop.is_backward};
+  }
+
+  void end_with_question(const Node& node, const Question& question) {
     if (reads_costly_constant(node)) {
       stage_.ending = Stage::Ending::NeedsInputs;
       return;
     }
     // Binding an input serves later nodes too, but would renumber the answers already given.
     for (const ValueId id : values_read(node)) {
-      if (answers_given_ == 0 && values_.contains(id) && values_.at(id) == asked) stage_.needed = id;
+      if (answers_given_ == 0 && values_.contains(id) && values_.at(id) == question.value) stage_.needed = id;
     }
     stage_.ending = stage_.needed != kNoValue ? Stage::Ending::NeedsValue : Stage::Ending::NeedsAnswer;
-    if (stage_.needed == kNoValue) question = asked;
+    stage_.asks_for_sizes = question.asks_for_sizes;
+    if (stage_.needed == kNoValue) question_ = question.value;
   }
 
   /// From an earlier node of this stage.
@@ -91,17 +189,19 @@ class StageLowering {
     const Binding binding = binding_of_(id);
     if (binding.is_list) fail_argument("an input is a list, not a tensor");
     builder_.set_origin(graph_.values[id].name);
-    if (!binding.constant) stage_.inputs.push_back(id);
-    return values_[id] =
-               binding.constant ? builder_.constant(*binding.constant) : builder_.parameter(binding.type);
+    return values_[id] = bind(binding, {id});
   }
 
-  Tensor contents_of(Value value) {
-    // What the op itself makes of cheap constants cannot be left to an earlier stage.
-    if (builder_.is_cheap_to_fold(value) || (builder_.is_constant(value) && !reads_costly_constant(*node_)))
-      return builder_.fold(value).value();
-    if (answers_given_ == answers_.size()) throw Question{value};
-    return answers_[answers_given_++];
+  Value bind(const Binding& binding, Stage::Input input) {
+    if (binding.elements) return tensor_of_sizes(builder_, binding.type, *binding.elements);
+    if (binding.constant) return builder_.constant(*binding.constant);
+    stage_.inputs.push_back(input);
+    Dims dims = binding.dims();
+    if (!binding.room) return builder_.parameter(binding.type.dtype, dims);
+    const auto& [axis, capacity, is_free] = *binding.room;
+    const Dim length = std::exchange(dims[axis], capacity);
+    if (is_free) free_rooms_.push_back({std::ssize(stage_.inputs) - 1, axis, length});
+    return slice_axis(builder_.parameter(binding.type.dtype, dims), axis, 0, length);
   }
 
   /// False if the host must carry the node out.
@@ -118,7 +218,8 @@ class StageLowering {
   bool try_inline_branch(const Node& node) {
     if (std::ranges::any_of(values_read(node), [&](ValueId id) { return is_list(id); })) return false;
     const Value condition = value_of(node.inputs[0]);
-    if (!builder_.is_cheap_to_fold(condition) || condition.size() != 1) return false;
+    if (!builder_.is_cheap_to_fold(condition) && !sizes_.elements_of(condition)) return false;
+    if (condition.size() != 1) return false;
     const Region& branch = node.regions[contents_of(condition).at(0).as<bool>() ? 0 : 1];
     if (!is_straight_line(branch)) return false;
     for (const Node& inner : branch.nodes) lower_op(inner);
@@ -132,12 +233,12 @@ class StageLowering {
       for (const ValueId id : node.inputs) inputs.push_back(value_of(id));
       const ValueId first = node.outputs.empty() ? kNoValue : node.outputs[0];
       builder_.set_origin(node.name.empty() && first != kNoValue ? graph_.values[first].name : node.name);
-      OpContext context(node, builder_, std::move(inputs), [&](Value value) { return contents_of(value); });
+      OpContext context(node, builder_, std::move(inputs), *this);
       const Outputs outputs = find_op(node.op)->lower(context);
       if (outputs.size() < node.outputs.size()) {
         fail_argument("it has {} outputs, but the op gives {}", node.outputs.size(), outputs.size());
       }
-      for (size_t i = 0; i < node.outputs.size(); ++i) values_[node.outputs[i]] = outputs[i];
+      for (size_t i = 0; i < node.outputs.size(); ++i) values_[node.outputs[i]] = sizes_.folded(outputs[i]);
     } catch (Error& error) {
       error.add_context(describe(node));
       throw;
@@ -146,20 +247,26 @@ class StageLowering {
 
   const Graph& graph_;
   const std::function<Binding(ValueId)>& binding_of_;
-  std::span<const Tensor> answers_;
+  std::span<const Answer> answers_;
+  const int64_t most_unrolled_turns_;
   const Node* first_node_ = nullptr;
   const Node* node_ = nullptr;  // of the region, being lowered
   size_t answers_given_ = 0;
   Builder builder_;
   std::unordered_map<ValueId, Value> values_;
+  SizeValues sizes_;
+  std::vector<FreeRoom> free_rooms_;
+  Value question_;
+  std::optional<LoopRequest> request_;
   Stage stage_;
 };
 
 }  // namespace
 
 Stage lower_stage(const Graph& graph, const Region& region, const Liveness& liveness, size_t begin,
-                  const std::function<Binding(ValueId)>& binding_of, std::span<const Tensor> answers) {
-  return StageLowering(graph, binding_of, answers).run(region, liveness, begin);
+                  const std::function<Binding(ValueId)>& binding_of, std::span<const Answer> answers,
+                  int64_t most_unrolled_turns) {
+  return StageLowering(graph, binding_of, answers, most_unrolled_turns).run(region, liveness, begin);
 }
 
 }  // namespace graphrun::ir

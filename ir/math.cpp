@@ -9,14 +9,14 @@ namespace graphrun::ir {
 namespace {
 
 Value broadcast_elementwise(Primitive primitive, Values operands) {
-  Shape shape;
-  for (const Value operand : operands) shape = broadcast_shapes(shape, operand.shape());
-  for (Value& operand : operands) operand = broadcast_to(operand, shape);
+  Dims dims;
+  for (const Value operand : operands) dims = broadcast_dims(dims, operand.dims());
+  for (Value& operand : operands) operand = broadcast_to(operand, dims);
   return operands[0].builder->add({primitive}, operands);
 }
 
-int64_t reduced_count(Value x, const Integers& axes) {
-  return element_count(permuted(x.shape(), normalize_axes(axes, x.rank())));
+Dim reduced_count(Value x, const Integers& axes) {
+  return x.dims().permuted(normalize_axes(axes, x.rank())).count();
 }
 
 Value batched_matmul(Value a, Value b) {
@@ -41,7 +41,9 @@ Value windowed_conv(Value x, Value w, const ConvSettings& geometry, const Shape&
 }  // namespace
 
 Value Operand::beside(Value other) const {
-  if (number_ ? !other : !value_) fail_argument("a required operand is missing");
+  if (number_ || size_ ? !other : !value_) fail_argument("a required operand is missing");
+  if (size_ && size_->is_static()) return other.builder->scalar(other.dtype(), size_->fixed());
+  if (size_) return convert(other.builder->size(*size_), other.dtype());
   return number_ ? other.builder->scalar(other.dtype(), *number_) : value_;
 }
 
@@ -66,7 +68,7 @@ Value bitcast(Value x, DType dtype) {
 
 Value reduce(Combiner combiner, Value x, const Integers& axes) {
   Integers reduced = normalize_axes(axes, x.rank());
-  std::erase_if(reduced, [&](int64_t axis) { return x.dim(axis) == 1; });
+  std::erase_if(reduced, [&](int64_t axis) { return x.extent(axis) == 1; });
   if (reduced.empty()) return x;
   return x.builder->add({Primitive::Reduce, {}, {.axes = reduced, .combiner = combiner}}, {x});
 }
@@ -84,10 +86,10 @@ Value variance(Value x, const Integers& axes, int64_t correction) {
 }
 
 Value arg_extreme(Combiner max_or_min, Value x, int64_t axis, bool last_of_ties) {
-  if (x.dim(axis) == 0) fail_argument("axis {} of {} is empty", axis, x.type());
+  if (x.extent(axis) == 0) fail_argument("axis {} of {} is empty", axis, x.type());
   Value found = equal(x, reduce(max_or_min, x, {axis}));
   if (is_float(x.dtype())) found = found | is_nan(x);
-  const Value positions = select(found, positions_along(x, axis), last_of_ties ? 0 : x.dim(axis) - 1);
+  const Value positions = select(found, positions_along(x, axis), last_of_ties ? 0 : x.extent(axis) - 1);
   return reduce(last_of_ties ? Combiner::Max : Combiner::Min, positions, {axis});
 }
 
@@ -115,21 +117,22 @@ Value arg_sort(Value x, bool descending) {
 
 Value matmul(Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0) fail_argument("a scalar is no matrix: {} and {}", a.type(), b.type());
-  if (a.dim(-1) != b.dim(b.rank() == 1 ? 0 : -2))
+  if (!unify(a.extent(-1), b.extent(b.rank() == 1 ? 0 : -2)))
     fail_argument("inner sizes differ: {} and {}", a.type(), b.type());
   if (b.rank() == 1) return squeeze(matmul(a, expand_dims(b, {1})), {-1});
   if (a.rank() == 1) return squeeze(matmul(expand_dims(a, {0}), b), {-2});
 
-  const Shape a_batch(a.shape().begin(), a.shape().end() - 2);
-  const Shape b_batch(b.shape().begin(), b.shape().end() - 2);
-  const Shape batch = broadcast_shapes(a_batch, b_batch);
-  const auto batch_of = [&](int64_t rows, int64_t columns) { return joined(batch, {rows, columns}); };
-  if (element_count(b_batch) == 1) {  // one right-hand matrix, so the batch is just more rows
-    const Value rows = reshape(a, {element_count(a_batch) * a.dim(-2), a.dim(-1)});
-    return reshape(batched_matmul(rows, reshape(b, {b.dim(-2), b.dim(-1)})), batch_of(a.dim(-2), b.dim(-1)));
+  const Dims a_batch = a.dims().first(a.rank() - 2);
+  const Dims b_batch = b.dims().first(b.rank() - 2);
+  const Dims batch = broadcast_dims(a_batch, b_batch);
+  const Dims a_matrix = a.dims().from(a.rank() - 2);
+  const Dims b_matrix = b.dims().from(b.rank() - 2);
+  if (b_batch.count() == 1) {  // one right-hand matrix, so the batch is just more rows
+    const Value rows = reshape(a, {a_batch.count() * a_matrix[0], a_matrix[1]});
+    return reshape(batched_matmul(rows, reshape(b, b_matrix)), batch.followed_by({a_matrix[0], b_matrix[1]}));
   }
-  return batched_matmul(broadcast_to(a, batch_of(a.dim(-2), a.dim(-1))),
-                        broadcast_to(b, batch_of(b.dim(-2), b.dim(-1))));
+  return batched_matmul(broadcast_to(a, batch.followed_by(a_matrix)),
+                        broadcast_to(b, batch.followed_by(b_matrix)));
 }
 
 Value conv(Value x, Value w, ConvSettings geometry) {

@@ -9,11 +9,12 @@
 
 namespace graphrun::ir {
 
-/// A Value or a plain number.
+/// A Value, a plain number or a size.
 class Operand {
  public:
   Operand(Value value) : value_(value) {}
   Operand(Scalar number) : number_(number) {}
+  Operand(Dim size) : size_(std::move(size)) {}
   template <class T>
     requires std::is_arithmetic_v<T>
   Operand(T number) : number_(number) {}
@@ -24,6 +25,7 @@ class Operand {
  private:
   Value value_;
   std::optional<Scalar> number_;
+  std::optional<Dim> size_;
 };
 
 Value unary(Primitive primitive, Value x);

@@ -21,30 +21,31 @@ Integers joined(Integers front, const Integers& back) {
   return front;
 }
 
-Value reshape(Value x, const Shape& shape) {
-  if (x.is(Primitive::Reshape) && element_count(shape) == x.size()) x = x.operand(0);
-  return x.shape() == shape ? x : x.builder->add({Primitive::Reshape, {x.dtype(), shape}}, {x});
+Value reshape(Value x, const Dims& dims) {
+  if (x.is(Primitive::Reshape) && dims.count() == x.count()) x = x.operand(0);
+  if (x.dims() == dims) return x;
+  return x.builder->add(Operation{Primitive::Reshape, {x.dtype()}}.set_dims(dims), {x});
 }
 
 Value expand_dims(Value x, const Integers& axes) {
   const Integers positions = normalize_axes(axes, x.rank() + std::ssize(axes));
   if (positions.size() != axes.size()) fail_argument("axes {} repeat", axes);
-  Shape shape = x.shape();
-  for (const int64_t axis : positions) shape.insert(shape.begin() + axis, 1);
-  return reshape(x, shape);
+  Dims dims = x.dims();
+  for (const int64_t axis : positions) dims.insert(dims.begin() + axis, 1);
+  return reshape(x, dims);
 }
 
 Value squeeze(Value x, const Integers& axes) {
   const Integers removed = normalize_axes(axes, x.rank());
-  Shape shape;
+  Dims dims;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (!contains(removed, axis)) {
-      shape.push_back(x.dim(axis));
+      dims.push_back(x.extent(axis));
     } else if (x.dim(axis) != 1) {
       fail_argument("axis {} of {} does not have size 1", axis, x.type());
     }
   }
-  return reshape(x, shape);
+  return reshape(x, dims);
 }
 
 Value transpose(Value x, const Integers& order) {
@@ -67,46 +68,58 @@ Value swap_axes(Value x, int64_t a, int64_t b) {
   return transpose(x, order);
 }
 
-Value broadcast_to(Value x, const Shape& shape) {
-  if (x.rank() > std::ssize(shape)) fail_argument("cannot broadcast {} to {}", x.type(), shape);
-  x = reshape(x, joined(Shape(shape.size() - x.rank(), 1), x.shape()));
-  return x.shape() == shape ? x : x.builder->add({Primitive::Broadcast, {x.dtype(), shape}}, {x});
+Value broadcast_to(Value x, const Dims& dims) {
+  if (x.rank() > std::ssize(dims)) fail_argument("cannot broadcast {} to {}", x.type(), dims);
+  if (x.rank() < std::ssize(dims)) x = reshape(x, Dims(dims.size() - x.rank(), 1).followed_by(x.dims()));
+  if (x.dims() == dims) return x;
+  return x.builder->add(Operation{Primitive::Broadcast, {x.dtype()}}.set_dims(dims), {x});
+}
+
+Value repeat_axis(Value x, int64_t axis, const Dim& count, bool each_element) {
+  if (count == 1) return x;
+  axis = normalize_axis(axis, x.rank());
+  const int64_t added = each_element ? axis + 1 : axis;
+  Dims spread = x.dims();
+  spread.insert(spread.begin() + added, count);
+  Dims merged = x.dims();
+  merged[axis] = Dims{merged[axis], count}.count();
+  return reshape(broadcast_to(expand_dims(x, {added}), spread), merged);
 }
 
 Value along_axis(Value vector, int64_t axis, int64_t rank) {
-  Shape shape(rank, 1);
-  shape[normalize_axis(axis, rank)] = vector.size();
-  return reshape(vector, shape);
+  Dims dims(rank, 1);
+  dims[normalize_axis(axis, rank)] = vector.count();
+  return reshape(vector, dims);
 }
 
 Value positions_along(Value x, int64_t axis) {
-  return along_axis(x.builder->iota(x.dim(axis)), axis, x.rank());
+  return along_axis(x.builder->iota(x.extent(axis)), axis, x.rank());
 }
 
-Value slice(Value x, const Integers& starts, const Shape& shape, const Integers& strides) {
-  Settings settings{.starts = starts, .strides = strides};
-  for (size_t axis = 0; axis < std::min(shape.size(), strides.size()); ++axis) {
-    if (shape[axis] == 1) settings.strides[axis] = 1;
+Value slice(Value x, const Dims& starts, const Dims& dims, const Integers& strides) {
+  Operation operation{Primitive::Slice, {x.dtype()}, {.strides = strides}};
+  for (size_t axis = 0; axis < std::min(dims.size(), strides.size()); ++axis) {
+    if (dims[axis] == 1) operation.settings.strides[axis] = 1;
   }
-  if (shape == x.shape() && starts == Integers(x.rank(), 0) && settings.strides == Integers(x.rank(), 1))
+  if (dims == x.dims() && starts == Dims(x.rank(), 0) && operation.settings.strides == Integers(x.rank(), 1))
     return x;
-  return x.builder->add({Primitive::Slice, {x.dtype(), shape}, settings}, {x});
+  return x.builder->add(operation.set_dims(dims).set_offsets(starts), {x});
 }
 
-Value slice_axis(Value x, int64_t axis, int64_t start, int64_t count, int64_t stride) {
+Value slice_axis(Value x, int64_t axis, const Dim& start, const Dim& count, int64_t stride) {
   axis = normalize_axis(axis, x.rank());
-  Integers starts(x.rank(), 0);
-  Shape shape = x.shape();
+  Dims starts(x.rank(), 0);
+  Dims dims = x.dims();
   Integers strides(x.rank(), 1);
   starts[axis] = start;
-  shape[axis] = count;
+  dims[axis] = count;
   strides[axis] = stride;
-  return slice(x, starts, shape, strides);
+  return slice(x, starts, dims, strides);
 }
 
 Value reverse(Value x, const Integers& axes) {
   for (const int64_t axis : normalize_axes(axes, x.rank()))
-    x = slice_axis(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
+    x = slice_axis(x, axis, x.extent(axis) - 1, x.extent(axis), -1);
   return x;
 }
 
@@ -117,32 +130,31 @@ Value window(Value x, const Integers& axes, const Integers& sizes, const Integer
   return x.builder->add({Primitive::Window, {}, settings}, {x});
 }
 
-Value pad(Value x, const Integers& before, const Integers& after, Value fill) {
+Value pad(Value x, const Dims& before, const Dims& after, Value fill) {
   return pad_axes(x, axis_range(0, x.rank()), before, after, fill);
 }
 
-Value pad_axes(Value x, const Integers& axes, const Integers& before, const Integers& after, Value fill) {
+Value pad_axes(Value x, const Integers& axes, const Dims& before, const Dims& after, Value fill) {
   const auto is_sane = [](int64_t amount) {
     return amount > -limits::kElements && amount < limits::kElements;
   };
   if (before.size() != axes.size() || after.size() != axes.size() ||
-      !std::ranges::all_of(joined(before, after), is_sane)) {
+      !std::ranges::all_of(before.followed_by(after).example(), is_sane)) {
     fail_argument("padding {} and {} does not fit axes {} of {}", before, after, axes, x.type());
   }
-  Settings grow{.before = Integers(x.rank(), 0), .after = Integers(x.rank(), 0)};
-  Integers starts(x.rank(), 0);
-  Shape shape = x.shape();
+  Dims growth(2 * x.rank(), 0);
+  Dims starts(x.rank(), 0);
+  Dims dims = x.dims();
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t axis = normalize_axis(axes[i], x.rank());
-    grow.before[axis] = std::max<int64_t>(before[i], 0);
-    grow.after[axis] = std::max<int64_t>(after[i], 0);
-    starts[axis] = grow.before[axis] - before[i];
-    shape[axis] += before[i] + after[i];
+    growth[axis] = guard_max(before[i], 0);
+    growth[x.rank() + axis] = guard_max(after[i], 0);
+    starts[axis] = growth[axis] - before[i];
+    dims[axis] = dims[axis] + before[i] + after[i];
   }
-  if (joined(grow.before, grow.after) != Integers(2 * x.rank(), 0)) {
-    x = x.builder->add({Primitive::Pad, {}, grow}, {x, reshape(fill, {})});
-  }
-  return slice(x, starts, shape, Integers(x.rank(), 1));
+  if (growth != Dims(growth.size(), 0))
+    x = x.builder->add(Operation{Primitive::Pad}.set_offsets(growth), {x, reshape(fill, {})});
+  return slice(x, starts, dims, Integers(x.rank(), 1));
 }
 
 Value concat(const Values& pieces, int64_t axis) {
@@ -168,12 +180,13 @@ Value scatter(Combiner combiner, Value x, Value indices, Value updates) {
                         {x, convert(indices, DType::I64), updates});
 }
 
-Value checked_indices(Value indices, int64_t extent) {
+Value checked_indices(Value indices, const Dim& extent) {
   if (!is_integer(indices.dtype())) fail_argument("indices must be integers, not {}", indices.type());
   const Value wide = convert(indices, DType::I64);
   const Value wrapped = is_signed(indices.dtype()) ? select(less(wide, 0), wide + extent, wide) : wide;
   check(greater_equal(wrapped, 0) & less(wrapped, extent),
-        format("an index is out of range for an axis of size {}", extent));
+        extent.is_static() ? format("an index is out of range for an axis of size {}", extent)
+                           : "an index is out of range for its axis");
   return wrapped;
 }
 

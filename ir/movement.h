@@ -8,8 +8,8 @@ namespace graphrun::ir {
 /// `front` followed by `back`.
 Integers joined(Integers front, const Integers& back);
 
-Value reshape(Value x, const Shape& shape);
-inline Value flatten(Value x) { return reshape(x, {x.size()}); }
+Value reshape(Value x, const Dims& dims);
+inline Value flatten(Value x) { return reshape(x, {x.count()}); }
 
 /// Inserts axes of size 1 at these positions of the result.
 Value expand_dims(Value x, const Integers& axes);
@@ -23,7 +23,10 @@ Value move_axis(Value x, int64_t from, int64_t to);
 Value swap_axes(Value x, int64_t a, int64_t b);
 
 /// NumPy's rule, in one direction.
-Value broadcast_to(Value x, const Shape& shape);
+Value broadcast_to(Value x, const Dims& dims);
+
+/// The axis `count` times as long: repeated whole, or element by element.
+Value repeat_axis(Value x, int64_t axis, const Dim& count, bool each_element);
 
 /// A vector, shaped to broadcast along `axis` of a tensor of rank `rank`.
 Value along_axis(Value vector, int64_t axis, int64_t rank);
@@ -32,8 +35,8 @@ Value along_axis(Value vector, int64_t axis, int64_t rank);
 Value positions_along(Value x, int64_t axis);
 
 /// Element i of each axis is element starts + i * strides of x.
-Value slice(Value x, const Integers& starts, const Shape& shape, const Integers& strides);
-Value slice_axis(Value x, int64_t axis, int64_t start, int64_t count, int64_t stride = 1);
+Value slice(Value x, const Dims& starts, const Dims& dims, const Integers& strides);
+Value slice_axis(Value x, int64_t axis, const Dim& start, const Dim& count, int64_t stride = 1);
 Value reverse(Value x, const Integers& axes);
 
 /// Each of `axes` becomes the position of a sliding window, and one axis for each is appended to hold the
@@ -42,8 +45,8 @@ Value window(Value x, const Integers& axes, const Integers& sizes, const Integer
              const Integers& dilations);
 
 /// Surrounds x with the one-element `fill`. A negative amount crops.
-Value pad(Value x, const Integers& before, const Integers& after, Value fill);
-Value pad_axes(Value x, const Integers& axes, const Integers& before, const Integers& after, Value fill);
+Value pad(Value x, const Dims& before, const Dims& after, Value fill);
+Value pad_axes(Value x, const Integers& axes, const Dims& before, const Dims& after, Value fill);
 
 Value concat(const Values& pieces, int64_t axis);
 Value stack(const Values& pieces, int64_t axis);
@@ -55,6 +58,6 @@ Value gather(Value x, Value indices, int64_t axis);
 Value scatter(Combiner combiner, Value x, Value indices, Value updates);
 
 /// As i64, with negative ones counted from the end. The run fails if any is out of range for `extent`.
-Value checked_indices(Value indices, int64_t extent);
+Value checked_indices(Value indices, const Dim& extent);
 
 }  // namespace graphrun::ir

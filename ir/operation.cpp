@@ -116,6 +116,15 @@ Shape concat_shape(const Settings& settings, Types operands) {
   return shape;
 }
 
+Shape update_shape(const Settings& settings, Types operands) {
+  const int64_t axis = single_axis(settings, operands[0]);
+  concat_shape(settings, operands);
+  expect_list("starts", settings.starts, 1, 0);
+  if (settings.starts[0] + operands[1].shape[axis] > operands[0].shape[axis])
+    fail_argument("{} at {} reaches outside {}", operands[1], settings.starts[0], operands[0]);
+  return operands[0].shape;
+}
+
 Shape gather_shape(const Settings& settings, const TensorType& x, const TensorType& indices) {
   const int64_t axis = single_axis(settings, x);
   if (indices.dtype != DType::I64) fail_argument("indices must be i64, not {}", indices);
@@ -210,7 +219,9 @@ Shape movement_shape(const Operation& operation, Types operands) {
     case Movement::Pad: return pad_shape(settings, operands);
     case Movement::Concat: return concat_shape(settings, operands);
     case Movement::Gather: return gather_shape(settings, x, operands[1]);
-    case Movement::Iota: break;
+    case Movement::Update: return update_shape(settings, operands);
+    case Movement::Iota:
+    case Movement::Size: break;
   }
   fail_internal("{} has no operand to move", operation.primitive);
 }
@@ -259,6 +270,35 @@ std::string fields_text(const T& settings) {
 }
 
 }  // namespace
+
+Operation& Operation::set_dims(const Dims& dims) {
+  type.shape = dims.declared();
+  run_time.shape = dims.is_static() ? Dims() : dims;
+  return *this;
+}
+
+Dims Operation::offsets() const {
+  if (!run_time.offsets.empty()) return run_time.offsets;
+  return primitive == Primitive::Pad ? Dims(settings.before).followed_by(settings.after)
+                                     : Dims(settings.starts);
+}
+
+Operation& Operation::set_offsets(const Dims& offsets) {
+  if (primitive == Primitive::Pad) {
+    settings.before = offsets.first(offsets.size() / 2).declared();
+    settings.after = offsets.from(offsets.size() / 2).declared();
+  } else {
+    settings.starts = offsets.declared();
+  }
+  run_time.offsets = offsets.is_static() ? Dims() : offsets;
+  return *this;
+}
+
+Operation bound(Operation operation, Sizes sizes) {
+  if (operation.is_static()) return operation;
+  operation.set_dims(operation.dims().evaluate(sizes)).set_offsets(operation.offsets().evaluate(sizes));
+  return operation;
+}
 
 int64_t window_count(int64_t extent, int64_t size, int64_t stride, int64_t dilation) {
   if (extent < 1 || size - 1 > (extent - 1) / dilation) return 0;
@@ -316,6 +356,11 @@ std::string name_of(const Operation& operation) {
 
 std::string settings_text(const Operation& operation) {
   if (operation.primitive == Primitive::Parameter) return format(" index={}", operation.settings.index);
+  if (!operation.run_time.offsets.empty()) {
+    Settings rest = operation.settings;
+    rest.starts = rest.before = rest.after = {};
+    return format(" offsets={}{}", operation.run_time.offsets, fields_text(rest));
+  }
   if (!is_head(operation.primitive)) return fields_text(operation.settings);
   return std::visit([](const auto& settings) { return fields_text(settings); },
                     operation.head_settings.any());

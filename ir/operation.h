@@ -6,10 +6,20 @@
 #include <variant>
 
 #include "graph/shape.h"
+#include "ir/dim.h"
 #include "ir/primitive.h"
 #include "ir/settings.h"
 
 namespace graphrun::ir {
+
+/// The sizes of an operation that only a run can give. Where the type or a setting would hold one, it has
+/// kUnknownDim. Each list is empty if all of it is static.
+struct RunTimeSizes {
+  Dims shape;
+  Dims offsets;
+
+  bool operator==(const RunTimeSizes&) const = default;
+};
 
 /// What is computed, apart from the operands that it is computed on.
 struct Operation {
@@ -17,6 +27,16 @@ struct Operation {
   TensorType type;
   Settings settings;
   HeadSettings head_settings;
+  RunTimeSizes run_time;
+
+  bool is_static() const { return run_time.shape.empty() && run_time.offsets.empty(); }
+
+  Dims dims() const { return run_time.shape.empty() ? Dims(type.shape) : run_time.shape; }
+  Operation& set_dims(const Dims& dims);
+
+  /// The settings that may vary: `starts`, or a pad's `before` and then its `after`.
+  Dims offsets() const;
+  Operation& set_offsets(const Dims& offsets);
 
   /// A head's settings: `conv.as<ConvSettings>().groups`.
   template <class T>
@@ -27,8 +47,12 @@ struct Operation {
   bool operator==(const Operation&) const = default;
 };
 
-/// The type that `operation` gives for these operands; fails if they do not suit it. What operands cannot
-/// tell (the shape of a reshape, broadcast, slice or iota, the dtype of a conversion) is read from its type.
+/// The static operation that it is in one run.
+Operation bound(Operation operation, Sizes sizes);
+
+/// The type that a static `operation` gives for these operands; fails if they do not suit it. What operands
+/// cannot tell (the shape of a reshape, broadcast, slice or iota, the dtype of a conversion) is read from its
+/// type.
 TensorType result_type(const Operation& operation, std::span<const TensorType> operands);
 
 /// The number of positions of a window of `size` taps in `extent` elements; 0 if it does not fit.

@@ -80,6 +80,7 @@ namespace graphrun::ir {
 
 #define GRAPHRUN_MOVEMENT_PRIMITIVES(X)                                                              \
   X(Iota, "iota", 0, Any, 0)           /* i64 [0, 1, ..., n - 1] */                                  \
+  X(Size, "size", 0, Any, 0)           /* the i64 scalar starts[0], which a run gives */             \
   X(Reshape, "reshape", 1, Any, 0)                                                                   \
   X(Transpose, "transpose", 1, Any, 0) /* result axis k is operand axis axes[k] */                   \
   X(Broadcast, "broadcast", 1, Any, 0) /* repeats axes of size 1; the rank stays */                  \
@@ -87,6 +88,7 @@ namespace graphrun::ir {
   X(Window, "window", 1, Any, 0)       /* sliding windows over `axes`: see ir/movement.h */          \
   X(Pad, "pad", 2, Any, 1)             /* operand, scalar fill; `before` and `after` on each axis */ \
   X(Concat, "concat", -1, Any, 1)      /* along axes[0] */                                           \
+  X(Update, "update", 2, Any, 1)       /* memory, piece: written in place at starts[0] on axes[0] */ \
   X(Gather, "gather", 2, Any, 4)       /* operand, i64 indices (clamped) that replace axes[0] */
 
 // These go on with the fields of HeadInfo. Their settings are in ir/settings.h.

@@ -57,6 +57,8 @@ class Raiser {
     const TensorType& type = instruction.type;
     switch (as_movement(instruction.primitive)) {
       case Movement::Iota: return g_.op("range", {number(0), number(type.size()), number(1)});
+      case Movement::Size: return number(settings.starts[0]);
+      case Movement::Update: fail_unsupported("an update in place has no graph op");
       case Movement::Reshape: return reshape(x[0], type.shape);
       case Movement::Transpose: return transpose(x[0], settings.axes);
       case Movement::Broadcast: return g_.op("broadcast", {x[0], g_.integers(type.shape)});

@@ -200,9 +200,9 @@ std::string to_text(const Function& function) {
   for (Id id = 0; id < function.size(); ++id) {
     const Instruction& instruction = function[id];
     text += format(
-        "%{} = {}{}{} : {}", id, name_of(instruction),
+        "%{} = {}{}{} : {}{}", id, name_of(instruction),
         instruction.constant ? " " + constant_text(*instruction.constant) : id_list(instruction.operands),
-        settings_text(instruction), instruction.type);
+        settings_text(instruction), instruction.type.dtype, instruction.dims());
     text += instruction.origin.empty() ? "\n" : "  // " + escape(instruction.origin) + "\n";
   }
   return text + "return" + id_list(function.results) + "\n";

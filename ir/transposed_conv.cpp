@@ -30,9 +30,9 @@ Value convolve_by_phases(Value x, Value w, const Integers& strides, const ConvSe
   for (int64_t& count : overhang) --count;
   const Value phases = conv(x, filters, {Integers(space, 1), Integers(space, 1), overhang, overhang, 1});
 
-  const Shape positions(phases.shape().begin(), phases.shape().end() - 1);
+  const Dims positions = phases.dims().first(space + 1);
   Integers interleaving{0};
-  Shape full{x.dim(0)};
+  Dims full{x.extent(0)};
   Integers before;
   Integers after;
   for (int64_t i = 0; i < space; ++i) {
@@ -41,9 +41,9 @@ Value convolve_by_phases(Value x, Value w, const Integers& strides, const ConvSe
     before.push_back(geometry.before[i] - (w.dim(i + 1) - 1));
     after.push_back(geometry.after[i] - (w.dim(i + 1) - 1));
   }
-  const Value interleaved = transpose(reshape(phases, joined(joined(positions, strides), {w.dim(0)})),
+  const Value interleaved = transpose(reshape(phases, positions.followed_by(joined(strides, {w.dim(0)}))),
                                       joined(interleaving, {2 * space + 1}));
-  return pad_axes(reshape(interleaved, joined(full, {w.dim(0)})), axis_range(1, space + 1), before, after,
+  return pad_axes(reshape(interleaved, full.followed_by({w.dim(0)})), axis_range(1, space + 1), before, after,
                   x.builder->scalar(x.dtype(), 0));
 }
 
@@ -51,8 +51,8 @@ Value convolve_by_phases(Value x, Value w, const Integers& strides, const ConvSe
 
 Value spread_out(Value x, int64_t axis, int64_t stride) {
   const Value zero = x.builder->scalar(x.dtype(), 0);
-  Shape shape = x.shape();
-  shape[axis] *= stride;
+  Dims shape = x.dims();
+  shape[axis] = shape[axis] * stride;
   const Value spread =
       reshape(pad_axes(expand_dims(x, {axis + 1}), {axis + 1}, {0}, {stride - 1}, zero), shape);
   return pad_axes(spread, {axis}, {0}, {1 - stride}, zero);
@@ -69,11 +69,11 @@ Value transposed_conv_filters(Value w, int64_t groups) {
 }
 
 Value conv_of_spread(Value x, Value w, const Integers& strides, const ConvSettings& geometry) {
-  bool has_phases = geometry.groups == 1 && x.size() > 0 && w.size() > 0 && x.dim(-1) == w.dim(-1);
+  bool has_phases = geometry.groups == 1 && x.count() != 0 && w.size() > 0 && x.dim(-1) == w.dim(-1);
   for (int64_t i = 0; i < std::ssize(strides); ++i) {
     const int64_t taps = w.dim(i + 1);
-    const int64_t padded = geometry.before[i] + (x.dim(i + 1) - 1) * strides[i] + 1 + geometry.after[i];
-    has_phases &= geometry.dilations[i] == 1 && taps % strides[i] == 0 && padded >= taps;
+    const Dim padded = geometry.before[i] + (x.extent(i + 1) - 1) * strides[i] + 1 + geometry.after[i];
+    has_phases &= geometry.dilations[i] == 1 && taps % strides[i] == 0 && guard_at_most(taps, padded);
   }
   if (has_phases && strides != geometry.strides) return convolve_by_phases(x, w, strides, geometry);
   for (int64_t i = 0; i < std::ssize(strides); ++i) x = spread_out(x, i + 1, strides[i]);

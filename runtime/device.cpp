@@ -20,7 +20,11 @@ void Stream::release_memory() {
 
 std::byte* Stream::arena(int64_t bytes) {
   if (bytes > arena_bytes_) {
+    const bool is_growing = arena_bytes_ > 0;
     Stream::release_memory();
+    // Sizes that creep up would otherwise stop the device at every run.
+    const bool has_slack = is_growing && device_->options().memory_limit == 0;
+    if (has_slack) bytes += bytes / 4;
     arena_ = device_->allocate(bytes);
     arena_bytes_ = bytes;
   }

@@ -20,20 +20,24 @@ enum class Precision { Model, TF32, F16, BF16 };
 
 struct DeviceOptions {
   Precision precision = Precision::Model;
-  int threads = 0;           // of the CPU; 0 for as many as the process may use
-  int64_t memory_limit = 0;  // bytes of weights, arenas, buffers and folding together; 0 for no limit
-  bool fuse = true;          // off gives one kernel for each primitive that computes
-  bool tune = false;         // time the candidates for each library call, and cache the winners
-  uint64_t seed = 0;         // of the random numbers that a model draws
+  int threads = 0;            // of the CPU; 0 for as many as the process may use
+  int64_t memory_limit = 0;   // bytes of weights, arenas, buffers and folding together; 0 for no limit
+  bool fuse = true;           // off gives one kernel for each primitive that computes
+  bool tune = false;          // time the candidates for each library call, and cache the winners
+  uint64_t seed = 0;          // of the random numbers that a model draws
+  bool exact_shapes = false;  // make a plan for each shape, in place of one whose sizes are symbols
 };
 
 /// A compiled stage. Immutable, so any number of streams may run it at once.
-class Executable {
+class Executable : public std::enable_shared_from_this<Executable> {
  public:
   virtual ~Executable() = default;
 
   /// Null on the reference device.
   virtual const Plan* plan() const { return nullptr; }
+
+  /// If its plan's sizes vary, it cannot be launched itself. This gives one that can, and seldom compiles.
+  virtual std::shared_ptr<const Executable> bind(ir::Sizes /*sizes*/) const { return shared_from_this(); }
 
   /// The generated code, for people to read.
   virtual std::string source() const { return ""; }

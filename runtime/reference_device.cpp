@@ -48,7 +48,9 @@ class ReferenceDevice : public Device {
 }  // namespace
 
 std::shared_ptr<Device> open_reference_device(const DeviceOptions& options) {
-  return std::make_shared<ReferenceDevice>(options);
+  DeviceOptions exact = options;
+  exact.exact_shapes = true;
+  return std::make_shared<ReferenceDevice>(exact);
 }
 
 }  // namespace graphrun

@@ -12,8 +12,12 @@ constexpr size_t kMostRunTimeSizes = 64;
 
 bool fits_32_bits(const Kernel& kernel) {
   constexpr int64_t kLimit = (int64_t{1} << 31) - (1 << 16);  // less what a last block may overshoot by
-  bool fits = kernel.rows() < kLimit && kernel.row_length() < kLimit;
-  const auto check = [&](const Index& index) { fits &= index.min() > -kLimit && index.max() < kLimit; };
+  const ir::Dims dims = kernel.dims();
+  bool fits = guard_less(dims.first(kernel.parallel_rank).count(), kLimit) &&
+              guard_less(dims.from(kernel.parallel_rank).count(), kLimit);
+  const auto check = [&](const Index& index) {
+    fits &= guard_less(-kLimit, index.lowest()) && guard_less(index.highest(), kLimit);
+  };
   for (const Expr& expr : kernel.exprs) {
     check(expr.index);
     check(expr.extent);
@@ -53,7 +57,7 @@ bool ExprWriter::find_whether_varies(const Expr& expr) const {
       std::ranges::any_of(inputs, [&](int input) { return varies_[input]; }))
     return true;
   // All lanes are on the same side of a bound that is a multiple of their number.
-  if (expr.kind == Expr::Kind::InRange && expr.extent % lanes_.count == 0 &&
+  if (expr.kind == Expr::Kind::InRange && expr.extent.content() % lanes_.count == 0 &&
       is_vector_access(-1, expr.index, kNoGuard))
     return false;
   return lane_stride(kernel_, expr.index, lanes_.axis, lanes_.count) != 0;
@@ -68,36 +72,57 @@ bool ExprWriter::is_vector_access(int buffer, const Index& index, int guard) con
          lanes_are_aligned(kernel_, index, lanes_.axis, lanes_.count);
 }
 
-std::string ExprWriter::size(int64_t value) {
-  if (!sizes_ || std::abs(value) <= 1) return std::to_string(value);
-  const size_t index = std::ranges::find(*sizes_, value) - sizes_->begin();
-  if (index == kMostRunTimeSizes) return std::to_string(value);
-  if (index == sizes_->size()) sizes_->push_back(value);
+std::string ExprWriter::argument(const ir::Dim& value) {
+  const size_t index = std::ranges::find(sizes_, value) - sizes_.begin();
+  if (index == sizes_.size()) sizes_.push_back(value);
   return format("({})s{}", index_type_, index);
 }
 
+std::string ExprWriter::size(const ir::Dim& value) {
+  if (!value.is_static()) {
+    // The compiler is to know what divides it.
+    const int64_t factor = value.content();
+    const std::string rest = argument(*value.divided_exactly(factor));
+    return factor == 1 ? rest : format("({} * {})", factor, rest);
+  }
+  const bool is_passed = passes_fixed_sizes_ && std::abs(value.fixed()) > 1 &&
+                         (sizes_.size() < kMostRunTimeSizes || std::ranges::count(sizes_, value) > 0);
+  return is_passed ? argument(value) : to_string(value);
+}
+
+CudaKernel ExprWriter::finish(const std::string& name, int threads,
+                              std::vector<RunTimeLaunch::Tiling> grid) const {
+  std::vector<std::string> names{"n"};
+  for (size_t i = 0; i < sizes_.size(); ++i) names.push_back(format("s{}", i));
+  return bound({.name = name,
+                .source = fill_in(source_.text(), {{"$SIGNATURE", signature(name, kernel_, threads, names)}}),
+                .threads = threads,
+                .run_time = {std::move(grid), ir::Dims{kernel_.extent(0)}.followed_by(sizes_)}},
+               &ir::Dim::typical);
+}
+
 void ExprWriter::declare_axes(const std::vector<int>& axes, const std::string& position) {
-  int64_t inner = 1;
+  ir::Dim inner = 1;
   for (size_t i = axes.size(); i-- > 0;) {
     const int step = axes[i] == lanes_.axis ? lanes_.count : 1;
-    const int64_t count = kernel_.extents[axes[i]] / step;
-    const auto text = [&](int64_t value) {
-      return axes[i] < kernel_.parallel_rank ? size(value) : std::to_string(value);
+    const ir::Dim count = kernel_.extent(axes[i]) / step;
+    const auto text = [&](const ir::Dim& value) {
+      return axes[i] < kernel_.parallel_rank || !value.is_static() ? size(value) : to_string(value);
     };
     source_.line("const {} a{} = {}{}{}{};", index_type_, axes[i], position,
-                 inner > 1 ? " / " + text(inner) : "", i > 0 ? " % " + text(count) : "",
+                 inner != 1 ? " / " + text(inner) : "", i > 0 ? " % " + text(count) : "",
                  step > 1 ? format(" * {}", step) : "");
-    inner *= count;
+    inner = inner * count;
   }
 }
 
 std::string ExprWriter::position_count(const std::vector<int>& axes) {
   std::string outer;
-  int64_t count = 1;
+  ir::Dim count = 1;
   for (const int axis : axes) {
     const int step = axis == lanes_.axis ? lanes_.count : 1;
     if (axis == 0) outer = format("({})n{}", index_type_, step > 1 ? format(" / {}", step) : "");
-    if (axis != 0) count *= kernel_.extents[axis] / step;
+    if (axis != 0) count = count * (kernel_.extent(axis) / step);
   }
   return outer.empty() ? size(count) : count == 1 ? outer : format("{} * {}", outer, size(count));
 }
@@ -123,7 +148,8 @@ std::string ExprWriter::address(const Index& index, bool at_lane) {
     if (atom.kind == Index::Atom::Kind::Value) return format("({}){}", index_type_, value(atom.id));
     return at_lane && atom.id == lanes_.axis ? format("(a{} + l)", atom.id) : format("a{}", atom.id);
   };
-  if (!sizes_) return index_text(index, name);
+  if (!passes_fixed_sizes_)
+    return index_text(index, name, [this](const ir::Dim& value) { return size(value); });
 
   std::vector<std::string> terms;
   Index rest = index + -index.constant();
@@ -147,7 +173,12 @@ std::string ExprWriter::formula(int id) {
     case Expr::Kind::Load:
       if (expr.guard == kNoGuard) return format("b{}[{}]", expr.buffer, index);
       return format("{} ? b{}[{}] : ({})0", value(expr.guard), expr.buffer, index, expr.dtype);
-    case Expr::Kind::Position: return format("(i64)({})", index);
+    case Expr::Kind::Position:
+      // The address is unsigned.
+      return format(
+          "(i64){}({})",
+          index_type_ == std::string_view("u32") && !always_at_most(0, expr.index.lowest()) ? "(i32)" : "",
+          index);
     case Expr::Kind::InRange: return format("({})({}) < {}", index_type_, index, size(expr.extent));
     case Expr::Kind::Apply:
       // Contracted into an FMA for one reader but not another, x * s - max(x * s) could exceed 0.

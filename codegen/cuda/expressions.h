@@ -1,9 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "codegen/cuda/program.h"
 #include "codegen/cuda/source.h"
 
 namespace graphrun::codegen::cuda {
@@ -20,10 +20,13 @@ class ExprWriter {
  public:
   ExprWriter(const Kernel& kernel, Lanes lanes, Source& source);
 
-  /// From here on, the extents and strides of the parallel axes, offsets and bounds are read from the scalars
-  /// s0, s1, ..., so that kernels which differ only in those share one source.
-  void take_sizes_at_run_time() { sizes_.emplace(); }
-  Integers run_time_sizes() const { return sizes_.value_or(Integers{}); }
+  /// Sizes that vary are read from the scalars s0, s1, ... From here on so are the fixed extents and strides
+  /// of the parallel axes, offsets and bounds, so that kernels which differ only in those share one source.
+  void take_sizes_at_run_time() { passes_fixed_sizes_ = true; }
+  std::string size(const ir::Dim& value);
+
+  /// The kernel of a source that was written with this, and has $SIGNATURE for its signature.
+  CudaKernel finish(const std::string& name, int threads, std::vector<RunTimeLaunch::Tiling> grid) const;
 
   /// "u32", or "u64" if an index could need it.
   const char* index_type() const { return index_type_; }
@@ -63,7 +66,7 @@ class ExprWriter {
   bool find_whether_varies(const Expr& expr) const;
   bool is_vector_access(int buffer, const Index& index, int guard) const;
 
-  std::string size(int64_t value);
+  std::string argument(const ir::Dim& value);
   std::string formula(int id);
   void define(int id);
 
@@ -75,7 +78,8 @@ class ExprWriter {
   std::vector<int> uses_;
   std::vector<std::string> variables_;  // empty until defined
   std::vector<std::string> kept_in_;
-  std::optional<Integers> sizes_;
+  bool passes_fixed_sizes_ = false;
+  ir::Dims sizes_;
 };
 
 }  // namespace graphrun::codegen::cuda

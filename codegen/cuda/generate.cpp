@@ -86,7 +86,7 @@ std::optional<int> transposed_weights(const Kernel& kernel) {
   if (!kernel.head || kernel.head->operation.primitive != Primitive::MatMul) return std::nullopt;
   const Head::Operand& weights = kernel.head->operands[1];
   const Buffer& buffer = kernel.buffers[weights.buffer];
-  const bool is_whole_matrix = weights.shape.size() == 2 &&
+  const bool is_whole_matrix = weights.shape.size() == 2 && weights.run_time_shape.empty() &&
                                weights.strides == Integers{weights.shape[1], 1} && buffer.offset == 0 &&
                                buffer.size == element_count(weights.shape);
   return buffer.is_constant && is_whole_matrix && weights.shape[0] >= kLongInnerAxis

@@ -24,24 +24,19 @@ class LoopEmitter {
       declare_held_values();
       for (int pass = 0; pass <= last_pass_; ++pass) emit_pass(pass);
     });
-
-    CudaKernel result{.name = kind_of(kernel_) + "_kernel",
-                      .blocks = ceil_div(schedule_.rows, schedule_.rows_per_block),
-                      .threads = schedule_.threads(),
-                      .scalars = {kernel_.extents[0]}};
-    std::vector<std::string> names{"n"};
-    for (const int64_t size : writer_.run_time_sizes()) {
-      names.push_back(format("s{}", names.size() - 1));
-      result.scalars.push_back(size);
-    }
-    result.source =
-        fill_in(source_.text(), {{"$SIGNATURE", signature(result.name, kernel_, result.threads, names)}});
-    return result;
+    return writer_.finish(kind_of(kernel_) + "_kernel", schedule_.threads(),
+                          {{lane_groups(schedule_.row_axes), schedule_.rows_per_block}});
   }
 
  private:
   bool is_per_element(AxisSet axes) const { return (axes & kernel_.reduced_axes()) != 0; }
   bool shares_rows() const { return schedule_.threads_per_row > 1; }
+
+  ir::Dim lane_groups(const std::vector<int>& axes) const {
+    ir::Dim count = 1;
+    for (const int axis : axes) count = count * kernel_.extent(axis);
+    return std::ranges::count(axes, schedule_.lanes.axis) > 0 ? count / schedule_.lanes.count : count;
+  }
 
   void find_row() {
     const char* index = writer_.index_type();
@@ -136,6 +131,16 @@ class LoopEmitter {
 
   void sweep(const std::function<void()>& body) {
     const char* index = writer_.index_type();
+    if (schedule_.row_varies) {
+      source_.line("#pragma unroll 4");
+      const std::string header =
+          format("for ({} column = {}; column < {}; column += {})", index, shares_rows() ? "part" : "0",
+                 writer_.size(lane_groups(schedule_.reduced_axes)), schedule_.threads_per_row);
+      return writer_.block(header, [&] {
+        writer_.declare_axes(schedule_.reduced_axes, "column");
+        body();
+      });
+    }
     source_.line("#pragma unroll{}",
                  schedule_.keeps_row_in_registers || schedule_.iterations() <= 9 ? "" : " 4");
     writer_.block(format("for ({} i = 0; i < {}; ++i)", index, schedule_.iterations()), [&] {

@@ -9,6 +9,18 @@
 
 namespace graphrun::codegen::cuda {
 
+/// How a kernel whose source serves any sizes is launched for one run's.
+struct RunTimeLaunch {
+  /// It takes a block for each `tile` of `count`.
+  struct Tiling {
+    ir::Dim count;
+    int64_t tile = 1;
+  };
+
+  std::vector<Tiling> grid;
+  ir::Dims scalars;
+};
+
 struct CudaKernel {
   std::string name;
   std::string source;  // to be compiled after prelude()
@@ -25,7 +37,18 @@ struct CudaKernel {
 
   /// The schedule in a few words, for logs.
   std::string summary;
+
+  /// Of a map or a reduction. If its sizes vary, `blocks` and `scalars` are only typical until it is bound.
+  RunTimeLaunch run_time;
 };
+
+inline CudaKernel bound(CudaKernel kernel, const ir::Measure& measure) {
+  kernel.blocks = 1;
+  for (const auto& [count, tile] : kernel.run_time.grid) kernel.blocks *= ceil_div(measure(count), tile);
+  kernel.scalars.clear();
+  for (const ir::Dim& scalar : kernel.run_time.scalars) kernel.scalars.push_back(measure(scalar));
+  return kernel;
+}
 
 /// Kernels that run one after another. Its buffers are the step's, and then its temporaries.
 class CudaProgram {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "codegen/run_time_sizes.h"
+
 namespace graphrun::codegen::cuda {
 namespace {
 
@@ -46,7 +48,9 @@ std::vector<MemoryAccess> accesses_of(const Kernel& kernel) {
   return accesses;
 }
 
-bool is_contiguous_along(const Index& index, int axis) { return std::abs(index.stride(axis)) == 1; }
+bool is_contiguous_along(const Index& index, int axis) {
+  return index.coefficient(axis) == 1 || index.coefficient(axis) == -1;
+}
 
 /// The axis along which the most bytes are contiguous. A short run counts for less.
 int contiguous_axis(const Kernel& kernel) {
@@ -67,10 +71,10 @@ int contiguous_axis(const Kernel& kernel) {
 int lane_count(const Kernel& kernel, int axis) {
   int64_t count = 1;
   for (const MemoryAccess& access : accesses_of(kernel)) {
-    if (access.index.stride(axis) == 1)
+    if (access.index.coefficient(axis) == 1)
       count = std::max(count, std::min<int64_t>(kVectorBytes / size_of(access.buffer.dtype), 8));
   }
-  while (kernel.extents[axis] % count != 0) count /= 2;
+  while (kernel.extent(axis).content() % count != 0) count /= 2;
   return static_cast<int>(count);
 }
 
@@ -114,13 +118,15 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   } else {
     share_strided_rows(schedule, hardware);
   }
-  schedule.keeps_row_in_registers = schedule.iterations() * schedule.lanes.count <= kMostHeldElements;
+  schedule.row_varies = !kernel.has_static_rows();
+  schedule.keeps_row_in_registers =
+      !schedule.row_varies && schedule.iterations() * schedule.lanes.count <= kMostHeldElements;
 
   const auto is_bound = [](const Expr& expr) { return expr.kind == Expr::Kind::InRange; };
   const bool may_hold_lengths = kernel.parallel_rank > 1 || std::ranges::any_of(kernel.exprs, is_bound);
   const bool is_cheap = schedule.threads_per_row >= kWarpThreads ||
                         schedule.rows * schedule.threads_per_row <= kMostLatencyBoundThreads;
-  schedule.takes_sizes_at_run_time = may_hold_lengths && is_cheap;
+  schedule.takes_sizes_at_run_time = may_hold_lengths && is_cheap && is_static(kernel);
   return schedule;
 }
 
@@ -136,7 +142,8 @@ std::optional<TransposeSchedule> schedule_transpose(const Kernel& kernel) {
   for (int id = 0; id < std::ssize(kernel.exprs) && schedule.write_axis >= 0; ++id) {
     const Expr& expr = kernel.exprs[id];
     const int axis = expr.kind == Expr::Kind::Load ? long_contiguous_axis(expr.index) : -1;
-    const bool crosses = axis >= 0 && std::abs(expr.index.stride(schedule.write_axis)) > 1;
+    const bool crosses = axis >= 0 && expr.index.coefficient(schedule.write_axis) != 0 &&
+                         !is_contiguous_along(expr.index, schedule.write_axis);
     if (!crosses || (schedule.read_axis >= 0 && axis != schedule.read_axis) ||
         schedule.staged_loads.size() == kMostStagedLoads)
       continue;

@@ -23,6 +23,7 @@ struct LoopSchedule {
   int rows_per_block = 1;
   int64_t rows = 1;  // these two are in groups of lanes
   int64_t row_length = 1;
+  bool row_varies = false;               // so that its length above is only typical
   bool keeps_row_in_registers = false;   // so that later passes read nothing again
   bool takes_sizes_at_run_time = false;  // so that another sequence length needs no compiling
 

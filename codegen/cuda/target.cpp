@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "codegen/cuda/any_size.h"
 #include "codegen/cuda/library_product.h"
+#include "codegen/run_time_sizes.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -14,8 +16,10 @@ constexpr int64_t kBlocksPerMultiprocessor = 8;
 
 }  // namespace
 
-std::string CudaTarget::objection(const Kernel& kernel) const {
-  if (kernel.head && kernel.head->operation.primitive == ir::Primitive::Attention) {
+std::string CudaTarget::objection(const Kernel& planned) const {
+  if (!planned.head) return "";
+  const Kernel kernel = typical(planned);
+  if (kernel.head->operation.primitive == ir::Primitive::Attention) {
     const ir::Index& stored = kernel.stores[0].index;
     Integers strides;
     for (int axis = 0; axis < kernel.rank(); ++axis) strides.push_back(stored.stride(axis));
@@ -23,7 +27,7 @@ std::string CudaTarget::objection(const Kernel& kernel) const {
                ? ""
                : "attention stores whole rows";
   }
-  if (wants_library(kernel, hardware_) && !match_library_product(kernel, false))
+  if (wants_library_for_any_size(planned, hardware_) && !match_library_product(kernel, false))
     return "the library's epilogue is bias, residual, and ReLU or a half-precision GELU";
   return "";
 }

@@ -13,11 +13,11 @@ CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& sched
   const auto extent = [&](int axis) { return writer.position_count({axis}); };
 
   std::vector<int> other_axes;
-  int64_t blocks = 1;
+  std::vector<RunTimeLaunch::Tiling> grid;
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     const bool is_tiled = axis == schedule.read_axis || axis == schedule.write_axis;
     if (!is_tiled) other_axes.push_back(axis);
-    blocks *= ceil_div(kernel.extents[axis], is_tiled ? kTile : 1);
+    grid.push_back({kernel.extent(axis), is_tiled ? kTile : 1});
   }
 
   const auto sweep_tile = [&](int along, int across, const std::function<void()>& body) {
@@ -28,7 +28,7 @@ CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& sched
     });
   };
 
-  source.block(signature("transpose_kernel", kernel, kThreads, {"n"}), [&] {
+  source.block("$SIGNATURE", [&] {
     source.line("{} tile = blockIdx.x;", index);
     for (const int axis : {schedule.read_axis, schedule.write_axis}) {
       source.line("const {} tiles{} = ({} + {}) / {};", index, axis, extent(axis), kTile - 1, kTile);
@@ -49,7 +49,7 @@ CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& sched
       for (const Store& store : kernel.stores) writer.store(store, "");
     });
   });
-  return {"transpose_kernel", source.text(), blocks, kThreads, 0, {kernel.extents[0]}};
+  return writer.finish("transpose_kernel", kThreads, std::move(grid));
 }
 
 }  // namespace graphrun::codegen::cuda

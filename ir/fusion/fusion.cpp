@@ -7,6 +7,7 @@
 
 #include "graph/error.h"
 #include "graph/log.h"
+#include "graph/run_control.h"
 #include "ir/fusion/seeds.h"
 
 namespace graphrun::ir {
@@ -39,6 +40,7 @@ class Merger {
 
   std::vector<Group> run() {
     for (size_t group = 0; rules_.enabled && group < groups_.size(); ++group) {
+      check_cancelled();
       std::set<size_t> tried;
       while (const std::optional<size_t> producer = best_producer(group, tried)) try_merge(*producer, group);
     }
@@ -51,7 +53,7 @@ class Merger {
     std::set<Id> inputs;
     for (const Id member : group.members) {
       for (const Id operand : function_[member].operands) {
-        const bool is_literal = function_[operand].constant && function_[operand].type.size() == 1;
+        const bool is_literal = function_[operand].constant && typical_size(function_[operand]) == 1;
         if (!is_literal && !std::ranges::binary_search(group.members, operand)) inputs.insert(operand);
       }
     }
@@ -74,8 +76,9 @@ class Merger {
     for (const Id input : inputs_of(groups_[consumer])) {
       if (writers_[input].empty() || is_written_in_pieces(function_[input])) continue;
       const size_t producer = *writers_[input].begin();
-      if (tried.contains(producer) || function_[input].type.byte_size() < most_bytes) continue;
-      most_bytes = function_[input].type.byte_size();
+      const int64_t bytes = typical_size(function_[input]) * size_of(function_[input].type.dtype);
+      if (tried.contains(producer) || bytes < most_bytes) continue;
+      most_bytes = bytes;
       best = producer;
     }
     if (best) tried.insert(*best);
@@ -172,6 +175,10 @@ class Merger {
 };
 
 }  // namespace
+
+int64_t typical_size(const Operation& operation) {
+  return operation.run_time.shape.empty() ? operation.type.size() : element_count(operation.dims().typical());
+}
 
 FusedFunction fuse(Function function, const FusionRules& rules) {
   FusedFunction fused{insert_copies(std::move(function))};

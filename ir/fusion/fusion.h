@@ -17,8 +17,8 @@ namespace graphrun::ir {
 struct Group {
   struct Output {
     Id value;
-    Id buffer;          // the value itself, or a concat of which it is a piece
-    int64_t start = 0;  // of that piece, along the concat's axis
+    Id buffer;  // the value itself, or a concat or an update of which it is a piece
+    Dim start;  // of that piece, along their axis
   };
 
   std::vector<Id> members;  // ascending; views and other free instructions may be in several groups
@@ -30,12 +30,16 @@ struct Group {
 struct View {
   Id base;
   int64_t offset = 0;
-  Integers strides;  // 0 on axes of size 1
+  Integers strides;  // 0 on axes of size 1; where they vary, Dims::least_aligned
+  Dims exact_strides;
 };
 
 /// Follows the chain of views that ends in `value`, while `may_follow` them. Nothing if it needs more than
-/// strides.
+/// strides, or if its offset varies.
 std::optional<View> view_of(const Function& function, Id value, const std::function<bool(Id)>& may_follow);
+
+/// For cost models.
+int64_t typical_size(const Operation& operation);
 
 struct FusionRules {
   bool enabled = true;

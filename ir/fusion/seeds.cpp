@@ -37,10 +37,16 @@ struct Reach {
   }
 };
 
-bool changes_more_than_unit_axes(Shape from, Shape to) {
-  std::erase(from, 1);
-  std::erase(to, 1);
+bool changes_more_than_unit_axes(Dims from, Dims to) {
+  std::erase(from, Dim(1));
+  std::erase(to, Dim(1));
   return from != to;
+}
+
+/// An update's first operand is in its place already.
+size_t first_piece(const Instruction& instruction) {
+  if (!is_written_in_pieces(instruction)) return instruction.operands.size();
+  return instruction.primitive == Primitive::Update ? 1 : 0;
 }
 
 class Seeder {
@@ -100,16 +106,19 @@ class Seeder {
     if (must_be_stored(id)) stored_[id] = true;
     if (!stored_[id] && !reach_[id].is_reached) return;  // a view that a head reads through
     if (category(instruction.primitive) == Category::Head) return place_head_operands(id);
+    if (is_written_in_pieces(instruction)) return place_pieces(id);
     const Reach own = stored_[id] ? Reach{.path = static_cast<uint64_t>(id)} : reach_[id];
-    for (size_t i = 0, start = 0; i < instruction.operands.size(); ++i) {
-      const Id operand = instruction.operands[i];
-      if (is_written_in_pieces(instruction)) {
-        stored_[operand] = true;
-        pieces_[operand] = {operand, id, static_cast<int64_t>(start)};
-        start += function_[operand].type.shape[instruction.settings.axes[0]];
-      } else {
-        reach_[operand].add(through(own, id, i));
-      }
+    for (size_t i = 0; i < instruction.operands.size(); ++i)
+      reach_[instruction.operands[i]].add(through(own, id, i));
+  }
+
+  void place_pieces(Id id) {
+    const Instruction& whole = function_[id];
+    Dim start = whole.primitive == Primitive::Update ? whole.offsets()[0] : 0;
+    for (const Id piece : std::span(whole.operands).subspan(first_piece(whole))) {
+      stored_[piece] = true;
+      pieces_[piece] = {piece, id, start};
+      start = start + function_[piece].dims()[whole.settings.axes[0]];
     }
   }
 
@@ -118,7 +127,7 @@ class Seeder {
     if (category(instruction.primitive) != Category::Movement) return reach;
     reach.path =
         (reach.path + 1) * 0x9e3779b97f4a7c15 + static_cast<uint64_t>(id) * kMostSelectedPieces + operand;
-    const bool grows = instruction.type.size() > function_[instruction.operands[operand]].type.size();
+    const bool grows = typical_size(instruction) > typical_size(function_[instruction.operands[operand]]);
     if (grows && instruction.primitive != Primitive::Pad && instruction.primitive != Primitive::Concat) {
       const bool broadcasts = instruction.primitive == Primitive::Broadcast || operand == 1;
       reach.repeats =
@@ -128,12 +137,15 @@ class Seeder {
   }
 
   bool can_read(Id head, size_t operand, const View& view) const {
-    const Shape& shape = function_[function_[head].operands[operand]].type.shape;
-    Integers dense = row_major_strides(shape);
-    for (size_t axis = 0; axis < shape.size(); ++axis) dense[axis] *= shape[axis] > 1 ? 1 : 0;
+    const Dims shape = function_[function_[head].operands[operand]].dims();
+    Dims dense = shape.row_major_strides();
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] == 1) dense[axis] = 0;
+    }
     const bool takes_strides =
         info(function_[head].primitive).head.operand_layout == HeadInfo::Layout::Strided;
-    return view.strides == dense || (takes_strides && rules_.reads_in_place(function_, head, operand, view));
+    return view.exact_strides == dense ||
+           (takes_strides && rules_.reads_in_place(function_, head, operand, view));
   }
 
   /// A head reads memory: through the longest chain of views that it can, up to one of `stops`. The last of
@@ -181,9 +193,8 @@ class Seeder {
       }
       if (instruction.primitive == Primitive::Reshape) {
         reshapes[id] +=
-            changes_more_than_unit_axes(function_[instruction.operands[0]].type.shape, instruction.type.shape)
-                ? 1
-                : 0;
+            changes_more_than_unit_axes(function_[instruction.operands[0]].dims(), instruction.dims()) ? 1
+                                                                                                       : 0;
       }
       stored_[id] = tree[id] > kLargestInlinedTree || reshapes[id] > kMostNestedReshapes;
     }
@@ -223,28 +234,30 @@ class Seeder {
 }  // namespace
 
 bool is_written_in_pieces(const Instruction& instruction) {
-  return instruction.primitive == Primitive::Concat && instruction.operands.size() > kMostSelectedPieces;
+  return instruction.primitive == Primitive::Update ||
+         (instruction.primitive == Primitive::Concat && instruction.operands.size() > kMostSelectedPieces);
 }
 
 Function insert_copies(Function function) {
   Function copied{std::move(function.parameters)};
   const auto copy_of = [&](Id id) {
-    copied.instructions.push_back(
-        {{Primitive::Reshape, copied[id].type}, {id}, std::nullopt, copied[id].origin});
+    const Operation copy = Operation{Primitive::Reshape, copied[id].type}.set_dims(copied[id].dims());
+    copied.instructions.push_back({copy, {id}, std::nullopt, copied[id].origin});
     return copied.size() - 1;
   };
   // A piece's copy follows it at once, so that both can be one kernel however late the concat comes.
   std::vector<int> piece_uses(function.size());
   for (const Instruction& instruction : function.instructions) {
-    for (const Id operand : instruction.operands)
-      piece_uses[operand] += is_written_in_pieces(instruction) ? 1 : 0;
+    for (const Id piece : std::span(instruction.operands).subspan(first_piece(instruction)))
+      ++piece_uses[piece];
   }
   std::vector<Id> renamed;
   for (Instruction& instruction : function.instructions) {
-    const bool in_pieces = is_written_in_pieces(instruction);
-    for (Id& operand : instruction.operands) {
-      const int copy = in_pieces ? piece_uses[operand] : 0;  // each use has its own, from the last one back
-      if (in_pieces) --piece_uses[operand];
+    for (size_t i = 0; i < instruction.operands.size(); ++i) {
+      Id& operand = instruction.operands[i];
+      int copy = 0;
+      if (i >= first_piece(instruction))
+        copy = piece_uses[operand]--;  // each use has its own, from the last back
       operand = renamed[operand] + copy;
     }
     copied.instructions.push_back(std::move(instruction));
@@ -255,7 +268,7 @@ Function insert_copies(Function function) {
   for (const Id result : function.results) {
     const Id id = renamed[result];
     const bool is_own = category(copied[id].primitive) != Category::Leaf && taken.insert(id).second;
-    copied.results.push_back(is_own || copied[id].type.size() == 0 ? id : copy_of(id));
+    copied.results.push_back(is_own || typical_size(copied[id]) == 0 ? id : copy_of(id));
   }
   return copied;
 }
@@ -266,15 +279,16 @@ std::vector<Group> seed_groups(const Function& function, const FusionRules& rule
 
 std::optional<View> view_of(const Function& function, Id value, const std::function<bool(Id)>& may_follow) {
   const int64_t rank = function[value].type.rank();
-  Coordinates coordinates = loop_coordinates(function[value].type.shape);
+  Coordinates coordinates = loop_coordinates(function[value].dims());
   for (; is_view(function[value].primitive) && may_follow(value); value = function[value].operands[0]) {
     coordinates =
-        source_coordinates(function[value], function[function[value].operands[0]].type.shape, coordinates);
+        source_coordinates(function[value], function[function[value].operands[0]].dims(), coordinates);
   }
-  const Index position = linearize(coordinates, function[value].type.shape);
-  if (!position.is_affine()) return std::nullopt;
+  const Index position = linearize(coordinates, function[value].dims());
+  if (!position.is_affine() || !position.offset().is_static()) return std::nullopt;
   View view{value, position.constant()};
-  for (int axis = 0; axis < rank; ++axis) view.strides.push_back(position.stride(axis));
+  for (int axis = 0; axis < rank; ++axis) view.exact_strides.push_back(position.coefficient(axis));
+  view.strides = view.exact_strides.least_aligned();
   return view;
 }
 

@@ -5,7 +5,8 @@
 
 namespace graphrun::ir {
 
-/// A concat of so many pieces that each is written into place, instead of being selected on every read.
+/// An update, or a concat of so many pieces that each is written into place instead of being selected on
+/// every read.
 bool is_written_in_pieces(const Instruction& instruction);
 
 /// Gives each result, and each such piece, an instruction that a kernel can store.

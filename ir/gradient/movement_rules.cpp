@@ -99,7 +99,9 @@ Value movement_gradient(Value y, size_t operand, Value g) {
     case Movement::Pad: return pad_gradient(y, operand, g);
     case Movement::Concat: return concat_gradient(y, operand, g);
     case Movement::Gather: return gather_gradient(y, g);
-    case Movement::Iota: break;
+    case Movement::Update: fail_internal("updates are made after gradients are taken");
+    case Movement::Iota:
+    case Movement::Size: break;
   }
   fail_internal("{} has no operand to move", y.definition().primitive);
 }

@@ -32,6 +32,15 @@ Tensor evaluate_concat(const Operation& operation, Tensors pieces) {
   return result;
 }
 
+Tensor evaluate_update(const Operation& operation, const Tensor& memory, const Tensor& piece) {
+  Tensor result = Tensor::uninitialized(operation.type);
+  Integers corner(result.rank(), 0);
+  paste(result, memory, corner);
+  corner[operation.settings.axes[0]] = operation.settings.starts[0];
+  paste(result, piece, corner);
+  return result;
+}
+
 Tensor evaluate_gather(const Operation& operation, const Tensor& x, const Tensor& indices) {
   const int64_t axis = operation.settings.axes[0];
   const int64_t extent = x.shape()[axis];
@@ -74,6 +83,8 @@ Tensor evaluate_view(const Operation& operation, const Tensor& x) {
 Tensor evaluate_movement(const Operation& operation, Tensors operands) {
   switch (as_movement(operation.primitive)) {
     case Movement::Iota: return Tensor::integers(axis_range(0, operation.type.size()));
+    case Movement::Size: return Tensor::scalar(DType::I64, operation.settings.starts[0]);
+    case Movement::Update: return evaluate_update(operation, operands[0], operands[1]);
     case Movement::Reshape: return operands[0].reshaped(operation.type.shape);
     case Movement::Transpose: return operands[0].transposed(operation.settings.axes);
     case Movement::Broadcast:

@@ -52,9 +52,8 @@ template <Value (*kNormalize)(Value, int64_t)>
 Value normalized_along(Value x, const Attributes& a) {
   const int64_t axis = normalize_axis(a.integer("axis"), x.rank());
   if (!a.flag("trailing")) return kNormalize(x, axis);
-  const auto split = x.shape().begin() + axis;
-  const Shape rows = joined({x.shape().begin(), split}, {element_count({split, x.shape().end()})});
-  return reshape(kNormalize(reshape(x, rows), axis), x.shape());
+  const Dims rows = x.dims().first(axis).followed_by({x.dims().from(axis).count()});
+  return reshape(kNormalize(reshape(x, rows), axis), x.dims());
 }
 
 constexpr OpDefinition kActivationOps[] = {

@@ -43,7 +43,7 @@ Outputs lower_mod(OpContext& c) {
 }
 
 Value integer_power(Value base, Value exponent) {
-  Value result = base.builder->full(base.type(), 1);
+  Value result = base.builder->full_like(base, 1);
   Value square = base;
   for (int bit = 0; bit < 8 * size_of(exponent.dtype()); ++bit) {
     result = select(equal(binary(P::ShiftRight, exponent, bit) & 1, 1), result * square, result);
@@ -76,7 +76,7 @@ Outputs lower_sign(OpContext& c) {
 }
 
 Value is_infinite(Value x) {
-  if (!is_float(x.dtype())) return x.builder->full({DType::Bool, x.shape()}, false);
+  if (!is_float(x.dtype())) return x.builder->full(DType::Bool, x.dims(), false);
   return equal(abs(x), Scalar::highest(x.dtype()));
 }
 

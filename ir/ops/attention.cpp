@@ -12,13 +12,13 @@ Value split_heads(Value x, int64_t heads) {
   if (x.rank() == 4) return x;
   if (x.rank() != 3 || heads < 1 || x.dim(2) % heads != 0)
     fail_argument("{} does not hold {} heads", x.type(), heads);
-  return swap_axes(reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), 1, 2);
+  return swap_axes(reshape(x, {x.extent(0), x.extent(1), heads, x.dim(2) / heads}), 1, 2);
 }
 
 /// The inverse, if the node's first input needed splitting.
 Value joined_heads(const OpContext& c, Value x) {
   if (c.input(0).rank() == 4) return x;
-  return reshape(swap_axes(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+  return reshape(swap_axes(x, 1, 2), {x.extent(0), x.extent(2), x.dim(1) * x.dim(3)});
 }
 
 /// Each head repeated for the neighbours that share it.
@@ -26,9 +26,7 @@ Value shared_among(Value x, int64_t heads) {
   if (x.dim(1) == heads) return x;
   if (x.dim(1) == 0 || heads % x.dim(1) != 0)
     fail_argument("{} heads cannot share those of {}", heads, x.type());
-  const Value repeated =
-      broadcast_to(expand_dims(x, {2}), {x.dim(0), x.dim(1), heads / x.dim(1), x.dim(2), x.dim(3)});
-  return reshape(repeated, {x.dim(0), heads, x.dim(2), x.dim(3)});
+  return repeat_axis(x, 1, heads / x.dim(1), true);
 }
 
 double attention_scale(const OpContext& c, Value q) {
@@ -48,16 +46,16 @@ Value attention_bias(const OpContext& c, Value scores) {
   if (c.has_input(kMask)) {
     const Value mask = c.input(kMask);
     bias = mask.dtype() == DType::Bool ? select(mask, zero, never) : convert(mask, scores.dtype());
-    bias = pad_axes(bias, {-1}, {0}, {std::max<int64_t>(scores.dim(3) - mask.dim(-1), 0)}, never);
+    bias = pad_axes(bias, {-1}, {0}, {guard_max(scores.extent(3) - mask.extent(-1), 0)}, never);
   }
   const auto allow_only = [&](Value allowed) { bias = select(allowed, bias ? bias : zero, never); };
   const Value key = positions_along(scores, 3);
   Value query = positions_along(scores, 2);
-  if (c.has_input(kPastKeys)) query = query + c.input(kPastKeys).dim(2);
+  if (c.has_input(kPastKeys)) query = query + c.input(kPastKeys).extent(2);
   if (c.has_input(kLengths)) {
     const Value lengths = along_axis(convert(c.input(kLengths), DType::I64), 0, 4);
     allow_only(is_within_length(c.input(kLengths), scores));
-    query = query + lengths - scores.dim(2);
+    query = query + lengths - scores.extent(2);
   }
   if (c.attributes.has("before")) allow_only(less_equal(query - key, c.attributes.integer("before")));
   if (c.attributes.has("after")) allow_only(less_equal(key - query, c.attributes.integer("after")));
@@ -109,28 +107,31 @@ Outputs lower_linear_attention(OpContext& c) {
   const Value q = shared_among(operand(0, c.attributes.integer("heads")), output_heads);
   const Value k = shared_among(operand(1, key_heads), heads);
   const Value v = operand(2, heads);
-  const auto at = [](Value x, int64_t t) { return slice_axis(x, 2, t, 1); };
 
   const DType state_dtype = c.input(c.has_input(kState) ? int{kState} : 0).dtype();
-  const Shape state_shape{q.dim(0), heads, k.dim(3), v.dim(3)};
-  Value state = c.has_input(kState) ? reshape(convert(c.input(kState), q.dtype()), state_shape)
-                                    : c.builder.full({q.dtype(), state_shape}, 0);
-  check_time_steps(q.dim(2));
-  if (state.size() == 0 && q.dim(0) > 0) fail_argument("the heads are empty");
-  Values outputs{
-      c.builder.full({q.dtype(), {q.dim(0), output_heads, q.dim(0) == 0 ? q.dim(2) : 0, v.dim(3)}}, 0)};
-  Values states{c.builder.full({q.dtype(), {q.dim(0), outputs[0].dim(2), heads, k.dim(3), v.dim(3)}}, 0)};
-  for (int64_t t = 0; t < q.dim(2) && state.size() > 0; ++t) {
-    if (c.has_input(kDecay)) state = state * swap_axes(exp(at(operand(kDecay, heads), t)), 2, 3);
-    Value update = at(v, t);
-    if (c.has_input(kRate))
-      update = at(operand(kRate, c.input(kRate).dim(-1)), t) * (update - matmul(at(k, t), state));
-    state = state + swap_axes(at(k, t), 2, 3) * update;
-    outputs.push_back(matmul(at(q, t), shared_among(state, output_heads)));
-    states.push_back(expand_dims(state, {1}));
-  }
-  return Values{joined_heads(c, convert(concat(outputs, 2) * attention_scale(c, q), c.input(0).dtype())),
-                convert(state, state_dtype), convert(concat(states, 1), state_dtype)};
+  const Dims state_dims{q.extent(0), heads, k.dim(3), v.dim(3)};
+  if (state_dims.count() == 0 && q.extent(0) != 0) fail_argument("the heads are empty");
+  Loop loop{.series = {q, k, v},
+            .state = {c.has_input(kState) ? reshape(convert(c.input(kState), q.dtype()), state_dims)
+                                          : c.builder.full(q.dtype(), state_dims, 0)}};
+  if (c.has_input(kDecay)) loop.series.push_back(operand(kDecay, heads));
+  if (c.has_input(kRate)) loop.series.push_back(operand(kRate, c.input(kRate).dim(-1)));
+  for (Value& series : loop.series) series = expand_dims(move_axis(series, 2, 0), {3});
+
+  const bool keeps_states = c.output_count() > 2;
+  const Values results = c.repeat(loop, [&](const Values& parts, const Values& before) {
+    const Value key = parts[1];
+    Value state = c.has_input(kDecay) ? before[0] * swap_axes(exp(parts[3]), 2, 3) : before[0];
+    const Value update = c.has_input(kRate) ? parts.back() * (parts[2] - matmul(key, state)) : parts[2];
+    state = state + swap_axes(key, 2, 3) * update;
+    Values next{state, squeeze(matmul(parts[0], shared_among(state, output_heads)), {2})};
+    if (keeps_states) next.push_back(state);
+    return next;
+  });
+  const Value y = move_axis(results[1], 0, 2) * attention_scale(c, q);
+  Values outputs{joined_heads(c, convert(y, c.input(0).dtype())), convert(results[0], state_dtype)};
+  if (keeps_states) outputs.push_back(convert(move_axis(results[2], 0, 1), state_dtype));
+  return outputs;
 }
 
 Outputs lower_rotary_embedding(OpContext& c) {
@@ -141,7 +142,7 @@ Outputs lower_rotary_embedding(OpContext& c) {
   const auto table = [&](size_t input) {
     const Value all = c.input(input);
     return widen(
-        expand_dims(c.has_input(3) ? gather(all, checked_indices(c.input(3), all.dim(0)), 0) : all, {1}));
+        expand_dims(c.has_input(3) ? gather(all, checked_indices(c.input(3), all.extent(0)), 0) : all, {1}));
   };
   const bool interleaved = c.attributes.flag("interleaved");
   const int64_t step = interleaved ? 2 : 1;
@@ -149,7 +150,7 @@ Outputs lower_rotary_embedding(OpContext& c) {
   const Value imaginary = slice_axis(x, 3, interleaved ? 1 : width / 2, width / 2, step);
   const Values halves{table(1) * real - table(2) * imaginary, table(2) * real + table(1) * imaginary};
   const Value rotated =
-      reshape(interleaved ? stack(halves, 4) : concat(halves, 3), {x.dim(0), x.dim(1), x.dim(2), width});
+      reshape(interleaved ? stack(halves, 4) : concat(halves, 3), x.dims().first(3).followed_by({width}));
   return joined_heads(
       c, convert(concat({rotated, slice_axis(x, 3, width, x.dim(3) - width)}, 3), c.input(0).dtype()));
 }

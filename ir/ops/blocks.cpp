@@ -10,7 +10,7 @@ Outputs lower_patches(OpContext& c) {
   const Value x = to_channels_last(c, c.input(0));
   const Integers axes = axis_range(1, x.rank() - 1);
   const Integers sizes = spatial_attribute(c, "window", std::ssize(axes));
-  const ConvSettings geometry = window_geometry(c, x, sizes);
+  const WindowGeometry geometry = window_geometry(c, x, sizes);
   const Value padded = pad_axes(x, axes, geometry.before, geometry.after, c.builder.scalar(x.dtype(), 0));
   return window(padded, axes, sizes, geometry.strides, geometry.dilations);
 }
@@ -29,7 +29,7 @@ Outputs lower_col2im(OpContext& c) {
   const Integers axes = axis_range(1, std::ssize(image) + 1);
   const int64_t taps = element_count(sizes);
   const Value pixels = reshape(c.builder.iota(element_count(image)), joined(joined({1}, image), {1}));
-  const ConvSettings geometry = window_geometry(c, pixels, sizes);
+  const WindowGeometry geometry = window_geometry(c, pixels, sizes);
   const Value padded =
       pad_axes(pixels, axes, geometry.before, geometry.after, c.builder.scalar(DType::I64, -1));
   const Value targets = flatten(window(padded, axes, sizes, geometry.strides, geometry.dilations));

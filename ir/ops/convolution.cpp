@@ -40,7 +40,13 @@ Value finish_conv(const OpContext& c, Value y) {
 }
 
 Value convolve(const OpContext& c, Value x, Value w, int64_t groups) {
-  ConvSettings geometry = window_geometry(c, x, window_sizes(w));
+  WindowGeometry windows = window_geometry(c, x, window_sizes(w));
+  if (!windows.before.followed_by(windows.after).is_static()) {
+    x = pad_axes(x, axis_range(1, x.rank() - 1), windows.before, windows.after,
+                 c.builder.scalar(x.dtype(), 0));
+    windows.before = windows.after = Dims(x.rank() - 2, 0);
+  }
+  ConvSettings geometry = windows.fixed();
   geometry.groups = groups;
   return finish_conv(c, conv(x, w, geometry));
 }
@@ -62,28 +68,27 @@ Outputs lower_conv_transpose(OpContext& c) {
   const int64_t groups = c.attributes.integer("groups");
   const Value w = transposed_conv_filters(arranged_weights(c), groups);
   const int64_t space = x.rank() - 2;
-  const ConvSettings forward = window_geometry(c, x, window_sizes(w));
+  const WindowGeometry forward = window_geometry(c, x, window_sizes(w));
   const Integers extra = c.attributes.integers("output_padding", Integers(space, 0));
-  const Integers wanted = c.has_input(3) ? c.known_integers(3) : Integers{};
+  const Dims wanted = c.has_input(3) ? c.known_sizes(3) : Dims{};
   if (std::ssize(extra) != space || (c.has_input(3) && std::ssize(wanted) != space)) {
     fail_argument("the output's padding and size need {} values each", space);
   }
   element_count(extra);
-  element_count(wanted);
+  wanted.count();
 
   const Padding mode = padding_mode(c);
-  ConvSettings geometry{Integers(space, 1), forward.dilations, forward.before, forward.after, groups};
+  ConvSettings geometry{Integers(space, 1), forward.dilations, Integers(space), Integers(space), groups};
   for (int64_t i = 0; i < space; ++i) {
-    const int64_t extent = x.dim(i + 1);
+    const Dim extent = x.extent(i + 1);
     const int64_t overhang = (w.dim(i + 1) - 1) * forward.dilations[i];
-    const int64_t full = (extent - 1) * forward.strides[i] + overhang + 1 + extra[i];
-    int64_t size =
+    const Dim full = (extent - 1) * forward.strides[i] + overhang + 1 + extra[i];
+    Dim size =
         mode == Padding::Explicit ? full - forward.before[i] - forward.after[i] : extent * forward.strides[i];
     if (c.has_input(3)) size = wanted[i];
-    const int64_t excess = full - size;
-    int64_t cut = forward.before[i];
-    if (mode != Padding::Explicit)
-      cut = mode == Padding::SameUpper ? excess / 2 : ceil_div(std::max<int64_t>(excess, 0), 2);
+    const int64_t excess = (full - size).fixed();
+    int64_t cut = mode == Padding::SameUpper ? excess / 2 : ceil_div(std::max<int64_t>(excess, 0), 2);
+    if (mode == Padding::Explicit) cut = forward.before[i].fixed();
     geometry.before[i] = overhang - cut;
     geometry.after[i] = overhang - (excess - cut) + extra[i];
   }
@@ -101,10 +106,11 @@ class Pooling {
         overhang_(axes_.size(), 0) {
     for (size_t i = 0; i < axes_.size() && c.attributes.flag("ceil_mode"); ++i) {
       // One more window fits if it starts before the trailing padding.
-      const int64_t padded = geometry_.before[i] + x.dim(axes_[i]) + geometry_.after[i];
+      const Dim padded = geometry_.before[i] + x.extent(axes_[i]) + geometry_.after[i];
       const int64_t reach = (sizes_[i] - 1) * geometry_.dilations[i] + 1;
-      const int64_t last_start = round_up(std::max<int64_t>(padded - reach, 0), geometry_.strides[i]);
-      if (last_start < padded - geometry_.after[i]) overhang_[i] = last_start + reach - padded;
+      const Dim last_start =
+          divide_up(guard_max(padded - reach, 0), geometry_.strides[i]) * geometry_.strides[i];
+      if (guard_less(last_start, padded - geometry_.after[i])) overhang_[i] = last_start + reach - padded;
     }
   }
 
@@ -129,8 +135,8 @@ class Pooling {
  private:
   Integers axes_;
   Integers sizes_;
-  ConvSettings geometry_;
-  Integers overhang_;
+  WindowGeometry geometry_;
+  Dims overhang_;
 };
 
 Outputs lower_max_pool(OpContext& c) {
@@ -141,7 +147,7 @@ Outputs lower_max_pool(OpContext& c) {
   Values results{from_channels_last(c, squeeze(largest, taps))};
   if (c.output_count() == 1) return results;
   const Scalar nowhere = Scalar::highest(DType::I64);
-  const Value positions = to_channels_last(c, reshape(c.builder.iota(c.input(0).size()), c.input(0).shape()));
+  const Value positions = to_channels_last(c, reshape(c.builder.iota(c.input(0).count()), c.input(0).dims()));
   const Value found = select(equal(windows, largest) | is_nan(windows),
                              pooling.windows(Combiner::Min, positions, nowhere), nowhere);
   results.push_back(from_channels_last(c, squeeze(reduce(Combiner::Min, found, taps), taps)));
@@ -151,9 +157,9 @@ Outputs lower_max_pool(OpContext& c) {
 Outputs lower_average_pool(OpContext& c) {
   const Pooling pooling(c);
   const Value x = widen(pooling.x);
-  Shape one_plane = x.shape();
+  Dims one_plane = x.dims();
   one_plane.front() = one_plane.back() = 1;
-  const Value counts = pooling.reduce_windows(Combiner::Sum, c.builder.full({x.dtype(), one_plane}, 1),
+  const Value counts = pooling.reduce_windows(Combiner::Sum, c.builder.full(x.dtype(), one_plane, 1),
                                               c.attributes.flag("count_padding"));
   return from_channels_last(c,
                             convert(pooling.reduce_windows(Combiner::Sum, x, 0) / counts, pooling.x.dtype()));

@@ -46,18 +46,18 @@ Value in_label_order(const LabelledValue& term, const Integers& labels) {
 LabelledValue with_distinct_labels(LabelledValue term) {
   for (int64_t axis = term.value.rank() - 1; axis >= 0; --axis) {
     const int64_t first = axis_of_label(term.labels, term.labels[axis]);
-    const int64_t size = term.value.dim(axis);
+    const Dim size = term.value.extent(axis);
     if (size == 1) {
       term.value = squeeze(term.value, {axis});
     } else if (first == axis) {
       continue;
     } else {
-      if (term.value.dim(first) != size) fail_argument("{} has no such diagonal", term.value.type());
+      if (!unify(term.value.extent(first), size)) fail_argument("{} has no such diagonal", term.value.type());
       const Value paired = move_axis(term.value, axis, first);
-      Shape merged = paired.shape();
+      Dims merged = paired.dims();
       merged.erase(merged.begin() + first);
-      merged[first] = element_count({size, size});
-      term.value = slice_axis(reshape(paired, merged), first, 0, size, size + 1);
+      merged[first] = Dims{size, size}.count();
+      term.value = slice_axis(reshape(paired, merged), first, 0, size, size.fixed() + 1);
     }
     term.labels.erase(term.labels.begin() + axis);
   }
@@ -119,15 +119,15 @@ class Einsum {
     if (std::ssize(labels) != operand.rank())
       fail_argument("a term of {} labels does not fit {}", labels.size(), operand.type());
     for (int64_t axis = 0; axis < operand.rank(); ++axis) {
-      int64_t& size = sizes_.try_emplace(labels[axis], 1).first->second;
-      size = broadcast_shapes({size}, {operand.dim(axis)})[0];
+      Dim& size = sizes_.try_emplace(labels[axis], 1).first->second;
+      size = broadcast_dims({size}, {operand.extent(axis)})[0];
       ++uses_[labels[axis]];
     }
     terms_.push_back(with_distinct_labels({operand, labels}));
   }
 
-  Shape shape_of(const Integers& labels) const {
-    Shape shape;
+  Dims shape_of(const Integers& labels) const {
+    Dims shape;
     for (const int64_t label : labels) shape.push_back(sizes_.at(label));
     return shape;
   }
@@ -142,9 +142,8 @@ class Einsum {
     std::erase_if(columns, [&](int64_t label) { return contains(a.labels, label); });
 
     const auto matrices = [&](const LabelledValue& term, const Integers& first, const Integers& second) {
-      return reshape(
-          in_label_order(term, joined(joined(batch, first), second)),
-          joined(shape_of(batch), {element_count(shape_of(first)), element_count(shape_of(second))}));
+      return reshape(in_label_order(term, joined(joined(batch, first), second)),
+                     shape_of(batch).followed_by({shape_of(first).count(), shape_of(second).count()}));
     };
     const Value left = matrices(a, rows, inner);
     const Value right = matrices(b, inner, columns);
@@ -153,7 +152,7 @@ class Einsum {
   }
 
   std::vector<LabelledValue> terms_;
-  std::map<int64_t, int64_t> sizes_;
+  std::map<int64_t, Dim> sizes_;
   std::map<int64_t, int64_t> uses_;
   Integers result_;
 };

@@ -1,14 +1,12 @@
 #include "ir/ops/op.h"
+#include "ir/symbolic/size_values.h"
 
 namespace graphrun::ir {
 namespace {
 
-Shape dims_from(Value x, int64_t first) { return {x.shape().begin() + first, x.shape().end()}; }
-Shape dims_before(Value x, int64_t end) { return {x.shape().begin(), x.shape().begin() + end}; }
-
 /// x with its first `count` axes merged into one.
 Value merge_leading(Value x, int64_t count) {
-  return reshape(x, joined({element_count(dims_before(x, count))}, dims_from(x, count)));
+  return reshape(x, Dims{x.dims().first(count).count()}.followed_by(x.dims().from(count)));
 }
 
 /// The flat positions in x of indices that replace the coordinate on one axis.
@@ -16,11 +14,11 @@ Value element_positions(Value x, Value indices, int64_t axis) {
   if (indices.rank() != x.rank())
     fail_argument("indices {} do not have the rank of {}", indices.type(), x.type());
   axis = normalize_axis(axis, x.rank());
-  const Integers strides = row_major_strides(x.shape());
-  Value flat = checked_indices(indices, x.dim(axis)) * strides[axis];
+  const Dims strides = x.dims().row_major_strides();
+  Value flat = checked_indices(indices, x.extent(axis)) * strides[axis];
   for (int64_t other = 0; other < x.rank(); ++other) {
     if (other == axis) continue;
-    if (indices.dim(other) > x.dim(other))
+    if (guard_less(x.extent(other), indices.extent(other)))
       fail_argument("indices {} reach outside {}", indices.type(), x.type());
     flat = flat + positions_along(indices, other) * strides[other];
   }
@@ -31,15 +29,16 @@ Value element_positions(Value x, Value indices, int64_t axis) {
 Value tuple_positions(Value x, Value tuples, int64_t batch) {
   const int64_t length = tuples.dim(-1);
   if (batch < 0 || batch >= tuples.rank() || batch + length > x.rank() ||
-      dims_before(x, batch) != dims_before(tuples, batch)) {
+      !unify(x.dims().first(batch), tuples.dims().first(batch))) {
     fail_argument("indices {} do not fit {}", tuples.type(), x.type());
   }
-  Value flat = x.builder->full({DType::I64, dims_before(tuples, tuples.rank() - 1)}, 0);
+  Value flat = x.builder->full(DType::I64, tuples.dims().first(tuples.rank() - 1), 0);
   for (int64_t axis = 0; axis < batch + length; ++axis) {
     const Value coordinate =
-        axis < batch ? positions_along(flat, axis)
-                     : checked_indices(squeeze(slice_axis(tuples, -1, axis - batch, 1), {-1}), x.dim(axis));
-    flat = flat * x.dim(axis) + coordinate;
+        axis < batch
+            ? positions_along(flat, axis)
+            : checked_indices(squeeze(slice_axis(tuples, -1, axis - batch, 1), {-1}), x.extent(axis));
+    flat = flat * x.extent(axis) + coordinate;
   }
   return flat;
 }
@@ -52,15 +51,15 @@ Value scatter_at(const OpContext& c, Value positions, int64_t merged) {
   Combiner combiner = kCombiners[c.attributes.choice("combine", {"replace", "sum", "product", "max", "min"})];
   if (x.dtype() == DType::Bool && combiner == Combiner::Sum) combiner = Combiner::Max;      // or
   if (x.dtype() == DType::Bool && combiner == Combiner::Product) combiner = Combiner::Min;  // and
-  const Value updates = broadcast_to(c.input(2), joined(positions.shape(), dims_from(x, merged)));
+  const Value updates = broadcast_to(c.input(2), positions.dims().followed_by(x.dims().from(merged)));
   return reshape(scatter(combiner, merge_leading(x, merged), flatten(positions),
                          merge_leading(updates, positions.rank())),
-                 x.shape());
+                 x.dims());
 }
 
 Outputs lower_gather(OpContext& c) {
   const int64_t axis = c.attributes.integer("axis");
-  return gather(c.input(0), checked_indices(c.input(1), c.input(0).dim(axis)), axis);
+  return gather(c.input(0), checked_indices(c.input(1), c.input(0).extent(axis)), axis);
 }
 
 Outputs lower_gather_elements(OpContext& c) {
@@ -75,7 +74,7 @@ Outputs lower_gather_nd(OpContext& c) {
 }
 
 Outputs lower_scatter(OpContext& c) {
-  return scatter_at(c, checked_indices(c.input(1), c.input(0).dim(0)), 1);
+  return scatter_at(c, checked_indices(c.input(1), c.input(0).extent(0)), 1);
 }
 
 Outputs lower_scatter_elements(OpContext& c) {
@@ -91,22 +90,24 @@ Outputs lower_scatter_nd(OpContext& c) {
 Value nonzero_positions(const OpContext& c, Value x) {
   const Value mask = convert(flatten(x), DType::Bool);
   const Value ones = convert(mask, DType::I64);
-  const int64_t count = c.known(sum(ones, {0})).at(0).as<int64_t>();
+  const Dim count = c.known_size(sum(ones, {0}));
   const Value slots = select(mask, scan(Combiner::Sum, ones, 0) - 1, -1);
-  return scatter(Combiner::Replace, c.builder.full({DType::I64, {count}}, 0), slots,
-                 c.builder.iota(x.size()));
+  return scatter(Combiner::Replace, c.builder.full(DType::I64, {count}, 0), slots, c.builder.iota(x.count()));
 }
 
 Outputs lower_nonzero(OpContext& c) {
   const Value x = c.input(0);
   const Value flat = expand_dims(nonzero_positions(c, x), {1});
-  return flat / c.builder.integers(row_major_strides(x.shape())) % c.builder.integers(x.shape());
+  const auto vector_of = [&](const Dims& dims) {
+    return tensor_of_sizes(c.builder, {DType::I64, {x.rank()}}, dims);
+  };
+  return flat / vector_of(x.dims().row_major_strides()) % vector_of(x.dims());
 }
 
 Outputs lower_compress(OpContext& c) {
   const Value x = c.attributes.has("axis") ? c.input(0) : flatten(c.input(0));
   const int64_t axis = c.attributes.integer("axis", 0);
-  return gather(x, checked_indices(nonzero_positions(c, c.input(1)), x.dim(axis)), axis);
+  return gather(x, checked_indices(nonzero_positions(c, c.input(1)), x.extent(axis)), axis);
 }
 
 constexpr OpDefinition kIndexingOps[] = {

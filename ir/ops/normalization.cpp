@@ -38,9 +38,8 @@ Outputs lower_group_norm(OpContext& c) {
   const int64_t groups = c.attributes.integer("groups", x.dim(1));
   if (groups < 1 || x.dim(1) % groups != 0)
     fail_argument("{} channels do not make {} groups", x.dim(1), groups);
-  const Value rows =
-      reshape(x, {x.dim(0), groups, element_count({x.shape().begin() + 1, x.shape().end()}) / groups});
-  const Value y = reshape((rows - mean(rows, {2})) * inverse_root(c, variance(rows, {2})), x.shape());
+  const Value rows = reshape(x, {x.extent(0), groups, x.dims().from(2).count() * (x.dim(1) / groups)});
+  const Value y = reshape((rows - mean(rows, {2})) * inverse_root(c, variance(rows, {2})), x.dims());
   return scale_and_shift(c, y, 1, [&](Value vector) { return along_axis(vector, 1, x.rank()); });
 }
 

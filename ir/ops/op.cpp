@@ -1,6 +1,5 @@
 #include "ir/ops/op.h"
 
-#include "graph/limits.h"
 #include "ir/ops/registry.h"
 
 namespace graphrun::ir {
@@ -9,12 +8,12 @@ Attributes attributes_with_defaults(const Node& node) {
   return find_op(node.op)->signature.with_defaults(node.attributes);
 }
 
-OpContext::OpContext(const Node& node, Builder& builder, Values inputs, Oracle oracle)
+OpContext::OpContext(const Node& node, Builder& builder, Values inputs, Oracle& oracle)
     : attributes(attributes_with_defaults(node)),
       builder(builder),
       node_(node),
       inputs_(std::move(inputs)),
-      oracle_(std::move(oracle)) {}
+      oracle_(oracle) {}
 
 Value OpContext::input(size_t index) const {
   if (!has_input(index)) fail_argument("input {} is missing", index);
@@ -35,9 +34,13 @@ int64_t OpContext::known_integer(size_t index) const {
   return known_integers(index)[0];
 }
 
-void check_time_steps(int64_t count) {
-  if (count > limits::kTimeSteps)
-    fail_unsupported("{} time steps are over the limit of {}", count, limits::kTimeSteps);
+Dims OpContext::known_sizes(Value value) const {
+  return is_integer(value.dtype()) ? oracle_.sizes_of(value) : Dims(known(value).to_integers());
+}
+
+Dim OpContext::known_size(Value value) const {
+  if (value.size() != 1) fail_argument("a size must be one number, not {}", value.type());
+  return known_sizes(value)[0];
 }
 
 }  // namespace graphrun::ir

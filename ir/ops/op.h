@@ -9,17 +9,26 @@
 
 #include "graph/error.h"
 #include "graph/graph.h"
+#include "ir/loop.h"
 #include "ir/math.h"
 #include "ir/movement.h"
 
 namespace graphrun::ir {
 
+/// What lowering can find out, or have done, for an op's function: see OpContext.
+class Oracle {
+ public:
+  virtual ~Oracle() = default;
+  virtual Tensor contents_of(Value value) = 0;
+  virtual Dims sizes_of(Value value) = 0;
+  virtual std::optional<Dims> sizes_without_a_run(Value value) = 0;
+  virtual Values repeat(const Loop& loop, const LoopBody& body) = 0;
+};
+
 /// What an op's function sees of the node that it lowers.
 class OpContext {
  public:
-  using Oracle = std::function<Tensor(Value)>;
-
-  OpContext(const Node& node, Builder& builder, Values inputs, Oracle oracle);
+  OpContext(const Node& node, Builder& builder, Values inputs, Oracle& oracle);
 
   const Attributes attributes;  // the node's, and the op's defaults
   Builder& builder;
@@ -33,14 +42,32 @@ class OpContext {
 
   /// The contents of a value that shapes depend on. If they are not constant, the stage ends here and runs,
   /// and the op is lowered again with the answer; so ask for as little as will do, such as a count.
-  Tensor known(Value value) const { return oracle_(value); }
+  /// The plan then serves these contents alone.
+  Tensor known(Value value) const { return oracle_.contents_of(value); }
   Integers known_integers(size_t input) const;
   int64_t known_integer(size_t input) const;
+
+  /// Likewise for integers that are sizes or positions. One plan serves all their values.
+  Dims known_sizes(Value value) const;
+  Dims known_sizes(size_t input) const { return known_sizes(this->input(input)); }
+  Dim known_size(Value value) const;
+
+  /// Nothing unless the elements are whole numbers that follow from shapes. Their dtype may be a float.
+  std::optional<Dims> sizes_without_a_run(Value value) const { return oracle_.sizes_without_a_run(value); }
+
+  /// The last state of a loop, and then each of its outputs stacked. Unless it is short the stage ends here,
+  /// the runtime repeats the body, and the op is lowered again with the results.
+  Values repeat(const Loop& loop, const LoopBody& body) const { return oracle_.repeat(loop, body); }
+
+  /// For an op that is made of another.
+  OpContext nested(const Node& node, Values inputs) const {
+    return {node, builder, std::move(inputs), oracle_};
+  }
 
  private:
   const Node& node_;
   Values inputs_;
-  Oracle oracle_;
+  Oracle& oracle_;
 };
 
 /// An op may give more outputs than its node has; the rest are dropped.
@@ -86,9 +113,6 @@ struct OpDefinition {
 
 /// The node's attributes, and its op's default for each one that is absent.
 Attributes attributes_with_defaults(const Node& node);
-
-/// Refuses a series at once if unrolling it would only run into the limit on instructions.
-void check_time_steps(int64_t count);
 
 struct OpFamily {
   std::string_view title;

@@ -26,8 +26,8 @@ DType random_dtype(const OpContext& c) {
 Value key_from(Value x) { return convert(reshape(x, {}), DType::U64); }
 
 Value random_bits(const OpContext& c) {
-  const Shape shape = c.known_integers(0);
-  const Value counter = convert(reshape(c.builder.iota(element_count(shape)), shape), DType::U64) + 1;
+  const Dims shape = c.known_sizes(0);
+  const Value counter = convert(reshape(c.builder.iota(shape.count()), shape), DType::U64) + 1;
   Value seed = c.builder.scalar(DType::U64, c.attributes.integer("seed"));
   if (c.has_input(2)) seed = seed ^ scrambled(key_from(c.input(2)));
   return scrambled(counter * kGoldenGamma + scrambled(seed));

@@ -20,13 +20,15 @@ Outputs lower_reverse_sequence(OpContext& c) {
   order = joined({batch_axis, time_axis}, order);
 
   const Value x = transpose(c.input(0), order);
-  const int64_t steps = x.dim(1);
-  const Value lengths = convert(reshape(c.input(1), {x.dim(0), 1}), DType::I64);
-  check(greater_equal(lengths, 0) & less_equal(lengths, steps), format("a length is outside 0 to {}", steps));
+  const Dim steps = x.extent(1);
+  const Value lengths = convert(reshape(c.input(1), {x.extent(0), 1}), DType::I64);
+  check(
+      greater_equal(lengths, 0) & less_equal(lengths, steps),
+      steps.is_static() ? format("a length is outside 0 to {}", steps) : "a length is outside its sequence");
   const Value time = c.builder.iota(steps);
   const Value source =
       select(less(time, lengths), lengths - 1 - time, time) + positions_along(lengths, 0) * steps;
-  const Value rows = reshape(x, joined({x.dim(0) * steps}, {x.shape().begin() + 2, x.shape().end()}));
+  const Value rows = reshape(x, Dims{x.extent(0) * steps}.followed_by(x.dims().from(2)));
   return transpose(gather(rows, source, 0), inverse_permutation(order));
 }
 
@@ -44,24 +46,25 @@ bool has_channel_major_depth(const OpContext& c) {
 Outputs lower_space_to_depth(OpContext& c) {
   const int64_t block = depth_block_size(c);
   const Value x = to_channels_last(c, c.input(0));
-  const int64_t height = x.dim(1) / block;
-  const int64_t width = x.dim(2) / block;
-  const Value blocks = reshape(x, {x.dim(0), height, block, width, block, x.dim(3)});
+  const Dim height = x.extent(1) / block;
+  const Dim width = x.extent(2) / block;
+  const Value blocks = reshape(x, {x.extent(0), height, block, width, block, x.dim(3)});
   const Value deep =
       transpose(blocks, has_channel_major_depth(c) ? Integers{0, 1, 3, 5, 2, 4} : Integers{0, 1, 3, 2, 4, 5});
   return from_channels_last(
-      c, reshape(deep, {x.dim(0), height, width, element_count({block, block, x.dim(3)})}));
+      c, reshape(deep, {x.extent(0), height, width, element_count({block, block, x.dim(3)})}));
 }
 
 Outputs lower_depth_to_space(OpContext& c) {
   const int64_t block = depth_block_size(c);
   const Value x = to_channels_last(c, c.input(0));
   const int64_t depth = x.dim(3) / (block * block);
-  const Shape front{x.dim(0), x.dim(1), x.dim(2)};
-  const Value blocks = has_channel_major_depth(c)
-                           ? transpose(reshape(x, joined(front, {depth, block, block})), {0, 1, 4, 2, 5, 3})
-                           : transpose(reshape(x, joined(front, {block, block, depth})), {0, 1, 3, 2, 4, 5});
-  return from_channels_last(c, reshape(blocks, {x.dim(0), x.dim(1) * block, x.dim(2) * block, depth}));
+  const Dims front = x.dims().first(3);
+  const Value blocks =
+      has_channel_major_depth(c)
+          ? transpose(reshape(x, front.followed_by({depth, block, block})), {0, 1, 4, 2, 5, 3})
+          : transpose(reshape(x, front.followed_by({block, block, depth})), {0, 1, 3, 2, 4, 5});
+  return from_channels_last(c, reshape(blocks, {front[0], front[1] * block, front[2] * block, depth}));
 }
 
 constexpr OpDefinition kRearrangingOps[] = {

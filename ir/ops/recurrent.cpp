@@ -1,4 +1,4 @@
-// Recurrent layers, unrolled over time. The product with the inputs is taken once for all steps.
+// Recurrent layers, as loops over time. The product with the inputs is taken once for all steps.
 #include <algorithm>
 
 #include "ir/ops/op.h"
@@ -48,11 +48,11 @@ class RecurrentPass {
   int64_t columns() const { return width_ * std::ssize(gates_); }
 
   /// This direction's part of an input, which must have this shape.
-  Value operand(size_t input, const Shape& shape) const {
+  Value operand(size_t input, const Dims& shape) const {
     const Value all = c_.input(input);
     const bool stacked = c_.input(kWeights).rank() == 3;
-    const Shape expected = stacked ? joined({count(c_)}, shape) : shape;
-    if (all.shape() != expected)
+    const Dims expected = stacked ? Dims{count(c_)}.followed_by(shape) : shape;
+    if (!unify(all.dims(), expected))
       fail_argument("input {} is {}, but needs the shape {}", input, all.type(), expected);
     return stacked ? reshape(slice_axis(all, 0, index_, 1), shape) : all;
   }
@@ -83,7 +83,7 @@ class RecurrentPass {
     for (const ActivationParameter& taken : kActivationParameters) {
       if (taken.op == name) node.attributes.set({taken.attribute, parameter(taken.list)});
     }
-    OpContext inner(node, c_.builder, {x}, [&](Value value) { return c_.known(value); });
+    OpContext inner = c_.nested(node, {x});
     return op->lower(inner).at(0);
   }
 
@@ -156,41 +156,40 @@ struct RecurrentCell {
 };
 
 /// The outputs of all steps, then the last state.
-Values unroll_steps(const RecurrentPass& p, const RecurrentCell& cell) {
+Values run_steps(const RecurrentPass& p, const RecurrentCell& cell) {
   const OpContext& c = p.context();
   const Value x = c.input(kSeries);
-  const int64_t steps = x.dim(0);
-  const int64_t batch = x.dim(1);
-  check_time_steps(steps);
+  const Dim steps = x.extent(0);
+  const Dim batch = x.extent(1);
   Value projected = matmul(x, p.operand(kWeights, {x.dim(2), p.columns()}));
   if (c.has_input(kBias)) projected = projected + p.operand(kBias, {p.columns()});
 
-  Values state;
-  for (size_t input = kFirstState; input < kFirstState + cell.state_count; ++input) {
-    state.push_back(widen(c.has_input(input) ? p.operand(input, {batch, p.width()})
-                                             : c.builder.full({x.dtype(), {batch, p.width()}}, 0)));
+  Loop loop{.series = {projected}, .is_backward = p.is_backward()};
+  if (c.has_input(kMask)) loop.series.push_back(reshape(c.input(kMask), {steps, batch, 1}));
+  if (c.has_input(kLengths)) {
+    const Value lengths = convert(reshape(c.input(kLengths), {batch, 1}), DType::I64);
+    loop.series.push_back(less(along_axis(c.builder.iota(steps), 0, 3), lengths));
   }
-  Values outputs;
-  for (int64_t i = 0; i < steps && state[0].size() > 0; ++i) {
-    const int64_t t = p.is_backward() ? steps - 1 - i : i;
-    Values next = cell.step(p, widen(squeeze(slice_axis(projected, 0, t, 1), {0})), state);
-    for (size_t k = 0; k < next.size() && c.has_input(kMask); ++k) {
-      const Value mask = slice_axis(reshape(c.input(kMask), {steps, batch}), 0, t, 1);
-      next[k] = next[k] * convert(reshape(mask, {batch, 1}), next[k].dtype());
-    }
-    outputs.push_back(next[0]);
+  for (size_t input = kFirstState; input < kFirstState + cell.state_count; ++input) {
+    loop.state.push_back(widen(c.has_input(input) ? p.operand(input, {batch, p.width()})
+                                                  : c.builder.full(x.dtype(), {batch, p.width()}, 0)));
+  }
+  Values results = c.repeat(loop, [&](const Values& parts, const Values& state) {
+    Values next = cell.step(p, widen(parts[0]), state);
+    for (size_t k = 0; k < next.size() && c.has_input(kMask); ++k)
+      next[k] = next[k] * convert(parts[1], next[k].dtype());
+    Value output = next[0];
     if (c.has_input(kLengths)) {
-      const Value running = less(t, convert(reshape(c.input(kLengths), {batch, 1}), DType::I64));
-      outputs.back() = select(running, next[0], 0);
+      const Value running = parts.back();
+      output = select(running, next[0], 0);
       for (size_t k = 0; k < next.size(); ++k) next[k] = select(running, next[k], state[k]);
     }
-    state = next;
-  }
-  if (p.is_backward()) std::ranges::reverse(outputs);
-  state.insert(state.begin(), outputs.empty() ? c.builder.full({x.dtype(), {steps, batch, p.width()}}, 0)
-                                              : stack(outputs, 0));
-  for (Value& result : state) result = convert(result, x.dtype());
-  return state;
+    next.push_back(convert(output, x.dtype()));
+    return next;
+  });
+  std::ranges::rotate(results, results.end() - 1);
+  for (Value& result : results) result = convert(result, x.dtype());
+  return results;
 }
 
 Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {
@@ -200,7 +199,7 @@ Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {
   if (!stacked && RecurrentPass::count(c) == 2) fail_argument("two directions need weights for each");
   std::vector<Values> by_result(1 + cell.state_count);
   for (int64_t index = 0; index < RecurrentPass::count(c); ++index) {
-    const Values results = unroll_steps(RecurrentPass(c, index, cell.gates, cell.activation_count), cell);
+    const Values results = run_steps(RecurrentPass(c, index, cell.gates, cell.activation_count), cell);
     if (!stacked) return results;
     for (size_t k = 0; k < results.size(); ++k) by_result[k].push_back(results[k]);
   }

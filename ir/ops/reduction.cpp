@@ -42,14 +42,14 @@ template <Combiner kCombiner>
 Outputs lower_arg_extreme(OpContext& c) {
   const Value x = c.input(0);
   const Integers axes = reduced_axes(c);
-  Shape kept = x.shape();
+  Dims kept = x.dims();
   Integers others = axis_range(0, x.rank());
   for (const int64_t axis : axes) {
     kept[axis] = 1;
     std::erase(others, axis);
   }
-  const Value rows = reshape(transpose(x, joined(others, axes)),
-                             {element_count(kept), element_count(permuted(x.shape(), axes))});
+  const Value rows =
+      reshape(transpose(x, joined(others, axes)), {kept.count(), x.dims().permuted(axes).count()});
   return drop_unless_kept(c, reshape(arg_extreme(kCombiner, rows, 1, c.attributes.flag("last")), kept), axes);
 }
 
@@ -62,18 +62,18 @@ Outputs lower_cumulative(OpContext& c) {
   Integers later = axis_range(axis, c.input(0).rank());
   std::erase_if(later, [&](int64_t other) { return contains(axes, other); });
   const Integers order = joined(joined(axis_range(0, axis), axes), later);
-  const Shape& shape = c.input(0).shape();
+  const Dims dims = c.input(0).dims();
   const Value together = transpose(c.input(0), order);
-  Value x = reshape(
-      together, joined(joined({shape.begin(), shape.begin() + axis}, {element_count(permuted(shape, axes))}),
-                       permuted(shape, later)));
+  Value x =
+      reshape(together,
+              dims.first(axis).followed_by({dims.permuted(axes).count()}).followed_by(dims.permuted(later)));
 
   const Integers reversed = c.attributes.flag("reverse") ? Integers{axis} : Integers{};
   x = reverse(x, reversed);
   if (c.attributes.flag("exclusive")) {
     x = pad_axes(x, {axis}, {1}, {-1}, c.builder.scalar(x.dtype(), identity_of(kCombiner, x.dtype())));
   }
-  return transpose(reshape(reverse(scan(kCombiner, x, axis), reversed), together.shape()),
+  return transpose(reshape(reverse(scan(kCombiner, x, axis), reversed), together.dims()),
                    inverse_permutation(order));
 }
 
@@ -81,7 +81,7 @@ Outputs lower_cumulative(OpContext& c) {
 Outputs lower_cumlogsumexp(OpContext& c) {
   const int64_t axis = c.attributes.integer("axis");
   Value x = widen(c.input(0));
-  for (int64_t run = 1; run < x.dim(axis); run *= 2) {
+  for (int64_t run = 1; guard_less(run, x.extent(axis)); run *= 2) {
     const Value earlier =
         pad_axes(x, {axis}, {run}, {-run}, c.builder.scalar(x.dtype(), Scalar::lowest(x.dtype())));
     const Value gap = select(equal(x, earlier), 0, abs(x - earlier));  // 0 for equal infinities too
@@ -93,11 +93,12 @@ Outputs lower_cumlogsumexp(OpContext& c) {
 Outputs lower_top_k(OpContext& c) {
   const int64_t axis = c.attributes.integer("axis");
   const Value x = move_axis(c.input(0), axis, -1);
-  const int64_t k = c.known_integer(1);
-  if (k < 0 || k > x.dim(-1)) fail_argument("k is {}, but the axis has {} elements", k, x.dim(-1));
+  const Dim k = c.known_size(c.input(1));
+  if (guard_less(k, 0) || guard_less(x.extent(-1), k))
+    fail_argument("k is {}, but the axis has {} elements", k, x.dim(-1));
   const Value indices = slice_axis(arg_sort(x, c.attributes.flag("largest")), -1, 0, k);
-  const Shape rows(x.shape().begin(), x.shape().end() - 1);
-  const Value row_starts = reshape(c.builder.iota(element_count(rows)) * x.dim(-1), joined(rows, {1}));
+  const Dims rows = x.dims().first(x.rank() - 1);
+  const Value row_starts = reshape(c.builder.iota(rows.count()) * x.extent(-1), rows.followed_by({1}));
   return Values{move_axis(gather(flatten(x), indices + row_starts, 0), -1, axis),
                 move_axis(indices, -1, axis)};
 }

@@ -1,8 +1,10 @@
-// Resampling, one axis at a time: each output position is a weighted sum of a few inputs, and those taps and
-// weights are worked out here, as constants.
+// Resampling, one axis at a time: each output position is a weighted sum of a few inputs. Those taps and
+// weights are worked out in f64, and are constants unless the axis varies.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <tuple>
+#include <utility>
 
 #include "graph/limits.h"
 #include "ir/ops/op.h"
@@ -12,25 +14,34 @@ namespace {
 
 struct ResizedAxis {
   int64_t axis;
-  int64_t from;
-  int64_t to = 0;
+  Dim from;
+  Dim to;
   // The scale is kept as a fraction, so that positions which are whole numbers come out as such.
-  double numerator = 1;
-  double denominator = 1;
+  Value numerator;
+  Value denominator;
   double crop_begin = 0;
   double crop_end = 1;
   bool has_f32_scale = false;
 
   /// A scale that was stored in f32 divides in f32: 3 over 0.6 is to be 5, which f64 makes 4.9999998.
-  double unscaled(double length) const {
-    const double result = length * denominator / numerator;
-    return has_f32_scale ? static_cast<float>(result) : result;
+  Value unscaled(Operand length) const {
+    const Value result = length * denominator / numerator;
+    return has_f32_scale ? convert(convert(result, DType::F32), DType::F64) : result;
   }
 };
 
-double lanczos_weight(double x, double radius) {
-  const double angle = std::numbers::pi * x;
-  return x == 0 ? 1 : radius * std::sin(angle) * std::sin(angle / radius) / (angle * angle);
+Value real_size(Builder& builder, const Dim& size) { return convert(builder.size(size), DType::F64); }
+
+/// Whatever its size: no kernel should work a table out again for each channel.
+Value tabulated(Value table) {
+  Builder& builder = *table.builder;
+  return builder.is_constant(table) ? builder.constant(builder.fold(table).value()) : table;
+}
+
+Value lanczos_weight(Value x, Value radius) {
+  const Value angle = std::numbers::pi * x;
+  const auto sine = [](Value value) { return unary(Primitive::Sin, value); };
+  return select(equal(x, 0), 1, radius * sine(angle) * sine(angle / radius) / (angle * angle));
 }
 
 class Resampler {
@@ -55,7 +66,7 @@ class Resampler {
       if (!blurs && axis.from == axis.to && axis.numerator == axis.denominator && axis.crop_begin == 0 &&
           axis.crop_end == 1)
         continue;
-      if (axis.from == 0 && axis.to > 0) fail_argument("axis {} of {} is empty", axis.axis, x.type());
+      if (axis.from == 0 && axis.to != 0) fail_argument("axis {} of {} is empty", axis.axis, x.type());
       if (axis.to == 0) {
         x = slice_axis(x, axis.axis, 0, 0);
       } else {
@@ -80,99 +91,103 @@ class Resampler {
   /// Up to a cubic's four, taps are separate gathers, which fuse without a reduction.
   static constexpr int64_t kMostUnrolledTaps = 4;
 
-  /// Where on the input an output element lies.
-  double source(const ResizedAxis& a, int64_t index) const {
-    const auto i = static_cast<double>(index);
-    const auto from = static_cast<double>(a.from);
-    const auto to = static_cast<double>(a.to);
-    const double centred = a.unscaled(i + 0.5) - 0.5;
+  Value real(double number) const { return c_.builder.scalar(DType::F64, number); }
+  Value counting(const Dim& count) const { return convert(c_.builder.iota(count), DType::F64); }
+
+  /// Where on the input each output element lies.
+  Value sources(const ResizedAxis& a) const {
+    const Value i = counting(a.to);
+    const Value from = real_size(c_.builder, a.from);
+    const Value to = real_size(c_.builder, a.to);
+    const Value centred = a.unscaled(i + 0.5) - 0.5;
     switch (coordinates_) {
       case Coordinates::HalfPixel: return centred;
       case Coordinates::HalfPixelSymmetric: return centred + (from - a.unscaled(to)) / 2;
-      case Coordinates::HalfPixelOrFirst: return a.to == 1 ? 0 : centred;
-      case Coordinates::AlignCorners: return a.to == 1 ? 0 : i * (from - 1) / (to - 1);
+      case Coordinates::HalfPixelOrFirst: return guard_equal(a.to, 1) ? i : centred;
+      case Coordinates::AlignCorners: return guard_equal(a.to, 1) ? i : i * (from - 1) / (to - 1);
       case Coordinates::Asymmetric: return a.unscaled(i);
       case Coordinates::HalfPixelUnshifted: return centred + 0.5;
       case Coordinates::Crop: break;
     }
-    const double span = (a.crop_end - a.crop_begin) * (from - 1);
-    return a.crop_begin * (from - 1) + (a.to == 1 ? span / 2 : i * span / (to - 1));
+    const Value span = (a.crop_end - a.crop_begin) * (from - 1);
+    return a.crop_begin * (from - 1) + (guard_equal(a.to, 1) ? i + span / 2 : i * span / (to - 1));
   }
 
-  static int64_t clamped(const ResizedAxis& a, double position) {
-    return std::clamp<int64_t>(convert_element<int64_t>(position), 0, a.from - 1);
+  static Value clamped(const ResizedAxis& a, Value positions) {
+    return tabulated(clamp(convert(positions, DType::I64), 0, a.from - 1));
+  }
+
+  Value nearest(const ResizedAxis& a) const {
+    const Value at = sources(a);
+    const Value rounded[] = {ceil(at - 0.5), floor(at + 0.5), floor(at), ceil(at),
+                             select(less(a.numerator, a.denominator), ceil(at), floor(at))};
+    return clamped(a, rounded[rounding_]);
+  }
+
+  /// Whether each element is just taken `factor` times. Where positions repeat with the factor, a short axis
+  /// tells for all.
+  bool repeats(ResizedAxis a, int64_t factor) const {
+    if (!a.from.is_static()) {
+      if (coordinates_ == Coordinates::AlignCorners || coordinates_ == Coordinates::Crop) return false;
+      if (!a.has_f32_scale)
+        std::tie(a.numerator, a.denominator) = std::pair(real(static_cast<double>(factor)), real(1));
+      a.from = 3;
+      a.to = a.from * factor;
+    }
+    const Value picks = nearest(a);
+    return c_.builder.is_constant(picks) &&
+           !contains(c_.builder.fold(equal(picks, c_.builder.iota(a.to) / factor)).value().to_integers(), 0);
   }
 
   Value pick_nearest(Value x, const ResizedAxis& a) const {
-    Tensor picks = Tensor::uninitialized({DType::I64, {a.to}});
-    const int64_t factor = a.to / a.from;
-    bool repeats = a.to % a.from == 0;
-    for (int64_t i = 0; int64_t& pick : picks.mutable_values<int64_t>()) {
-      const double at = source(a, i);
-      const double rounded[] = {std::ceil(at - 0.5), std::floor(at + 0.5), std::floor(at), std::ceil(at),
-                                a.numerator < a.denominator ? std::ceil(at) : std::floor(at)};
-      pick = clamped(a, rounded[rounding_]);
-      repeats = repeats && pick == i / factor;
-      ++i;
-    }
-    if (!repeats) return gather(x, c_.builder.constant(picks), a.axis);
-    Shape spread = x.shape();
-    spread.insert(spread.begin() + a.axis + 1, factor);
-    Shape merged = x.shape();
-    merged[a.axis] = a.to;
-    return reshape(broadcast_to(expand_dims(x, {a.axis + 1}), spread), merged);
+    const std::optional<Dim> factor = a.to.divided_exactly(a.from);
+    if (factor && factor->is_static() && repeats(a, factor->fixed()))
+      return repeat_axis(x, a.axis, *factor, true);
+    return gather(x, nearest(a), a.axis);
   }
 
-  double radius(const ResizedAxis& a) const {
-    const double radii[] = {0, 1, 2, (a.unscaled(1) + 1) / 2, 1.5, 3, 5, 2};
-    return radii[static_cast<size_t>(filter_)];
+  Value radius(const ResizedAxis& a) const {
+    constexpr double kRadii[] = {0, 1, 2, 0, 1.5, 3, 5, 2};
+    return filter_ == Filter::Area ? (a.unscaled(1) + 1) / 2 : real(kRadii[static_cast<size_t>(filter_)]);
   }
 
-  double weight(const ResizedAxis& a, double x) const {
-    if (!(x < radius(a))) return 0;
+  Value weight_within_radius(const ResizedAxis& a, Value x) const {
     switch (filter_) {
       case Filter::Nearest:
       case Filter::Linear: return 1 - x;
       case Filter::Cubic:
-        return x <= 1 ? ((cubic_a_ + 2) * x - cubic_a_ - 3) * x * x + 1
-                      : (((x - 5) * x + 8) * x - 4) * cubic_a_;
-      case Filter::Area: return std::min({radius(a) - x, a.unscaled(1), 1.0});
-      case Filter::Gaussian: return std::exp(-2 * x * x);
+        return select(less_equal(x, 1), ((cubic_a_ + 2) * x - cubic_a_ - 3) * x * x + 1,
+                      (((x - 5) * x + 8) * x - 4) * cubic_a_);
+      case Filter::Area: return minimum(minimum(radius(a) - x, a.unscaled(1)), 1);
+      case Filter::Gaussian: return exp(-2 * x * x);
       case Filter::Lanczos3:
       case Filter::Lanczos5: return lanczos_weight(x, radius(a));
       case Filter::Mitchell: break;
     }
-    return x < 1 ? (7 * x - 12) * x * x / 6 + 8.0 / 9 : ((-7 * x + 36) * x - 60) * x / 18 + 16.0 / 9;
+    return select(less(x, 1), (7 * x - 12) * x * x / 6 + 8.0 / 9,
+                  ((-7 * x + 36) * x - 60) * x / 18 + 16.0 / 9);
   }
 
   Value interpolate(Value x, const ResizedAxis& a) const {
     const bool antialias = c_.attributes.flag("antialias") && filter_ != Filter::Area;
-    const bool exclude_outside = c_.attributes.flag("exclude_outside");
     const double phases = c_.attributes.real("phases", 0);
-    const double stretch = antialias ? std::max(a.unscaled(1), 1.0) : 1;
-    const double reach = radius(a) * stretch;
-    const auto count = convert_element<int64_t>(std::ceil(2 * reach));
-    Tensor taps = Tensor::uninitialized({DType::I64, {a.to, count}});
-    Tensor weights = Tensor::uninitialized({DType::F64, {a.to, count}});
-    for (int64_t i = 0; i < a.to; ++i) {
-      const std::span<double> row = weights.mutable_values<double>().subspan(i * count, count);
-      const double at = phases > 0 ? std::nearbyint(source(a, i) * phases) / phases : source(a, i);
-      double total = 0;
-      for (int64_t k = 0; k < count; ++k) {
-        const double tap = std::floor(at - reach) + 1 + static_cast<double>(k);
-        const bool outside = tap < 0 || tap >= static_cast<double>(a.from);
-        taps.set(i * count + k, clamped(a, tap));
-        row[k] = outside && exclude_outside ? 0 : weight(a, std::abs(tap - at) / stretch);
-        total += row[k];
-      }
-      for (double& share : row) share /= total == 0 ? 1 : total;
-    }
-    return weighted_sum(x, a.axis, c_.builder.constant(taps), c_.builder.constant(weights.cast(x.dtype())));
+    const Value stretch = antialias ? maximum(a.unscaled(1), 1) : real(1);
+    const Value reach = radius(a) * stretch;
+    const auto count = c_.known(convert(ceil(2 * reach), DType::I64)).at(0).as<int64_t>();
+    const Value at = expand_dims(phases > 0 ? round_even(sources(a) * phases) / phases : sources(a), {1});
+    const Value taps = floor(at - reach) + 1 + counting(count);
+    const Value distances = abs(taps - at) / stretch;
+    Value counts = less(distances, radius(a));
+    if (c_.attributes.flag("exclude_outside")) counts = counts & greater_equal(taps, 0) & less(taps, a.from);
+    const Value weights = select(counts, weight_within_radius(a, distances), 0);
+    const Value total = sum(weights, {1});
+    const Value shares = convert(weights / select(equal(total, 0), 1, total), x.dtype());
+    return weighted_sum(x, a.axis, clamped(a, taps), tabulated(shares));
   }
 
   static Value weighted_sum(Value x, int64_t axis, Value taps, Value weights) {
     if (taps.dim(1) > kMostUnrolledTaps) {
-      const Value spread = reshape(weights, joined(weights.shape(), Shape(x.rank() - axis - 1, 1)));
+      const Value spread = reshape(weights, weights.dims().followed_by(Dims(x.rank() - axis - 1, 1)));
       return squeeze(sum(gather(x, taps, axis) * spread, {axis + 1}), {axis + 1});
     }
     Value total;
@@ -186,10 +201,8 @@ class Resampler {
 
   Value fill_outside(Value x, const ResizedAxis& a) const {
     if (coordinates_ != Coordinates::Crop) return x;
-    Tensor inside = Tensor::uninitialized({DType::Bool, {a.to}});
-    for (int64_t i = 0; i < a.to; ++i)
-      inside.set(i, source(a, i) >= 0 && source(a, i) <= static_cast<double>(a.from - 1));
-    return select(along_axis(c_.builder.constant(inside), a.axis, x.rank()), x, c_.attributes.real("fill"));
+    const Value inside = tabulated(greater_equal(sources(a), 0) & less_equal(sources(a), a.from - 1));
+    return select(along_axis(inside, a.axis, x.rank()), x, c_.attributes.real("fill"));
   }
 
   const OpContext& c_;
@@ -199,21 +212,68 @@ class Resampler {
   double cubic_a_;
 };
 
-/// None if the input is left out or empty.
-Reals resize_setting(const OpContext& c, size_t input, size_t count) {
+/// Nothing if the input is left out or empty.
+Value resize_setting(const OpContext& c, size_t input, size_t count) {
   if (!c.has_input(input) || c.input(input).size() == 0) return {};
-  Reals values = c.known(c.input(input)).to_reals();
-  if (values.size() != count) fail_argument("input {} needs {} values, not {}", input, count, values.size());
-  return values;
+  if (std::cmp_not_equal(c.input(input).size(), count))
+    fail_argument("input {} needs {} values, not {}", input, count, c.input(input).size());
+  return flatten(c.input(input));
 }
 
-void keep_aspect(std::vector<ResizedAxis>& axes, bool inside) {
-  const auto scale = [](const ResizedAxis& a) { return a.numerator / a.denominator; };
+void resize_to(const OpContext& c, Value sizes, std::vector<ResizedAxis>& axes) {
+  const Dims extents = c.known_sizes(convert(sizes, DType::I64));
+  for (size_t i = 0; i < axes.size(); ++i) {
+    ResizedAxis& a = axes[i];
+    if (guard_less(extents[i], 0) || !guard_less(extents[i], limits::kElements))
+      fail_argument("cannot resize to {}", extents[i]);
+    a.to = extents[i];
+    a.numerator = real_size(c.builder, a.to);
+    a.denominator = real_size(c.builder, a.from);
+  }
+}
+
+/// In f32, as scales are stored: 10 times 0.7 is to be 7, which f64 makes 6.9999999.
+Dim scaled_size(const OpContext& c, const Dim& from, Value scale) {
+  constexpr int64_t kLargestExactFloat = 1 << 24;
+  if (!from.is_static() && c.builder.is_constant(scale)) {
+    const auto factor = c.known(scale).at(0).as<double>();
+    const auto times = convert_element<int64_t>(factor);
+    const auto parts = convert_element<int64_t>(1 / factor);
+    if (factor == static_cast<double>(times) && guard_less(from * times, kLargestExactFloat))
+      return from * times;
+    if (factor * static_cast<double>(parts) == 1 && guard_less(from, kLargestExactFloat)) return from / parts;
+  }
+  return c.known_size(
+      convert(convert(c.builder.size(from), DType::F32) * convert(scale, DType::F32), DType::I64));
+}
+
+void resize_by(const OpContext& c, Value scales, std::vector<ResizedAxis>& axes) {
+  scales = convert(scales, DType::F64);
+  const Value one = c.builder.scalar(DType::F64, 1);
+  const Value is_sane = greater_equal(scales, 0) & less(scales, limits::kElements);
+  const Integers kinds =
+      c.known(convert(is_sane, DType::I64) + convert(equal(scales, 1), DType::I64)).to_integers();
+  for (size_t i = 0; i < axes.size(); ++i) {
+    ResizedAxis& a = axes[i];
+    const Value scale = reshape(slice_axis(scales, 0, static_cast<int64_t>(i), 1), {});
+    if (kinds[i] == 0) fail_argument("cannot resize by {}", c.known(scale).at(0));
+    const bool stays = kinds[i] == 2;
+    a.numerator = stays ? one : scale;
+    a.denominator = one;
+    a.has_f32_scale = true;
+    a.to = stays ? a.from : scaled_size(c, a.from, scale);
+  }
+}
+
+void keep_aspect(const OpContext& c, std::vector<ResizedAxis>& axes, bool inside) {
+  const auto scale = [](const ResizedAxis& a) {
+    return static_cast<double>(a.to.fixed()) / static_cast<double>(a.from.fixed());
+  };
   const ResizedAxis leader = inside ? std::ranges::min(axes, {}, scale) : std::ranges::max(axes, {}, scale);
   for (ResizedAxis& a : axes) {
-    a.numerator = leader.numerator;
-    a.denominator = leader.denominator;
-    a.to = convert_element<int64_t>(static_cast<double>(a.from) * scale(a) + 0.5);
+    a.numerator = real_size(c.builder, leader.to);
+    a.denominator = real_size(c.builder, leader.from);
+    a.to = convert_element<int64_t>(static_cast<double>(a.from.fixed()) * scale(leader) + 0.5);
   }
 }
 
@@ -221,30 +281,22 @@ Outputs lower_resize(OpContext& c) {
   const Value x = c.input(0);
   const Integers listed = c.attributes.integers("axes", axis_range(0, x.rank()));
   if (normalize_axes(listed, x.rank()).size() != listed.size()) fail_argument("axes {} repeat", listed);
-  const Reals sizes = resize_setting(c, 1, listed.size());
-  const Reals scales = resize_setting(c, 2, listed.size());
-  const bool crops = c.attributes.text("coordinates") == "crop";
-  const Reals crop = crops ? resize_setting(c, 3, 2 * listed.size()) : Reals{};
-  if (sizes.empty() == scales.empty()) fail_argument("it takes either sizes or scales");
+  const Value sizes = resize_setting(c, 1, listed.size());
+  const Value scales = resize_setting(c, 2, listed.size());
+  const Value crop =
+      c.attributes.text("coordinates") == "crop" ? resize_setting(c, 3, 2 * listed.size()) : Value{};
+  if (!sizes == !scales) fail_argument("it takes either sizes or scales");
 
   std::vector<ResizedAxis> axes;
-  for (size_t i = 0; i < listed.size(); ++i) {
-    ResizedAxis& a = axes.emplace_back(ResizedAxis{normalize_axis(listed[i], x.rank()), x.dim(listed[i])});
-    a.numerator = sizes.empty() ? scales[i] : sizes[i];
-    a.denominator = sizes.empty() ? 1 : static_cast<double>(a.from);
-    a.has_f32_scale = sizes.empty();
-    if (!(a.numerator >= 0 && a.numerator < limits::kElements))
-      fail_argument("cannot resize by {}", a.numerator);
-    // In f32, as scales are stored: 10 times 0.7 is to be 7, which f64 makes 6.9999999.
-    a.to = sizes.empty()
-               ? convert_element<int64_t>(static_cast<float>(a.from) * static_cast<float>(scales[i]))
-               : convert_element<int64_t>(sizes[i]);
-    if (crop.empty()) continue;
-    a.crop_begin = crop[i];
-    a.crop_end = crop[listed.size() + i];
+  for (const int64_t axis : listed) axes.push_back({normalize_axis(axis, x.rank()), x.extent(axis)});
+  sizes ? resize_to(c, sizes, axes) : resize_by(c, scales, axes);
+  const Reals bounds = crop ? c.known(crop).to_reals() : Reals{};
+  for (size_t i = 0; i < bounds.size() / 2; ++i) {
+    axes[i].crop_begin = bounds[i];
+    axes[i].crop_end = bounds[axes.size() + i];
   }
   const int aspect = c.attributes.choice("aspect", {"stretch", "inside", "outside"});
-  if (aspect != 0 && !sizes.empty()) keep_aspect(axes, aspect == 1);
+  if (aspect != 0 && sizes) keep_aspect(c, axes, aspect == 1);
   return Resampler(c).resize(x, axes);
 }
 

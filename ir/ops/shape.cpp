@@ -8,27 +8,37 @@
 namespace graphrun::ir {
 namespace {
 
+Dim clamped(const Dim& value, const Dim& least, const Dim& most) {
+  // Far from overflow, whatever the model says.
+  const Dim near =
+      value.is_static() ? std::clamp(value.fixed(), -2 * limits::kElements, 2 * limits::kElements) : value;
+  return guard_min(guard_max(near, least), most);
+}
+
 Outputs lower_reshape(OpContext& c) {
   const Value x = c.input(0);
-  const Shape requested = c.known_integers(1);
-  Shape shape = requested;
-  for (size_t axis = 0; axis < shape.size() && c.attributes.flag("zero_copies"); ++axis) {
-    if (shape[axis] == 0) shape[axis] = x.dim(static_cast<int64_t>(axis));
+  const Dims requested = c.known_sizes(1);
+  Dims dims = requested;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (guard_less(dims[axis], 1)) dims[axis].fixed();
+    if (dims[axis] == 0 && c.attributes.flag("zero_copies"))
+      dims[axis] = x.extent(static_cast<int64_t>(axis));
   }
-  if (const auto inferred = std::ranges::find(shape, -1); inferred != shape.end()) {
+  if (const auto inferred = std::ranges::find(dims, -1); inferred != dims.end()) {
     *inferred = 1;
-    const int64_t others = element_count(shape);
-    if (others == 0 || x.size() % others != 0) fail_argument("cannot reshape {} to {}", x.type(), requested);
-    *inferred = x.size() / others;
+    const Dim others = dims.count();
+    if (others == 0 || !guard_equal(x.count() % others, 0))
+      fail_argument("cannot reshape {} to {}", x.type(), requested);
+    *inferred = x.count() / others;
   }
-  return reshape(x, shape);
+  return reshape(x, dims);
 }
 
 Outputs lower_flatten(OpContext& c) {
   const Value x = c.input(0);
   const int64_t axis = c.attributes.integer("axis");
-  const auto split = x.shape().begin() + (axis == x.rank() ? axis : normalize_axis(axis, x.rank()));
-  return reshape(x, {element_count({x.shape().begin(), split}), element_count({split, x.shape().end()})});
+  const int64_t split = axis == x.rank() ? axis : normalize_axis(axis, x.rank());
+  return reshape(x, {x.dims().first(split).count(), x.dims().from(split).count()});
 }
 
 Outputs lower_transpose(OpContext& c) {
@@ -39,15 +49,15 @@ Outputs lower_transpose(OpContext& c) {
 
 Outputs lower_squeeze(OpContext& c) {
   if (c.has_input(1)) return squeeze(c.input(0), c.known_integers(1));
-  Shape shape = c.input(0).shape();
-  std::erase(shape, 1);
-  return reshape(c.input(0), shape);
+  Dims dims = c.input(0).dims();
+  std::erase_if(dims, [](const Dim& extent) { return unify(extent, 1); });
+  return reshape(c.input(0), dims);
 }
 
 Outputs lower_concat(OpContext& c) {
   Values pieces = c.inputs();
   if (c.attributes.flag("loose")) {
-    const auto is_empty = [](Value piece) { return piece.size() == 0; };
+    const auto is_empty = [](Value piece) { return piece.count() == 0; };
     if (!std::ranges::all_of(pieces, is_empty)) std::erase_if(pieces, is_empty);
     for (Value& piece : pieces) piece = piece.rank() == 0 ? flatten(piece) : piece;
   }
@@ -57,25 +67,25 @@ Outputs lower_concat(OpContext& c) {
 Outputs lower_split(OpContext& c) {
   const Value x = c.input(0);
   const int64_t axis = c.attributes.integer("axis");
-  const int64_t extent = x.dim(axis);
+  const Dim extent = x.extent(axis);
   const auto parts = static_cast<int64_t>(c.output_count());
-  Integers sizes = c.has_input(1) ? c.known_integers(1) : Integers{};
+  Dims sizes = c.has_input(1) ? c.known_sizes(1) : Dims{};
   for (int64_t part = 0; !c.has_input(1) && part < parts; ++part) {
-    const int64_t most = ceil_div(extent, parts);
-    sizes.push_back(std::clamp<int64_t>(extent - part * most, 0, most));
+    const Dim most = divide_up(extent, parts);
+    sizes.push_back(clamped(extent - most * part, 0, most));
   }
   const auto inferred = std::ranges::find(sizes, -1);
-  int64_t total = 0;
-  for (const int64_t size : sizes) total += std::clamp<int64_t>(size, 0, extent + 1);
+  Dim total = 0;
+  for (const Dim& size : sizes) total = total + clamped(size, 0, extent + 1);
   if (inferred != sizes.end()) {
-    *inferred = std::max<int64_t>(extent - total, 0);
-    total += *inferred;
+    *inferred = guard_max(extent - total, 0);
+    total = total + *inferred;
   }
-  if (total != extent) fail_argument("sizes {} do not add up to axis {} of {}", sizes, axis, x.type());
+  if (!unify(total, extent)) fail_argument("sizes {} do not add up to axis {} of {}", sizes, axis, x.type());
   Values pieces;
-  for (int64_t start = 0; const int64_t size : sizes) {
+  for (Dim start = 0; const Dim& size : sizes) {
     pieces.push_back(slice_axis(x, axis, start, size));
-    start += size;
+    start = start + size;
   }
   return pieces;
 }
@@ -91,22 +101,23 @@ Outputs lower_unstack(OpContext& c) {
   return pieces;
 }
 
-Value python_slice(Value x, int64_t axis, int64_t start, int64_t end, int64_t step) {
+Value python_slice(Value x, int64_t axis, const Dim& start, const Dim& end, int64_t step) {
   if (step == 0) fail_argument("a step is 0");
   step = std::clamp(step, -limits::kElements, limits::kElements);
-  const int64_t extent = x.dim(axis);
+  const Dim extent = x.extent(axis);
   const int64_t lowest = step < 0 ? -1 : 0;
-  const auto bound = [&](int64_t index) {
-    return std::clamp(index < 0 ? index + extent : index, lowest, extent + lowest);
+  const auto position = [&](const Dim& index) {
+    const Dim near = clamped(index, -2 * limits::kElements, 2 * limits::kElements);
+    return clamped(guard_less(near, 0) ? near + extent : near, lowest, extent + lowest);
   };
-  const int64_t distance = (bound(end) - bound(start)) * (step < 0 ? -1 : 1);
-  return slice_axis(x, axis, bound(start), ceil_div(std::max<int64_t>(distance, 0), std::abs(step)), step);
+  const Dim distance = (position(end) - position(start)) * (step < 0 ? -1 : 1);
+  return slice_axis(x, axis, position(start), divide_up(guard_max(distance, 0), std::abs(step)), step);
 }
 
 Outputs lower_slice(OpContext& c) {
   Value x = c.input(0);
-  const Integers starts = c.known_integers(1);
-  const Integers ends = c.known_integers(2);
+  const Dims starts = c.known_sizes(1);
+  const Dims ends = c.known_sizes(2);
   const Integers axes = c.has_input(3) ? c.known_integers(3) : axis_range(0, std::ssize(starts));
   const Integers steps = c.has_input(4) ? c.known_integers(4) : Integers(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
@@ -118,8 +129,8 @@ Outputs lower_slice(OpContext& c) {
 
 Outputs lower_strided_slice(OpContext& c) {
   Value x = c.input(0);
-  const Integers starts = c.known_integers(1);
-  const Integers ends = c.known_integers(2);
+  const Dims starts = c.known_sizes(1);
+  const Dims ends = c.known_sizes(2);
   const Integers steps = c.has_input(3) ? c.known_integers(3) : Integers(starts.size(), 1);
   if (ends.size() != starts.size() || steps.size() != starts.size() || starts.size() > 62) {
     fail_argument("starts {}, ends {} and steps {} do not go together", starts, ends, steps);
@@ -141,10 +152,10 @@ Outputs lower_strided_slice(OpContext& c) {
     } else if (is_set("new_axis_mask")) {
       x = expand_dims(x, {axis++});
     } else if (is_set("shrink_mask")) {
-      const int64_t index = is_set("start_mask") ? 0 : starts[i];
-      if (index < -x.dim(axis) || index >= x.dim(axis))
-        fail_argument("index {} is out of range for an axis of size {}", index, x.dim(axis));
-      x = squeeze(slice_axis(x, axis, index < 0 ? index + x.dim(axis) : index, 1), {axis});
+      const Dim index = is_set("start_mask") ? 0 : clamped(starts[i], -limits::kElements, limits::kElements);
+      if (guard_less(index, -x.extent(axis)) || !guard_less(index, x.extent(axis)))
+        fail_argument("index {} is out of range for an axis of size {}", starts[i], x.dim(axis));
+      x = squeeze(slice_axis(x, axis, guard_less(index, 0) ? index + x.extent(axis) : index, 1), {axis});
     } else {
       x = python_slice(x, axis++, is_set("start_mask") ? -onward : starts[i],
                        is_set("end_mask") ? onward : ends[i], steps[i]);
@@ -156,11 +167,11 @@ Outputs lower_strided_slice(OpContext& c) {
 enum class PadMode { Constant, Edge, Reflect, Symmetric, Wrap };
 
 /// Pads one axis with the tensor's own elements.
-Value pad_from_within(Value x, int64_t axis, int64_t before, int64_t after, PadMode mode) {
+Value pad_from_within(Value x, int64_t axis, const Dim& before, const Dim& after, PadMode mode) {
   if (before == 0 && after == 0) return x;
-  const int64_t extent = x.dim(axis);
+  const Dim extent = x.extent(axis);
   const Value offsets = x.builder->iota(extent + before + after) - before;
-  if (mode == PadMode::Edge || extent <= 1) return gather(x, offsets, axis);
+  if (mode == PadMode::Edge || guard_at_most(extent, 1)) return gather(x, offsets, axis);
   if (mode == PadMode::Wrap) return gather(x, (offsets % extent + extent) % extent, axis);
   return gather(x, mirrored(offsets, extent, mode == PadMode::Symmetric), axis);
 }
@@ -170,33 +181,25 @@ Outputs lower_pad(OpContext& c) {
   const auto mode =
       static_cast<PadMode>(c.attributes.choice("mode", {"constant", "edge", "reflect", "symmetric", "wrap"}));
   const Integers axes = c.has_input(3) ? c.known_integers(3) : axis_range(0, x.rank());
-  const Integers amounts = c.known_integers(1);
+  const Dims amounts = c.known_sizes(1);
   if (amounts.size() != 2 * axes.size())
     fail_argument("padding {} does not fit {} axes", amounts, axes.size());
-  const Integers before(amounts.begin(), amounts.begin() + std::ssize(axes));
-  const Integers after(amounts.begin() + std::ssize(axes), amounts.end());
+  const Dims before = amounts.first(axes.size());
+  const Dims after = amounts.from(axes.size());
   const Value filled =
       pad_axes(x, axes, before, after, c.has_input(2) ? c.input(2) : c.builder.scalar(x.dtype(), 0));
   if (mode == PadMode::Constant) return filled;
   for (size_t i = 0; i < axes.size(); ++i) {
-    x = pad_axes(x, {axes[i]}, {std::min<int64_t>(before[i], 0)}, {std::min<int64_t>(after[i], 0)}, {});
-    x = pad_from_within(x, axes[i], std::max<int64_t>(before[i], 0), std::max<int64_t>(after[i], 0), mode);
+    x = pad_axes(x, {axes[i]}, {guard_min(0, before[i])}, {guard_min(0, after[i])}, {});
+    x = pad_from_within(x, axes[i], guard_max(before[i], 0), guard_max(after[i], 0), mode);
   }
   return x;
 }
 
 /// Repeats each axis whole (tile), or element by element.
-Value repeated(Value x, const Integers& counts, bool each_element) {
+Value repeated(Value x, const Dims& counts, bool each_element) {
   if (std::ssize(counts) != x.rank()) fail_argument("counts {} do not fit {}", counts, x.type());
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (counts[axis] == 1) continue;
-    const int64_t added = each_element ? axis + 1 : axis;
-    Shape spread = x.shape();
-    spread.insert(spread.begin() + added, counts[axis]);
-    Shape merged = x.shape();
-    merged[axis] = element_count({merged[axis], counts[axis]});
-    x = reshape(broadcast_to(expand_dims(x, {added}), spread), merged);
-  }
+  for (int64_t axis = 0; axis < x.rank(); ++axis) x = repeat_axis(x, axis, counts[axis], each_element);
   return x;
 }
 
@@ -214,7 +217,7 @@ constexpr OpDefinition kShapeOps[] = {
      }},
     {"broadcast", "x shape", "", "x broadcast against the shape",
      [](OpContext& c) -> Outputs {
-       return broadcast_to(c.input(0), broadcast_shapes(c.input(0).shape(), c.known_integers(1)));
+       return broadcast_to(c.input(0), broadcast_dims(c.input(0).dims(), c.known_sizes(1)));
      }},
     {"along_axis", "vector like", "axis", "The vector, shaped to broadcast along one axis of `like`",
      [](OpContext& c) -> Outputs {
@@ -240,9 +243,9 @@ constexpr OpDefinition kShapeOps[] = {
      "`wrap`",
      lower_pad},
     {"tile", "x counts", "", "Each axis repeated whole",
-     [](OpContext& c) -> Outputs { return repeated(c.input(0), c.known_integers(1), false); }},
+     [](OpContext& c) -> Outputs { return repeated(c.input(0), c.known_sizes(1), false); }},
     {"repeat", "x counts", "", "Each element repeated, with a count for each axis",
-     [](OpContext& c) -> Outputs { return repeated(c.input(0), c.known_integers(1), true); }},
+     [](OpContext& c) -> Outputs { return repeated(c.input(0), c.known_sizes(1), true); }},
 };
 
 }  // namespace

@@ -38,8 +38,8 @@ using Joiner = Value (*)(Operand, Operand);
 /// chosen on the axes so far.
 Value mix_taps(Value x, Value row, std::span<const SampleTaps> remaining_axes, Joiner join = operator+) {
   if (remaining_axes.empty())
-    return gather(reshape(x, {element_count({x.shape().begin(), x.shape().end() - 1}), x.dim(-1)}), row, 0);
-  const int64_t extent = x.dim(-1 - std::ssize(remaining_axes));
+    return gather(reshape(x, {x.dims().first(x.rank() - 1).count(), x.extent(-1)}), row, 0);
+  const Dim extent = x.extent(-1 - std::ssize(remaining_axes));
   Value total;
   for (const SampleTap& tap : remaining_axes[0]) {
     Value term =
@@ -51,7 +51,7 @@ Value mix_taps(Value x, Value row, std::span<const SampleTaps> remaining_axes, J
   return total;
 }
 
-SampleTaps grid_taps(const OpContext& c, Value unit, int64_t extent) {
+SampleTaps grid_taps(const OpContext& c, Value unit, const Dim& extent) {
   const bool aligned = c.attributes.flag("align_corners");
   const Value coordinate = aligned ? (unit + 1) / 2 * (extent - 1) : ((unit + 1) * extent - 1) / 2;
   const int filter = c.attributes.choice("filter", {"linear", "cubic", "nearest"});
@@ -72,13 +72,13 @@ Outputs lower_grid_sample(OpContext& c) {
       convert(to_channels_last(c, c.input(0)), c.input(0).dtype() == DType::F64 ? DType::F64 : grid.dtype());
   const int64_t space = x.rank() - 2;
   if (space > 3) fail_unsupported("sampling over {} axes", space);
-  if (grid.rank() != x.rank() || grid.dim(0) != x.dim(0) || grid.dim(-1) != space)
+  if (grid.rank() != x.rank() || !unify(grid.extent(0), x.extent(0)) || grid.dim(-1) != space)
     fail_argument("the grid {} does not fit {}", c.input(1).type(), c.input(0).type());
   std::vector<SampleTaps> axes;
   for (int64_t axis = 1; axis <= space; ++axis)
-    axes.push_back(
-        grid_taps(c, convert(squeeze(slice_axis(grid, -1, space - axis, 1), {-1}), x.dtype()), x.dim(axis)));
-  const Value image = along_axis(c.builder.iota(x.dim(0)), 0, space + 1);
+    axes.push_back(grid_taps(c, convert(squeeze(slice_axis(grid, -1, space - axis, 1), {-1}), x.dtype()),
+                             x.extent(axis)));
+  const Value image = along_axis(c.builder.iota(x.extent(0)), 0, space + 1);
   return from_channels_last(c, convert(mix_taps(x, image, axes), c.input(0).dtype()));
 }
 
@@ -126,22 +126,22 @@ RegionSamples region_samples(const OpContext& c, Value x, int64_t axis, int64_t 
   const Value sample = counting(most, 2 * axis);
   const Value coordinate = start + counting(bins, 2 * axis - 1) * bin + (sample + 0.5) * bin / samples;
   const Value exists = less(sample, samples);
-  SampleTaps taps = linear_taps(clamp(coordinate, 0, x.dim(axis) - 1));
+  SampleTaps taps = linear_taps(clamp(coordinate, 0, x.extent(axis) - 1));
   for (SampleTap& tap : taps)
-    tap.inside = exists & greater_equal(coordinate, -1) & less_equal(coordinate, x.dim(axis));
+    tap.inside = exists & greater_equal(coordinate, -1) & less_equal(coordinate, x.extent(axis));
   return {taps, samples, exists};
 }
 
 Outputs lower_roi_align(OpContext& c) {
   const Value x = widen(to_channels_last(c, c.input(0)));
   const Integers bins = spatial_attribute(c, "size", 2);
-  if (x.rank() != 4 || c.input(1).shape() != Shape{c.input(2).size(), 4})
+  if (x.rank() != 4 || !unify(c.input(1).dims(), Dims{c.input(2).count(), 4}))
     fail_argument("regions {} in images {} do not fit {}", c.input(1).type(), c.input(2).type(),
                   c.input(0).type());
   const RegionSamples rows = region_samples(c, x, 1, bins[0]);
   const RegionSamples columns = region_samples(c, x, 2, bins[1]);
   const SampleTaps axes[] = {rows.taps, columns.taps};
-  const Value images = along_axis(checked_indices(c.input(2), x.dim(0)), 0, 5);
+  const Value images = along_axis(checked_indices(c.input(2), x.extent(0)), 0, 5);
   const Value count = expand_dims(maximum(rows.count, 0) * maximum(columns.count, 0), {-1});
   Value pooled;
   if (c.attributes.choice("combine", {"mean", "max"}) == 0) {

@@ -33,7 +33,7 @@ Padding padding_mode(const OpContext& c) {
       c.attributes.choice("padding", {"explicit", "same_upper", "same_lower", "causal", "same_cropping"}));
 }
 
-ConvSettings window_geometry(const OpContext& c, Value x, const Integers& sizes) {
+WindowGeometry window_geometry(const OpContext& c, Value x, const Integers& sizes) {
   const int64_t space = x.rank() - 2;
   const Integers pads = c.attributes.integers("pads", Integers(2 * space, 0));
   const auto is_sane = [](int64_t value) {
@@ -42,32 +42,34 @@ ConvSettings window_geometry(const OpContext& c, Value x, const Integers& sizes)
   if (std::ssize(sizes) != space || std::ssize(pads) != 2 * space || !std::ranges::all_of(pads, is_sane)) {
     fail_argument("a window of {} with padding {} does not fit {} spatial axes", sizes, pads, space);
   }
-  ConvSettings geometry{spatial_attribute(c, "strides", space),
-                        spatial_attribute(c, "dilations", space),
-                        {pads.begin(), pads.begin() + space},
-                        {pads.begin() + space, pads.end()}};
+  WindowGeometry geometry{spatial_attribute(c, "strides", space),
+                          spatial_attribute(c, "dilations", space),
+                          {pads.begin(), pads.begin() + space},
+                          {pads.begin() + space, pads.end()}};
   const Padding mode = padding_mode(c);
   for (int64_t i = 0; i < space && mode != Padding::Explicit; ++i) {
-    const int64_t extent = x.dim(i + 1);
+    const Dim extent = x.extent(i + 1);
+    const int64_t stride = geometry.strides[i];
     const int64_t reach = (sizes[i] - 1) * geometry.dilations[i] + 1;
-    const int64_t last_start = (ceil_div(extent, geometry.strides[i]) - 1) * geometry.strides[i];
+    const Dim excess = (divide_up(extent, stride) - 1) * stride + reach - extent;
     if (mode == Padding::SameCropping) {
-      geometry.before[i] = (last_start + reach - extent) / 2;
-      geometry.after[i] = std::max<int64_t>(last_start + reach - extent - geometry.before[i], 0);
+      geometry.before[i] = guard_less(excess, 0) ? -(-excess / 2) : excess / 2;
+      geometry.after[i] = guard_max(excess - geometry.before[i], 0);
       continue;
     }
-    const int64_t total =
-        mode == Padding::Causal ? reach - 1 : std::max<int64_t>(last_start + reach - extent, 0);
+    // The two orders differ in the sizes that share a plan: a reach of a stride or more never falls short.
+    Dim total = reach >= stride ? guard_max(excess, 0) : guard_max(0, excess);
+    if (mode == Padding::Causal) total = reach - 1;
     geometry.after[i] = mode == Padding::Causal      ? 0
-                        : mode == Padding::SameUpper ? ceil_div(total, 2)
+                        : mode == Padding::SameUpper ? divide_up(total, 2)
                                                      : total / 2;
     geometry.before[i] = total - geometry.after[i];
   }
   return geometry;
 }
 
-Value mirrored(Value positions, int64_t extent, bool repeats_edge) {
-  const int64_t period = std::max<int64_t>(repeats_edge ? 2 * extent : 2 * extent - 2, 1);
+Value mirrored(Value positions, const Dim& extent, bool repeats_edge) {
+  const Dim period = guard_max(repeats_edge ? 2 * extent : 2 * extent - 2, 1);
   const Value phase = (positions % period + period) % period;
   return select(less(phase, extent), phase, period - (repeats_edge ? 1 : 0) - phase);
 }

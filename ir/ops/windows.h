@@ -16,9 +16,17 @@ enum class Padding { Explicit, SameUpper, SameLower, Causal, SameCropping };
 Padding padding_mode(const OpContext& c);
 
 /// Reads `strides`, `dilations`, `padding` and `pads` for windows of these sizes over channels-last x.
-ConvSettings window_geometry(const OpContext& c, Value x, const Integers& sizes);
+struct WindowGeometry {
+  Integers strides;
+  Integers dilations;
+  Dims before;  // with a stride, the `same` paddings depend on the input's size
+  Dims after;
+
+  ConvSettings fixed() const { return {strides, dilations, before.fixed(), after.fixed()}; }
+};
+WindowGeometry window_geometry(const OpContext& c, Value x, const Integers& sizes);
 
 /// Where positions land on an axis that is continued by its mirror images, which may repeat the edge.
-Value mirrored(Value positions, int64_t extent, bool repeats_edge);
+Value mirrored(Value positions, const Dim& extent, bool repeats_edge);
 
 }  // namespace graphrun::ir

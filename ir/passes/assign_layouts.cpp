@@ -7,9 +7,9 @@
 // Each rule turns f(transpose x) into transpose f'(x). Below, x is "stored", and its transpose "logical".
 #include <algorithm>
 
+#include "ir/axes.h"
 #include "ir/math.h"
 #include "ir/movement.h"
-#include "ir/passes/axes.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
 
@@ -34,8 +34,8 @@ bool takes_any_order(Value value) {
 
 bool is_stored_in(Value value, const Integers& order) {
   const Integers to_stored = inverse_permutation(order);
-  if (!value.is(Primitive::Transpose)) return keeps_memory_order(value.shape(), to_stored);
-  return keeps_memory_order(value.operand(0).shape(), permuted(value.settings().axes, to_stored));
+  if (!value.is(Primitive::Transpose)) return keeps_memory_order(value.dims(), to_stored);
+  return keeps_memory_order(value.operand(0).dims(), permuted(value.settings().axes, to_stored));
 }
 
 /// The order in which to combine operands, if any. Where they differ, one must be transposed anyway, and a
@@ -68,18 +68,17 @@ Value sink_through_reshape(Value value, const Integers& order) {
   const Value x = value.operand(0);
   const Value stored = stored_as(x, order);
   const auto are_apart = [&](int64_t a, int64_t b) {
-    return order[a] > order[b] ||
-           element_count(permuted(stored.shape(), axis_range(order[a] + 1, order[b]))) > 1;
+    return order[a] > order[b] || stored.dims().permuted(axis_range(order[a] + 1, order[b])).count() != 1;
   };
   // For each new axis, the stored axis at which its group starts. A unit axis follows its predecessor.
   Integers places(value.rank(), -1);
-  for (const AxisGroup& group : reshape_groups(x.shape(), value.shape())) {
+  for (const AxisGroup& group : reshape_groups(x.dims(), value.dims())) {
     if (std::ranges::adjacent_find(group.from, are_apart) != group.from.end()) return {};
     std::fill(places.begin() + group.to.front(), places.end(), order[group.from.front()]);
   }
   Integers to_stored = axis_range(0, value.rank());
   std::ranges::stable_sort(to_stored, {}, [&](int64_t axis) { return places[axis]; });
-  return transpose(reshape(stored, permuted(value.shape(), to_stored)), inverse_permutation(to_stored));
+  return transpose(reshape(stored, value.dims().permuted(to_stored)), inverse_permutation(to_stored));
 }
 
 Value sink_through_gather(Value value, const Integers& order) {
@@ -100,15 +99,18 @@ Value sink_through_gather(Value value, const Integers& order) {
 Value sink_through_one(Value value, const Integers& order) {
   const Settings& settings = value.settings();
   const auto x = [&] { return stored_as(value.operand(0), order); };
-  const auto stored = [&](const Integers& by_axis) { return permuted(by_axis, inverse_permutation(order)); };
+  const auto stored = [&](const Dims& by_axis) { return by_axis.permuted(inverse_permutation(order)); };
+  const Dims offsets = value.definition().offsets();
   switch (value.definition().primitive) {
     case Primitive::Reshape: return sink_through_reshape(value, order);
     case Primitive::Gather: return sink_through_gather(value, order);
     case Primitive::Slice:
-      return transpose(slice(x(), stored(settings.starts), stored(value.shape()), stored(settings.strides)),
+      return transpose(slice(x(), stored(offsets), stored(value.dims()), stored(settings.strides).fixed()),
                        order);
     case Primitive::Pad:
-      return transpose(pad(x(), stored(settings.before), stored(settings.after), value.operand(1)), order);
+      return transpose(
+          pad(x(), stored(offsets.first(order.size())), stored(offsets.from(order.size())), value.operand(1)),
+          order);
     case Primitive::Window:
       return transpose(
           window(x(), permuted(order, settings.axes), settings.sizes, settings.strides, settings.dilations),
@@ -130,19 +132,20 @@ Value permute_weights_instead(Value product) {
   const Value features = rows.operand(0);
   const Integers& order = features.settings().axes;
   int64_t split = 0;
-  int64_t row_count = 1;
-  while (row_count < rows.dim(0)) row_count *= features.dim(split++);
-  if (row_count != rows.dim(0)) return {};
+  Dim row_count = 1;
+  while (row_count != rows.extent(0) && split < features.rank())
+    row_count = row_count * features.extent(split++);
+  if (row_count != rows.extent(0) || !features.dims().from(split).is_static()) return {};
 
   Integers columns = axis_range(split, features.rank());
   std::ranges::sort(columns, {}, [&](int64_t axis) { return order[axis]; });
   const Integers reordering = joined(axis_range(0, split), columns);
-  if (!keeps_memory_order(features.operand(0).shape(), permuted(order, reordering))) return {};
+  if (!keeps_memory_order(features.operand(0).dims(), permuted(order, reordering))) return {};
 
-  Shape unflattened = joined(features.shape(), {weights.dim(1)});
+  Dims unflattened = features.dims().followed_by({weights.dim(1)});
   std::fill_n(unflattened.begin(), split, 1);
   const Value reordered = transpose(reshape(weights, unflattened), joined(reordering, {features.rank()}));
-  return matmul(reshape(features.operand(0), rows.shape()), reshape(reordered, weights.shape()));
+  return matmul(reshape(features.operand(0), rows.dims()), reshape(reordered, weights.shape()));
 }
 
 Value sink_transposes(Value value, bool may_cancel) {

@@ -80,7 +80,7 @@ std::vector<bool> find_constants(const Function& function) {
   for (Id id = 0; id < function.size(); ++id) {
     const Instruction& instruction = function[id];
     constant[id] = instruction.primitive != Primitive::Parameter &&
-                   instruction.primitive != Primitive::Check &&
+                   instruction.primitive != Primitive::Check && instruction.is_static() &&
                    std::ranges::all_of(instruction.operands, [&](Id operand) { return constant[operand]; });
   }
   return constant;

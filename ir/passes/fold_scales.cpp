@@ -29,9 +29,8 @@ struct ChannelChain {
 
 /// The numbers of a constant that varies along the last axis at most.
 std::optional<std::vector<double>> numbers_by_channel(Value value) {
-  if (!value.builder->is_constant(value)) return std::nullopt;
   const Value source = value.is(Primitive::Broadcast) ? value.operand(0) : value;
-  if (source.size() != source.dim(-1)) return std::nullopt;
+  if (!value.builder->is_constant(source) || source.size() != source.dim(-1)) return std::nullopt;
   std::vector<double> numbers = contents_of(source).to_reals();
   numbers.resize(value.dim(-1), double{numbers[0]});
   return numbers;
@@ -47,7 +46,8 @@ void multiply_chain(ChannelChain& chain, const std::vector<double>& factors) {
 bool extend_chain(ChannelChain& chain, Value value, size_t side) {
   const DType dtype = chain.product.dtype();
   const Primitive primitive = value.definition().primitive;
-  if (primitive == Primitive::Reshape) return value.rank() > 0 && value.dim(-1) == chain.product.dim(-1);
+  if (primitive == Primitive::Reshape)
+    return value.rank() > 0 && value.extent(-1) == chain.product.extent(-1);
   ++chain.steps;
   if (primitive == Primitive::Convert) return value.dtype() == dtype || value.dtype() == compute_dtype(dtype);
 
@@ -88,7 +88,7 @@ bool stays_in_range(const ChannelChain& chain, Magnitudes& magnitudes) {
   return suits_range_of(dtype, scale * magnitudes.largest(chain.product.operand(1)));
 }
 
-Value build_chain(const ChannelChain& chain, const Shape& shape) {
+Value build_chain(const ChannelChain& chain, const Dims& shape) {
   Builder& builder = *chain.product.builder;
   const auto vector_of = [&](const std::vector<double>& numbers, DType dtype) {
     return builder.constant(Tensor::of({std::ssize(numbers)}, numbers).cast(dtype));
@@ -131,7 +131,7 @@ Function fold_scales(const Function& function) {
     Value folded;
     if (value.dtype() == chain->product.dtype() && (chain->steps > 1 || !chain->scales.empty())) {
       if (stays_in_range(*chain, magnitudes)) {
-        folded = build_chain(*chain, value.shape());
+        folded = build_chain(*chain, value.dims());
       } else {
         log_debug("{} is not folded into its weights: they would leave the range of {}",
                   quote(value.definition().origin), value.dtype());

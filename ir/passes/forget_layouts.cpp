@@ -3,9 +3,9 @@
 //
 //   %2 = conv %x, %w : f32[1,7,7,64]      =>      %2 = matmul reshape(%x), transpose(%w) : f32[49,64]
 //                                                 %3 = reshape %2 : f32[1,7,7,64]
+#include "ir/axes.h"
 #include "ir/math.h"
 #include "ir/movement.h"
-#include "ir/passes/axes.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
 
@@ -21,7 +21,7 @@ Value pointwise_conv_as_matmul(Value value) {
       settings.after != no_padding) {
     return {};
   }
-  Shape sampled = value.shape();
+  Dims sampled = value.dims();
   sampled.back() = x.dim(-1);
   const Value pixels = slice(x, Integers(x.rank(), 0), sampled, joined(joined({1}, settings.strides), {1}));
   return matmul(pixels, transpose(reshape(w, {w.dim(0), w.dim(-1)}), {1, 0}));
@@ -31,8 +31,8 @@ Value pointwise_conv_as_matmul(Value value) {
 
 Function forget_layouts(const Function& function) {
   return rewrite(function, [](Value value, Id) {
-    if (value.is(Primitive::Transpose) && keeps_memory_order(value.operand(0).shape(), value.settings().axes))
-      return reshape(value.operand(0), value.shape());
+    if (value.is(Primitive::Transpose) && keeps_memory_order(value.operand(0).dims(), value.settings().axes))
+      return reshape(value.operand(0), value.dims());
     return value.is(Primitive::Conv) ? pointwise_conv_as_matmul(value) : Value{};
   });
 }

@@ -45,8 +45,8 @@ std::map<Id, std::vector<Projection>> find_projections(const Function& function)
       const Instruction& sum = function[only_reader[product]];
       Id bias = sum.operands[sum.operands[0] == product ? 1 : 0];
       if (function[bias].primitive == Primitive::Broadcast) bias = function[bias].operands[0];
-      const TensorType& row = function[bias].type;
-      if (is_constant[bias] && row.size() == row.shape.back()) return {matmul, bias, only_reader[product]};
+      const Dims row = function[bias].dims();
+      if (is_constant[bias] && row.count() == row.back()) return {matmul, bias, only_reader[product]};
     }
     return {matmul, kNoInstruction, matmul};
   };
@@ -97,7 +97,7 @@ Function merge_matmuls(const Function& function) {
       }
     }
     const auto found = columns.find(id);
-    return found == columns.end() ? Value{} : reshape(found->second, value.shape());
+    return found == columns.end() ? Value{} : reshape(found->second, value.dims());
   });
 }
 

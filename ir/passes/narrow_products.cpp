@@ -38,15 +38,15 @@ class Narrower {
   Value rewrite_value(Value value) {
     if (value.dtype() != DType::F32 || value.builder->is_constant(value)) return {};
     if (is_product(value)) return narrow_product(value);
-    if (!may_follow_product(value)) return {};
+    if (!may_follow_product(value) || value.is(Primitive::Update)) return {};
     Values operands = operands_of(value);
     const auto is_widened = [&](Value operand) {
       return operand.is(Primitive::Convert) && operand.operand(0).dtype() == narrow_;
     };
     const auto is_available = [&](Value operand) {
       if (operand.dtype() != DType::F32 || is_widened(operand)) return true;
-      return operand.builder->is_constant(operand) ? is_in_range(operand)
-                                                   : narrowed_.contains(under_views(operand).id);
+      const Value source = under_views(operand);
+      return source.builder->is_constant(source) ? is_in_range(source) : narrowed_.contains(source.id);
     };
     if (std::ranges::none_of(operands, is_widened) || !std::ranges::all_of(operands, is_available)) return {};
     for (Value& operand : operands) {
@@ -58,12 +58,13 @@ class Narrower {
  private:
   Value narrow_product(Value product) {
     // An outer product, such as positions times frequencies, has precision to lose and no speed to gain.
-    if (product.is(Primitive::MatMul) && product.operand(0).dim(-1) == 1) return {};
+    if (product.is(Primitive::MatMul) && product.operand(0).extent(-1) == 1) return {};
     Values operands = operands_of(product);
     const std::span factors = std::span(operands).first(factor_count(product));
     if (product.is(Primitive::Attention) && !has_narrow_kernel(operands, factors.size())) return {};
     for (const Value factor : factors) {
-      if (!factor.builder->is_constant(factor) || is_in_range(factor)) continue;
+      const Value source = under_views(factor);
+      if (!source.builder->is_constant(source) || is_in_range(source)) continue;
       log_debug("{} stays in f32: its weights do not suit the range of {}",
                 quote(product.definition().origin), narrow_);
       return {};
@@ -76,7 +77,7 @@ class Narrower {
   bool has_narrow_kernel(const Values& operands, size_t factors) const {
     std::vector<TensorType> types;
     for (const Value operand : operands)
-      types.push_back({types.size() < factors ? narrow_ : operand.dtype(), operand.shape()});
+      types.push_back({types.size() < factors ? narrow_ : operand.dtype(), operand.dims().typical()});
     return accepts_ && accepts_(types);
   }
 

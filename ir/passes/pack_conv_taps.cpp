@@ -27,8 +27,7 @@ Value padded_to_runs(Value x) {
 Value packed(Value x) {
   if (x.dim(-2) * round_up(x.dim(-1), kChannelRun) == round_up(x.dim(-2) * x.dim(-1), kChannelRun))
     x = padded_to_runs(x);
-  return padded_to_runs(
-      reshape(x, joined({x.shape().begin(), x.shape().end() - 2}, {x.dim(-2) * x.dim(-1)})));
+  return padded_to_runs(reshape(x, x.dims().first(x.rank() - 2).followed_by({x.dim(-2) * x.dim(-1)})));
 }
 
 Value pack_taps(Value convolution) {
@@ -50,7 +49,7 @@ Function pack_conv_taps(const Function& function) {
   return rewrite(function, [](Value value, Id) {
     if (!value.is(Primitive::Conv) || value.definition().as<ConvSettings>().groups != 1) return Value{};
     const Value w = value.operand(1);
-    const bool is_large = value.size() / w.dim(0) >= kSmallestPackedConv / w.size();
+    const bool is_large = value.count().typical() / w.dim(0) >= kSmallestPackedConv / w.size();
     return w.dim(-1) < kChannelRun && is_large ? pack_taps(value) : Value{};
   });
 }

@@ -28,7 +28,7 @@ constexpr int kMostAttentionSteps = 10;
 bool keeps_rows(Value value) {
   if (value.is(Primitive::Convert)) return is_float(value.dtype()) && is_float(value.operand(0).dtype());
   return value.is(Primitive::Reshape) && value.rank() > 0 && value.operand(0).rank() > 0 &&
-         value.dim(-1) == value.operand(0).dim(-1);
+         value.extent(-1) == value.operand(0).extent(-1);
 }
 
 /// Whether `value` is a reduction of the rows of x, perhaps repeated along them.
@@ -114,7 +114,7 @@ void add_bias(Scores& scores, Value bias) {
     return;
   }
   const DType dtype = wider_of(bias, scores.bias);
-  scores.bias = reshape(convert(scores.bias, dtype), bias.shape()) + convert(bias, dtype);
+  scores.bias = reshape(convert(scores.bias, dtype), bias.dims()) + convert(bias, dtype);
 }
 
 std::optional<Scores> match_scores(Value value, int steps_left);
@@ -138,10 +138,10 @@ std::optional<Scores> match_select_mask(Value value, int steps_left) {
   if (!scores) return std::nullopt;
   const Value seen = keeps_if_true ? value.operand(0) : ~value.operand(0);
   const Value kept = scores->bias
-                         ? reshape(convert(scores->bias, wider_of(scores->bias, value)), value.shape())
+                         ? reshape(convert(scores->bias, wider_of(scores->bias, value)), value.dims())
                          : value.builder->scalar(value.dtype(), 0);
   scores->bias = select(seen, kept, *fill);
-  scores->seen = scores->seen ? reshape(scores->seen, value.shape()) & seen : seen;
+  scores->seen = scores->seen ? reshape(scores->seen, value.dims()) & seen : seen;
   return scores;
 }
 
@@ -171,17 +171,17 @@ std::optional<Scores> match_scores(Value value, int steps_left) {
 }
 
 /// Exporters often merge the batch and head axes for the matmuls. Apart, each operand is a strided view.
-Shape finest_batch(const Scores& scores, Value q, Value v) {
-  const Shape& product = scores.product.shape();
-  Shape batch(product.begin(), product.end() - 2);
-  const auto consider = [&](Value value, int64_t rows, int64_t columns) {
-    if (value.rank() > std::ssize(batch) + 2 && value.dim(-2) == rows && value.dim(-1) == columns)
-      batch.assign(value.shape().begin(), value.shape().end() - 2);
+Dims finest_batch(const Scores& scores, Value q, Value v) {
+  const Dims product = scores.product.dims();
+  Dims batch = product.first(product.size() - 2);
+  const auto consider = [&](Value value, const Dim& rows, const Dim& columns) {
+    if (value.rank() > std::ssize(batch) + 2 && value.extent(-2) == rows && value.extent(-1) == columns)
+      batch = value.dims().first(value.rank() - 2);
   };
   if (scores.bias) consider(scores.bias, product.end()[-2], product.back());
   for (const Value operand : {scores.bias, q, v}) {
     if (operand && operand.is(Primitive::Reshape) && operand.rank() >= 2)
-      consider(operand.operand(0), operand == v ? v.dim(-2) : q.dim(-2), operand.dim(-1));
+      consider(operand.operand(0), operand == v ? v.extent(-2) : q.extent(-2), operand.extent(-1));
   }
   return batch;
 }
@@ -221,31 +221,35 @@ class AttentionRecognizer {
     const Value v = output.operand(1);
     const Scaled q = without_scales(scores.product.operand(0), v.dtype());
     const Scaled k = without_scales(scores.product.operand(1), v.dtype());
-    const int64_t rows = scores.product.dim(-2);
-    if (rows != output.dim(-2)) return decline(output, "its two matmuls are batched differently");
+    const Dim rows = scores.product.extent(-2);
+    if (rows != output.extent(-2)) return decline(output, "its two matmuls are batched differently");
     if (q.value.dtype() != v.dtype() || k.value.dtype() != v.dtype())
       return decline(output, "its two matmuls differ in dtype");
 
-    const Shape batch = finest_batch(scores, rewriter_.simplified(q.value), v);
-    const auto batched = [&](Value x) { return reshape(x, joined(batch, {x.dim(-2), x.dim(-1)})); };
+    if (!q.value.extent(-1).is_static() || !v.extent(-1).is_static())
+      return decline(output, "the width of its heads varies");
+
+    const Dims batch = finest_batch(scores, rewriter_.simplified(q.value), v);
+    const auto batched = [&](Value x) { return reshape(x, batch.followed_by(x.dims().from(x.rank() - 2))); };
     Values operands{batched(q.value), keys_as_rows(k.value, batch), batched(v)};
     for (const Value mask : {scores.bias, scores.seen}) {
-      if (mask) operands.push_back(reshape(mask, joined(batch, {rows, v.dim(-2)})));
+      if (mask) operands.push_back(reshape(mask, batch.followed_by({rows, v.extent(-2)})));
     }
     std::vector<TensorType> types;
-    for (const Value operand : operands) types.push_back(operand.type());
+    for (const Value operand : operands) types.push_back({operand.dtype(), operand.dims().typical()});
     if (!accepts_(types)) return decline(output, "the device has no kernel for these operands");
 
     const AttentionSettings settings{.scale = scores.scale * q.factor * k.factor, .guarded = is_guarded};
-    return reshape(output.builder->add({Primitive::Attention, {}, {}, settings}, operands), output.shape());
+    return reshape(output.builder->add({Primitive::Attention, {}, {}, settings}, operands), output.dims());
   }
 
   /// Moves a reshape of the batch inside the keys' own transpose, so that the two transposes cancel.
-  static Value keys_as_rows(Value columns, const Shape& batch) {
-    const Shape shape = joined(batch, {columns.dim(-1), columns.dim(-2)});
+  static Value keys_as_rows(Value columns, const Dims& batch) {
+    const Dims shape = batch.followed_by({columns.extent(-1), columns.extent(-2)});
     if (columns.is(Primitive::Reshape)) {
       const Value source = columns.operand(0);
-      if (source.rank() >= 2 && source.dim(-1) == columns.dim(-1) && source.dim(-2) == columns.dim(-2))
+      if (source.rank() >= 2 && source.extent(-1) == columns.extent(-1) &&
+          source.extent(-2) == columns.extent(-2))
         columns = source;
     }
     return reshape(swap_axes(columns, -1, -2), shape);

@@ -14,17 +14,10 @@ constexpr int kDeepestSimplification = 48;
 
 }  // namespace
 
-Rewriter::Rewriter(const Function& function) : function_(function), rewritten_(function.size()) {
-  std::vector<std::string> origins(function.parameters.size());
-  for (const Instruction& instruction : function.instructions) {
-    if (instruction.primitive == Primitive::Parameter)
-      origins[instruction.settings.index] = instruction.origin;
-  }
-  for (size_t index = 0; index < origins.size(); ++index) {
-    builder_.set_origin(origins[index]);
-    parameters_.push_back(builder_.parameter(function.parameters[index]));
-  }
-}
+Rewriter::Rewriter(const Function& function)
+    : function_(function),
+      parameters_(declare_parameters(builder_, function, 0, std::ssize(function.parameters))),
+      rewritten_(function.size()) {}
 
 Function Rewriter::run(const Rule& rule) {
   for (Id id = 0; id < function_.size(); ++id) {
@@ -54,15 +47,13 @@ Value Rewriter::rewritten(Id original) {
 
 Value Rewriter::copy(Id original) {
   const Instruction& instruction = function_[original];
-  builder_.set_origin(instruction.origin);
   if (instruction.primitive == Primitive::Parameter) return parameters_[instruction.settings.index];
-  if (instruction.constant) return builder_.constant(*instruction.constant);
   Values operands;
   operands.reserve(instruction.operands.size());
   for (const Id operand : instruction.operands) operands.push_back(rewritten_[operand]);
   // The builder never drops a check, so one that always holds must not reach it.
   if (instruction.primitive == Primitive::Check && is_splat(operands[0], 1)) return operands[0];
-  return builder_.add(instruction, operands);
+  return builder_.copy(instruction, operands);
 }
 
 Value Rewriter::simplified(Value value, int depth) {

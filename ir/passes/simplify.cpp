@@ -20,7 +20,7 @@ namespace graphrun::ir {
 namespace {
 
 Value uniform_constant_as_splat(Value constant) {
-  if (constant.size() <= 1 || !is_at_hand(constant)) return {};
+  if (!is_at_hand(constant) || constant.size() <= 1) return {};
   const Tensor& tensor = *constant.definition().constant->evaluated();
   const int64_t width = size_of(tensor.dtype());
   if (std::memcmp(tensor.data(), tensor.data() + width, tensor.byte_size() - width) != 0) return {};
@@ -44,12 +44,12 @@ Value reduce_before_broadcast(Value value) {
   if (!operand.is(Primitive::Broadcast)) return {};
   const Settings& settings = value.settings();
   const Value source = operand.operand(0);
-  const int64_t repeats = element_count(permuted(operand.shape(), settings.axes)) /
-                          element_count(permuted(source.shape(), settings.axes));
+  const Dim repeats =
+      operand.dims().permuted(settings.axes).count() / source.dims().permuted(settings.axes).count();
   if (repeats == 1 || settings.combiner == Combiner::Max || settings.combiner == Combiner::Min)
-    return broadcast_to(reduce(settings.combiner, source, settings.axes), value.shape());
+    return broadcast_to(reduce(settings.combiner, source, settings.axes), value.dims());
   if (settings.combiner == Combiner::Sum && is_splat(source, 1))
-    return value.builder->full(value.type(), repeats);
+    return broadcast_to(convert(value.builder->size(repeats), value.dtype()), value.dims());
   return {};
 }
 
@@ -60,7 +60,7 @@ Value absorb_zero_padding(Value value) {
     order = x.settings().axes;
     x = x.operand(0);
   }
-  if (!x.is(Primitive::Pad) || !is_splat(x.operand(1), 0)) return {};
+  if (!x.is(Primitive::Pad) || !x.definition().offsets().is_static() || !is_splat(x.operand(1), 0)) return {};
   const Integers before = permuted(x.settings().before, order);
   const Integers after = permuted(x.settings().after, order);
   if (before.front() + after.front() + before.back() + after.back() != 0) return {};

@@ -17,11 +17,11 @@ Value compute_before_broadcast(Value value) {
   const auto is_broadcast = [&](Id id) { return (*value.builder)[id].primitive == Primitive::Broadcast; };
   if (!std::ranges::all_of(value.definition().operands, is_broadcast)) return {};
   Values operands = operands_of(value);
-  Shape shape;
-  for (const Value operand : operands) shape = broadcast_shapes(shape, operand.operand(0).shape());
-  if (shape == value.shape()) return {};
-  for (Value& operand : operands) operand = broadcast_to(operand.operand(0), shape);
-  return broadcast_to(with_operands(value, operands), value.shape());
+  Dims dims;
+  for (const Value operand : operands) dims = broadcast_dims(dims, operand.operand(0).dims());
+  if (std::ranges::count(dims, 1) == std::ranges::count(value.dims(), 1)) return {};
+  for (Value& operand : operands) operand = broadcast_to(operand.operand(0), dims);
+  return broadcast_to(with_operands(value, operands), value.dims());
 }
 
 /// For a commutative primitive: the other operand, if one is `number`.
@@ -31,7 +31,7 @@ Value operand_beside(Value value, double number) {
 }
 
 Value simplify_product(Value value) {
-  if (!is_float(value.dtype()) && operand_beside(value, 0)) return value.builder->full(value.type(), 0);
+  if (!is_float(value.dtype()) && operand_beside(value, 0)) return value.builder->full_like(value, 0);
   return operand_beside(value, 1);
 }
 
@@ -53,7 +53,7 @@ Value simplify_power(Value value) {
   if (!splat) return {};
   const auto exponent = splat->as<double>();
   const Value x = value.operand(0);
-  if (exponent == 0) return value.builder->full(value.type(), 1);
+  if (exponent == 0) return value.builder->full_like(value, 1);
   if (exponent == 1) return x;
   if (exponent == -1) return 1 / x;
   if (exponent == 2) return x * x;
@@ -74,7 +74,7 @@ Value simplify_logic(Value value) {
   if (a == b) return a;
   if (value.dtype() != DType::Bool) return {};
   const bool neutral = value.is(Primitive::And);
-  if (operand_beside(value, !neutral)) return value.builder->full(value.type(), !neutral);
+  if (operand_beside(value, !neutral)) return value.builder->full_like(value, !neutral);
   return operand_beside(value, neutral);
 }
 

@@ -15,18 +15,27 @@ namespace {
 
 /// Merges neighbouring reduced axes, and updates `axes` to match.
 Value merge_reduced_axes(Value x, Integers& axes) {
-  Shape shape;
+  Dims shape;
   Integers merged;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (contains(axes, axis) && contains(axes, axis - 1)) {
-      shape.back() *= x.dim(axis);
+      shape.back() = shape.back() * x.extent(axis);
       continue;
     }
     if (contains(axes, axis)) merged.push_back(std::ssize(shape));
-    shape.push_back(x.dim(axis));
+    shape.push_back(x.extent(axis));
   }
   axes = merged;
   return reshape(x, shape);
+}
+
+/// What the target is told of a length that varies: where it lies between steps of 8 from 65,536 on, to which
+/// the plan is then tied. No target cuts a shorter row.
+int64_t coarse_length(const Dim& length) {
+  if (length.is_static()) return length.fixed();
+  int64_t coarse = 1;
+  for (int64_t step = 1 << 16; guard_at_most(step, length); step *= 8) coarse = 2 * step;
+  return coarse;
 }
 
 /// A piece length near `wanted` that needs no padding, if there is one; multiples of 8 keep vectors aligned.
@@ -41,17 +50,20 @@ Value reduce_in_parts(const Instruction& reduction, Value input, int64_t parts) 
   const Combiner combiner = reduction.settings.combiner;
   Integers axes = reduction.settings.axes;
   Value x = merge_reduced_axes(widen(input), axes);
-  const int64_t cut = *std::ranges::max_element(axes, {}, [&](int64_t axis) { return x.dim(axis); });
-  const int64_t length = piece_length(x.dim(cut), ceil_div(x.dim(cut), parts));
-  const int64_t pieces = ceil_div(x.dim(cut), length);
-  x = pad_axes(x, {cut}, {0}, {pieces * length - x.dim(cut)},
+  const int64_t cut =
+      *std::ranges::max_element(axes, {}, [&](int64_t axis) { return x.extent(axis).typical(); });
+  const Dim extent = x.extent(cut);
+  const int64_t known = std::max(coarse_length(extent), extent.typical());
+  const int64_t length = piece_length(known, ceil_div(known, parts));
+  const Dim pieces = divide_up(extent, length);
+  x = pad_axes(x, {cut}, {0}, {pieces * length - extent},
                x.builder->scalar(x.dtype(), identity_of(combiner, x.dtype())));
-  Shape shape = x.shape();
+  Dims shape = x.dims();
   shape[cut] = length;
   shape.insert(shape.begin() + cut, pieces);
   for (int64_t& axis : axes) axis += axis >= cut ? 1 : 0;
   const Value total = reduce(combiner, reduce(combiner, reshape(x, shape), axes), {cut});
-  return convert(reshape(total, reduction.type.shape), input.dtype());
+  return convert(reshape(total, reduction.dims()), input.dtype());
 }
 
 }  // namespace
@@ -59,8 +71,8 @@ Value reduce_in_parts(const Instruction& reduction, Value input, int64_t parts) 
 Function split_reductions(const Function& function, const ReductionSplitter& parts) {
   const auto parts_of = [&](const Instruction& instruction) -> int64_t {
     if (instruction.primitive != Primitive::Reduce) return 1;
-    const int64_t rows = instruction.type.size();
-    return parts(rows, function[instruction.operands[0]].type.size() / rows);
+    const Dim length = function[instruction.operands[0]].dims().permuted(instruction.settings.axes).count();
+    return parts(std::max<int64_t>(instruction.dims().count().typical(), 1), coarse_length(length));
   };
   if (std::ranges::all_of(function.instructions,
                           [&](const Instruction& each) { return parts_of(each) <= 1; }))

@@ -1,11 +1,10 @@
 #include <algorithm>
-#include <cstring>
 #include <functional>
 #include <limits>
 #include <optional>
 
 #include "runtime/api/boundary.h"
-#include "runtime/api/handles.h"
+#include "runtime/api/request.h"
 
 struct graphrun_buffer {
   std::shared_ptr<std::byte> memory;
@@ -13,9 +12,6 @@ struct graphrun_buffer {
 
 namespace graphrun::api {
 namespace {
-
-// A device may record a plan for replay only once it has seen the same addresses twice.
-constexpr int kWarmUpRuns = 3;
 
 Memory memory_from(graphrun_memory memory) {
   if (memory != GRAPHRUN_HOST && memory != GRAPHRUN_DEVICE)
@@ -28,24 +24,12 @@ bool is_named(const Graph& graph, ValueId id, const char* name) {
 }
 
 void translate_inputs(graphrun_context& context, std::span<const graphrun_tensor> tensors) {
-  const Engine& engine = context.executor.engine();
   context.inputs.resize(tensors.size());
   for (size_t i = 0; i < tensors.size(); ++i) {
-    const graphrun_tensor& tensor = tensors[i];
     Input& input = context.inputs[i];
-    const char* name = required(tensor.name, "the name of an input");
-    if (!is_named(engine.graph(), input.value, name)) input.value = engine.find_input(name);
-    if (&*std::ranges::find(context.inputs, input.value, &Input::value) != &input) {
-      fail_argument("input {} is given twice", quote(name));
-    }
-    try {
-      read_type(tensor, input.type);
-      input.memory = memory_from(tensor.memory);
-    } catch (Error& error) {
-      error.add_context("input " + quote(name));
-      throw;
-    }
-    input.data = tensor.data;
+    translate_input(context.executor.engine(), tensors[i], input);
+    if (&*std::ranges::find(context.inputs, input.value, &Input::value) != &input)
+      fail_argument("input {} is given twice", quote(tensors[i].name));
   }
 }
 
@@ -65,16 +49,14 @@ void hold_fed_back_results(graphrun_context& context) {
 
 void translate_outputs(graphrun_context& context, std::span<const graphrun_output> requests) {
   const Engine& engine = context.executor.engine();
-  const std::vector<ValueId>& defaults = engine.graph().body.results;
   context.outputs.resize(requests.size());
   for (size_t i = 0; i < requests.size(); ++i) {
     const graphrun_output& request = requests[i];
     Output& output = context.outputs[i];
     if (request.name == nullptr) {
-      if (i >= defaults.size()) {
-        fail_argument("output {} has no name, and the model has only {} by default", i, defaults.size());
-      }
-      output.value = defaults[i];
+      output.value = context.executor.default_output(i);
+      if (output.value == kNoValue)
+        fail_argument("output {} has no name, and the model has fewer by default", i);
     } else if (!is_named(engine.graph(), output.value, request.name)) {
       output.value = engine.find_output(request.name);
     }
@@ -82,6 +64,21 @@ void translate_outputs(graphrun_context& context, std::span<const graphrun_outpu
     output.buffer = request.buffer;
     output.capacity = std::min<size_t>(request.capacity, std::numeric_limits<int64_t>::max());
   }
+}
+
+}  // namespace
+
+void translate_input(const Engine& engine, const graphrun_tensor& tensor, Input& input) {
+  const char* name = required(tensor.name, "the name of an input");
+  if (!is_named(engine.graph(), input.value, name)) input.value = engine.find_input(name);
+  try {
+    read_type(tensor, input.type);
+    input.memory = memory_from(tensor.memory);
+  } catch (Error& error) {
+    error.add_context("input " + quote(name));
+    throw;
+  }
+  input.data = tensor.data;
 }
 
 void translate_request(graphrun_context& context, std::span<const graphrun_tensor> inputs,
@@ -101,25 +98,6 @@ void run_request(graphrun_context& context, std::span<graphrun_output> requests,
   }
 }
 
-/// Gives zeros to each input that has no data, and returns their memory.
-std::vector<std::shared_ptr<std::byte>> fill_absent_inputs(graphrun_context& context) {
-  std::vector<std::shared_ptr<std::byte>> memory;
-  Stream& stream = context.executor.stream();
-  for (Input& input : context.inputs) {
-    if (input.data != nullptr) continue;
-    const int64_t bytes = input.type.byte_size();
-    const std::shared_ptr<std::byte> zeros =
-        context.executor.control().host_memory().allocate(bytes, allocate_host);
-    std::memset(zeros.get(), 0, bytes);
-    std::byte* data =
-        memory.emplace_back(input.memory == Memory::Device ? stream.allocate(bytes) : zeros).get();
-    if (input.memory == Memory::Device) stream.copy(data, zeros.get(), bytes, Transfer::ToDevice);
-    input.data = data;
-  }
-  return memory;
-}
-
-}  // namespace
 }  // namespace graphrun::api
 
 using namespace graphrun;
@@ -140,17 +118,6 @@ graphrun_status* graphrun_run(graphrun_context* context, const graphrun_tensor* 
     const std::span requests = items_of(outputs, output_count, "outputs");
     translate_request(*required(context, "context"), items_of(inputs, input_count, "inputs"), requests);
     run_request(*context, requests, Draws::Advance);
-  });
-}
-
-graphrun_status* graphrun_warm_up(graphrun_context* context, const graphrun_tensor* inputs,
-                                  size_t input_count, graphrun_output* outputs, size_t output_count) {
-  return guarded([&] {
-    const std::span requests = items_of(outputs, output_count, "outputs");
-    translate_request(*required(context, "context"), items_of(inputs, input_count, "inputs"), requests);
-    const std::vector<std::shared_ptr<std::byte>> zeros = fill_absent_inputs(*context);
-    for (int run = 0; run < kWarmUpRuns; ++run) run_request(*context, requests, Draws::Repeat);
-    context->executor.stream().synchronize();
   });
 }
 

@@ -44,7 +44,7 @@ class AttentionRoutine : public Routine {
         schedule_(schedule_attention(kernel, preparation.machine())),
         mixing_(schedule_.mixing, query_count_, values_.view.columns, preparation),
         scoring_(schedule_.scoring, query_count_, key_count_, preparation),
-        epilogue_(kernel, values_.view.columns, preparation) {
+        epilogue_(values_.view.columns, preparation) {
     std::optional<BiasRow> bias_row;
     if (kernel.head->operands.size() > 3) {
       bias_.emplace(kernel, kernel.head->operands[3]);

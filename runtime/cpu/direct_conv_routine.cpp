@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "runtime/cpu/padding.h"
 #include "runtime/cpu/routine.h"
 #include "runtime/cpu/tiles.h"
 
@@ -19,13 +20,15 @@ class DirectConvRoutine : public SlicedRoutine {
         zeros_(shape_.down.reads_padding(0, shape_.down.extent) ? line_length_ : 0),
         block_tiles_(conv.block_tiles()),
         cycles_(lines_ * conv.cycles_per_line()) {
-    prepare_code(kernel, preparation);
+    prepare_code(preparation);
     preparation.rearrange(weights_, key_of("vectors of filters", conv.filters(), conv.depth(), conv.lanes),
                           weight_bytes(),
                           [this](const std::byte* from, std::byte* to) { pack_weights(from, to); });
     ScratchLayout scratch;
     sources_ = scratch.add<const float*>(shape_.down.taps);
     sums_ = scratch.add<float>(block_tiles_ * shape_.tile_pixels * shape_.filters());
+    borders_ = scratch.add<float>(
+        conv.has_any_width ? shape_.down.taps * columns_read(block_tiles_) * shape_.channels() : 0);
     preparation.reserve_scratch(scratch.bytes());
   }
 
@@ -54,6 +57,8 @@ class DirectConvRoutine : public SlicedRoutine {
   }
 
  private:
+  static constexpr int64_t kFloatBytes = sizeof(float);
+
   Range elements_read(Range slices) const {
     const WindowAxis& down = shape_.down;
     const auto nearest_input_line = [&](int64_t line, int64_t tap) {
@@ -64,11 +69,11 @@ class DirectConvRoutine : public SlicedRoutine {
             (nearest_input_line(slices.end - 1, down.taps - 1) + 1) * line_length_};
   }
 
-  void prepare_code(const Kernel& kernel, Preparation& preparation) {
-    std::optional<Epilogue> in_registers = schedule_epilogue(kernel, preparation.machine().isa);
-    if (!in_registers->is_light() || shape_.filters() % shape_.lanes != 0) {
+  void prepare_code(Preparation& preparation) {
+    std::optional<Epilogue> in_registers = preparation.epilogue();
+    if (shape_.has_any_width || !in_registers->is_light() || shape_.filters() % shape_.lanes != 0) {
       in_registers.reset();
-      epilogue_.emplace(kernel, shape_.filters(), preparation);
+      epilogue_.emplace(shape_.filters(), preparation);
     }
     convolve_ = preparation.code({"direct convolution", emit_direct_conv, shape_, in_registers});
   }
@@ -86,6 +91,29 @@ class DirectConvRoutine : public SlicedRoutine {
     }
   }
 
+  int64_t columns_read(int64_t tiles) const {
+    return (tiles * shape_.tile_pixels - 1) * shape_.across.stride +
+           (shape_.across.taps - 1) * shape_.across.dilation + 1;
+  }
+
+  /// For code that knows neither end of a line. Tiles that would meet one read a padded copy.
+  void hide_ends(const float** sources, int64_t first_tile, int64_t end_tile, float* copy) const {
+    const WindowAxis& across = shape_.across;
+    const int64_t channels = shape_.channels();
+    const int64_t first = across.source(first_tile * shape_.tile_pixels, 0);
+    const int64_t count = columns_read(end_tile - first_tile);
+    const bool is_inside = first >= 0 && first + count <= across.input_extent;
+    for (int64_t tap = 0; tap < shape_.down.taps; ++tap, copy += count * channels) {
+      if (!is_inside) {
+        copy_padded_line(reinterpret_cast<const std::byte*>(sources[tap]), line_length_ * kFloatBytes,
+                         -first * channels * kFloatBytes, reinterpret_cast<std::byte*>(copy),
+                         count * channels * kFloatBytes);
+      }
+      const uintptr_t start = reinterpret_cast<uintptr_t>(is_inside ? sources[tap] + first * channels : copy);
+      sources[tap] = reinterpret_cast<const float*>(start - (first + across.before) * channels * kFloatBytes);
+    }
+  }
+
   void compute(void* const* buffers, int64_t line, int64_t first_tile, std::byte* scratch) const {
     const WindowAxis& down = shape_.down;
     const float* image =
@@ -96,6 +124,8 @@ class DirectConvRoutine : public SlicedRoutine {
       sources[tap] = down.is_inside(y) ? image + y * line_length_ : zeros_.data();
     }
     const int64_t end_tile = std::min(first_tile + block_tiles_, shape_.tiles());
+    if (shape_.has_any_width)
+      hide_ends(sources, first_tile, end_tile, reinterpret_cast<float*>(scratch + borders_));
     convolve_(DirectConvCall{sources, static_cast<const float*>(buffers[weights_]),
                              reinterpret_cast<float*>(scratch + sums_), first_tile, end_tile, buffers,
                              line * shape_.across.extent});
@@ -121,6 +151,7 @@ class DirectConvRoutine : public SlicedRoutine {
   // Offsets in a worker's scratch memory.
   int64_t sources_;
   int64_t sums_;
+  int64_t borders_;
 };
 
 }  // namespace

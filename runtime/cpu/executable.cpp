@@ -5,10 +5,13 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "codegen/run_time_sizes.h"
+#include "graph/error.h"
 #include "graph/fork.h"
 #include "graph/format.h"
 #include "graph/log.h"
 #include "graph/run_control.h"
+#include "runtime/compile_count.h"
 #include "runtime/disk_cache.h"
 
 namespace graphrun::cpu {
@@ -28,6 +31,7 @@ std::shared_ptr<const LoadedCode> find_or_compile(const Isa& isa, const Recipe& 
     // LLVM has locks of its own.
     std::optional<ForkBarrier> in_llvm(std::in_place);
     Compilation compilation(isa, recipe.emit);
+    count_compiled_kernel();
     const Hash key = compilation.fingerprint();
     in_llvm.reset();
     std::optional<std::string> object = load_from_disk_cache(key);
@@ -46,26 +50,48 @@ std::shared_ptr<const LoadedCode> find_or_compile(const Isa& isa, const Recipe& 
 /// Makes the routines, gathers what they ask for, and then does all of that in parallel.
 class CpuExecutable::Preparer : public Preparation {
  public:
-  Preparer(CpuExecutable& executable, const Resources& resources)
-      : executable_(executable), resources_(resources) {}
+  explicit Preparer(CpuExecutable& executable)
+      : executable_(executable), plan_(*executable.plan_), resources_(executable.resources_) {}
 
   void prepare() {
-    const Plan& plan = executable_.plan_;
-    executable_.steps_.resize(plan.steps.size());
-    for (step_ = 0; step_ < plan.steps.size(); ++step_) add_step(plan.steps[step_]);
-    add_pipelines();
+    for (step_ = 0; step_ < plan_.steps.size(); ++step_) {
+      const PreparedStep& prepared = *executable_.steps_.emplace_back(prepare_step());
+      workspace_bytes_ = std::max(workspace_bytes_, prepared.workspace_bytes);
+      grow_scratch(prepared.scratch_bytes);
+      most_buffers_ = std::max(most_buffers_, std::ssize(step().locations));
+    }
+    if (!is_first() || !plan_.sizes_vary) executable_.arena_ = plan_.lay_out_arena(sizes(), add_pipelines());
     resources_.pool.for_ranges(std::ssize(jobs_), [&](int64_t begin, int64_t end, int /*worker*/) {
       for (int64_t job = begin; job < end; ++job) jobs_[job]();
     });
-    executable_.checks_start_ = round_up(plan.arena_bytes, kCacheLine);
-    executable_.pointers_start_ = executable_.checks_start_ +
-                                  round_up(std::ssize(plan.check_messages) * size_of(DType::I32), kCacheLine);
+    executable_.checks_start_ = round_up(executable_.arena_.bytes, kCacheLine);
+    executable_.pointers_start_ =
+        executable_.checks_start_ +
+        round_up(std::ssize(plan_.check_messages) * size_of(DType::I32), kCacheLine);
     executable_.workspace_start_ =
-        executable_.pointers_start_ + round_up(most_buffers_ * size_of(DType::U64), kCacheLine);
+        executable_.pointers_start_ + round_up((most_buffers_ + 1) * size_of(DType::U64), kCacheLine);
     executable_.scratch_start_ = executable_.workspace_start_ + round_up(workspace_bytes_, kCacheLine);
   }
 
   const Machine& machine() const override { return resources_.machine; }
+  const Kernel& planned() const override { return step().kernel; }
+  const Kernel& typical() const override { return shared().typical ? *shared().typical : planned(); }
+  bool sizes_vary() const override { return step().sizes_vary; }
+  int64_t measure(const ir::Dim& dim) const override {
+    return is_first() ? dim.example() : dim.evaluate(sizes());
+  }
+
+  const Epilogue& epilogue() override {
+    epilogue_ = shared().epilogue ? *shared().epilogue : schedule_epilogue(planned(), machine().isa);
+    if (epilogue_.counts_elements) epilogue_.row_step = measure(planned().dims().back());
+    pass_sizes(shared().size_arguments);
+    return epilogue_;
+  }
+
+  void pass_sizes(const ir::Dims& arguments) override {
+    prepared_->size_arguments.clear();
+    for (const ir::Dim& argument : arguments) prepared_->size_arguments.push_back(measure(argument));
+  }
 
   Code code(Recipe recipe) override {
     const auto [known, is_new] = functions_.try_emplace(recipe.key);
@@ -80,11 +106,15 @@ class CpuExecutable::Preparer : public Preparation {
   }
 
   void rearrange(int buffer, Hash layout, int64_t bytes, Rearrangement rearrangement) override {
-    is_rearranged_[buffer] = true;
-    const Location location = executable_.plan_.steps[step_].locations[buffer];
+    if (!is_first() && shared().layouts[buffer] != layout)
+      fail_internal("weights are packed differently for another size");
+    if (!is_first()) return;
+    shared().layouts[buffer] = layout;
+    const Location location = step().locations[buffer];
     const ir::Constant& folded = constant_at(location);
-    jobs_.emplace_back([=, this, &constant = skips_transpose_[buffer] ? *folded.untransposed() : folded,
-                        &slot = executable_.steps_[step_].constants[buffer]] {
+    jobs_.emplace_back([=, this,
+                        &constant = shared().skips_transpose[buffer] ? *folded.untransposed() : folded,
+                        &slot = shared().constants[buffer]] {
       slot = resources_.constants.get(combine(combine(constant.key(), layout), key_of(location.offset)), [&] {
         const std::shared_ptr<std::byte> memory = resources_.device.allocate(bytes);
         rearrangement(constant.value().data() + location.offset, memory.get());
@@ -94,60 +124,104 @@ class CpuExecutable::Preparer : public Preparation {
   }
 
   bool skip_transpose(int buffer, const Shape& shape) override {
-    const ir::Constant& constant = constant_at(executable_.plan_.steps[step_].locations[buffer]);
-    return skips_transpose_[buffer] = constant.type().shape == shape && constant.untransposed() != nullptr;
+    const ir::Constant& constant = constant_at(step().locations[buffer]);
+    const bool skips = constant.type().shape == shape && constant.untransposed() != nullptr;
+    if (is_first()) shared().skips_transpose[buffer] = skips;
+    return skips;
   }
 
   std::function<Tensor()> original(int buffer, int64_t count) const override {
-    const Location location = executable_.plan_.steps[step_].locations[buffer];
+    const Location location = step().locations[buffer];
     return [count, location, constant = constant_at(location)] {
       return constant.value().strided({count}, {1}, location.offset / size_of(constant.type().dtype));
     };
   }
 
-  void reserve_workspace(int64_t bytes) override { workspace_bytes_ = std::max(workspace_bytes_, bytes); }
+  void reserve_workspace(int64_t bytes) override {
+    prepared_->workspace_bytes = std::max(prepared_->workspace_bytes, bytes);
+  }
 
   void reserve_scratch(int64_t bytes) override {
-    executable_.scratch_stride_ = std::max(executable_.scratch_stride_, round_up(bytes, kCacheLine));
+    prepared_->scratch_bytes = std::max(prepared_->scratch_bytes, bytes);
   }
 
  private:
-  void add_step(const Step& step) {
-    check_cancelled();
-    PreparedStep& prepared = executable_.steps_[step_];
-    prepared.constants.resize(step.locations.size());
-    is_rearranged_.assign(step.locations.size(), false);
-    skips_transpose_ = is_rearranged_;
-    most_buffers_ = std::max(most_buffers_, std::ssize(step.locations));
-    prepared.routine = make_routine(step.kernel, *this);
-    for (size_t buffer = 0; buffer < step.locations.size(); ++buffer) {
-      const Location location = step.locations[buffer];
-      if (location.space != Location::Space::Constant || is_rearranged_[buffer]) continue;
-      jobs_.emplace_back([=, this, &slot = prepared.constants[buffer]] {
+  bool is_first() const { return executable_.first_ == nullptr; }
+  ir::Sizes sizes() const { return executable_.sizes_; }
+  const Step& step() const { return plan_.steps[step_]; }
+  PlannedStep& shared() const { return (*executable_.planned_steps_)[step_]; }
+
+  void grow_scratch(int64_t bytes) {
+    executable_.scratch_stride_ = std::max(executable_.scratch_stride_, round_up(bytes, kCacheLine));
+  }
+
+  /// A convolution's routine may hold on to its own weights.
+  bool shares_routine() const {
+    const size_t other = step().first_alike;
+    const bool is_conv = planned().head && planned().head->operation.primitive == ir::Primitive::Conv;
+    const PlannedStep& alike = (*executable_.planned_steps_)[other];
+    return other != step_ && !is_conv && alike.layouts == shared().layouts &&
+           alike.skips_transpose == shared().skips_transpose;
+  }
+
+  std::shared_ptr<const PreparedStep> prepare_step() {
+    if (!is_first() && !sizes_vary()) return executable_.first_->steps_[step_];
+    if (!is_first() && shares_routine()) return executable_.steps_[step().first_alike];
+    prepared_ = std::make_shared<PreparedStep>();
+    if (is_first()) {
+      plan_step();
+    } else {
+      prepared_->routine = executable_.first_->steps_[step_]->routine->resized(*this);
+    }
+    if (!prepared_->routine) {
+      const auto measured = [this](const ir::Dim& dim) { return measure(dim); };
+      prepared_->routine = shared().typical ? make_routine(codegen::bound(planned(), measured), *this)
+                                            : make_routine(planned(), *this);
+    }
+    if (is_first()) add_plain_constants();
+    return prepared_;
+  }
+
+  void plan_step() {
+    const size_t buffers = step().locations.size();
+    shared() = {std::vector<std::shared_ptr<const std::byte>>(buffers),
+                std::vector<std::optional<Hash>>(buffers), std::vector<bool>(buffers)};
+    if (!sizes_vary() || !planned().head) return;
+    shared().typical = codegen::typical(planned());
+    if (planned().rank() == 0) return;
+    shared().epilogue = schedule_epilogue(planned(), machine().isa);
+    shared().size_arguments = codegen::SizeArguments(shared().epilogue->kernel).values();
+  }
+
+  void add_plain_constants() {
+    for (size_t buffer = 0; buffer < step().locations.size(); ++buffer) {
+      const Location location = step().locations[buffer];
+      if (location.space != Location::Space::Constant || shared().layouts[buffer]) continue;
+      jobs_.emplace_back([=, this, &slot = shared().constants[buffer]] {
         const std::shared_ptr<const std::byte> whole = contents_of(constant_at(location));
         slot = {whole, whole.get() + location.offset};
       });
     }
   }
 
-  void add_pipelines() {
+  std::vector<StepRange> add_pipelines() {
     std::vector<const Routine*> routines;
-    for (const PreparedStep& step : executable_.steps_) routines.push_back(step.routine.get());
+    for (const auto& step : executable_.steps_) routines.push_back(step->routine.get());
     executable_.pipelines_ =
-        Pipeline::find(executable_.plan_, routines, machine(), executable_.scratch_stride_);
+        Pipeline::find(plan_, executable_.links_, routines, machine(), executable_.scratch_stride_);
     std::vector<StepRange> ranges;
     for (const Pipeline& pipeline : executable_.pipelines_) {
       log_debug("steps {} to {} run together, in {} bands", pipeline.steps().begin, pipeline.steps().end - 1,
                 pipeline.bands());
       ranges.push_back(pipeline.steps());
       most_buffers_ = std::max(most_buffers_, pipeline.buffer_count());
-      reserve_scratch(pipeline.scratch_end());
+      grow_scratch(pipeline.scratch_end());
     }
-    if (!ranges.empty()) overlap_steps(executable_.plan_, ranges);
+    return ranges;
   }
 
   const ir::Constant& constant_at(const Location& location) const {
-    return *executable_.plan_.function[location.index].constant;
+    return *plan_.function[location.index].constant;
   }
 
   /// What the model already holds is read where it lies.
@@ -162,10 +236,11 @@ class CpuExecutable::Preparer : public Preparation {
   }
 
   CpuExecutable& executable_;
+  const Plan& plan_;
   const Resources& resources_;
   size_t step_ = 0;
-  std::vector<bool> is_rearranged_;
-  std::vector<bool> skips_transpose_;
+  std::shared_ptr<PreparedStep> prepared_;
+  Epilogue epilogue_;
   std::unordered_map<Hash, Function*> functions_;
   std::vector<std::function<void()>> jobs_;
   int64_t most_buffers_ = 0;
@@ -173,8 +248,26 @@ class CpuExecutable::Preparer : public Preparation {
 };
 
 CpuExecutable::CpuExecutable(Plan plan, const Resources& resources)
-    : plan_(std::move(plan)), machine_(resources.machine) {
-  Preparer(*this, resources).prepare();
+    : plan_(std::make_shared<const Plan>(std::move(plan))),
+      links_(Pipeline::find_links(*plan_)),
+      planned_steps_(std::make_shared<std::vector<PlannedStep>>(plan_->steps.size())),
+      resources_(resources) {
+  Preparer(*this).prepare();
+}
+
+CpuExecutable::CpuExecutable(std::shared_ptr<const CpuExecutable> first, ir::Sizes sizes)
+    : first_(std::move(first)),
+      plan_(first_->plan_),
+      links_(first_->links_),
+      planned_steps_(first_->planned_steps_),
+      resources_(first_->resources_),
+      sizes_(sizes.begin(), sizes.end()) {
+  Preparer(*this).prepare();
+}
+
+std::shared_ptr<const Executable> CpuExecutable::bind(ir::Sizes sizes) const {
+  return std::make_shared<CpuExecutable>(std::static_pointer_cast<const CpuExecutable>(shared_from_this()),
+                                         sizes);
 }
 
 std::string CpuExecutable::source() const {
@@ -183,14 +276,14 @@ std::string CpuExecutable::source() const {
     text += "; ";
     for (const char letter : function.recipe.describe())
       text += letter == '\n' ? "\n; " : std::string(1, letter);
-    text += format("\n{}\n", Compilation(machine_.isa, function.recipe.emit).listing());
+    text += format("\n{}\n", Compilation(resources_.machine.isa, function.recipe.emit).listing());
   }
   return text;
 }
 
 void** CpuExecutable::locate_buffers(size_t step, std::span<void* const> arguments, std::byte* memory,
                                      void** buffers) const {
-  const std::vector<Location>& locations = plan_.steps[step].locations;
+  const std::vector<Location>& locations = plan_->steps[step].locations;
   for (size_t i = 0; i < locations.size(); ++i) {
     const Location& location = locations[i];
     switch (location.space) {
@@ -198,12 +291,15 @@ void** CpuExecutable::locate_buffers(size_t step, std::span<void* const> argumen
         buffers[i] = static_cast<std::byte*>(arguments[location.index]) + location.offset;
         break;
       case Location::Space::Constant:
-        buffers[i] = const_cast<std::byte*>(steps_[step].constants[i].get());
+        buffers[i] = const_cast<std::byte*>((*planned_steps_)[step].constants[i].get());
         break;
-      case Location::Space::Arena: buffers[i] = memory + location.offset; break;
+      case Location::Space::Arena:
+        buffers[i] = memory + arena_.starts[location.index] + location.offset;
+        break;
       case Location::Space::Checks: buffers[i] = memory + checks_start_ + location.offset; break;
     }
   }
+  buffers[locations.size()] = const_cast<int64_t*>(steps_[step]->size_arguments.data());
   return buffers + locations.size();
 }
 
@@ -212,12 +308,14 @@ void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, Thr
   const Workers workers{pool, memory + workspace_start_, memory + scratch_start_, scratch_stride_};
   auto* const checks = reinterpret_cast<int32_t*>(memory + checks_start_);
   auto* const buffers = reinterpret_cast<void**>(memory + pointers_start_);
-  std::fill_n(checks, plan_.check_messages.size(), 0);
+  std::fill_n(checks, plan_->check_messages.size(), 0);
+  std::optional<Plan> observed;
+  if (observer != nullptr && plan_->sizes_vary) observed = bound(*plan_, sizes_);
 
   auto pipeline = observer == nullptr ? pipelines_.begin() : pipelines_.end();
   for (size_t number = 0; number < steps_.size(); ++number) {
     if (number % kStepsBetweenCancelChecks == kStepsBetweenCancelChecks - 1) check_cancelled();
-    const PreparedStep& step = steps_[number];
+    const PreparedStep& step = *steps_[number];
     void** end = locate_buffers(number, arguments, memory, buffers);
     if (pipeline != pipelines_.end() && pipeline->steps().begin == number) {
       while (number + 1 < pipeline->steps().end) end = locate_buffers(++number, arguments, memory, end);
@@ -228,13 +326,13 @@ void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, Thr
       step.routine->run(buffers, workers);
       continue;
     }
-    observer->observe(plan_, number, {buffers, end}, [&] {
+    observer->observe(observed ? *observed : *plan_, number, {buffers, end}, [&] {
       const auto start = std::chrono::steady_clock::now();
       step.routine->run(buffers, workers);
       return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
     });
   }
-  if (!plan_.check_messages.empty()) plan_.report_failed_checks(checks);
+  if (!plan_->check_messages.empty()) plan_->report_failed_checks(checks);
 }
 
 }  // namespace graphrun::cpu

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,16 +23,20 @@ struct Resources {
   SharedCache<const std::byte>& constants;
 };
 
-/// A plan with a routine for each step.
+/// A plan with a routine for each step. If its sizes vary, these are for one run's.
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(Plan plan, const Resources& resources);
 
-  const Plan* plan() const override { return &plan_; }
+  /// Shares the first one's plan, its constants, and the routines of its static steps.
+  CpuExecutable(std::shared_ptr<const CpuExecutable> first, ir::Sizes sizes);
+
+  const Plan* plan() const override { return plan_.get(); }
   std::string source() const override;
+  std::shared_ptr<const Executable> bind(ir::Sizes sizes) const override;
 
   /// The temporary memory that run() needs.
-  int64_t memory_bytes() const { return scratch_start_ + scratch_stride_ * machine_.threads; }
+  int64_t memory_bytes() const { return scratch_start_ + scratch_stride_ * resources_.machine.threads; }
 
   /// An observer sees each step run on its own, so that all its buffers exist.
   void run(std::span<void* const> arguments, std::byte* memory, ThreadPool& pool,
@@ -46,18 +51,35 @@ class CpuExecutable : public Executable {
     EntryPoint entry = nullptr;
   };
 
+  /// What all bindings know of a step.
+  struct PlannedStep {
+    std::vector<std::shared_ptr<const std::byte>> constants;  // for each buffer; null if it is no constant
+    std::vector<std::optional<Hash>> layouts;                 // of those that are rearranged
+    std::vector<bool> skips_transpose;
+    std::optional<Kernel> typical;  // of a head whose sizes vary, as is the epilogue
+    std::optional<Epilogue> epilogue;
+    ir::Dims size_arguments;
+  };
+
   struct PreparedStep {
     std::unique_ptr<Routine> routine;
-    std::vector<std::shared_ptr<const std::byte>> constants;  // for each buffer; null if it is no constant
+    Integers size_arguments;
+    int64_t workspace_bytes = 0;
+    int64_t scratch_bytes = 0;
   };
 
   /// Writes the addresses of a step's buffers, and returns the end of them.
   void** locate_buffers(size_t step, std::span<void* const> arguments, std::byte* memory,
                         void** buffers) const;
 
-  Plan plan_;
-  Machine machine_;
-  std::vector<PreparedStep> steps_;
+  const std::shared_ptr<const CpuExecutable> first_;
+  const std::shared_ptr<const Plan> plan_;
+  const std::vector<bool> links_;  // see Pipeline
+  const std::shared_ptr<std::vector<PlannedStep>> planned_steps_;
+  const Resources resources_;
+  Integers sizes_;
+  ArenaPlaces arena_;
+  std::vector<std::shared_ptr<const PreparedStep>> steps_;
   std::vector<Pipeline> pipelines_;
   std::deque<Function> functions_;  // routines point to their entries
 

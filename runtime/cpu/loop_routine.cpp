@@ -1,7 +1,9 @@
+#include <algorithm>
 #include <vector>
 
 #include "codegen/cpu/schedule/rewrites.h"
 #include "codegen/head_rewrites.h"
+#include "codegen/run_time_sizes.h"
 #include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
 
@@ -10,12 +12,30 @@ namespace {
 
 class LoopRoutine : public Routine {
  public:
-  LoopRoutine(const Kernel& kernel, Preparation& preparation) : outer_extent_(kernel.extents[0]) {
+  LoopRoutine(const Kernel& kernel, Preparation& preparation) {
     const LoopSchedule schedule = schedule_loops(kernel, preparation.machine());
-    items_ = element_count(item_grid(kernel, schedule));
-    cycles_ = estimated_cycles(kernel, schedule);
-    preparation.reserve_scratch(schedule.scratch_bytes());
+    loops_ = std::make_shared<Loops>(Loops{kernel.dims(), codegen::SizeArguments(kernel).values(), schedule,
+                                           cycles_per_point(kernel, schedule)});
     code_ = preparation.code({"loops", emit_loops, kernel, schedule});
+    resize(preparation);
+  }
+
+  void resize(Preparation& preparation) {
+    Shape extents;
+    for (const ir::Dim& extent : loops_->extents) extents.push_back(preparation.measure(extent));
+    outer_extent_ = extents[0];
+    items_ = item_count(extents, loops_->schedule);
+    double cycles = loops_->cycles_per_point;
+    for (const int64_t extent : extents) cycles *= static_cast<double>(extent);
+    cycles_ = static_cast<int64_t>(std::min(cycles, 1e18));
+    preparation.reserve_scratch(loops_->schedule.scratch_bytes());
+    if (!loops_->size_arguments.empty()) preparation.pass_sizes(loops_->size_arguments);
+  }
+
+  std::unique_ptr<Routine> resized(Preparation& preparation) const override {
+    auto copy = std::make_unique<LoopRoutine>(*this);
+    copy->resize(preparation);
+    return copy;
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
@@ -25,9 +45,17 @@ class LoopRoutine : public Routine {
   }
 
  private:
-  int64_t outer_extent_;
-  int64_t items_;
-  int64_t cycles_;
+  struct Loops {
+    ir::Dims extents;
+    ir::Dims size_arguments;
+    LoopSchedule schedule;
+    double cycles_per_point;
+  };
+
+  std::shared_ptr<const Loops> loops_;
+  int64_t outer_extent_ = 0;
+  int64_t items_ = 0;
+  int64_t cycles_ = 0;
   Code code_;
 };
 
@@ -37,17 +65,16 @@ class DepthwiseRoutine : public Routine {
   DepthwiseRoutine(const Kernel& kernel, Preparation& preparation)
       : loops_(as_reduction(with_filters_last(kernel)), preparation),
         weights_(kernel.head->operands[1].buffer),
-        buffer_count_(kernel.buffers.size()),
+        buffer_count_(kernel.buffers.size() + 1),
         is_constant_(kernel.buffers[weights_].is_constant) {
     const Shape& shape = kernel.head->operands[1].shape;
     const int64_t taps = element_count(shape) / shape[0];
     source_ = {size_of(kernel.buffers[weights_].dtype), taps, shape[0], 1, taps};
-    const int64_t bytes = element_count(shape) * source_.element_bytes;
     if (!is_constant_) {
-      preparation.reserve_workspace(bytes);
+      preparation.reserve_workspace(weight_bytes());
       return;
     }
-    preparation.rearrange(weights_, key_of("filters last", shape), bytes,
+    preparation.rearrange(weights_, key_of("filters last", shape), weight_bytes(),
                           [source = source_](const std::byte* from, std::byte* to) {
                             pack_panel(source, from, source.columns, to);
                           });
@@ -61,10 +88,19 @@ class DepthwiseRoutine : public Routine {
     loops_.run(with_packed.data(), workers);
   }
 
+  std::unique_ptr<Routine> resized(Preparation& preparation) const override {
+    auto copy = std::make_unique<DepthwiseRoutine>(*this);
+    copy->loops_.resize(preparation);
+    if (!is_constant_) preparation.reserve_workspace(weight_bytes());
+    return copy;
+  }
+
  private:
+  int64_t weight_bytes() const { return source_.rows * source_.columns * source_.element_bytes; }
+
   LoopRoutine loops_;
   int weights_;
-  size_t buffer_count_;
+  size_t buffer_count_;  // with the pointer to the sizes
   bool is_constant_;
   MatrixView source_;
 };

@@ -13,14 +13,14 @@ namespace {
 constexpr size_t kMostStages = 8;
 
 /// Whether the step's only effect is a whole temporary value in row-major order.
-bool writes_plain_value(const Step& step) {
+bool writes_plain_value(const Plan& plan, const Step& step) {
   const Kernel& kernel = step.kernel;
   const codegen::Store& store = kernel.stores[0];
   const codegen::Buffer& buffer = kernel.buffers[store.buffer];
   return kernel.stores.size() == 1 && store.guard == codegen::kNoGuard &&
          step.locations[store.buffer].space == Location::Space::Arena && buffer.offset == 0 &&
-         buffer.size == element_count(kernel.extents) &&
-         store.index == ir::linearize(ir::loop_coordinates(kernel.extents), kernel.extents);
+         plan.function[buffer.value].dims().count() == kernel.dims().count() &&
+         store.index == ir::linearize(ir::loop_coordinates(kernel.dims()), kernel.dims());
 }
 
 /// The address that a value would have, if byte `offset` of it is at `window`.
@@ -31,20 +31,28 @@ void* origin_of(std::byte* window, int64_t offset) {
 
 }  // namespace
 
-std::vector<Pipeline> Pipeline::find(const Plan& plan, std::span<const Routine* const> routines,
-                                     const Machine& machine, int64_t scratch_start) {
+std::vector<bool> Pipeline::find_links(const Plan& plan) {
   std::map<ir::Id, int> mentions;
   for (const Step& step : plan.steps) {
     for (const codegen::Buffer& buffer : step.kernel.buffers) ++mentions[buffer.value];
   }
+  std::vector<bool> links(plan.steps.size());
+  for (size_t step = 0; step + 1 < plan.steps.size(); ++step) {
+    const Kernel& writer = plan.steps[step].kernel;
+    const Kernel& reader = plan.steps[step + 1].kernel;
+    if (!writer.head || !reader.head) continue;
+    const ir::Id written = writer.buffers[writer.stores[0].buffer].value;
+    links[step] = reader.buffers[reader.head->operands[0].buffer].value == written &&
+                  mentions.at(written) == 2 && writes_plain_value(plan, plan.steps[step]);
+  }
+  return links;
+}
+
+std::vector<Pipeline> Pipeline::find(const Plan& plan, const std::vector<bool>& links,
+                                     std::span<const Routine* const> routines, const Machine& machine,
+                                     int64_t scratch_start) {
   // A smaller value is still in the caches of the cores that wrote it when it is read.
   const int64_t least_bytes = machine.threads * machine.cache_bytes;
-  const auto feeds_next = [&](size_t step, const Stage& writer, const Stage& reader) {
-    const codegen::Buffer& written = plan.steps[step].kernel.buffers[writer.output];
-    return plan.steps[step + 1].kernel.buffers[reader.input].value == written.value &&
-           mentions.at(written.value) == 2 && written.size * size_of(written.dtype) >= least_bytes &&
-           writes_plain_value(plan.steps[step]);
-  };
 
   // For the steps from each on, the choice that keeps the most bytes in the cache. Always taking the longest
   // pipeline could end one just before the largest value.
@@ -53,6 +61,7 @@ std::vector<Pipeline> Pipeline::find(const Plan& plan, std::span<const Routine* 
   Integers kept_bytes(count + 1);
   for (size_t first = count; first-- > 0;) {
     kept_bytes[first] = kept_bytes[first + 1];
+    if (!links[first]) continue;
     std::vector<Stage> stages;
     std::vector<BandedStep> banded;
     int64_t within = 0;
@@ -64,8 +73,9 @@ std::vector<Pipeline> Pipeline::find(const Plan& plan, std::span<const Routine* 
       const Stage stage{routine, std::ssize(kernel.buffers), kernel.head->operands[0].buffer,
                         kernel.stores[0].buffer};
       if (step > first) {
-        if (!slicing->reads_in_order || !feeds_next(step - 1, stages.back(), stage)) break;
-        within += banded.back().slicing.count * banded.back().slice_bytes();
+        const int64_t handed_on = banded.back().slicing.count * banded.back().slice_bytes();
+        if (!slicing->reads_in_order || !links[step - 1] || handed_on < least_bytes) break;
+        within += handed_on;
       }
       stages.push_back(stage);
       banded.push_back(

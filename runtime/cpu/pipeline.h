@@ -25,10 +25,14 @@ class Pipeline {
     int output;
   };
 
+  /// For each step, whether its result is read by the head of the next alone, whatever the sizes.
+  static std::vector<bool> find_links(const Plan& plan);
+
   /// The pipelines that are worth having among a plan's steps, whose routines must outlive them. They use a
   /// worker's scratch memory from `scratch_start` on.
-  static std::vector<Pipeline> find(const Plan& plan, std::span<const Routine* const> routines,
-                                    const Machine& machine, int64_t scratch_start);
+  static std::vector<Pipeline> find(const Plan& plan, const std::vector<bool>& links,
+                                    std::span<const Routine* const> routines, const Machine& machine,
+                                    int64_t scratch_start);
 
   StepRange steps() const { return {first_step_, first_step_ + stages_.size()}; }
   int64_t bands() const { return schedule_.bands; }

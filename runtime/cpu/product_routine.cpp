@@ -6,6 +6,7 @@
 
 #include "runtime/cpu/border_windows.h"
 #include "runtime/cpu/packing.h"
+#include "runtime/cpu/padding.h"
 #include "runtime/cpu/routine.h"
 #include "runtime/cpu/tiles.h"
 
@@ -17,7 +18,7 @@ namespace {
 class ProductRoutine : public SlicedRoutine {
  public:
   ProductRoutine(const Kernel& kernel, const Epilogue& epilogue, Preparation& preparation)
-      : product_(product_of(kernel)),
+      : product_(product_of(kernel, preparation.sizes_vary())),
         schedule_(schedule_product(product_, epilogue, preparation.machine())),
         rows_(product_.rows.size()),
         tiles_(schedule_.tile, rows_, product_.columns, preparation),
@@ -30,10 +31,14 @@ class ProductRoutine : public SlicedRoutine {
         tasks_(product_.left_batches.size() * row_blocks_ * column_blocks_) {
     if (schedule_.finishes_in_registers) tiles_.prepare_finishing(epilogue, preparation);
     if (finished_rows(rows_) < rows_)
-      epilogue_.emplace(kernel, std::gcd(product_.columns, schedule_.tile.width()), preparation);
+      epilogue_.emplace(std::gcd(product_.columns, schedule_.tile.width()), preparation);
     if (product_.staging) {
       staging_ = make_loop_routine(*product_.staging, preparation);
       preparation.reserve_workspace(product_.staging->buffers[1].size * sum_bytes_);
+    }
+    if (product_.padding) {
+      staging_ = make_padding_routine(*product_.padding, sum_bytes_);
+      preparation.reserve_workspace(element_count(product_.padding->padded) * sum_bytes_);
     }
     if (product_.padded_windows) borders_.emplace(*product_.padded_windows, sum_bytes_);
     preparation.reserve_scratch(lay_out_scratch());
@@ -269,8 +274,7 @@ class ProductRoutine : public SlicedRoutine {
 }  // namespace
 
 std::unique_ptr<Routine> make_product_routine(const Kernel& kernel, Preparation& preparation) {
-  return std::make_unique<ProductRoutine>(kernel, schedule_epilogue(kernel, preparation.machine().isa),
-                                          preparation);
+  return std::make_unique<ProductRoutine>(kernel, preparation.epilogue(), preparation);
 }
 
 }  // namespace graphrun::cpu

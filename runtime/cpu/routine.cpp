@@ -15,10 +15,14 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& prepara
     case ir::HeadKind::MatMul:
     case ir::HeadKind::Conv: break;
   }
-  if (const auto size = winograd_tile_size(kernel)) return make_winograd_routine(kernel, *size, preparation);
-  if (const auto conv = direct_conv_of(kernel, preparation.machine().isa))
-    return make_direct_conv_routine(kernel, *conv, preparation);
-  if (is_better_as_reduction(kernel)) return make_reduction_routine(kernel, preparation);
+  const Kernel& typical = preparation.typical();
+  if (const auto size = winograd_tile_size(typical)) return make_winograd_routine(kernel, *size, preparation);
+  const Isa& isa = preparation.machine().isa;
+  if (const auto conv = direct_conv_of(typical, isa)) {
+    const bool has_any_width = !preparation.planned().head->operands[0].dims().end()[-2].is_static();
+    return make_direct_conv_routine(kernel, resized(*conv, kernel, has_any_width, isa), preparation);
+  }
+  if (is_better_as_reduction(typical)) return make_reduction_routine(preparation.planned(), preparation);
   return make_product_routine(kernel, preparation);
 }
 

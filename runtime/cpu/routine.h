@@ -90,6 +90,21 @@ class Preparation {
 
   virtual Code code(Recipe recipe) = 0;
 
+  /// A head whose sizes vary gets a routine for each run's numbers. So that they share their code and their
+  /// packed weights, they choose their method from this kernel, which is the same for all.
+  virtual const Kernel& typical() const = 0;
+
+  /// The step's kernel with its sizes as the plan has them, and whether any varies.
+  virtual const Kernel& planned() const = 0;
+  virtual bool sizes_vary() const = 0;
+  virtual int64_t measure(const ir::Dim& dim) const = 0;  // in the run at hand
+
+  /// The head's. Its size arguments are passed.
+  virtual const Epilogue& epilogue() = 0;
+
+  /// Puts a pointer to the values of a kernel's SizeArguments after the step's buffers.
+  virtual void pass_sizes(const ir::Dims& arguments) = 0;
+
   /// Replaces the step's constant buffer with `bytes` made from it, once for each distinct `layout`: the
   /// key_of() a tag and of all that the rearrangement depends on.
   virtual void rearrange(int buffer, Hash layout, int64_t bytes, Rearrangement rearrangement) = 0;
@@ -111,6 +126,9 @@ class Routine {
  public:
   virtual ~Routine() = default;
   virtual void run(void* const* buffers, const Workers& workers) const = 0;
+
+  /// For a routine that is made from the planned kernel: itself for another run. Null for the others.
+  virtual std::unique_ptr<Routine> resized(Preparation& /*preparation*/) const { return nullptr; }
 };
 
 /// A routine that may be a stage of a pipeline.

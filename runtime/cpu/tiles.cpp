@@ -65,9 +65,9 @@ void Tiles::multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcom
   code_[1][narrow](call);
 }
 
-EpiloguePass::EpiloguePass(const Kernel& kernel, int64_t granule, Preparation& preparation) {
-  const Epilogue epilogue = schedule_epilogue(kernel, preparation.machine().isa);
-  granule = std::gcd(granule, epilogue.loop.wide_lanes);
+EpiloguePass::EpiloguePass(int64_t granule, Preparation& preparation) {
+  const Epilogue& epilogue = preparation.epilogue();
+  granule = epilogue.has_static_columns ? std::gcd(granule, epilogue.loop.wide_lanes) : 1;
   code_ = preparation.code({"epilogue", emit_epilogue, epilogue, granule});
   row_step_ = epilogue.row_step;
 }

@@ -51,7 +51,7 @@ class Tiles {
 class EpiloguePass {
  public:
   /// For blocks whose columns start and end at multiples of `granule`.
-  EpiloguePass(const Kernel& kernel, int64_t granule, Preparation& preparation);
+  EpiloguePass(int64_t granule, Preparation& preparation);
 
   void operator()(EpilogueCall call) const {
     call.row_step = row_step_;

@@ -34,7 +34,7 @@ class WinogradRoutine : public Routine {
         patches_across_(ceil_div(width_, size)),
         schedule_(schedule_winograd(kernel, size, preparation.machine())),
         tiles_(schedule_.tile, schedule_.patches, filters_, preparation),
-        epilogue_(kernel, std::gcd(filters_, tiles_.shape().width()), preparation),
+        epilogue_(std::gcd(filters_, tiles_.shape().width()), preparation),
         zeros_(channels_),
         evaluate_weights_(preparation.original(weights_, filters_ * kTaps * channels_)) {
     const WinogradTransforms transforms = winograd_transforms(size);

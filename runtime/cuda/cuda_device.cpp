@@ -1,8 +1,9 @@
 #include "runtime/cuda/cuda_device.h"
 
 #include <algorithm>
+#include <functional>
+#include <unordered_map>
 
-#include "codegen/cuda/device_code.h"
 #include "codegen/cuda/target.h"
 #include "graph/format.h"
 #include "runtime/cuda/cuda_executable.h"
@@ -54,28 +55,34 @@ class CudaDevice : public Device {
 
   /// Kernels compile, libraries open and weights upload at the same time.
   std::shared_ptr<const Executable> compile(ir::Function function) override {
-    auto executable = std::make_shared<CudaExecutable>();
-    const Plan& plan = executable->planned =
-        make_plan(std::move(function), codegen::cuda::CudaTarget(hardware_), options());
-    executable->steps.resize(plan.steps.size());
+    const auto compiled = std::make_shared<CompiledPlan>(
+        CompiledPlan{gpu_, std::bind_front(&CudaDevice::launch_for, this),
+                     make_plan(std::move(function), codegen::cuda::CudaTarget(hardware_), options())});
+    const Plan& plan = compiled->plan;
+    compiled->steps.resize(plan.steps.size());
 
-    std::vector<std::function<void()>> tasks{[&] { upload_constants(*executable); }};
-    std::unordered_map<Hash, LaunchPointer> distinct;
-    std::vector<Hash> keys;
+    std::vector<std::function<void()>> tasks{[&] { upload_constants(*compiled); }};
+    std::unordered_map<Hash, size_t> distinct;
+    std::vector<size_t> firsts;  // for each step, the first with the same launch
     for (const Step& step : plan.steps) {
-      const auto [entry, is_new] = distinct.try_emplace(keys.emplace_back(key_of(step.kernel)));
-      if (is_new)
-        tasks.emplace_back(
-            [this, &step, &entry = *entry] { entry.second = launch_for(entry.first, step.kernel); });
+      const size_t number = firsts.size();
+      firsts.push_back(
+          step.sizes_vary
+              ? step.first_alike
+              : distinct.try_emplace(key_of(codegen::cuda::with_transposed_weights(step.kernel)), number)
+                    .first->second);
+      if (firsts.back() != number) continue;
+      if (step.sizes_vary) compiled->steps[number].any_size.emplace(step.kernel, hardware_);
+      tasks.emplace_back([&, number] {
+        const ContextGuard guard(gpu_);
+        compiled->steps[number].launch =
+            step.sizes_vary ? compiled->bind_step(number, &ir::Dim::example)
+                            : launch_for(codegen::cuda::with_transposed_weights(step.kernel), false);
+      });
     }
     run_in_parallel(tasks);
-
-    for (size_t i = 0; i < plan.steps.size(); ++i) {
-      executable->steps[i].launch = distinct.at(keys[i]);
-      executable->workspace_bytes =
-          std::max(executable->workspace_bytes, distinct.at(keys[i])->workspace_bytes());
-    }
-    return executable;
+    for (size_t i = 0; i < firsts.size(); ++i) compiled->steps[i].launch = compiled->steps[firsts[i]].launch;
+    return std::make_shared<CudaExecutable>(compiled);
   }
 
  protected:
@@ -85,32 +92,29 @@ class CudaDevice : public Device {
   }
 
  private:
-  static Hash key_of(const codegen::Kernel& kernel) {
-    return hash_text(to_text(codegen::cuda::with_transposed_weights(kernel)));
-  }
+  static Hash key_of(const codegen::Kernel& kernel) { return hash_text(to_text(kernel)); }
 
-  LaunchPointer launch_for(Hash key, const codegen::Kernel& kernel) {
-    return launches_.get(key, [&] {
-      const ContextGuard guard(gpu_);
+  LaunchPointer launch_for(const codegen::Kernel& kernel, bool prefers_library) {
+    return launches_.get(combine(key_of(kernel), {0, prefers_library}), [&] {
       if (!codegen::cuda::is_product(kernel)) return generated_launch(gpu_, generate(kernel, hardware_));
-      return choose_product(gpu_, hardware_, codegen::cuda::with_transposed_weights(kernel), options());
+      return choose_product(gpu_, hardware_, kernel, options(), prefers_library);
     });
   }
 
-  void upload_constants(CudaExecutable& executable) {
-    const Plan& plan = executable.planned;
+  void upload_constants(CompiledPlan& compiled) {
+    const Plan& plan = compiled.plan;
     std::vector<ir::Constant> constants;
     std::vector<std::shared_ptr<std::byte>*> destinations;
     for (size_t i = 0; i < plan.steps.size(); ++i) {
       const codegen::Kernel& kernel = plan.steps[i].kernel;
-      executable.steps[i].constants.resize(kernel.buffers.size());
+      compiled.steps[i].constants.resize(kernel.buffers.size());
       for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
         const std::optional<ir::Constant>& constant = plan.function[kernel.buffers[buffer].value].constant;
         if (!constant) continue;
         const bool is_transposed = codegen::cuda::transposed_weights(kernel) == buffer;
         constants.push_back(is_transposed ? transposed_matrix(*constant, kernel.head->operands[1].shape)
                                           : *constant);
-        destinations.push_back(&executable.steps[i].constants[buffer]);
+        destinations.push_back(&compiled.steps[i].constants[buffer]);
       }
     }
     const ContextGuard guard(gpu_);
@@ -125,17 +129,6 @@ class CudaDevice : public Device {
 };
 
 }  // namespace
-
-std::string CudaExecutable::source() const {
-  std::string text = codegen::cuda::prelude();
-  std::unordered_map<const Launch*, size_t> first_uses;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    const auto [first, is_new] = first_uses.try_emplace(steps[i].launch.get(), i);
-    text += format("// Step {}: {}\n", i, quote(join(planned.steps[i].origins, ", ")));
-    text += is_new ? steps[i].launch->source() + "\n" : format("// As step {}.\n\n", first->second);
-  }
-  return text;
-}
 
 }  // namespace cuda
 

@@ -1,25 +1,53 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <optional>
 #include <vector>
 
+#include "codegen/cuda/any_size.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/plan/plan.h"
 
 namespace graphrun::cuda {
 
-struct CudaExecutable : Executable {
+/// The launch of a static kernel.
+using LaunchFinder = std::function<LaunchPointer(const codegen::Kernel& kernel, bool prefers_library)>;
+
+/// What all runs of a plan share, whatever their sizes.
+struct CompiledPlan {
   struct CompiledStep {
-    LaunchPointer launch;
+    LaunchPointer launch;  // if its sizes vary, for the run that asked for the plan
+    std::optional<codegen::cuda::AnySizeStep> any_size;
     std::vector<std::shared_ptr<std::byte>>
         constants;  // for each of the kernel's buffers; null unless constant
   };
 
-  Plan planned;
+  const Gpu& gpu;
+  LaunchFinder find_launch;
+  Plan plan;
   std::vector<CompiledStep> steps;
-  int64_t workspace_bytes = 0;  // after the arena, shared by all steps
 
-  const Plan* plan() const override { return &planned; }
+  LaunchPointer bind_step(size_t step, const ir::Measure& measure) const;
+};
+
+/// A plan with a launch for each step. If its sizes vary, these are for one run's.
+struct CudaExecutable : Executable {
+  explicit CudaExecutable(std::shared_ptr<const CompiledPlan> compiled);
+  CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir::Sizes sizes);
+
+  const Plan* plan() const override { return &compiled->plan; }
+  std::shared_ptr<const Executable> bind(ir::Sizes sizes) const override;
   std::string source() const override;
+
+  /// Of a parameter, or of a result after those.
+  int64_t argument_bytes(size_t index) const;
+
+  const std::shared_ptr<const CompiledPlan> compiled;
+  Integers sizes;
+  std::vector<LaunchPointer> launches;
+  ArenaPlaces arena;
+  int64_t workspace_bytes = 0;  // after the arena, shared by all steps
 };
 
 }  // namespace graphrun::cuda

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kRememberedPlans = 64;
 constexpr size_t kGraphsPerPlan = 8;
+constexpr size_t kGraphsPerVaryingPlan = 64;
 constexpr uintptr_t kArgumentAlignment = 16;
 
 /// Moves the match to the front of a list kept in order of use. Null if there is none.
@@ -53,10 +54,9 @@ class CudaStream : public Stream {
               std::span<void* const> arguments) override {
     if (std::ranges::any_of(arguments, is_misaligned)) return launch_on_aligned_copies(executable, arguments);
     const ContextGuard guard(gpu_);
-    Resident& resident = resident_for(executable);
-    const CudaExecutable& compiled = *resident.executable;
+    Resident& resident = resident_for(std::static_pointer_cast<const CudaExecutable>(executable));
     addresses_.assign(arguments.begin(), arguments.end());
-    addresses_.push_back(arena(compiled.planned.arena_bytes + compiled.workspace_bytes));
+    addresses_.push_back(arena(resident.executable->arena.bytes + resident.executable->workspace_bytes));
     if (observer != nullptr) run_observed(resident);  // first, since an observer may synchronize
     resident.has_unread_checks = resident.checks != nullptr;
     has_unread_checks_ |= resident.has_unread_checks;
@@ -94,6 +94,7 @@ class CudaStream : public Stream {
 
  private:
   struct Replay {
+    std::shared_ptr<const CudaExecutable> executable;
     std::vector<void*> addresses;
     bool was_captured = false;
     Owned<CUgraphExec> graph;
@@ -101,8 +102,8 @@ class CudaStream : public Stream {
 
   /// What this stream keeps for a plan that it has run.
   struct Resident {
-    std::shared_ptr<const CudaExecutable> executable;
-    std::shared_ptr<std::byte> checks;  // in host memory, so that reading them costs no copy
+    std::shared_ptr<const CudaExecutable> executable;  // for the sizes of its latest launch
+    std::shared_ptr<std::byte> checks;                 // in host memory, so that reading them costs no copy
     bool has_unread_checks = false;
     std::list<Replay> replays;
   };
@@ -111,10 +112,9 @@ class CudaStream : public Stream {
 
   void launch_on_aligned_copies(const std::shared_ptr<const Executable>& executable,
                                 std::span<void* const> arguments) {
-    const ir::Function& function = executable->plan()->function;
-    const size_t inputs = function.parameters.size();
+    const size_t inputs = executable->plan()->function.parameters.size();
     const auto bytes = [&](size_t i) {
-      return (i < inputs ? function.parameters[i] : function[function.results[i - inputs]].type).byte_size();
+      return static_cast<const CudaExecutable&>(*executable).argument_bytes(i);
     };
     std::vector<void*> aligned(arguments.begin(), arguments.end());
     std::vector<std::shared_ptr<std::byte>> copies;
@@ -129,18 +129,21 @@ class CudaStream : public Stream {
     }
   }
 
-  Resident& resident_for(const std::shared_ptr<const Executable>& executable) {
-    if (Resident* known = find_recent(
-            residents_, [&](const Resident& resident) { return resident.executable == executable; }))
+  Resident& resident_for(const std::shared_ptr<const CudaExecutable>& executable) {
+    const auto has_plan = [&](const Resident& resident) {
+      return resident.executable->compiled == executable->compiled;
+    };
+    if (Resident* known = find_recent(residents_, has_plan)) {
+      known->executable = executable;
       return *known;
+    }
     if (residents_.size() == kRememberedPlans) {
       synchronize();
       residents_.pop_back();
     }
     const auto checks = std::ssize(executable->plan()->check_messages);
     return residents_.emplace_front(
-        Resident{std::static_pointer_cast<const CudaExecutable>(executable),
-                 checks > 0 ? allocate_mapped(gpu_, checks * size_of(DType::I32)) : nullptr});
+        Resident{executable, checks > 0 ? allocate_mapped(gpu_, checks * size_of(DType::I32)) : nullptr});
   }
 
   bool caller_is_capturing() const {
@@ -152,12 +155,14 @@ class CudaStream : public Stream {
   /// A graph holds addresses, not contents, so it is keyed by every address that its kernels use. Even a
   /// single kernel starts 2 µs sooner from a graph, on an H100.
   CUgraphExec graph_for(Resident& resident) {
-    if (resident.executable->steps.empty() || caller_is_capturing()) return nullptr;
-    Replay* replay =
-        find_recent(resident.replays, [&](const Replay& known) { return known.addresses == addresses_; });
+    if (resident.executable->launches.empty() || caller_is_capturing()) return nullptr;
+    Replay* replay = find_recent(resident.replays, [&](const Replay& known) {
+      return known.executable == resident.executable && known.addresses == addresses_;
+    });
     if (replay == nullptr) {
-      if (resident.replays.size() == kGraphsPerPlan) resident.replays.pop_back();
-      resident.replays.push_front({addresses_});
+      const size_t most = resident.executable->plan()->sizes_vary ? kGraphsPerVaryingPlan : kGraphsPerPlan;
+      if (resident.replays.size() == most) resident.replays.pop_back();
+      resident.replays.push_front({resident.executable, addresses_});
       return nullptr;
     }
     // The caller's stream may be the legacy one, which cannot capture.
@@ -168,11 +173,13 @@ class CudaStream : public Stream {
 
   void find_buffers(const Resident& resident, size_t step) {
     buffers_.clear();
-    for (const Location& location : resident.executable->planned.steps[step].locations) {
-      const void* base = addresses_.back();
+    for (const Location& location : resident.executable->plan()->steps[step].locations) {
+      const void* base = nullptr;
+      if (location.space == Location::Space::Arena)
+        base = static_cast<std::byte*>(addresses_.back()) + resident.executable->arena.starts[location.index];
       if (location.space == Location::Space::Argument) base = addresses_[location.index];
       if (location.space == Location::Space::Constant)
-        base = resident.executable->steps[step].constants[buffers_.size()].get();
+        base = resident.executable->compiled->steps[step].constants[buffers_.size()].get();
       if (location.space == Location::Space::Checks) base = resident.checks.get();
       buffers_.push_back(device_pointer(base) + location.offset);
     }
@@ -180,22 +187,24 @@ class CudaStream : public Stream {
 
   void enqueue_step(const Resident& resident, size_t step, CUstream stream) {
     find_buffers(resident, step);
-    const CUdeviceptr workspace =
-        device_pointer(addresses_.back()) + resident.executable->planned.arena_bytes;
-    resident.executable->steps[step].launch->enqueue(buffers_, workspace, stream);
+    const CUdeviceptr workspace = device_pointer(addresses_.back()) + resident.executable->arena.bytes;
+    resident.executable->launches[step]->enqueue(buffers_, workspace, stream);
   }
 
   void enqueue_steps(const Resident& resident, CUstream stream) {
-    for (size_t step = 0; step < resident.executable->steps.size(); ++step)
+    for (size_t step = 0; step < resident.executable->launches.size(); ++step)
       enqueue_step(resident, step, stream);
   }
 
   void run_observed(const Resident& resident) {
-    for (size_t step = 0; step < resident.executable->steps.size(); ++step) {
+    const Plan* plan = resident.executable->plan();
+    std::optional<Plan> observed;
+    if (plan->sizes_vary) plan = &observed.emplace(bound(*plan, resident.executable->sizes));
+    for (size_t step = 0; step < plan->steps.size(); ++step) {
       find_buffers(resident, step);
       std::vector<void*> buffers;
       for (const CUdeviceptr buffer : buffers_) buffers.push_back(reinterpret_cast<void*>(buffer));
-      observer->observe(resident.executable->planned, step, buffers, [&] {
+      observer->observe(*plan, step, buffers, [&] {
         driver_.cuStreamSynchronize(current_);
         return time_on_gpu(gpu_, own_.get(), [&] { enqueue_step(resident, step, own_.get()); });
       });
@@ -208,7 +217,7 @@ class CudaStream : public Stream {
     for (Resident& resident : residents_) {
       if (!std::exchange(resident.has_unread_checks, false)) continue;
       try {
-        resident.executable->planned.report_failed_checks(reinterpret_cast<int32_t*>(resident.checks.get()));
+        resident.executable->plan()->report_failed_checks(reinterpret_cast<int32_t*>(resident.checks.get()));
       } catch (const Error& error) {
         earliest = error;
       }

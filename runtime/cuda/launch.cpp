@@ -5,6 +5,7 @@
 
 #include "codegen/cuda/device_code.h"
 #include "graph/error.h"
+#include "runtime/compile_count.h"
 #include "runtime/disk_cache.h"
 #include "runtime/parallel.h"
 #include "runtime/shared_cache.h"
@@ -25,6 +26,7 @@ std::shared_ptr<const LoadedKernel> load_kernel(const Gpu& gpu, const codegen::c
   const std::string source = codegen::cuda::prelude() + kernel.source;
   const Hash key = combine(hash_text(gpu.compiler().identity()), hash_text(source));
   return loaded->get(combine(key, {0, static_cast<uint64_t>(gpu.facts().ordinal)}), [&] {
+    count_compiled_kernel();
     std::optional<std::string> image = load_from_disk_cache(key);
     if (!image) store_in_disk_cache(key, *(image = gpu.compiler().compile(source)));
     auto result = std::make_shared<LoadedKernel>(LoadedKernel{load_module(gpu, *image)});

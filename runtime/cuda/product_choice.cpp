@@ -51,12 +51,13 @@ std::string library_for(const LibraryProduct& product, const Gpu& gpu) {
 class ProductChooser {
  public:
   ProductChooser(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel,
-                 int64_t memory_limit)
+                 int64_t memory_limit, bool prefers_library)
       : gpu_(gpu),
         hardware_(hardware),
         kernel_(kernel),
         product_(codegen::cuda::match_library_product(kernel, hardware.allows_tf32)),
         memory_limit_(memory_limit),
+        prefers_library_(prefers_library),
         key_(codegen::key_of("tuned product", gpu.facts().name, gpu.compiler().identity(),
                              hardware.allows_tf32, to_text(kernel))) {}
 
@@ -106,7 +107,8 @@ class ProductChooser {
 
  private:
   std::vector<Way> ways() const {
-    if (wants_library(kernel_, hardware_)) return {Way::Library, Way::LibraryThenEpilogue, Way::Generated};
+    if (prefers_library_ || wants_library(kernel_, hardware_))
+      return {Way::Library, Way::LibraryThenEpilogue, Way::Generated};
     return {Way::Generated, Way::Library, Way::LibraryThenEpilogue};
   }
 
@@ -212,6 +214,7 @@ class ProductChooser {
   const codegen::Kernel kernel_;
   const std::optional<LibraryProduct> product_;
   const int64_t memory_limit_;
+  const bool prefers_library_;
   const Hash key_;
 };
 
@@ -262,8 +265,9 @@ class ReplaceableLaunch : public Launch {
 }  // namespace
 
 LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware,
-                             const codegen::Kernel& kernel, const DeviceOptions& options) {
-  ProductChooser chooser(gpu, hardware, kernel, options.memory_limit);
+                             const codegen::Kernel& kernel, const DeviceOptions& options,
+                             bool prefers_library) {
+  ProductChooser chooser(gpu, hardware, kernel, options.memory_limit, prefers_library);
   std::optional<Candidate> chosen = chooser.remembered();
   if (!chosen) chosen = options.tune ? chooser.fastest() : chooser.first_that_works();
   if (chosen->way == Way::Generated) return chosen->launch;

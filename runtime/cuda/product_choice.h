@@ -6,10 +6,11 @@
 namespace graphrun::cuda {
 
 /// How to run a matmul or a convolution: the winner of an earlier tuning, if the disk cache has one. Else, if
-/// it wants a library, one call, or a call and a generated epilogue; else a generated kernel. With `tune` and
-/// no winner yet, the best few of each way are timed. A library call that fails to launch gives way to the
-/// next, and at last to a generated kernel.
+/// it wants a library or is told to prefer one, one call, or a call and a generated epilogue; else a
+/// generated kernel. With `tune` and no winner yet, the best few of each way are timed. A library call that
+/// fails to launch gives way to the next, and at last to a generated kernel.
 LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware,
-                             const codegen::Kernel& kernel, const DeviceOptions& options);
+                             const codegen::Kernel& kernel, const DeviceOptions& options,
+                             bool prefers_library);
 
 }  // namespace graphrun::cuda

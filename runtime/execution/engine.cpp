@@ -1,7 +1,7 @@
 #include "runtime/execution/engine.h"
 
 #include <algorithm>
-#include <chrono>
+#include <unordered_set>
 
 #include "graph/error.h"
 #include "ir/gradient/targets.h"
@@ -11,12 +11,6 @@ namespace graphrun {
 namespace {
 
 constexpr size_t kCachedPrograms = 16;
-constexpr size_t kCachedStages = 256;
-
-uint64_t next_routine_id() {
-  static std::atomic<uint64_t> next = 0;
-  return next++;
-}
 
 std::string names_of(const Graph& graph, const std::vector<ValueId>& ids) {
   Texts names;
@@ -47,29 +41,16 @@ Region part_needed(const Graph& graph, const std::optional<ir::KeyedBody>& keyed
 
 }  // namespace
 
-Routine::Routine(const Graph& graph, const Region& region, std::span<const ValueId> fed)
-    : region(region),
-      id(next_routine_id()),
-      liveness(graph, region, fed),
-      locals(region.parameters.begin(), region.parameters.end()) {
-  for (size_t position = 0; position < region.nodes.size(); ++position) {
-    const Node& node = region.nodes[position];
-    locals.insert(node.outputs.begin(), node.outputs.end());
-    for (const Region& nested : node.regions)
-      inner[position].push_back(std::make_unique<Routine>(graph, nested, fed));
-  }
-}
-
 Program::Program(const Graph& graph, const std::optional<ir::KeyedBody>& keyed,
                  const std::vector<ValueId>& outputs, const std::vector<ValueId>& fed)
-    : outputs(outputs), fed(fed), body(part_needed(graph, keyed, outputs, fed)), routine(graph, body, fed) {}
+    : outputs(outputs), fed(fed), body(part_needed(graph, keyed, outputs, fed)), analyzed(graph, body, fed) {}
 
 Engine::Engine(Graph graph, std::shared_ptr<Device> device)
     : graph_(ir::with_watched_targets(std::move(graph))),
       keyed_(ir::with_random_keys(graph_)),
       device_(std::move(device)),
       programs_(kCachedPrograms),
-      stages_(kCachedStages) {
+      planner_(graph_, *device_) {
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
     if (!graph_.values[id].name.empty()) named_.emplace(graph_.values[id].name, id);
   }
@@ -98,26 +79,6 @@ std::shared_ptr<const Program> Engine::program(const std::vector<ValueId>& outpu
     auto program = std::make_shared<const Program>(graph_, keyed_, outputs, fed);
     ir::check_ops(program->body);
     return program;
-  });
-}
-
-std::shared_ptr<const CompiledStage> Engine::stage(Hash key, const Routine& routine, size_t begin,
-                                                   const std::function<ir::Binding(ValueId)>& binding_of,
-                                                   std::span<const Tensor> answers) {
-  return stages_.get(key, [&] {
-    const auto started = std::chrono::steady_clock::now();
-    auto compiled = std::make_shared<CompiledStage>();
-    ir::Stage& stage = compiled->stage =
-        ir::lower_stage(graph_, routine.region, routine.liveness, begin, binding_of, answers);
-    for (const ValueId id : routine.liveness.live_at(begin)) {
-      if (routine.locals.contains(id) && !routine.liveness.is_needed_from(id, stage.end))
-        compiled->expiring.push_back(id);
-    }
-    for (const ir::Id result : stage.function.results)
-      compiled->results.push_back(stage.function[result].type);
-    if (stage.function.size() > 0) compiled->executable = device_->compile(std::move(stage.function));
-    compile_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
-    return compiled;
   });
 }
 

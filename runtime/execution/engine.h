@@ -1,32 +1,18 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "graph/graph.h"
-#include "ir/lowering.h"
 #include "ir/random_keys.h"
 #include "runtime/device.h"
+#include "runtime/execution/planner.h"
 #include "runtime/shared_cache.h"
 
 namespace graphrun {
-
-/// A region with the analyses that running it needs.
-struct Routine {
-  Routine(const Graph& graph, const Region& region, std::span<const ValueId> fed);
-
-  const Region& region;
-  const uint64_t id;  // unique in the process
-  const ir::Liveness liveness;
-  std::unordered_set<ValueId> locals;                             // the values that the region defines
-  std::map<size_t, std::vector<std::unique_ptr<Routine>>> inner;  // by the position of their node
-};
 
 /// The part of a graph that some outputs need, when some values besides its placeholders are fed.
 struct Program {
@@ -36,17 +22,10 @@ struct Program {
   const std::vector<ValueId> outputs;
   const std::vector<ValueId> fed;
   const Region body;  // if it draws random numbers, the next key is one more result
-  const Routine routine;
+  const AnalyzedRegion analyzed;
 
-  bool needs(ValueId input) const { return routine.liveness.is_needed_from(input, 0); }
+  bool needs(ValueId input) const { return analyzed.liveness.is_needed_from(input, 0); }
   bool draws() const { return body.results.size() > outputs.size(); }
-};
-
-struct CompiledStage {
-  ir::Stage stage;  // without its function
-  std::vector<TensorType> results;
-  std::shared_ptr<const Executable> executable;  // null if there is nothing to compute
-  std::vector<ValueId> expiring;                 // locals that nothing needs after this stage
 };
 
 /// A graph on a device, with everything compiled for it so far. Thread-safe: each caller runs it through an
@@ -71,13 +50,7 @@ class Engine {
   ValueId random_key() const { return keyed_->key; }
   uint64_t start_random_sequence() { return ir::first_random_key(device_->options().seed, sequences_++); }
 
-  /// The stage with this key, lowered and compiled if it is not among the recent ones.
-  std::shared_ptr<const CompiledStage> stage(Hash key, const Routine& routine, size_t begin,
-                                             const std::function<ir::Binding(ValueId)>& binding_of,
-                                             std::span<const Tensor> answers);
-
-  /// The time spent on that so far, over all threads.
-  double compile_seconds() const { return compile_seconds_; }
+  Planner& planner() { return planner_; }
 
  private:
   Graph graph_;
@@ -85,8 +58,7 @@ class Engine {
   const std::shared_ptr<Device> device_;
   std::unordered_map<std::string_view, ValueId> named_;
   SharedCache<const Program> programs_;
-  SharedCache<const CompiledStage> stages_;
-  std::atomic<double> compile_seconds_ = 0;
+  Planner planner_;
   std::atomic<uint64_t> sequences_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
 #include "runtime/execution/lists.h"
+#include "runtime/execution/repeating.h"
 
 namespace graphrun {
 namespace {
@@ -14,15 +15,26 @@ bool is_fixed(const ValueInfo& value) {
   return value.kind == ValueKind::Constant || value.kind == ValueKind::Variable;
 }
 
-void append_key(Integers& signature, Hash key) {
-  signature.insert(signature.end(), {-1, static_cast<int64_t>(key.high), static_cast<int64_t>(key.low)});
+/// What the host computes or gathers has as many rows as the data say.
+void let_rows_vary(Slot& slot, uint64_t identity) {
+  if (slot.list || slot.constant || slot.type.rank() == 0) return;
+  slot.origins.resize(slot.type.rank());
+  slot.origins[0] = SizeOrigin::of_length(identity);
 }
 
-/// Appends all that lowering can learn of a slot.
-void append_signature(Integers& signature, const Slot& slot) {
-  if (slot.constant) return append_key(signature, slot.constant->key());
-  signature.push_back(slot.list ? -2 : slot.type.rank() << 8 | static_cast<int64_t>(slot.type.dtype));
-  if (!slot.list) signature.insert(signature.end(), slot.type.shape.begin(), slot.type.shape.end());
+/// Once a loop has changed a size of its state, one plan serves its further turns.
+void let_changes_vary(const Slot& before, Slot& after, uint64_t identity) {
+  if (before.list || after.list || after.constant || before.type.rank() != after.type.rank()) return;
+  for (int64_t axis = 0; axis < after.type.rank(); ++axis) {
+    if (before.type.shape[axis] == after.type.shape[axis]) continue;
+    after.origins.resize(after.type.rank());
+    after.origins[axis] = SizeOrigin::of_length(identity + axis);
+  }
+}
+
+/// Apart from those of inputs, which are their axes.
+uint64_t identity_of(const Node& node) {
+  return (static_cast<uint64_t>(node.outputs.empty() ? 0 : node.outputs[0]) + 2) << 8;
 }
 
 }  // namespace
@@ -55,35 +67,42 @@ void Frame::clear() {
   for (const auto& slot : slots_) slot->clear();
 }
 
-const CompiledStage& Frame::find_stage(const Routine& routine, size_t position,
-                                       std::span<const Tensor> answers) {
-  const auto [entry, is_new] = sites_.try_emplace({routine.id, position});
+std::shared_ptr<const BoundStage> Frame::find_stage(const AnalyzedRegion& region, size_t position,
+                                                    const Answers& answers) {
+  const auto [entry, is_new] = sites_.try_emplace({region.id, position, answers.size()});
   Site& site = entry->second;
-  if (is_new) site.live = routine.liveness.live_at(position);
-  signature_.assign({static_cast<int64_t>(routine.id), static_cast<int64_t>(position)});
+  if (is_new) site.live = region.liveness.live_at(position);
+  signature_.assign({static_cast<int64_t>(region.id), static_cast<int64_t>(position)});
   for (const ValueId id : site.live) append_signature(signature_, define(id));
-  for (const Tensor& answer : answers) append_key(signature_, ir::Constant(answer).key());
+  for (const std::vector<Slot>& answer : answers) {
+    for (const Slot& part : answer) append_signature(signature_, part);
+  }
   if (signature_ != site.signature) {
-    const auto binding_of = [&](ValueId id) {
-      const Slot& slot = (*this)[id];
-      return ir::Binding{slot.type, slot.constant, slot.list != nullptr};
-    };
     const Hash key = hash_bytes(signature_.data(), signature_.size() * sizeof(int64_t));
-    site.stage = engine_.stage(key, routine, position, binding_of, answers);
+    const auto slot_of = [&](ValueId id) -> const Slot& { return (*this)[id]; };
+    site.stage = engine_.planner().stage(key, {region, position, site.live, slot_of, answers});
     site.signature = signature_;
   }
-  return *site.stage;
+  return site.stage;
 }
 
-void Frame::run_stage(const CompiledStage& compiled, std::span<const Destination> destinations,
-                      std::vector<Tensor>& answers) {
-  const ir::Stage& stage = compiled.stage;
+void Frame::make_room(const BoundStage& bound) {
+  for (size_t i = 0; i < bound.appended_lengths.size(); ++i) {
+    Slot& start = define(bound.stage().appends[i].start);
+    if (start.room->capacity < bound.appended_lengths[i])
+      start = start.with_room(stream_, start.room->axis, bound.appended_lengths[i]);
+  }
+}
+
+std::vector<Slot> Frame::launch(const BoundStage& bound, std::span<const Destination> destinations,
+                                const Answers& answers) {
+  const ir::Stage& stage = bound.stage();
+  const std::vector<Slot>& results = bound.function.results;
   arguments_.clear();
-  for (const ValueId id : stage.inputs) arguments_.push_back(define(id).data);
+  for (const auto& [value, answer, part] : stage.inputs)
+    arguments_.push_back(value != kNoValue ? define(value).data : answers[answer][part].data);
   for (size_t i = 0; i < stage.outputs.size(); ++i) {
-    Slot& slot = define(stage.outputs[i]);
-    slot.clear();
-    slot.type = compiled.results[i];
+    Slot& slot = define(stage.outputs[i]) = results[i];
     const int64_t bytes = slot.type.byte_size();
     for (const Destination& destination : destinations) {
       if (destination.value == stage.outputs[i] && destination.capacity >= bytes)
@@ -92,41 +111,88 @@ void Frame::run_stage(const CompiledStage& compiled, std::span<const Destination
     if (slot.data == nullptr) slot.data = (slot.owner = stream_.allocate(bytes)).get();
     arguments_.push_back(slot.data);
   }
-  std::optional<Slot> answer;
-  if (stage.ending == ir::Stage::Ending::NeedsAnswer) {
-    answer = Slot::allocate(stream_, compiled.results.back());
-    arguments_.push_back(answer->data);
-  }
-
-  if (compiled.executable) stream_.launch(compiled.executable, arguments_);
-
-  for (const auto& [id, constant] : stage.constants) define(id) = Slot::of(constant);
-  for (const ValueId id : compiled.expiring) define(id).clear();
-  if (answer) answers.push_back(answer->download(stream_));
-  if (stage.ending == ir::Stage::Ending::NeedsValue) {
-    Slot& needed = define(stage.needed);
-    needed.constant = ir::Constant(needed.download(stream_));
-  }
+  std::vector<Slot> extras;
+  for (size_t i = stage.outputs.size(); i + stage.appends.size() < results.size(); ++i)
+    arguments_.push_back(extras.emplace_back(results[i].allocated(stream_)).data);
+  for (const ir::Stage::Append& append : stage.appends) arguments_.push_back(define(append.start).data);
+  if (bound.function.executable) stream_.launch(bound.function.executable, arguments_);
+  return extras;
 }
 
-void Frame::run(const Routine& routine, std::span<const Destination> destinations) {
-  std::vector<Tensor> answers;
+/// Those that no kernel wrote to memory of their own.
+void Frame::define_appended(const BoundStage& bound) {
+  const ir::Stage& stage = bound.stage();
+  for (size_t i = 0; i < stage.appends.size(); ++i) {
+    Slot whole = define(stage.appends[i].start);
+    const int64_t axis = whole.room->axis;
+    whole.room->filled = whole.type.shape[axis] = bound.appended_lengths[i];
+    whole.origins.resize(whole.type.rank());
+    whole.origins[axis] = bound.appended_origins[i];
+    for (const ValueId id : stage.appends[i].wholes) define(id) = whole;
+  }
+  for (const auto& [id, constant] : stage.constants) define(id) = Slot::of(constant);
+  for (size_t i = 0; i < stage.sizes.size(); ++i) define(stage.sizes[i].value) = bound.sizes[i];
+}
+
+void Frame::fetch(const BoundStage& bound, Slot& slot) {
+  slot = slot.on_device(stream_);
+  slot.constant = ir::Constant(slot.download(stream_));
+  slot.origins.clear();
+  for (int64_t i = 0; bound.stage().asks_for_sizes && i < slot.type.size(); ++i)
+    slot.origins.push_back(SizeOrigin::of_length((bound.identity + 2 * i) | 1));
+}
+
+void Frame::run(const AnalyzedRegion& region, std::span<const Destination> destinations) {
+  using Ending = ir::Stage::Ending;
+  Answers answers;
   for (size_t position = 0;;) {
     check_cancelled();
-    if (position == routine.region.nodes.size()) return;
-    const CompiledStage& compiled = find_stage(routine, position, answers);
-    if (compiled.stage.end != position) answers.clear();
-    position = compiled.stage.end;
-    run_stage(compiled, destinations, answers);
-    if (compiled.stage.ending == ir::Stage::Ending::HostOp) run_host_op(routine, position++);
+    if (position == region.region.nodes.size()) return;
+    const std::shared_ptr<const BoundStage> bound = find_stage(region, position, answers);
+    const ir::Stage& stage = bound->stage();
+    if (stage.ending == Ending::NeedsRoom) {
+      make_room(*bound);
+      continue;
+    }
+    std::vector<Slot> extras = launch(*bound, destinations, answers);
+    define_appended(*bound);
+    for (const ValueId id : bound->planned->expiring) define(id).clear();
+    if (stage.end != position) answers.clear();
+    position = stage.end;
+    switch (stage.ending) {
+      case Ending::HostOp: run_host_op(region, position++); break;
+      case Ending::NeedsValue: fetch(*bound, define(stage.needed)); break;
+      case Ending::NeedsAnswer: fetch(*bound, answers.emplace_back(std::move(extras))[0]); break;
+      case Ending::Loop: answers.push_back(repeat_body(stream_, *bound, extras)); break;
+      case Ending::RegionEnd:
+      case Ending::NeedsInputs:
+      case Ending::NeedsRoom: break;
+    }
   }
 }
 
-std::vector<Slot> Frame::call(const Routine& routine, const std::vector<Slot>& arguments) {
-  for (size_t i = 0; i < arguments.size(); ++i) define(routine.region.parameters[i]) = arguments[i];
-  run(routine);
+bool Frame::prepare(const AnalyzedRegion& region) {
+  using Ending = ir::Stage::Ending;
+  Answers answers;
+  for (size_t position = 0; position < region.region.nodes.size();) {
+    check_cancelled();
+    const std::shared_ptr<const BoundStage> bound = find_stage(region, position, answers);
+    const ir::Stage& stage = bound->stage();
+    if (stage.ending != Ending::RegionEnd && stage.ending != Ending::Loop) return false;
+    for (size_t i = 0; i < stage.outputs.size(); ++i) define(stage.outputs[i]) = bound->function.results[i];
+    define_appended(*bound);
+    if (stage.end != position) answers.clear();
+    position = stage.end;
+    answers.push_back(bound->loop_body.results);
+  }
+  return true;
+}
+
+std::vector<Slot> Frame::call(const AnalyzedRegion& region, const std::vector<Slot>& arguments) {
+  for (size_t i = 0; i < arguments.size(); ++i) define(region.region.parameters[i]) = arguments[i];
+  run(region);
   std::vector<Slot> results;
-  for (const ValueId id : routine.region.results) results.push_back((*this)[id]);
+  for (const ValueId id : region.region.results) results.push_back((*this)[id]);
   return results;
 }
 
@@ -136,14 +202,17 @@ bool Frame::truth_of(const Slot& condition) {
   return value.at(0).as<bool>();
 }
 
-std::vector<Slot> Frame::run_loop(const Node& node, const Routine& condition, const Routine& body) {
+std::vector<Slot> Frame::run_loop(const Node& node, const AnalyzedRegion& condition,
+                                  const AnalyzedRegion& body) {
   std::vector<Slot> state;
   for (const ValueId id : node.inputs) state.push_back((*this)[id]);
   while (true) {
     // A counter that stayed constant would be folded, and compile the body again for each iteration.
     for (Slot& slot : state) slot = slot.on_device(stream_);
     if (!truth_of(call(condition, state)[0])) return state;
-    state = call(body, state);
+    std::vector<Slot> next = call(body, state);
+    for (size_t i = 0; i < state.size(); ++i) let_changes_vary(state[i], next[i], identity_of(node));
+    state = std::move(next);
   }
 }
 
@@ -152,23 +221,29 @@ std::vector<Slot> Frame::run_on_host(const Node& node) {
   for (const ValueId id : node.inputs)
     inputs.push_back(id == kNoValue ? std::nullopt : std::optional((*this)[id]));
   const ir::OpDefinition& op = *ir::find_op(node.op);
-  if (op.on_host == nullptr) return {run_list_op(op.control, inputs, stream_)};
+  if (op.on_host == nullptr) {
+    Slot result = run_list_op(op.control, inputs, stream_);
+    if (op.control == ir::Control::ListStack || op.control == ir::Control::ListConcat)
+      let_rows_vary(result, identity_of(node));
+    return {std::move(result)};
+  }
 
   std::vector<Tensor> tensors;
   for (const std::optional<Slot>& input : inputs)
     tensors.push_back(input ? input->download(stream_) : Tensor());
   std::vector<Slot> results;
-  for (const Tensor& result : op.on_host(node, tensors)) results.push_back(Slot::upload(stream_, result));
+  for (const Tensor& result : op.on_host(node, tensors))
+    let_rows_vary(results.emplace_back(Slot::upload(stream_, result)), identity_of(node));
   return results;
 }
 
-void Frame::run_host_op(const Routine& routine, size_t position) {
-  const Node& node = routine.region.nodes[position];
+void Frame::run_host_op(const AnalyzedRegion& region, size_t position) {
+  const Node& node = region.region.nodes[position];
   try {
     std::vector<Slot> results;
     if (node.regions.empty()) {
       results = run_on_host(node);
-    } else if (const auto& regions = routine.inner.at(position);
+    } else if (const auto& regions = region.inner.at(position);
                ir::find_op(node.op)->control == ir::Control::If) {
       results = call(*regions[truth_of((*this)[node.inputs[0]]) ? 0 : 1], {});
     } else {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "runtime/execution/engine.h"
@@ -9,7 +11,7 @@
 
 namespace graphrun {
 
-/// The values of one run, and the host's walk through a routine: it launches compiled stages, and drives
+/// The values of one run, and the host's walk through a region: it launches compiled stages, and drives
 /// branches, loops and lists itself.
 class Frame {
  public:
@@ -29,12 +31,15 @@ class Frame {
   /// The same for an input. If that is a weight, the slot stands for it until clear().
   Slot& feed(ValueId id);
 
-  void run(const Routine& routine, std::span<const Destination> destinations = {});
+  void run(const AnalyzedRegion& region, std::span<const Destination> destinations = {});
+
+  /// Plans and binds without launching, as far as that needs no value's contents. False if it stopped short.
+  bool prepare(const AnalyzedRegion& region);
 
   /// Releases every value.
   void clear();
 
-  /// Drops the stages remembered for routines that will not run again.
+  /// Drops the stages remembered for regions that will not run again.
   void forget_stages() { sites_.clear(); }
 
  private:
@@ -42,16 +47,22 @@ class Frame {
   struct Site {
     std::vector<ValueId> live;
     Integers signature;
-    std::shared_ptr<const CompiledStage> stage;
+    std::shared_ptr<const BoundStage> stage;
   };
 
-  const CompiledStage& find_stage(const Routine& routine, size_t position, std::span<const Tensor> answers);
-  void run_stage(const CompiledStage& compiled, std::span<const Destination> destinations,
-                 std::vector<Tensor>& answers);
-  void run_host_op(const Routine& routine, size_t position);
-  std::vector<Slot> call(const Routine& routine, const std::vector<Slot>& arguments);
+  std::shared_ptr<const BoundStage> find_stage(const AnalyzedRegion& region, size_t position,
+                                               const Answers& answers);
+  void make_room(const BoundStage& bound);
+
+  /// Gives the stage's extra results.
+  std::vector<Slot> launch(const BoundStage& bound, std::span<const Destination> destinations,
+                           const Answers& answers);
+  void define_appended(const BoundStage& bound);
+  void fetch(const BoundStage& bound, Slot& slot);
+  void run_host_op(const AnalyzedRegion& region, size_t position);
+  std::vector<Slot> call(const AnalyzedRegion& region, const std::vector<Slot>& arguments);
   bool truth_of(const Slot& condition);
-  std::vector<Slot> run_loop(const Node& node, const Routine& condition, const Routine& body);
+  std::vector<Slot> run_loop(const Node& node, const AnalyzedRegion& condition, const AnalyzedRegion& body);
   std::vector<Slot> run_on_host(const Node& node);
 
   Engine& engine_;
@@ -60,7 +71,7 @@ class Frame {
   std::vector<std::unique_ptr<Slot>> slots_;
   std::map<ValueId, Slot> constants_;
   std::vector<ValueId> fed_weights_;
-  std::map<std::pair<uint64_t, size_t>, Site> sites_;
+  std::map<std::tuple<uint64_t, size_t, size_t>, Site> sites_;
   Integers signature_;
   std::vector<void*> arguments_;
 };

@@ -6,13 +6,15 @@
 namespace graphrun {
 namespace {
 
+using Elements = Slot::List::Elements;
+
 class ListOps {
  public:
   ListOps(std::span<const std::optional<Slot>> inputs, Stream& stream) : inputs_(inputs), stream_(stream) {}
 
   Slot run(ir::Control op) const {
     switch (op) {
-      case ir::Control::ListCreate: return wrap(Slot::List(has(0) ? position(integer(0)) : 0));
+      case ir::Control::ListCreate: return wrap(Elements(has(0) ? position(integer(0)) : 0));
       case ir::Control::ListSize: return Slot::upload(stream_, Tensor::scalar(DType::I64, list().size()));
       case ir::Control::ListRead: return element(integer(1));
       case ir::Control::ListWrite: return with_element(integer(1), tensor(2));
@@ -36,9 +38,9 @@ class ListOps {
     return inputs_[index]->download(stream_).reshaped({}).to_integers()[0];
   }
 
-  const Slot::List& list() const {
+  std::span<const std::shared_ptr<const Slot>> list() const {
     if (!inputs_[0]->list) fail_argument("input 0 is {}, not a list", inputs_[0]->type);
-    return *inputs_[0]->list;
+    return std::span(*inputs_[0]->list->elements).first(inputs_[0]->list->size);
   }
 
   Slot tensor(size_t index) const {
@@ -46,9 +48,10 @@ class ListOps {
     return inputs_[index]->on_device(stream_);
   }
 
-  static Slot wrap(Slot::List elements) {
-    return {.list = std::make_shared<const Slot::List>(std::move(elements))};
+  static Slot wrap(const std::shared_ptr<Elements>& elements) {
+    return {.list = std::make_shared<const Slot::List>(Slot::List{elements, elements->size()})};
   }
+  static Slot wrap(Elements elements) { return wrap(std::make_shared<Elements>(std::move(elements))); }
 
   static size_t position(int64_t index) {
     if (index < 0 || index > limits::kNodes)
@@ -63,13 +66,18 @@ class ListOps {
     return *list()[index];
   }
 
-  static void put(Slot::List& elements, int64_t index, Slot value) {
+  static void put(Elements& elements, int64_t index, Slot value) {
     if (position(index) >= elements.size()) elements.resize(index + 1);
     elements[index] = std::make_shared<const Slot>(std::move(value));
   }
 
   Slot with_element(int64_t index, Slot value) const {
-    Slot::List elements = list();
+    // No other list sees past its own end.
+    if (index == std::ssize(list()) && list().size() == inputs_[0]->list->elements->size()) {
+      put(*inputs_[0]->list->elements, index, std::move(value));
+      return wrap(inputs_[0]->list->elements);
+    }
+    Elements elements(list().begin(), list().end());
     put(elements, index, std::move(value));
     return wrap(std::move(elements));
   }
@@ -94,10 +102,11 @@ class ListOps {
         has(2) ? integers(2) : axis_range(0, static_cast<int64_t>(position(row_count(values))));
     if (std::ssize(indices) != row_count(values))
       fail_argument("{} indices do not fit {}", indices.size(), values.type);
-    Slot::List elements = list();
+    Elements elements(list().begin(), list().end());
     for (int64_t row = 0; row < std::ssize(indices); ++row) {
       Slot piece = rows_of(values, row, 1);
       piece.type.shape.erase(piece.type.shape.begin());
+      if (!piece.origins.empty()) piece.origins.erase(piece.origins.begin());
       put(elements, indices[row], std::move(piece));
     }
     return wrap(std::move(elements));
@@ -105,7 +114,7 @@ class ListOps {
 
   Slot split() const {
     const Slot values = tensor(0);
-    Slot::List elements;
+    Elements elements;
     int64_t first = 0;
     for (const int64_t count : integers(1)) {
       put(elements, std::ssize(elements), rows_of(values, first, count));
@@ -130,6 +139,8 @@ class ListOps {
       type = piece;
     }
     Slot result = Slot::allocate(stream_, *type);
+    result.origins = element(indices[0]).origins;
+    if (!result.origins.empty() && on_new_axis) result.origins.insert(result.origins.begin(), SizeOrigin());
     std::byte* next = result.data;
     for (const int64_t index : indices) {
       const Slot& piece = element(index);

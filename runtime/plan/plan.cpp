@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <utility>
 
 #include "codegen/kernel_builder.h"
+#include "codegen/run_time_sizes.h"
 #include "graph/error.h"
 #include "graph/run_control.h"
 #include "ir/passes/passes.h"
@@ -41,7 +42,7 @@ Step make_step(const ir::Function& function, ir::Group group) {
   return {std::move(*kernel), {}, std::move(origins), std::move(group)};
 }
 
-/// Gives each stored value a place, reusing the arena's space from the step after a value's last.
+/// Gives each stored value a place.
 class Placer {
  public:
   explicit Placer(Plan& plan) : plan_(plan), function_(plan.function) {
@@ -49,39 +50,18 @@ class Placer {
       places_[function_.results[i]] = {Location::Space::Argument,
                                        static_cast<int>(function_.parameters.size() + i)};
     }
-    for (size_t step = 0; step < plan.steps.size(); ++step) {
-      for (const codegen::Buffer& buffer : plan.steps[step].kernel.buffers) last_step_[buffer.value] = step;
-    }
-  }
-
-  /// Keeps what the steps read, but do not write, until the last of them.
-  void overlap(const StepRange& range) {
-    std::set<ir::Id> written;
-    for (size_t step = range.begin; step < range.end; ++step) {
-      for (const codegen::Buffer& buffer : plan_.steps[step].kernel.buffers) {
-        if (buffer.is_written) written.insert(buffer.value);
-        if (!written.contains(buffer.value))
-          last_step_[buffer.value] = std::max(last_step_[buffer.value], range.end - 1);
-      }
-    }
   }
 
   void run() {
-    plan_.check_messages.clear();
-    std::vector<std::set<ir::Id>> dying(plan_.steps.size());
-    for (size_t index = 0; index < plan_.steps.size(); ++index) {
-      Step& step = plan_.steps[index];
-      step.locations.clear();
+    for (; step_ < plan_.steps.size(); ++step_) {
+      Step& step = plan_.steps[step_];
       for (const codegen::Buffer& buffer : step.kernel.buffers) {
         if (!places_.contains(buffer.value)) places_[buffer.value] = new_place(buffer.value);
         Location& location = step.locations.emplace_back(places_.at(buffer.value));
         location.offset += buffer.offset * size_of(buffer.dtype);
-        if (location.space == Location::Space::Arena) dying[last_step_.at(buffer.value)].insert(buffer.value);
+        if (location.space == Location::Space::Arena) plan_.temporaries[location.index].life.end = step_ + 1;
       }
-      for (const ir::Id id : dying[index])
-        arena_.release(places_.at(id).offset, function_[id].type.byte_size());
     }
-    plan_.arena_bytes = arena_.size();
   }
 
  private:
@@ -94,18 +74,34 @@ class Placer {
       case ir::Primitive::Check:
         plan_.check_messages.push_back(instruction.settings.message);
         return {Location::Space::Checks, 0, (std::ssize(plan_.check_messages) - 1) * size_of(DType::I32)};
-      default: return {Location::Space::Arena, 0, arena_.place(instruction.type.byte_size())};
+      default:
+        plan_.temporaries.push_back({instruction.dims().count() * size_of(instruction.type.dtype), {step_}});
+        return {Location::Space::Arena, static_cast<int>(plan_.temporaries.size()) - 1};
     }
   }
 
   Plan& plan_;
   const ir::Function& function_;
   std::map<ir::Id, Location> places_;
-  std::map<ir::Id, size_t> last_step_;
-  ArenaLayout arena_;
+  size_t step_ = 0;
 };
 
-std::string location_text(const Plan& plan, const Location& location) {
+void find_varying_steps(Plan& plan) {
+  std::vector<size_t> distinct;
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    Step& step = plan.steps[index];
+    step.sizes_vary = !codegen::is_static(step.kernel);
+    if (!step.sizes_vary) continue;
+    const auto alike = std::ranges::find_if(distinct, [&](size_t other) {
+      return codegen::compute_alike(plan.steps[other].kernel, step.kernel);
+    });
+    step.first_alike = alike != distinct.end() ? *alike : distinct.emplace_back(index);
+  }
+}
+
+std::string location_text(const Plan& plan, const ArenaPlaces& arena, Location location) {
+  if (location.space == Location::Space::Arena && !plan.sizes_vary)
+    location.offset += arena.starts[location.index];
   const auto parameters = static_cast<int>(plan.function.parameters.size());
   const std::string offset = location.offset == 0 ? "" : format("+{}", location.offset);
   switch (location.space) {
@@ -117,7 +113,7 @@ std::string location_text(const Plan& plan, const Location& location) {
     case Location::Space::Checks: return "checks" + offset;
     case Location::Space::Arena: break;
   }
-  return "arena" + offset;
+  return (plan.sizes_vary ? format("temporary{}", location.index) : "arena") + offset;
 }
 
 }  // namespace
@@ -135,26 +131,60 @@ Plan make_plan(ir::Function function, const codegen::Target& target, const Devic
                                      codegen::fusion_rules(target, options.fuse));
   Plan plan{std::move(fused.function)};
   for (ir::Group& group : fused.groups) plan.steps.push_back(make_step(plan.function, std::move(group)));
+  plan.sizes_vary = !std::ranges::all_of(plan.function.instructions, &ir::Instruction::is_static);
+  if (plan.sizes_vary) find_varying_steps(plan);
   Placer(plan).run();
   return plan;
 }
 
-void overlap_steps(Plan& plan, const std::vector<StepRange>& ranges) {
-  Placer placer(plan);
-  for (const StepRange& range : ranges) placer.overlap(range);
-  placer.run();
+ArenaPlaces Plan::lay_out_arena(ir::Sizes sizes, std::span<const StepRange> overlapped) const {
+  ArenaPlaces places;
+  ArenaLayout arena;
+  std::multimap<size_t, std::pair<int64_t, int64_t>> living;  // starts and lengths, by the end of their lives
+  for (const auto& [bytes, life] : temporaries) {
+    for (; !living.empty() && living.begin()->first <= life.begin; living.erase(living.begin()))
+      arena.release(living.begin()->second.first, living.begin()->second.second);
+    size_t end = life.end;
+    for (const StepRange& range : overlapped) {
+      if (life.begin < range.begin && range.begin < end) end = std::max(end, range.end);
+    }
+    const int64_t length = element_count({bytes.evaluate(sizes)});
+    living.emplace(end, std::pair(places.starts.emplace_back(arena.place(length)), length));
+  }
+  places.bytes = arena.size();
+  return places;
+}
+
+Plan bound(Plan plan, ir::Sizes sizes) {
+  plan.function = bound(std::move(plan.function), sizes);
+  for (Step& step : plan.steps) {
+    step.kernel = bound(std::move(step.kernel), sizes);
+    step.sizes_vary = false;
+    for (codegen::Buffer& buffer : step.kernel.buffers) {
+      const ir::Instruction& value = plan.function[buffer.value];
+      if (value.primitive != ir::Primitive::Check) buffer.size = value.type.size() - buffer.offset;
+    }
+    for (ir::Group::Output& output : step.group.outputs) output.start = output.start.evaluate(sizes);
+  }
+  plan.sizes_vary = false;
+  for (Plan::Temporary& temporary : plan.temporaries) temporary.bytes = temporary.bytes.evaluate(sizes);
+  return plan;
 }
 
 std::string to_text(const Plan& plan) {
-  std::string text = format("{} steps, an arena of {} bytes\n", plan.steps.size(), plan.arena_bytes);
+  const ArenaPlaces arena = plan.sizes_vary ? ArenaPlaces() : plan.lay_out_arena();
+  std::string text =
+      format("{} steps, an arena {}\n", plan.steps.size(),
+             plan.sizes_vary ? "that is laid out for each run" : format("of {} bytes", arena.bytes));
   for (size_t index = 0; index < plan.steps.size(); ++index) {
     const Step& step = plan.steps[index];
     std::vector<std::string> read;
     std::vector<std::string> written;
     for (size_t i = 0; i < step.locations.size(); ++i) {
-      (step.kernel.buffers[i].is_written ? written : read).push_back(location_text(plan, step.locations[i]));
+      (step.kernel.buffers[i].is_written ? written : read)
+          .push_back(location_text(plan, arena, step.locations[i]));
     }
-    text += format("{}: {} = {}{} {}", index, join(written, ", "), kind_of(step.kernel), step.kernel.extents,
+    text += format("{}: {} = {}{} {}", index, join(written, ", "), kind_of(step.kernel), step.kernel.dims(),
                    join(read, ", "));
     text += step.origins.empty() ? "\n" : "  // " + escape(join(step.origins, ", ")) + "\n";
   }

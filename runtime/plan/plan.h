@@ -1,6 +1,8 @@
 // The device-neutral half of compilation: a function becomes kernels in order, with a place for every buffer.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,8 +16,8 @@ struct Location {
   enum class Space : uint8_t {
     Argument,  // number `index` among the parameters and then the results
     Constant,  // the function's instruction `index`
-    Arena,
-    Checks,  // one i32 for each check, zero before a run; a kernel sets it if the check fails
+    Arena,     // the plan's temporary number `index`
+    Checks,    // one i32 for each check, zero before a run; a kernel sets it if the check fails
   };
 
   Space space = Space::Arena;
@@ -28,13 +30,38 @@ struct Step {
   std::vector<Location> locations;   // of each of the kernel's buffers
   std::vector<std::string> origins;  // the model's nodes that it computes
   ir::Group group;
+
+  bool sizes_vary = false;
+  size_t first_alike = 0;  // if they do: the first step with the same kernel, on whichever values
+};
+
+struct StepRange {
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+/// Where the values of a plan lie in one run.
+struct ArenaPlaces {
+  Integers starts;
+  int64_t bytes = 0;
 };
 
 struct Plan {
+  /// In the order of their first steps.
+  struct Temporary {
+    ir::Dim bytes;
+    StepRange life;
+  };
+
   ir::Function function;  // optimised
   std::vector<Step> steps;
-  int64_t arena_bytes = 0;
+  std::vector<Temporary> temporaries;
   std::vector<std::string> check_messages;
+  bool sizes_vary = false;
+
+  /// Reuses a temporary's space from the step after its last. The steps of each range may run at the same
+  /// time: what they read from earlier steps lasts to the end of the range.
+  ArenaPlaces lay_out_arena(ir::Sizes sizes = {}, std::span<const StepRange> overlapped = {}) const;
 
   /// Fails with the message of the first check that is set, and clears them all.
   void report_failed_checks(int32_t* checks) const;
@@ -43,14 +70,8 @@ struct Plan {
 /// Optimises, fuses and lays out memory.
 Plan make_plan(ir::Function function, const codegen::Target& target, const DeviceOptions& options);
 
-struct StepRange {
-  size_t begin = 0;
-  size_t end = 0;
-};
-
-/// Lays out memory again, so that the steps of each range may run at the same time: what they read from
-/// earlier steps lasts to the end of the range.
-void overlap_steps(Plan& plan, const std::vector<StepRange>& ranges);
+/// The static plan that it is in one run, for observers. Steps and buffers keep their numbers.
+Plan bound(Plan plan, ir::Sizes sizes);
 
 /// One line for each step, with where its buffers are.
 std::string to_text(const Plan& plan);

@@ -52,7 +52,7 @@ class StepMemory {
     if (output.buffer == output.value) return whole;
     const Integers strides = row_major_strides(whole.shape());
     return whole.strided(function_[output.value].type.shape, strides,
-                         output.start * strides[function_[output.buffer].settings.axes[0]]);
+                         output.start.fixed() * strides[function_[output.buffer].settings.axes[0]]);
   }
 
   bool has_failed(ir::Id check) const { return read(check, {DType::I32, {}}).at(0).as<bool>(); }

@@ -36,10 +36,10 @@ int64_t value_at(const Index& index, const Integers& point) {
   for (const auto& [coefficient, atom] : index.terms()) {
     int64_t value = atom.dividend ? value_at(*atom.dividend, point) : point[atom.id];
     EXPECT_GE(value, 0) << to_string(index);
-    if (atom.kind == Index::Atom::Kind::Quotient) value /= atom.divisor;
-    if (atom.kind == Index::Atom::Kind::Remainder) value %= atom.divisor;
-    EXPECT_LE(value, atom.max) << to_string(index);
-    total += coefficient * value;
+    if (atom.kind == Index::Atom::Kind::Quotient) value /= atom.divisor.fixed();
+    if (atom.kind == Index::Atom::Kind::Remainder) value %= atom.divisor.fixed();
+    EXPECT_LE(value, atom.max.fixed()) << to_string(index);
+    total += coefficient.fixed() * value;
   }
   return total;
 }

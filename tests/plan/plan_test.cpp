@@ -42,7 +42,7 @@ class Plans : public ::testing::TestWithParam<std::string> {
   /// One launch that touches each input and the result once, and nothing else.
   static void expect_one_pass(const Plan& plan) {
     ASSERT_EQ(plan.steps.size(), 1) << to_text(plan);
-    EXPECT_EQ(plan.arena_bytes, 0);
+    EXPECT_EQ(plan.lay_out_arena().bytes, 0);
     int64_t bytes = plan.function[plan.function.results[0]].type.byte_size();
     for (const TensorType& parameter : plan.function.parameters) bytes += parameter.byte_size();
     EXPECT_EQ(codegen::bytes_moved(plan.steps[0].kernel), bytes);
@@ -77,7 +77,7 @@ TEST_P(Plans, AChainOfAnyLengthNeedsRoomForTwoValues) {
   for (int i = 0; i < 20; ++i) x = tanh(x);
   const Plan plan = plan_for(x, {.fuse = false});
   EXPECT_EQ(plan.steps.size(), 20);
-  EXPECT_EQ(plan.arena_bytes, 2 * 1024 * sizeof(float));
+  EXPECT_EQ(plan.lay_out_arena().bytes, 2 * 1024 * sizeof(float));
 }
 
 /// A value's bytes in the arena, and the steps between which they must stay.
@@ -95,7 +95,7 @@ std::map<ir::Id, Lease> leases_of(const Plan& plan) {
     for (size_t i = 0; i < step.locations.size(); ++i) {
       if (step.locations[i].space != Location::Space::Arena) continue;
       const codegen::Buffer& buffer = step.kernel.buffers[i];
-      const int64_t begin = step.locations[i].offset - buffer.offset * size_of(buffer.dtype);
+      const int64_t begin = plan.lay_out_arena().starts[step.locations[i].index];
       const auto [lease, is_new] = leases.try_emplace(
           buffer.value, begin, begin + plan.function[buffer.value].type.byte_size(), index);
       EXPECT_TRUE(buffer.is_written || !is_new) << "%" << buffer.value << " is read before it is written";
@@ -115,7 +115,8 @@ TEST_P(Plans, ValuesThatLiveAtOnceNeverShareMemory) {
       const std::map<ir::Id, Lease> leases = leases_of(plan);
       for (auto a = leases.begin(); a != leases.end(); ++a) {
         const Lease& one = a->second;
-        EXPECT_TRUE(one.begin % ArenaLayout::kAlignment == 0 && one.end <= plan.arena_bytes) << op.name;
+        EXPECT_TRUE(one.begin % ArenaLayout::kAlignment == 0 && one.end <= plan.lay_out_arena().bytes)
+            << op.name;
         for (auto b = std::next(a); b != leases.end(); ++b) {
           const Lease& other = b->second;
           if (one.end <= other.begin || other.end <= one.begin) continue;

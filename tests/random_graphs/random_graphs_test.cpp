@@ -7,6 +7,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstdlib>
+#include <functional>
 #include <thread>
 
 #include "graph/error.h"
@@ -18,6 +19,7 @@
 #include "runtime/plan/plan.h"
 #include "runtime/verification/verification.h"
 #include "tests/random_graphs/random_graph.h"
+#include "tests/random_graphs/varying_graph.h"
 #include "tests/support/devices.h"
 #include "tests/support/environment.h"
 
@@ -76,24 +78,55 @@ std::vector<Tensor> run_executable(Device& device, const std::shared_ptr<const E
 }
 
 /// Empty if the device agrees with the interpreter.
+std::string find_fault(const RandomGraph& graph, Device& device,
+                       const std::shared_ptr<const Executable>& executable) {
+  const std::vector<Tensor> actual = run_executable(device, executable, graph);
+  const std::vector<ir::Estimate> expected =
+      ir::estimate(graph.function, graph.arguments, {.rescaled = true});
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const std::optional<std::string> departure = ir::find_departure(actual[i], expected[i]);
+    if (!departure) continue;
+    std::string text = format("result {}: {}\n", i, *departure);
+    for (const Step& step : executable->plan()->steps) text += to_text(step.kernel);
+    return text;
+  }
+  return "";
+}
+
 std::string find_fault(const RandomGraph& graph, const std::string& device_name) {
   try {
     const std::shared_ptr<Device> device = open_device(device_name, graph.options);
-    const std::shared_ptr<const Executable> executable = device->compile(graph.function);
-    const std::vector<Tensor> actual = run_executable(*device, executable, graph);
-    const std::vector<ir::Estimate> expected =
-        ir::estimate(graph.function, graph.arguments, {.rescaled = true});
-    for (size_t i = 0; i < actual.size(); ++i) {
-      const std::optional<std::string> departure = ir::find_departure(actual[i], expected[i]);
-      if (!departure) continue;
-      std::string text = format("result {}: {}\n", i, *departure);
-      for (const Step& step : executable->plan()->steps) text += to_text(step.kernel);
-      return text;
-    }
-    return "";
+    return find_fault(graph, *device, device->compile(graph.function));
   } catch (const std::exception& error) {
     return format("{}\n", error.what());
   }
+}
+
+/// Runs one plan with several sizes, and counts those other than the first that it serves.
+std::string find_fault(const VaryingGraph& varying, const std::string& device_name,
+                       std::atomic<int>& other_sizes) {
+  Integers symbols = varying.examples;
+  try {
+    const std::shared_ptr<Device> device = open_device(device_name, varying.graph.options);
+    const std::shared_ptr<const Executable> executable = device->compile(varying.graph.function);
+    const ir::Guards guards = varying.scope->guards();
+    for (const int64_t change : {0, 1, 9, -1, -100}) {
+      for (size_t i = 0; i < symbols.size(); ++i)
+        symbols[i] = std::max<int64_t>(varying.examples[i] + change * static_cast<int64_t>(i + 1), 2);
+      Integers sizes;
+      if (!guards.admit(symbols, sizes)) continue;
+      const std::string fault = find_fault(
+          varying.at(sizes), *device, executable->plan()->sizes_vary ? executable->bind(sizes) : executable);
+      if (!fault.empty()) fail_internal("{}", fault);
+      other_sizes += symbols != varying.examples ? 1 : 0;
+    }
+  } catch (const ir::Replan&) {
+    return "";  // the static graphs cover what is then planned
+  } catch (const std::exception& error) {
+    return format("with {} for {}: {}\n{}", symbols, varying.examples, error.what(),
+                  ir::to_text(varying.graph.function));
+  }
+  return "";
 }
 
 /// The fault as it shows in the earliest value that has one by itself, or else in the whole graph.
@@ -142,31 +175,53 @@ std::string find_fault_at(Precision precision, const RandomGraph& graph, const s
   }
 }
 
-class RandomGraphs : public DeviceTest {};
+class RandomGraphs : public DeviceTest {
+ protected:
+  /// Returns the number of seeds.
+  static uint64_t expect_no_faults(const std::function<std::string(uint64_t)>& fault_of) {
+    const uint64_t first = setting("GRAPHRUN_RANDOM_SEED", 0);
+    const uint64_t count = setting("GRAPHRUN_RANDOM_COUNT", GetParam() == "cpu" ? 150 : 20);
+    const ScopedVariable no_disk_cache("GRAPHRUN_CACHE_DIR", "/dev/null");
+    name_seed_on_crash();
+    std::atomic<uint64_t> next = first;
+    std::atomic<int> failures = 0;
+    const auto work = [&] {
+      for (uint64_t seed = next++; seed < first + count && failures < kMostFailuresShown; seed = next++) {
+        crash_notice = format("crashed at seed {}\n", seed);
+        const std::string fault = fault_of(seed);
+        if (fault.empty()) continue;
+        ++failures;
+        ADD_FAILURE() << "seed " << seed << ": " << fault;
+      }
+    };
+    std::vector<std::jthread> threads(
+        setting("GRAPHRUN_RANDOM_THREADS", std::thread::hardware_concurrency()));
+    for (std::jthread& thread : threads) thread = std::jthread(work);
+    return count;
+  }
+};
 
 TEST_P(RandomGraphs, AgreeWithTheInterpreter) {
-  const std::string device = GetParam();
-  const uint64_t first = setting("GRAPHRUN_RANDOM_SEED", 0);
-  const uint64_t count = setting("GRAPHRUN_RANDOM_COUNT", device == "cpu" ? 150 : 20);
-  const ScopedVariable no_disk_cache("GRAPHRUN_CACHE_DIR", "/dev/null");
-  name_seed_on_crash();
-  std::atomic<uint64_t> next = first;
-  std::atomic<int> failures = 0;
-  const auto work = [&] {
-    for (uint64_t seed = next++; seed < first + count && failures < kMostFailuresShown; seed = next++) {
-      crash_notice = format("crashed at seed {}\n", seed);
-      const RandomGraph graph = random_graph(seed);
-      constexpr Precision kNarrow[] = {Precision::F16, Precision::BF16, Precision::TF32};
-      std::string fault = find_fault(graph, device);
-      fault = fault.empty() ? find_fault_at(kNarrow[seed % 3], graph, device)
-                            : describe_fault(graph, fault, device);
-      if (fault.empty()) continue;
-      ++failures;
-      ADD_FAILURE() << "seed " << seed << ": " << fault;
-    }
-  };
-  std::vector<std::jthread> threads(setting("GRAPHRUN_RANDOM_THREADS", std::thread::hardware_concurrency()));
-  for (std::jthread& thread : threads) thread = std::jthread(work);
+  expect_no_faults([device = GetParam()](uint64_t seed) {
+    const RandomGraph graph = random_graph(seed);
+    constexpr Precision kNarrow[] = {Precision::F16, Precision::BF16, Precision::TF32};
+    const std::string fault = find_fault(graph, device);
+    return fault.empty() ? find_fault_at(kNarrow[seed % 3], graph, device)
+                         : describe_fault(graph, fault, device);
+  });
+}
+
+TEST_P(RandomGraphs, AgreeWhenTheirSizesVary) {
+  std::atomic<int> graphs = 0;
+  std::atomic<int> other_sizes = 0;
+  const uint64_t seeds = expect_no_faults([&, device = GetParam()](uint64_t seed) {
+    const std::optional<VaryingGraph> varying = with_varying_sizes(random_graph(seed), seed);
+    graphs += varying ? 1 : 0;
+    return varying ? find_fault(*varying, device, other_sizes) : "";
+  });
+  RecordProperty("graphs", graphs);
+  RecordProperty("other_sizes", other_sizes);
+  EXPECT_GE(other_sizes, seeds);
 }
 
 INSTANTIATE_TEST_SUITE_P(, RandomGraphs, ::testing::Values("cpu", "cuda"),

@@ -118,11 +118,15 @@ TEST(DeepGraphs, ALongChainNeedsNoDeepStack) {
   });
 }
 
-TEST(DeepGraphs, AnEndlessSeriesIsRefusedBeforeItIsUnrolled) {
+TEST(DeepGraphs, AnEndlessSeriesIsRefusedBeforeItIsUnrolledForItsGradient) {
+  GraphBuilder g;
+  const Var x = g.placeholder("x", DType::F32);
+  const Var y = g.op("rnn", {x, g.constant(noise({1, 1})), g.constant(noise({1, 1}))});
+  g.output("slope", g.op("gradient", {y, x}));
+  const Graph graph = g.finish();
   const Tensor series = Tensor::full({DType::F32, {limits::kTimeSteps + 1, 1, 1}}, 0);
-  const OpCase op = op_case("rnn", "rnn", {series}, {noise({1, 1}), noise({1, 1})}, {}, {});
   EXPECT_TRUE(fails_with(ErrorKind::Unsupported, "over the limit of 200000",
-                         [&] { run_graph(op.graph(), "cpu", op.named_inputs()); }));
+                         [&] { run_graph(graph, "cpu", {{"x", series}}); }));
 }
 
 Var nested_branches(GraphBuilder& g, Var condition, Var x, int64_t depth) {

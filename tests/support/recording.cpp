@@ -7,7 +7,7 @@ namespace {
 
 class RecordingDevice : public Device {
  public:
-  RecordingDevice() : Device({}) {}
+  RecordingDevice() : Device({.exact_shapes = true}) {}
 
   std::string name() const override { return "recording"; }
   std::string description() const override { return name(); }

@@ -98,10 +98,10 @@ ExitCode bench_model(const Arguments& arguments) {
     callers.emplace_back(*model, arguments.model(), request, GRAPHRUN_DEVICE);
   }
 
-  const double compiled_before = model->engine->compile_seconds();
+  const double compiled_before = model->engine->planner().statistics().seconds;
   const Stopwatch first;
   callers[0].run();
-  timings.compile = 1e6 * (model->engine->compile_seconds() - compiled_before);
+  timings.compile = 1e6 * (model->engine->planner().statistics().seconds - compiled_before);
   timings.first_run = first.microseconds() - timings.compile;
 
   time_runs_at_once(callers, kWarmUpBudget);

@@ -11,11 +11,18 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
+DirectConv one_plain_tile(DirectConv conv) {
+  conv.across.before = 0;
+  conv.across.extent = conv.tile_pixels;
+  conv.across.input_extent = conv.across.source(conv.tile_pixels - 1, conv.across.taps - 1) + 1;
+  return conv;
+}
+
 class DirectConvEmitter {
  public:
   DirectConvEmitter(Builder& builder, const DirectConv& conv, const std::optional<Epilogue>& epilogue)
       : builder_(builder),
-        shape_(conv),
+        shape_(conv.has_any_width ? one_plain_tile(conv) : conv),
         epilogue_(epilogue),
         first_tile_(builder.integer_argument(offsetof(DirectConvCall, first_tile))),
         end_tile_(builder.integer_argument(offsetof(DirectConvCall, end_tile))),
@@ -31,6 +38,8 @@ class DirectConvEmitter {
 
   /// The plain tiles in the middle of the line share a loop. Each of the others has code of its own.
   void emit() const {
+    if (shape_.has_any_width)
+      return builder_.loop(first_tile_, end_tile_, 1, [&](Value number) { emit_tile_like(0, number); });
     for (int64_t tile = 0; tile < shape_.tiles();) {
       int64_t end = tile + 1;
       while (is_plain(tile) && is_plain(end)) ++end;
@@ -120,7 +129,7 @@ class DirectConvEmitter {
   }
 
   Builder& builder_;
-  const DirectConv& shape_;
+  const DirectConv shape_;
   const std::optional<Epilogue>& epilogue_;
   const Value first_tile_;
   const Value end_tile_;

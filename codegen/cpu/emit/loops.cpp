@@ -80,14 +80,13 @@ class LoopEmitter {
         along_rows_(axis_ >= kernel.parallel_rank),
         roots_(roots_of(kernel.stores)),
         outer_extent_(builder.integer_argument(offsetof(LoopCall, outer_extent))),
-        scratch_(builder.pointer_argument(offsetof(LoopCall, scratch), DType::U64)) {}
+        scratch_(builder.pointer_argument(offsetof(LoopCall, scratch), DType::U64)),
+        outside_(kernel, schedule.vector, builder.pointer_argument(offsetof(LoopCall, buffers), DType::U8)) {}
 
   void emit() {
-    Point outside(kernel_, schedule_.vector,
-                  builder_.pointer_argument(offsetof(LoopCall, buffers), DType::U8));
-    outside.hoist(roots_);
+    outside_.hoist(roots_);
     for_each_item([&](const std::vector<Value>& corner) {
-      Point point = outside;
+      Point point = outside_;
       for (int axis = 0; axis < kernel_.parallel_rank; ++axis) {
         if (schedule_.item_extents[axis] == 1) point = point.at(axis, corner[axis]);
       }
@@ -105,7 +104,7 @@ class LoopEmitter {
   }
 
  private:
-  Value extent(int axis) const { return axis == 0 ? outer_extent_ : builder_.integer(kernel_.extents[axis]); }
+  Value extent(int axis) const { return axis == 0 ? outer_extent_ : outside_.size(kernel_.extent(axis)); }
 
   Value item_end(const std::vector<Value>& corner, int axis) const {
     return at_most(corner[axis] + schedule_.item_extents[axis], extent(axis));
@@ -118,9 +117,14 @@ class LoopEmitter {
   /// Gives the first coordinates of each item. Neighbours along the innermost axis share one round of
   /// divisions.
   void for_each_item(const std::function<void(const std::vector<Value>&)>& body) {
-    const Shape grid = item_grid(kernel_, schedule_);
+    std::vector<Value> grid;
+    for (const int64_t step : schedule_.item_extents)
+      grid.push_back(cast(extent(static_cast<int>(grid.size())) + (step - 1), DType::U64) / step);
+    const auto has_one_item = [&](int axis) {
+      return kernel_.extent(axis).is_static() && kernel_.extents[axis] <= schedule_.item_extents[axis];
+    };
     int inner = kernel_.parallel_rank - 1;
-    while (inner > 0 && grid[inner] == 1) --inner;
+    while (inner > 0 && has_one_item(inner)) --inner;
     const Value end = builder_.integer_argument(offsetof(LoopCall, end));
     const Variable next(builder_.integer_argument(offsetof(LoopCall, begin)));
     const auto run_of_items = [&] {
@@ -132,7 +136,7 @@ class LoopEmitter {
       }
       const Value first = corner[inner];
       const Value count =
-          inner == 0 ? end - next.get() : at_most(end - next.get(), first.like(grid[inner]) - first);
+          inner == 0 ? end - next.get() : at_most(end - next.get(), cast(grid[inner], DType::I64) - first);
       builder_.loop(first, first + count, 1, [&](Value item) {
         corner[inner] = item;
         for (size_t axis = 0; axis < grid.size(); ++axis)
@@ -145,7 +149,8 @@ class LoopEmitter {
   }
 
   void for_each_column(const Point& point, const std::vector<Value>& corner, const PointBody& body) const {
-    const int64_t granule = axis_ == 0 ? 1 : std::gcd(kernel_.extents[axis_], schedule_.item_extents[axis_]);
+    const int64_t granule =
+        axis_ == 0 ? 1 : std::gcd(kernel_.extent(axis_).content(), schedule_.item_extents[axis_]);
     point.for_each_vector(corner[axis_], item_end(corner, axis_), granule, body);
   }
 
@@ -200,7 +205,7 @@ class LoopEmitter {
     if (axis == kernel_.rank() && !along_rows_) return body(point);
     point.hoist(roots);
     if (axis == kernel_.rank())
-      return point.for_each_vector(builder_.integer(0), extent(axis_), kernel_.extents[axis_], body);
+      return point.for_each_vector(builder_.integer(0), extent(axis_), kernel_.extent(axis_).content(), body);
     const auto step = [&](Value coordinate) {
       Point inner = point.at(axis, coordinate);
       for_each_reduced(inner, axis + 1, roots, body);
@@ -236,9 +241,9 @@ class LoopEmitter {
   /// The inputs of the next row, and the outputs of this one.
   void prefetch_ahead(const Point& point) const {
     const auto fetch = [&](int buffer, const Index& index, int64_t rows_ahead) {
-      const int64_t row_stride = index.stride(kernel_.parallel_rank - 1);
-      if (!index.is_affine() || index.stride(axis_) != 1 || row_stride == 0) return;
-      const Pointer first = point.address(buffer, index + rows_ahead * row_stride);
+      const ir::Dim row_stride = index.coefficient(kernel_.parallel_rank - 1);
+      if (!index.is_affine() || index.coefficient(axis_) != 1 || row_stride == 0) return;
+      const Pointer first = point.address(buffer, index) + point.size(row_stride) * rows_ahead;
       for (int64_t lane = 0; lane < point.lanes(); lane += kCacheLine / size_of(first.dtype))
         prefetch(first + lane);
     };
@@ -272,7 +277,7 @@ class LoopEmitter {
     const int lanes = schedule_.vector.lanes;
     const int tile_axis = schedule_.tile_axis;
     const Value height = item_end(corner, tile_axis) - corner[tile_axis];
-    const bool is_full = tile_axis != 0 && kernel_.extents[tile_axis] % lanes == 0;
+    const bool is_full = tile_axis != 0 && kernel_.extent(tile_axis).content() % lanes == 0;
     const Value mask = is_full ? Value() : builder_.steps(DType::I32, lanes) < cast(height, DType::I32);
     const Point top = point.at(tile_axis, corner[tile_axis]);
     const Value end = item_end(corner, axis_);
@@ -297,6 +302,7 @@ class LoopEmitter {
   const std::vector<int> roots_;
   const Value outer_extent_;
   const Pointer scratch_;
+  Point outside_;
 };
 
 }  // namespace

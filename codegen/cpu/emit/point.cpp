@@ -12,15 +12,24 @@ Point::Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers)
     : kernel_(&kernel),
       builder_(buffers.builder),
       loop_(loop),
+      size_arguments_(std::make_shared<SizeArguments>(kernel)),
       uses_(kernel.exprs.size()),
       coordinates_(kernel.rank()),
       values_(kernel.exprs.size()) {
   for (const Buffer& buffer : kernel.buffers)
     buffers_.push_back(load_pointer(buffers, std::ssize(buffers_), buffer.dtype));
+  for (int64_t i = 0; i < std::ssize(size_arguments_->values()); ++i)
+    sizes_.push_back(load(load_pointer(buffers, std::ssize(buffers_), DType::I64) + i));
   for (const Expr& expr : kernel.exprs) {
     for (const int operand : expr.operands) ++uses_[operand];
   }
   for (const Store& store : kernel.stores) ++uses_[store.value];
+}
+
+Value Point::size(const ir::Dim& dim) const {
+  if (dim.is_static()) return builder_->integer(dim.fixed());
+  const auto [factor, number] = size_arguments_->find(dim);
+  return sizes_[number] * factor;
 }
 
 Point Point::at(int axis, Value coordinate) const {
@@ -91,8 +100,8 @@ Value Point::compute(int id) const {
     case Expr::Kind::InRange: {
       // Seen without its sign, a negative index is beyond any extent.
       const Value index = each_lane(expr.index);
-      if (index.dtype == DType::I64) return cast(index, DType::U64) < expr.extent;
-      return cast(index, DType::U32) < std::min<int64_t>(expr.extent, INT32_MAX);
+      if (index.dtype == DType::I64) return cast(index, DType::U64) < cast(size(expr.extent), DType::U64);
+      return cast(index, DType::U32) < cast(at_most(size(expr.extent), INT32_MAX), DType::U32);
     }
     case Expr::Kind::Apply: return apply(id);
     case Expr::Kind::Head:
@@ -138,7 +147,8 @@ Value Point::read(const Expr& expr) const {
 Value Point::read_or_zeros(const Expr& expr, Value guard) const {
   const Pointer zeros = builder_->zeros(expr.dtype);
   const int64_t extent = kernel_->extents[loop_.axis];
-  const bool zeros_span_axis = loop_.axis != 0 && extent * size_of(expr.dtype) <= kZerosBytes;
+  const bool zeros_span_axis = loop_.axis != 0 && kernel_->extent(loop_.axis).is_static() &&
+                               extent * size_of(expr.dtype) <= kZerosBytes;
   if (!zeros_span_axis || !expr.index.is_affine()) {
     return load(select(guard, address(expr.buffer, expr.index), zeros), lanes_, mask_);
   }
@@ -168,8 +178,8 @@ Value Point::both(Value guard) const { return guard && mask_ ? guard & mask_ : g
 
 std::optional<int64_t> Point::stride_of(const Index& index) const {
   if (lanes_ == 1 || (axes_of(*kernel_, index) >> loop_.axis & 1) == 0) return 0;
-  if (index.is_affine()) return index.stride(loop_.axis);
-  return lane_stride(*kernel_, index, loop_.axis, is_aligned_ ? lanes_ : kernel_->extents[loop_.axis]);
+  if (index.is_affine() || !is_aligned_) return steady_stride(*kernel_, index, loop_.axis);
+  return lane_stride(*kernel_, index, loop_.axis, lanes_);
 }
 
 Value Point::each_lane(const Index& index) const {
@@ -182,7 +192,7 @@ Value Point::each_lane(const Index& index) const {
 
 Value Point::evaluate(const Index& index, DType dtype, bool in_each_lane) const {
   using Kind = Index::Atom::Kind;
-  Value sum = builder_->constant(dtype, index.constant());
+  Value sum = cast(size(index.offset()), dtype);
   for (const auto& [coefficient, atom] : index.terms()) {
     Value term;
     if (atom.kind == Kind::Axis) {
@@ -193,9 +203,10 @@ Value Point::evaluate(const Index& index, DType dtype, bool in_each_lane) const 
     } else {
       const Value dividend =
           cast(evaluate(*atom.dividend, dtype, in_each_lane), dtype == DType::I32 ? DType::U32 : DType::U64);
-      term = cast(atom.kind == Kind::Quotient ? dividend / atom.divisor : dividend % atom.divisor, dtype);
+      const Value divisor = cast(size(atom.divisor), dividend.dtype);
+      term = cast(atom.kind == Kind::Quotient ? dividend / divisor : dividend % divisor, dtype);
     }
-    sum = sum + term * coefficient;
+    sum = sum + term * cast(size(coefficient), dtype);
   }
   return sum;
 }

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "codegen/cpu/llvm/builder.h"
 #include "codegen/cpu/schedule/loops.h"
+#include "codegen/run_time_sizes.h"
 
 namespace graphrun::codegen::cpu {
 
@@ -14,7 +16,8 @@ namespace graphrun::codegen::cpu {
 /// computed so far. A loop's body gets a copy, so what it computes is not seen after the loop.
 class Point {
  public:
-  /// Outside all loops. `buffers` is the array of the kernel's pointers.
+  /// Outside all loops. `buffers` is the array of the kernel's pointers, and then of one to its
+  /// SizeArguments.
   Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers);
 
   Point at(int axis, Value coordinate) const;
@@ -26,6 +29,9 @@ class Point {
   /// wide lanes, or else `is_aligned` must be false.
   void for_each_vector(Value begin, Value end, int64_t granule, const std::function<void(Point&)>& body,
                        bool is_aligned = true) const;
+
+  /// As i64.
+  Value size(const ir::Dim& dim) const;
 
   /// Of the first lane.
   Value coordinate(int axis) const { return coordinates_[axis]; }
@@ -68,6 +74,8 @@ class Point {
   Builder* builder_;
   VectorLoop loop_;
   std::vector<Pointer> buffers_;
+  std::shared_ptr<const SizeArguments> size_arguments_;
+  std::vector<Value> sizes_;
   std::vector<int> uses_;
   std::vector<Value> coordinates_;
   std::vector<Value> values_;

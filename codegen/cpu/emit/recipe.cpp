@@ -22,16 +22,17 @@ void add_fields(Key& key, const TileShape& tile) {
 
 // The step between rows comes at run time.
 void add_fields(Key& key, const Epilogue& epilogue) {
-  const auto& [kernel, loop, row_step] = epilogue;
+  const auto& [kernel, loop, row_step, counts_elements, has_static_columns] = epilogue;
   key.add(kernel, loop);
 }
 
 // The code is for one line, so of the axis down it knows only the taps.
 void add_fields(Key& key, const DirectConv& conv) {
-  const auto& [down, across, groups, group_channels, group_filters, lanes, tile_pixels] = conv;
+  const auto& [down, across, groups, group_channels, group_filters, lanes, tile_pixels, has_any_width] = conv;
   const auto& [input_extent, extent, taps, stride, dilation, before] = across;
-  key.add(down.taps, input_extent, extent, taps, stride, dilation, before, groups, group_channels,
-          group_filters, lanes, tile_pixels);
+  key.add(down.taps, taps, stride, dilation, groups, group_channels, group_filters, lanes, tile_pixels,
+          has_any_width);
+  if (!has_any_width) key.add(input_extent, extent, before);
 }
 
 void add_fields(Key& key, const BiasRow& bias) {

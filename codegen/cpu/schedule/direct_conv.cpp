@@ -47,6 +47,14 @@ int64_t DirectConv::cycles_per_line() const {
   return across.extent * ceil_div(filters(), lanes) * (depth() / kMultiplyAddsPerCycle + kEpilogueCycles);
 }
 
+DirectConv resized(DirectConv conv, const Kernel& kernel, bool has_any_width, const Isa& isa) {
+  conv.across = window_axis(kernel, kernel.rank() - 2);
+  if (kernel.rank() == 4) conv.down = window_axis(kernel, 1);
+  conv.has_any_width = has_any_width;
+  if (has_any_width) conv.tile_pixels = most_tile_pixels(isa);
+  return conv;
+}
+
 std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
   const ir::Operation& operation = kernel.head->operation;
   const Head::Operand& weights = kernel.head->operands[1];
@@ -56,7 +64,7 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
     return std::nullopt;
   }
   const WindowAxis across = window_axis(kernel, spatial_rank);
-  const int64_t after = across.source(across.extent - 1, across.taps - 1) + 1 - across.input_extent;
+  const int64_t after = operation.as<ir::ConvSettings>().after.back();
   if (across.taps > kMostTapsAcross || across.before > kWidestPadding || after > kWidestPadding)
     return std::nullopt;
   const DirectConv conv{.down = spatial_rank == 2 ? window_axis(kernel, 1) : WindowAxis(),

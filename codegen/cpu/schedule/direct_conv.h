@@ -20,6 +20,10 @@ struct DirectConv {
   int lanes = 0;
   int64_t tile_pixels = 0;
 
+  /// The code then knows neither end of the line: each tile is whole, and reads no padding. It is given lines
+  /// that start at the first tap of pixel 0.
+  bool has_any_width = false;
+
   int64_t channels() const { return groups * group_channels; }
   int64_t filters() const { return groups * group_filters; }
   int64_t depth() const { return down.taps * across.taps * group_channels; }
@@ -39,6 +43,9 @@ struct DirectConv {
   /// Roughly, on one core.
   int64_t cycles_per_line() const;
 };
+
+/// The same method for another run of the kernel that it was chosen for.
+DirectConv resized(DirectConv conv, const Kernel& kernel, bool has_any_width, const Isa& isa);
 
 /// Nothing if the kernel's head is no convolution to be done this way.
 std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa);

@@ -14,13 +14,13 @@ constexpr int64_t kMostLightCost = 48;
 constexpr int64_t kAnyExtent = int64_t{1} << 48;
 
 Kernel over_rows_and_columns(const Kernel& kernel) {
-  const Shape leading(kernel.extents.begin(), kernel.extents.end() - 1);
+  const ir::Dims leading = kernel.dims().first(kernel.rank() - 1);
   Kernel epilogue = kernel;
   epilogue.head.reset();
-  epilogue.extents = {element_count(leading), kernel.extents.back()};
+  epilogue.set_extents({leading.count(), kernel.dims().back()});
   epilogue.parallel_rank = 2;
-  ir::Coordinates coordinates = ir::delinearize(Index::axis(0, epilogue.extents[0]), leading);
-  coordinates.push_back(Index::axis(1, epilogue.extents[1]));
+  ir::Coordinates coordinates = ir::delinearize(Index::axis(0, epilogue.extent(0)), leading);
+  coordinates.push_back(Index::axis(1, epilogue.extent(1)));
 
   const auto flatten = [&](auto& access) {
     access.index = access.index.substitute([&](const Index::Atom& atom) {
@@ -39,8 +39,8 @@ Kernel over_rows_and_columns(const Kernel& kernel) {
 bool moves_by_whole_rows(const Kernel& kernel) {
   const auto suits = [&](const auto& access) {
     const Index& index = access.index;
-    return index.is_affine() && (index.stride(0) == 0 || index.stride(0) == kernel.extents[1]) &&
-           (index.stride(1) == 0 || index.stride(1) == 1);
+    return index.is_affine() && (index.coefficient(0) == 0 || index.coefficient(0) == kernel.extent(1)) &&
+           (index.coefficient(1) == 0 || index.coefficient(1) == 1);
   };
   return std::ranges::all_of(kernel.exprs, suits) && std::ranges::all_of(kernel.stores, suits);
 }
@@ -48,12 +48,13 @@ bool moves_by_whole_rows(const Kernel& kernel) {
 void count_rows_in_elements(Epilogue& epilogue) {
   Kernel& kernel = epilogue.kernel;
   epilogue.row_step = kernel.extents[1];
+  epilogue.counts_elements = true;
   epilogue.loop.has_narrow_indices = false;
-  kernel.extents = {kAnyExtent, kAnyExtent};
+  kernel.set_extents({kAnyExtent, kAnyExtent});
   const auto rewrite = [&](auto& access) {
     const Index& index = access.index;
-    access.index = Index::axis(0, kAnyExtent) * (index.stride(0) != 0 ? 1 : 0) +
-                   Index::axis(1, kAnyExtent) * index.stride(1) + index.constant();
+    access.index = Index::axis(0, kAnyExtent) * (index.coefficient(0) != 0 ? 1 : 0) +
+                   Index::axis(1, kAnyExtent) * index.stride(1) + index.offset();
   };
   std::ranges::for_each(kernel.exprs, rewrite);
   std::ranges::for_each(kernel.stores, rewrite);
@@ -62,18 +63,19 @@ void count_rows_in_elements(Epilogue& epilogue) {
 }  // namespace
 
 bool Epilogue::is_light() const {
-  const auto stride_of = [&](const Index& index) { return lane_stride(kernel, index, 1, kernel.extents[1]); };
+  const auto stride_of = [&](const Index& index) { return steady_stride(kernel, index, 1); };
   int64_t cost = 0;
   for (const Expr& expr : kernel.exprs) {
     if (expr.kind == Expr::Kind::Apply) cost += ir::info(expr.primitive).cost;
     if (stride_of(expr.index) != 0 && stride_of(expr.index) != 1) return false;
   }
-  return cost <= kMostLightCost &&
+  return has_static_columns && cost <= kMostLightCost &&
          std::ranges::all_of(kernel.stores, [&](const Store& store) { return stride_of(store.index) == 1; });
 }
 
 Epilogue schedule_epilogue(const Kernel& kernel, Isa isa) {
   Epilogue epilogue{over_rows_and_columns(kernel)};
+  epilogue.has_static_columns = epilogue.kernel.extent(1).is_static();
   epilogue.loop = vector_loop(epilogue.kernel, 1, isa);
   if (moves_by_whole_rows(epilogue.kernel)) count_rows_in_elements(epilogue);
   return epilogue;

@@ -15,6 +15,8 @@ struct Epilogue {
   /// Axis 0 counts rows times this, which comes at run time. Where it can be the length of a row, layers of
   /// all widths share their code.
   int64_t row_step = 1;
+  bool counts_elements = false;  // so the step is the length of a row
+  bool has_static_columns = true;
 
   /// Whether it is short and moves whole vectors, so that a tile can repeat its code for each register.
   bool is_light() const;

@@ -49,11 +49,12 @@ bool moves_in_order(const Kernel& kernel, const Index& index, int axis, int lane
 bool can_interleave(const Kernel& kernel, int axis) {
   const int last = kernel.rank() - 1;
   const auto is_dense = [&](const Store& store) {
-    return store.guard == kNoGuard && store.index.is_affine() && store.index.stride(last) == 1 &&
-           store.index.stride(axis) == kernel.extents[last];
+    return store.guard == kNoGuard && store.index.is_affine() && store.index.coefficient(last) == 1 &&
+           store.index.coefficient(axis) == kernel.extents[last];
   };
-  return !kernel.reduces() && axis == last - 1 && kernel.extents[last] <= kLongestInterleaved &&
-         kernel.exprs.size() <= 64 && std::ranges::all_of(kernel.stores, is_dense);
+  return !kernel.reduces() && axis == last - 1 && kernel.extent(last).is_static() &&
+         kernel.extents[last] <= kLongestInterleaved && kernel.exprs.size() <= 64 &&
+         std::ranges::all_of(kernel.stores, is_dense);
 }
 
 /// The cost of one vector along `axis`. What is done once for each row counts for a part of each point.
@@ -94,9 +95,10 @@ int cheapest_axis(const Kernel& kernel, int lanes) {
 
 bool fits_32_bits(const Index& index) {
   constexpr int64_t kLimit = int64_t{1} << 30;
-  bool fits = index.min() > -kLimit && index.max() < kLimit;
+  bool fits = guard_less(-kLimit, index.lowest()) && guard_less(index.highest(), kLimit);
   index.for_each_atom([&](const Index::Atom& atom) {
-    if (atom.dividend) fits &= atom.dividend->max() < kLimit && atom.divisor < kLimit;
+    if (atom.dividend)
+      fits &= guard_less(atom.dividend->highest(), kLimit) && guard_less(atom.divisor, kLimit);
   });
   return fits;
 }
@@ -157,6 +159,7 @@ std::vector<int> worth_keeping(const Kernel& kernel, int axis) {
 }
 
 void schedule_rows(const Kernel& kernel, LoopSchedule& schedule) {
+  if (!kernel.has_static_rows()) return;
   const int64_t extent = kernel.extents[schedule.vector.axis];
   const int64_t padded_row = kernel.row_length() / extent * round_up(extent, schedule.vector.lanes);
   if (padded_row <= kLongestKeptRow) schedule.kept = worth_keeping(kernel, schedule.vector.axis);
@@ -166,8 +169,9 @@ void schedule_rows(const Kernel& kernel, LoopSchedule& schedule) {
 /// Whether the second sweep would leave memory idle for long, over rows that come from beyond the cache.
 bool gains_from_prefetch(const Kernel& kernel, const VectorLoop& loop, const Machine& machine) {
   const int64_t length = kernel.row_length();
-  if (!machine.gains_from_row_prefetch || length != kernel.extents[loop.axis] || length < 4 * loop.lanes ||
-      length > kLongestPrefetchedRow || kernel.rows() * length <= machine.cache_bytes / size_of(DType::F32))
+  if (!machine.gains_from_row_prefetch || !kernel.has_static_rows() || length != kernel.extents[loop.axis] ||
+      length < 4 * loop.lanes || length > kLongestPrefetchedRow ||
+      kernel.rows() * length <= machine.cache_bytes / size_of(DType::F32))
     return false;
   int64_t cost = 0;
   for (const Expr& expr : kernel.exprs) {
@@ -185,7 +189,7 @@ void find_transposed_loads(const Kernel& kernel, LoopSchedule& schedule) {
     for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
       const Expr& expr = kernel.exprs[id];
       if (expr.kind == Expr::Kind::Load && expr.guard == kNoGuard && expr.index.is_affine() &&
-          expr.index.stride(axis) == 1 && expr.index.stride(along) > 1) {
+          expr.index.coefficient(axis) == 1 && expr.index.coefficient(along).typical() > 1) {
         loads.push_back(id);
       }
     }
@@ -198,6 +202,7 @@ void find_transposed_loads(const Kernel& kernel, LoopSchedule& schedule) {
 /// Whether each lane of some access has a cache line of its own, of which the next items want the rest.
 bool shares_lines_with_next_items(const Kernel& kernel, const VectorLoop& loop) {
   const auto is_scattered = [&](const auto& access) {
+    if (!access.index.coefficient(loop.axis).is_static()) return true;
     const std::optional<int64_t> stride = lane_stride(kernel, access.index, loop.axis, loop.lanes);
     return stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kCacheLine;
   };
@@ -217,7 +222,8 @@ void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
     return;
   }
   if (shares_lines_with_next_items(kernel, loop)) schedule.item_extents[loop.axis] = loop.wide_lanes;
-  schedule.unrolls_reduced_axes = kernel.reduces() && kernel.row_length() <= kLongestUnrolledRow &&
+  schedule.unrolls_reduced_axes = kernel.reduces() && kernel.has_static_rows() &&
+                                  kernel.row_length() <= kLongestUnrolledRow &&
                                   sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
   if (!kernel.reduces()) find_transposed_loads(kernel, schedule);
   if (schedule.transposed.empty()) return;
@@ -282,17 +288,15 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
   return schedule;
 }
 
-Shape item_grid(const Kernel& kernel, const LoopSchedule& schedule) {
-  Shape grid(kernel.parallel_rank);
-  for (size_t axis = 0; axis < grid.size(); ++axis)
-    grid[axis] = ceil_div(kernel.extents[axis], schedule.item_extents[axis]);
-  return grid;
+int64_t item_count(const Shape& extents, const LoopSchedule& schedule) {
+  int64_t count = 1;
+  for (size_t axis = 0; axis < schedule.item_extents.size(); ++axis)
+    count *= ceil_div(extents[axis], schedule.item_extents[axis]);
+  return count;
 }
 
-int64_t estimated_cycles(const Kernel& kernel, const LoopSchedule& schedule) {
-  const double points = static_cast<double>(kernel.rows()) * static_cast<double>(kernel.row_length());
-  return static_cast<int64_t>(
-      std::min(1e18, points * cost_per_point(kernel, schedule.vector.axis, schedule.vector.lanes) / 2));
+double cycles_per_point(const Kernel& kernel, const LoopSchedule& schedule) {
+  return cost_per_point(kernel, schedule.vector.axis, schedule.vector.lanes) / 2;
 }
 
 std::string to_string(const VectorLoop& loop) {

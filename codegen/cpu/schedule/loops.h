@@ -69,11 +69,11 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 /// The loop along `axis` that suits the kernel's size and accesses.
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa);
 
-/// The items along each parallel axis. They are numbered in row-major order.
-Shape item_grid(const Kernel& kernel, const LoopSchedule& schedule);
+/// Of a kernel with these extents. They are numbered in row-major order.
+int64_t item_count(const Shape& extents, const LoopSchedule& schedule);
 
-/// Roughly, for the whole kernel on one core.
-int64_t estimated_cycles(const Kernel& kernel, const LoopSchedule& schedule);
+/// Roughly, on one core.
+double cycles_per_point(const Kernel& kernel, const LoopSchedule& schedule);
 
 std::string to_string(const VectorLoop& loop);
 std::string to_string(const LoopSchedule& schedule);

@@ -90,7 +90,7 @@ std::optional<PaddedWindows> few_padded_windows(const Kernel& kernel) {
   return are_few ? std::optional(windows) : std::nullopt;
 }
 
-Product conv_product(const Kernel& kernel) {
+Product conv_product(const Kernel& kernel, bool sizes_vary) {
   const auto& settings = kernel.head->operation.as<ir::ConvSettings>();
   const Shape& input = kernel.head->operands[0].shape;
   const Shape& weights = kernel.head->operands[1].shape;
@@ -111,11 +111,14 @@ Product conv_product(const Kernel& kernel) {
   }
   if (is_shifted || padded != input || is_half(product.dtype)) {
     product.padded_windows = few_padded_windows(kernel);
-    if (!product.padded_windows)
+    if (!product.padded_windows && sizes_vary && !is_half(product.dtype)) {
+      product.padding = {input, settings.before, padded};
+    } else if (!product.padded_windows) {
       product.staging = padding_copy(input, settings.before, padded, product.dtype);
+    }
   }
 
-  const Integers strides = row_major_strides(product.staging ? padded : input);
+  const Integers strides = row_major_strides(product.staging || product.padding ? padded : input);
   Strided rows{{kernel.extents[0]}, {strides[0]}};
   Strided taps;
   for (size_t axis = 1; axis < last; ++axis) {
@@ -255,9 +258,9 @@ Strided leading_axes(const Head::Operand& operand, int64_t dropped) {
       .merged();
 }
 
-Product product_of(const Kernel& kernel) {
-  Product product =
-      kernel.head->operation.primitive == ir::Primitive::Conv ? conv_product(kernel) : matmul_product(kernel);
+Product product_of(const Kernel& kernel, bool sizes_vary) {
+  Product product = kernel.head->operation.primitive == ir::Primitive::Conv ? conv_product(kernel, sizes_vary)
+                                                                            : matmul_product(kernel);
   product.right_is_constant = kernel.buffers[kernel.head->operands[1].buffer].is_constant;
   return product;
 }

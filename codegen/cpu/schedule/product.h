@@ -36,6 +36,13 @@ struct Strided {
 /// All but the last `dropped` axes.
 Strided leading_axes(const Head::Operand& operand, int64_t dropped);
 
+/// Of [n, space..., c]: `before` zeros ahead on each spatial axis, and as many behind as fill `padded`.
+struct Padding {
+  Shape input;
+  Integers before;
+  Shape padded;
+};
+
 /// For each batch, sums[row][column] = left[row][k] * right[k][column] over all k.
 struct Product {
   DType dtype = DType::F32;  // of the right operand; the left has the compute dtype
@@ -44,7 +51,10 @@ struct Product {
   /// instead.
   std::optional<Kernel> staging;
 
-  /// Instead of that, if few windows meet padding. These then say where the rows are.
+  /// Instead of that, if sizes vary and nothing needs widening: then no code is made for these.
+  std::optional<Padding> padding;
+
+  /// Instead of either, if few windows meet padding. These then say where the rows are.
   std::optional<PaddedWindows> padded_windows;
 
   Strided left_batches;
@@ -65,7 +75,7 @@ struct Product {
 };
 
 /// Of a kernel whose head is a MatMul or a Conv.
-Product product_of(const Kernel& kernel);
+Product product_of(const Kernel& kernel, bool sizes_vary = false);
 
 /// The sums that are held in registers at once.
 struct TileShape {

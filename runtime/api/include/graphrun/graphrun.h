@@ -128,6 +128,7 @@ typedef struct graphrun_options {
   int32_t revert_labels;         // nonzero: undo, in the outputs, what a saved normalizer does to labels
   uint64_t seed;                 // of a model's random ops, which draw anew at each run of a context
   int64_t map_files;             // nonzero: map the model's files in place; see graphrun_load
+  int64_t exact_shapes;          // nonzero: plan and compile for each shape apart, as is done for fixed ones
 } graphrun_options;
 
 /// Loads a model in any format that graphrun reads. `options` may be NULL. The model reads its weights from a
@@ -184,17 +185,23 @@ typedef struct graphrun_output {
   graphrun_tensor result;  // set by a run; what it points to lasts until the next run, and may be its input
 } graphrun_output;
 
-/// Computes the outputs, and only what they need. The first run with new input shapes compiles. Inputs are
-/// only read, and any named value may be one. On return the results are complete, unless all are in device
-/// memory and you gave a stream.
+/// Computes the outputs, and only what they need. The first run compiles, and other shapes seldom do. Inputs
+/// are only read, and any named value may be one. On return the results are complete, unless all are in
+/// device memory and you gave a stream.
 GRAPHRUN_API graphrun_status* graphrun_run(graphrun_context* context, const graphrun_tensor* inputs,
                                            size_t input_count, graphrun_output* outputs, size_t output_count);
 
 /// Compiles and allocates all that graphrun_run needs for these shapes, by running. An input whose data is
-/// NULL is given zeros. It uses up no random numbers.
+/// NULL is given zeros. It uses up no random numbers, and leaves the state as it was.
 GRAPHRUN_API graphrun_status* graphrun_warm_up(graphrun_context* context, const graphrun_tensor* inputs,
                                                size_t input_count, graphrun_output* outputs,
                                                size_t output_count);
+
+/// The same for all shapes from `least` to `most`, which name the same inputs and need no data. Axes with the
+/// same position and the same bounds are taken to vary together.
+GRAPHRUN_API graphrun_status* graphrun_warm_up_range(graphrun_context* context, const graphrun_tensor* least,
+                                                     const graphrun_tensor* most, size_t input_count,
+                                                     graphrun_output* outputs, size_t output_count);
 
 /// Keeps an allocated result alive.
 typedef struct graphrun_buffer graphrun_buffer;
@@ -227,6 +234,35 @@ GRAPHRUN_API void graphrun_set_cancel_callback(graphrun_context* context, graphr
 
 /// Gives back the memory that the context keeps for speed, and the last run's results unless they were kept.
 GRAPHRUN_API graphrun_status* graphrun_trim(graphrun_context* context);
+
+// ---- State
+
+/// From now on, `output` feeds `input` at the next run, and stays on the device in between. Runs neither need
+/// that input nor give that output by default. It starts as zeros, with the batch of the first run; an axis
+/// that grows starts empty, and grows in place. A run that fails or is cancelled leaves it as it was.
+///
+/// NULL for both names binds each `past...` or `past_key_values...` to its `present...`, which takes in the
+/// recurrent layers of a Deeplearning4j network.
+GRAPHRUN_API graphrun_status* graphrun_bind_state(graphrun_context* context, const char* input,
+                                                  const char* output);
+
+/// The names of the inputs that are state, and of the default outputs that are not. NULL past the last one.
+GRAPHRUN_API const char* graphrun_context_state(const graphrun_context* context, size_t index);
+GRAPHRUN_API const char* graphrun_context_output(const graphrun_context* context, size_t index);
+
+/// Forgets all that runs have left, so that the next one may have another batch.
+GRAPHRUN_API graphrun_status* graphrun_reset_state(graphrun_context* context);
+
+/// Keeps the first `length` positions of all state that grows.
+GRAPHRUN_API graphrun_status* graphrun_truncate_state(graphrun_context* context, int64_t length);
+
+/// A copy in host memory, valid until the next such call on this context. It fails before the first run or
+/// write.
+GRAPHRUN_API graphrun_status* graphrun_read_state(graphrun_context* context, const char* input,
+                                                  graphrun_tensor* value);
+
+/// Replaces the state of the input that `value` names with a copy of it.
+GRAPHRUN_API graphrun_status* graphrun_write_state(graphrun_context* context, const graphrun_tensor* value);
 
 // ---- Building graphs
 

@@ -363,7 +363,7 @@ class Model {
 /// One thread at a time uses a context.
 class Context {
  public:
-  explicit Context(const Model& model) : default_outputs_(model.outputs()) {
+  explicit Context(const Model& model) {
     graphrun_context* context = nullptr;
     check(graphrun_context_create(model.get(), &context));
     handle_.reset(context);
@@ -396,6 +396,48 @@ class Context {
     call(graphrun_warm_up, inputs, requests);
   }
 
+  /// For all shapes from `least` to `most`.
+  void warm_up_range(const Tensors& least, const Tensors& most, const Names& outputs = {},
+                     graphrun_memory memory = GRAPHRUN_HOST) {
+    if (least.size() != most.size())
+      throw Error(GRAPHRUN_INVALID_ARGUMENT, "the ends of the range have different inputs");
+    std::vector<graphrun_output> requests = requests_for(outputs, memory);
+    check(graphrun_warm_up_range(get(), tensors_of(least).data(), tensors_of(most).data(), least.size(),
+                                 requests.data(), requests.size()));
+  }
+
+  /// Without names, the usual pairs.
+  void bind_state() { check(graphrun_bind_state(get(), nullptr, nullptr)); }
+  void bind_state(const std::string& input, const std::string& output) {
+    check(graphrun_bind_state(get(), input.c_str(), output.c_str()));
+  }
+
+  /// The inputs that are state.
+  Names state() const {
+    Names names;
+    while (const char* name = graphrun_context_state(handle_.get(), names.size())) names.emplace_back(name);
+    return names;
+  }
+
+  void reset() { check(graphrun_reset_state(get())); }
+  void truncate(int64_t length) { check(graphrun_truncate_state(get(), length)); }
+
+  Tensor read_state(const std::string& input) {
+    graphrun_tensor read{};
+    check(graphrun_read_state(get(), input.c_str(), &read));
+    Tensor tensor{read.dtype, Shape(read.shape, read.shape + read.rank)};
+    const auto* bytes = static_cast<const char*>(read.data);
+    const auto copy = std::make_shared<const std::vector<char>>(bytes, bytes + tensor.byte_size());
+    tensor.data = copy->data();
+    tensor.owner = copy;
+    return tensor;
+  }
+
+  void write_state(const std::string& input, const Tensor& value) {
+    const graphrun_tensor tensor = value.get(input.c_str());
+    check(graphrun_write_state(get(), &tensor));
+  }
+
   void set_stream(void* stream) { check(graphrun_set_stream(get(), stream)); }
   void synchronize() { check(graphrun_synchronize(get())); }
   void trim() { check(graphrun_trim(get())); }
@@ -411,19 +453,24 @@ class Context {
  private:
   std::vector<graphrun_output> requests_for(const Names& names, graphrun_memory memory) const {
     std::vector<graphrun_output> requests;
-    for (const std::string& name : names.empty() ? default_outputs_ : names) {
-      requests.push_back({name.c_str(), memory, nullptr, 0, {}});
-    }
+    for (const std::string& name : names) requests.push_back({name.c_str(), memory, nullptr, 0, {}});
+    while (const char* name =
+               names.empty() ? graphrun_context_output(handle_.get(), requests.size()) : nullptr)
+      requests.push_back({name, memory, nullptr, 0, {}});
     return requests;
   }
 
-  void call(decltype(graphrun_run)* function, const Tensors& inputs, std::vector<graphrun_output>& outputs) {
+  static std::vector<graphrun_tensor> tensors_of(const Tensors& inputs) {
     std::vector<graphrun_tensor> tensors;
     for (const auto& [name, tensor] : inputs) tensors.push_back(tensor.get(name.c_str()));
+    return tensors;
+  }
+
+  void call(decltype(graphrun_run)* function, const Tensors& inputs, std::vector<graphrun_output>& outputs) {
+    const std::vector<graphrun_tensor> tensors = tensors_of(inputs);
     check(function(get(), tensors.data(), tensors.size(), outputs.data(), outputs.size()));
   }
 
-  Names default_outputs_;
   std::unique_ptr<graphrun_context, void (*)(graphrun_context*)> handle_{nullptr, graphrun_context_release};
 };
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "graph/shape.h"
+#include "ir/dim.h"
 
 namespace graphrun::ir {
 
@@ -14,9 +14,9 @@ struct AxisGroup {
 };
 
 /// The finest groups that a reshape keeps apart, in order. Axes of size 1 are in none.
-std::vector<AxisGroup> reshape_groups(const Shape& from, const Shape& to);
+std::vector<AxisGroup> reshape_groups(const Dims& from, const Dims& to);
 
 /// Whether transposing a tensor of `shape` leaves each element where it is, since only unit axes move.
-bool keeps_memory_order(const Shape& shape, const Integers& order);
+bool keeps_memory_order(const Dims& shape, const Integers& order);
 
 }  // namespace graphrun::ir

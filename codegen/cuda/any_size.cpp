@@ -1,0 +1,58 @@
+#include "codegen/cuda/any_size.h"
+
+#include <algorithm>
+
+#include "codegen/cuda/families.h"
+#include "codegen/cuda/split_reduction.h"
+#include "codegen/head_rewrites.h"
+#include "codegen/run_time_sizes.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+/// Whether nothing varies but the outermost extent, which every generated kernel takes as an argument.
+bool is_only_batched(const Kernel& kernel) {
+  const auto is_batched = [](const Head::Operand& operand) {
+    return operand.dims().from(1).is_static() && operand.stride_dims().is_static();
+  };
+  return SizeArguments(kernel).values().empty() &&
+         (!kernel.head || std::ranges::all_of(kernel.head->operands, is_batched));
+}
+
+CudaKernel emit_any_size(const Kernel& kernel, const Hardware& hardware) {
+  const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel);
+  return tiles ? emit_transposing(kernel, *tiles) : emit_loops(kernel, schedule_loops(kernel, hardware));
+}
+
+}  // namespace
+
+bool wants_library_for_any_size(const Kernel& planned, Hardware hardware) {
+  if (!is_product(planned)) return false;
+  if (is_static(planned)) return wants_library(planned, hardware);
+  hardware.prefers_libraries |= !is_only_batched(planned);
+  return wants_library(typical(planned), hardware);
+}
+
+AnySizeStep::AnySizeStep(const Kernel& planned, const Hardware& hardware)
+    : hardware_(hardware),
+      is_only_batched_(is_only_batched(planned)),
+      wants_library_(wants_library_for_any_size(planned, hardware)) {
+  if (!planned.head) loops_ = emit_any_size(planned, hardware);
+  if (is_product(planned) && !is_only_batched_ && !wants_library_)
+    loops_ = emit_any_size(as_reduction(with_transposed_weights(planned)), hardware);
+}
+
+std::optional<CudaKernel> AnySizeStep::loops_for(const Kernel& planned, const ir::Measure& measure) const {
+  if (!loops_) return std::nullopt;
+  if (is_only_batched_ && planned.reduces()) {
+    const Kernel kernel = bound(planned, measure);
+    if (split_reduction(kernel, schedule_loops(kernel, hardware_), hardware_)) return std::nullopt;
+  }
+  return bound(*loops_, measure);
+}
+
+bool AnySizeStep::prefers_library(const Kernel& bound) const {
+  return wants_library_ && !is_matrix_vector(bound);
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,33 @@
+// How a step whose sizes vary is run, so that a new size seldom compiles.
+#pragma once
+
+#include <optional>
+
+#include "codegen/cuda/generate.h"
+
+namespace graphrun::codegen::cuda {
+
+class AnySizeStep {
+ public:
+  /// It may add guards, so it is made while its plan is.
+  AnySizeStep(const Kernel& planned, const Hardware& hardware);
+
+  /// The kernel that takes its sizes as arguments, ready for one run's. Nothing if that run is better served
+  /// by what suits its bound kernel.
+  std::optional<CudaKernel> loops_for(const Kernel& planned, const ir::Measure& measure) const;
+
+  /// For the product of such a run.
+  bool prefers_library(const Kernel& bound) const;
+
+ private:
+  Hardware hardware_;
+  bool is_only_batched_;
+  bool wants_library_;
+  std::optional<CudaKernel> loops_;
+};
+
+/// wants_library() for a kernel whose sizes may vary. A generated product is made for all its sizes but the
+/// outermost, and a library needs no compiling.
+bool wants_library_for_any_size(const Kernel& planned, Hardware hardware);
+
+}  // namespace graphrun::codegen::cuda

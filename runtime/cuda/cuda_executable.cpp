@@ -1,0 +1,75 @@
+#include "runtime/cuda/cuda_executable.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "codegen/cuda/device_code.h"
+#include "codegen/run_time_sizes.h"
+#include "graph/format.h"
+
+namespace graphrun::cuda {
+
+LaunchPointer CompiledPlan::bind_step(size_t step, const ir::Measure& measure) const {
+  const codegen::Kernel& planned = plan.steps[step].kernel;
+  const codegen::cuda::AnySizeStep& any_size = *steps[step].any_size;
+  if (std::optional<codegen::cuda::CudaKernel> loops = any_size.loops_for(planned, measure))
+    return generated_launch(gpu, std::move(*loops));
+  codegen::Kernel kernel = codegen::cuda::with_transposed_weights(bound(planned, measure));
+  for (codegen::Buffer& buffer : kernel.buffers) {
+    const ir::Instruction& value = plan.function[buffer.value];
+    if (!value.run_time.shape.empty() && value.primitive != ir::Primitive::Check)
+      buffer.size = measure(value.dims().count()) - buffer.offset;
+  }
+  return find_launch(kernel, any_size.prefers_library(kernel));
+}
+
+CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled) : compiled(std::move(compiled)) {
+  for (const CompiledPlan::CompiledStep& step : this->compiled->steps)
+    workspace_bytes = std::max(workspace_bytes, launches.emplace_back(step.launch)->workspace_bytes());
+  if (!plan()->sizes_vary) arena = plan()->lay_out_arena();
+}
+
+CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir::Sizes sizes)
+    : compiled(std::move(compiled)), sizes(sizes.begin(), sizes.end()), arena(plan()->lay_out_arena(sizes)) {
+  const ContextGuard guard(this->compiled->gpu);
+  const ir::Measure measure = [&](const ir::Dim& dim) { return dim.evaluate(sizes); };
+  for (const Step& step : plan()->steps) {
+    const size_t number = launches.size();
+    launches.push_back(!step.sizes_vary            ? this->compiled->steps[number].launch
+                       : step.first_alike < number ? launches[step.first_alike]
+                                                   : this->compiled->bind_step(number, measure));
+    workspace_bytes = std::max(workspace_bytes, launches.back()->workspace_bytes());
+  }
+}
+
+std::shared_ptr<const Executable> CudaExecutable::bind(ir::Sizes sizes) const {
+  return std::make_shared<CudaExecutable>(compiled, sizes);
+}
+
+int64_t CudaExecutable::argument_bytes(size_t index) const {
+  const ir::Function& function = plan()->function;
+  const auto is_parameter = [&](const ir::Instruction& value) {
+    return value.primitive == ir::Primitive::Parameter && std::cmp_equal(value.settings.index, index);
+  };
+  const auto value =
+      index < function.parameters.size()
+          ? std::ranges::find_if(function.instructions, is_parameter)
+          : function.instructions.begin() + function.results[index - function.parameters.size()];
+  return value == function.instructions.end()
+             ? 0
+             : value->dims().count().evaluate(sizes) * size_of(value->type.dtype);
+}
+
+std::string CudaExecutable::source() const {
+  std::string text = codegen::cuda::prelude();
+  std::unordered_map<const Launch*, size_t> first_uses;
+  for (size_t i = 0; i < launches.size(); ++i) {
+    const auto [first, is_new] = first_uses.try_emplace(launches[i].get(), i);
+    text += format("// Step {}: {}\n", i, quote(join(plan()->steps[i].origins, ", ")));
+    text += is_new ? launches[i]->source() + "\n" : format("// As step {}.\n\n", first->second);
+  }
+  return text;
+}
+
+}  // namespace graphrun::cuda

@@ -1,0 +1,193 @@
+#include "runtime/execution/planner.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "graph/error.h"
+#include "graph/log.h"
+#include "runtime/plan/plan.h"
+
+namespace graphrun {
+namespace {
+
+constexpr size_t kCachedPlans = 256;
+constexpr size_t kCachedBindings = 256;
+
+Hash hash_of(const Integers& numbers) { return hash_bytes(numbers.data(), numbers.size() * sizeof(int64_t)); }
+
+/// An error that a size may have caused. It is raised again, with numbers in its message, by the exact plan.
+bool may_come_from_sizes(const Error& error) {
+  return error.kind() == ErrorKind::InvalidArgument || error.kind() == ErrorKind::Unsupported ||
+         error.kind() == ErrorKind::RunFailed;
+}
+
+class StageBinder {
+ public:
+  StageBinder(const StageSymbols& symbols, ir::Sizes sizes, uint64_t identity)
+      : symbols_(symbols), sizes_(sizes), identity_(identity) {}
+
+  BoundStage bind(std::shared_ptr<const PlannedStage> planned) const {
+    const ir::Stage& stage = planned->stage;
+    BoundStage bound{.function = bind(planned->function), .identity = identity_};
+    if (stage.loop) {
+      PlannedFunction all_turns = planned->loop_body;
+      for (PlannedFunction::Result& output : std::span(all_turns.results).subspan(stage.loop->state_count))
+        output.dims.insert(output.dims.begin(), stage.loop->turns);
+      bound.loop_body = bind(all_turns);
+      bound.turns = stage.loop->turns.evaluate(sizes_);
+    }
+    for (const auto& [value, type, elements] : stage.sizes) {
+      const Tensor numbers =
+          Tensor::integers(elements.evaluate(sizes_)).cast(type.dtype).reshaped(type.shape);
+      bound.sizes.emplace_back(Slot::of(ir::Constant(numbers))).origins = origins_of(elements);
+    }
+    for (const ir::Stage::Append& append : stage.appends) {
+      bound.appended_lengths.push_back(append.length.evaluate(sizes_));
+      bound.appended_origins.push_back(origin_of(append.length));
+    }
+    bound.planned = std::move(planned);
+    return bound;
+  }
+
+ private:
+  BoundFunction bind(const PlannedFunction& function) const {
+    BoundFunction bound;
+    for (const auto& [dtype, dims] : function.results)
+      bound.results.push_back({.type = {dtype, dims.evaluate(sizes_)}, .origins = origins_of(dims)});
+    bound.executable = function.sizes_vary ? function.executable->bind(sizes_) : function.executable;
+    return bound;
+  }
+
+  SizeOrigin origin_of(const ir::Dim& dim) const {
+    if (dim.is_static()) return {};
+    const std::optional<int> variable = dim.as_variable();
+    if (variable && *variable < std::ssize(symbols_.values())) return symbols_.origin(*variable);
+    return {(dim.spelling_hash() ^ identity_) | 1,
+            std::clamp<int64_t>(dim.typical(), 3, kLargestTypical) | 1};
+  }
+
+  std::vector<SizeOrigin> origins_of(const ir::Dims& dims) const {
+    std::vector<SizeOrigin> origins;
+    for (size_t i = 0; i < dims.size() && !dims.is_static(); ++i) origins.push_back(origin_of(dims[i]));
+    return origins;
+  }
+
+  /// Keeps products of typical sizes far from the limit on elements.
+  static constexpr int64_t kLargestTypical = 1 << 16;
+
+  const StageSymbols& symbols_;
+  ir::Sizes sizes_;
+  uint64_t identity_;
+};
+
+}  // namespace
+
+Planner::Planner(const Graph& graph, Device& device)
+    : graph_(graph), device_(device), plans_(kCachedPlans), bindings_(kCachedBindings) {}
+
+std::shared_ptr<const BoundStage> Planner::stage(Hash signature, const StageStart& start) {
+  return bindings_.get(signature, [&] {
+    const auto started = std::chrono::steady_clock::now();
+    StageSymbols symbols(device_.options().exact_shapes || start.region.takes_gradients);
+    for (const ValueId id : start.live) symbols.add(start.slot_of(id));
+    for (const std::vector<Slot>& answer : start.answers) {
+      for (const Slot& part : answer) symbols.add(part);
+    }
+    Integers sizes;
+    std::shared_ptr<const PlannedStage> planned = find_plan(start, symbols, sizes);
+    const Hash place = hash_of({std::ssize(start.region.region.nodes), static_cast<int64_t>(start.position),
+                                std::ssize(start.answers)});
+    auto bound =
+        std::make_shared<const BoundStage>(StageBinder(symbols, sizes, place.low).bind(std::move(planned)));
+    seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
+    return bound;
+  });
+}
+
+/// The plans of one pattern form a chain in the cache. The first whose guards hold is taken, and the first
+/// gap is filled. The chain forks at a plan with fixed sizes, so that it stays short however many there are.
+std::shared_ptr<const PlannedStage> Planner::find_plan(const StageStart& start, const StageSymbols& symbols,
+                                                       Integers& sizes) {
+  Hash key = combine(hash_of(symbols.pattern()), {start.region.id, start.position});
+  while (true) {
+    bool is_new = false;
+    std::shared_ptr<const PlannedStage> planned = plans_.get(key, [&] {
+      is_new = true;
+      return std::make_shared<const PlannedStage>(plan(start, symbols));
+    });
+    if (planned->guards.admit(symbols.values(), sizes)) return planned;
+    if (is_new) fail_internal("a plan does not serve the run that it was made for");
+    Integers fixed;
+    for (const int symbol : planned->fixed_symbols) fixed.push_back(symbols.values()[symbol]);
+    key = combine(key, hash_of(fixed));
+  }
+}
+
+/// Each attempt that fails leaves one symbol fewer.
+PlannedStage Planner::plan(const StageStart& start, const StageSymbols& symbols) {
+  const std::shared_ptr<ir::SizeScope> scope = symbols.make_scope();
+  std::vector<std::string> culprits;
+  while (true) {
+    try {
+      PlannedStage planned = try_plan(start, symbols, *scope);
+      for (const std::string& culprit : culprits) note_fixed_size(culprit);
+      ++plan_count_;
+      return planned;
+    } catch (const ir::Replan& replan) {
+      if (replan.fixes_sizes)
+        culprits.push_back(replan.culprit.empty() ? "the code generator" : replan.culprit);
+    } catch (const Error& error) {
+      if (scope->free_symbol_count() == 0 || !may_come_from_sizes(error)) throw;
+      culprits.emplace_back(error.what());
+      scope->fix_all();
+    }
+  }
+}
+
+PlannedStage Planner::try_plan(const StageStart& start, const StageSymbols& symbols, ir::SizeScope& scope) {
+  const AnalyzedRegion& region = start.region;
+  std::vector<ir::Answer> answers;
+  for (const std::vector<Slot>& parts : start.answers) {
+    ir::Answer& answer = answers.emplace_back();
+    for (const Slot& part : parts) answer.push_back(symbols.binding_of(part, scope));
+  }
+  PlannedStage planned{ir::lower_stage(
+      graph_, region.region, region.liveness, start.position,
+      [&](ValueId id) { return symbols.binding_of(start.slot_of(id), scope); }, answers,
+      region.takes_gradients ? INT64_MAX : ir::kMostUnrolledTurns)};
+  ir::Stage& stage = planned.stage;
+  for (const ValueId id : start.live) {
+    if (region.locals.contains(id) && !region.liveness.is_needed_from(id, stage.end))
+      planned.expiring.push_back(id);
+  }
+  planned.function = compile(std::move(stage.function));
+  if (stage.loop) planned.loop_body = compile(std::move(stage.loop->function));
+  for (int symbol = 0; symbol < std::ssize(symbols.values()); ++symbol) {
+    if (scope.symbol(symbol).is_static()) planned.fixed_symbols.push_back(symbol);
+  }
+  planned.guards = scope.guards();
+  return planned;
+}
+
+PlannedFunction Planner::compile(ir::Function function) {
+  PlannedFunction planned;
+  for (const ir::Id result : function.results)
+    planned.results.push_back({function[result].type.dtype, function[result].dims()});
+  if (function.size() == 0) return planned;
+  planned.executable = device_.compile(std::move(function));
+  planned.sizes_vary = planned.executable->plan() != nullptr && planned.executable->plan()->sizes_vary;
+  return planned;
+}
+
+void Planner::note_fixed_size(const std::string& culprit) {
+  log_debug("the plan serves one size alone, because of {}", culprit);
+  const std::lock_guard lock(fixing_mutex_);
+  if (fixing_sizes_.size() < kCachedPlans) fixing_sizes_.insert(culprit);
+}
+
+Planner::Statistics Planner::statistics() const {
+  const std::lock_guard lock(fixing_mutex_);
+  return {plan_count_, seconds_, fixing_sizes_};
+}
+
+}  // namespace graphrun

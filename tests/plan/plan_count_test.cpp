@@ -1,0 +1,178 @@
+// How often models are planned as their shapes change. Every run is also compared with the interpreter.
+#include <gtest/gtest.h>
+
+#include <functional>
+
+#include "graph/builder.h"
+#include "graph/compare.h"
+#include "graph/format.h"
+#include "graph/random.h"
+#include "runtime/execution/executor.h"
+#include "tests/support/devices.h"
+#include "tests/support/dice.h"
+
+namespace graphrun::test {
+namespace {
+
+class PlanCounts : public ::testing::Test {
+ protected:
+  static constexpr int64_t kWidth = 16;
+  static constexpr int64_t kHeads = 2;
+
+  Tensor noise(const Shape& shape) { return random_tensor({DType::F32, shape}, ++seed_, -0.5, 0.5); }
+  Var weights(const Shape& shape) { return g.constant(noise(shape)); }
+  Var dense(Var x) { return matmul(x, weights({kWidth, kWidth})) + weights({kWidth}); }
+
+  /// The result, and the keys and values so far.
+  Vars transformer_block(Var x, Var past_keys = {}, Var past_values = {}) {
+    const Var normed = g.op("layer_norm", {x, weights({kWidth}), weights({kWidth})});
+    Vars results = g.op_with_outputs(
+        "attention", 3, {dense(normed), dense(normed), dense(normed), Var{}, past_keys, past_values},
+        {{"heads", kHeads}, {"kv_heads", kHeads}, {"after", 0}});
+    results[0] = x + dense(apply("gelu", dense(results[0])));
+    return results;
+  }
+
+  void add_decoder() {
+    const Shape cache{kUnknownDim, kHeads, kUnknownDim, kWidth / kHeads};
+    const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, kUnknownDim, kWidth});
+    const Var keys = g.placeholder("past_keys", DType::F32, cache);
+    const Vars results = transformer_block(x, keys, g.placeholder("past_values", DType::F32, cache));
+    g.output("y", results[0]);
+    g.output("present_keys", results[1]);
+    g.output("present_values", results[2]);
+  }
+
+  void add_lstm() {
+    const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, kUnknownDim, 3});
+    g.output("y", g.op("lstm", {x, weights({3, 16}), weights({4, 16})}));
+  }
+
+  void load() {
+    graph_ = g.finish();
+    executor.emplace(std::make_shared<Engine>(graph_, open_device("cpu", {.threads = 1})));
+  }
+
+  std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs, bool is_checked = true) {
+    std::vector<NamedTensor> actual = executor->run(inputs);
+    if (is_checked) expect_near(actual[0].tensor, run_graph(graph_, "reference", inputs)[0].tensor);
+    return actual;
+  }
+
+  static void expect_near(const Tensor& actual, const Tensor& expected) {
+    EXPECT_EQ(find_difference(actual, expected, Tolerance::usual_for(DType::F32)).value_or(""), "")
+        << to_string(expected.type());
+  }
+
+  /// The interpreter is slow, so it checks every tenth.
+  void run_random_shapes(const std::function<Shape(Dice&)>& draw) {
+    load();
+    Dice dice(1);
+    for (int i = 0; i < 200; ++i) run({{"x", noise(draw(dice))}}, i % 10 == 0);
+  }
+
+  Planner::Statistics statistics() { return executor->engine().planner().statistics(); }
+
+  GraphBuilder g;
+  std::optional<Executor> executor;
+
+ private:
+  Graph graph_;
+  uint64_t seed_ = 0;
+};
+
+TEST_F(PlanCounts, OfAnEncoderAreOneForEachAxisThatIsOne) {
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, kUnknownDim, kWidth});
+  g.output("y", reduce_mean(transformer_block(transformer_block(x)[0])[0], {1}));
+  run_random_shapes([](Dice& dice) { return Shape{dice.between(1, 4), dice.between(1, 40), kWidth}; });
+  EXPECT_LE(statistics().plans, 4);
+  EXPECT_EQ(statistics().fixing_sizes, std::set<std::string>());
+}
+
+TEST_F(PlanCounts, OfAConvolutionalNetworkServeAnyImage) {
+  Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, 3, kUnknownDim, kUnknownDim});
+  const auto convolve = [&](const Shape& filters, int64_t stride, int64_t groups) {
+    return relu(g.op("conv", {x, weights(filters)},
+                     {{"pads", Integers(4, 1)}, {"strides", Integers(2, stride)}, {"groups", groups}}));
+  };
+  x = convolve({8, 3, 3, 3}, 2, 1);
+  x = convolve({8, 1, 3, 3}, 1, 8);
+  x = apply("max_pool", x, {{"window", Integers{2, 2}}, {"strides", Integers{2, 2}}});
+  x = g.op("resize", {x, Var{}, g.constant(Tensor::of<float>({4}, {1, 1, 2, 2}))}, {{"filter", "linear"}});
+  x = convolve({kWidth, 8, 3, 3}, 1, 1);
+  g.output("y", softmax(dense(reduce_mean(x, {2, 3}))));
+  run_random_shapes(
+      [](Dice& dice) { return Shape{dice.between(1, 3), 3, dice.between(8, 30), dice.between(8, 30)}; });
+  EXPECT_LE(statistics().plans, 2);
+  EXPECT_EQ(statistics().fixing_sizes, std::set<std::string>());
+}
+
+// The stages before and after the loop are each a plan.
+TEST_F(PlanCounts, OfAnLstmServeAnyNumberOfSteps) {
+  add_lstm();
+  run_random_shapes([](Dice& dice) { return Shape{dice.between(2, 60), dice.between(1, 4), 3}; });
+  EXPECT_LE(statistics().plans, 4);
+}
+
+TEST_F(PlanCounts, OfALongLstmAreThoseOfAShortOne) {
+  add_lstm();
+  load();
+  run({{"x", noise({100, 1, 3})}});
+  const int64_t plans = statistics().plans;
+  const Tensor series = noise({100'000, 1, 3});
+  const Tensor outputs = run({{"x", series}}, false)[0].tensor;
+  EXPECT_EQ(statistics().plans, plans);
+  const Tensor first = run({{"x", series.strided({50, 1, 3}, {3, 3, 1}, 0)}})[0].tensor;
+  expect_near(Tensor::copy_of(first.type(), outputs.data()), first);
+}
+
+TEST_F(PlanCounts, OfADecoderThatIsFedItsPastAreOneForThePromptAndOneForTokens) {
+  add_decoder();
+  load();
+  const Tensor empty = noise({1, kHeads, 0, kWidth / kHeads});
+  std::vector<NamedTensor> last =
+      run({{"x", noise({1, 5, kWidth})}, {"past_keys", empty}, {"past_values", empty}});
+  for (int token = 0; token < 300; ++token)
+    last = run({{"x", noise({1, 1, kWidth})}, {"past_keys", last[1].tensor}, {"past_values", last[2].tensor}},
+               token % 30 == 0);
+  EXPECT_EQ(statistics().plans, 2);
+}
+
+TEST_F(PlanCounts, OfADecoderWithStateOutlastItsFirstMemory) {
+  add_decoder();
+  load();
+  executor->state().add_usual_pairs(executor->engine().graph());
+  run({{"x", noise({1, 5, kWidth})}}, false);
+  for (int token = 0; token < 300; ++token) run({{"x", noise({1, 1, kWidth})}}, false);
+  EXPECT_EQ(statistics().plans, 2);
+}
+
+TEST_F(PlanCounts, ServeAnyNumberThatTheDataGive) {
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim});
+  g.output("y", exp(g.op("gather", {x, g.op("nonzero", {relu(x)})})));
+  run_random_shapes([](Dice& dice) { return Shape{dice.between(30, 90)}; });
+  EXPECT_LE(statistics().plans, 2);
+}
+
+TEST_F(PlanCounts, NameTheNodeThatFixesASize) {
+  const Var x = g.placeholder("x", DType::F32, Shape{1, kUnknownDim, 1});
+  g.output("spectrum", g.op("dft", {x}));
+  load();
+  for (const int64_t length : {6, 9, 6}) run({{"x", noise({1, length, 1})}});
+  EXPECT_EQ(statistics().plans, 2);
+  ASSERT_EQ(statistics().fixing_sizes.size(), 1);
+  EXPECT_NE(statistics().fixing_sizes.begin()->find("dft"), std::string::npos);
+}
+
+TEST_F(PlanCounts, GiveBitsThatDoNotDependOnEarlierRuns) {
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, kUnknownDim, kWidth});
+  g.output("y", reduce_mean(transformer_block(x)[0], {1}));
+  load();
+  const Tensor input = noise({3, 21, kWidth});
+  Executor other(std::make_shared<Engine>(executor->engine().graph(), open_device("cpu", {.threads = 1})));
+  other.run({{"x", noise({16, 64, kWidth})}});
+  EXPECT_TRUE(other.run({{"x", input}})[0].tensor == run({{"x", input}})[0].tensor);
+}
+
+}  // namespace
+}  // namespace graphrun::test
