@@ -67,7 +67,8 @@ std::shared_ptr<Device> open_device_for(const graphrun_options* given) {
                       .memory_limit = options.memory_limit,
                       .fuse = options.no_fusion == 0,
                       .tune = options.tune != 0,
-                      .seed = options.seed});
+                      .seed = options.seed,
+                      .exact_shapes = options.exact_shapes != 0});
 }
 
 graphrun_input_info describe_input(const ValueInfo& input) {
