@@ -33,7 +33,7 @@ class Trainer:
     ) -> None:
         number = precision_number(precision)
         settings = _native.Settings(
-            device, number, threads, memory_limit, tune, normalizer, False, seed % 2**64, False
+            device, number, threads, memory_limit, tune, normalizer, False, seed % 2**64, False, False
         )
         _log.follow_logger()
         if isinstance(source, bytes | bytearray | memoryview):

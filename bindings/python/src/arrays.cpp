@@ -22,9 +22,7 @@ constexpr nb::dlpack::dtype kDLPackDTypes[] = {
     dlpack_dtype(Code::Float, 64)};
 
 template <class Framework>
-nb::object export_result(const graphrun_tensor& result, graphrun_buffer* buffer, int gpu) {
-  const nb::capsule owner(
-      buffer, [](void* kept) noexcept { graphrun_buffer_release(static_cast<graphrun_buffer*>(kept)); });
+nb::object export_result(const graphrun_tensor& result, nb::handle owner, int gpu) {
   static_assert(sizeof(size_t) == sizeof(int64_t));
   const int device = gpu < 0 ? nb::device::cpu::value : nb::device::cuda::value;
   return nb::cast(nb::ndarray<Framework>(const_cast<void*>(result.data), result.rank,
@@ -51,12 +49,20 @@ Tensor view_of(const Array& array, graphrun_dtype dtype) {
   return {dtype, Shape(array.shape_ptr(), array.shape_ptr() + array.ndim()), array.data()};
 }
 
-nb::object to_numpy(const graphrun_tensor& result, graphrun_buffer* buffer) {
-  return export_result<nb::numpy>(result, buffer, -1);
+nb::capsule owner_of(graphrun_buffer* buffer) {
+  return {buffer, [](void* kept) noexcept { graphrun_buffer_release(static_cast<graphrun_buffer*>(kept)); }};
 }
 
-nb::object to_dlpack_provider(const graphrun_tensor& result, graphrun_buffer* buffer, int gpu) {
-  return export_result<nb::array_api>(result, buffer, gpu);
+nb::capsule owner_of(const Tensor& tensor) {
+  return {new Tensor(tensor), [](void* kept) noexcept { delete static_cast<Tensor*>(kept); }};
+}
+
+nb::object to_numpy(const graphrun_tensor& result, nb::handle owner) {
+  return export_result<nb::numpy>(result, owner, -1);
+}
+
+nb::object to_dlpack_provider(const graphrun_tensor& result, nb::handle owner, int gpu) {
+  return export_result<nb::array_api>(result, owner, gpu);
 }
 
 }  // namespace graphrun::python

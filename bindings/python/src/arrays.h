@@ -21,8 +21,12 @@ bool is_aligned(const Array& array);
 /// A view of a contiguous array in host memory, whose elements are taken to be of `dtype`.
 Tensor view_of(const Array& array, graphrun_dtype dtype);
 
-/// These take over `buffer`. `gpu` is the ordinal of the device that holds the result, or -1 for the host.
-nb::object to_numpy(const graphrun_tensor& result, graphrun_buffer* buffer);
-nb::object to_dlpack_provider(const graphrun_tensor& result, graphrun_buffer* buffer, int gpu);
+/// Objects that keep this memory for as long as Python holds them.
+nb::capsule owner_of(graphrun_buffer* buffer);
+nb::capsule owner_of(const Tensor& tensor);
+
+/// `gpu` is the ordinal of the device that holds the result, or -1 for the host.
+nb::object to_numpy(const graphrun_tensor& result, nb::handle owner);
+nb::object to_dlpack_provider(const graphrun_tensor& result, nb::handle owner, int gpu);
 
 }  // namespace graphrun::python

@@ -25,6 +25,7 @@ struct Settings {
   bool revert_labels;
   uint64_t seed;
   bool map_files;
+  bool exact_shapes;
 
   Options options() const {
     Options options;
@@ -37,6 +38,7 @@ struct Settings {
     options.revert_labels = revert_labels;
     options.seed = seed;
     options.map_files = map_files;
+    options.exact_shapes = exact_shapes;
     return options;
   }
 };

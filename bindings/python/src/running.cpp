@@ -40,7 +40,6 @@ class Caller {
  public:
   Caller(const Model& model, nb::callable prepare_input, nb::callable wrap_result)
       : context_(create_context(model)),
-        default_outputs_(model.outputs()),
         gpu_(gpu_of(model)),
         prepare_input_(std::move(prepare_input)),
         wrap_result_(std::move(wrap_result)) {
@@ -72,21 +71,61 @@ class Caller {
     return collect_results(stays_on_gpu, stream);
   }
 
-  /// `types` gives each input's dtype and shape.
+  /// `types` gives each input's dtype, its least shape and its largest.
   void warm_up(const nb::dict& types, nb::handle outputs) {
     const Turn turn(*this);
     std::vector<Shape> shapes;
-    shapes.reserve(types.size());
+    shapes.reserve(2 * types.size());
+    std::vector<graphrun_tensor> largest;
+    bool is_range = false;
     for (const auto [name, type] : types) {
-      const Shape& shape = shapes.emplace_back(nb::cast<Shape>(type[1]));
-      inputs_.push_back(
-          {text_of(name), nb::cast<graphrun_dtype>(type[0]), GRAPHRUN_HOST, shape.size(), shape.data()});
+      const auto dtype = nb::cast<graphrun_dtype>(type[0]);
+      const Shape& least = shapes.emplace_back(nb::cast<Shape>(type[1]));
+      const Shape& most = shapes.emplace_back(nb::cast<Shape>(type[2]));
+      inputs_.push_back({text_of(name), dtype, GRAPHRUN_HOST, least.size(), least.data()});
+      largest.push_back({text_of(name), dtype, GRAPHRUN_HOST, most.size(), most.data()});
+      is_range |= least != most;
     }
     request_outputs(outputs, false);
     call_interruptibly([&] {
       use_stream(GRAPHRUN_OWN_STREAM);
-      check(
-          graphrun_warm_up(context_.get(), inputs_.data(), inputs_.size(), outputs_.data(), outputs_.size()));
+      check(is_range ? graphrun_warm_up_range(context_.get(), inputs_.data(), largest.data(), inputs_.size(),
+                                              outputs_.data(), outputs_.size())
+                     : graphrun_warm_up(context_.get(), inputs_.data(), inputs_.size(), outputs_.data(),
+                                        outputs_.size()));
+    });
+  }
+
+  void bind_usual_state() {
+    in_turn([&] { context_.bind_state(); });
+  }
+
+  void bind_state(const std::string& input, const std::string& output) {
+    in_turn([&] { context_.bind_state(input, output); });
+  }
+
+  Names state() const { return context_.state(); }
+
+  void reset() {
+    in_turn([&] { context_.reset(); });
+  }
+
+  void truncate(int64_t length) {
+    in_turn([&] { context_.truncate(length); });
+  }
+
+  nb::object read_state(const std::string& input) {
+    Tensor value;
+    in_turn([&] { value = context_.read_state(input); });
+    return to_python(value.get(nullptr), owner_of(value), false, std::nullopt);
+  }
+
+  void write_state(nb::handle input, nb::handle value) {
+    const Turn turn(*this);
+    add_input(text_of(input), value, std::nullopt);
+    call_interruptibly([&] {
+      if (inputs_[0].memory == GRAPHRUN_DEVICE) use_stream(nullptr);  // as a run would
+      check(graphrun_write_state(context_.get(), inputs_.data()));
     });
   }
 
@@ -98,8 +137,7 @@ class Caller {
   }
 
   void trim() {
-    const Turn turn(*this);
-    call_interruptibly([&] { context_.trim(); });
+    in_turn([&] { context_.trim(); });
     copies_in_use_.clear();
   }
 
@@ -133,6 +171,12 @@ class Caller {
       if (!interruption_) throw;
     }
     if (interruption_) std::rethrow_exception(std::exchange(interruption_, nullptr));
+  }
+
+  template <class Body>
+  void in_turn(const Body& body) {
+    const Turn turn(*this);
+    call_interruptibly(body);
   }
 
   bool is_interrupted() {
@@ -188,7 +232,8 @@ class Caller {
   void request_outputs(nb::handle names, bool on_gpu) {
     const graphrun_memory memory = on_gpu ? GRAPHRUN_DEVICE : GRAPHRUN_HOST;
     if (names.is_none()) {
-      for (const std::string& name : default_outputs_) outputs_.push_back({name.c_str(), memory});
+      while (const char* name = graphrun_context_output(context_.get(), outputs_.size()))
+        outputs_.push_back({name, memory});
     } else if (nb::isinstance<nb::str>(names)) {
       outputs_.push_back({text_of(names), memory});
     } else {
@@ -208,15 +253,16 @@ class Caller {
       const graphrun_tensor& result = outputs_[i].result;
       graphrun_buffer* buffer = nullptr;
       check(graphrun_keep_output(context_.get(), i, &buffer));
-      if (!on_gpu && result.dtype != GRAPHRUN_BF16) {
-        results[result.name] = to_numpy(result, buffer);
-      } else {
-        results[result.name] =
-            wrap_result_(to_dlpack_provider(result, buffer, on_gpu ? gpu_ : -1), result.dtype,
-                         Shape(result.shape, result.shape + result.rank), on_gpu ? stream : std::nullopt);
-      }
+      results[result.name] = to_python(result, owner_of(buffer), on_gpu, stream);
     }
     return results;
+  }
+
+  nb::object to_python(const graphrun_tensor& result, nb::handle owner, bool on_gpu,
+                       std::optional<uintptr_t> stream) const {
+    if (!on_gpu && result.dtype != GRAPHRUN_BF16) return to_numpy(result, owner);
+    return wrap_result_(to_dlpack_provider(result, owner, on_gpu ? gpu_ : -1), result.dtype,
+                        Shape(result.shape, result.shape + result.rank), on_gpu ? stream : std::nullopt);
   }
 
   // Contiguous copies of inputs, which a run that is queued on the caller's stream may yet read. Before the
@@ -224,7 +270,6 @@ class Caller {
   std::vector<Array> copies_in_use_;
 
   Context context_;
-  const Names default_outputs_;
   const int gpu_;
   const nb::callable prepare_input_;
   const nb::callable wrap_result_;
@@ -265,7 +310,8 @@ void bind_running(nb::module_& module) {
   nb::module_::import_("os").attr("register_at_fork")(
       nb::arg("after_in_child") = nb::cpp_function([] { main_thread = PyThread_get_thread_ident(); }));
   nb::class_<Settings>(module, "Settings")
-      .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool, bool, bool, uint64_t, bool>());
+      .def(nb::init<std::string, graphrun_precision, int32_t, int64_t, bool, bool, bool, uint64_t, bool,
+                    bool>());
   nb::class_<Model>(module, "Model")
       .def("inputs", describe_inputs<Model>)
       .def("outputs", &Model::outputs)
@@ -277,6 +323,13 @@ void bind_running(nb::module_& module) {
       .def(nb::init<const Model&, nb::callable, nb::callable>())
       .def("run", &Caller::run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none())
       .def("warm_up", &Caller::warm_up, nb::arg(), nb::arg().none())
+      .def("bind_usual_state", &Caller::bind_usual_state)
+      .def("bind_state", &Caller::bind_state)
+      .def("state", &Caller::state)
+      .def("reset", &Caller::reset)
+      .def("truncate", &Caller::truncate)
+      .def("read_state", &Caller::read_state)
+      .def("write_state", &Caller::write_state)
       .def("synchronize", &Caller::synchronize)
       .def("trim", &Caller::trim)
       .def("cancel", &Caller::cancel);
