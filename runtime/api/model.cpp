@@ -138,6 +138,11 @@ const char* graphrun_model_label(const graphrun_model* model, const char* output
                                                                       : nullptr;
 }
 
+const char* graphrun_model_metadata(const graphrun_model* model) {
+  const bool has_some = model != nullptr && !model->engine->graph().metadata.empty();
+  return has_some ? model->engine->graph().metadata.c_str() : "{}";
+}
+
 const char* graphrun_model_device(const graphrun_model* model) {
   return model != nullptr ? model->device_name.c_str() : "";
 }

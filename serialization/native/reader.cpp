@@ -31,7 +31,7 @@ class NativeReader {
 
   Graph graph(const fb::Model& model) {
     return {copy_.each(model.values(), [&](const fb::Value* stored) { return value(*stored); }),
-            region(*model.body()), copy_.texts(model.notes())};
+            region(*model.body()), copy_.texts(model.notes()), copy_.text(model.metadata())};
   }
 
  private:

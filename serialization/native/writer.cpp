@@ -42,8 +42,10 @@ class NativeWriter {
     const auto values = tables<fb::Value>(graph.values);
     const auto body = table(graph.body);
     const auto notes = texts(graph.notes);
-    fb::FinishSizePrefixedModelBuffer(builder_,
-                                      fb::CreateModel(builder_, kNativeVersion, values, body, notes));
+    flatbuffers::Offset<flatbuffers::String> metadata;
+    if (!graph.metadata.empty()) metadata = builder_.CreateString(graph.metadata);
+    fb::FinishSizePrefixedModelBuffer(
+        builder_, fb::CreateModel(builder_, kNativeVersion, values, body, notes, metadata));
 
     const auto pad_to = [&](uint64_t position) { file.write(std::string(position - file.position(), '\0')); };
     file.write({reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()});

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <iterator>
 #include <protozero/pbf_reader.hpp>
+#include <utility>
 
 #include "graph/error.h"
 #include "graph/limits.h"
@@ -163,26 +165,31 @@ NodeMessage decode_node(std::string_view bytes) {
 }
 
 /// A symbolic dimension is an unknown one.
-Shape decode_shape(std::string_view bytes) {
-  Shape shape;
+void decode_shape(std::string_view bytes, ValueMessage& value) {
+  Shape& shape = value.shape.emplace();
+  value.dim_names.clear();
   for_each_field(bytes, [&](Field dimension) {
     if (dimension.number() != 1) return dimension.skip();
     shape.push_back(kUnknownDim);
+    value.dim_names.emplace_back();
     for_each_field(dimension.bytes(), [&](Field field) {
-      if (field.number() != 1) return field.skip();
-      shape.back() = std::max(field.integer(), kUnknownDim);
+      switch (field.number()) {
+        case 1: shape.back() = std::max(field.integer(), kUnknownDim); break;
+        case 2: value.dim_names.back() = field.bytes(); break;
+        default: field.skip();
+      }
     });
   });
-  return shape;
 }
 
 void decode_type(std::string_view bytes, ValueMessage& value) {
+  value.type = bytes;
   for_each_field(bytes, [&](Field tensor_type) {
     if (tensor_type.number() != 1) return tensor_type.skip();
     for_each_field(tensor_type.bytes(), [&](Field field) {
       switch (field.number()) {
         case 1: value.element_type = field.integer(); break;
-        case 2: value.shape = decode_shape(field.bytes()); break;
+        case 2: decode_shape(field.bytes(), value); break;
         default: field.skip();
       }
     });
@@ -246,8 +253,12 @@ ModelMessage decode_model(std::string_view bytes) {
       case 1: model.ir_version = field.integer(); break;
       case 2: model.producer = field.bytes(); break;
       case 3: model.producer_version = field.bytes(); break;
+      case 4: model.domain = field.bytes(); break;
+      case 5: model.version = field.integer(); break;
+      case 6: model.description = field.bytes(); break;
       case 7: model.graph = decode_graph(field.bytes()); break;
       case 8: add_opset(field.bytes(), model.opsets); break;
+      case 14: model.properties.insert(decode_entry(field.bytes())); break;
       case 25: model.functions.push_back(decode_function(field.bytes())); break;
       default: field.skip();
     }
@@ -260,7 +271,9 @@ GraphMessage decode_graph(std::string_view bytes) {
   for_each_field(bytes, [&](Field field) {
     switch (field.number()) {
       case 1: graph.nodes.push_back(decode_node(field.bytes())); break;
+      case 2: graph.name = field.bytes(); break;
       case 5: graph.initializers.push_back(field.bytes()); break;
+      case 10: graph.description = field.bytes(); break;
       case 11: graph.inputs.push_back(decode_value(field.bytes())); break;
       case 12: graph.outputs.push_back(decode_value(field.bytes())); break;
       case 15: fail_unsupported("sparse initializers");
@@ -291,6 +304,40 @@ TensorMessage decode_tensor(std::string_view bytes) {
     }
   });
   return tensor;
+}
+
+std::vector<TypeLevel> decode_type_levels(std::string_view bytes) {
+  struct Kind {
+    uint32_t field;
+    std::string_view name;
+    uint32_t element_field;  // 0 for none
+    uint32_t inner_field;
+  };
+  static constexpr Kind kKinds[] = {{1, "tensor", 1, 0},
+                                    {4, "seq", 0, 1},
+                                    {5, "map", 1, 2},
+                                    {8, "sparse_tensor", 1, 0},
+                                    {9, "optional", 0, 1}};
+  std::vector<TypeLevel> levels;
+  while (!bytes.empty() && std::ssize(levels) < limits::kNesting) {
+    TypeLevel level;
+    for_each_field(std::exchange(bytes, {}), [&](Field outer) {
+      const Kind* kind = std::ranges::find(kKinds, outer.number(), &Kind::field);
+      if (kind == std::end(kKinds)) return outer.skip();
+      level.kind = kind->name;
+      for_each_field(outer.bytes(), [&](Field field) {
+        if (field.number() == kind->element_field) {
+          level.element_type = field.integer();
+        } else if (field.number() == kind->inner_field) {
+          bytes = field.bytes();
+        } else {
+          field.skip();
+        }
+      });
+    });
+    if (!level.kind.empty()) levels.push_back(level);
+  }
+  return levels;
 }
 
 }  // namespace graphrun::onnx

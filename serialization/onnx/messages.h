@@ -49,9 +49,19 @@ struct ValueMessage {
   std::string_view name;
   std::optional<int64_t> element_type;  // absent unless it is declared as a tensor
   std::optional<Shape> shape;
+  Names dim_names;  // one for each dimension, which may be empty
+  std::string_view type;
+};
+
+/// One level of a type such as seq(map(int64,tensor(float))).
+struct TypeLevel {
+  std::string_view kind;
+  std::optional<int64_t> element_type;  // of a tensor, or of a map's keys
 };
 
 struct GraphMessage {
+  std::string_view name;
+  std::string_view description;
   std::vector<NodeMessage> nodes;
   std::vector<std::string_view> initializers;
   std::vector<ValueMessage> inputs;
@@ -73,6 +83,10 @@ struct ModelMessage {
   int64_t ir_version = 0;
   std::string_view producer;
   std::string_view producer_version;
+  std::string_view domain;
+  std::optional<int64_t> version;
+  std::string_view description;
+  std::map<std::string_view, std::string_view> properties;
   Opsets opsets;
   GraphMessage graph;
   std::vector<FunctionMessage> functions;
@@ -84,5 +98,8 @@ bool starts_like_model(std::string_view bytes);
 ModelMessage decode_model(std::string_view bytes);
 GraphMessage decode_graph(std::string_view bytes);
 TensorMessage decode_tensor(std::string_view bytes);
+
+/// From the outermost on.
+std::vector<TypeLevel> decode_type_levels(std::string_view bytes);
 
 }  // namespace graphrun::onnx

@@ -8,6 +8,7 @@
 #include "graph/limits.h"
 #include "graph/run_control.h"
 #include "serialization/onnx/inlining.h"
+#include "serialization/onnx/metadata.h"
 #include "serialization/onnx/node.h"
 #include "serialization/onnx/node_order.h"
 #include "serialization/onnx/onnx.h"
@@ -113,7 +114,9 @@ class ModelTranslator {
             format("{} holds indices in place of the labels {}", quote(output.name), some_of(*names)));
       g_.output(std::string(output.name), g_.find(std::string(output.name)).value_or(Var{}));
     }
-    return g_.finish();
+    Graph graph = g_.finish();
+    graph.metadata = metadata_of(model_, inputs_);
+    return graph;
   }
 
  private:
@@ -166,6 +169,7 @@ class ModelTranslator {
       g_.info(value).data = data;
       return Vars{value};
     };
+    inputs_.push_back(input);
     g_.set_node_name(std::string(input.name));
     define(main_, input.name, or_unsupported("an input", 1, {}, declare)[0]);
   }
@@ -328,6 +332,7 @@ class ModelTranslator {
   GraphBuilder g_;
   TextValues text_values_;
   Scope main_;
+  std::vector<ValueMessage> inputs_;  // of the main graph, without its weights
   int64_t node_count_ = 0;
   int64_t depth_ = 0;
 };

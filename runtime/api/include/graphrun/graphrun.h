@@ -155,13 +155,17 @@ typedef struct graphrun_input_info {
 } graphrun_input_info;
 
 /// The inputs, and the names of the default outputs. Each gives NULL past the last one. What these and the
-/// next three functions return lives until `model` is released.
+/// next four functions return lives until `model` is released.
 GRAPHRUN_API const graphrun_input_info* graphrun_model_input(const graphrun_model* model, size_t index);
 GRAPHRUN_API const char* graphrun_model_output(const graphrun_model* model, size_t index);
 
 /// The class names that go with a default output: those that its elements index, or those of its columns.
 /// NULL past the last one, and for an output that has none.
 GRAPHRUN_API const char* graphrun_model_label(const graphrun_model* model, const char* output, size_t index);
+
+/// What an ONNX file declares of itself, its inputs and its outputs, as a JSON object; "{}" for other
+/// formats.
+GRAPHRUN_API const char* graphrun_model_metadata(const graphrun_model* model);
 
 /// "cpu" or "cuda:N"; and one line on the hardware and the libraries in use.
 GRAPHRUN_API const char* graphrun_model_device(const graphrun_model* model);

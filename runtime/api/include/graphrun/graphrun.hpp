@@ -345,6 +345,7 @@ class Model {
     return names;
   }
 
+  std::string metadata() const { return graphrun_model_metadata(get()); }
   std::string device() const { return graphrun_model_device(get()); }
   std::string device_description() const { return graphrun_model_device_description(get()); }
   const graphrun_model* get() const { return handle_.get(); }
