@@ -47,7 +47,8 @@ Outputs lower_batch_norm(OpContext& c) {
   const Value x = widen(c.input(0));
   const auto per_channel = [&](size_t index) {
     const Value values = convert(c.input(index), x.dtype());
-    return values.rank() == 1 ? along_axis(values, c.attributes.integer("axis"), x.rank()) : values;
+    return values.rank() == 1 && x.rank() > 1 ? along_axis(values, c.attributes.integer("axis"), x.rank())
+                                              : values;
   };
   Value scale = inverse_root(c, per_channel(2));
   if (c.has_input(3)) scale = scale * per_channel(3);
