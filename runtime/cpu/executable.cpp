@@ -300,7 +300,7 @@ void** CpuExecutable::locate_buffers(size_t step, std::span<void* const> argumen
     }
   }
   buffers[locations.size()] = const_cast<int64_t*>(steps_[step]->size_arguments.data());
-  return buffers + locations.size();
+  return buffers + locations.size() + 1;
 }
 
 void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, ThreadPool& pool,
@@ -326,7 +326,7 @@ void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, Thr
       step.routine->run(buffers, workers);
       continue;
     }
-    observer->observe(observed ? *observed : *plan_, number, {buffers, end}, [&] {
+    observer->observe(observed ? *observed : *plan_, number, {buffers, end - 1}, [&] {
       const auto start = std::chrono::steady_clock::now();
       step.routine->run(buffers, workers);
       return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();

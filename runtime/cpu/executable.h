@@ -68,7 +68,7 @@ class CpuExecutable : public Executable {
     int64_t scratch_bytes = 0;
   };
 
-  /// Writes the addresses of a step's buffers, and returns the end of them.
+  /// Writes the addresses of a step's buffers and of its sizes, and returns the end of them.
   void** locate_buffers(size_t step, std::span<void* const> arguments, std::byte* memory,
                         void** buffers) const;
 

@@ -70,7 +70,7 @@ std::vector<Pipeline> Pipeline::find(const Plan& plan, const std::vector<bool>& 
       const std::optional<Slicing> slicing = routine == nullptr ? std::nullopt : routine->slicing();
       if (!slicing) break;
       const Kernel& kernel = plan.steps[step].kernel;
-      const Stage stage{routine, std::ssize(kernel.buffers), kernel.head->operands[0].buffer,
+      const Stage stage{routine, std::ssize(kernel.buffers) + 1, kernel.head->operands[0].buffer,
                         kernel.stores[0].buffer};
       if (step > first) {
         const int64_t handed_on = banded.back().slicing.count * banded.back().slice_bytes();

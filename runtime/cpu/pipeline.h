@@ -20,8 +20,8 @@ class Pipeline {
   /// A step, as a part of a pipeline.
   struct Stage {
     const SlicedRoutine* routine;
-    int64_t buffer_count;
-    int input;  // the buffer of its first operand
+    int64_t buffer_count;  // with the pointer to its sizes
+    int input;             // the buffer of its first operand
     int output;
   };
 

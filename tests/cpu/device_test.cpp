@@ -140,7 +140,13 @@ TEST(CpuDevice, GivesTheSameBitsWhenStepsRunTogetherInBands) {
     return Vars{
         softmax(matmul(tanh(matmul(hidden, g.constant(noise({70, 70})))), g.constant(noise({70, 40}))))};
   };
-  for (const OpCase& op : OpCases{{"mobile", {noise({3, 83, 21, 3})}, mobile_blocks},
+  // The second layer's epilogue needs the size of the image, which varies.
+  const auto gated = [](GraphBuilder& g, const Vars& x) {
+    const Var wide = convolve(g, x[0] * 2, {40, 3, 1, 1}, 1, 0) * x[1];
+    return Vars{convolve(g, wide, {40, 40, 1, 1}, 1, 0) * x[1]};
+  };
+  for (const OpCase& op : OpCases{{"gated", {noise({2, 61, 21, 3}), noise({2, 1, 1, 40})}, gated},
+                                  {"mobile", {noise({3, 83, 21, 3})}, mobile_blocks},
                                   {"unpadded", {noise({2, 101, 17, 3})}, unpadded},
                                   {"dense", {noise({1501, 8})}, dense}}) {
     const std::vector<NamedTensor> apart = run_on(op, open_cpu_device({}, {host_isa(), 1 << 30, 1}));
