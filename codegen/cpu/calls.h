@@ -36,6 +36,7 @@ struct TileCall {
   int64_t runs = 1;
   int64_t depth;
   const std::byte* panel;
+  int64_t panel_stride = 0;  // for a tile that spans several
   std::byte* sums;
   int64_t sums_stride;
   int64_t resumes;  // 0 to start from zero, 1 to go on from what `sums` holds
@@ -93,6 +94,18 @@ struct SoftmaxCall {
   const std::byte* seen;
   int64_t seen_stride;
   float* statistics;  // scratch memory, one for each row
+};
+
+/// Either scores[row][key] = queries[row] . lines[key], or sums[row] = the lines weighted by scores[row]. A
+/// row of sums has room for whole vectors.
+struct FewQueriesCall {
+  const std::byte* const* queries;
+  const std::byte* lines;  // the keys, or the values
+  int64_t line_stride;
+  int64_t count;
+  float* scores;
+  int64_t scores_stride;
+  float* sums;
 };
 
 /// One of Winograd's transforms of a square tile, for each of `channels`, a multiple of the vector length.

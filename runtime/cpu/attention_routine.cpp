@@ -1,31 +1,11 @@
 #include <algorithm>
-#include <optional>
 
 #include "codegen/cpu/schedule/attention.h"
-#include "runtime/cpu/packing.h"
-#include "runtime/cpu/routine.h"
+#include "runtime/cpu/attention_operands.h"
 #include "runtime/cpu/tiles.h"
 
 namespace graphrun::cpu {
 namespace {
-
-/// One of q, k, v, the bias and the mask: a matrix for each batch.
-struct BatchedMatrix {
-  BatchedMatrix(const Kernel& kernel, const Head::Operand& operand)
-      : buffer(operand.buffer),
-        batches(leading_axes(operand, 2)),
-        view{size_of(kernel.buffers[buffer].dtype), operand.shape.end()[-2], operand.shape.back(),
-             operand.strides.end()[-2], operand.strides.back()} {}
-
-  const std::byte* start(void* const* buffers, int64_t batch, int64_t row = 0) const {
-    return static_cast<const std::byte*>(buffers[buffer]) +
-           (batches.offset(batch) + row * view.row_stride) * view.element_bytes;
-  }
-
-  int buffer;
-  Strided batches;
-  MatrixView view;
-};
 
 MatrixView transposed(const MatrixView& view) {
   return {view.element_bytes, view.columns, view.rows, view.column_stride, view.row_stride};
@@ -44,20 +24,8 @@ class AttentionRoutine : public Routine {
         schedule_(schedule_attention(kernel, preparation.machine())),
         mixing_(schedule_.mixing, query_count_, values_.view.columns, preparation),
         scoring_(schedule_.scoring, query_count_, key_count_, preparation),
-        epilogue_(values_.view.columns, preparation) {
-    std::optional<BiasRow> bias_row;
-    if (kernel.head->operands.size() > 3) {
-      bias_.emplace(kernel, kernel.head->operands[3]);
-      bias_row = {kernel.buffers[bias_->buffer].dtype, bias_->view.column_stride};
-    }
-    std::optional<BiasRow> seen_row;
-    if (kernel.head->operands.size() > 4) {
-      seen_.emplace(kernel, kernel.head->operands[4]);
-      seen_row = {DType::Bool, seen_->view.column_stride};
-    }
-    const auto& settings = kernel.head->operation.as<ir::AttentionSettings>();
-    softmax_ = preparation.code(
-        {"softmax of scores", emit_softmax, settings.scale, bias_row, seen_row, settings.guarded});
+        epilogue_(values_.view.columns, preparation),
+        softmax_(kernel, preparation) {
     tasks_per_batch_ = ceil_div(query_count_, schedule_.task_rows);
     tasks_ = queries_.batches.size() * tasks_per_batch_;
 
@@ -107,11 +75,12 @@ class AttentionRoutine : public Routine {
   void attend(void* const* buffers, int64_t batch, int64_t row, int64_t rows, std::byte* scratch) const {
     multiply_all(scoring_, queries_.start(buffers, batch, row), query_offsets_, rows, keys_.view.columns,
                  scratch + packed_keys_, scratch + scores_);
-    softmax_(
-        SoftmaxCall{reinterpret_cast<float*>(scratch + scores_), scoring_.padded_columns(), rows, key_count_,
-                    bias_ ? bias_->start(buffers, batch, row) : nullptr, bias_ ? bias_->view.row_stride : 0,
-                    seen_ ? seen_->start(buffers, batch, row) : nullptr, seen_ ? seen_->view.row_stride : 0,
-                    reinterpret_cast<float*>(scratch + statistics_)});
+    softmax_({.scores = reinterpret_cast<float*>(scratch + scores_),
+              .stride = scoring_.padded_columns(),
+              .rows = rows,
+              .length = key_count_,
+              .statistics = reinterpret_cast<float*>(scratch + statistics_)},
+             buffers, batch, row);
     multiply_all(mixing_, scratch + scores_, score_offsets_, rows, key_count_, scratch + packed_values_,
                  scratch + sums_);
     const int64_t first = batch * query_count_ + row;
@@ -122,15 +91,13 @@ class AttentionRoutine : public Routine {
   BatchedMatrix queries_;
   BatchedMatrix keys_;
   BatchedMatrix values_;
-  std::optional<BatchedMatrix> bias_;
-  std::optional<BatchedMatrix> seen_;
   int64_t query_count_;
   int64_t key_count_;
   AttentionSchedule schedule_;
   Tiles mixing_;
   Tiles scoring_;
   EpiloguePass epilogue_;
-  Code softmax_;
+  ScoreSoftmax softmax_;
   int64_t tasks_per_batch_;
   int64_t tasks_;
   Integers query_offsets_;
@@ -147,6 +114,7 @@ class AttentionRoutine : public Routine {
 }  // namespace
 
 std::unique_ptr<Routine> make_attention_routine(const Kernel& kernel, Preparation& preparation) {
+  if (has_few_queries(preparation.typical())) return make_few_queries_routine(kernel, preparation);
   return std::make_unique<AttentionRoutine>(kernel, preparation);
 }
 

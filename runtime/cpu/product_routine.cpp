@@ -43,6 +43,8 @@ class ProductRoutine : public SlicedRoutine {
     if (product_.padded_windows) borders_.emplace(*product_.padded_windows, sum_bytes_);
     preparation.reserve_scratch(lay_out_scratch());
     if (product_.right_is_constant) prepare_weights(preparation);
+    wide_tile_ = wide_tile_for(product_, schedule_.tile);
+    if (wide_tile_) multiply_wide_ = preparation.code({"tile of several panels", emit_tile, *wide_tile_});
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
@@ -222,6 +224,14 @@ class ProductRoutine : public SlicedRoutine {
                       .sums = scratch + (column - block.column) * sum_bytes_,
                       .sums_stride = schedule_.block_columns,
                       .resumes = i > 0 ? 1 : 0};
+        if (wide_tile_ && column + wide_tile_->width() <= end_column) {
+          call.tiles = 1;
+          call.panel = packed_panel(right, block.batch, column, depth).start;
+          call.panel_stride = width * product_.depth();
+          multiply_wide_(call);
+          column += wide_tile_->width() - width;
+          continue;
+        }
         Upcoming upcoming;
         if (product_.right_is_constant) {
           call.panel = packed_panel(right, block.batch, column, depth).start;
@@ -253,6 +263,8 @@ class ProductRoutine : public SlicedRoutine {
   ProductSchedule schedule_;
   int64_t rows_;
   Tiles tiles_;
+  std::optional<TileShape> wide_tile_;
+  Code multiply_wide_;
   std::optional<EpiloguePass> epilogue_;  // for the rows that their tiles do not finish
   std::unique_ptr<Routine> staging_;
   std::optional<BorderWindows> borders_;

@@ -36,6 +36,10 @@ struct BiasRow {
 void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, std::optional<BiasRow> seen,
                   bool guarded);
 
+/// These take a FewQueriesCall, whose lines are `width` long.
+void emit_key_scores(Builder& builder, int rows, int64_t width);
+void emit_value_mixing(Builder& builder, int rows, int64_t width);
+
 /// These take a WinogradInputCall and a WinogradOutputCall.
 void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms);
 void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms);

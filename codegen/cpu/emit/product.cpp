@@ -17,11 +17,14 @@ class RegisterTile {
     for (int i = 0; i < shape.rows * shape.vectors; ++i) sums_.emplace_back(zero);
   }
 
-  /// Adds the outer product of element k of each row with one line of the panel.
-  void accumulate(const std::vector<Pointer>& rows, Value k, Pointer line) const {
+  /// Adds the outer product of element k of each row with one line of the panels.
+  void accumulate(const std::vector<Pointer>& rows, Value k, Pointer line, Value panel_stride) const {
+    const int per_panel = shape_.vectors / shape_.panels;
     std::vector<Value> right(shape_.vectors);
     for (int vector = 0; vector < shape_.vectors; ++vector) {
-      right[vector] = convert(load(line + vector * shape_.lanes, shape_.lanes), compute_dtype(shape_.dtype));
+      right[vector] = convert(
+          load(line + panel_stride * (vector / per_panel) + vector % per_panel * shape_.lanes, shape_.lanes),
+          compute_dtype(shape_.dtype));
     }
     for (int row = 0; row < shape_.rows; ++row) {
       const Value left = splat(load(rows[row] + k), shape_.lanes);
@@ -110,7 +113,7 @@ struct TileEpilogue {
 // Arguments are read where they are used, which leaves the general registers to the inner loop.
 void emit_tiles(Builder& builder, const TileShape& tile, const TileEpilogue* epilogue) {
   const DType dtype = compute_dtype(tile.dtype);
-  const int64_t width = tile.width();
+  const int64_t width = tile.width() / tile.panels;
   const auto integer = [&](size_t offset) { return builder.integer_argument(offset); };
   const Cursor upcoming(builder.pointer_argument(offsetof(TileCall, prefetch), DType::U8));
 
@@ -139,6 +142,7 @@ void emit_tiles(Builder& builder, const TileShape& tile, const TileEpilogue* epi
     std::vector<Pointer> rows(tile.rows);
     for (int row = 0; row < tile.rows; ++row) rows[row] = left + load(offsets + row);
 
+    const Value panel_stride = integer(offsetof(TileCall, panel_stride));
     const Cursor line(builder.pointer_argument(offsetof(TileCall, panel), tile.dtype));
     builder.loop(0, integer(offsetof(TileCall, runs)), 1, [&](Value run) {
       const Variable k(load(builder.pointer_argument(offsetof(TileCall, run_offsets), DType::I64) + run));
@@ -148,7 +152,7 @@ void emit_tiles(Builder& builder, const TileShape& tile, const TileEpilogue* epi
       };
       const auto take_steps = [&](int count) {
         for (int step = 0; step < count; ++step)
-          sums.accumulate(rows, k.get() + step, line.get() + step * width);
+          sums.accumulate(rows, k.get() + step, line.get() + step * width, panel_stride);
         line.advance(count * width);
         k.set(opaque(k.get() + count));
       };
@@ -159,7 +163,7 @@ void emit_tiles(Builder& builder, const TileShape& tile, const TileEpilogue* epi
         const Value chain_end = k.get() + length;
         const Value prefetch_step = integer(offsetof(TileCall, prefetch_step));
         while_before(chain_end - (tile.steps() - 1), [&] {
-          for (int step = 0; step < tile.steps(); step += tile.steps_per_prefetch) {
+          for (int step = 0; step < tile.steps() && tile.panels == 1; step += tile.steps_per_prefetch) {
             prefetch(upcoming.get());
             upcoming.advance(prefetch_step);
           }

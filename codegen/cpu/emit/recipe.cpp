@@ -16,8 +16,8 @@ void add_fields(Key& key, const LoopSchedule& schedule) {
 }
 
 void add_fields(Key& key, const TileShape& tile) {
-  const auto& [dtype, rows, vectors, lanes, steps_per_prefetch] = tile;
-  key.add(dtype, rows, vectors, lanes, steps_per_prefetch);
+  const auto& [dtype, rows, vectors, lanes, steps_per_prefetch, panels] = tile;
+  key.add(dtype, rows, vectors, lanes, steps_per_prefetch, panels);
 }
 
 // The step between rows comes at run time.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <span>
 
 namespace graphrun::codegen::cpu {
 namespace {
@@ -24,6 +25,9 @@ constexpr int64_t kRowsWorthOfFetching = 8;
 
 /// The softmax of a score takes as long as this many multiply-adds.
 constexpr int64_t kSoftmaxMultiplyAdds = 32;
+
+/// The code for few queries spells out each vector of a head: 64 of them for this many elements with AVX2.
+constexpr int64_t kWidestUnrolledHead = 512;
 
 }  // namespace
 
@@ -53,6 +57,29 @@ AttentionSchedule schedule_attention(const Kernel& kernel, const Machine& machin
   schedule.cycles = batches * (queries + kRowsWorthOfFetching) * keys * (widths + kSoftmaxMultiplyAdds) /
                     (kMultiplyAddsPerCycle * schedule.scoring.lanes);
   return schedule;
+}
+
+bool has_few_queries(const Kernel& kernel) {
+  const auto has_dense_lines = [](const Head::Operand& operand) {
+    return operand.strides.back() == 1 && operand.shape.back() <= kWidestUnrolledHead;
+  };
+  return kernel.extents.end()[-2] <= kMostFewQueryRows &&
+         std::ranges::all_of(std::span(kernel.head->operands).first(3), has_dense_lines);
+}
+
+FewQueriesSchedule schedule_few_queries(const Kernel& kernel, const Machine& machine) {
+  const Head::Operand& keys = kernel.head->operands[1];
+  const Head::Operand& values = kernel.head->operands[2];
+  int64_t sharing = kernel.extents.end()[-2];
+  for (int axis = kernel.rank() - 3; axis >= 0 && keys.strides[axis] == 0 && values.strides[axis] == 0;
+       --axis)
+    sharing *= kernel.extents[axis];
+  const int64_t rows = kernel.rows() / kernel.extents.back();
+  int task_rows = kMostFewQueryRows;
+  while (task_rows > 1 && (sharing % task_rows != 0 || rows / task_rows < machine.threads)) --task_rows;
+  const int64_t widths = keys.shape.back() + values.shape.back();
+  return {task_rows, rows / task_rows,
+          rows * keys.shape.end()[-2] * (widths + kSoftmaxMultiplyAdds) / machine.isa.float_lanes()};
 }
 
 }  // namespace graphrun::codegen::cpu

@@ -16,4 +16,18 @@ struct AttentionSchedule {
 
 AttentionSchedule schedule_attention(const Kernel& kernel, const Machine& machine);
 
+/// Whether packing the keys and values would cost more than it saves, as when decoding.
+bool has_few_queries(const Kernel& kernel);
+
+inline constexpr int kMostFewQueryRows = 4;
+
+/// A task takes `task_rows` queries, of one head or of several that share their keys.
+struct FewQueriesSchedule {
+  int task_rows = 0;
+  int64_t tasks = 0;
+  int64_t cycles = 0;
+};
+
+FewQueriesSchedule schedule_few_queries(const Kernel& kernel, const Machine& machine);
+
 }  // namespace graphrun::codegen::cpu

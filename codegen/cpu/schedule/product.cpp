@@ -265,6 +265,19 @@ Product product_of(const Kernel& kernel, bool sizes_vary) {
   return product;
 }
 
+std::optional<TileShape> wide_tile_for(const Product& product, const TileShape& tile) {
+  constexpr int64_t kSumsInFlight = 8;  // two multipliers, each with a latency of four cycles
+  const auto panels = static_cast<int>(kSumsInFlight / (product.rows.size() * tile.vectors));
+  if (!product.right_is_constant || panels < 2 || product.rows.size() >= tile.rows ||
+      product.columns < panels * tile.width())
+    return std::nullopt;
+  return TileShape{.dtype = tile.dtype,
+                   .rows = static_cast<int>(product.rows.size()),
+                   .vectors = panels * tile.vectors,
+                   .lanes = tile.lanes,
+                   .panels = panels};
+}
+
 TileShape choose_tile(DType dtype, int64_t columns, Isa isa) {
   const auto lanes = static_cast<int>(isa.vector_bytes / size_of(compute_dtype(dtype)));
   const int64_t total = ceil_div(columns, lanes);

@@ -84,6 +84,7 @@ struct TileShape {
   int vectors = 0;
   int lanes = 0;
   int steps_per_prefetch = 2;  // a divisor of steps()
+  int panels = 1;              // side by side, which share the vectors out
 
   int64_t width() const { return int64_t{vectors} * lanes; }
 
@@ -91,6 +92,10 @@ struct TileShape {
   /// small even on a core that another thread shares.
   int steps() const { return rows * vectors <= 12 ? 4 : 2; }
 };
+
+/// With a row or two, a tile has too few sums to keep the multipliers busy, so it takes several packed panels
+/// at once. Nothing for other products.
+std::optional<TileShape> wide_tile_for(const Product& product, const TileShape& tile);
 
 /// The right operand is packed in panels as wide as this tile, so the choice does not depend on the rows.
 TileShape choose_tile(DType dtype, int64_t columns, Isa isa);
