@@ -1,6 +1,9 @@
 #include "ir/constant.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <limits>
 #include <optional>
 
 #include "graph/format.h"
@@ -13,13 +16,40 @@ struct Constant::Recipe {
   Operation operation;
   std::optional<Tensor> value;
   std::vector<Constant> operands;
-  int64_t steps = 0;  // to evaluate it as a tree
+  int64_t steps = 0;                      // to evaluate it as a tree
+  mutable double largest_magnitude = -1;  // until it is known; only through an atomic_ref
 };
 
 namespace {
 
 /// A longer recipe is followed at once, which bounds the recursion and the repeated work of value().
 constexpr int64_t kMostRecipeSteps = 64;
+
+/// Magnitudes of floats are ordered like their bits, and comparing those is fast enough for whole weights.
+template <class Bits>
+Scalar largest_finite(const Tensor& tensor) {
+  constexpr Bits kMagnitude = std::numeric_limits<Bits>::max();
+  Tensor result = Tensor::scalar(tensor.dtype(), Scalar::highest(tensor.dtype()));
+  Bits infinity = 0;
+  std::memcpy(&infinity, result.data(), sizeof(Bits));
+  Bits largest = 0;
+  const std::byte* const end = tensor.data() + tensor.byte_size();
+  for (const std::byte* element = tensor.data(); element != end; element += sizeof(Bits)) {
+    Bits bits = 0;
+    std::memcpy(&bits, element, sizeof(Bits));
+    bits &= kMagnitude;
+    if (bits > largest && bits < infinity) largest = bits;
+  }
+  std::memcpy(result.mutable_data(), &largest, sizeof(Bits));
+  return result.at(0);
+}
+
+double largest_finite_magnitude(const Tensor& tensor) {
+  if (is_half(tensor.dtype())) return largest_finite<int16_t>(tensor).as<double>();
+  if (tensor.dtype() == DType::F64) return largest_finite<int64_t>(tensor).as<double>();
+  return largest_finite<int32_t>(tensor.dtype() == DType::F32 ? tensor : tensor.cast(DType::F32))
+      .as<double>();
+}
 
 }  // namespace
 
@@ -30,6 +60,12 @@ Constant::Constant(Tensor value)
           Recipe{combine(hash_text(to_string(value.type())), hash_bytes(value.data(), value.byte_size())),
                  {Primitive::Constant, value.type()},
                  value}) {}
+
+double Constant::largest_magnitude() const {
+  const std::atomic_ref known(recipe_->largest_magnitude);
+  if (known < 0) known = largest_finite_magnitude(value());
+  return known;
+}
 
 Constant Constant::weight(Tensor value) {
   if (value.size() <= kSmall) return Constant(value.is_aligned() ? value : value.copy());

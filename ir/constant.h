@@ -35,6 +35,9 @@ class Constant {
   /// Null if there is only a recipe, or an unaligned weight.
   const Tensor* evaluated() const;
 
+  /// Of its finite elements. It is worked out once for all copies of this.
+  double largest_magnitude() const;
+
   /// The matrix of which this is the transpose; null unless its recipe says so.
   const Constant* untransposed() const;
 

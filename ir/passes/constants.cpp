@@ -17,32 +17,6 @@ bool is_plain_view(Value value) {
   return value.is(Primitive::Reshape) || value.is(Primitive::Transpose) || value.is(Primitive::Slice);
 }
 
-/// Magnitudes of floats are ordered like their bits, and comparing those is fast enough for whole weights.
-template <class Bits>
-Scalar largest_finite(const Tensor& tensor) {
-  constexpr Bits kMagnitude = std::numeric_limits<Bits>::max();
-  Tensor result = Tensor::scalar(tensor.dtype(), Scalar::highest(tensor.dtype()));
-  Bits infinity = 0;
-  std::memcpy(&infinity, result.data(), sizeof(Bits));
-  Bits largest = 0;
-  const std::byte* const end = tensor.data() + tensor.byte_size();
-  for (const std::byte* element = tensor.data(); element != end; element += sizeof(Bits)) {
-    Bits bits = 0;
-    std::memcpy(&bits, element, sizeof(Bits));
-    bits &= kMagnitude;
-    if (bits > largest && bits < infinity) largest = bits;
-  }
-  std::memcpy(result.mutable_data(), &largest, sizeof(Bits));
-  return result.at(0);
-}
-
-double largest_finite_magnitude(const Tensor& tensor) {
-  if (is_half(tensor.dtype())) return largest_finite<int16_t>(tensor).as<double>();
-  if (tensor.dtype() == DType::F64) return largest_finite<int64_t>(tensor).as<double>();
-  return largest_finite<int32_t>(tensor.dtype() == DType::F32 ? tensor : tensor.cast(DType::F32))
-      .as<double>();
-}
-
 }  // namespace
 
 std::optional<Scalar> splat_of(Value value) {
@@ -98,7 +72,7 @@ double Magnitudes::bound(Value constant, int depth) {
   if (depth > kDeepestConstantSearch) return kUnknown;
   const auto of_operand = [&](size_t index) { return largest(constant.operand(index), depth + 1); };
   switch (constant.definition().primitive) {
-    case Primitive::Constant: return largest_finite_magnitude(contents_of(constant));
+    case Primitive::Constant: return constant.definition().constant->largest_magnitude();
     case Primitive::Iota: return static_cast<double>(constant.size());
     case Primitive::Convert:
     case Primitive::Neg:
@@ -115,7 +89,7 @@ double Magnitudes::bound(Value constant, int depth) {
   }
   const bool is_cheap =
       is_elementwise(constant.definition().primitive) && constant.builder->is_worth_folding(constant);
-  return is_cheap ? largest_finite_magnitude(contents_of(constant)) : kUnknown;
+  return is_cheap ? Constant(contents_of(constant)).largest_magnitude() : kUnknown;
 }
 
 bool suits_range_of(DType dtype, double largest) {
