@@ -1,3 +1,4 @@
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -128,6 +129,8 @@ class Model:
         self.outputs = tuple(handle.outputs())
         # For each output that has class names: those that its elements index, or those of its columns.
         self.labels = {output: tuple(names) for output in self.outputs if (names := handle.labels(output))}
+        # What an ONNX file declares of itself, its inputs and its outputs.
+        self.metadata: dict[str, Any] = json.loads(handle.metadata())
         self.device = handle.device()
         self.device_description = handle.device_description()
 

@@ -6,6 +6,7 @@
 namespace graphrun::python {
 
 void bind_graph(nanobind::module_& module);
+void bind_memory(nanobind::module_& module);
 void bind_running(nanobind::module_& module);
 void bind_training(nanobind::module_& module);
 

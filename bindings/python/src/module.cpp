@@ -57,5 +57,6 @@ NB_MODULE(_native, module) {
   module.def("stop_log", [] { graphrun_set_log_callback(nullptr, nullptr, 0); }, WithoutGil());
   bind_graph(module);
   bind_running(module);
+  bind_memory(module);
   bind_training(module);
 }

@@ -316,6 +316,7 @@ void bind_running(nb::module_& module) {
       .def("inputs", describe_inputs<Model>)
       .def("outputs", &Model::outputs)
       .def("labels", &Model::labels)
+      .def("metadata", &Model::metadata)
       .def("device", &Model::device)
       .def("device_description", &Model::device_description);
   module.def("load_file", load_file).def("load_bytes", load_bytes).def("load_graph", load_graph);
