@@ -20,6 +20,8 @@ Schedule rate_schedule(const Config& settings) {
 /// 1 - βᵗ
 double bias_correction(double beta, Counts counts) { return 1 - std::pow(beta, counts.iteration + 1); }
 
+}  // namespace
+
 /// What an updater's formula sees.
 struct Update {
   StepBuilder& step;
@@ -47,6 +49,8 @@ struct Update {
 
   Var over_root(Var numerator, Var square) const { return numerator / (sqrt(square) + epsilon()); }
 };
+
+namespace {
 
 /// The velocity is stored negated, and times the rate.
 Var nesterovs(const Update& u) {
