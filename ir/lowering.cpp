@@ -4,7 +4,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/limits.h"
+#include "graph/run_control.h"
 #include "ir/appending.h"
+#include "ir/gradient/unrolled_list.h"
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
 #include "ir/symbolic/size_values.h"
@@ -34,11 +37,8 @@ bool is_straight_line(const Region& region) {
 class StageLowering : public Oracle {
  public:
   StageLowering(const Graph& graph, const std::function<Binding(ValueId)>& binding_of,
-                std::span<const Answer> answers, int64_t most_unrolled_turns)
-      : graph_(graph),
-        binding_of_(binding_of),
-        answers_(answers),
-        most_unrolled_turns_(most_unrolled_turns) {}
+                std::span<const Answer> answers, bool takes_gradients)
+      : graph_(graph), binding_of_(binding_of), answers_(answers), takes_gradients_(takes_gradients) {}
 
   Stage run(const Region& region, const Liveness& liveness, size_t begin) {
     first_node_ = region.nodes.data() + begin;
@@ -89,7 +89,8 @@ class StageLowering : public Oracle {
     for (const Value series : loop.series) {
       if (!unify(series.extent(0), turns)) fail_argument("{} does not have {} steps", series.type(), turns);
     }
-    if (turns.is_static() && turns.fixed() <= most_unrolled_turns_) return unroll(loop, body);
+    if (turns.is_static() && (takes_gradients_ || turns.fixed() <= kMostUnrolledTurns))
+      return unroll(loop, body);
     if (answers_given_ == answers_.size()) throw request_for(loop, body);
     const size_t answer = answers_given_++;
     Values results;
@@ -114,6 +115,8 @@ class StageLowering : public Oracle {
   }
 
   void hand_on(ValueId id, Values& results) {
+    if (lists_.contains(id))
+      fail_unsupported("beside a gradient, a list cannot be in a loop or a branch that depends on data");
     const Value value = values_.at(id);
     // Answers are numbered, so what was constant for the asking node must be so when it is lowered again.
     if (question_ || request_ ? builder_.is_cheap_to_fold(value) : builder_.is_worth_folding(value)) {
@@ -179,14 +182,16 @@ class StageLowering : public Oracle {
     });
   }
 
+  /// One that the host has.
   bool is_list(ValueId id) const {
-    return !values_.contains(id) && graph_.values[id].kind == ValueKind::Computed && binding_of_(id).is_list;
+    return !values_.contains(id) && !lists_.contains(id) && graph_.values[id].kind == ValueKind::Computed &&
+           binding_of_(id).is_list;
   }
 
   Value value_of(ValueId id) {
     if (id == kNoValue) return {};
     if (const auto found = values_.find(id); found != values_.end()) return found->second;
-    const Binding binding = binding_of_(id);
+    const Binding binding = lists_.contains(id) ? Binding{.is_list = true} : binding_of_(id);
     if (binding.is_list) fail_argument("an input is a list, not a tensor");
     builder_.set_origin(graph_.values[id].name);
     return values_[id] = bind(binding, {id});
@@ -208,15 +213,82 @@ class StageLowering : public Oracle {
   bool try_lower(const Node& node) {
     node_ = &node;
     answers_given_ = 0;
+    return try_inline(node);
+  }
+
+  bool try_inline(const Node& node) {
     const OpDefinition& op = *find_op(node.op);
     if (op.control == Control::If) return try_inline_branch(node);
-    if (op.lower == nullptr) return false;
-    lower_op(node);
-    return true;
+    if (op.lower != nullptr) {
+      lower_op(node);
+      return true;
+    }
+    if (!takes_gradients_ || std::ranges::any_of(values_read(node), [&](ValueId id) { return is_list(id); }))
+      return false;
+    return op.control == Control::While ? try_unroll_loop(node) : try_unrolled_list_op(node, op.control);
+  }
+
+  /// Lowers the region on these arguments.
+  std::optional<std::vector<TensorOrList>> try_call(const Region& region,
+                                                    std::span<const TensorOrList> arguments) {
+    for (size_t i = 0; i < arguments.size(); ++i) define(region.parameters[i], arguments[i]);
+    if (!std::ranges::all_of(region.nodes, [&](const Node& node) { return try_inline(node); }))
+      return std::nullopt;
+    return tensors_or_lists(region.results);
+  }
+
+  /// If it gives up, what it has built is dead code.
+  bool try_unroll_loop(const Node& node) {
+    std::optional state = tensors_or_lists(node.inputs);
+    for (int64_t turn = 0; state && turn <= limits::kTimeSteps; ++turn) {
+      check_cancelled();
+      const std::optional tested = try_call(node.regions[0], *state);
+      const Value* goes_on = tested ? std::get_if<Value>(&tested->front()) : nullptr;
+      if (goes_on == nullptr || goes_on->size() != 1 || !builder_.is_cheap_to_fold(*goes_on)) return false;
+      if (!contents_of(*goes_on).at(0).as<bool>()) {
+        for (size_t i = 0; i < node.outputs.size(); ++i) define(node.outputs[i], (*state)[i]);
+        return true;
+      }
+      state = try_call(node.regions[1], *state);
+    }
+    return false;
+  }
+
+  bool try_unrolled_list_op(const Node& node, Control op) {
+    UnrolledList list;
+    Values inputs;
+    for (TensorOrList& input : tensors_or_lists(node.inputs)) {
+      const bool is_the_list = inputs.empty() && op != Control::ListCreate;
+      if (std::holds_alternative<UnrolledList>(input) != is_the_list) return false;
+      if (is_the_list) list = std::get<UnrolledList>(std::move(input));
+      inputs.push_back(is_the_list ? Value{} : std::get<Value>(input));
+    }
+    std::optional<TensorOrList> result = lower_list_op(op, builder_, std::move(list), std::move(inputs));
+    if (result) define(node.outputs.at(0), std::move(*result));
+    return result.has_value();
+  }
+
+  std::vector<TensorOrList> tensors_or_lists(std::span<const ValueId> ids) {
+    std::vector<TensorOrList> found;
+    for (const ValueId id : ids)
+      found.push_back(lists_.contains(id) ? TensorOrList(lists_.at(id)) : value_of(id));
+    return found;
+  }
+
+  void define(ValueId id, TensorOrList given) {
+    if (const Value* tensor = std::get_if<Value>(&given)) {
+      // A counter would otherwise become a chain too long to fold.
+      const bool is_counter = tensor->size() == 1 && builder_.is_cheap_to_fold(*tensor);
+      values_[id] = is_counter ? builder_.constant(builder_.fold(*tensor).value()) : *tensor;
+    } else {
+      lists_[id] = std::get<UnrolledList>(std::move(given));
+    }
   }
 
   bool try_inline_branch(const Node& node) {
-    if (std::ranges::any_of(values_read(node), [&](ValueId id) { return is_list(id); })) return false;
+    if (std::ranges::any_of(values_read(node),
+                            [&](ValueId id) { return is_list(id) || lists_.contains(id); }))
+      return false;
     const Value condition = value_of(node.inputs[0]);
     if (!builder_.is_cheap_to_fold(condition) && !sizes_.elements_of(condition)) return false;
     if (condition.size() != 1) return false;
@@ -248,12 +320,13 @@ class StageLowering : public Oracle {
   const Graph& graph_;
   const std::function<Binding(ValueId)>& binding_of_;
   std::span<const Answer> answers_;
-  const int64_t most_unrolled_turns_;
+  const bool takes_gradients_;
   const Node* first_node_ = nullptr;
   const Node* node_ = nullptr;  // of the region, being lowered
   size_t answers_given_ = 0;
   Builder builder_;
   std::unordered_map<ValueId, Value> values_;
+  std::unordered_map<ValueId, UnrolledList> lists_;
   SizeValues sizes_;
   std::vector<FreeRoom> free_rooms_;
   Value question_;
@@ -265,8 +338,8 @@ class StageLowering : public Oracle {
 
 Stage lower_stage(const Graph& graph, const Region& region, const Liveness& liveness, size_t begin,
                   const std::function<Binding(ValueId)>& binding_of, std::span<const Answer> answers,
-                  int64_t most_unrolled_turns) {
-  return StageLowering(graph, binding_of, answers, most_unrolled_turns).run(region, liveness, begin);
+                  bool takes_gradients) {
+  return StageLowering(graph, binding_of, answers, takes_gradients).run(region, liveness, begin);
 }
 
 }  // namespace graphrun::ir

@@ -102,9 +102,10 @@ struct Stage {
 inline constexpr int64_t kMostUnrolledTurns = 32;
 
 /// Lowers the stage that starts at node `begin` of a region that passed check_ops. `answers` are those that
-/// this node has been given so far. It may throw Replan.
+/// this node has been given so far. With `takes_gradients`, every counted loop is written out. It may
+/// throw Replan.
 Stage lower_stage(const Graph& graph, const Region& region, const Liveness& liveness, size_t begin,
                   const std::function<Binding(ValueId)>& binding_of, std::span<const Answer> answers,
-                  int64_t most_unrolled_turns = kMostUnrolledTurns);
+                  bool takes_gradients = false);
 
 }  // namespace graphrun::ir

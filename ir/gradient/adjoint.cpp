@@ -21,6 +21,11 @@ void Adjoint::add_product(Value left, Value right) {
   rights_.push_back(right);
 }
 
+void Adjoint::take_products_of_transpose(Adjoint& transposed) {
+  for (const Value left : std::exchange(transposed.lefts_, {})) rights_.push_back(left);
+  for (const Value right : std::exchange(transposed.rights_, {})) lefts_.push_back(right);
+}
+
 /// Joins the first slice and all later ones that fit beside it, with zeros in the gaps.
 Value Adjoint::take_disjoint_slices(const TensorType& type) {
   const int64_t axis = slices_[0].axis;

@@ -22,6 +22,10 @@ class Adjoint {
   /// The transpose of `left` times `right`.
   void add_product(Value left, Value right);
 
+  /// Takes over the products of the transposed matrix. They then come out in this one's layout, and an update
+  /// that is fused with them reads and writes in order.
+  void take_products_of_transpose(Adjoint& transposed);
+
   bool is_empty() const { return !dense_ && slices_.empty() && lefts_.empty(); }
 
   /// It must not be empty.

@@ -1,5 +1,6 @@
 #include "ir/gradient/gradient.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -61,6 +62,12 @@ void add_head_gradient(Adjoint& sum, Value y, size_t operand, Value g) {
 void add_operand_gradient(Adjoint& sum, Value y, size_t operand, Value g) {
   if (const std::optional<int64_t> axis = y.is(Primitive::Slice) ? only_cut_axis(y) : std::nullopt)
     return sum.add_slice(*axis, y.settings().starts[*axis], g);
+  if (y.is(Primitive::Gather) && y.operand(1).rank() == 0 && y.builder->is_cheap_to_fold(y.operand(1))) {
+    const int64_t axis = y.settings().axes[0];  // a loop's turn takes its step of a series this way
+    const int64_t position = y.builder->fold(y.operand(1)).value().to_integers()[0];
+    return sum.add_slice(axis, std::clamp<int64_t>(position, 0, y.operand(0).dim(axis) - 1),
+                         expand_dims(g, {axis}));
+  }
   switch (category(y.definition().primitive)) {
     case Category::Elementwise: return sum.add(elementwise_gradient(y, operand, g));
     case Category::Movement: return sum.add(movement_gradient(y, operand, g));
@@ -90,8 +97,10 @@ Values gradients(Value y, const Values& targets) {
   Values totals(y.id + 1);
   if (is_active[y.id]) sums[y.id].add(builder.full(y.type(), 1));
   for (Id id = y.id; id >= 0; --id) {
-    if (sums[id].is_empty()) continue;
     const Value value{&builder, id};
+    if (value.is(Primitive::Transpose) && value.rank() == 2)
+      sums[value.operand(0).id].take_products_of_transpose(sums[id]);
+    if (sums[id].is_empty()) continue;
     builder.set_origin("gradient of " + value.definition().origin);
     const Value g = totals[id] = sums[id].total(value.type());
     if (const std::optional<Shortcut> shortcut = formula_gradient(value, g)) {

@@ -40,6 +40,18 @@ Vars gradient_of_an_inner_value(GraphBuilder& g, const Vars& x) {
   return {g.op("gradient", {reshape(inner, {2}) * x[0], inner})};
 }
 
+/// The running products of a series, gathered in a list.
+Var running_products_by_a_loop(GraphBuilder& g, const Vars& x) {
+  const Vars last = g.while_loop(
+      {g.constant(Tensor::scalar(DType::I64, 0)), g.scalar_like(x[0], 1), g.op("list_create", {})},
+      [&](const Vars& state) { return g.op("less", {state[0], apply("size_of", x[0])}); },
+      [&](const Vars& state) {
+        const Var product = state[1] * g.op("gather", {x[0], state[0]});
+        return Vars{state[0] + 1, product, g.op("list_append", {state[2], product})};
+      });
+  return apply("list_stack", last[2]);
+}
+
 Vars second_derivative(GraphBuilder& g, const Vars& x) {
   return {g.op("gradient", {g.op("gradient", {x[0] * x[0] * x[0], x[0]}), x[0]})};
 }
@@ -78,6 +90,10 @@ OpCases gradient_cases() {
        {f32({2}, {4, 5}), f32({2}, {3, 3})}},
       {"gradient_inner_value", {f32({2}, {4, 5})}, gradient_of_an_inner_value, {f32({2, 1}, {4, 5})}},
       {"gradient_twice", {f32({2}, {1, -2})}, second_derivative, {f32({2}, {6, -12})}},
+      gradient_case("counted_loop", {f32({3}, {2, 3, 5})}, running_products_by_a_loop,
+                    {f32({3}, {19, 12, 6})}),
+      gradient_of_op("deep_conv", "conv", {{10, 3, 18, 18}, {9, 3, 3, 3}}, {{"padding", "same_upper"}}),
+      gradient_of_op("deep_matmul", "matmul", {{2304, 5}, {5, 6}}),
       gradient_of_op("conv", "conv", {{2, 3, 7, 6}, {4, 3, 3, 3}, {4}},
                      {{"strides", twos}, {"padding", "same_upper"}}),
       gradient_of_op("grouped_conv", "conv", {{2, 4, 9}, {6, 2, 3}},

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <set>
 #include <span>
@@ -72,14 +73,22 @@ ir::Function differentiated(const ir::Function& function) {
 }
 
 /// A NaN that the function computes and then discards may still reach its gradient, as 0 times NaN. So may an
-/// infinity, unless it is a mask's or a padding's -∞.
+/// infinity, unless it is a mask's or a padding's -∞ that meets no weights.
 bool stays_finite(ir::Function function, std::span<const Tensor> arguments) {
   function.results.resize(function.size());
   std::iota(function.results.begin(), function.results.end(), 0);
-  return std::ranges::all_of(interpret(function, arguments), [](const Tensor& value) {
+  const std::vector<Tensor> values = interpret(function, arguments);
+  const auto stays_above = [](const Tensor& value, double least) {
     return !is_float(value.dtype()) ||
-           std::ranges::all_of(value.to_reals(), [](double x) { return x < HUGE_VAL; });
-  });
+           std::ranges::all_of(value.to_reals(), [&](double x) { return x >= least && x < HUGE_VAL; });
+  };
+  for (ir::Id id = 0; id < function.size(); ++id) {
+    const bool is_product =
+        function[id].primitive == ir::Primitive::MatMul || function[id].primitive == ir::Primitive::Conv;
+    if (!stays_above(values[id], is_product ? std::numeric_limits<double>::lowest() : -HUGE_VAL))
+      return false;
+  }
+  return true;
 }
 
 Tensor moved(const Tensor& x, const Tensor& direction, double distance) {
