@@ -4,6 +4,7 @@
 #include <iterator>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "graph/error.h"
 #include "graph/log.h"
@@ -142,21 +143,29 @@ class Merger {
     link(consumer);
   }
 
-  /// As close to the model's own order as dependencies allow.
+  /// A group that writes only results takes no memory, and may free some, as the update of a layer's weights
+  /// does.
+  bool takes_memory(size_t group) const {
+    return !std::ranges::all_of(groups_[group].outputs,
+                                [&](const Group::Output& output) { return results_.contains(output.value); });
+  }
+
+  /// Those that take no memory as soon as they can run, and the others as close to the model's own order as
+  /// dependencies allow.
   std::vector<Group> in_running_order() {
     std::vector<size_t> waiting(groups_.size());
-    std::set<size_t> ready;
+    std::set<std::pair<bool, size_t>> ready;
     for (size_t group = 0; group < groups_.size(); ++group) {
       for (const Id input : inputs_of(groups_[group])) waiting[group] += writers_[input].empty() ? 0 : 1;
-      if (waiting[group] == 0 && !groups_[group].members.empty()) ready.insert(group);
+      if (waiting[group] == 0 && !groups_[group].members.empty()) ready.emplace(takes_memory(group), group);
     }
     std::vector<Group> ordered;
     while (!ready.empty()) {
-      const size_t group = ready.extract(ready.begin()).value();
+      const size_t group = ready.extract(ready.begin()).value().second;
       for (const Group::Output& output : groups_[group].outputs) {
         if (writers_[output.buffer].erase(group) == 0 || !writers_[output.buffer].empty()) continue;
         for (const size_t reader : readers_[output.buffer]) {
-          if (--waiting[reader] == 0) ready.insert(reader);
+          if (--waiting[reader] == 0) ready.emplace(takes_memory(reader), reader);
         }
       }
       ordered.push_back(std::move(groups_[group]));
