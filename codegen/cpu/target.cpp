@@ -17,9 +17,6 @@ constexpr int64_t kShortestPart = 16384;
 /// The sum of a longer row would lose too many digits in f32.
 constexpr int64_t kLongestPart = 1 << 18;
 
-/// For fewer, packing the keys and values costs more than reading them in reductions.
-constexpr int64_t kFewestQueries = 2;
-
 }  // namespace
 
 std::string CpuTarget::objection(const Kernel& kernel) const {
@@ -36,7 +33,7 @@ bool CpuTarget::reads_in_place(const ir::Operation& /*consumer*/, size_t operand
 }
 
 bool CpuTarget::fuses_attention(std::span<const TensorType> operands) const {
-  return operands[0].dtype == DType::F32 && operands[0].shape.end()[-2] >= kFewestQueries;
+  return operands[0].dtype == DType::F32;
 }
 
 int64_t CpuTarget::reduction_parts(int64_t rows, int64_t row_length) const {

@@ -51,6 +51,14 @@ OpCases attention_cases() {
                                   {{"heads", 2}, {"kv_heads", 1}, {"after", 0}});
        },
        {f32({1, 1, 2}, {7, 6}), keys, values}},
+      op_case("attention_of_one_query_in_groups", "attention",
+              {noise({2, 6, 1, 20}), noise({2, 2, 45, 20}, DType::F32, 2),
+               noise({2, 2, 45, 70}, DType::F32, 3), noise({2, 6, 1, 45}, DType::F32, 4)},
+              {}, {}, {}),
+      op_case("attention_of_two_queries_in_groups", "attention",
+              {noise({1, 8, 2, 64}), noise({1, 2, 19, 64}, DType::F32, 2),
+               noise({1, 2, 19, 64}, DType::F32, 3), noise({2, 19}, DType::F32, 4)},
+              {}, {}, {}),
       {"attention_and_matmul_read_one_view_as_each_operand",
        {noise({2, 1, 16, 24}), noise({24, 24})},
        [](GraphBuilder& g, const Vars& x) {

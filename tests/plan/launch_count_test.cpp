@@ -78,7 +78,7 @@ TEST_F(Launches, OfADecoderWithACache) {
     const Var keys = input(cache);
     x = transformer_block(x, keys, input(cache));
   }
-  expect_launches(x, 24, 18);
+  expect_launches(x, 18, 18);
 }
 
 TEST_F(Launches, OfAResidualNetwork) {
