@@ -289,7 +289,8 @@ Outputs lower_resize(OpContext& c) {
 
   std::vector<ResizedAxis> axes;
   for (const int64_t axis : listed) axes.push_back({normalize_axis(axis, x.rank()), x.extent(axis)});
-  sizes ? resize_to(c, sizes, axes) : resize_by(c, scales, axes);
+  if (sizes) resize_to(c, sizes, axes);
+  if (scales) resize_by(c, scales, axes);
   const Reals bounds = crop ? c.known(crop).to_reals() : Reals{};
   for (size_t i = 0; i < bounds.size() / 2; ++i) {
     axes[i].crop_begin = bounds[i];

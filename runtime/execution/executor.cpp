@@ -246,7 +246,11 @@ void Executor::run(std::span<const Input> inputs, std::span<Output> outputs, Dra
       deliver(output);
       to_host |= output.memory == Memory::Host;
     }
-    to_host ? stream_->synchronize() : stream_->finish();
+    if (to_host) {
+      stream_->synchronize();
+    } else {
+      stream_->finish();
+    }
     state_.advance(std::move(next));
   } catch (...) {
     // The caller's memory must be out of use on return. A failed check may be what caused this error, so if

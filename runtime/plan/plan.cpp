@@ -10,6 +10,7 @@
 #include "graph/run_control.h"
 #include "ir/passes/passes.h"
 #include "runtime/plan/arena.h"
+#include "runtime/plan/layer_scalars.h"
 
 namespace graphrun {
 namespace {
@@ -131,6 +132,7 @@ Plan make_plan(ir::Function function, const codegen::Target& target, const Devic
                                      codegen::fusion_rules(target, options.fuse));
   Plan plan{std::move(fused.function)};
   for (ir::Group& group : fused.groups) plan.steps.push_back(make_step(plan.function, std::move(group)));
+  load_differing_scalars(plan);
   plan.sizes_vary = !std::ranges::all_of(plan.function.instructions, &ir::Instruction::is_static);
   if (plan.sizes_vary) find_varying_steps(plan);
   Placer(plan).run();

@@ -7,6 +7,7 @@
 #include "graph/compare.h"
 #include "graph/format.h"
 #include "graph/random.h"
+#include "runtime/compile_count.h"
 #include "runtime/execution/executor.h"
 #include "tests/support/devices.h"
 #include "tests/support/dice.h"
@@ -152,6 +153,22 @@ TEST_F(PlanCounts, ServeAnyNumberThatTheDataGive) {
   g.output("y", exp(g.op("gather", {x, g.op("nonzero", {relu(x)})})));
   run_random_shapes([](Dice& dice) { return Shape{dice.between(30, 90)}; });
   EXPECT_LE(statistics().plans, 2);
+}
+
+TEST_F(PlanCounts, ShareTheCodeOfLayersThatDifferInAScale) {
+  const auto kernels_for = [&](int layers) {
+    GraphBuilder model;
+    Var x = model.placeholder("x", DType::F32, Shape{kUnknownDim, 37});
+    for (int layer = 0; layer < layers; ++layer) x = softmax(tanh(x * (1.5 + layer)), layer % 2);
+    model.output("y", x);
+    const Graph graph = model.finish();
+    const std::vector<NamedTensor> inputs{{"x", noise({5, 37})}};
+    const int64_t before = compiled_kernel_count;
+    expect_near(run_graph(graph, "cpu", inputs)[0].tensor, run_graph(graph, "reference", inputs)[0].tensor);
+    return compiled_kernel_count - before;
+  };
+  kernels_for(6);
+  EXPECT_EQ(kernels_for(12), 0);
 }
 
 TEST_F(PlanCounts, NameTheNodeThatFixesASize) {
