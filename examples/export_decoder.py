@@ -48,4 +48,4 @@ if __name__ == "__main__":
     parser.add_argument("name", help="such as distilbert/distilgpt2")
     parser.add_argument("path", type=Path)
     arguments = parser.parse_args()
-    export_decoder(AutoModelForCausalLM.from_pretrained(arguments.name), arguments.path)
+    export_decoder(AutoModelForCausalLM.from_pretrained(arguments.name, dtype=torch.float32), arguments.path)
