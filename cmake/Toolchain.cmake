@@ -24,6 +24,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 and 13 raise these inside std::string, std::vector and std::variant (GCC bugs 105329, 80635).
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overflow
                       -Wno-stringop-overread -Wno-free-nonheap-object)
+  # In a batch, GCC takes each source for a header, and so its anonymous namespace for a mistake.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)
 else()
   # Clang raises this inside libstdc++ 12's std::stable_sort.
   add_compile_options(-Wno-deprecated-declarations)
