@@ -161,6 +161,9 @@ public final class CompareAdapter {
         theirs.rnnSetPreviousState(1, chosen);
         step.run();
         step.run();
+        ours.rnnSetPreviousState(0, Map.of()); // this layer alone starts anew
+        theirs.rnnSetPreviousState(0, Map.of());
+        step.run();
 
         theirs.rnnClearPreviousState();
         ours.rnnClearPreviousState();

@@ -151,6 +151,14 @@ class Request {
     output.capacity = env_->GetDirectBufferCapacity(buffer);
   }
 
+  /// `pairs` holds those two for each output.
+  void add_outputs(jobjectArray pairs) {
+    for (jsize i = 0; i < env_->GetArrayLength(pairs); i += 2) {
+      const LocalFrame frame(env_);
+      add_output(element_of(env_, pairs, i), element_of(env_, pairs, i + 1));
+    }
+  }
+
   std::vector<graphrun_tensor> inputs;
   std::vector<graphrun_output> outputs;
 

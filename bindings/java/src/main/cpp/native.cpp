@@ -23,6 +23,15 @@ void forward_log(void*, graphrun_log_level level, const char* message) {
   if (is_foreign) java.vm->DetachCurrentThread();
 }
 
+/// Adds what `name_at` gives for each index, until that is null.
+template <class NameAt>
+void report_names(JNIEnv* env, jobject names, NameAt name_at) {
+  for (size_t i = 0; const char* name = name_at(i); ++i) {
+    const LocalFrame frame(env);
+    call_back(env, java.add_output, names, to_java(env, name));
+  }
+}
+
 graphrun_model* model_at(jlong address) { return reinterpret_cast<graphrun_model*>(address); }
 graphrun_context* context_at(jlong address) { return reinterpret_cast<graphrun_context*>(address); }
 
@@ -51,7 +60,7 @@ jstring Java_org_graphrun_Native_version(JNIEnv* env, jclass) {
 jlong Java_org_graphrun_Native_load(JNIEnv* env, jclass, jbyteArray path, jobject storage, jint offset,
                                     jint size, jbyteArray device, jint precision, jint threads,
                                     jlong memory_limit, jboolean tune, jlong seed, jboolean map_files,
-                                    jboolean normalizer, jboolean revert_labels) {
+                                    jboolean normalizer, jboolean revert_labels, jboolean exact_shapes) {
   return translated(env, [&] {
     const std::string device_name = text_of(env, device);
     graphrun_options options = {sizeof options, device_name.c_str(), memory_limit, precision, threads, tune};
@@ -59,6 +68,7 @@ jlong Java_org_graphrun_Native_load(JNIEnv* env, jclass, jbyteArray path, jobjec
     options.map_files = map_files;
     options.no_normalizer = normalizer == JNI_FALSE;
     options.revert_labels = revert_labels;
+    options.exact_shapes = exact_shapes;
     graphrun_model* model = nullptr;
     check(path != nullptr
               ? graphrun_load(text_of(env, path).c_str(), &options, &model)
@@ -71,21 +81,15 @@ void Java_org_graphrun_Native_describe(JNIEnv* env, jclass, jlong model, jobject
   translated(env, [&] {
     for (size_t i = 0; const graphrun_input_info* input = graphrun_model_input(model_at(model), i); ++i)
       report_input(env, inputs, *input);
-    for (size_t i = 0; const char* name = graphrun_model_output(model_at(model), i); ++i) {
-      const LocalFrame frame(env);
-      call_back(env, java.add_output, outputs, to_java(env, name));
-    }
+    report_names(env, outputs, [&](size_t i) { return graphrun_model_output(model_at(model), i); });
   });
 }
 
 void Java_org_graphrun_Native_labels(JNIEnv* env, jclass, jlong model, jbyteArray output, jobject names) {
   translated(env, [&] {
     const std::string output_name = text_of(env, output);
-    for (size_t i = 0; const char* name = graphrun_model_label(model_at(model), output_name.c_str(), i);
-         ++i) {
-      const LocalFrame frame(env);
-      call_back(env, java.add_output, names, to_java(env, name));
-    }
+    report_names(env, names,
+                 [&](size_t i) { return graphrun_model_label(model_at(model), output_name.c_str(), i); });
   });
 }
 
@@ -111,15 +115,66 @@ void Java_org_graphrun_Native_run(JNIEnv* env, jclass, jlong context, jobjectArr
   translated(env, [&] {
     Request request(env);
     request.add_inputs(inputs);
-    for (jsize i = 0; i < env->GetArrayLength(outputs); i += 2) {
-      const LocalFrame frame(env);
-      request.add_output(element_of(env, outputs, i), element_of(env, outputs, i + 1));
-    }
+    request.add_outputs(outputs);
     const auto run = results != nullptr ? graphrun_run : graphrun_warm_up;
     check(run(context_at(context), request.inputs.data(), request.inputs.size(), request.outputs.data(),
               request.outputs.size()));
     if (results == nullptr) return;
     for (const graphrun_output& output : request.outputs) report_result(env, results, output);
+  });
+}
+
+void Java_org_graphrun_Native_warmUpRange(JNIEnv* env, jclass, jlong context, jobjectArray least,
+                                          jobjectArray most, jobjectArray outputs) {
+  translated(env, [&] {
+    Request request(env), largest(env);
+    request.add_inputs(least);
+    request.add_outputs(outputs);
+    largest.add_inputs(most);
+    check(graphrun_warm_up_range(context_at(context), request.inputs.data(), largest.inputs.data(),
+                                 request.inputs.size(), request.outputs.data(), request.outputs.size()));
+  });
+}
+
+void Java_org_graphrun_Native_bindState(JNIEnv* env, jclass, jlong context, jbyteArray input,
+                                        jbyteArray output) {
+  translated(env, [&] {
+    check(input == nullptr ? graphrun_bind_state(context_at(context), nullptr, nullptr)
+                           : graphrun_bind_state(context_at(context), text_of(env, input).c_str(),
+                                                 text_of(env, output).c_str()));
+  });
+}
+
+void Java_org_graphrun_Native_describeContext(JNIEnv* env, jclass, jlong context, jobject state,
+                                              jobject outputs) {
+  translated(env, [&] {
+    report_names(env, state, [&](size_t i) { return graphrun_context_state(context_at(context), i); });
+    report_names(env, outputs, [&](size_t i) { return graphrun_context_output(context_at(context), i); });
+  });
+}
+
+void Java_org_graphrun_Native_resetState(JNIEnv* env, jclass, jlong context) {
+  translated(env, [&] { check(graphrun_reset_state(context_at(context))); });
+}
+
+void Java_org_graphrun_Native_truncateState(JNIEnv* env, jclass, jlong context, jlong length) {
+  translated(env, [&] { check(graphrun_truncate_state(context_at(context), length)); });
+}
+
+void Java_org_graphrun_Native_readState(JNIEnv* env, jclass, jlong context, jbyteArray input,
+                                        jobject results) {
+  translated(env, [&] {
+    graphrun_output read{};
+    check(graphrun_read_state(context_at(context), text_of(env, input).c_str(), &read.result));
+    report_result(env, results, read);
+  });
+}
+
+void Java_org_graphrun_Native_writeState(JNIEnv* env, jclass, jlong context, jobjectArray input) {
+  translated(env, [&] {
+    Request request(env);
+    request.add_inputs(input);
+    check(graphrun_write_state(context_at(context), request.inputs.data()));
   });
 }
 

@@ -17,6 +17,14 @@ int main() {
   }
   transposes.save("transposes.fb");
 
+  Graph cache;  // appends to the past, and sums it
+  const Var past = cache.placeholder("past", GRAPHRUN_F32, Shape{GRAPHRUN_UNKNOWN_DIM, GRAPHRUN_UNKNOWN_DIM});
+  const Var added = cache.placeholder("x", GRAPHRUN_F32, Shape{GRAPHRUN_UNKNOWN_DIM, GRAPHRUN_UNKNOWN_DIM});
+  const Var present = cache.op("concat", {past, added}, {{"axis", 1}});
+  cache.output("present", present);
+  cache.output("sum", cache.op("reduce_sum", {present, cache.integers({1})}));
+  cache.save("cache.fb");
+
   Graph endless;  // for a positive x
   const auto is_positive = [&](const Vars& x) {
     return endless.op("greater", {x[0], endless.scalar_like(x[0], 0)});

@@ -36,7 +36,7 @@ public final class Model implements AutoCloseable {
   private Model(byte[] path, Object storage, int offset, int size, Options options) {
     long loaded = Native.load(path, storage, offset, size, Native.encode(options.device), options.precision.ordinal(),
         options.threads, options.memoryLimit, options.tune, options.seed, options.mapFiles, options.normalizer,
-        options.revertLabels);
+        options.revertLabels, options.exactShapes);
     handle = loaded;
     release = Native.CLEANER.register(this, () -> Native.releaseModel(loaded));
     Map<String, Input> declared = new LinkedHashMap<>();
@@ -116,6 +116,17 @@ public final class Model implements AutoCloseable {
   public void warmUp(Map<String, long[]> shapes, String... outputs) {
     withContext(context -> {
       context.warmUp(shapes, outputs);
+      return null;
+    });
+  }
+
+  /**
+   * Compiles for all shapes from {@code least} to {@code most}, which name the same inputs. Axes with the same position
+   * and the same bounds are taken to vary together.
+   */
+  public void warmUpRange(Map<String, long[]> least, Map<String, long[]> most, String... outputs) {
+    withContext(context -> {
+      context.warmUpRange(least, most, outputs);
       return null;
     });
   }

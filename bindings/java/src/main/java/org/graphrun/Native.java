@@ -9,7 +9,9 @@ import java.lang.ref.Cleaner;
 import java.nio.ByteBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.Locale;
 import java.util.Map;
@@ -51,7 +53,7 @@ final class Native {
   /** From {@code path}, or if that is null, from {@code storage}. */
   static native long load(byte[] path, Object storage, int offset, int size, byte[] device, int precision,
       int threads, long memoryLimit, boolean tune, long seed, boolean mapFiles, boolean normalizer,
-      boolean revertLabels);
+      boolean revertLabels, boolean exactShapes);
 
   static native void describe(long model, Map<String, Input> inputs, List<String> outputs);
 
@@ -69,6 +71,23 @@ final class Native {
    */
   static native void run(long context, Object[] inputs, Object[] outputs, List<Result> results);
 
+  static native void warmUpRange(long context, Object[] least, Object[] most, Object[] outputs);
+
+  /** With null for both names, the usual pairs. */
+  static native void bindState(long context, byte[] input, byte[] output);
+
+  /** The inputs that are state, and the default outputs that are not. */
+  static native void describeContext(long context, List<String> state, List<String> outputs);
+
+  static native void resetState(long context);
+
+  static native void truncateState(long context, long length);
+
+  static native void readState(long context, byte[] input, List<Result> results);
+
+  /** {@code input} is as for a run of one. */
+  static native void writeState(long context, Object[] input);
+
   static native void cancel(long context);
 
   static native void releaseContext(long context);
@@ -78,6 +97,12 @@ final class Native {
       throw new IllegalArgumentException("a name cannot hold a null character");
     }
     return text.getBytes(UTF_8);
+  }
+
+  static Object[] triplesOf(Map<String, Tensor> inputs) {
+    List<Object> triples = new ArrayList<>();
+    inputs.forEach((name, tensor) -> Collections.addAll(triples, encode(name), tensor.layout(), tensor.storage()));
+    return triples.toArray();
   }
 
   static String decode(byte[] text) {

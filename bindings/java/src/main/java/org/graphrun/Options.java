@@ -16,6 +16,7 @@ public final class Options {
   boolean mapFiles;
   boolean normalizer = true;
   boolean revertLabels;
+  boolean exactShapes;
 
   public Options() {}
 
@@ -29,6 +30,7 @@ public final class Options {
     mapFiles = other.mapFiles;
     normalizer = other.normalizer;
     revertLabels = other.revertLabels;
+    exactShapes = other.exactShapes;
   }
 
   /** "cpu", "cuda", "cuda:N", or "auto", the default. */
@@ -81,6 +83,12 @@ public final class Options {
   /** Whether to undo, in the outputs, what that normalizer does to labels. */
   public Options revertLabels(boolean revertLabels) {
     this.revertLabels = revertLabels;
+    return this;
+  }
+
+  /** Whether to plan and compile for each shape apart. By default, one plan serves all sizes. */
+  public Options exactShapes(boolean exactShapes) {
+    this.exactShapes = exactShapes;
     return this;
   }
 }

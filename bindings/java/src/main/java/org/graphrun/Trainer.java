@@ -52,12 +52,12 @@ public final class Trainer implements AutoCloseable {
    * its last good state and throws.
    */
   public double fit(Map<String, Tensor> batch) {
-    return get(trainer -> lossOf(trainer, triplesOf(batch), true));
+    return get(trainer -> lossOf(trainer, Native.triplesOf(batch), true));
   }
 
   /** The loss of a batch in inference mode. */
   public double score(Map<String, Tensor> batch) {
-    return get(trainer -> lossOf(trainer, triplesOf(batch), false));
+    return get(trainer -> lossOf(trainer, Native.triplesOf(batch), false));
   }
 
   public long iterations() {
@@ -112,12 +112,6 @@ public final class Trainer implements AutoCloseable {
       body.accept(trainer);
       return null;
     });
-  }
-
-  private static Object[] triplesOf(Map<String, Tensor> batch) {
-    List<Object> triples = new ArrayList<>();
-    batch.forEach((name, tensor) -> Collections.addAll(triples, Native.encode(name), tensor.layout(), tensor.storage()));
-    return triples.toArray();
   }
 
   // These follow the conventions of Native, which has loaded the library by the time of the first.

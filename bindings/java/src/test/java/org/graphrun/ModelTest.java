@@ -30,7 +30,7 @@ class ModelTest {
     return Path.of(System.getProperty("test.models"), name + ".fb");
   }
 
-  private static Model load(String name, String device) {
+  static Model load(String name, String device) {
     try {
       return Model.load(file(name), new Options().device(device));
     } catch (GraphrunException error) {
@@ -43,7 +43,7 @@ class ModelTest {
     assertArrayEquals(new float[] {3, 5}, model.run(ONE_AND_TWO).get("y").toFloatArray());
   }
 
-  private static void assertFails(Kind kind, String fragment, Executable body) {
+  static void assertFails(Kind kind, String fragment, Executable body) {
     GraphrunException error = assertThrows(GraphrunException.class, body);
     assertEquals(kind, error.kind());
     assertTrue(error.getMessage().contains(fragment), error.getMessage());

@@ -7,6 +7,9 @@ import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.BiConsumer;
+import java.util.function.BiFunction;
+import org.graphrun.Context;
 import org.graphrun.DType;
 import org.graphrun.Input;
 import org.graphrun.Model;
@@ -30,14 +33,26 @@ final class ArrayRunner {
     }
   }
 
-  private final Model model;
+  private final Map<String, Input> declared;
+  private final BiFunction<Map<String, Tensor>, String[], Map<String, Tensor>> run;
+  private final BiConsumer<Map<String, Tensor>, Map<String, ByteBuffer>> runInto;
   private final boolean shapesFollowShapes;
   private volatile Forecast last;
 
   /** If the inputs' shapes decide the outputs', a request like the last one is computed straight into its arrays. */
   ArrayRunner(Model model, boolean shapesFollowShapes) {
-    this.model = model;
+    declared = model.inputs();
+    run = model::run;
+    runInto = model::runInto;
     this.shapesFollowShapes = shapesFollowShapes;
+  }
+
+  /** Runs in one context of a network, with its state. */
+  ArrayRunner(Model model, Context context) {
+    declared = model.inputs();
+    run = context::run;
+    runInto = context::runInto;
+    shapesFollowShapes = true;
   }
 
   /** Inputs are converted to the model's types, as Deeplearning4j and SameDiff convert them. */
@@ -46,8 +61,8 @@ final class ArrayRunner {
     Map<String, Tensor> tensors = new LinkedHashMap<>();
     List<Object> request = new ArrayList<>(outputs);
     inputs.forEach((name, array) -> {
-      Input declared = model.inputs().get(name);
-      INDArray dense = NDArrays.dense(array, declared != null ? declared.dtype() : NDArrays.dtypeOf(array));
+      DType dtype = declared.containsKey(name) ? declared.get(name).dtype() : NDArrays.dtypeOf(array);
+      INDArray dense = NDArrays.dense(array, dtype);
       inUse.add(dense);
       tensors.put(name, NDArrays.share(dense));
       request.add(List.of(name, dense.dataType(), Arrays.toString(dense.shape())));
@@ -63,7 +78,7 @@ final class ArrayRunner {
   }
 
   private Map<String, INDArray> runAndCopy(Map<String, Tensor> inputs, List<String> outputs, List<Object> request) {
-    Map<String, Tensor> results = model.run(inputs, outputs.toArray(new String[0]));
+    Map<String, Tensor> results = run.apply(inputs, outputs.toArray(new String[0]));
     if (shapesFollowShapes) {
       last = new Forecast(request, results);
     }
@@ -79,7 +94,7 @@ final class ArrayRunner {
       arrays.put(name, NDArrays.allocate(forecast.dtypes.get(name), shape));
       buffers.put(name, NDArrays.memoryToFill(arrays.get(name)));
     });
-    model.runInto(inputs, buffers);
+    runInto.accept(inputs, buffers);
     return arrays;
   }
 }

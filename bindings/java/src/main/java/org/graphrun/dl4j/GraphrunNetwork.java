@@ -44,6 +44,11 @@ public abstract class GraphrunNetwork implements AutoCloseable {
       runner = new ArrayRunner(model, true);
       state = new RecurrentState(file);
     }
+
+    void close() {
+      state.close();
+      model.close();
+    }
   }
 
   GraphrunNetwork(NetworkFile file, NetworkTraining training) {
@@ -154,7 +159,7 @@ public abstract class GraphrunNetwork implements AutoCloseable {
   @Override
   public synchronized void close() {
     isStale = false;
-    inference.model.close();
+    inference.close();
     if (training != null) {
       training.close();
     }
@@ -251,7 +256,7 @@ public abstract class GraphrunNetwork implements AutoCloseable {
 
   private synchronized void reload() {
     if (isStale) {
-      inference.model.close();
+      inference.close();
       inference = new Inference(training.loadForInference());
       isStale = false;
     }
