@@ -141,6 +141,16 @@ Vars GraphBuilder::while_loop(const Vars& initial, const std::function<Var(const
   return add_node(std::move(node), initial.size());
 }
 
+Vars GraphBuilder::for_loop(const ForLoop& loop, const std::function<Vars(const Vars&)>& body) {
+  Vars inputs{loop.count};
+  for (const Vars* part : {&loop.series, &loop.state, &loop.empty_stacks})
+    inputs.insert(inputs.end(), part->begin(), part->end());
+  Node node{"for", node_name_, ids_of(inputs)};
+  if (loop.breaks) node.attributes.set({"breaks", true});
+  node.regions.push_back(build_region(loop.series.size() + loop.state.size(), body));
+  return add_node(std::move(node), loop.state.size() + loop.empty_stacks.size());
+}
+
 Var GraphBuilder::name(std::string name, Var value) {
   if (name.empty() || info(value).name == name) return value;
   if (names_.contains(name)) fail_argument("two values are named {}", quote(name));

@@ -61,6 +61,18 @@ class GraphBuilder {
   Vars while_loop(const Vars& initial, const std::function<Var(const Vars&)>& condition,
                   const std::function<Vars(const Vars&)>& body);
 
+  /// The operands of a "for" node; see Node.
+  struct ForLoop {
+    Var count;
+    Vars series;
+    Vars state;
+    Vars empty_stacks;
+    bool breaks = false;
+  };
+
+  /// `body` takes a row of each series and then the state.
+  Vars for_loop(const ForLoop& loop, const std::function<Vars(const Vars&)>& body);
+
   /// Names a value, so that callers can ask for it. One that has another name already is copied first.
   Var name(std::string name, Var value);
   std::optional<Var> find(const std::string& name);

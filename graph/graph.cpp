@@ -63,6 +63,16 @@ class GraphValidator {
     scope.push_back(id);
   }
 
+  static bool is_sound_for_loop(const Node& node) {
+    if (node.regions.size() != 1 || node.inputs.size() <= node.outputs.size()) return false;
+    const ForLayout layout(node);
+    const Region& body = node.regions[0];
+    return body.parameters.size() + 1 >= layout.first_state && layout.state_count <= node.outputs.size() &&
+           body.results.size() == node.outputs.size() &&
+           (layout.breaks ? layout.state_count > 0 : node.inputs[0] != kNoValue) &&
+           std::count(node.inputs.begin() + 1, node.inputs.end(), kNoValue) == 0;
+  }
+
   static void check_control_flow(const Node& node) {
     const auto takes = [&](size_t region, size_t parameters, size_t results) {
       return node.regions[region].parameters.size() == parameters &&
@@ -75,6 +85,7 @@ class GraphValidator {
       fits = complete && node.inputs.size() == 1 && takes(0, 0, count) && takes(1, 0, count);
     if (node.op == "while")
       fits = complete && node.inputs.size() == count && takes(0, count, 1) && takes(1, count, count);
+    if (node.op == "for") fits = is_sound_for_loop(node);
     if (!fits) fail_argument("its regions do not match its inputs and outputs");
   }
 

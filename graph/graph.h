@@ -46,10 +46,15 @@ struct Region {
   std::vector<ValueId> results;
 };
 
-/// Control flow uses two ops with regions:
+/// Control flow uses three ops with regions:
 ///   "if"     inputs: condition. Regions: then, else, without parameters. Outputs: the results of one.
 ///   "while"  inputs: the initial state. Regions: condition (state to one bool) and body (state to state).
 ///            Outputs: the final state. The state may change shape from one iteration to the next.
+///   "for"    inputs: a count, series, and what each output is if there is no turn. Region: from a row of
+///   each
+///            series and the state, to the next state and further values. Outputs: the final state, and each
+///            further value stacked. With the attribute "breaks", the loop also ends when the first value
+///            of the state is false, and the count may be left out.
 struct Node {
   std::string op;
   std::string name;  // for messages: as the user's model calls it
@@ -57,6 +62,18 @@ struct Node {
   std::vector<ValueId> outputs;
   Attributes attributes;
   std::vector<Region> regions;
+};
+
+/// How a "for" node divides its inputs. Those from `first_state` on match its outputs, one to one.
+struct ForLayout {
+  explicit ForLayout(const Node& node)
+      : first_state(node.inputs.size() - node.outputs.size()),
+        state_count(node.regions[0].parameters.size() + 1 - first_state),
+        breaks(node.attributes.integer("breaks", 0) != 0) {}
+
+  size_t first_state;
+  size_t state_count;
+  bool breaks;
 };
 
 /// What a reader emits for something that it cannot translate, with the attribute "what". The model still

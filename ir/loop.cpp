@@ -103,7 +103,7 @@ class LoopOutliner {
 }  // namespace
 
 Values unroll(const Loop& loop, const LoopBody& body) {
-  const int64_t turns = loop.series[0].dim(0);
+  const int64_t turns = loop.turns().fixed();
   if (turns > limits::kTimeSteps)
     fail_unsupported("{} time steps are over the limit of {} for an unrolled loop", turns,
                      limits::kTimeSteps);

@@ -2,15 +2,20 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "ir/builder.h"
 
 namespace graphrun::ir {
 
 struct Loop {
-  Values series;  // at least one; each turn reads one position of axis 0
+  Values series;  // each turn reads one position of axis 0
   Values state;   // keeps its types from turn to turn
   bool is_backward = false;
+  std::optional<Dim> count;  // of turns; needed only without a series
+  int64_t weight = 1;        // of a turn, against the limit on unrolling
+
+  Dim turns() const { return count ? *count : series[0].extent(0); }
 };
 
 /// Given one turn's part of each series and the state, gives the next state and then the turn's outputs.

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "graph/limits.h"
+#include "graph/log.h"
 #include "graph/run_control.h"
 #include "ir/appending.h"
+#include "ir/for_loop.h"
 #include "ir/gradient/unrolled_list.h"
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
@@ -37,8 +40,13 @@ bool is_straight_line(const Region& region) {
 class StageLowering : public Oracle {
  public:
   StageLowering(const Graph& graph, const std::function<Binding(ValueId)>& binding_of,
-                std::span<const Answer> answers, bool takes_gradients)
-      : graph_(graph), binding_of_(binding_of), answers_(answers), takes_gradients_(takes_gradients) {}
+                std::span<const Answer> answers, bool takes_gradients,
+                const std::unordered_set<const Node*>& host_loops)
+      : graph_(graph),
+        binding_of_(binding_of),
+        answers_(answers),
+        takes_gradients_(takes_gradients),
+        host_loops_(host_loops) {}
 
   Stage run(const Region& region, const Liveness& liveness, size_t begin) {
     first_node_ = region.nodes.data() + begin;
@@ -85,11 +93,11 @@ class StageLowering : public Oracle {
   std::optional<Dims> sizes_without_a_run(Value value) override { return sizes_.elements_of(value); }
 
   Values repeat(const Loop& loop, const LoopBody& body) override {
-    const Dim turns = loop.series[0].extent(0);
+    const Dim turns = loop.turns();
     for (const Value series : loop.series) {
       if (!unify(series.extent(0), turns)) fail_argument("{} does not have {} steps", series.type(), turns);
     }
-    if (turns.is_static() && (takes_gradients_ || turns.fixed() <= kMostUnrolledTurns))
+    if (turns.is_static() && (takes_gradients_ || turns.fixed() <= kMostUnrolledTurns / loop.weight))
       return unroll(loop, body);
     if (answers_given_ == answers_.size()) throw request_for(loop, body);
     const size_t answer = answers_given_++;
@@ -148,7 +156,7 @@ class StageLowering : public Oracle {
 
   void finish_with_loop(Values results) {
     const Loop& loop = request_->loop;
-    const Dim turns = loop.series[0].extent(0);
+    const Dim turns = loop.turns();
     results.insert(results.end(), loop.series.begin(), loop.series.end());
     results.insert(results.end(), loop.state.begin(), loop.state.end());
     const size_t staying = results.size();
@@ -219,6 +227,7 @@ class StageLowering : public Oracle {
   bool try_inline(const Node& node) {
     const OpDefinition& op = *find_op(node.op);
     if (op.control == Control::If) return try_inline_branch(node);
+    if (op.control == Control::For) return try_lower_loop(node);
     if (op.lower != nullptr) {
       lower_op(node);
       return true;
@@ -285,10 +294,44 @@ class StageLowering : public Oracle {
     }
   }
 
+  bool reads_a_list(const Node& node) const {
+    return std::ranges::any_of(values_read(node),
+                               [&](ValueId id) { return is_list(id) || lists_.contains(id); });
+  }
+
+  bool try_lower_loop(const Node& node) {
+    if (host_loops_.contains(&node) || reads_a_list(node)) return false;
+    try {
+      Values inputs;
+      for (const ValueId id : node.inputs) inputs.push_back(value_of(id));
+      const Values outputs =
+          lower_for_loop(node, OpContext(node, builder_, std::move(inputs), *this),
+                         [&](const Values& arguments) { return lower_turn(node, arguments); });
+      for (size_t i = 0; i < outputs.size(); ++i) values_[node.outputs[i]] = outputs[i];
+    } catch (Error& error) {
+      error.add_context(describe(node));
+      throw;
+    }
+    return true;
+  }
+
+  Values lower_turn(const Node& loop, const Values& arguments) {
+    const Region& body = loop.regions[0];
+    try {
+      if (!try_call(body, std::vector<TensorOrList>(arguments.begin(), arguments.end())))
+        throw HostLoop{&loop, "it drives a node in the body"};
+    } catch (const Question&) {
+      throw HostLoop{&loop, "a shape in its body depends on data"};
+    } catch (const LoopRequest&) {
+      throw HostLoop{&loop, "its body has a loop"};
+    }
+    Values results;
+    for (const ValueId id : body.results) results.push_back(value_of(id));
+    return results;
+  }
+
   bool try_inline_branch(const Node& node) {
-    if (std::ranges::any_of(values_read(node),
-                            [&](ValueId id) { return is_list(id) || lists_.contains(id); }))
-      return false;
+    if (reads_a_list(node)) return false;
     const Value condition = value_of(node.inputs[0]);
     if (!builder_.is_cheap_to_fold(condition) && !sizes_.elements_of(condition)) return false;
     if (condition.size() != 1) return false;
@@ -321,6 +364,7 @@ class StageLowering : public Oracle {
   const std::function<Binding(ValueId)>& binding_of_;
   std::span<const Answer> answers_;
   const bool takes_gradients_;
+  const std::unordered_set<const Node*>& host_loops_;
   const Node* first_node_ = nullptr;
   const Node* node_ = nullptr;  // of the region, being lowered
   size_t answers_given_ = 0;
@@ -339,7 +383,17 @@ class StageLowering : public Oracle {
 Stage lower_stage(const Graph& graph, const Region& region, const Liveness& liveness, size_t begin,
                   const std::function<Binding(ValueId)>& binding_of, std::span<const Answer> answers,
                   bool takes_gradients) {
-  return StageLowering(graph, binding_of, answers, takes_gradients).run(region, liveness, begin);
+  // A loop's body is lowered on trial, and leaves its parameters behind if that fails.
+  std::unordered_set<const Node*> host_loops;
+  while (true) {
+    try {
+      return StageLowering(graph, binding_of, answers, takes_gradients, host_loops)
+          .run(region, liveness, begin);
+    } catch (const HostLoop& loop) {
+      log_debug("the host drives {}, because {}", describe(*loop.node), loop.reason);
+      host_loops.insert(loop.node);
+    }
+  }
 }
 
 }  // namespace graphrun::ir

@@ -48,20 +48,32 @@ class KeyThreader {
         node.inputs.resize(std::max(node.inputs.size(), kKeyInput + 1), kNoValue);
         node.inputs[kKeyInput] = key;
       } else if (node.op == "while" && std::ranges::any_of(node.regions, needs_a_key)) {
-        carry_through_loop(node, key);
+        carry_through_while_loop(node, key);
+      } else if (node.op == "for" && needs_a_key(node.regions[0])) {
+        carry_through_for_loop(node, key);
       } else {
         for (Region& inner : node.regions) thread(inner, key);
       }
     }
   }
 
-  void carry_through_loop(Node& loop, ValueId key) {
+  void carry_through_while_loop(Node& loop, ValueId key) {
     loop.inputs.push_back(key);
     loop.outputs.push_back(new_value());
     Region& condition = loop.regions[0];
     Region& body = loop.regions[1];
     thread(condition, condition.parameters.emplace_back(new_value()));
     body.results.push_back(thread_and_advance(body, body.parameters.emplace_back(new_value())));
+  }
+
+  void carry_through_for_loop(Node& loop, ValueId key) {
+    const ForLayout layout(loop);
+    const auto place = static_cast<ptrdiff_t>(layout.state_count);
+    loop.inputs.insert(loop.inputs.begin() + static_cast<ptrdiff_t>(layout.first_state) + place, key);
+    loop.outputs.insert(loop.outputs.begin() + place, new_value());
+    Region& body = loop.regions[0];
+    const ValueId next_key = thread_and_advance(body, body.parameters.emplace_back(new_value()));
+    body.results.insert(body.results.begin() + place, next_key);
   }
 
   Graph& graph_;

@@ -64,7 +64,8 @@ std::optional<TensorOrList> lower_list_op(Control op, Builder& builder, Unrolled
     case Control::ListConcat:
     case Control::None:
     case Control::If:
-    case Control::While: break;
+    case Control::While:
+    case Control::For: break;
   }
   return std::nullopt;
 }

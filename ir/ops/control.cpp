@@ -19,6 +19,12 @@ constexpr OpDefinition kControlOps[] = {
                "The results of its first region if the condition holds, else of its second"),
     control_op(Control::While, "while", "state...",
                "Applies its second region to the state for as long as its first gives true"),
+    {.name = "for",
+     .inputs = "count? values...",
+     .attributes = "breaks=0",
+     .summary = "Applies its region `count` times to a row of each series and to the state, and stacks its "
+                "further results. With `breaks`, it also ends when the state's first value is false",
+     .control = Control::For},
     {"assert", "condition values...", "message",
      "The values (or the condition), unless any element of the condition is false. It runs only if one is "
      "used",

@@ -81,6 +81,7 @@ enum class Control : uint8_t {
   None,
   If,
   While,
+  For,
   ListCreate,
   ListSize,
   ListRead,

@@ -160,7 +160,10 @@ void Frame::run(const AnalyzedRegion& region, std::span<const Destination> desti
     if (stage.end != position) answers.clear();
     position = stage.end;
     switch (stage.ending) {
-      case Ending::HostOp: run_host_op(region, position++); break;
+      case Ending::HostOp:
+        run_host_op(region, position++);
+        answers.clear();
+        break;
       case Ending::NeedsValue: fetch(*bound, define(stage.needed)); break;
       case Ending::NeedsAnswer: fetch(*bound, answers.emplace_back(std::move(extras))[0]); break;
       case Ending::Loop: answers.push_back(repeat_body(stream_, *bound, extras)); break;
@@ -202,8 +205,8 @@ bool Frame::truth_of(const Slot& condition) {
   return value.at(0).as<bool>();
 }
 
-std::vector<Slot> Frame::run_loop(const Node& node, const AnalyzedRegion& condition,
-                                  const AnalyzedRegion& body) {
+std::vector<Slot> Frame::run_while_loop(const Node& node, const AnalyzedRegion& condition,
+                                        const AnalyzedRegion& body) {
   std::vector<Slot> state;
   for (const ValueId id : node.inputs) state.push_back((*this)[id]);
   while (true) {
@@ -214,6 +217,42 @@ std::vector<Slot> Frame::run_loop(const Node& node, const AnalyzedRegion& condit
     for (size_t i = 0; i < state.size(); ++i) let_changes_vary(state[i], next[i], identity_of(node));
     state = std::move(next);
   }
+}
+
+std::vector<Slot> Frame::run_for_loop(const Node& node, const AnalyzedRegion& body) {
+  const ForLayout layout(node);
+  const int64_t count = node.inputs[0] == kNoValue
+                            ? INT64_MAX
+                            : (*this)[node.inputs[0]].download(stream_).reshaped({}).to_integers()[0];
+  std::vector<Slot> series;
+  std::vector<Slot> results;
+  for (size_t i = 1; i < node.inputs.size(); ++i)
+    (i < layout.first_state ? series : results).push_back((*this)[node.inputs[i]].on_device(stream_));
+  for (const Slot& rows : series) {
+    if (rows.type.rank() == 0 || rows.type.shape[0] != count)
+      fail_argument("{} does not have {} steps", rows.type, count);
+  }
+  const auto list_op = [&](ir::Control op, std::vector<std::optional<Slot>> inputs) {
+    return run_list_op(op, inputs, stream_);
+  };
+
+  int64_t turn = 0;
+  for (; turn < count && (!layout.breaks || truth_of(results[0])); ++turn) {
+    check_cancelled();
+    std::vector<Slot> arguments;
+    for (const Slot& rows : series) arguments.push_back(row_of(rows, turn));
+    for (size_t i = 0; i < layout.state_count; ++i) arguments.push_back(results[i].on_device(stream_));
+    std::vector<Slot> next = call(body, arguments);
+    for (size_t i = 0; i < layout.state_count; ++i) let_changes_vary(results[i], next[i], identity_of(node));
+    for (size_t i = layout.state_count; i < results.size(); ++i)
+      next[i] = list_op(ir::Control::ListAppend,
+                        {turn > 0 ? results[i] : list_op(ir::Control::ListCreate, {}), next[i]});
+    results = std::move(next);
+  }
+  for (size_t i = 0; i < layout.state_count; ++i) results[i] = results[i].on_device(stream_);
+  for (size_t i = layout.state_count; i < results.size() && turn > 0; ++i)
+    let_rows_vary(results[i] = list_op(ir::Control::ListStack, {results[i]}), identity_of(node));
+  return results;
 }
 
 std::vector<Slot> Frame::run_on_host(const Node& node) {
@@ -246,8 +285,10 @@ void Frame::run_host_op(const AnalyzedRegion& region, size_t position) {
     } else if (const auto& regions = region.inner.at(position);
                ir::find_op(node.op)->control == ir::Control::If) {
       results = call(*regions[truth_of((*this)[node.inputs[0]]) ? 0 : 1], {});
+    } else if (ir::find_op(node.op)->control == ir::Control::For) {
+      results = run_for_loop(node, *regions[0]);
     } else {
-      results = run_loop(node, *regions[0], *regions[1]);
+      results = run_while_loop(node, *regions[0], *regions[1]);
     }
     if (results.size() < node.outputs.size()) {
       fail_argument("it has {} outputs, but the op gives {}", node.outputs.size(), results.size());

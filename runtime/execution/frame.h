@@ -62,7 +62,9 @@ class Frame {
   void run_host_op(const AnalyzedRegion& region, size_t position);
   std::vector<Slot> call(const AnalyzedRegion& region, const std::vector<Slot>& arguments);
   bool truth_of(const Slot& condition);
-  std::vector<Slot> run_loop(const Node& node, const AnalyzedRegion& condition, const AnalyzedRegion& body);
+  std::vector<Slot> run_while_loop(const Node& node, const AnalyzedRegion& condition,
+                                   const AnalyzedRegion& body);
+  std::vector<Slot> run_for_loop(const Node& node, const AnalyzedRegion& body);
   std::vector<Slot> run_on_host(const Node& node);
 
   Engine& engine_;

@@ -8,6 +8,19 @@ namespace {
 
 using Elements = Slot::List::Elements;
 
+int64_t row_count(const Slot& slot) {
+  if (slot.type.rank() == 0) fail_argument("a scalar has no rows");
+  return slot.type.shape[0];
+}
+
+Slot rows_of(Slot whole, int64_t first, int64_t count) {
+  if (count < 0 || count > row_count(whole) - first) fail_argument("the pieces reach outside {}", whole.type);
+  whole.type.shape[0] = first;
+  whole.data += whole.type.byte_size();
+  whole.type.shape[0] = count;
+  return whole;
+}
+
 class ListOps {
  public:
   ListOps(std::span<const std::optional<Slot>> inputs, Stream& stream) : inputs_(inputs), stream_(stream) {}
@@ -26,7 +39,8 @@ class ListOps {
       case ir::Control::ListConcat: return join_elements(axis_range(0, std::ssize(list())), false);
       case ir::Control::None:
       case ir::Control::If:
-      case ir::Control::While: break;
+      case ir::Control::While:
+      case ir::Control::For: break;
     }
     fail_internal("it is no list op");
   }
@@ -82,20 +96,6 @@ class ListOps {
     return wrap(std::move(elements));
   }
 
-  static int64_t row_count(const Slot& slot) {
-    if (slot.type.rank() == 0) fail_argument("a scalar has no rows");
-    return slot.type.shape[0];
-  }
-
-  static Slot rows_of(Slot whole, int64_t first, int64_t count) {
-    if (count < 0 || count > row_count(whole) - first)
-      fail_argument("the pieces reach outside {}", whole.type);
-    whole.type.shape[0] = first;
-    whole.data += whole.type.byte_size();
-    whole.type.shape[0] = count;
-    return whole;
-  }
-
   Slot scatter() const {
     const Slot values = tensor(1);
     const Integers indices =
@@ -103,12 +103,7 @@ class ListOps {
     if (std::ssize(indices) != row_count(values))
       fail_argument("{} indices do not fit {}", indices.size(), values.type);
     Elements elements(list().begin(), list().end());
-    for (int64_t row = 0; row < std::ssize(indices); ++row) {
-      Slot piece = rows_of(values, row, 1);
-      piece.type.shape.erase(piece.type.shape.begin());
-      if (!piece.origins.empty()) piece.origins.erase(piece.origins.begin());
-      put(elements, indices[row], std::move(piece));
-    }
+    for (int64_t row = 0; row < std::ssize(indices); ++row) put(elements, indices[row], row_of(values, row));
     return wrap(std::move(elements));
   }
 
@@ -155,6 +150,13 @@ class ListOps {
 };
 
 }  // namespace
+
+Slot row_of(const Slot& whole, int64_t row) {
+  Slot piece = rows_of(whole, row, 1);
+  piece.type.shape.erase(piece.type.shape.begin());
+  if (!piece.origins.empty()) piece.origins.erase(piece.origins.begin());
+  return piece;
+}
 
 Slot run_list_op(ir::Control op, std::span<const std::optional<Slot>> inputs, Stream& stream) {
   return ListOps(inputs, stream).run(op);

@@ -1,5 +1,7 @@
-// If, Loop and Scan. What a loop gives at every step is collected in a list, and stacked at the end.
+// If, Loop and Scan.
 #include <algorithm>
+#include <span>
+#include <utility>
 
 #include "serialization/onnx/ops/common.h"
 #include "serialization/onnx/tensors.h"
@@ -11,30 +13,19 @@ Vars part_of(const Vars& values, size_t begin, size_t end) {
   return {values.begin() + static_cast<ptrdiff_t>(begin), values.begin() + static_cast<ptrdiff_t>(end)};
 }
 
-/// `carried`, and an empty list for each further output of the body.
-Vars with_empty_lists(GraphBuilder& g, Vars carried, const Subgraph& body) {
-  if (body.outputs.size() < carried.size()) fail_argument("its body has too few outputs");
-  while (carried.size() < body.outputs.size()) carried.push_back(g.op("list_create", {}));
-  return carried;
-}
-
-/// The results of a body, with those from `first` on appended to the lists at their place in the state.
-Vars appended_to_lists(GraphBuilder& g, Vars results, const Vars& state, size_t first) {
-  for (size_t i = first; i < results.size(); ++i) results[i] = g.op("list_append", {state[i], results[i]});
-  return results;
-}
-
-/// If there was no step, only the declaration tells the type.
-Vars with_lists_stacked(GraphBuilder& g, Vars state, size_t first, const Subgraph& body) {
-  for (size_t i = first; i < body.outputs.size(); ++i) {
-    const ValueMessage& declared = body.outputs[i];
+/// For each output of the body after the first `carried`. If there is no turn, only its declaration tells the
+/// type.
+Vars empty_stacks(GraphBuilder& g, const Subgraph& body, size_t carried) {
+  if (body.outputs.size() < carried) fail_argument("its body has too few outputs");
+  Vars stacks;
+  for (const ValueMessage& declared : std::span(body.outputs).subspan(carried)) {
     Shape shape{0};
     for (const int64_t dim : declared.shape.value_or(Shape{})) shape.push_back(std::max<int64_t>(dim, 0));
     const DType dtype =
         declared.element_type.value_or(0) == 0 ? DType::F32 : dtype_from_onnx(*declared.element_type);
-    state[i] = g.op("list_stack", {state[i], {}, g.constant(Tensor::uninitialized({dtype, shape}))});
+    stacks.push_back(g.constant(Tensor::uninitialized({dtype, shape})));
   }
-  return state;
+  return stacks;
 }
 
 Results translate_if(NodeContext& n) {
@@ -43,47 +34,42 @@ Results translate_if(NodeContext& n) {
   return n.g.if_else(n.input(0), [&] { return then_branch.call({}); }, [&] { return else_branch.call({}); });
 }
 
-/// The state is the body's outputs (the condition, carried values, lists), and then the counter. The body's
-/// condition counts even if the node has none, and the body sees it and the counter in the rank that it
-/// declares. Both are as in ONNX Runtime.
+/// The state is the condition, the counter and the carried values. The body's condition counts even if the
+/// node has none, and the body sees it and the counter in the rank that it declares. Both are as in ONNX
+/// Runtime.
 Results translate_loop(NodeContext& n) {
   GraphBuilder& g = n.g;
   const Subgraph& body = n.subgraph("body");
-  const Var most = as_scalar(n.optional_input(0));
   const Var condition = as_scalar(n.optional_input(1));
-  Vars carried{condition ? condition : g.constant(Tensor::scalar(DType::Bool, true))};
-  for (size_t i = 2; i < n.inputs().size(); ++i) carried.push_back(n.input(i));
-  Vars initial = with_empty_lists(g, carried, body);
-  initial.push_back(n.number(0));
+  GraphBuilder::ForLoop loop{
+      .count = as_scalar(n.optional_input(0)),
+      .state = {condition ? condition : g.constant(Tensor::scalar(DType::Bool, true)), n.number(0)},
+      .breaks = true};
+  for (size_t i = 2; i < n.inputs().size(); ++i) loop.state.push_back(n.input(i));
+  loop.empty_stacks = empty_stacks(g, body, loop.state.size() - 1);
 
-  const auto continues = [&](const Vars& state) {
-    return most ? g.op("and", {state[0], g.op("less", {state.back(), most})}) : state[0];
-  };
-  const auto step = [&](const Vars& state) {
-    Vars arguments = part_of(state, 0, carried.size());
-    arguments.insert(arguments.begin(), state.back());
+  const Vars results = g.for_loop(loop, [&](const Vars& state) {
+    Vars arguments = state;
+    std::swap(arguments[0], arguments[1]);
     for (size_t i = 0; i < 2 && i < body.inputs.size(); ++i) {
       if (body.inputs[i].shape.value_or(Shape{}).size() == 1) arguments[i] = reshape(arguments[i], {1});
     }
-    Vars next = appended_to_lists(g, body.call(arguments), state, carried.size());
+    Vars next = body.call(arguments);
     next[0] = as_scalar(next[0]);
-    next.push_back(state.back() + 1);
+    next.insert(next.begin() + 1, state[1] + 1);
     return next;
-  };
-  return part_of(with_lists_stacked(g, g.while_loop(initial, continues, step), carried.size(), body), 1,
-                 body.outputs.size());
+  });
+  return part_of(results, 2, results.size());
 }
 
 /// Runs the body along axis 0 of each series.
 Vars scanned(GraphBuilder& g, const Vars& carried, const Vars& series, const Subgraph& body) {
-  const auto step = [&](Var index, const Vars& state) {
-    Vars arguments = part_of(state, 0, carried.size());
-    for (const Var x : series) arguments.push_back(g.op("gather", {x, index}));
-    return appended_to_lists(g, body.call(arguments), state, carried.size());
-  };
-  return with_lists_stacked(
-      g, counted_loop(size_of_axis(series[0], 0), with_empty_lists(g, carried, body), step), carried.size(),
-      body);
+  const GraphBuilder::ForLoop loop{size_of_axis(series[0], 0), series, carried,
+                                   empty_stacks(g, body, carried.size())};
+  return g.for_loop(loop, [&](Vars arguments) {
+    std::ranges::rotate(arguments, arguments.begin() + std::ssize(series));
+    return body.call(arguments);
+  });
 }
 
 Integers scan_setting(NodeContext& n, const char* name, size_t count) {
