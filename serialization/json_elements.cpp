@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <string>
 #include <type_traits>
 
 #include "graph/error.h"
@@ -114,8 +115,9 @@ std::optional<double> real_in(std::string_view word) {
   }
   if (const std::optional<double> real = whole_word_as<double>(word)) return real;
   if (const std::optional<bool> truth = truth_in(word)) return *truth;
-  // from_chars also refuses what is too small for a double.
-  const std::optional<long double> tiny = whole_word_as<long double>(word);
+  // from_chars also refuses what is too small for a double. For a long double, libstdc++ reads on to a null
+  // character.
+  const std::optional<long double> tiny = whole_word_as<long double>(std::string(word));
   return tiny && std::abs(*tiny) < 1 ? std::optional(static_cast<double>(*tiny)) : std::nullopt;
 }
 

@@ -82,6 +82,21 @@ def dataset_seeds() -> Iterator[bytes]:
         yield struct.pack(">4i", 2, 1, 0, 1) + 4 * array
 
 
+def request_seeds() -> Iterator[bytes]:
+    for datatype, size in (("BOOL", 1), ("INT8", 1), ("UINT64", 8), ("BF16", 2), ("FP32", 4)):
+        tensor = {"datatype": datatype, "shape": [2, 2]}
+        request = {
+            "id": "7",
+            "inputs": [
+                tensor | {"name": "x", "data": [[1, 0], [0, 1]]},
+                tensor | {"name": "z", "parameters": {"binary_data_size": 4 * size}},
+            ],
+            "outputs": [{"name": "x", "parameters": {"binary_data": True}}],
+            "parameters": {"sequence_id": 3, "sequence_start": True, "binary_data_output": False},
+        }
+        yield json.dumps(request).encode() + b"\n" + bytes(4 * size)
+
+
 def native_seeds(command: Path, models: list[Path]) -> Iterator[bytes]:
     for model in models:
         done = subprocess.run([command, "convert", model, "/dev/stdout"], capture_output=True)
@@ -105,3 +120,4 @@ def write_seeds(corpus: Path, command: Path, saved: Path) -> None:
     write("native", native_seeds(command, models))
     write("training", (path.read_bytes() for path in sorted(saved.glob("training/**/trained.*"))))
     write("dataset", dataset_seeds())
+    write("request", request_seeds())

@@ -20,6 +20,7 @@
 #include "serialization/training/dataset.h"
 #include "serialization/training/trainable.h"
 #include "serialization/zip.h"
+#include "tools/serve/protocol.h"
 
 namespace graphrun::test {
 namespace {
@@ -84,6 +85,19 @@ void read_dataset(const SharedBytes& bytes) {
   }
 }
 
+#ifdef GRAPHRUN_HAS_SERVER
+/// What follows a line break is binary tensors.
+void read_request(const SharedBytes& bytes) {
+  serve::HttpRequest request{.body = std::string(bytes.view())};
+  if (const size_t end = request.body.find('\n'); end != std::string::npos)
+    request.json_length = std::to_string(end + 1);
+  serve::Inference inference = serve::decode_inference(request, true);
+  inference.form.outputs.clear();
+  for (const auto& [name, tensor] : inference.inputs) inference.form.outputs.push_back(name);
+  serve::encode_inference("echo", inference.inputs, inference.form, kLargestAllocation);
+}
+#endif
+
 struct Reader {
   std::string_view name;
   void (*read)(const SharedBytes&);
@@ -97,6 +111,9 @@ constexpr Reader kReaders[] = {
     {"training", read_trainable_model},
     {"dataset", read_dataset},
     {"tensor", read_tensors},  // npy, npz, JSON and ONNX's
+#ifdef GRAPHRUN_HAS_SERVER
+    {"request", read_request},
+#endif
 };
 
 const Reader* chosen_reader = nullptr;

@@ -87,6 +87,7 @@ TEST(JsonTensor, InfersShapeAndDType) {
   EXPECT_EQ(parse_json_tensor("[18446744073709551615]"), Tensor::of<uint64_t>({1}, {~0ULL}));
   EXPECT_EQ(parse_json_tensor("[-0, 2.5, -Infinity, \"inf\"]"),
             Tensor::of<double>({4}, {-0.0, 2.5, -INFINITY, INFINITY}));
+  EXPECT_EQ(parse_json_tensor("[1e-400]"), Tensor::of<double>({1}, {0}));
   EXPECT_EQ(parse_json_tensor("true"), Tensor::scalar(DType::Bool, true));
   EXPECT_EQ(parse_json_tensor("[[], []]").shape(), (Shape{2, 0}));
   EXPECT_TRUE(std::isnan(parse_json_tensor("NaN").at(0).as<double>()));
