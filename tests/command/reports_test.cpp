@@ -43,7 +43,7 @@ TEST_F(Reports, InspectSummarises) {
 TEST_F(Reports, InspectShowsEveryLevel) {
   expect_parts({"inspect", "m.fb", "--dot"}, {"digraph", "tanh"});
   expect_parts({"inspect", "m.fb", "--stage", "graph"}, {"f32[?,64]", "tanh"});
-  expect_parts({"inspect", "m.fb", "--stage", "ir", "--shape", "x=7x64"},
+  expect_parts({"inspect", "m.fb", "--stage", "ir", "--shape", "x=7x64", "--exact-shapes"},
                {"parameter", "f32[7,64]", "// scale"});
   expect_parts({"inspect", "m.fb", "--stage", "kernels", "--device", "cpu"},
                {"kernel [", "store", "define "});
@@ -66,11 +66,43 @@ TEST_F(Reports, BenchCountsRunsAndKernels) {
   const Json fused = Json::parse(output_of({"bench", "m.fb", "--json", "--runs", "5", "--callers", "3"}));
   EXPECT_EQ(fused["kernels"], 1);
   EXPECT_EQ(fused["runs"], 15);
+  EXPECT_EQ(fused["plans"], 1);
+  EXPECT_GE(fused["kernels_compiled"], 1);
   for (const char* field : {"load_ms", "compile_ms", "first_run_ms", "p50_us"})
     EXPECT_GT(fused[field], 0) << field;
   EXPECT_LE(fused["p50_us"], fused["p99_us"]);
   EXPECT_GE(Json::parse(output_of({"bench", "m.fb", "--json", "--runs", "1", "--no-fusion"}))["kernels"], 2);
   expect_parts({"bench", "m.fb", "--runs", "1", "--tune"}, {"load ", "compile ", "p99 ", "kernels     1\n"});
+}
+
+TEST_F(Reports, BenchTimesAStreamOverARange) {
+  const Words stream = {"bench",  "m.fb", "--device", "cpu",        "--json",
+                        "--runs", "20",   "--shape",  "x=2..300x64"};
+  const Json report = Json::parse(output_of(stream));
+  EXPECT_EQ(report["runs"], 20);
+  EXPECT_EQ(report["plans"], 1);
+  EXPECT_GE(report["kernels_compiled"], 1);
+  for (const char* field : {"opening_ms", "first_pass_ms", "second_pass_ms"})
+    EXPECT_GT(report[field], 0) << field;
+
+  Words exact = stream;
+  exact.emplace_back("--exact-shapes");
+  EXPECT_GT(Json::parse(output_of(exact))["plans"], 20);
+  expect_parts({"bench", "m.fb", "--runs", "1", "--shape", "x=2..9x64"}, {"second pass ", "plans       1\n"});
+  expect_refusal({"bench", "m.fb", "--profile", "--shape", "x=2..9x64"}, 2, "not for a range");
+  expect_refusal({"bench", "m.fb", "--shape", "x=2..x64"}, 2, "expected a shape such as");
+}
+
+TEST_F(Reports, InspectNamesTheOpsThatFixASize) {
+  expect_parts({"inspect", "m.fb"}, {"needs a plan for each size: nothing"});
+  GraphBuilder g;
+  const Var x = g.placeholder("x", DType::F32, Shape{1, kUnknownDim, 1});
+  g.set_node_name("spectrum");
+  g.output("y", g.op("dft", {x}));
+  save(g, "m.fb");
+  const Json culprits = Json::parse(output_of({"inspect", "m.fb", "--json"}))["fixing_sizes"];
+  ASSERT_EQ(culprits.size(), 1);
+  EXPECT_THAT(culprits[0].get<std::string>(), ::testing::HasSubstr("spectrum"));
 }
 
 TEST_F(Reports, TheProfileAndTheTraceNameTheModelsNodes) {

@@ -46,9 +46,32 @@ def found(graph: graphrun.Graph) -> None:
     graph.output("y", graph.op("nonzero", graph.placeholder("x", "f32", [4])))
 
 
+def padded(graph: graphrun.Graph) -> None:
+    """Its output has the same length for any of the first few lengths of its input."""
+    x = graph.placeholder("x", "f32", [None])
+    graph.output("y", graph.op("broadcast", np.float32(0), (graph.op("shape_of", x) + 31) / 32 * 32))
+
+
 def noise(graph: graphrun.Graph) -> None:
     x = graph.placeholder("x", "f32", [None])
     graph.output("y", x + graph.op("random_uniform", graph.op("shape_of", x)))
+
+
+def running_total(graph: graphrun.Graph) -> None:
+    """Its state has no usual name."""
+    after = graph.placeholder("before", "i64", [None]) + graph.op(
+        "gather", np.arange(10), graph.placeholder("i", "i64", [None])
+    )
+    graph.output("y", after * 1)
+    graph.output("after", after)
+
+
+def history(graph: graphrun.Graph) -> None:
+    """Its state grows, as a decoder's cache does. It answers with the sum of all that it has been given."""
+    past = graph.placeholder("past", "i64", [None, None])
+    present = graph.op("concat", past, graph.placeholder("i", "i64", [None, None]), axis=1)
+    graph.output("y", graph.op("reduce_sum", present, np.array([1])))
+    graph.output("present", present)
 
 
 def total(graph: graphrun.Graph) -> None:
@@ -64,7 +87,20 @@ def pairs(graph: graphrun.Graph) -> None:
 @pytest.fixture(scope="session")
 def models(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("models")
-    for build in (typed, dense, lookup, countdown, by_twos, found, noise, total, pairs):
+    for build in (
+        typed,
+        dense,
+        lookup,
+        countdown,
+        by_twos,
+        found,
+        padded,
+        noise,
+        running_total,
+        history,
+        total,
+        pairs,
+    ):
         graph = graphrun.Graph()
         build(graph)
         graph.save(folder / f"{build.__name__}.fb")

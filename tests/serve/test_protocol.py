@@ -63,6 +63,7 @@ def test_health_and_metadata(client: Any) -> None:
         "binary_tensor_data",
         "model_configuration",
         "model_repository",
+        "sequence",
         "statistics",
     ]
     assert client.get_model_metadata("dense") == {

@@ -169,6 +169,7 @@ def test_an_endless_run_is_stopped_and_readiness_waits_for_warm_up(models: Path)
         ("pairs", "FP32", [-1, 2]),
         ("countdown", "INT64", []),
         ("found", "INT64", [-1, 1]),
+        ("padded", "FP32", [-1]),
         ("noise", "FP32", [-1]),
     ],
 )
@@ -186,6 +187,17 @@ def test_a_model_that_fails_on_guessed_shapes_is_served_with_a_warning(models: P
         assert values(Client(server.port).submit("pairs", encode({"x": np.ones(2, np.float32)}))) == [
             [-1, -1]
         ]
+
+
+def test_nothing_compiles_within_a_range_that_was_warmed_up(
+    models: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("GRAPHRUN_CACHE_DIR", str(tmp_path))
+    with serving(models / "lookup.fb", "--shape=i=1x1..40", "--max-batch=4") as server:
+        compiled = set(tmp_path.rglob("*"))
+        for rows, length in ((1, 1), (1, 7), (2, 33), (3, 1), (4, 40)):
+            assert values(look_up(server, [[3] * length] * rows)) == [[30] * length] * rows
+        assert compiled and set(tmp_path.rglob("*")) == compiled
 
 
 def failure_to_start(models: Path, arguments: str) -> str:
@@ -208,6 +220,10 @@ def failure_to_start(models: Path, arguments: str) -> str:
         ("total.fb --max-batch=0", "--max-batch"),
         ("total.fb --max-delay=-1", "--max-delay"),
         ("total.fb --drain=-1", "--drain"),
+        ("total.fb --shape=x=9..2", "expected a shape such as"),
+        ("total.fb --state=auto", "--state: no model has state that fits 'auto'"),
+        ("total.fb --state=x", "expected auto or INPUT=OUTPUT"),
+        ("total.fb --state=x=z", "--state: there is no value 'z'"),
         ("total.fb --output=z", "there is no value 'z'"),
         ("total.fb --shape=z=1", "no model has an input 'z'"),
         ("total.fb --shape=x=1x2", "total: input 'x': expected f32[?], found f32[1,2]"),

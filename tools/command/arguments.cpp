@@ -43,7 +43,7 @@ class Parser {
       add("--inputs", to.inputs_file, "FILE.npz", "Several inputs by name");
     }
     if (sets & kShapeAndOutputOptions) {
-      add("--shape", to.shapes, "NAME=1x3x8", "The shape of a generated input");
+      add("--shape", to.shapes, "NAME=1x3x8", "The shape of a generated input; 1x5..300 is a range");
       add("--output", to.outputs, "NAME", "Any named value, in place of the default outputs");
     }
     if (sets & kRunOptions) {
@@ -66,7 +66,7 @@ class Parser {
     }
     if (sets & kVerifyOptions)
       add("--reproducer", to.reproducer, "NAME", "Save a kernel that departs as NAME.fb, with NAME.npz");
-    if (sets & kServeOptions) add_serve_options(to.http, to.queue);
+    if (sets & kServeOptions) add_serve_options(to.http, to.queue, to.sequences);
     if (sets & kTrainOptions) add_training_options(to.training);
     if (sets & kJsonOption) app_.add_flag("--json", to.json, "Print the results as JSON");
     app_.add_flag("-h,--help", wants_help, "Print this help");
@@ -115,6 +115,7 @@ class Parser {
     add_size("--memory-limit", to.memory_limit, "Fail rather than use more memory");
     app_.add_flag("--tune", to.tune, "Time the candidates for each library call, and cache the winners");
     app_.add_flag("--no-fusion", to.no_fusion, "One kernel for each primitive");
+    app_.add_flag("--exact-shapes", to.exact_shapes, "Plan and compile for each shape apart");
     add("--seed", to.seed, "N", "Of the model's random ops; default: 0");
     app_.add_flag("--map-files", to.map_files,
                   "Spare a private copy of the model, which then must not change");
@@ -137,7 +138,8 @@ class Parser {
     add("--loss-curve", to.loss_curve, "FILE", "Write each step's loss as CSV");
   }
 
-  void add_serve_options(serve::HttpSettings& http, serve::QueueSettings& queue) {
+  void add_serve_options(serve::HttpSettings& http, serve::QueueSettings& queue,
+                         serve::SequenceSettings& sequences) {
     const auto add_count = [&](const char* name, int& field, const char* help) {
       add(name, field, "N", help)->check(CLI::Range(1, kMostOfServeCount));
     };
@@ -152,6 +154,10 @@ class Parser {
     add_size("--max-answer", http.max_answer, "The largest answer; default: 256MiB");
     add("--timeout", queue.timeout_seconds, "SECONDS", "Stop a run that lasts longer; default: 60");
     add("--drain", http.drain_seconds, "SECONDS", "How long to go on answering after SIGTERM; default: 10");
+    add("--state", sequences.state, "IN=OUT", "Keep an output as the next input of its sequence; or 'auto'");
+    add_count("--max-sequences", sequences.max_sequences, "Open sequences of one model; default: 64");
+    add("--max-idle", sequences.idle_seconds, "SECONDS",
+        "Close a sequence that is idle for longer; default: 60");
     app_.add_flag("--allow-reload", http.allows_reload,
                   "Let clients unload a model, or have its file read again");
   }
@@ -190,6 +196,12 @@ void check_arguments(const Subcommand& subcommand, const Arguments& arguments) {
   }
   if (!(arguments.queue.timeout_seconds > 0)) fail_argument("--timeout must be more than zero");
   if (!(arguments.http.drain_seconds >= 0)) fail_argument("--drain must be zero or more");
+  if (!(arguments.sequences.idle_seconds > 0 && arguments.sequences.idle_seconds <= 1e9))
+    fail_argument("--max-idle must be more than zero, and at most 1e9");
+  for (const std::string& pair : arguments.sequences.state) {
+    if (pair != "auto" && pair.find('=') == std::string::npos)
+      fail_argument("--state: expected auto or INPUT=OUTPUT, found {}", quote(pair));
+  }
 }
 
 }  // namespace
@@ -205,7 +217,8 @@ graphrun_options Arguments::options() const {
           .no_normalizer = no_normalizer,
           .revert_labels = revert_labels,
           .seed = seed,
-          .map_files = map_files};
+          .map_files = map_files,
+          .exact_shapes = exact_shapes};
 }
 
 Invocation parse_command_line(int argc, const char* const* argv, std::span<const Subcommand> subcommands) {

@@ -72,6 +72,7 @@ struct Arguments {
   bool revert_labels = false;
   uint64_t seed = 0;
   bool map_files = false;
+  bool exact_shapes = false;
 
   std::vector<std::string> inputs;
   std::string inputs_file;
@@ -99,6 +100,7 @@ struct Arguments {
 
   serve::HttpSettings http;
   serve::QueueSettings queue;
+  serve::SequenceSettings sequences;
 
   const std::string& model() const { return operands.at(0); }
 

@@ -1,11 +1,13 @@
 #include <deque>
 #include <future>
 
+#include "runtime/compile_count.h"
 #include "serialization/atomic_file.h"
 #include "serialization/json.h"
 #include "tools/command/console.h"
 #include "tools/command/profile.h"
 #include "tools/command/request.h"
+#include "tools/command/stream.h"
 #include "tools/command/subcommands.h"
 #include "tools/command/timing.h"
 
@@ -29,6 +31,8 @@ struct Timings {
   std::vector<double> runs;
   double all_runs = 0;
   int64_t launches = 0;
+  int64_t plans = 0;
+  int64_t compiled_kernels = 0;
 };
 
 std::vector<double> time_runs(Caller& caller, Budget budget) {
@@ -68,6 +72,7 @@ void print_timings(Timings& timings, int callers) {
   print("{:<12}{} by {} caller{}, {:.1f} a second\n", "runs", timings.runs.size(), callers,
         callers == 1 ? "" : "s", runs_per_second(timings));
   print("{:<12}{}\n", "kernels", timings.launches);
+  print("{:<12}{}\n{:<12}{} kernels\n", "plans", timings.plans, "compiled", timings.compiled_kernels);
 }
 
 json::Members timings_json(Timings& timings, int callers, const graphrun_model& model) {
@@ -81,7 +86,9 @@ json::Members timings_json(Timings& timings, int callers, const graphrun_model& 
           {"runs", std::to_string(timings.runs.size())},
           {"callers", std::to_string(callers)},
           {"runs_per_second", json::number(runs_per_second(timings))},
-          {"kernels", std::to_string(timings.launches)}};
+          {"kernels", std::to_string(timings.launches)},
+          {"plans", std::to_string(timings.plans)},
+          {"kernels_compiled", std::to_string(timings.compiled_kernels)}};
 }
 
 }  // namespace
@@ -93,11 +100,19 @@ ExitCode bench_model(const Arguments& arguments) {
   timings.load = loading.microseconds();
 
   const Request request = make_request(*model, arguments);
+  ShapesByInput ranges = shapes_in(model->engine->graph(), arguments);
+  std::erase_if(ranges, [](const auto& named) { return named.second.least == named.second.most; });
+  if (!ranges.empty()) {
+    bench_stream(*model, request, ranges, arguments);
+    return kSuccess;
+  }
+
   std::deque<Caller> callers;
   for (int i = 0; i < arguments.callers; ++i) {
     callers.emplace_back(*model, arguments.model(), request, GRAPHRUN_DEVICE);
   }
 
+  const int64_t plans_before = model->engine->planner().statistics().plans;  // those that moved the inputs
   const double compiled_before = model->engine->planner().statistics().seconds;
   const Stopwatch first;
   callers[0].run();
@@ -109,6 +124,8 @@ ExitCode bench_model(const Arguments& arguments) {
   const Budget counted{arguments.runs, arguments.runs, 0};
   timings.runs = time_runs_at_once(callers, arguments.runs > 0 ? counted : kDefaultBudget);
   timings.all_runs = running.microseconds();
+  timings.plans = model->engine->planner().statistics().plans - plans_before;
+  timings.compiled_kernels = compiled_kernel_count;
   timings.launches = count_launches(callers[0]);
 
   Profile profile;

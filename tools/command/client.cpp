@@ -1,5 +1,7 @@
 #include "tools/command/client.h"
 
+#include <algorithm>
+
 #include "runtime/api/boundary.h"
 #include "serialization/model_io.h"
 #include "tools/command/console.h"
@@ -77,6 +79,13 @@ void Caller::move_inputs_to_device() {
     inputs_[i].memory = GRAPHRUN_DEVICE;
     inputs_[i].data = outputs_[i].result.data;
   }
+}
+
+void Caller::set_input(const std::string& name, Tensor tensor) {
+  const auto input = std::ranges::find(request_.inputs, name, &NamedTensor::name);
+  input->tensor = std::move(tensor);
+  inputs_[input - request_.inputs.begin()] =
+      api::tensor_for(input->name.c_str(), input->tensor.type(), GRAPHRUN_HOST, input->tensor.data());
 }
 
 std::shared_ptr<graphrun_buffer> Caller::keep_output(size_t index) {

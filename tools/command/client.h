@@ -41,6 +41,9 @@ class Caller {
   Caller(const Caller&) = delete;
   Caller& operator=(const Caller&) = delete;
 
+  /// Replaces an input of a caller in host memory.
+  void set_input(const std::string& name, Tensor tensor);
+
   /// Returns when the device has finished.
   void run();
 
@@ -55,7 +58,7 @@ class Caller {
   std::shared_ptr<graphrun_buffer> keep_output(size_t index);
 
   const std::string path_;
-  const Request request_;
+  Request request_;
   std::shared_ptr<graphrun_context> context_;
   std::vector<graphrun_tensor> inputs_;
   std::vector<graphrun_output> outputs_;

@@ -1,4 +1,5 @@
 #include <map>
+#include <optional>
 
 #include "graph/error.h"
 #include "graph/text.h"
@@ -7,6 +8,7 @@
 #include "runtime/plan/plan.h"
 #include "serialization/json.h"
 #include "tools/command/console.h"
+#include "tools/command/fixed_sizes.h"
 #include "tools/command/request.h"
 #include "tools/command/subcommands.h"
 
@@ -14,7 +16,8 @@ namespace graphrun::command {
 namespace {
 
 struct Summary {
-  explicit Summary(const Graph& graph) : unsupported(ir::find_unsupported(graph.body)) {
+  Summary(const Graph& graph, const Arguments& arguments) : unsupported(ir::find_unsupported(graph.body)) {
+    if (unsupported.empty()) fixing_sizes = find_ops_that_fix_sizes(graph, arguments);
     for (const ValueId id : graph.body.parameters) inputs.push_back(&graph.values[id]);
     for (const ValueId id : graph.body.results) outputs.push_back(graph.values[id].name);
     for (const ValueInfo& value : graph.values) {
@@ -36,14 +39,14 @@ struct Summary {
   std::vector<const ValueInfo*> inputs;
   Texts outputs;
   Texts unsupported;
+  std::optional<Texts> fixing_sizes;
   std::map<std::string, int64_t> ops;
   int64_t nodes = 0;
   int64_t weights = 0;
   int64_t weight_bytes = 0;
 };
 
-void print_summary(const Graph& graph) {
-  const Summary summary(graph);
+void print_summary(const Graph& graph, const Summary& summary) {
   for (const std::string& line : graph.notes) print("{}\n", escape(line));
   print("inputs:\n");
   for (const ValueInfo* input : summary.inputs) {
@@ -56,10 +59,14 @@ void print_summary(const Graph& graph) {
   for (const auto& [op, count] : summary.ops) print("  {:>6}  {}\n", count, escape(op));
   print("unsupported:{}\n", summary.unsupported.empty() ? " nothing" : "");
   for (const std::string& line : summary.unsupported) print("  {}\n", line);
+  if (!summary.unsupported.empty()) return;
+  if (!summary.fixing_sizes)
+    return print("needs a plan for each size: not known; give a --shape that the model takes\n");
+  print("needs a plan for each size:{}\n", summary.fixing_sizes->empty() ? " nothing" : "");
+  for (const std::string& line : *summary.fixing_sizes) print("  {}\n", escape(line));
 }
 
-void print_summary_as_json(const Graph& graph) {
-  const Summary summary(graph);
+void print_summary_as_json(const Graph& graph, const Summary& summary) {
   json::Members inputs;
   for (const ValueInfo* input : summary.inputs) {
     inputs.emplace_back(input->name,
@@ -69,13 +76,15 @@ void print_summary_as_json(const Graph& graph) {
   }
   json::Members ops;
   for (const auto& [op, count] : summary.ops) ops.emplace_back(op, std::to_string(count));
-  print("{}\n", json::object({{"notes", json::texts(graph.notes)},
-                              {"inputs", json::object(inputs)},
-                              {"outputs", json::texts(summary.outputs)},
-                              {"weights", std::to_string(summary.weights)},
-                              {"weight_bytes", std::to_string(summary.weight_bytes)},
-                              {"ops", json::object(ops)},
-                              {"unsupported", json::texts(summary.unsupported)}}));
+  print("{}\n",
+        json::object({{"notes", json::texts(graph.notes)},
+                      {"inputs", json::object(inputs)},
+                      {"outputs", json::texts(summary.outputs)},
+                      {"weights", std::to_string(summary.weights)},
+                      {"weight_bytes", std::to_string(summary.weight_bytes)},
+                      {"ops", json::object(ops)},
+                      {"unsupported", json::texts(summary.unsupported)},
+                      {"fixing_sizes", summary.fixing_sizes ? json::texts(*summary.fixing_sizes) : "null"}}));
 }
 
 void print_compiled_level(const std::string& level, const Executable& executable) {
@@ -98,6 +107,8 @@ void print_compiled_stages(const Arguments& arguments) {
     print_compiled_level(arguments.stage, executable);
   });
   Caller(*model, arguments.model(), make_request(*model, arguments)).run();
+  for (const std::string& culprit : model->engine->planner().statistics().fixing_sizes)
+    note("needs a plan for each size: {}", escape(culprit));
   if (stages == 0) note("the outputs are constants or inputs, so there is nothing to compile");
 }
 
@@ -126,7 +137,8 @@ ExitCode inspect_model(const Arguments& arguments) {
   } else if (arguments.stage == "graph") {
     write_result(to_text(graph));
   } else {
-    arguments.json ? print_summary_as_json(graph) : print_summary(graph);
+    const Summary summary(graph, arguments);
+    arguments.json ? print_summary_as_json(graph, summary) : print_summary(graph, summary);
   }
   return kSuccess;
 }

@@ -84,12 +84,11 @@ class InputSet {
     add(id, std::move(tensor));
   }
 
-  // Floats in [0, 1) and integers 0 and 1 are valid nearly everywhere: as pixels, tokens, masks and indices.
   void add_generated(ValueId id, Shape shape) {
     const ValueInfo& input = engine_.graph().values[id];
     const TensorType type{dtype_for(engine_.graph(), id), std::move(shape)};
     note("input {}: {} of seeded random values", quote(input.name), type);
-    add(id, random_tensor(type, hash_text(input.name).low, 0, is_float(type.dtype) ? 1 : 2));
+    add(id, generate_input(input.name, type));
   }
 
   void generate_missing(const Program& program) {
@@ -154,7 +153,7 @@ std::vector<NamedTensor> gather_inputs(Engine& engine, const std::vector<ValueId
   for (const std::string& text : arguments.shapes) {
     const Assignment given = split_assignment(engine.graph(), "--shape", text);
     const ValueId id = engine.find_input(given.name);
-    with_context("--shape", [&] { inputs.add_generated(id, parse_dimensions(given.value)); });
+    with_context("--shape", [&] { inputs.add_generated(id, parse_shape_bounds(given.value).most); });
   }
   const std::shared_ptr<const Program> program = engine.program(outputs, inputs.fed_values());
   if (arguments.inputs.empty() && arguments.inputs_file.empty()) inputs.generate_missing(*program);
@@ -184,19 +183,46 @@ bool is_json_literal(const std::string& text) {
   return *number_end == '\0' || text[0] == '[' || text[0] == '{' || text == "true" || text == "false";
 }
 
-Shape parse_dimensions(const std::string& text) {
-  Shape shape;
-  const char* const end = text.data() + text.size();
-  for (const char* next = text.data(); next != end;) {
-    const bool separated = shape.empty() || *next++ == 'x';
-    const auto parsed = std::from_chars(next, end, shape.emplace_back());
-    if (!separated || parsed.ec != std::errc() || shape.back() < 0) {
-      fail_argument("expected a shape such as 1x3x224x224, found {}", quote(text));
-    }
-    next = parsed.ptr;
+serve::ShapeBounds parse_shape_bounds(const std::string& text) {
+  std::string_view rest = text;
+  const auto refuse = [&] {
+    fail_argument("expected a shape such as 1x3x224x224 or 1..16x5..300, found {}", quote(text));
+  };
+  const auto take_extent = [&] {
+    int64_t extent = 0;
+    const auto [end, error] = std::from_chars(rest.begin(), rest.end(), extent);
+    if (error != std::errc() || extent < 0) refuse();
+    rest = {end, rest.end()};
+    return extent;
+  };
+  const auto take = [&](std::string_view sign) {
+    const bool is_next = rest.starts_with(sign);
+    if (is_next) rest.remove_prefix(sign.size());
+    return is_next;
+  };
+  serve::ShapeBounds bounds;
+  while (!rest.empty()) {
+    if (!bounds.least.empty() && !take("x")) refuse();
+    bounds.least.push_back(take_extent());
+    bounds.most.push_back(take("..") ? take_extent() : bounds.least.back());
+    if (bounds.most.back() < bounds.least.back()) refuse();
   }
-  element_count(shape);
-  return shape;
+  element_count(bounds.most);
+  return bounds;
+}
+
+ShapesByInput shapes_in(const Graph& graph, const Arguments& arguments) {
+  ShapesByInput shapes;
+  for (const std::string& text : arguments.shapes) {
+    const Assignment given = split_assignment(graph, "--shape", text);
+    shapes[given.name] = with_context("--shape", [&] { return parse_shape_bounds(given.value); });
+  }
+  return shapes;
+}
+
+// Floats in [0, 1) and integers 0 and 1 are valid nearly everywhere: as pixels, tokens, masks and indices.
+Tensor generate_input(const std::string& name, const TensorType& type) {
+  return random_tensor(type, hash_text(name).low, 0, is_float(type.dtype) ? 1 : 2);
 }
 
 bool stands_in_for(DType stored, DType wanted) {

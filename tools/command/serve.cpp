@@ -12,12 +12,13 @@ ExitCode serve_models(const Arguments& arguments) {
                            .outputs = arguments.outputs,
                            .http = arguments.http,
                            .queue = arguments.queue,
+                           .sequences = arguments.sequences,
                            .note = [](const std::string& line) { write_note(escape(line)); }};
   for (const std::string& text : arguments.shapes) {
     const size_t sign = text.rfind('=');
     if (sign == std::string::npos) fail_argument("--shape: expected NAME=VALUE, found {}", quote(text));
     settings.warm_up_shapes[text.substr(0, sign)] =
-        with_context("--shape", [&] { return parse_dimensions(text.substr(sign + 1)); });
+        with_context("--shape", [&] { return parse_shape_bounds(text.substr(sign + 1)); });
   }
   serve::run_server(settings);
   return kSuccess;

@@ -126,6 +126,20 @@ ResponseForm decode_form(const Json& request) {
   return form;
 }
 
+/// An id of 0 or "" means no sequence.
+std::optional<SequenceStep> decode_step(const Json& request) {
+  const Json* parameters = find_member(request, "parameters", kJsonObject);
+  const Json id = parameters != nullptr ? parameters->value("sequence_id", Json()) : Json();
+  if (id.is_null() || id == 0 || id == "") return std::nullopt;
+  if (!id.is_number_unsigned() && !id.is_string())
+    fail_argument("'sequence_id' must be a whole number or a string");
+  const auto is_set = [&](const char* key) {
+    const Json* flag = find_parameter(request, key, kJsonFlag);
+    return flag != nullptr && flag->get<bool>();
+  };
+  return SequenceStep{id.dump(), is_set("sequence_start"), is_set("sequence_end")};
+}
+
 size_t json_length_of(const HttpRequest& request) {
   if (!request.json_length) return request.body.size();
   const std::string_view text = *request.json_length;
@@ -160,7 +174,7 @@ Json decode_optional_object(const HttpRequest& request) {
 
 }  // namespace
 
-Inference decode_inference(const HttpRequest& request) {
+Inference decode_inference(const HttpRequest& request, bool model_has_state) {
   const std::string_view body = request.body;
   const size_t json_length = json_length_of(request);
   JsonDocument document(body.substr(0, json_length));
@@ -175,6 +189,7 @@ Inference decode_inference(const HttpRequest& request) {
                   });
   if (!binary.empty()) fail_argument("the body has {} bytes that no input takes", binary.size());
   inference.form = decode_form(json);
+  if (model_has_state) inference.step = decode_step(json);
   return inference;
 }
 

@@ -135,9 +135,10 @@ HttpResponse encode_model_metadata(const ModelMetadata& model) {
                                 {"outputs", describe_tensors(model.outputs)}})};
 }
 
-HttpResponse encode_model_config(const ModelMetadata& model, const QueueSettings& queue) {
-  const bool has_batch =
-      queue.max_batch > 1 && all_have_an_axis(model.inputs) && all_have_an_axis(model.outputs);
+HttpResponse encode_model_config(const ModelMetadata& model, const Settings& settings) {
+  const QueueSettings& queue = settings.queue;
+  const bool has_batch = queue.max_batch > 1 && !model.needs_sequences && all_have_an_axis(model.inputs) &&
+                         all_have_an_axis(model.outputs);
   json::Members config = {
       {"name", json::text(model.name)},
       {"platform", json::text("graphrun")},
@@ -150,6 +151,10 @@ HttpResponse encode_model_config(const ModelMetadata& model, const QueueSettings
     const auto delay = static_cast<int64_t>(1000 * queue.max_delay_ms);
     config.emplace_back("dynamic_batching",
                         json::object({{"max_queue_delay_microseconds", std::to_string(delay)}}));
+  }
+  if (model.needs_sequences) {
+    const std::string idle_time = format("{:.0f}", 1e6 * settings.sequences.idle_seconds);
+    config.emplace_back("sequence_batching", json::object({{"max_sequence_idle_microseconds", idle_time}}));
   }
   return {.body = json::object(config)};
 }
@@ -171,7 +176,8 @@ HttpResponse encode_repository_index(const std::map<std::string, ModelState>& mo
 }
 
 HttpResponse encode_server_metadata() {
-  const Names extensions = {"binary_tensor_data", "model_configuration", "model_repository", "statistics"};
+  const Names extensions = {"binary_tensor_data", "model_configuration", "model_repository", "sequence",
+                            "statistics"};
   return {.body = json::object({{"name", json::text("graphrun")},
                                 {"version", json::text(graphrun_version())},
                                 {"extensions", json::texts(extensions)}})};

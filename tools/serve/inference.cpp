@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/error.h"
 #include "tools/serve/batch.h"
 #include "tools/serve/protocol.h"
 
@@ -49,6 +50,27 @@ struct PendingAnswer : std::enable_shared_from_this<PendingAnswer> {
   int64_t rows = 1;  // of a batch, so one unless the model takes batches
 };
 
+/// Without --state, a client may also carry a model's state itself.
+bool is_in_sequence(const Inference& inference, const LoadedModel& model) {
+  if (model.needs_sequences() && !inference.step)
+    fail_argument("the model has state, so a request needs a 'sequence_id'");
+  const auto is_given = [&](const std::string& name) { return inference.inputs.contains(name); };
+  return inference.step && (model.needs_sequences() || std::ranges::none_of(model.state_inputs(), is_given));
+}
+
+void submit(Job job, Inference inference, const std::shared_ptr<PendingAnswer>& answer,
+            const Settings& settings) {
+  Names& outputs = inference.form.outputs;
+  if (outputs.empty()) outputs = job.sequence ? job.model->outputs_in_a_sequence() : job.model->outputs();
+  job.request = {std::move(inference.inputs), job.model->choose_outputs(outputs)};
+  job.times.decoding = Clock::now() - job.times.arrival;
+  job.client_has_left = [client = answer->client] { return client->has_left(); };
+  job.finish = std::bind_front(&PendingAnswer::finish, answer);
+  answer->form = std::move(inference.form);
+  if (settings.queue.max_batch > 1) answer->rows = std::max<int64_t>(rows_of(job.request), 1);
+  answer->model.scheduler().submit(std::move(job));
+}
+
 }  // namespace
 
 void start_inference(ServedModel& model, const HttpRequest& request,
@@ -58,17 +80,16 @@ void start_inference(ServedModel& model, const HttpRequest& request,
   try {
     if (health.device_is_lost)
       refuse(Status::InternalError, "the GPU has failed, and the server must be restarted");
-    Job job{.model = model.ready_model(), .times = times};
-    Inference inference =
-        is_raw(request) ? decode_raw_inference(request, model.metadata()) : decode_inference(request);
-    if (inference.form.outputs.empty()) inference.form.outputs = job.model->outputs();
-    job.request = {std::move(inference.inputs), job.model->choose_outputs(inference.form.outputs)};
-    job.times.decoding = Clock::now() - times.arrival;
-    job.client_has_left = [client] { return client->has_left(); };
-    job.finish = std::bind_front(&PendingAnswer::finish, answer);
-    answer->form = std::move(inference.form);
-    if (settings.queue.max_batch > 1) answer->rows = std::max<int64_t>(rows_of(job.request), 1);
-    model.scheduler().submit(std::move(job));
+    const std::shared_ptr<LoadedModel> loaded = model.ready_model();
+    Inference inference = is_raw(request) ? decode_raw_inference(request, model.metadata())
+                                          : decode_inference(request, !loaded->state_inputs().empty());
+    if (!is_in_sequence(inference, *loaded))
+      return submit({.model = loaded, .times = times}, std::move(inference), answer, settings);
+    const SequenceStep step = *inference.step;
+    model.sequences().advance(step, loaded, [&](const std::shared_ptr<Sequence>& sequence) {
+      submit({.model = sequence->model(), .sequence = sequence, .times = times}, std::move(inference), answer,
+             settings);
+    });
   } catch (...) {
     answer->finish(current_refusal(), times);
   }

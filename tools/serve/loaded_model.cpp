@@ -25,10 +25,19 @@ TensorMetadata describe_input(const graphrun_input_info& input) {
 }  // namespace
 
 LoadedModel::LoadedModel(const std::string& path, const Settings& settings)
-    : model_(load_file(path, settings.options)), outputs_(settings.outputs) {
-  while (const graphrun_input_info* input = graphrun_model_input(model_.get(), inputs_.size()))
-    inputs_.push_back(describe_input(*input));
-  if (settings.outputs.empty()) {
+    : model_(load_file(path, settings.options)),
+      state_(settings.sequences.state.empty() ? Names{"auto"} : settings.sequences.state) {
+  const Runner sequence = make_sequence_runner();
+  state_inputs_ = sequence.state_inputs();
+  needs_sequences_ = !settings.sequences.state.empty() && !state_inputs_.empty();
+  for (size_t i = 0; const graphrun_input_info* input = graphrun_model_input(model_.get(), i); ++i) {
+    if (!needs_sequences_ || std::ranges::count(state_inputs_, input->name) == 0)
+      inputs_.push_back(describe_input(*input));
+  }
+  outputs_in_a_sequence_ = settings.outputs.empty() ? sequence.default_outputs() : settings.outputs;
+  if (needs_sequences_ || !settings.outputs.empty()) {
+    outputs_ = outputs_in_a_sequence_;
+  } else {
     while (const char* name = graphrun_model_output(model_.get(), outputs_.size()))
       outputs_.emplace_back(name);
   }
@@ -85,9 +94,7 @@ void LoadedModel::learn_from(const Tensors& results) {
   for (const auto& [name, result] : results) {
     Shape& shape = seen_outputs_.try_emplace(name, name, result.dtype(), result.shape()).first->second.shape;
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      // An extent of 0 follows the data, as the count of what was found in zeros does.
-      const bool is_fixed =
-          std::ssize(shape) == result.rank() && shape[axis] == result.shape()[axis] && shape[axis] > 0;
+      const bool is_fixed = std::ssize(shape) == result.rank() && shape[axis] == result.shape()[axis];
       if (!is_fixed) shape[axis] = kUnknownDim;
     }
   }

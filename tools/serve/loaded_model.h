@@ -22,12 +22,22 @@ class LoadedModel {
 
   const graphrun_model& handle() const { return *model_; }
   const std::vector<TensorMetadata>& inputs() const { return inputs_; }
+
+  /// Those that a request gets if it names none.
   const Names& outputs() const { return outputs_; }
+  const Names& outputs_in_a_sequence() const { return outputs_in_a_sequence_; }
+
+  /// The inputs that a sequence need not give. With --state there are only sequences, and these are not
+  /// inputs().
+  const Names& state_inputs() const { return state_inputs_; }
+  bool needs_sequences() const { return needs_sequences_; }
+  Runner make_sequence_runner() const { return Runner(*model_, state_); }
 
   /// Those wanted, in the model's order, so that requests for the same outputs share their batches and their
   /// kernels. Other values than the served outputs, such as the weights, cannot be asked for.
   Names choose_outputs(const Names& wanted) const;
 
+  /// Outside any sequence.
   Tensors run(const Request& request, const StopCondition& should_stop);
 
   /// As far as the results that have been seen tell: an extent that has varied is open.
@@ -41,6 +51,10 @@ class LoadedModel {
   const std::shared_ptr<graphrun_model> model_;
   std::vector<TensorMetadata> inputs_;
   Names outputs_;
+  const Names state_;
+  Names state_inputs_;
+  Names outputs_in_a_sequence_;
+  bool needs_sequences_ = false;
 
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Runner>> idle_runners_;  // at most one for each worker

@@ -22,6 +22,13 @@ void write_heading(std::ostream& out, const char* name, const char* type, const 
   out << "# HELP " << name << ' ' << help << "\n# TYPE " << name << ' ' << type << '\n';
 }
 
+void write_gauges(std::ostream& out, const char* name, const char* help, const MetricsByModel& models,
+                  size_t ModelMetrics::* member) {
+  write_heading(out, name, "gauge", help);
+  for (const auto& [model, metrics] : models)
+    out << name << '{' << model_label(model) << "} " << metrics.*member << '\n';
+}
+
 void write_histograms(std::ostream& out, const char* name, const char* help, const MetricsByModel& models,
                       Histogram ModelMetrics::* member) {
   write_heading(out, name, "histogram", help);
@@ -86,10 +93,9 @@ std::string prometheus_text(const MetricsByModel& models) {
           << "\"} " << count << '\n';
     }
   }
-  write_heading(out, "graphrun_queue_length", "gauge", "Requests waiting for a worker.");
-  for (const auto& [model, metrics] : models) {
-    out << "graphrun_queue_length{" << model_label(model) << "} " << metrics.queue_length << '\n';
-  }
+  write_gauges(out, "graphrun_queue_length", "Requests waiting for a worker.", models,
+               &ModelMetrics::queue_length);
+  write_gauges(out, "graphrun_sequences", "Open sequences.", models, &ModelMetrics::sequences);
   write_histograms(out, "graphrun_request_duration_seconds", "From a request's last byte to its answer.",
                    models, &ModelMetrics::request_seconds);
   write_histograms(out, "graphrun_run_duration_seconds", "One run, with its copies to and from the device.",

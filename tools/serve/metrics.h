@@ -40,6 +40,7 @@ struct ModelMetrics {
   Histogram run_seconds = request_seconds;
   Histogram batch_requests = {{1, 2, 4, 8, 16, 32, 64, 128}};
   size_t queue_length = 0;
+  size_t sequences = 0;
 
   // Sums over the requests that succeeded, and over the others.
   int64_t rows = 0;

@@ -35,11 +35,13 @@ struct ResponseForm {
 struct Inference {
   Tensors inputs;
   ResponseForm form;
+  std::optional<SequenceStep> step;
 };
 
 // Decoding fails with what is wrong. Whether the tensors suit the model is left to the library.
 
-Inference decode_inference(const HttpRequest& request);
+/// For a model without state, the parameters of a sequence are ignored.
+Inference decode_inference(const HttpRequest& request, bool model_has_state);
 
 /// A raw request has no JSON: its body is the model's one input.
 bool is_raw(const HttpRequest& request);
@@ -56,7 +58,7 @@ HttpResponse encode_inference(const std::string& model, const Tensors& results, 
 enum class ModelState { Loading, Ready, Unloaded };
 
 HttpResponse encode_model_metadata(const ModelMetadata& model);
-HttpResponse encode_model_config(const ModelMetadata& model, const QueueSettings& queue);
+HttpResponse encode_model_config(const ModelMetadata& model, const Settings& settings);
 HttpResponse encode_statistics(const MetricsByModel& models);
 HttpResponse encode_repository_index(const std::map<std::string, ModelState>& models);
 HttpResponse encode_server_metadata();

@@ -12,7 +12,8 @@
 
 namespace graphrun::serve {
 
-/// The models that the server was started with, and the one thread that warms up, reloads and unloads them.
+/// The models that the server was started with, and the one thread that warms up, reloads and unloads them,
+/// and closes their idle sequences.
 class Repository {
  public:
   /// Reads the files.

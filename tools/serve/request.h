@@ -28,6 +28,13 @@ struct Request {
   Names outputs;
 };
 
+/// A request's place in a sequence.
+struct SequenceStep {
+  std::string id;  // as JSON, since it may be a number or a string
+  bool starts = false;
+  bool ends = false;
+};
+
 /// Asked now and then whether work should be given up.
 using StopCondition = std::function<bool()>;
 
@@ -42,6 +49,7 @@ struct ModelMetadata {
   std::string name;
   std::vector<TensorMetadata> inputs;
   std::vector<TensorMetadata> outputs;
+  bool needs_sequences = false;
 };
 
 }  // namespace graphrun::serve

@@ -94,8 +94,7 @@ void Routes::route_to_model(const Call& call, Path path) const {
   if (call.is("POST", path, {"infer"}))
     return start_inference(model, call.request, call.client, settings_, health_);
   if (call.is("GET", path, {})) return call.answer(encode_model_metadata(model.metadata()));
-  if (call.is("GET", path, {"config"}))
-    return call.answer(encode_model_config(model.metadata(), settings_.queue));
+  if (call.is("GET", path, {"config"})) return call.answer(encode_model_config(model.metadata(), settings_));
   if (call.is("GET", path, {"stats"}))
     return call.answer(encode_statistics({{model.name(), model.metrics()}}));
   if (call.is("GET", path, {"ready"}))

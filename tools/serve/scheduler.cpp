@@ -51,7 +51,7 @@ void Scheduler::stop_workers() {
 }
 
 void Scheduler::submit(Job job) {
-  const int64_t rows = rows_of(job.request);
+  const int64_t rows = job.sequence ? 0 : rows_of(job.request);
   std::unique_lock lock(mutex_);
   Jobs abandoned = take_abandoned(queue_);
   if (std::ssize(queue_) >= settings_.max_queue)
@@ -75,22 +75,35 @@ void Scheduler::work() {
   while (true) {
     Jobs batch = take_batch();
     if (batch.empty()) return;
+    const std::shared_ptr<Sequence> sequence = batch.front().sequence;
     drop(take_abandoned(batch));
     // If a batch fails, running its requests one by one finds out whose fault it was.
     if (batch.empty() || batch.front().rows == 0 || !answer_together(batch)) {
       for (Job& job : batch) answer_alone(job);
     }
+    if (sequence) end_turn(*sequence);
   }
+}
+
+void Scheduler::end_turn(const Sequence& sequence) {
+  const std::lock_guard lock(mutex_);
+  running_sequences_.erase(&sequence);
+  queue_changed_.notify_one();
 }
 
 Scheduler::Jobs Scheduler::take_batch() {
   const std::lock_guard gathering(gathering_);
   std::unique_lock lock(mutex_);
-  queue_changed_.wait(lock, [&] { return !queue_.empty() || is_stopping_; });
+  const auto next_runnable = [&] {
+    return std::ranges::find_if(
+        queue_, [&](const Job& job) { return !running_sequences_.contains(job.sequence.get()); });
+  };
+  queue_changed_.wait(lock, [&] { return queue_.empty() ? is_stopping_ : next_runnable() != queue_.end(); });
   Jobs batch;
   if (queue_.empty()) return batch;
-  batch.splice(batch.end(), queue_, queue_.begin());
+  batch.splice(batch.end(), queue_, next_runnable());
   const QueuedJob& first = batch.front();
+  if (first.sequence) running_sequences_.insert(first.sequence.get());
   if (first.rows == 0) return batch;
 
   const Clock::time_point deadline =
@@ -149,7 +162,8 @@ void Scheduler::answer_alone(Job& job) {
   Outcome outcome = client_left();
   try {
     if (!job.client_has_left()) {
-      outcome = job.model->run(job.request, should_stop);
+      outcome = job.sequence ? job.sequence->run(job.request, should_stop)
+                             : job.model->run(job.request, should_stop);
       listener_(1, Clock::now() - start);
     }
   } catch (...) {

@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <thread>
 #include <variant>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "tools/serve/metrics.h"
 #include "tools/serve/refusal.h"
 #include "tools/serve/request.h"
+#include "tools/serve/sequences.h"
 #include "tools/serve/settings.h"
 
 namespace graphrun::serve {
@@ -21,6 +23,7 @@ using Outcome = std::variant<Tensors, Refusal>;
 
 struct Job {
   std::shared_ptr<LoadedModel> model;
+  std::shared_ptr<Sequence> sequence;  // null for a request that stands alone
   Request request;
   RequestTimes times;
   StopCondition client_has_left;
@@ -52,6 +55,7 @@ class Scheduler {
   void stop_workers();
   void work();
   Jobs take_batch();
+  void end_turn(const Sequence& sequence);
   static void drop(const Jobs& abandoned);
   bool answer_together(Jobs& batch);
   void answer_alone(Job& job);
@@ -64,6 +68,7 @@ class Scheduler {
   mutable std::mutex mutex_;
   std::condition_variable queue_changed_;
   Jobs queue_;
+  std::set<const Sequence*> running_sequences_;
   bool is_stopping_ = false;
   std::vector<std::thread> workers_;
 };

@@ -15,6 +15,7 @@ ServedModel::ServedModel(std::string path, const Settings& settings, const Healt
       settings_(settings),
       health_(health),
       model_(read_file()),
+      sequences_(settings.sequences),
       scheduler_(settings.queue, [this](size_t requests, Clock::duration time) {
         const std::lock_guard lock(mutex_);
         metrics_.count_run(requests, time);
@@ -40,7 +41,10 @@ void ServedModel::reload() {
   serve(model, ModelState::Ready);
 }
 
-void ServedModel::unload() { serve(nullptr, ModelState::Unloaded); }
+void ServedModel::unload() {
+  serve(nullptr, ModelState::Unloaded);
+  sequences_.close_all();
+}
 
 void ServedModel::serve(std::shared_ptr<LoadedModel> model, ModelState state) {
   const std::lock_guard lock(mutex_);
@@ -66,7 +70,7 @@ std::shared_ptr<LoadedModel> ServedModel::ready_model() const {
 
 ModelMetadata ServedModel::metadata() const {
   const std::shared_ptr<LoadedModel> model = loaded_model();
-  return {name_, model->inputs(), model->describe_outputs()};
+  return {name_, model->inputs(), model->describe_outputs(), model->needs_sequences()};
 }
 
 void ServedModel::count_request(Status status, int64_t rows, const RequestTimes& times) {
@@ -76,9 +80,11 @@ void ServedModel::count_request(Status status, int64_t rows, const RequestTimes&
 
 ModelMetrics ServedModel::metrics() const {
   const size_t queue_length = scheduler_.queue_length();
+  const size_t sequences = sequences_.count();
   const std::lock_guard lock(mutex_);
   ModelMetrics metrics = metrics_;
   metrics.queue_length = queue_length;
+  metrics.sequences = sequences;
   return metrics;
 }
 

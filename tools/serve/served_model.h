@@ -30,7 +30,7 @@ class ServedModel {
   /// fails.
   void reload();
 
-  /// Requests that have been accepted are still answered.
+  /// Closes every sequence. Requests that have been accepted are still answered.
   void unload();
 
   const std::string& name() const { return name_; }
@@ -38,16 +38,17 @@ class ServedModel {
 
   /// These throw a Refusal if the model has been unloaded, and the first also while it warms up.
   std::shared_ptr<LoadedModel> ready_model() const;
+  std::shared_ptr<LoadedModel> loaded_model() const;
   ModelMetadata metadata() const;
 
   Scheduler& scheduler() { return scheduler_; }
+  Sequences& sequences() { return sequences_; }
 
   void count_request(Status status, int64_t rows, const RequestTimes& times);
   ModelMetrics metrics() const;
 
  private:
   std::shared_ptr<LoadedModel> read_file() const;
-  std::shared_ptr<LoadedModel> loaded_model() const;
   void serve(std::shared_ptr<LoadedModel> model, ModelState state);
 
   const std::string path_;
@@ -60,6 +61,7 @@ class ServedModel {
   ModelState state_ = ModelState::Loading;
   ModelMetrics metrics_;
 
+  Sequences sequences_;
   Scheduler scheduler_;  // last, since its workers use the rest
 };
 

@@ -30,13 +30,27 @@ struct QueueSettings {
   double timeout_seconds = 60;  // of one run
 };
 
+/// For each model.
+struct SequenceSettings {
+  std::vector<std::string> state;  // each is "auto" or "INPUT=OUTPUT"
+  int max_sequences = 64;
+  double idle_seconds = 60;
+};
+
+/// For one shape, the two are equal.
+struct ShapeBounds {
+  std::vector<int64_t> least;
+  std::vector<int64_t> most;
+};
+
 struct Settings {
   std::vector<std::string> model_paths;
   graphrun_options options;
-  std::vector<std::string> outputs;                            // none for each model's default outputs
-  std::map<std::string, std::vector<int64_t>> warm_up_shapes;  // by the name of an input
+  std::vector<std::string> outputs;                   // none for each model's default outputs
+  std::map<std::string, ShapeBounds> warm_up_shapes;  // by the name of an input
   HttpSettings http;
   QueueSettings queue;
+  SequenceSettings sequences;
   std::function<void(const std::string& line)> note;
 };
 

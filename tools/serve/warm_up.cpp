@@ -4,8 +4,9 @@
 #include <utility>
 
 #include "graph/error.h"
+#include "runtime/api/handles.h"
+#include "runtime/dry_device.h"
 #include "tools/serve/batch.h"
-#include "tools/serve/dry_run.h"
 
 namespace graphrun::serve {
 namespace {
@@ -15,15 +16,21 @@ namespace {
 /// frames.
 constexpr int64_t kGuessedExtents[] = {1, 2, 16, 64, 256, 4096};
 constexpr int64_t kMostGuessedElements = 1 << 22;
+constexpr int64_t kLargerExtent = 16;
+
+/// A model that pads its images to a multiple of 32 gives the same shapes for extents of 1 and 2.
+constexpr int64_t kPastAnyRounding = 128;
 
 struct Sample {
   Request request;
   bool is_guessed = false;  // some extent comes from neither the model nor the user
+  bool has_range = false;
 };
 
 struct Guess {
   int64_t extent = 1;  // of each open axis but a batch
-  int64_t factor = 1;  // on every axis that the model leaves open, whether guessed or given
+  int factor = 1;      // on every axis that the model leaves open, whether guessed or given
+  Shape ShapeBounds::* bound = &ShapeBounds::least;
 };
 
 Sample make_sample(const LoadedModel& model, const Settings& settings, Guess guess) {
@@ -32,7 +39,8 @@ Sample make_sample(const LoadedModel& model, const Settings& settings, Guess gue
     const auto given = settings.warm_up_shapes.find(input.name);
     const bool is_given = given != settings.warm_up_shapes.end();
     if (input.is_optional && !is_given) continue;
-    TensorType type{*input.dtype, is_given ? given->second : input.shape};
+    sample.has_range |= is_given && given->second.least != given->second.most;
+    TensorType type{*input.dtype, is_given ? given->second.*guess.bound : input.shape};
     for (size_t axis = 0; axis < type.shape.size(); ++axis) {
       int64_t& extent = type.shape[axis];
       if (extent == kUnknownDim) {
@@ -45,6 +53,11 @@ Sample make_sample(const LoadedModel& model, const Settings& settings, Guess gue
     sample.request.inputs[input.name] = Tensor::full(type, 0);
   }
   return sample;
+}
+
+Request zeros_with_rows(Request request, int64_t rows) {
+  for (auto& [name, tensor] : request.inputs) tensor = Tensor::full(with_rows(tensor.type(), rows), 0);
+  return request;
 }
 
 StopCondition at_timeout_or_stop(const Settings& settings, const Health& health) {
@@ -60,13 +73,24 @@ class WarmUp {
 
   void run() {
     const Sample sample = make_sample(model_, settings_, {});
-    if (try_first_run(sample) && settings_.queue.max_batch > 1) run_batches(sample.request);
+    if (!try_first_run(sample)) return;
+    if (takes_batches()) run_batches(sample.request);
+    if (sample.is_guessed) try_larger_guesses();
+    if (sample.has_range || model_.needs_sequences()) cover_ranges(sample.request);
   }
 
  private:
+  bool takes_batches() const { return settings_.queue.max_batch > 1 && !model_.needs_sequences(); }
+
+  Runner make_runner() const {
+    return model_.needs_sequences() ? model_.make_sequence_runner() : Runner(model_.handle());
+  }
+
   Tensors run_once(const Request& request) {
     if (health_.is_stopping) fail(ErrorKind::Cancelled, "the server is stopping");
-    return model_.run(request, at_timeout_or_stop(settings_, health_));
+    const StopCondition should_stop = at_timeout_or_stop(settings_, health_);
+    return model_.needs_sequences() ? make_runner().run(request, should_stop)
+                                    : model_.run(request, should_stop);
   }
 
   bool try_first_run(const Sample& sample) {
@@ -88,13 +112,42 @@ class WarmUp {
   void run_batches(const Request& sample) {
     if (rows_of(sample) == 0) fail_argument("--max-batch needs inputs that agree on their first extent");
     for (const int64_t rows : batch_sizes(settings_.queue.max_batch)) {
-      Request batch = sample;
-      for (auto& [name, tensor] : batch.inputs) tensor = Tensor::full(with_rows(tensor.type(), rows), 0);
       with_context(format("--max-batch: with {} rows", rows), [&] {
-        if (!all_have_rows(run_once(batch), rows))
+        if (!all_have_rows(run_once(zeros_with_rows(sample, rows)), rows))
           fail_argument("every output must have one row for each row of the inputs");
       });
     }
+  }
+
+  /// An extent of 1 has plans of its own, which serve no other.
+  void try_larger_guesses() {
+    for (const Guess guess : {Guess{kLargerExtent}, Guess{kLargerExtent, 2}}) {
+      try {
+        run_once(make_sample(model_, settings_, guess).request);
+      } catch (const Error& error) {
+        if (!blames_the_sample(error)) throw;
+      }
+    }
+  }
+
+  void cover_ranges(Request least) {
+    Request most = make_sample(model_, settings_, {.bound = &ShapeBounds::most}).request;
+    if (takes_batches()) {
+      most = zeros_with_rows(most, std::max<int64_t>(rows_of(most), settings_.queue.max_batch));
+      least = zeros_with_rows(least, 1);
+    }
+    try {
+      make_runner().warm_up(least, most, [&] { return health_.is_stopping.load(); });
+    } catch (const Error& error) {
+      if (!blames_the_sample(error)) throw;
+      settings_.note(format("warning: {} is warmed up only in part: {}", name_, error.what()));
+    }
+  }
+
+  bool blames_the_sample(const Error& error) const {
+    return !health_.is_stopping &&
+           (error.kind() == ErrorKind::InvalidArgument || error.kind() == ErrorKind::RunFailed ||
+            error.kind() == ErrorKind::Cancelled);
   }
 
   LoadedModel& model_;
@@ -106,20 +159,27 @@ class WarmUp {
 }  // namespace
 
 void infer_output_types(LoadedModel& model, const Settings& settings, const Health& health) {
-  Runner runner(*model_for_dry_runs(model.handle()));
+  const Engine& engine = *model.handle().engine;
+  DeviceOptions options = engine.device().options();
+  options.exact_shapes = true;
   const StopCondition should_stop = at_timeout_or_stop(settings, health);
   const auto learns_from = [&](Guess guess) {
     try {
+      const graphrun_model dry_model(engine.graph(), open_dry_device(options, guess.factor));
+      Runner runner(dry_model, model.needs_sequences() ? settings.sequences.state : Names());
       model.learn_from(runner.run(make_sample(model, settings, guess).request, should_stop));
       return true;
     } catch (const Error&) {
       return false;
     }
   };
-  // With each open extent of the inputs doubled, those of the outputs that follow them change too.
+  // With each open extent and each count doubled, the extents of the outputs that follow them change too.
   const int64_t* extent =
       std::ranges::find_if(kGuessedExtents, [&](int64_t guessed) { return learns_from({guessed}); });
-  if (extent == std::end(kGuessedExtents) || !learns_from({*extent, 2})) model.open_all_output_extents();
+  if (extent == std::end(kGuessedExtents) || !learns_from({*extent, 2}))
+    return model.open_all_output_extents();
+  if (*extent < kPastAnyRounding && make_sample(model, settings, {}).is_guessed)
+    learns_from({kPastAnyRounding});
 }
 
 void warm_up(LoadedModel& model, const std::string& name, const Settings& settings, const Health& health) {
