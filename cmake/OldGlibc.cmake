@@ -41,6 +41,7 @@ graphrun_bind_to_old_library(libpthread.so.0
               pthread_getspecific pthread_join pthread_key_create pthread_key_delete pthread_kill
               pthread_mutex_trylock pthread_once pthread_rwlock_destroy pthread_rwlock_init pthread_rwlock_rdlock
               pthread_rwlock_unlock pthread_rwlock_wrlock pthread_setspecific pthread_sigmask
+  GLIBC_2.3.3 pthread_condattr_setclock
   GLIBC_2.3.4 pthread_getaffinity_np pthread_setaffinity_np
   GLIBC_2.12 pthread_getname_np pthread_setname_np)
 
