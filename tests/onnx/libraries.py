@@ -102,7 +102,8 @@ def start_piper() -> Callable[[str], Result]:
 WORKLOADS = {
     "magika": Workload("100 files", source_files, start_magika, 1e-4),
     "rapidocr": Workload("8 pages of different sizes", pages, start_rapidocr, 1e-3),
-    "piper-tts": Workload("20 sentences, without noise", lambda: sentences(20, 16), start_piper, 1e-3),
+    # ONNX Runtime's own samples move by 9e-4 when its optimiser is turned off.
+    "piper-tts": Workload("20 sentences, without noise", lambda: sentences(20, 16), start_piper, 2e-3),
 }
 
 
