@@ -150,28 +150,46 @@ class Merger {
                                 [&](const Group::Output& output) { return results_.contains(output.value); });
   }
 
-  /// Those that take no memory as soon as they can run, and the others as close to the model's own order as
-  /// dependencies allow.
-  std::vector<Group> in_running_order() {
+  /// An order that dependencies allow, in which a group with a lower rank goes first.
+  std::vector<size_t> ordered_by(const std::vector<Id>& ranks) const {
+    std::vector<std::set<size_t>> writers = writers_;
     std::vector<size_t> waiting(groups_.size());
-    std::set<std::pair<bool, size_t>> ready;
+    std::set<std::pair<Id, size_t>> ready;
     for (size_t group = 0; group < groups_.size(); ++group) {
-      for (const Id input : inputs_of(groups_[group])) waiting[group] += writers_[input].empty() ? 0 : 1;
-      if (waiting[group] == 0 && !groups_[group].members.empty()) ready.emplace(takes_memory(group), group);
+      for (const Id input : inputs_of(groups_[group])) waiting[group] += writers[input].empty() ? 0 : 1;
+      if (waiting[group] == 0 && !groups_[group].members.empty()) ready.emplace(ranks[group], group);
     }
-    std::vector<Group> ordered;
+    std::vector<size_t> order;
     while (!ready.empty()) {
-      const size_t group = ready.extract(ready.begin()).value().second;
+      const size_t group = order.emplace_back(ready.extract(ready.begin()).value().second);
       for (const Group::Output& output : groups_[group].outputs) {
-        if (writers_[output.buffer].erase(group) == 0 || !writers_[output.buffer].empty()) continue;
+        if (writers[output.buffer].erase(group) == 0 || !writers[output.buffer].empty()) continue;
         for (const size_t reader : readers_[output.buffer]) {
-          if (--waiting[reader] == 0) ready.emplace(takes_memory(reader), reader);
+          if (--waiting[reader] == 0) ready.emplace(ranks[reader], reader);
         }
       }
-      ordered.push_back(std::move(groups_[group]));
     }
     if (std::ranges::any_of(waiting, [](size_t count) { return count > 0; }))
       fail_internal("fusion made a cycle");
+    return order;
+  }
+
+  /// As close to the model's own order as dependencies allow. A group stands where its first output does, or
+  /// where its earliest reader does: a backward pass must not wait for the updates at the end that are fused
+  /// with it.
+  std::vector<Group> in_running_order() {
+    std::vector<Id> ranks(groups_.size());
+    const std::vector<size_t> any_order = ordered_by(ranks);
+    for (auto group = any_order.rbegin(); group != any_order.rend(); ++group) {
+      Id& rank = ranks[*group] = function_.size();
+      for (const Group::Output& output : groups_[*group].outputs) {
+        rank = std::min(rank, output.value);
+        for (const size_t reader : readers_[output.buffer]) rank = std::min(rank, ranks[reader]);
+      }
+    }
+    for (const size_t group : any_order) ranks[group] = takes_memory(group) ? ranks[group] : 0;
+    std::vector<Group> ordered;
+    for (const size_t group : ordered_by(ranks)) ordered.push_back(std::move(groups_[group]));
     return ordered;
   }
 
