@@ -50,6 +50,10 @@ public final class CompareTraining {
     ours.fit();
     Optional<String> difference = ours.differenceFrom(theirs);
     if (difference.isEmpty()) return "matches";
-    return (theirs.load(start).hasWrongGradient() ? "has a wrong gradient in M2.1: " : "differs: ") + difference.get();
+    try {
+      return (theirs.load(start).hasWrongGradient() ? "has a wrong gradient in M2.1: " : "differs: ") + difference.get();
+    } catch (RuntimeException error) {
+      return "differs, and M2.1 cannot check its gradient in doubles: " + difference.get();
+    }
   }
 }

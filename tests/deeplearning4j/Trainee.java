@@ -47,13 +47,15 @@ record Trainee(Object model, DataSet batch) {
   boolean hasWrongGradient() {
     if (!(model instanceof MultiLayerNetwork stack)) return false;
     MultiLayerNetwork network = stack.convertDataType(DataType.DOUBLE);
-    network.setInput(batch.getFeatures().castTo(DataType.DOUBLE));
-    network.setLabels(batch.getLabels().castTo(DataType.DOUBLE));
-    network.setLayerMaskArrays(batch.getFeaturesMaskArray(), batch.getLabelsMaskArray());
     INDArray direction = Nd4j.randn(DataType.DOUBLE, network.params().shape());
     double step = 1e-6;
     double[] losses = new double[2];
     for (int side = 0; side < 2; ++side) {
+      network.clear();
+      network.clearLayerMaskArrays();
+      network.setInput(doubles(batch.getFeatures()));
+      network.setLabels(doubles(batch.getLabels()));
+      network.setLayerMaskArrays(doubles(batch.getFeaturesMaskArray()), doubles(batch.getLabelsMaskArray()));
       network.params().addi(direction.mul(side * step));
       network.computeGradientAndScore();
       losses[side] = network.score() - network.calcRegularizationScore(true);
@@ -61,6 +63,10 @@ record Trainee(Object model, DataSet batch) {
     double slope = network.getFlattenedGradients().mul(direction).sumNumber().doubleValue();
     if (network.conf().isMiniBatch()) slope /= batch.numExamples();
     return Math.abs((losses[1] - losses[0]) / step - slope) > 1e-3 * Math.abs(slope);
+  }
+
+  private static INDArray doubles(INDArray array) {
+    return array == null ? null : array.castTo(DataType.DOUBLE);
   }
 
   /** The parameters and the updater's state. */
