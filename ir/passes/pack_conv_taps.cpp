@@ -4,6 +4,8 @@
 //
 //   conv x[1,224,224,3], w[64,7,7,3] strides=[2,2]
 //   =>  conv x'[1,224,112,24], w'[64,7,1,24] strides=[2,1]
+//
+// More channels that do not make whole runs are only padded.
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
@@ -12,6 +14,7 @@
 namespace graphrun::ir {
 namespace {
 
+constexpr int64_t kRunBytes = 16;
 constexpr int64_t kChannelRun = 8;
 
 /// Below this many products, the extra copy costs more than it saves.
@@ -43,14 +46,25 @@ Value pack_taps(Value convolution) {
   return conv(packed(x), expand_dims(packed(swap_axes(w, -1, -2)), {-2}), geometry);
 }
 
+Value with_whole_runs(Value convolution) {
+  const int64_t channels = convolution.operand(1).dim(-1);
+  const int64_t added = round_up(channels, kRunBytes / size_of(convolution.dtype())) - channels;
+  const auto padded = [&](Value x) {
+    return pad_axes(x, {-1}, {0}, {added}, x.builder->scalar(x.dtype(), 0));
+  };
+  return conv(padded(convolution.operand(0)), padded(convolution.operand(1)),
+              convolution.definition().as<ConvSettings>());
+}
+
 }  // namespace
 
 Function pack_conv_taps(const Function& function) {
   return rewrite(function, [](Value value, Id) {
     if (!value.is(Primitive::Conv) || value.definition().as<ConvSettings>().groups != 1) return Value{};
     const Value w = value.operand(1);
-    const bool is_large = value.count().typical() / w.dim(0) >= kSmallestPackedConv / w.size();
-    return w.dim(-1) < kChannelRun && is_large ? pack_taps(value) : Value{};
+    if (value.count().typical() / w.dim(0) < kSmallestPackedConv / w.size()) return Value{};
+    if (w.dim(-1) < kChannelRun) return pack_taps(value);
+    return w.dim(-1) * size_of(w.dtype()) % kRunBytes != 0 ? with_whole_runs(value) : Value{};
   });
 }
 
