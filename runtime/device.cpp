@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "graph/run_control.h"
 #include "runtime/buffer_pool.h"
 
 namespace graphrun {
@@ -10,6 +11,15 @@ Stream::Stream(std::shared_ptr<Device> device)
 Stream::~Stream() { pool_->close(); }
 
 std::shared_ptr<std::byte> Stream::allocate(int64_t bytes) { return pool_->take(bytes, *device_); }
+
+void Stream::launch_turns(const std::shared_ptr<const Executable>& executable,
+                          std::span<void* const> arguments, size_t turns) {
+  const size_t count = arguments.size() / turns;
+  for (size_t turn = 0; turn < turns; ++turn) {
+    check_cancelled();
+    launch(executable, arguments.subspan(turn * count, count));
+  }
+}
 
 void Stream::release_memory() {
   synchronize();

@@ -76,6 +76,10 @@ class Stream {
   virtual void launch(const std::shared_ptr<const Executable>& executable,
                       std::span<void* const> arguments) = 0;
 
+  /// Launches it `turns` times, as a loop does. `arguments` has those of one turn after another.
+  virtual void launch_turns(const std::shared_ptr<const Executable>& executable,
+                            std::span<void* const> arguments, size_t turns);
+
   /// Waits for all work. A failed check is reported here at the latest.
   virtual void synchronize() {}
 

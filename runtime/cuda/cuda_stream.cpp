@@ -52,8 +52,17 @@ class CudaStream : public Stream {
 
   void launch(const std::shared_ptr<const Executable>& executable,
               std::span<void* const> arguments) override {
-    if (std::ranges::any_of(arguments, is_misaligned)) return launch_on_aligned_copies(executable, arguments);
+    launch_turns(executable, arguments, 1);
+  }
+
+  void launch_turns(const std::shared_ptr<const Executable>& executable, std::span<void* const> arguments,
+                    size_t turns) override {
+    const bool is_aligned = std::ranges::none_of(arguments, is_misaligned);
+    if (turns > 1 && (!is_aligned || observer != nullptr))
+      return Stream::launch_turns(executable, arguments, turns);
+    if (!is_aligned) return launch_on_aligned_copies(executable, arguments);
     const ContextGuard guard(gpu_);
+    turns_ = turns;
     Resident& resident = resident_for(std::static_pointer_cast<const CudaExecutable>(executable));
     addresses_.assign(arguments.begin(), arguments.end());
     addresses_.push_back(arena(resident.executable->arena.bytes + resident.executable->workspace_bytes));
@@ -160,8 +169,9 @@ class CudaStream : public Stream {
       return known.executable == resident.executable && known.addresses == addresses_;
     });
     if (replay == nullptr) {
-      const size_t most = resident.executable->plan()->sizes_vary ? kGraphsPerVaryingPlan : kGraphsPerPlan;
-      if (resident.replays.size() == most) resident.replays.pop_back();
+      const size_t most =
+          resident.executable->plan()->sizes_vary || turns_ > 1 ? kGraphsPerVaryingPlan : kGraphsPerPlan;
+      if (resident.replays.size() >= most) resident.replays.pop_back();
       resident.replays.push_front({resident.executable, addresses_});
       return nullptr;
     }
@@ -171,13 +181,14 @@ class CudaStream : public Stream {
     return replay->graph.get();
   }
 
-  void find_buffers(const Resident& resident, size_t step) {
+  void find_buffers(const Resident& resident, size_t step, size_t turn = 0) {
+    const size_t first_argument = turn * ((addresses_.size() - 1) / turns_);
     buffers_.clear();
     for (const Location& location : resident.executable->plan()->steps[step].locations) {
       const void* base = nullptr;
       if (location.space == Location::Space::Arena)
         base = static_cast<std::byte*>(addresses_.back()) + resident.executable->arena.starts[location.index];
-      if (location.space == Location::Space::Argument) base = addresses_[location.index];
+      if (location.space == Location::Space::Argument) base = addresses_[first_argument + location.index];
       if (location.space == Location::Space::Constant)
         base = resident.executable->compiled->steps[step].constants[buffers_.size()].get();
       if (location.space == Location::Space::Checks) base = resident.checks.get();
@@ -185,15 +196,17 @@ class CudaStream : public Stream {
     }
   }
 
-  void enqueue_step(const Resident& resident, size_t step, CUstream stream) {
-    find_buffers(resident, step);
+  void enqueue_step(const Resident& resident, size_t step, CUstream stream, size_t turn = 0) {
+    find_buffers(resident, step, turn);
     const CUdeviceptr workspace = device_pointer(addresses_.back()) + resident.executable->arena.bytes;
     resident.executable->launches[step]->enqueue(buffers_, workspace, stream);
   }
 
   void enqueue_steps(const Resident& resident, CUstream stream) {
-    for (size_t step = 0; step < resident.executable->launches.size(); ++step)
-      enqueue_step(resident, step, stream);
+    for (size_t turn = 0; turn < turns_; ++turn) {
+      for (size_t step = 0; step < resident.executable->launches.size(); ++step)
+        enqueue_step(resident, step, stream, turn);
+    }
   }
 
   void run_observed(const Resident& resident) {
@@ -232,7 +245,8 @@ class CudaStream : public Stream {
   CUstream current_;
   std::list<Resident> residents_;
   bool has_unread_checks_ = false;
-  std::vector<void*> addresses_;  // of the launch in progress: its arguments, then the arena
+  std::vector<void*> addresses_;  // of the launch in progress: each turn's arguments, then the arena
+  size_t turns_ = 1;
   std::vector<CUdeviceptr> buffers_;
 };
 

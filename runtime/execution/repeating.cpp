@@ -30,13 +30,20 @@ std::vector<Slot> repeat_body(Stream& stream, const BoundStage& bound, const std
   for (size_t i = 0; i < series_count; ++i) step_through(arguments[i], operands[i]);
   for (size_t i = state_count; i < results.size(); ++i) step_through(written[i], results[i]);
 
+  // A GPU replays these as one graph.
+  constexpr size_t kTurnsAtOnce = 128;
+  std::vector<void*> queued;
   for (int64_t left = bound.turns; left-- > 0;) {
-    check_cancelled();
     const int64_t position = is_backward ? left : bound.turns - 1 - left;
     for (const auto& [argument, start, stride] : series) *argument = start + position * stride;
     for (size_t i = 0; i < state_count; ++i) written[i] = (left % 2 == 0 ? results : spares)[i].data;
-    if (bound.loop_body.executable) stream.launch(bound.loop_body.executable, arguments);
+    queued.insert(queued.end(), arguments.begin(), arguments.end());
     for (size_t i = 0; i < state_count; ++i) state[i] = written[i];
+    if (left > 0 && queued.size() < kTurnsAtOnce * arguments.size()) continue;
+    check_cancelled();
+    if (bound.loop_body.executable)
+      stream.launch_turns(bound.loop_body.executable, queued, queued.size() / arguments.size());
+    queued.clear();
   }
   return results;
 }
