@@ -130,6 +130,22 @@ class Pooling {
     return squeeze(reduce(combiner, windows(combiner, values, padding), taps()), taps());
   }
 
+  /// The largest in each window. Wide windows that overlap take one axis at a time: 26 taps for 13 x 13.
+  Value largest() const {
+    constexpr int64_t kFewestSeparatedTaps = 25;
+    const Scalar lowest = Scalar::lowest(x.dtype());
+    if (axes_.size() < 2 || element_count(sizes_) < kFewestSeparatedTaps * element_count(geometry_.strides))
+      return reduce_windows(Combiner::Max, x, lowest);
+    Value values = x;
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      values = pad_axes(values, {axes_[i]}, {geometry_.before[i]}, {geometry_.after[i] + overhang_[i]},
+                        x.builder->scalar(x.dtype(), lowest));
+      values = window(values, {axes_[i]}, {sizes_[i]}, {geometry_.strides[i]}, {geometry_.dilations[i]});
+      values = squeeze(reduce(Combiner::Max, values, {x.rank()}), {x.rank()});
+    }
+    return values;
+  }
+
   const Value x;
 
  private:
@@ -141,11 +157,11 @@ class Pooling {
 
 Outputs lower_max_pool(OpContext& c) {
   const Pooling pooling(c);
+  if (c.output_count() == 1) return from_channels_last(c, pooling.largest());
   const Integers taps = pooling.taps();
   const Value windows = pooling.windows(Combiner::Max, pooling.x, Scalar::lowest(pooling.x.dtype()));
   const Value largest = reduce(Combiner::Max, windows, taps);
   Values results{from_channels_last(c, squeeze(largest, taps))};
-  if (c.output_count() == 1) return results;
   const Scalar nowhere = Scalar::highest(DType::I64);
   const Value positions = to_channels_last(c, reshape(c.builder.iota(c.input(0).count()), c.input(0).dims()));
   const Value found = select(equal(windows, largest) | is_nan(windows),

@@ -9,18 +9,28 @@ Value merge_leading(Value x, int64_t count) {
   return reshape(x, Dims{x.dims().first(count).count()}.followed_by(x.dims().from(count)));
 }
 
-/// The flat positions in x of indices that replace the coordinate on one axis.
+/// For indices that replace the coordinate on one axis, their positions in merge_leading(x, their rank).
+/// Where they are repeated over the whole of x's last axes, as in a graph network, those axes are left out,
+/// so that each position stands for a row.
 Value element_positions(Value x, Value indices, int64_t axis) {
   if (indices.rank() != x.rank())
     fail_argument("indices {} do not have the rank of {}", indices.type(), x.type());
   axis = normalize_axis(axis, x.rank());
-  const Dims strides = x.dims().row_major_strides();
-  Value flat = checked_indices(indices, x.extent(axis)) * strides[axis];
-  for (int64_t other = 0; other < x.rank(); ++other) {
+  int64_t rank = x.rank();
+  while (indices.is(Primitive::Broadcast) && rank - 1 > axis && indices.operand(0).extent(rank - 1) == 1 &&
+         indices.extent(rank - 1) == x.extent(rank - 1))
+    --rank;
+  const Value leading = rank == x.rank()
+                            ? indices
+                            : broadcast_to(reshape(indices.operand(0), indices.operand(0).dims().first(rank)),
+                                           indices.dims().first(rank));
+  const Dims strides = x.dims().first(rank).row_major_strides();
+  Value flat = checked_indices(leading, x.extent(axis)) * strides[axis];
+  for (int64_t other = 0; other < rank; ++other) {
     if (other == axis) continue;
     if (guard_less(x.extent(other), indices.extent(other)))
       fail_argument("indices {} reach outside {}", indices.type(), x.type());
-    flat = flat + positions_along(indices, other) * strides[other];
+    flat = flat + positions_along(leading, other) * strides[other];
   }
   return flat;
 }
@@ -63,8 +73,8 @@ Outputs lower_gather(OpContext& c) {
 }
 
 Outputs lower_gather_elements(OpContext& c) {
-  return gather(flatten(c.input(0)), element_positions(c.input(0), c.input(1), c.attributes.integer("axis")),
-                0);
+  const Value positions = element_positions(c.input(0), c.input(1), c.attributes.integer("axis"));
+  return gather(merge_leading(c.input(0), positions.rank()), positions, 0);
 }
 
 Outputs lower_gather_nd(OpContext& c) {
@@ -78,8 +88,8 @@ Outputs lower_scatter(OpContext& c) {
 }
 
 Outputs lower_scatter_elements(OpContext& c) {
-  return scatter_at(c, element_positions(c.input(0), c.input(1), c.attributes.integer("axis")),
-                    c.input(0).rank());
+  const Value positions = element_positions(c.input(0), c.input(1), c.attributes.integer("axis"));
+  return scatter_at(c, positions, positions.rank());
 }
 
 Outputs lower_scatter_nd(OpContext& c) {

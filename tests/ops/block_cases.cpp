@@ -47,6 +47,18 @@ OpCases block_cases() {
       // The filter is 8/9 at its centre and 1/18 beside it.
       op_case("resize_blurs_at_the_same_size", "resize", {f32({3}, {0, 18, 0})}, {ints({3})},
               {{"filter", "mitchell"}}, {f32({3}, {1, 16, 1})}),
+      op_case("max_pool_one_axis_at_a_time", "max_pool",
+              {i64({1, 1, 3, 4}, {9, 1, 2, 3, 4, 5, 6, 0, 1, 1, 1, 7})}, {},
+              {{"window", Integers{5, 5}}, {"pads", Integers{4, 2, 0, 2}}},
+              {i64({1, 1, 3, 4}, {9, 9, 9, 3, 9, 9, 9, 6, 9, 9, 9, 7})}),
+      {"indices_repeated_along_rows",
+       {f32({1, 2, 2}, {1, 2, 3, 4}), i64({1, 3, 1}, {1, -2, 1}), f32({1, 3, 2}, {10, 20, 30, 40, 50, 60})},
+       [](GraphBuilder& g, const Vars& x) {
+         const Var indices = g.op("broadcast", {x[1], g.integers({1, 3, 2})});
+         return Vars{g.op("scatter_elements", {x[0], indices, x[2]}, {{"axis", 1}, {"combine", "sum"}}),
+                     g.op("gather_elements", {x[0], indices}, {{"axis", 1}})};
+       },
+       {f32({1, 2, 2}, {31, 42, 63, 84}), f32({1, 3, 2}, {3, 4, 1, 2, 3, 4})}},
       op_case("same_padding_that_crops", "max_pool", {f32({1, 1, 8}, {1, 2, 3, 4, 5, 6, 7, 8})}, {},
               {{"window", Integers{1}}, {"strides", Integers{4}}, {"padding", "same_cropping"}},
               {f32({1, 1, 2}, {2, 6})}),
