@@ -90,15 +90,16 @@ def onnxruntime_call(model: bytes, layer: Layer) -> Callable[[], object]:
 
 def measure(name: str, layer: Layer, library: Path) -> dict[str, Any]:
     operands = *layer.inputs.values(), *layer.weights.values()
-    peers = [partial(peer, *operands) for peer in (layer.peer, *layer.other_peers)]
+    peers: list[Callable[[], Any]] = [partial(peer, *operands) for peer in (layer.peer, *layer.other_peers)]
     expected = list(result) if isinstance(result := peers[0](), tuple) else [result]
     actual = [torch.full(y.shape, -1, dtype=y.dtype) for y in expected]
     saved = onnx_model(layer, expected)
     model = DeviceModel(library, saved, layer.inputs, actual)
+    calls: list[Callable[[], object]] = [model.run, *peers]
     if actual[0].is_cuda:
-        times = [microseconds(call, may_capture=not layer.checks_indices) for call in (model.run, *peers)]
+        times = [microseconds(call, may_capture=not layer.checks_indices) for call in calls]
     else:
-        times = cpu_microseconds([model.run, *peers, onnxruntime_call(saved, layer)])
+        times = cpu_microseconds([*calls, onnxruntime_call(saved, layer)])
     row: dict[str, Any] = {"name": name, "us": times[0], "peer_us": min(times[1:])}
     model.close()
     differences = [

@@ -76,6 +76,8 @@ set(library_cases */cuda_large_dense_f32:*/cuda_large_conv_f32)
 graphrun_simulate_card(when_a_library_call_fails ${library_cases} failing_launches=1)
 graphrun_simulate_card(when_all_library_calls_fail ${library_cases} failing_launches=1000)
 graphrun_simulate_card(when_cudnn_wants_too_much ${library_cases} "workspace=900000000 memory=800000000")
+graphrun_run_tests(ops_in_warpgroups ops Ops.*/cuda_tiled_attention_*f16 GRAPHRUN_SIMULATOR=capability=90
+                   GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 graphrun_run_tests(ops_without_tensor_cores ops */cuda_tiled_attention_*f16 GRAPHRUN_CUDA_OPTIONS=as-sm61
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 

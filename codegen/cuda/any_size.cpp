@@ -26,6 +26,17 @@ CudaKernel emit_any_size(const Kernel& kernel, const Hardware& hardware) {
 
 }  // namespace
 
+bool is_shallow_product(const Kernel& planned, const Hardware& hardware) {
+  // On an H100 a pass over a result in f16 takes as long as mma loses to wgmma over this depth.
+  constexpr int64_t kMostHalfDepth = 320;
+  constexpr int64_t kMostFloatDepth = 64;
+  if (!is_only_batched(planned)) return false;
+  const Kernel kernel = with_transposed_weights(typical(planned));
+  return can_pipeline(kernel, hardware) &&
+         ProductLoops(kernel).depth <=
+             (is_half(kernel.head->operation.type.dtype) ? kMostHalfDepth : kMostFloatDepth);
+}
+
 bool wants_library_for_any_size(const Kernel& planned, Hardware hardware) {
   if (!is_product(planned)) return false;
   if (is_static(planned)) return wants_library(planned, hardware);

@@ -26,6 +26,10 @@ class AnySizeStep {
   std::optional<CudaKernel> loops_;
 };
 
+/// Whether it is bound by memory, so that a generated kernel with its epilogue beats a library and another
+/// pass.
+bool is_shallow_product(const Kernel& planned, const Hardware& hardware);
+
 /// wants_library() for a kernel whose sizes may vary. A generated product is made for all its sizes but the
 /// outermost, and a library needs no compiling.
 bool wants_library_for_any_size(const Kernel& planned, Hardware hardware);

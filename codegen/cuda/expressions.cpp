@@ -28,10 +28,39 @@ bool fits_32_bits(const Kernel& kernel) {
   return fits;
 }
 
-bool floats_are_halves(const Kernel& kernel) {
-  const auto has = [&](auto test) { return std::ranges::any_of(kernel.buffers, test, &Buffer::dtype); };
-  return has([](DType dtype) { return is_half(dtype); }) &&
-         !has([](DType dtype) { return is_float(dtype) && !is_half(dtype); });
+bool results_are_halves(const Kernel& kernel) {
+  const auto writes = [&](auto test) {
+    return std::ranges::any_of(kernel.buffers,
+                               [&](const Buffer& buffer) { return buffer.is_written && test(buffer.dtype); });
+  };
+  return writes([](DType dtype) { return is_half(dtype); }) &&
+         !writes([](DType dtype) { return !is_half(dtype); });
+}
+
+bool is_apply(const Expr& expr, ir::Primitive primitive) {
+  return expr.kind == Expr::Kind::Apply && expr.primitive == primitive;
+}
+
+/// 1 + exp(x), as in a sigmoid.
+bool is_logistic_divisor(const Kernel& kernel, const Expr& expr) {
+  const auto has = [&](auto test) {
+    return std::ranges::any_of(expr.operands, [&](int id) { return test(kernel.exprs[id]); });
+  };
+  return is_apply(expr, ir::Primitive::Add) &&
+         has([](const Expr& term) { return is_apply(term, ir::Primitive::Exp); }) &&
+         has([](const Expr& term) {
+           return term.kind == Expr::Kind::Constant && term.value.as<double>() == 1;
+         });
+}
+
+/// The function of prelude.cuh that is close enough for a result in f16 or bf16; null if there is none.
+const char* quick_function(const Kernel& kernel, const Expr& expr) {
+  if (expr.dtype != DType::F32 || !results_are_halves(kernel)) return nullptr;
+  if (expr.primitive == ir::Primitive::Erf) return "erf_for_halves";
+  if (expr.primitive == ir::Primitive::Exp) return "exp_for_halves";
+  const bool divides =
+      expr.primitive == ir::Primitive::Div && is_logistic_divisor(kernel, kernel.exprs[expr.operands[1]]);
+  return divides ? "divide_for_halves" : nullptr;
 }
 
 }  // namespace
@@ -185,9 +214,8 @@ std::string ExprWriter::formula(int id) {
       if (expr.primitive == ir::Primitive::Mul && is_float(expr.dtype) && uses_[id] > 1) {
         return format("__{}mul_rn({})", expr.dtype == DType::F32 ? 'f' : 'd', join(operands, ", "));
       }
-      if (expr.primitive == ir::Primitive::Erf && expr.dtype == DType::F32 && floats_are_halves(kernel_)) {
-        return format("erf_for_halves({})", operands[0]);
-      }
+      if (const char* quick = quick_function(kernel_, expr))
+        return format("{}({})", quick, join(operands, ", "));
       return operation(expr.primitive, kernel_.exprs[expr.operands.back()].dtype, expr.dtype, operands);
     default: fail_internal("e{} is read before the schedule has computed it", id);
   }

@@ -34,6 +34,10 @@ constexpr double kLeastRelativeSpeed = 1.0 / 16;
 /// cuDNN's kernels waste most of their depth on fewer channels than this.
 constexpr int64_t kFewChannels = 32;
 
+/// Beyond these, along an axis, it falls back on kernels that are several times slower.
+constexpr int64_t kMostLibraryTaps = 32;
+constexpr int64_t kMostLibraryDilation = 16;
+
 /// Weights with a shorter inner axis are read as they are.
 constexpr int64_t kLongInnerAxis = 32;
 
@@ -52,6 +56,13 @@ bool has_little_reuse(const Kernel& product) {
   if (head.operation.primitive == Primitive::Conv)
     return head.operation.as<ir::ConvSettings>().groups > 1 && head.operands[1].shape.back() == 1;
   return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1;
+}
+
+bool suits_cudnn(const Head& conv) {
+  const Shape& weights = conv.operands[1].shape;
+  return weights.back() >= kFewChannels &&
+         *std::max_element(weights.begin() + 1, weights.end() - 1) <= kMostLibraryTaps &&
+         std::ranges::max(conv.operation.as<ir::ConvSettings>().dilations) <= kMostLibraryDilation;
 }
 
 CudaProgram generate_product(const Kernel& product, const Hardware& hardware, int variant) {
@@ -79,7 +90,7 @@ bool wants_library(const Kernel& kernel, const Hardware& hardware) {
   const auto operations = static_cast<int64_t>(static_cast<double>(operation_count(kernel)) /
                                                std::max(hardware.relative_speed(), kLeastRelativeSpeed));
   if (head.operation.primitive == Primitive::MatMul) return operations > limits.matmul;
-  return operations > limits.convolution && head.operands[1].shape.back() >= kFewChannels;
+  return operations > limits.convolution && suits_cudnn(head);
 }
 
 std::optional<int> transposed_weights(const Kernel& kernel) {

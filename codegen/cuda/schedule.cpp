@@ -15,6 +15,13 @@ constexpr int kMostThreads = 512;
 /// takes two vectors: on an H200, four in flight make memory 2% slower.
 constexpr int64_t kLongestWarpRow = 3 * kWarpThreads;
 
+/// Of accesses of one or two elements, as in a row of odd length, a warp takes this many.
+constexpr int64_t kLongestNarrowWarpRow = 12 * kWarpThreads;
+
+/// A small window that is contiguous for only a few taps, as in pooling, goes to one thread.
+constexpr int64_t kLargestThreadWindow = 32;
+constexpr int64_t kShortestSharedRun = 8;
+
 /// The most elements of a row that a thread holds between passes.
 constexpr int64_t kMostHeldElements = 32;
 
@@ -82,13 +89,28 @@ int power_of_two_above(int64_t value, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, most))));
 }
 
-void share_contiguous_rows(LoopSchedule& schedule) {
+void share_contiguous_rows(LoopSchedule& schedule, int64_t run, const Hardware& hardware) {
+  const int64_t filling = hardware.multiprocessors * kThreadsToFillMultiprocessor;
+  const bool are_narrow = schedule.lanes.count <= 2 && schedule.rows * kWarpThreads >= filling;
+  const bool is_window =
+      run < kShortestSharedRun && schedule.row_length <= kLargestThreadWindow && schedule.rows >= filling;
   schedule.threads_per_row =
-      schedule.row_length <= kLongestWarpRow
+      is_window ? 1
+      : schedule.row_length <= (are_narrow ? kLongestNarrowWarpRow : kLongestWarpRow)
           ? power_of_two_above(schedule.row_length, kWarpThreads)
           : static_cast<int>(
                 std::min<int64_t>(round_up(ceil_div(schedule.row_length, 2), kWarpThreads), kMostThreads));
   schedule.rows_per_block = std::max(1, kBlockThreads / schedule.threads_per_row);
+}
+
+/// Where results are interleaved along a short axis, as in a pixel shuffle, neighbouring threads go along
+/// that.
+void interleave_stores(const Kernel& kernel, std::vector<int>& axes) {
+  const auto interleaved = std::ranges::find_if(axes, [&](int axis) {
+    return axis != 0 && kernel.extent(axis).is_static() && kernel.extents[axis] < kShortestSharedRun &&
+           is_contiguous_along(kernel.stores.back().index, axis);
+  });
+  if (interleaved != axes.end()) std::rotate(interleaved, interleaved + 1, axes.end());
 }
 
 /// Strided rows are shared only when there are too few of them to fill the GPU.
@@ -110,11 +132,12 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
       (axis < kernel.parallel_rank ? schedule.row_axes : schedule.reduced_axes).push_back(axis);
   }
   (schedule.row_is_contiguous ? schedule.reduced_axes : schedule.row_axes).push_back(inner);
+  if (!kernel.reduces() && inner != 0) interleave_stores(kernel, schedule.row_axes);
   schedule.rows = kernel.rows();
   schedule.row_length = kernel.row_length();
   (schedule.row_is_contiguous ? schedule.row_length : schedule.rows) /= schedule.lanes.count;
   if (schedule.row_is_contiguous) {
-    share_contiguous_rows(schedule);
+    share_contiguous_rows(schedule, kernel.extents[inner], hardware);
   } else {
     share_strided_rows(schedule, hardware);
   }

@@ -14,6 +14,9 @@ constexpr int64_t kElementsPerPart = 16384;
 
 constexpr int64_t kBlocksPerMultiprocessor = 8;
 
+/// More rows are left to split_reduction(), which sees their layout, and keeps a norm's passes fused.
+constexpr int64_t kMostRowsToCut = 16;
+
 }  // namespace
 
 std::string CudaTarget::objection(const Kernel& planned) const {
@@ -27,7 +30,8 @@ std::string CudaTarget::objection(const Kernel& planned) const {
                ? ""
                : "attention stores whole rows";
   }
-  if (wants_library_for_any_size(planned, hardware_) && !match_library_product(kernel, false))
+  if (wants_library_for_any_size(planned, hardware_) && !match_library_product(kernel, false) &&
+      !is_shallow_product(planned, hardware_))
     return "the library's epilogue is bias, residual, and ReLU or a half-precision GELU";
   return "";
 }
@@ -43,6 +47,7 @@ bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const {
 }
 
 int64_t CudaTarget::reduction_parts(int64_t rows, int64_t row_length) const {
+  if (rows > kMostRowsToCut) return 1;
   const int64_t parts =
       std::min(row_length / kElementsPerPart, hardware_.multiprocessors * kBlocksPerMultiprocessor / rows);
   return parts >= 4 ? parts : 1;

@@ -38,6 +38,7 @@ codegen::cuda::Hardware hardware_of(const Gpu& gpu, const DeviceOptions& options
                               .cache_bytes = facts.l2_cache});
   hardware.capability = gpu.compiler().target().capability;
   hardware.shared_per_block = std::min(hardware.shared_per_block, per_block);
+  hardware.compiler_has_warpgroups = gpu.compiler().has_warpgroups();
   hardware.prefers_libraries = gpu.prefers_libraries();
   hardware.allows_tf32 = options.precision == Precision::TF32;
   return hardware;

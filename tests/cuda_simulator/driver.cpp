@@ -369,6 +369,7 @@ MOCK_API CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned 
   Launch launch{
       function->entry, function->state, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
   if (extra || !within_limits(launch, *function)) return CUDA_ERROR_INVALID_VALUE;
+  if (setting("runs_kernels", 1) == 0) return CUDA_SUCCESS;
   launch.parameters.resize(function->entry->parameter_count);
   for (size_t k = 0; k < launch.parameters.size(); ++k) std::memcpy(&launch.parameters[k], parameters[k], 8);
   return enqueue(stream, [launch, name = function->name] {
