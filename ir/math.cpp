@@ -111,8 +111,8 @@ Value scan(Combiner combiner, Value x, int64_t axis) {
                         {x});
 }
 
-Value arg_sort(Value x, bool descending) {
-  return unary(Primitive::ArgSort, !descending ? x : is_float(x.dtype()) ? -x : ~x);
+Value arg_sort(Value x, bool descending, int64_t kept) {
+  return x.builder->add({Primitive::ArgSort, {}, {}, SortSettings{descending, kept}}, {x});
 }
 
 Value matmul(Value a, Value b) {

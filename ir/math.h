@@ -91,7 +91,7 @@ Value log_softmax(Value x, int64_t axis);
 Value scan(Combiner combiner, Value x, int64_t axis);
 
 /// The stable order of the last axis, as i64.
-Value arg_sort(Value x, bool descending = false);
+Value arg_sort(Value x, bool descending = false, int64_t kept = 0);
 
 /// NumPy's matmul, for every number dtype.
 Value matmul(Value a, Value b);

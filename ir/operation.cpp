@@ -245,7 +245,14 @@ TensorType head_type(const Operation& operation, Types operands) {
       expect_distinct_axes({operation.as<ScanSettings>().axis}, x.rank());
       expect_combinable(operation.as<ScanSettings>().combiner, x);
       return x;
-    case HeadKind::ArgSort: normalize_axis(-1, x.rank()); return {DType::I64, x.shape};
+    case HeadKind::ArgSort: {
+      Shape shape = x.shape;
+      int64_t& length = shape[normalize_axis(-1, x.rank())];
+      const int64_t kept = operation.as<SortSettings>().kept;
+      if (kept < 0 || kept > length) fail_argument("cannot keep {} of each row of {}", kept, x);
+      if (kept > 0) length = kept;
+      return {DType::I64, shape};
+    }
     case HeadKind::Scatter:
       return {x.dtype, scatter_shape(operation.as<ScatterSettings>(), x, operands[1], operands[2])};
   }

@@ -89,7 +89,7 @@ class Raiser {
       case HeadKind::Scan: return raised_scan(head.as<ScanSettings>(), x[0]);
       case HeadKind::ArgSort:
         return g_.op_with_outputs("top_k", 2, {x[0], number(head.type.shape.back())},
-                                  {{"largest", false}})[1];
+                                  {{"largest", head.as<SortSettings>().descending}})[1];
       case HeadKind::Scatter: return raised_scatter(head, x);
     }
     fail_internal("{} is no head", head.primitive);
@@ -125,6 +125,18 @@ class Raiser {
     Var scores = cast(products, compute_dtype(dtype)) * attention.as<AttentionSettings>().scale;
     if (x.size() > 4) scores = g_.op("select", {x[4], scores, g_.scalar_like(scores, 0)});
     if (x.size() > 3) scores = scores + cast(x[3], compute_dtype(dtype));
+    if (const auto& window = attention.as<AttentionSettings>(); window.has_window()) {
+      const int64_t queries = attention.type.shape.end()[-2];
+      const int64_t keys = function_[attention.operands[1]].type.shape.end()[-2];
+      const int64_t first = window.from_end ? keys - queries : 0;
+      const Var distance =
+          g_.integers(axis_range(0, keys)) -
+          g_.constant(Tensor::integers(axis_range(first, first + queries)).reshaped({queries, 1}));
+      const Var is_near = g_.op("and", {g_.op("less_equal", {distance, number(window.after)}),
+                                        g_.op("less_equal", {number(-window.before), distance})});
+      scores =
+          scores + g_.op("select", {is_near, g_.scalar_like(scores, 0), g_.scalar_like(scores, -INFINITY)});
+    }
     Var weights = softmax(scores);
     if (attention.as<AttentionSettings>().guarded)
       weights = g_.op("select", {apply("is_nan", weights), g_.scalar_like(weights, 0), weights});

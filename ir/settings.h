@@ -68,13 +68,43 @@ struct ConvSettings {
 };
 
 struct AttentionSettings {
+  static constexpr int64_t kUnbounded = int64_t{1} << 40;
+
   double scale = 1;
   bool guarded = false;  // a row whose softmax is NaN has weights of 0
+
+  // The window: a query sees only the keys this far before and after its own place. The first query's place
+  // is the first key's, or with `from_end` the last query's is the last key's. Other keys need not be read.
+  int64_t before = kUnbounded;
+  int64_t after = kUnbounded;
+  bool from_end = false;
+
+  struct Keys {
+    int64_t begin;
+    int64_t end;
+  };
+
+  bool has_window() const { return before != kUnbounded || after != kUnbounded; }
+  Keys seen_keys(int64_t query, int64_t queries, int64_t keys) const;
 
   bool operator==(const AttentionSettings&) const = default;
   static void for_each_field(const auto& visit) {
     visit("scale", &AttentionSettings::scale);
     visit("guarded", &AttentionSettings::guarded);
+    visit("before", &AttentionSettings::before);
+    visit("after", &AttentionSettings::after);
+    visit("from_end", &AttentionSettings::from_end);
+  }
+};
+
+struct SortSettings {
+  bool descending = false;
+  int64_t kept = 0;  // the result has only the first so many of each row; 0 for all
+
+  bool operator==(const SortSettings&) const = default;
+  static void for_each_field(const auto& visit) {
+    visit("descending", &SortSettings::descending);
+    visit("kept", &SortSettings::kept);
   }
 };
 
@@ -96,7 +126,8 @@ struct ScatterSettings {
 /// The settings of a head, of whichever type. Copies share them, so they may be as large as they need.
 class HeadSettings {
  public:
-  using Any = std::variant<NoSettings, ConvSettings, AttentionSettings, ScanSettings, ScatterSettings>;
+  using Any =
+      std::variant<NoSettings, ConvSettings, AttentionSettings, SortSettings, ScanSettings, ScatterSettings>;
 
   HeadSettings() = default;
   template <class T>

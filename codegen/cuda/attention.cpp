@@ -67,7 +67,7 @@ class AttentionEmitter {
     sizes_.comes_in_runs = run_length() > 1 && !has_groups_;
     sizes_.bias_comes_in_runs = masks_.size() == 1 && masks_[0].type == result_.type && !rows_share_bias() &&
                                 comes_in_runs(masks_[0], sizes_.keys);
-    sizes_.ranges_vary = is_mask_worth_measuring() && !rows_share_bias();
+    sizes_.ranges_vary = settings_.has_window() || (is_mask_worth_measuring() && !rows_share_bias());
     if (sizes_.rows + sizes_.keys > std::numeric_limits<int32_t>::max() / 2)
       fail_unsupported("attention on the GPU takes fewer than 2^30 queries and keys together");
     schedule_ = schedule_attention(sizes_, hardware).value();
@@ -219,9 +219,17 @@ class AttentionEmitter {
 
   void define_ranges(KernelWriter& writer) const {
     Source& body = writer.body;
+    if (settings_.has_window()) {
+      const int64_t origin = settings_.from_end ? sizes_.keys - queries_ : 0;
+      writer.scalar("window_begin", std::clamp(origin - settings_.before, -queries_, sizes_.keys));
+      writer.scalar("window_end", std::clamp(origin + settings_.after + 1, -queries_, sizes_.keys));
+    }
     body.lambda("range_of", "int row", [&] {
-      if (ranges_) return body.line("return *ranges_at(row);");
-      body.line("return KeyRange{{0, (int)keys, {}}};", !masks_.empty());
+      body.line("const KeyRange unmasked = {};",
+                ranges_ ? "*ranges_at(row)" : format("{{0, (int)keys, {}}}", !masks_.empty()));
+      if (!settings_.has_window()) return body.line("return unmasked;");
+      body.line("const int query = {};", has_groups_ ? "row % (int)queries" : "row");
+      body.line("return within_window(unmasked, query + (int)window_begin, query + (int)window_end, keys);");
     });
   }
 
@@ -292,7 +300,7 @@ class AttentionEmitter {
     define_task(writer, "blockIdx.x");
     body.line("Attention<Tiles, {}<Tiles>> attention(block);",
               tensor_cores ? "TensorCoreAttention" : "FloatAttention");
-    if (schedule_.splits > 1) body.line("attention.prefetch(k_at, v_at);");
+    if (schedule_.splits > 1 && run_length() > 1) body.line("attention.prefetch(k_at, v_at);");
     body.line("wait_for_previous_kernel();");
     body.line("attention.attend(q_at, k_at, v_at, range_of, bias_of);");
     if (schedule_.splits > 1) {

@@ -10,6 +10,8 @@ namespace {
 /// With no more elements than this for each thread, the loads of later passes are issued with the first.
 constexpr int64_t kMostEarlyElements = 24;
 
+constexpr int64_t kMostPrefetchedBytes = 64 * 1024;
+
 class LoopEmitter {
  public:
   LoopEmitter(const Kernel& kernel, const LoopSchedule& schedule)
@@ -20,6 +22,7 @@ class LoopEmitter {
   CudaKernel emit() {
     if (schedule_.takes_sizes_at_run_time) writer_.take_sizes_at_run_time();
     source_.block("$SIGNATURE", [&] {
+      prefetch_constants();
       find_row();
       declare_held_values();
       for (int pass = 0; pass <= last_pass_; ++pass) emit_pass(pass);
@@ -68,6 +71,21 @@ class LoopEmitter {
       writer_.declare_axes(axes, "row");
     }
     source_.line("wait_for_previous_kernel();");
+  }
+
+  /// A norm's gain has left the cache since the last run, and would come long after the other operands.
+  void prefetch_constants() {
+    for (const Expr& expr : kernel_.exprs) {
+      if (expr.kind != Expr::Kind::Load || !expr.index.highest().is_static()) continue;
+      const Buffer& buffer = kernel_.buffers[expr.buffer];
+      const int64_t bytes = (expr.index.max() + 1) * size_of(buffer.dtype) / kVectorBytes * kVectorBytes;
+      // Parallel extents may be arguments, on which the source must not depend.
+      const bool is_fixed =
+          expr.guard == kNoGuard && expr.index.is_affine() && (expr.axes & ~kernel_.reduced_axes()) == 0;
+      if (buffer.is_constant && buffer.alignment == kVectorBytes && is_fixed && bytes > 0 &&
+          bytes <= kMostPrefetchedBytes)
+        source_.line("if (blockIdx.x == 0 && threadIdx.x == 0) prefetch_bytes(b{}, {});", expr.buffer, bytes);
+    }
   }
 
   int sweep_count() const {

@@ -22,6 +22,23 @@ constexpr int64_t kMostVectors = 4;
 constexpr int64_t kFewestMatrixColumns = 256;
 constexpr int64_t kFewestDepthRuns = 64;
 
+/// The small kernels before a product leave the memory idle for as long as this takes to come. The blocks
+/// that start meanwhile hold about half of it in their registers, and the first few fetch the rest to the
+/// cache.
+constexpr int64_t kPrefetchedMatrixBytes = 24 << 20;
+constexpr int64_t kPrefetchingBlocks = 128;
+constexpr int64_t kPrefetchPieceBytes = 16 << 10;
+
+void prefetch_matrix(const Head::Operand& matrix, DType dtype, Source& source) {
+  const int64_t bytes = std::min(kPrefetchedMatrixBytes, element_count(matrix.shape) * size_of(dtype));
+  const int64_t pieces = bytes / kPrefetchPieceBytes;
+  if (2 * bytes <= kPrefetchedMatrixBytes || matrix.strides.back() < matrix.shape.end()[-2]) return;
+  source.line("const u32 piece = threadIdx.x * {} + blockIdx.x;", kPrefetchingBlocks);
+  source.line("if (blockIdx.x < {0} && piece < {1}) prefetch_bytes(b{2} + piece * {3}, {4});",
+              kPrefetchingBlocks, pieces, matrix.buffer, kPrefetchPieceBytes / size_of(dtype),
+              kPrefetchPieceBytes);
+}
+
 }  // namespace
 
 bool is_matrix_vector(const Kernel& product) {
@@ -68,7 +85,10 @@ CudaKernel emit_matrix_vector(const Kernel& product) {
     source.line("MatrixVector<Tile> product;");
     if (!is_constant) source.line("wait_for_previous_kernel();");
     source.line("product.fetch(b{}, 0);", matrix.buffer);
-    if (is_constant) source.line("wait_for_previous_kernel();");
+    if (is_constant) {
+      prefetch_matrix(matrix, dtype, source);
+      source.line("wait_for_previous_kernel();");
+    }
     source.line("const bool live = product.row() < {} && product.column() < {};", rows, columns);
     for (int axis = 0; axis + 2 < product.rank(); ++axis) source.line("const {} a{} = 0;", index, axis);
     source.line("const {} a{} = live ? product.row() : 0, a{} = live ? product.column() : 0;", index,

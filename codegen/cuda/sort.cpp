@@ -28,12 +28,6 @@ constexpr int64_t kUsualBlockEntries = 2048;
 /// A round of top-k must leave no more than this part of its entries.
 constexpr int64_t kLeastNarrowing = 4;
 
-constexpr int kRadixWarps = 4;
-
-/// A warp's chunk has a count for each of 256 digits, so shorter ones would be mostly counts.
-constexpr int64_t kShortestChunk = 512;
-constexpr int64_t kChunksPerMultiprocessor = 32;
-
 class SortEmitter {
  public:
   SortEmitter(CudaProgram& program, const SortProblem& sort, const Hardware& hardware)
@@ -118,9 +112,8 @@ class SortEmitter {
   }
 
   void sort_by_digits() {
-    const int64_t even_share =
-        ceil_div(sort_.rows * sort_.length, hardware_.multiprocessors * kChunksPerMultiprocessor);
-    const int64_t chunk_length = round_up(std::max(even_share, kShortestChunk), kWarpThreads);
+    constexpr int kThreads = 1 << kDigitBits;
+    const int64_t chunk_length = kMostSortBytes / entry_bytes_;
     const int64_t chunks = ceil_div(sort_.length, chunk_length);
     const int64_t counts_per_row = chunks << kDigitBits;
     const ScanProblem summing{
@@ -130,18 +123,16 @@ class SortEmitter {
         .values = program_.add_temporary(sort_.rows * counts_per_row * size_of(DType::U32)),
         .results = program_.add_temporary(sort_.rows * counts_per_row * size_of(DType::U32))};
     const std::array buffers{temporary(sort_.length), temporary(sort_.length)};
-    const int64_t blocks = ceil_div(sort_.rows * chunks, kRadixWarps);
+    const int64_t blocks = sort_.rows * chunks;
 
     Entries from{.length = sort_.length};
     for (int shift = 0; shift < sort_.key_bits; shift += kDigitBits) {
       const auto begin = [&](const char* name) {
-        KernelWriter writer = reading_kernel(name, kRadixWarps * kWarpThreads, from);
-        writer.scalar("chunk_length", chunk_length);
+        KernelWriter writer = reading_kernel(name, kThreads, from);
         writer.scalar("chunks", chunks);
         writer.scalar("shift", shift);
-        writer.body.line("const RadixChunk<Entry, {}> chunk(length, chunk_length, chunks, shift);",
-                         kRadixWarps);
-        writer.body.line("if (chunk.row >= rows) return;");
+        writer.body.line("const RadixChunk<Entry, {}> chunk(length, chunks, shift);",
+                         chunk_length / kThreads);
         return writer;
       };
       KernelWriter counter = begin("count_digits_kernel");
@@ -192,10 +183,14 @@ CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware) {
   const Head::Operand& values = kernel.head->operands[0];
   const DType dtype = kernel.buffers[values.buffer].dtype;
   const int64_t bit_count = 8 * size_of(dtype);
+  // Negating a float, or inverting an integer, reverses their order.
+  const uint64_t reversing_bits =
+      is_float(dtype) ? uint64_t{1} << (bit_count - 1) : UINT64_MAX >> (64 - bit_count);
+  const uint64_t flipped_bits = kernel.head->operation.as<ir::SortSettings>().descending ? reversing_bits : 0;
   const auto define_keys = [&](KernelWriter& writer) {
     writer.reads("values", format("u{}", bit_count), values.buffer);
     writer.body.lambda("key_at", "i64 position", [&] {
-      writer.body.line("const Key bits = values[position];");
+      writer.body.line("const Key bits = values[position] ^ {:#x}ull;", flipped_bits);
       writer.body.line("return (Key)({});", key_formula(dtype, bit_count));
     });
   };

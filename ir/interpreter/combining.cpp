@@ -66,18 +66,21 @@ Tensor evaluate_scatter(const Operation& operation, Tensors operands) {
   });
 }
 
-Tensor evaluate_arg_sort(const Tensor& x) {
-  Tensor result = Tensor::uninitialized({DType::I64, x.shape()});
+Tensor evaluate_arg_sort(const Operation& operation, const Tensor& x) {
+  Tensor result = Tensor::uninitialized(operation.type);
   const int64_t length = x.shape().back();
+  const int64_t kept = result.shape().back();
+  const bool descending = operation.as<SortSettings>().descending;
   visit_wide(x.dtype(), [&]<class T>() {
     const Tensor wide = x.cast(dtype_of<T>());
-    for (int64_t first = 0; first < x.size(); first += length) {
-      const T* keys = wide.values<T>().data() + first;
-      int64_t* order = result.mutable_values<int64_t>().data() + first;
-      std::iota(order, order + length, 0);
-      std::stable_sort(order, order + length, [&](int64_t a, int64_t b) {
-        return keys[a] < keys[b] || (std::isnan(keys[b]) && !std::isnan(keys[a]));
+    for (int64_t row = 0; row * length < x.size(); ++row) {
+      const T* keys = wide.values<T>().data() + row * length;
+      Integers order = axis_range(0, length);
+      std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+        return (descending ? keys[a] > keys[b] : keys[a] < keys[b]) ||
+               (std::isnan(keys[b]) && !std::isnan(keys[a]));
       });
+      std::copy_n(order.begin(), kept, result.mutable_values<int64_t>().data() + row * kept);
     }
   });
   return result;

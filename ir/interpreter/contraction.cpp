@@ -106,6 +106,10 @@ Tensor evaluate_attention(const Operation& operation, Tensors operands) {
                   .converted(compute_dtype(operation.type.dtype))
                   .as<double>();
     }
+    const int64_t queries = weights.shape().end()[-2];
+    const auto [begin, end] = settings.seen_keys(first / keys % queries, queries, keys);
+    std::fill(row.begin(), row.begin() + begin, -INFINITY);
+    std::fill(row.begin() + end, row.end(), -INFINITY);
     const double largest = *std::ranges::max_element(row);
     double total = 0;
     for (double& score : row) total += score = std::exp(score - largest);

@@ -43,6 +43,13 @@ Slack attention_slack(const Operation& attention, Estimates operands, const Tens
       matmul(widen(inputs[0]), swap_axes(widen(inputs[1]), -1, -2)) * attention.as<AttentionSettings>().scale;
   if (inputs.size() > 4) scores = select(inputs[4], scores, 0);
   if (inputs.size() > 3) scores = scores + convert(inputs[3], scores.dtype());
+  if (const auto& window = attention.as<AttentionSettings>(); window.has_window()) {
+    const Value distance = positions_along(scores, scores.rank() - 1) -
+                           positions_along(scores, scores.rank() - 2) -
+                           (window.from_end ? scores.dim(-1) - scores.dim(-2) : 0);
+    scores =
+        select(less_equal(distance, window.after) & less_equal(-distance, window.before), scores, -INFINITY);
+  }
   Value weights = softmax(scores, -1);
   if (attention.as<AttentionSettings>().guarded) weights = select(is_nan(weights), 0, weights);
   const Value parts = matmul(convert(weights, value.dtype()), inputs[2]);

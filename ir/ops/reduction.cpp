@@ -96,7 +96,8 @@ Outputs lower_top_k(OpContext& c) {
   const Dim k = c.known_size(c.input(1));
   if (guard_less(k, 0) || guard_less(x.extent(-1), k))
     fail_argument("k is {}, but the axis has {} elements", k, x.dim(-1));
-  const Value indices = slice_axis(arg_sort(x, c.attributes.flag("largest")), -1, 0, k);
+  const Value indices =
+      slice_axis(arg_sort(x, c.attributes.flag("largest"), k.is_static() ? k.fixed() : 0), -1, 0, k);
   const Dims rows = x.dims().first(x.rank() - 1);
   const Value row_starts = reshape(c.builder.iota(rows.count()) * x.extent(-1), rows.followed_by({1}));
   return Values{move_axis(gather(flatten(x), indices + row_starts, 0), -1, axis),

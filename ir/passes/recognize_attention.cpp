@@ -15,6 +15,7 @@
 #include "graph/log.h"
 #include "ir/math.h"
 #include "ir/movement.h"
+#include "ir/passes/attention_mask.h"
 #include "ir/passes/constants.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
@@ -94,6 +95,15 @@ Scaled without_scales(Value value, DType dtype, int steps_left = kMostAttentionS
     return {value};
   const Scaled inner = without_scales(value.operand(0), dtype, steps_left - 1);
   return {with_operands(value, {inner.value}), inner.factor};
+}
+
+/// A bias without the conversion from `dtype` that lies under its views.
+Value without_widening(Value value, DType dtype, int steps_left = kMostAttentionSteps) {
+  if (value.is(Primitive::Convert) && value.operand(0).dtype() == dtype &&
+      value.dtype() == compute_dtype(dtype))
+    return value.operand(0);
+  if (steps_left == 0 || (!value.is(Primitive::Reshape) && !value.is(Primitive::Broadcast))) return value;
+  return with_operands(value, {without_widening(value.operand(0), dtype, steps_left - 1)});
 }
 
 /// Stands for select(seen, scale * product, 0) + bias, under a reshape that keeps the rows.
@@ -232,14 +242,20 @@ class AttentionRecognizer {
     const Dims batch = finest_batch(scores, rewriter_.simplified(q.value), v);
     const auto batched = [&](Value x) { return reshape(x, batch.followed_by(x.dims().from(x.rank() - 2))); };
     Values operands{batched(q.value), keys_as_rows(k.value, batch), batched(v)};
-    for (const Value mask : {scores.bias, scores.seen}) {
-      if (mask) operands.push_back(reshape(mask, batch.followed_by({rows, v.extent(-2)})));
+    AttentionSettings settings{.scale = scores.scale * q.factor * k.factor, .guarded = is_guarded};
+    if (scores.bias) {
+      const auto like_scores = [&](Value x) {
+        return x ? reshape(x, batch.followed_by({rows, v.extent(-2)})) : x;
+      };
+      const auto [bias, seen] =
+          windows_.extract({like_scores(scores.bias), like_scores(scores.seen)}, settings);
+      if (bias) operands.push_back(without_widening(rewriter_.simplified(bias), v.dtype()));
+      if (seen) operands.push_back(seen);
     }
     std::vector<TensorType> types;
     for (const Value operand : operands) types.push_back({operand.dtype(), operand.dims().typical()});
     if (!accepts_(types)) return decline(output, "the device has no kernel for these operands");
 
-    const AttentionSettings settings{.scale = scores.scale * q.factor * k.factor, .guarded = is_guarded};
     return reshape(output.builder->add({Primitive::Attention, {}, {}, settings}, operands), output.dims());
   }
 
@@ -261,6 +277,7 @@ class AttentionRecognizer {
   }
 
   Rewriter rewriter_;
+  WindowFinder windows_{rewriter_};
   std::vector<int> uses_;                // by the original's ids
   std::unordered_map<Id, int> readers_;  // by the builder's
   const AttentionFilter& accepts_;

@@ -114,8 +114,11 @@ Dims head_dims(const Operation& operation, Operands operands) {
     case HeadKind::Conv: return conv_dims(operation.as<ConvSettings>(), operands[0], operands[1].fixed());
     case HeadKind::Attention: return attention_dims(operands);
     case HeadKind::Scatter: require(unify(operands[2], operands[1].followed_by(operands[0].from(1)))); break;
-    case HeadKind::Scan:
-    case HeadKind::ArgSort: break;
+    case HeadKind::ArgSort:
+      if (const int64_t kept = operation.as<SortSettings>().kept; kept > 0)
+        return operands[0].first(operands[0].size() - 1).followed_by({kept});
+      break;
+    case HeadKind::Scan: break;
   }
   return operands[0];
 }

@@ -59,30 +59,35 @@ class AttentionRoutine : public Routine {
  private:
   static constexpr int64_t kFloatBytes = sizeof(float);
 
-  static void multiply_all(const Tiles& tiles, const std::byte* left, const Integers& row_offsets,
-                           int64_t rows, int64_t depth, const std::byte* packed, std::byte* sums) {
-    for (int64_t column = 0; column < tiles.padded_columns(); column += tiles.shape().width()) {
-      tiles.multiply({.left = left,
-                      .row_offsets = row_offsets.data(),
-                      .depth = depth,
-                      .panel = packed + column * depth * kFloatBytes,
-                      .sums = sums + column * kFloatBytes,
-                      .sums_stride = tiles.padded_columns()},
-                     rows, column);
+  /// Some of the columns, over some of the depth, with which `sums` and `left` start.
+  static void multiply_part(const Tiles& tiles, const std::byte* left, const Integers& row_offsets,
+                            int64_t rows, const std::byte* packed, int64_t packed_depth, Range depth,
+                            Range columns, std::byte* sums) {
+    for (int64_t column = columns.begin; column < columns.end; column += tiles.shape().width()) {
+      tiles.multiply(
+          {.left = left,
+           .row_offsets = row_offsets.data(),
+           .depth = depth.end - depth.begin,
+           .panel = packed + (column * packed_depth + depth.begin * tiles.panel_width(column)) * kFloatBytes,
+           .sums = sums + (column - columns.begin) * kFloatBytes,
+           .sums_stride = tiles.padded_columns()},
+          rows, column);
     }
   }
 
   void attend(void* const* buffers, int64_t batch, int64_t row, int64_t rows, std::byte* scratch) const {
-    multiply_all(scoring_, queries_.start(buffers, batch, row), query_offsets_, rows, keys_.view.columns,
-                 scratch + packed_keys_, scratch + scores_);
+    Range keys = softmax_.keys_for(row, row + rows - 1);
+    keys.begin -= keys.begin % scoring_.shape().width();
+    multiply_part(scoring_, queries_.start(buffers, batch, row), query_offsets_, rows, scratch + packed_keys_,
+                  keys_.view.columns, {0, keys_.view.columns}, keys, scratch + scores_);
     softmax_({.scores = reinterpret_cast<float*>(scratch + scores_),
               .stride = scoring_.padded_columns(),
               .rows = rows,
-              .length = key_count_,
+              .length = keys.end - keys.begin,
               .statistics = reinterpret_cast<float*>(scratch + statistics_)},
-             buffers, batch, row);
-    multiply_all(mixing_, scratch + scores_, score_offsets_, rows, key_count_, scratch + packed_values_,
-                 scratch + sums_);
+             buffers, batch, row, keys.begin);
+    multiply_part(mixing_, scratch + scores_, score_offsets_, rows, scratch + packed_values_, key_count_,
+                  keys, {0, mixing_.padded_columns()}, scratch + sums_);
     const int64_t first = batch * query_count_ + row;
     epilogue_(EpilogueCall{buffers, scratch + sums_, mixing_.padded_columns(), first, first + rows, 0,
                            values_.view.columns});

@@ -43,10 +43,11 @@ class FewQueriesRoutine : public Routine {
     std::array<const std::byte*, kMostFewQueryRows> queries{};
     for (int row = 0; row < schedule_.task_rows; ++row)
       queries[row] = queries_.start(buffers, (first + row) / count, (first + row) % count);
+    const Range keys = softmax_.keys_for(0, count - 1);
     FewQueriesCall call{.queries = queries.data(),
-                        .lines = keys_.start(buffers, first / count),
+                        .lines = keys_.start(buffers, first / count, keys.begin),
                         .line_stride = keys_.view.row_stride,
-                        .count = keys_.view.rows,
+                        .count = keys.end - keys.begin,
                         .scores = reinterpret_cast<float*>(scratch),
                         .scores_stride = scores_stride_,
                         .sums = reinterpret_cast<float*>(scratch + sums_)};
@@ -56,9 +57,9 @@ class FewQueriesRoutine : public Routine {
                 .rows = 1,
                 .length = call.count,
                 .statistics = call.sums},
-               buffers, (first + row) / count, (first + row) % count);
+               buffers, (first + row) / count, (first + row) % count, keys.begin);
     }
-    call.lines = values_.start(buffers, first / count);
+    call.lines = values_.start(buffers, first / count, keys.begin);
     call.line_stride = values_.view.row_stride;
     mix_(call);
     epilogue_(EpilogueCall{buffers, scratch + sums_, sums_stride_, first, first + schedule_.task_rows, 0,

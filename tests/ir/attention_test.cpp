@@ -121,6 +121,55 @@ TEST_F(Attention, AbsorbsTheGuardOfRowsThatAreHidden) {
   EXPECT_EQ(to_text(parse_function(to_text(result))), to_text(result));
 }
 
+class Windows : public Attention {
+ protected:
+  Value hiding(Value seen, Scalar fill = -INFINITY) {
+    return select(seen, builder.scalar(DType::F32, 0), fill);
+  }
+
+  /// The attention's settings, and how many operands it has.
+  std::string found_in(Value output) {
+    for (const Instruction& each : optimized({output}, 1).instructions) {
+      if (each.primitive == Primitive::Attention)
+        return std::to_string(each.operands.size()) + settings_text(each);
+    }
+    return "";
+  }
+
+  const Value query = reshape(builder.iota(5), {5, 1});
+  const Value key = builder.iota(5);
+};
+
+TEST_F(Windows, ComeFromComparedPositions) {
+  EXPECT_EQ(found_in(attend(scores() + hiding(less_equal(key, query) & less(query - 3, key), kLowest))),
+            "3 before=2 after=0");
+}
+
+TEST_F(Windows, ComeFromAMaskThatSelects) {
+  EXPECT_EQ(found_in(attend(select(less(query, key), -1e9, scores()))), "3 after=0");
+}
+
+TEST_F(Windows, ComeFromASliceOfATriangle) {
+  Tensor triangle = Tensor::full({DType::Bool, {80, 80}}, 0);
+  for (int64_t i = 0; i < triangle.size(); ++i) triangle.set(i, i % 80 <= i / 80);
+  const Value seen = slice_axis(slice_axis(builder.constant(triangle), 0, 1, 5), 1, 0, 5);
+  EXPECT_EQ(found_in(attend(scores() + hiding(seen))), "3 after=1");
+}
+
+TEST_F(Windows, LeaveThePadding) {
+  EXPECT_EQ(found_in(attend_guarded(scores() + hiding(less_equal(key, query) & mask))),
+            "4 guarded=true after=0");
+}
+
+// The second sequence is all padding, so its rows weigh every key alike, later ones too.
+TEST_F(Windows, AreNotTakenFromAFiniteMaskThatMayHideARow) {
+  EXPECT_EQ(found_in(attend(scores() + hiding(less_equal(key, query) & mask, kLowest))), "4");
+}
+
+TEST_F(Windows, AreNotTakenFromOtherSlopes) {
+  EXPECT_EQ(found_in(attend(scores() + hiding(less_equal(key, query + query)))), "4");
+}
+
 TEST_F(Attention, LeavesOtherAxesAndSharedWeights) {
   const Value weights = softmax(scores(), -1);
   optimized({matmul(softmax(scores(), -2), v), matmul(weights, v), weights}, 0);

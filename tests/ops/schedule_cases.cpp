@@ -155,6 +155,11 @@ void add_tiled_attention_cases(OpCases& cases) {
                                     {ragged_mask(130, 260, dtype)}));
     cases.push_back(tiled_attention("widest_head", dtype, {1, 1, 17, 256}, {1, 1, 20, 256}));
   }
+  cases.push_back(tiled_attention("window_ahead", DType::F32, {1, 2, 90, 8}, {1, 2, 70, 8}, {{"before", 0}}));
+  cases.push_back(tiled_attention("causal_padded", DType::F32, {2, 2, 130, 8}, {2, 2, 260, 8}, {{"after", 0}},
+                                  {noise({2, 1, 1, 260}, DType::Bool)}));
+  cases.push_back(tiled_attention("sliding_in_groups", DType::F16, {1, 4, 3, 16}, {1, 2, 300, 16},
+                                  {{"before", 1}, {"after", 200}}));
   // Enough queries for warpgroups on the simulator's four multiprocessors.
   cases.push_back(tiled_attention("in_turns", DType::F16, {1, 3, 140, 72}, {1, 3, 270, 72}));
   cases.push_back(tiled_attention("in_turns_widest", DType::BF16, {1, 2, 70, 256}, {1, 2, 131, 256}));
@@ -179,6 +184,7 @@ void add_ordered_cases(OpCases& cases) {
   add_top_k({150, 13}, DType::I16, 13);
   add_top_k({2, 3001}, DType::F32, 3001);
   add_top_k({2, 8197}, DType::F32, 7);
+  add_top_k({3, 700}, DType::U8, 40);
   add_top_k({9001}, DType::I64, 500);
   add_top_k({2, 4500}, DType::F16, 4400);
 

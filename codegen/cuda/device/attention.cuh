@@ -52,11 +52,10 @@ struct Attention {
   // A cache of keys is mostly old, so it can be on its way while the previous kernel runs.
   template <class KeyAt, class ValueAt>
   INLINE void prefetch(KeyAt key_at, ValueAt value_at) const {
-    constexpr int kLineElements = kCacheLineBytes / sizeof(T);
     for (int key = block.first_key + threadIdx.x; key < min(block.end_key, block.first_key + 2 * kKeys);
          key += Tiles::kThreads) {
-      UNROLL for (int i = 0; i < Tiles::kDepth; i += kLineElements) prefetch_line(key_at(key) + i);
-      UNROLL for (int i = 0; i < Tiles::kWidth; i += kLineElements) prefetch_line(value_at(key) + i);
+      prefetch_bytes(key_at(key), Tiles::kDepth * sizeof(T));
+      prefetch_bytes(value_at(key), Tiles::kWidth * sizeof(T));
     }
   }
 

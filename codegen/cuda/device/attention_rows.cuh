@@ -19,6 +19,12 @@ struct __align__(16) KeyRange {
   bool is_biased;
 };
 
+// Where a mask hides the whole window, its biases decide.
+INLINE KeyRange within_window(KeyRange unmasked, int begin, int end, int keys) {
+  const KeyRange both{max(unmasked.begin, begin), min(unmasked.end, end), unmasked.is_biased};
+  return both.begin < both.end ? both : KeyRange{max(begin, 0), min(end, keys), true};
+}
+
 // Over some of the keys: about the largest score, and the sum of 2^(score - shift).
 struct __align__(8) SoftmaxState {
   f32 shift;

@@ -78,20 +78,14 @@ INLINE void wait_for_previous_kernel() {
 #endif
 }
 
-constexpr u32 kCacheLineBytes = 128;
-
-// Into the second-level cache, which is coherent. So it may come before wait_for_previous_kernel().
-INLINE void prefetch_line(const void* address) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
-#endif
-}
-
-// The first threads of the grid take a line each.
+// Into the second-level cache, which is coherent. So it may come before wait_for_previous_kernel(). The start
+// and the size are multiples of 16.
 INLINE void prefetch_bytes(const void* start, u32 bytes) {
-  const u64 offset = ((u64)blockIdx.x * blockDim.x + threadIdx.x) * kCacheLineBytes;
-  for (u64 at = offset; at < bytes; at += (u64)gridDim.x * blockDim.x * kCacheLineBytes)
-    prefetch_line((const u8*)start + at);
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 12
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
+               :
+               : "l"(__cvta_generic_to_global(start)), "r"(bytes));
+#endif
 }
 
 // A buffer that an earlier kernel writes. If the compiler could see that this one only reads it, it would use

@@ -90,64 +90,103 @@ INLINE void sort_spans(u32 span, u32 kept, Read read, Write write) {
   }
 }
 
-// One pass of a least-significant-digit radix sort, for the chunk of a row that a warp owns. One kernel
+// One pass of a least-significant-digit radix sort, for the chunk of a row that a block owns. One kernel
 // counts the digits as [row][digit][chunk], a scan sums those counts, and another kernel moves the entries.
-template <class Entry, int kWarps>
+template <class Entry, int kOwn>
 struct RadixChunk {
   static constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
-  static constexpr int kLoads = 4;  // in flight for each thread
+  static constexpr int kThreads = kDigits, kWarps = kThreads / 32, kLength = kOwn * kThreads;
 
-  i64 row, first_count;
-  u32 chunks, begin, end, shift;
+  i64 row, own_count;  // where the count of the thread's digit lies
+  u32 begin, length, shift;
 
-  INLINE RadixChunk(i64 length, i64 chunk_length, i64 chunks, i64 shift) : chunks(chunks), shift(shift) {
-    const i64 number = (i64)blockIdx.x * kWarps + warp_id(), chunk = number % chunks;
-    row = number / chunks;
-    first_count = row * kDigits * chunks + chunk;
-    begin = chunk * chunk_length;
-    end = min(length, begin + chunk_length);
+  INLINE RadixChunk(i64 row_length, u32 chunks, u32 shift) : shift(shift) {
+    const u32 chunk = blockIdx.x % chunks;
+    row = blockIdx.x / chunks;
+    own_count = (row * kDigits + threadIdx.x) * chunks + chunk;
+    begin = chunk * kLength;
+    length = min(row_length - begin, (i64)kLength);
   }
 
   INLINE u32 digit_of(Entry entry) const { return entry.key >> shift & (kDigits - 1); }
 
+  // Each warp takes a stretch of the chunk.
+  static INLINE u32 place_of(int i) { return (warp_id() * kOwn + i) * 32 + lane_id(); }
+
   template <class Read>
-  INLINE void count(Read read, u32* counts) const {
-    __shared__ u32 all_tallies[kWarps][kDigits];
-    u32* const tallies = all_tallies[warp_id()];
-    for (int digit = lane_id(); digit < kDigits; digit += 32) tallies[digit] = 0;
-    __syncwarp();
-#pragma unroll 8
-    for (u32 i = begin + lane_id(); i < end; i += 32) atomicAdd(&tallies[digit_of(read(row, i))], 1u);
-    __syncwarp();
-    for (int digit = lane_id(); digit < kDigits; digit += 32)
-      counts[first_count + digit * chunks] = tallies[digit];
+  INLINE void read_own(Entry (&own)[kOwn], Read read) const {
+    LANES(kOwn) own[l] = read(row, begin + min(place_of(l), length - 1));
   }
 
+  template <class Read>
+  INLINE void count(Read read, u32* counts) const {
+    __shared__ u32 tallies[kDigits];
+    Entry own[kOwn];
+    read_own(own, read);
+    tallies[threadIdx.x] = 0;
+    __syncthreads();
+    LANES(kOwn) if (place_of(l) < length) atomicAdd(&tallies[digit_of(own[l])], 1u);
+    __syncthreads();
+    counts[own_count] = tallies[threadIdx.x];
+  }
+
+  static INLINE u32 lanes_with(u32 digit, bool is_live) {
+    u32 peers = __ballot_sync(kAllLanes, is_live);
+    UNROLL for (int bit = 0; bit < kDigitBits; ++bit) {
+      const u32 ones = __ballot_sync(kAllLanes, digit >> bit & 1);
+      peers &= digit >> bit & 1 ? ones : ~ones;
+    }
+    return peers;
+  }
+
+  static INLINE u32 sum_of_earlier_threads(u32 value) {
+    __shared__ u32 totals[kWarps];
+    u32 sum = value;
+    UNROLL for (int gap = 1; gap < 32; gap *= 2) {
+      const u32 before = __shfl_up_sync(kAllLanes, sum, gap);
+      if (lane_id() >= gap) sum += before;
+    }
+    if (lane_id() == 31) totals[warp_id()] = sum;
+    __syncthreads();
+    LANES(kWarps) sum += l < warp_id() ? totals[l] : 0;
+    return sum - value;
+  }
+
+  // The chunk is first sorted in shared memory, so that the entries of a digit leave together.
   template <class Read, class Write>
   INLINE void move(Read read, const u32* summed_counts, Write write) const {
-    __shared__ u32 all_places[kWarps][kDigits];
-    u32* const places = all_places[warp_id()];
-    LANES(kDigits / 32) {
-      const u32 digit = 32 * l + lane_id();
-      places[digit] = digit == 0 && begin == 0 ? 0 : summed_counts[first_count + digit * chunks - 1];
+    __shared__ u32 places[kWarps][kDigits], distances[kDigits];
+    __shared__ Entry sorted[kLength];
+    Entry own[kOwn];
+    read_own(own, read);
+    const u32 destination = threadIdx.x == 0 && begin == 0 ? 0 : summed_counts[own_count - 1];
+
+    u32* const tallies = places[warp_id()];
+    u32 ranks[kOwn];  // among the warp's entries with that digit
+    LANES(kDigits / 32) tallies[32 * l + lane_id()] = 0;
+    LANES(kOwn) {
+      const u32 digit = digit_of(own[l]), peers = lanes_with(digit, place_of(l) < length);
+      __syncwarp();
+      ranks[l] = tallies[digit] + __popc(peers & ((1u << lane_id()) - 1));
+      __syncwarp();
+      if (peers >> lane_id() == 1) tallies[digit] = ranks[l] + 1;
     }
-    for (u32 first = begin; first < end; first += 32 * kLoads) {
-      Entry entries[kLoads];
-      LANES(kLoads) entries[l] = read(row, min(first + 32 * l + lane_id(), end - 1));
-      LANES(kLoads) {
-        const bool is_live = first + 32 * l + lane_id() < end;
-        const u32 digit = digit_of(entries[l]);
-        u32 peers = __ballot_sync(kAllLanes, is_live);  // the lanes that have this digit
-        UNROLL for (int bit = 0; bit < kDigitBits; ++bit) {
-          const u32 ones = __ballot_sync(kAllLanes, digit >> bit & 1);
-          peers &= digit >> bit & 1 ? ones : ~ones;
-        }
-        __syncwarp();
-        const u32 place = places[digit] + __popc(peers & ((1u << lane_id()) - 1));
-        __syncwarp();
-        if (is_live && peers >> lane_id() == 1) places[digit] = place + 1;
-        if (is_live) write(row, place, entries[l]);
-      }
+    __syncthreads();
+
+    u32 earlier[kWarps], total = 0;
+    LANES(kWarps) {
+      earlier[l] = total;
+      total += places[l][threadIdx.x];
     }
+    const u32 first = sum_of_earlier_threads(total);
+    LANES(kWarps) places[l][threadIdx.x] = first + earlier[l];
+    distances[threadIdx.x] = destination - first;
+    __syncthreads();
+
+    LANES(kOwn) if (place_of(l) < length) sorted[tallies[digit_of(own[l])] + ranks[l]] = own[l];
+    __syncthreads();
+#pragma unroll 4
+    for (u32 place = threadIdx.x; place < length; place += kThreads)
+      write(row, place + distances[digit_of(sorted[place])], sorted[place]);
   }
 };

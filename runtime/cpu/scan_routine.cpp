@@ -1,0 +1,90 @@
+#include <algorithm>
+
+#include "runtime/cpu/sequential_routine.h"
+
+namespace graphrun::cpu {
+namespace {
+
+/// Totals are held in this between steps. Integers wrap alike at any width.
+template <class T>
+using Running = std::conditional_t<std::is_integral_v<T>,
+                                   std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>, double>;
+
+class ScanRoutine : public SequentialRoutine {
+ public:
+  ScanRoutine(const Kernel& kernel, Preparation& preparation)
+      : SequentialRoutine(kernel, kernel.head->operation.as<ir::ScanSettings>().axis) {
+    preparation.reserve_scratch(kLinesPerTask * sizeof(double));
+  }
+
+  void run(void* const* buffers, const Workers& workers) const override {
+    visit_dtype(dtype_, [&]<class T>() {
+      with_join(head_.operation.as<ir::ScanSettings>().combiner, [&](auto join) {
+        const int64_t bands = ceil_div(inner_, kLinesPerTask);
+        workers.for_ranges(outer_ * bands, size() * kCyclesPerElement,
+                           [&](int64_t begin, int64_t end, std::byte* scratch) {
+                             for (int64_t task = begin; task < end; ++task) {
+                               const int64_t line = task % bands * kLinesPerTask;
+                               const int64_t start = task / bands * length_ * inner_ + line;
+                               const T* in = operand<T>(buffers, 0) + start;
+                               T* out = result<T>(buffers) + start;
+                               if (inner_ == 1) {
+                                 scan_line(in, out, join);
+                               } else {
+                                 scan_lines(in, out, std::min(kLinesPerTask, inner_ - line),
+                                            reinterpret_cast<Running<T>*>(scratch), join);
+                               }
+                             }
+                           });
+      });
+    });
+  }
+
+ private:
+  /// The neighbouring lines that a task takes together, so that it uses whole cache lines.
+  static constexpr int64_t kLinesPerTask = 256;
+
+  /// Where totals are wider than the elements, two steps wait for only one join.
+  template <class T, class Join>
+  void scan_line(const T* in, T* out, Join join) const {
+    const auto at = [&](int64_t step) { return convert_element<Running<T>>(in[step]); };
+    Running<T> carried = at(0);
+    out[0] = in[0];
+    in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
+      Running<T> total = carried;
+      int64_t step = std::max<int64_t>(begin, 1);
+      for (; sizeof(T) < sizeof total && step + 1 < end; step += 2) {
+        const Running<T> first = at(step);
+        const Running<T> both = join(first, at(step + 1));
+        out[step] = convert_element<T>(join(total, first));
+        out[step + 1] = convert_element<T>(total = join(total, both));
+      }
+      for (; step < end; ++step) out[step] = convert_element<T>(total = join(total, at(step)));
+      carried = total;
+    });
+  }
+
+  template <class T, class Join>
+  void scan_lines(const T* in, T* out, int64_t lines, Running<T>* totals, Join join) const {
+    std::transform(in, in + lines, totals, convert_element<Running<T>, T>);
+    std::copy_n(in, lines, out);
+    in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
+      for (int64_t step = std::max<int64_t>(begin, 1); step < end; ++step) {
+        const T* from = in + step * inner_;
+        T* to = out + step * inner_;
+        for (int64_t line = 0; line < lines; ++line) {
+          totals[line] = join(totals[line], convert_element<Running<T>>(from[line]));
+          to[line] = convert_element<T>(totals[line]);
+        }
+      }
+    });
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Routine> make_scan_routine(const Kernel& kernel, Preparation& preparation) {
+  return std::make_unique<ScanRoutine>(kernel, preparation);
+}
+
+}  // namespace graphrun::cpu
