@@ -20,6 +20,9 @@ constexpr int kLargestInlinedTree = 96;
 constexpr int kMostNestedReshapes = 4;
 constexpr size_t kLongestViewChain = 8;
 
+/// A transposed copy pays once a gather reads each element this often.
+constexpr int64_t kFewestSamples = 4;
+
 /// How the stored values downstream reach a value that is inlined into them.
 struct Reach {
   enum class Repeats : uint8_t { No, AlongBroadcast, Otherwise };
@@ -28,10 +31,12 @@ struct Reach {
   bool by_several_paths = false;  // from different stored values, or through different movement
   uint64_t path = 0;
   Repeats repeats = Repeats::No;
+  bool is_sampled = false;  // by a gather that reads each row many times
 
   void add(const Reach& other) {
     by_several_paths |= other.by_several_paths || (is_reached && path != other.path);
     repeats = std::max(repeats, other.repeats);
+    is_sampled |= other.is_sampled;
     path = other.path;
     is_reached = true;
   }
@@ -91,6 +96,9 @@ class Seeder {
 
   bool must_be_stored(Id id) const {
     const Instruction& instruction = function_[id];
+    // Once stored, the rows that a gather takes are contiguous.
+    if (instruction.primitive == Primitive::Transpose && reach_[id].is_sampled)
+      return instruction.settings.axes.back() != instruction.type.rank() - 1;
     if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
     if (!is_elementwise(instruction.primitive) || !rules_.enabled) return true;
     if (is_free(instruction)) return false;
@@ -132,6 +140,10 @@ class Seeder {
       const bool broadcasts = instruction.primitive == Primitive::Broadcast || operand == 1;
       reach.repeats =
           std::max(reach.repeats, broadcasts ? Reach::Repeats::AlongBroadcast : Reach::Repeats::Otherwise);
+      reach.is_sampled |=
+          instruction.primitive == Primitive::Gather && operand == 0 &&
+          instruction.settings.axes[0] + 1 < function_[instruction.operands[0]].type.rank() &&
+          typical_size(instruction) >= kFewestSamples * typical_size(function_[instruction.operands[0]]);
     }
     return reach;
   }
