@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "graph/fork.h"
@@ -34,6 +35,7 @@ class SharedCache {
   struct Entry {
     WorkMutex making;
     std::shared_ptr<T> value;
+    std::optional<typename std::list<std::shared_ptr<Entry>>::iterator> place;  // among the recent ones
   };
 
   std::shared_ptr<Entry> entry_for(Hash key) {
@@ -41,10 +43,11 @@ class SharedCache {
     const ForkSafeLock lock(mutex_);
     std::shared_ptr<Entry> entry = entries_[key].lock();
     if (!entry) entries_[key] = entry = std::make_shared<Entry>();
-    recent_.remove(entry);
-    recent_.push_front(entry);
+    if (entry->place) recent_.erase(*entry->place);
+    entry->place = recent_.insert(recent_.begin(), entry);
     if (recent_.size() > capacity_) {
       evicted = std::move(recent_.back());
+      evicted->place.reset();
       recent_.pop_back();
     }
     if (entries_.size() > sweep_at_) {

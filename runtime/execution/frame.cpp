@@ -77,13 +77,27 @@ std::shared_ptr<const BoundStage> Frame::find_stage(const AnalyzedRegion& region
   for (const std::vector<Slot>& answer : answers) {
     for (const Slot& part : answer) append_signature(signature_, part);
   }
+  next_symbols_.clear();
   if (signature_ != site.signature) {
     const Hash key = hash_bytes(signature_.data(), signature_.size() * sizeof(int64_t));
     const auto slot_of = [&](ValueId id) -> const Slot& { return (*this)[id]; };
-    site.stage = engine_.planner().stage(key, {region, position, site.live, slot_of, answers});
+    const auto stage = engine_.planner().stage(key, {region, position, site.live, slot_of, answers});
+    if (!engine_.device().is_host()) watch_growth(site, *stage);
+    site.stage = stage;
     site.signature = signature_;
   }
   return site.stage;
+}
+
+/// A decoder's lengths grow by the same step at each run, so its next binding can be made while the GPU
+/// works.
+void Frame::watch_growth(Site& site, const BoundStage& next) {
+  Integers growth;
+  for (size_t i = 0; site.stage && site.stage->planned == next.planned && i < next.symbols.size(); ++i)
+    growth.push_back(next.symbols[i] - site.stage->symbols[i]);
+  for (size_t i = 0; growth == site.growth && i < growth.size(); ++i)
+    next_symbols_.push_back(next.symbols[i] + growth[i]);
+  site.growth = std::move(growth);
 }
 
 void Frame::make_room(const BoundStage& bound) {
@@ -155,6 +169,7 @@ void Frame::run(const AnalyzedRegion& region, std::span<const Destination> desti
       continue;
     }
     std::vector<Slot> extras = launch(*bound, destinations, answers);
+    if (!next_symbols_.empty()) engine_.planner().anticipate(*bound->planned, next_symbols_);
     define_appended(*bound);
     for (const ValueId id : bound->planned->expiring) define(id).clear();
     if (stage.end != position) answers.clear();

@@ -48,10 +48,12 @@ class Frame {
     std::vector<ValueId> live;
     Integers signature;
     std::shared_ptr<const BoundStage> stage;
+    Integers growth;  // of its symbols, since the stage before
   };
 
   std::shared_ptr<const BoundStage> find_stage(const AnalyzedRegion& region, size_t position,
                                                const Answers& answers);
+  void watch_growth(Site& site, const BoundStage& next);
   void make_room(const BoundStage& bound);
 
   /// Gives the stage's extra results.
@@ -75,6 +77,7 @@ class Frame {
   std::vector<ValueId> fed_weights_;
   std::map<std::tuple<uint64_t, size_t, size_t>, Site> sites_;
   Integers signature_;
+  Integers next_symbols_;  // that the stage at hand is likely to have next time; empty if there is no telling
   std::vector<void*> arguments_;
 };
 

@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kCachedPlans = 256;
 constexpr size_t kCachedBindings = 256;
+constexpr size_t kAnticipatedBindings = 64;
 
 Hash hash_of(const Integers& numbers) { return hash_bytes(numbers.data(), numbers.size() * sizeof(int64_t)); }
 
@@ -21,14 +22,25 @@ bool may_come_from_sizes(const Error& error) {
          error.kind() == ErrorKind::RunFailed;
 }
 
+std::shared_ptr<const Executable> bound_executable(const PlannedFunction& function, ir::Sizes sizes,
+                                                   SharedCache<const Executable>& cache) {
+  if (!function.sizes_vary) return function.executable;
+  // What is cached keeps its plan alive, and so that address taken.
+  const Hash plan{0, reinterpret_cast<uintptr_t>(function.executable->plan())};
+  return cache.get(combine(plan, hash_bytes(sizes.data(), sizes.size_bytes())),
+                   [&] { return function.executable->bind(sizes); });
+}
+
 class StageBinder {
  public:
-  StageBinder(const StageSymbols& symbols, ir::Sizes sizes, uint64_t identity)
-      : symbols_(symbols), sizes_(sizes), identity_(identity) {}
+  StageBinder(const StageSymbols& symbols, ir::Sizes sizes, uint64_t identity,
+              SharedCache<const Executable>& executables)
+      : symbols_(symbols), sizes_(sizes), identity_(identity), executables_(executables) {}
 
   BoundStage bind(std::shared_ptr<const PlannedStage> planned) const {
     const ir::Stage& stage = planned->stage;
-    BoundStage bound{.function = bind(planned->function), .identity = identity_};
+    BoundStage bound{
+        .symbols = symbols_.values(), .function = bind(planned->function), .identity = identity_};
     if (stage.loop) {
       PlannedFunction all_turns = planned->loop_body;
       for (PlannedFunction::Result& output : std::span(all_turns.results).subspan(stage.loop->state_count))
@@ -54,7 +66,7 @@ class StageBinder {
     BoundFunction bound;
     for (const auto& [dtype, dims] : function.results)
       bound.results.push_back({.type = {dtype, dims.evaluate(sizes_)}, .origins = origins_of(dims)});
-    bound.executable = function.sizes_vary ? function.executable->bind(sizes_) : function.executable;
+    bound.executable = bound_executable(function, sizes_, executables_);
     return bound;
   }
 
@@ -78,12 +90,17 @@ class StageBinder {
   const StageSymbols& symbols_;
   ir::Sizes sizes_;
   uint64_t identity_;
+  SharedCache<const Executable>& executables_;
 };
 
 }  // namespace
 
 Planner::Planner(const Graph& graph, Device& device)
-    : graph_(graph), device_(device), plans_(kCachedPlans), bindings_(kCachedBindings) {}
+    : graph_(graph),
+      device_(device),
+      plans_(kCachedPlans),
+      bindings_(kCachedBindings),
+      executables_(kAnticipatedBindings) {}
 
 std::shared_ptr<const BoundStage> Planner::stage(Hash signature, const StageStart& start) {
   return bindings_.get(signature, [&] {
@@ -97,11 +114,22 @@ std::shared_ptr<const BoundStage> Planner::stage(Hash signature, const StageStar
     std::shared_ptr<const PlannedStage> planned = find_plan(start, symbols, sizes);
     const Hash place = hash_of({std::ssize(start.region.region.nodes), static_cast<int64_t>(start.position),
                                 std::ssize(start.answers)});
-    auto bound =
-        std::make_shared<const BoundStage>(StageBinder(symbols, sizes, place.low).bind(std::move(planned)));
+    auto bound = std::make_shared<const BoundStage>(
+        StageBinder(symbols, sizes, place.low, executables_).bind(std::move(planned)));
     seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
     return bound;
   });
+}
+
+void Planner::anticipate(const PlannedStage& planned, const Integers& symbols) {
+  Integers sizes;
+  if (std::ranges::min(symbols) < ir::SizeScope::kLeastSymbol || !planned.guards.admit(symbols, sizes))
+    return;
+  try {
+    bound_executable(planned.function, sizes, executables_);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled) throw;  // any other is for the run that has those sizes to meet
+  }
 }
 
 /// The plans of one pattern form a chain in the cache. The first whose guards hold is taken, and the first

@@ -46,6 +46,7 @@ struct BoundFunction {
 
 struct BoundStage {
   std::shared_ptr<const PlannedStage> planned;
+  Integers symbols;
   BoundFunction function;
   BoundFunction loop_body;  // its outputs' types are those of all turns together
   int64_t turns = 0;
@@ -76,6 +77,9 @@ class Planner {
   /// `signature` tells apart all starts that differ in anything but the contents of their tensors.
   std::shared_ptr<const BoundStage> stage(Hash signature, const StageStart& start);
 
+  /// Binds the plan for symbols that a later run is likely to have, if it serves those.
+  void anticipate(const PlannedStage& planned, const Integers& symbols);
+
   struct Statistics {
     int64_t plans = 0;
     double seconds = 0;                  // of planning and binding, over all threads
@@ -95,6 +99,7 @@ class Planner {
   Device& device_;
   SharedCache<const PlannedStage> plans_;
   SharedCache<const BoundStage> bindings_;
+  SharedCache<const Executable> executables_;
   std::atomic<int64_t> plan_count_ = 0;
   std::atomic<double> seconds_ = 0;
   mutable std::mutex fixing_mutex_;
