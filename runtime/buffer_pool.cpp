@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <tuple>
 
 #include "graph/error.h"
 #include "runtime/device.h"
@@ -10,6 +11,9 @@ namespace graphrun {
 namespace {
 
 constexpr size_t kMostIdleBlocks = 256;
+
+/// A block serves requests down to this fraction of it, so that a stream of sizes seldom allocates.
+constexpr int64_t kMostWaste = 2;
 
 /// Sixteen sizes for each power of two, so that similar requests share blocks and little is wasted.
 int64_t size_class(int64_t bytes) {
@@ -42,15 +46,18 @@ std::shared_ptr<std::byte> BufferPool::take(int64_t bytes, Device& device) {
 
 BufferPool::Block BufferPool::find_idle(int64_t bytes) {
   const std::lock_guard lock(mutex_);
-  // The lowest address, rather than the latest, makes the choice independent of the order of release.
+  // The smallest that fits, and then the lowest address, so that the choice is independent of the order of
+  // release.
   auto best = idle_.end();
   for (auto block = idle_.begin(); block != idle_.end(); ++block) {
-    if (block->bytes == bytes && (best == idle_.end() || block->memory < best->memory)) best = block;
+    if (block->bytes < bytes || block->bytes >= kMostWaste * bytes) continue;
+    if (best == idle_.end() || std::tie(block->bytes, block->memory) < std::tie(best->bytes, best->memory))
+      best = block;
   }
   if (best == idle_.end()) return {nullptr, bytes};
   Block found = std::move(*best);
   idle_.erase(best);
-  idle_bytes_ -= bytes;
+  idle_bytes_ -= found.bytes;
   return found;
 }
 

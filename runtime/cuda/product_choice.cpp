@@ -23,6 +23,10 @@ constexpr int kTunedCandidates = 8;  // of each way
 /// A library's workspace may take this part of the free memory. The weights and the arena are yet to come.
 constexpr int64_t kFreeMemoryPerWorkspace = 4;
 
+/// Up to this, it is taken without asking the driver what is free, which is slow beside a new shape's other
+/// costs.
+constexpr int64_t kSmallWorkspace = 32 << 20;
+
 enum class Way { Library, LibraryThenEpilogue, Generated };
 
 struct Candidate {
@@ -148,8 +152,8 @@ class ProductChooser {
       const LibraryCalls more = calls_for(product, gpu_, count - static_cast<int>(kept.size()), first_index);
       if (more.empty()) break;
       for (const auto& call : more) {
-        if (call->workspace_size() == 0 || call->workspace_size() <= most_workspace_bytes())
-          kept.push_back(call);
+        const bool is_small = call->workspace_size() <= (memory_limit_ > 0 ? 0 : kSmallWorkspace);
+        if (is_small || call->workspace_size() <= most_workspace_bytes()) kept.push_back(call);
       }
       first_index = more.back()->index() + 1;
     }

@@ -17,7 +17,8 @@ namespace {
 // What NVIDIA's manual advises for Hopper, the most that it does for any GPU.
 constexpr uint64_t kMatmulWorkspaceLimit = 32 << 20;
 
-// Always asked for in full, so that a candidate's rank does not depend on how many the caller wants.
+// Asked for in full, so that a candidate's rank does not depend on how many the caller wants. The best alone
+// is quicker to find, which counts when each request has a new shape.
 constexpr int kMatmulCandidates = 16;
 
 template <class Opaque>
@@ -66,7 +67,7 @@ class LtProblem {
     if (problem.epilogue.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, as_pointer(problem.alignment));
   }
 
-  std::vector<cublasLtMatmulHeuristicResult_t> ranked_algorithms() const {
+  std::vector<cublasLtMatmulHeuristicResult_t> ranked_algorithms(int most) const {
     cublasLtMatmulPreference_t created = nullptr;
     check(lt_.cublasLtMatmulPreferenceCreate(&created), "cublasLtMatmulPreferenceCreate");
     const LtOwned<cublasLtMatmulPreferenceOpaque_t> preference(created, lt_.cublasLtMatmulPreferenceDestroy);
@@ -84,12 +85,11 @@ class LtProblem {
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(problem_.output_layout()));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(problem_.output_layout()));
 
-    std::vector<cublasLtMatmulHeuristicResult_t> results(kMatmulCandidates);
+    std::vector<cublasLtMatmulHeuristicResult_t> results(most);
     int count = 0;
-    check(
-        lt_.cublasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(), a_.get(), output_.get(),
-                                           output_.get(), created, kMatmulCandidates, results.data(), &count),
-        "cublasLtMatmulAlgoGetHeuristic");
+    check(lt_.cublasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(), a_.get(), output_.get(),
+                                             output_.get(), created, most, results.data(), &count),
+          "cublasLtMatmulAlgoGetHeuristic");
     results.resize(count);
     return results;
   }
@@ -193,7 +193,7 @@ class LtLibrary final : public MatmulLibrary {
     if (!fits_cublas(problem)) return calls;
     try {
       const auto described = std::make_shared<const LtProblem>(lt_, handle_, problem);
-      const auto algorithms = described->ranked_algorithms();
+      const auto algorithms = described->ranked_algorithms(first_index + count == 1 ? 1 : kMatmulCandidates);
       for (int index = first_index; index < algorithms.size() && calls.size() < count; ++index) {
         if (algorithms[index].state != CUBLAS_STATUS_SUCCESS) continue;
         calls.push_back(std::make_shared<LtCall>(described, algorithms[index], index));
