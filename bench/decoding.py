@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times a Llama with random f16 weights token by token on the GPU, with state, beside torch.compile.
 
-The peer has a static cache and is replayed as one CUDA graph. Both are given the same tokens, and each token is
-timed on the host's clock through the final synchronize.
+The peer has a static cache and is replayed as one CUDA graph. Both are given the same tokens, and each token
+is timed on the host's clock through the final synchronize.
 """
 
 import argparse

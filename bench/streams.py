@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times streams of requests whose shapes differ, in graphrun and in ONNX Runtime.
 
-Each engine runs a stream in a new process with an empty disk cache, and the two take turns. The time is the sum
-over all requests but the first ten, compiling included.
+Each engine runs a stream in a new process with an empty disk cache, and the two take turns. The time is the
+sum over all requests but the first ten, compiling included.
 """
 
 import argparse
