@@ -57,7 +57,8 @@ SumOfProducts as_sum_of_products(Kernel kernel) {
       inside = editor.also_in_range(inside, at.left[axis], left.dims()[axis]);
     result.left = editor.load(left.buffer, strided_index(at.left, left.stride_dims()), inside);
     result.right = editor.load(right.buffer, strided_index(at.right, right.stride_dims()));
-    const int product = editor.apply(Primitive::Mul, dtype, {result.left, result.right});
+    const int product = editor.apply(
+        Primitive::Mul, dtype, {editor.convert(result.left, dtype), editor.convert(result.right, dtype)});
     result.sum = editor.add({.kind = Expr::Kind::Reduce, .dtype = dtype, .operands = {product}});
     return result.sum;
   });

@@ -146,6 +146,7 @@ int64_t operation_count(const Kernel& kernel) {
   const Shape& first = kernel.head->operands[0].shape;
   const Shape& last = kernel.head->operands.back().shape;
   switch (as_head(kernel.head->operation.primitive)) {
+    case ir::HeadKind::PackedMatMul:
     case ir::HeadKind::MatMul: return count + 2 * results * first.back();
     case ir::HeadKind::Conv: return count + 2 * results * (element_count(last) / last[0]);
     case ir::HeadKind::Attention:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "codegen/kernel.h"
@@ -28,6 +29,9 @@ class Target {
 
   /// Whether convolutions over very few channels should take some of their taps as channels.
   virtual bool packs_conv_taps() const { return false; }
+
+  /// A PackedMatMul of more rows than this has its weights decoded first, for an ordinary matmul.
+  virtual std::optional<int64_t> most_packed_rows() const { return std::nullopt; }
 
   /// Into how many parts a reduction is cut, whose results a second kernel then joins. 1 leaves it whole.
   virtual int64_t reduction_parts(int64_t rows, int64_t row_length) const = 0;

@@ -131,6 +131,7 @@ std::optional<Value> Builder::without_empty_tensors(const Operation& operation, 
     switch (as_head(operation.primitive)) {
       case HeadKind::MatMul:
       case HeadKind::Conv:
+      case HeadKind::PackedMatMul:
       case HeadKind::Attention: return full(type.dtype, operation.dims(), 0);  // a sum over nothing
       case HeadKind::Scatter: return operands[0];
       case HeadKind::Scan:

@@ -21,6 +21,7 @@ double steps_to_evaluate(Value value) {
   const auto times = [&](int64_t count) { return size * static_cast<double>(count); };
   if (!is_head(value.definition().primitive)) return size;
   switch (as_head(value.definition().primitive)) {
+    case HeadKind::PackedMatMul:
     case HeadKind::MatMul: return times(value.operand(0).dim(-1));
     case HeadKind::Conv: return times(value.operand(1).size() / value.dim(-1));
     case HeadKind::Attention: return times(2 * value.operand(1).dim(-2));

@@ -19,12 +19,16 @@ Dim reduced_count(Value x, const Integers& axes) {
   return x.dims().permuted(normalize_axes(axes, x.rank())).count();
 }
 
+bool has_product_kernels(Value a, Value b) {
+  return is_float(a.dtype()) || (a.dtype() == DType::U8 && b.dtype() == DType::I8);
+}
+
 Value batched_matmul(Value a, Value b) {
-  if (is_float(a.dtype())) return a.builder->add({Primitive::MatMul}, {a, b});
+  if (has_product_kernels(a, b)) return a.builder->add({Primitive::MatMul}, {a, b});
   return squeeze(sum(expand_dims(a, {-1}) * expand_dims(b, {-3}), {-2}), {-2});
 }
 
-/// Integer convolutions have no kernel of their own: they are windows times weights, summed.
+/// Most integer convolutions have no kernel of their own: they are windows times weights, summed.
 Value windowed_conv(Value x, Value w, const ConvSettings& geometry, const Shape& result) {
   const int64_t space = x.rank() - 2;
   const Integers axes = axis_range(1, space + 1);
@@ -143,7 +147,7 @@ Value conv(Value x, Value w, ConvSettings geometry) {
   x = pad_axes(x, axis_range(1, x.rank() - 1), crop_before, crop_after, x.builder->scalar(x.dtype(), 0));
 
   const Operation operation{Primitive::Conv, {}, {}, geometry};
-  if (is_float(x.dtype())) return x.builder->add(operation, {x, w});
+  if (has_product_kernels(x, w)) return x.builder->add(operation, {x, w});
   const TensorType as_floats[] = {{DType::F32, x.shape()}, {DType::F32, w.shape()}};
   return windowed_conv(x, w, geometry, result_type(operation, as_floats).shape);
 }

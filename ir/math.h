@@ -93,7 +93,7 @@ Value scan(Combiner combiner, Value x, int64_t axis);
 /// The stable order of the last axis, as i64.
 Value arg_sort(Value x, bool descending = false, int64_t kept = 0);
 
-/// NumPy's matmul, for every number dtype.
+/// NumPy's matmul, for every number dtype. Here and in conv, u8 by i8 gives i32.
 Value matmul(Value a, Value b);
 
 /// Cross-correlates x [n, space..., c] with w [out, window..., c / groups], for every number dtype. Negative

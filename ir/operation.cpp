@@ -4,6 +4,7 @@
 
 #include "graph/error.h"
 #include "graph/limits.h"
+#include "ir/packed_weights.h"
 
 namespace graphrun::ir {
 namespace {
@@ -134,8 +135,15 @@ Shape gather_shape(const Settings& settings, const TensorType& x, const TensorTy
   return shape;
 }
 
-Shape matmul_shape(const TensorType& a, const TensorType& b) {
+DType product_dtype(const TensorType& a, const TensorType& b) {
+  if (a.dtype == DType::U8 && b.dtype == DType::I8) return DType::I32;
   expect_same_dtype(a, b);
+  if (!is_float(a.dtype)) fail_argument("a product is not defined for {}", a);
+  return a.dtype;
+}
+
+Shape matmul_shape(const TensorType& a, const TensorType& b) {
+  product_dtype(a, b);
   if (a.rank() < 2 || b.rank() != a.rank() || batch_of(a) != batch_of(b)) {
     fail_argument("batch sizes differ: {} and {}", a, b);
   }
@@ -146,7 +154,6 @@ Shape matmul_shape(const TensorType& a, const TensorType& b) {
 }
 
 Shape conv_shape(const ConvSettings& settings, const TensorType& x, const TensorType& w) {
-  expect_same_dtype(x, w);
   if (x.rank() < 3 || x.rank() > 5 || w.rank() != x.rank()) {
     fail_argument("input and weights need one rank from 3 to 5, not {} and {}", x.rank(), w.rank());
   }
@@ -238,8 +245,10 @@ TensorType head_type(const Operation& operation, Types operands) {
     fail_argument("these are not the settings of a {}", operation.primitive);
   const TensorType& x = operands[0];
   switch (as_head(operation.primitive)) {
-    case HeadKind::MatMul: return {x.dtype, matmul_shape(x, operands[1])};
-    case HeadKind::Conv: return {x.dtype, conv_shape(operation.as<ConvSettings>(), x, operands[1])};
+    case HeadKind::MatMul: return {product_dtype(x, operands[1]), matmul_shape(x, operands[1])};
+    case HeadKind::Conv:
+      return {product_dtype(x, operands[1]), conv_shape(operation.as<ConvSettings>(), x, operands[1])};
+    case HeadKind::PackedMatMul: return packed_matmul_type(operation.as<PackedSettings>(), operands);
     case HeadKind::Attention: return {x.dtype, attention_shape(operands)};
     case HeadKind::Scan:
       expect_distinct_axes({operation.as<ScanSettings>().axis}, x.rank());
@@ -268,7 +277,7 @@ std::string field_text(const std::string& text) { return format("\"{}\"", escape
 
 template <class T>
 std::string fields_text(const T& settings) {
-  static const T defaults;
+  [[maybe_unused]] static const T defaults;
   std::string text;
   T::for_each_field([&](const char* name, auto field) {
     if (settings.*field != defaults.*field) text += format(" {}={}", name, field_text(settings.*field));

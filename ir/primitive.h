@@ -95,13 +95,17 @@ namespace graphrun::ir {
 //
 //   matmul     [batch..., m, k] by [batch..., k, n]
 //   conv       [n, space..., c] with [out, window..., c / groups]
+//              Both take floats of one dtype, or else u8 by i8, which gives i32 sums that wrap.
+//   packed_matmul  x [m, k] by the transpose of weights [n, k], given as u8 codes [n, k * bits / 8], float
+//              scales [n, k / block], and perhaps zero points like those, or a table
 //   attention  softmax(select(seen?, scale q k', 0) + bias?) v, of the operands q, k, v, bias?, seen?
 //   scan       inclusive, along one axis
 //   argsort    i64; last axis, ascending, stable, NaN last
 //   scatter    [n, ...], i64 [u], [u, ...]; in order, dropping indices out of range
 #define GRAPHRUN_HEAD_PRIMITIVES(X)                                 \
-  X(MatMul, "matmul", 2, Float, 0, Any, Strided, 2)                 \
-  X(Conv, "conv", 2, Float, 0, Any, Dense, 2)                       \
+  X(MatMul, "matmul", 2, Number, 0, Any, Strided, 2)                \
+  X(Conv, "conv", 2, Number, 0, Any, Dense, 2)                      \
+  X(PackedMatMul, "packed_matmul", -1, Float, 0, Any, Dense, 1)     \
   X(Attention, "attention", -1, Float, 0, StridedStore, Strided, 3) \
   X(Scan, "scan", 1, Any, 0, DenseStore, Dense, 0)                  \
   X(ArgSort, "argsort", 1, Any, 0, DenseStore, Dense, 0)            \

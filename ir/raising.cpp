@@ -85,6 +85,7 @@ class Raiser {
     switch (as_head(head.primitive)) {
       case HeadKind::MatMul: return matmul(x[0], x[1]);
       case HeadKind::Conv: return raised_conv(head.as<ConvSettings>(), x);
+      case HeadKind::PackedMatMul: return raised_packed(head.as<PackedSettings>(), x);
       case HeadKind::Attention: return raised_attention(head, x);
       case HeadKind::Scan: return raised_scan(head.as<ScanSettings>(), x[0]);
       case HeadKind::ArgSort:
@@ -103,6 +104,12 @@ class Raiser {
                   {"dilations", settings.dilations},
                   {"pads", joined(settings.before, settings.after)},
                   {"groups", settings.groups}});
+  }
+
+  Var raised_packed(const PackedSettings& settings, Vars x) {
+    if (settings.has_table != 0) x.insert(x.end() - 1, Var{});
+    return g_.op("packed_matmul", x,
+                 {{"bits", settings.bits}, {"block", settings.block}, {"round_x", settings.rounds_x}});
   }
 
   Var number(int64_t value) { return g_.constant(Tensor::scalar(DType::I64, value)); }

@@ -14,6 +14,7 @@ HeadSettings::Any HeadSettings::defaults_for(Primitive primitive) {
   if (!is_head(primitive)) return NoSettings{};
   switch (as_head(primitive)) {
     case HeadKind::Conv: return ConvSettings{};
+    case HeadKind::PackedMatMul: return PackedSettings{};
     case HeadKind::Attention: return AttentionSettings{};
     case HeadKind::Scan: return ScanSettings{};
     case HeadKind::Scatter: return ScatterSettings{};

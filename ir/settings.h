@@ -67,6 +67,28 @@ struct ConvSettings {
   }
 };
 
+/// A weight is scale * (code - zero point), or scale * table[code]. Two codes of 4 bits share a byte, with
+/// the first in its low half.
+struct PackedSettings {
+  static constexpr int64_t kSmallestBlock = 16;
+
+  int64_t bits = 4;
+  int64_t block = 32;     // the codes that share a scale: a multiple of kSmallestBlock
+  int64_t has_table = 0;  // as the last operand, in place of zero points
+  int64_t rounds_x = 0;   // whether a back end may round x to 8 bits, in groups along k
+
+  /// The zero point, if none is given.
+  int64_t middle_code() const { return int64_t{1} << (bits - 1); }
+
+  bool operator==(const PackedSettings&) const = default;
+  static void for_each_field(const auto& visit) {
+    visit("bits", &PackedSettings::bits);
+    visit("block", &PackedSettings::block);
+    visit("has_table", &PackedSettings::has_table);
+    visit("rounds_x", &PackedSettings::rounds_x);
+  }
+};
+
 struct AttentionSettings {
   static constexpr int64_t kUnbounded = int64_t{1} << 40;
 
@@ -126,8 +148,8 @@ struct ScatterSettings {
 /// The settings of a head, of whichever type. Copies share them, so they may be as large as they need.
 class HeadSettings {
  public:
-  using Any =
-      std::variant<NoSettings, ConvSettings, AttentionSettings, SortSettings, ScanSettings, ScatterSettings>;
+  using Any = std::variant<NoSettings, ConvSettings, PackedSettings, AttentionSettings, SortSettings,
+                           ScanSettings, ScatterSettings>;
 
   HeadSettings() = default;
   template <class T>

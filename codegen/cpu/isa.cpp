@@ -27,6 +27,8 @@ std::vector<FeatureInfo> feature_table() {
       {Feature::Avx512, "+avx512f,+avx512bw,+avx512dq,+avx512vl,+evex512",
        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")},
+      {Feature::AvxVnni, "+avxvnni", __builtin_cpu_supports("avxvnni") != 0},
+      {Feature::Avx512Vnni, "+avx512vnni", __builtin_cpu_supports("avx512vnni") != 0},
   };
 }
 

@@ -16,6 +16,8 @@ enum class Feature : uint8_t {
   F16c,
   Bmi2,
   Avx512,  // F, BW, DQ and VL
+  AvxVnni,
+  Avx512Vnni,
 };
 
 class Features {
@@ -50,8 +52,12 @@ inline constexpr Isa kAvx2{"avx2", 32, 16,
                            kSse2.features.with({Feature::Avx2, Feature::Fma, Feature::F16c, Feature::Bmi2})};
 inline constexpr Isa kAvx512{"avx512", 64, 32, kAvx2.features.with({Feature::Avx512})};
 
+// The same with dot products of bytes: from Alder Lake, and from Cascade Lake and Zen 4.
+inline constexpr Isa kAvx2Vnni{"avx2_vnni", 32, 16, kAvx2.features.with({Feature::AvxVnni})};
+inline constexpr Isa kAvx512Vnni{"avx512_vnni", 64, 32, kAvx512.features.with({Feature::Avx512Vnni})};
+
 /// A machine uses the last of these whose features it has.
-inline constexpr std::array kIsas{kSse2, kAvx2, kAvx512};
+inline constexpr std::array kIsas{kSse2, kAvx2, kAvx2Vnni, kAvx512, kAvx512Vnni};
 
 inline std::string to_string(const Isa& isa) { return std::string(isa.name); }
 

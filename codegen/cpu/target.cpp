@@ -26,9 +26,10 @@ std::string CpuTarget::objection(const Kernel& kernel) const {
   return "";
 }
 
-bool CpuTarget::reads_in_place(const ir::Operation& /*consumer*/, size_t operand, const Shape& shape,
+bool CpuTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                                const ir::View& view) const {
-  // Only the first operand is not packed.
+  // Only the first operand is not packed. Bytes are widened as one stretch of memory.
+  if (operand == 0 && !is_float(consumer.type.dtype)) return false;
   return operand != 0 || shape.back() == 1 || view.strides.back() == 1;
 }
 

@@ -12,6 +12,7 @@ CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& sched
 CudaKernel emit_tiled_product(const Kernel& kernel);
 CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule);
 CudaKernel emit_matrix_vector(const Kernel& product);
+CudaKernel emit_packed_product(const Kernel& product, const Hardware& hardware);
 CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware);

@@ -83,6 +83,7 @@ bool is_product(const Kernel& kernel) {
 
 bool wants_library(const Kernel& kernel, const Hardware& hardware) {
   if (!is_product(kernel) || has_little_reuse(kernel)) return false;
+  if (!is_float(kernel.head->operation.type.dtype)) return false;
   if (hardware.prefers_libraries || !can_pipeline(kernel, hardware)) return true;
   const Head& head = *kernel.head;
   const PipelinedLimits& limits =
@@ -122,6 +123,7 @@ CudaProgram generate(const Kernel& kernel, const Hardware& hardware, int variant
     case ir::HeadKind::Scan: return emit_scan(kernel, hardware);
     case ir::HeadKind::ArgSort: return emit_arg_sort(kernel, hardware);
     case ir::HeadKind::Scatter: return emit_scatter(kernel, hardware);
+    case ir::HeadKind::PackedMatMul: return emit_packed_product(kernel, hardware);
     case ir::HeadKind::MatMul:
     case ir::HeadKind::Conv: break;
   }

@@ -1,6 +1,7 @@
 // Matmul and convolution for the sizes at which a launch takes a few microseconds. Slabs of both operands are
 // copied into shared memory several stages ahead, constant weights even before the previous kernel has ended.
-// f16 and bf16 go through the tensor cores. The warps' sums meet in shared memory, and take any epilogue.
+// f16, bf16 and bytes go through the tensor cores. The warps' sums meet in shared memory, and take any
+// epilogue.
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
 
@@ -32,7 +33,7 @@ class PipelinedProductEmitter {
       multiply();
       finish();
     });
-    const char* product = is_half(loops_.dtype) ? "product_tensor_cores.cuh" : "product_floats.cuh";
+    const char* product = loops_.uses_tensor_cores() ? "product_tensor_cores.cuh" : "product_floats.cuh";
     return {.name = loops_.name,
             .source = device_code({product}) + source_.text(),
             .blocks = loops_.tile_count(tiles_.height(), tiles_.width()),
@@ -62,9 +63,11 @@ class PipelinedProductEmitter {
     source_.line(
         "const auto stage = [](u32 slab) {{ return ({}*)(dynamic_shared() + slab % kStages * {}); }};",
         loops_.dtype, tiles_.stage_bytes(loops_.dtype));
-    source_.line(
-        "{}kHeight, kWidth> product;",
-        is_half(loops_.dtype) ? format("TensorCoreProduct<{}, ", format_of(loops_.dtype)) : "FloatProduct<");
+    source_.line("{}kHeight, kWidth> product;",
+                 loops_.uses_tensor_cores()
+                     ? format("TensorCoreProduct<{}, ",
+                              is_half(loops_.dtype) ? format_of(loops_.dtype) : "ByteFactors")
+                     : "FloatProduct<");
   }
 
   /// A thread copies the same run of several rows. Whatever lies outside the operand becomes zeros.
@@ -151,16 +154,16 @@ class PipelinedProductEmitter {
   }
 
   void finish() {
-    source_.line("f32* const parts = (f32*)dynamic_shared();");
+    source_.line("{0}* const parts = ({0}*)dynamic_shared();", loops_.sum_dtype);
     source_.line("__syncthreads();");
     source_.line("product.save<kSumsPitch>(parts + (warp_deep * {} + warp_top) * kSumsPitch + warp_left);",
                  tiles_.height());
     source_.line("__syncthreads();");
     for_each_result([&] {
-      source_.line("Vec<f32, {0}> total = load<{0}>(parts + y * kSumsPitch + x);", lanes_);
+      source_.line("auto total = load<{0}>(parts + y * kSumsPitch + x);", lanes_);
       source_.block(format("UNROLL for (u32 part = 1; part < {}; ++part)", tiles_.warps_deep()), [&] {
-        source_.line("const Vec<f32, {0}> next = load<{0}>(parts + (part * {1} + y) * kSumsPitch + x);",
-                     lanes_, tiles_.height());
+        source_.line("const auto next = load<{0}>(parts + (part * {1} + y) * kSumsPitch + x);", lanes_,
+                     tiles_.height());
         source_.line("LANES({}) total[l] += next[l];", lanes_);
       });
       epilogue_.bind(loops_.sum.sum, lanes_ > 1 ? "total" : "total[0]");

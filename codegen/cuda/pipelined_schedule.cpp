@@ -29,6 +29,8 @@ struct Costs {
   double unhidden;  // the part of one block's work that the others of its round do not overlap
 };
 constexpr Costs kHalfCosts{1 / 37.0, 1 / 128.0, 1 / 917.0, 1 / 8.0, 8, 2000, 0};
+constexpr Costs kByteCosts{1 / 37.0, 1 / 128.0, 1 / 1834.0, 1 / 8.0,
+                           8,        2000,      0};  // not fitted: f16's, at twice the rate
 constexpr Costs kFloatCosts{1 / 86.0, 1 / 52.0, 1 / 596.0, 1 / 15.0, 18, 1500, 1.5};
 
 int64_t resident_blocks(const PipelinedSchedule& tiles, DType dtype, const Hardware& hardware) {
@@ -39,7 +41,9 @@ int64_t resident_blocks(const PipelinedSchedule& tiles, DType dtype, const Hardw
 }
 
 double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loops, const Hardware& hardware) {
-  const Costs& cost = is_half(loops.dtype) ? kHalfCosts : kFloatCosts;
+  const Costs& cost = !loops.uses_tensor_cores() ? kFloatCosts
+                      : is_half(loops.dtype)     ? kHalfCosts
+                                                 : kByteCosts;
   const auto bytes = static_cast<double>(size_of(loops.dtype));
   const auto slabs = static_cast<double>(ceil_div(loops.depth, tiles.slab));
   const double depth = slabs * tiles.slab;
@@ -60,7 +64,7 @@ void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, cons
   const int run = 16 / static_cast<int>(size_of(loops.dtype));
   const int room = std::min(kMostSharedBytes, hardware.shared_for_each_of(kFewestResidentBlocks));
   std::map<double, PipelinedSchedule> slabs;
-  for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (is_half(loops.dtype) ? 16 : 4));
+  for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (loops.uses_tensor_cores() ? 2 : 1) * run);
        tiles.slab <= 32 * run; tiles.slab *= 2) {
     const int64_t needed = ceil_div(loops.depth, tiles.slab);
     tiles.stages =
@@ -81,8 +85,7 @@ int PipelinedSchedule::shared_bytes(DType dtype) const {
 
 bool comes_in_runs(const Kernel& product) {
   const Head& head = *product.head;
-  const DType dtype = head.operation.type.dtype;
-  const int64_t run = 16 / size_of(dtype);
+  const int64_t run = 16 / size_of(product.buffers[head.operands[0].buffer].dtype);
   const auto has_runs = [&](const Head::Operand& operand, const Integers& strides, int64_t depth_axis) {
     bool fits = product.buffers[operand.buffer].alignment == 16 && operand.shape[depth_axis] % run == 0;
     for (int64_t axis = 0; axis < std::ssize(strides); ++axis)
@@ -102,7 +105,7 @@ bool can_pipeline(const Kernel& product, const Hardware& hardware) {
 }
 
 std::vector<PipelinedSchedule> pipelined_schedules(const ProductLoops& loops, const Hardware& hardware) {
-  const bool half = is_half(loops.dtype);
+  const bool half = loops.uses_tensor_cores();
   std::multimap<double, PipelinedSchedule> ranked;
   for (const int warp_height : half ? std::vector{16, 32, 64} : std::vector{16, 32}) {
     for (const int warp_width : half ? std::vector{16, 32, 48} : std::vector{16, 24, 32, 48, 64}) {

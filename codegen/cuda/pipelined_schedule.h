@@ -29,7 +29,7 @@ struct PipelinedSchedule {
     return (height() + width()) * (slab * static_cast<int>(size_of(dtype)) + 16);
   }
 
-  /// The warps' sums take the place of the stages at the end, in f32 rows of this length.
+  /// The warps' sums take the place of the stages at the end, in 32-bit rows of this length.
   int sums_pitch() const { return width() + 8; }
   int shared_bytes(DType dtype) const;
 };

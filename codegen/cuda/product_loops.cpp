@@ -5,7 +5,8 @@ namespace graphrun::codegen::cuda {
 ProductLoops::ProductLoops(const Kernel& product)
     : sum(as_sum_of_products(product)),
       name(kind_of(product) + "_kernel"),
-      dtype(product.head->operation.type.dtype),
+      dtype(product.buffers[product.head->operands[0].buffer].dtype),
+      sum_dtype(compute_dtype(product.head->operation.type.dtype)),
       is_conv(product.head->operation.primitive == ir::Primitive::Conv),
       column_axis(product.rank() - 1),
       columns(product.extents.back() / (is_conv ? product.head->operation.as<ir::ConvSettings>().groups : 1)),

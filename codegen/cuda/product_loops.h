@@ -24,9 +24,12 @@ struct ProductLoops {
   /// Declares the axis of the columns, at `column` within the batch.
   void declare_column(const std::string& column, const ExprWriter& writer, Source& source) const;
 
+  bool uses_tensor_cores() const { return size_of(dtype) <= 2; }
+
   SumOfProducts sum;
   std::string name;
-  DType dtype;
+  DType dtype;  // of the left operand
+  DType sum_dtype;
   bool is_conv;
   int column_axis;
   std::vector<int> batch_axes;

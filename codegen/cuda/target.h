@@ -15,6 +15,10 @@ class CudaTarget : public Target {
   bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                       const ir::View& view) const override;
   bool fuses_attention(std::span<const TensorType> operands) const override;
+  /// The packed kernel reads the weights once for each eight rows. Decoding them moves nine times their
+  /// bytes.
+  std::optional<int64_t> most_packed_rows() const override { return 48; }
+
   bool packs_conv_taps() const override { return true; }
   int64_t reduction_parts(int64_t rows, int64_t row_length) const override;
 

@@ -1,4 +1,4 @@
-// The matmul and convolution that work everywhere: any GPU, strides, float dtype and epilogue. Each thread
+// The matmul and convolution that work everywhere: any GPU, strides, dtype and epilogue. Each thread
 // holds 4 x 4 results, and fetches the next slab of both operands while it multiplies the current one.
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/product_loops.h"
@@ -14,7 +14,7 @@ class TiledProductEmitter {
  public:
   explicit TiledProductEmitter(const Kernel& kernel)
       : loops_(kernel),
-        dtype_(compute_dtype(loops_.dtype)),
+        dtype_(loops_.sum_dtype),
         left_along_depth_(loops_.is_conv || kernel.head->operands[0].strides.back() == 1),
         right_along_depth_(loops_.is_conv || kernel.head->operands[1].strides.back() != 1),
         operands_(loops_.sum.kernel, {}, source_),

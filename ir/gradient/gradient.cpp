@@ -10,6 +10,8 @@
 #include "ir/gradient/rules.h"
 #include "ir/math.h"
 #include "ir/movement.h"
+#include "ir/packed_weights.h"
+#include "ir/passes/rewriter.h"
 
 namespace graphrun::ir {
 namespace {
@@ -51,6 +53,9 @@ void add_head_gradient(Adjoint& sum, Value y, size_t operand, Value g) {
       return sum.add(matmul(g, swap_axes(y.operand(1), -1, -2)));
     case HeadKind::Conv:
       return sum.add(operand == 0 ? conv_input_gradient(y, g) : conv_weight_gradient(y, g));
+    case HeadKind::PackedMatMul:
+      if (operand != 0) fail_unsupported("packed weights have no gradient");
+      return sum.add(matmul(g, decoded_weights(operands_of(y), y.definition().as<PackedSettings>())));
     case HeadKind::Scan: return sum.add(scan_gradient(y, g));
     case HeadKind::Scatter: return sum.add(scatter_gradient(y, operand, g));
     case HeadKind::Attention:  // passes make it, after this

@@ -100,7 +100,7 @@ Tensor evaluate_elementwise(const Operation& operation, Tensors operands) {
   if (primitive == Primitive::Select) return evaluate_select(operands);
 
   const DType dtype = operands[0].dtype();
-  return visit_wide(dtype, [&]<class T>() {
+  const auto apply_to_all = [&]<class T>() {
     const Tensor first = operands[0].cast(dtype_of<T>());
     const Tensor second = operands.size() > 1 ? operands[1].cast(dtype_of<T>()) : first;
     Tensor result = Tensor::uninitialized(first.type());
@@ -114,7 +114,9 @@ Tensor evaluate_elementwise(const Operation& operation, Tensors operands) {
       }
     }
     return result.cast(operation.type.dtype);
-  });
+  };
+  // Whole quantised weights come through here, and would take eight times their memory if widened.
+  return dtype == DType::U8 ? apply_to_all.operator()<uint8_t>() : visit_wide(dtype, apply_to_all);
 }
 
 }  // namespace graphrun::ir

@@ -71,7 +71,10 @@ Slack slack_of(const Operation& operation, Estimates operands, const Tensor& val
   if (primitive == Primitive::Reduce) return combining_slack(operation, operands, value);
   switch (as_head(primitive)) {
     case HeadKind::MatMul:
-    case HeadKind::Conv: return product_slack(operation, operands, value, factors);
+    case HeadKind::Conv:
+      return is_float(value.dtype()) ? product_slack(operation, operands, value, factors)
+                                     : byte_product_slack(operands, value);
+    case HeadKind::PackedMatMul: return packed_matmul_slack(operation, operands, value, factors);
     case HeadKind::Attention: return attention_slack(operation, operands, value, factors);
     case HeadKind::Scan:
     case HeadKind::Scatter: return combining_slack(operation, operands, value);

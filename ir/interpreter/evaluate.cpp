@@ -7,9 +7,11 @@ namespace graphrun::ir {
 namespace {
 
 Tensor evaluate_head(const Operation& operation, Tensors operands) {
+  const bool of_bytes = operands[0].dtype() == DType::U8;
   switch (as_head(operation.primitive)) {
-    case HeadKind::MatMul: return evaluate_matmul(operation, operands);
-    case HeadKind::Conv: return evaluate_conv(operation, operands);
+    case HeadKind::MatMul: return (of_bytes ? evaluate_byte_product : evaluate_matmul)(operation, operands);
+    case HeadKind::Conv: return (of_bytes ? evaluate_byte_product : evaluate_conv)(operation, operands);
+    case HeadKind::PackedMatMul: return evaluate_packed_matmul(operation, operands);
     case HeadKind::Attention: return evaluate_attention(operation, operands);
     case HeadKind::Scan: return evaluate_scan(operation, operands[0]);
     case HeadKind::ArgSort: return evaluate_arg_sort(operation, operands[0]);

@@ -20,6 +20,8 @@ Tensor evaluate_arg_sort(const Operation& operation, const Tensor& x);
 
 Tensor evaluate_matmul(const Operation& operation, Tensors operands);
 Tensor evaluate_conv(const Operation& operation, Tensors operands);
+Tensor evaluate_byte_product(const Operation& operation, Tensors operands);
+Tensor evaluate_packed_matmul(const Operation& operation, Tensors operands);
 Tensor evaluate_attention(const Operation& operation, Tensors operands);
 
 /// The product of shape[begin, end).

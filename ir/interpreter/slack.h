@@ -54,5 +54,8 @@ Slack combining_slack(const Operation& operation, Estimates operands, const Tens
 
 /// Of a matmul or a convolution.
 Slack product_slack(const Operation& operation, Estimates operands, const Tensor& value, Factors factors);
+Slack byte_product_slack(Estimates operands, const Tensor& value);
+Slack packed_matmul_slack(const Operation& operation, Estimates operands, const Tensor& value,
+                          Factors factors);
 
 }  // namespace graphrun::ir

@@ -10,6 +10,7 @@ OpFamily activation_ops();
 OpFamily arithmetic_ops();
 OpFamily attention_ops();
 OpFamily block_ops();
+OpFamily cached_attention_ops();
 OpFamily control_ops();
 OpFamily convolution_ops();
 OpFamily creation_ops();
@@ -50,6 +51,7 @@ const std::vector<OpFamily>& op_families() {
       selection_ops(),
       random_ops(),
       attention_ops(),
+      cached_attention_ops(),
       quantization_ops(),
       warping_ops(),
       fourier_ops(),

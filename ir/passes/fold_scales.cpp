@@ -116,7 +116,9 @@ Function fold_scales(const Function& function) {
 
   const auto chain_ending_in = [&](Value value, Id id) -> std::optional<ChannelChain> {
     if (value.is(Primitive::MatMul) || value.is(Primitive::Conv))
-      return value.builder->is_constant(value.operand(1)) ? std::optional(ChannelChain{value}) : std::nullopt;
+      return is_float(value.dtype()) && value.builder->is_constant(value.operand(1))
+                 ? std::optional(ChannelChain{value})
+                 : std::nullopt;
     for (size_t side = 0; side < function[id].operands.size(); ++side) {
       auto entry = chains.extract(function[id].operands[side]);
       if (entry && extend_chain(entry.mapped(), value, side)) return std::move(entry.mapped());

@@ -54,8 +54,8 @@ std::map<Id, std::vector<Projection>> find_projections(const Function& function)
   std::map<Id, std::vector<Projection>> projections;
   for (Id id = 0; id < function.size(); ++id) {
     const Instruction& instruction = function[id];
-    if (instruction.primitive == Primitive::MatMul && instruction.type.rank() == 2 && !is_constant[id] &&
-        is_constant[instruction.operands[1]]) {
+    if (instruction.primitive == Primitive::MatMul && instruction.type.rank() == 2 &&
+        is_float(instruction.type.dtype) && !is_constant[id] && is_constant[instruction.operands[1]]) {
       projections[instruction.operands[0]].push_back(projection_of(id));
     }
   }

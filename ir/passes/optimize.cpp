@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <chrono>
 
 #include "graph/error.h"
@@ -19,6 +20,14 @@ void run_pass(const char* name, Function& function, const std::function<Function
 #endif
 }
 
+bool converts_bytes(const Function& function) {
+  return std::ranges::any_of(function.instructions, [&](const Instruction& instruction) {
+    if (instruction.primitive != Primitive::Convert) return false;
+    const DType from = function[instruction.operands[0]].type.dtype;
+    return from == DType::U8 || from == DType::I8;
+  });
+}
+
 }  // namespace
 
 Function optimize(Function function, const OptimizeOptions& options) {
@@ -28,6 +37,7 @@ Function optimize(Function function, const OptimizeOptions& options) {
   const auto has = [&](Primitive primitive) { return has_primitive(function, primitive); };
 
   run("simplify", simplify);
+  if (converts_bytes(function)) run("recognize_quantized", recognize_quantized);
   if (options.fuses_attention && has(Primitive::MatMul) && has(Primitive::Exp))
     run("recognize_attention", recognize_attention, options.fuses_attention);
   if (has(Primitive::Transpose)) run("assign_layouts", assign_layouts);
@@ -38,6 +48,8 @@ Function optimize(Function function, const OptimizeOptions& options) {
     run("narrow_products", narrow_products, *options.product_dtype, options.fuses_attention);
   if (options.packs_conv_taps && has(Primitive::Conv)) run("pack_conv_taps", pack_conv_taps);
   run("fold_constants", fold_constants);
+  if (options.most_packed_rows && has(Primitive::PackedMatMul))
+    run("decode_weights", decode_weights, *options.most_packed_rows);
   if (options.reduction_parts && has(Primitive::Reduce))
     run("split_reductions", split_reductions, options.reduction_parts);
   return function;

@@ -20,11 +20,13 @@ struct OptimizeOptions {
   AttentionFilter fuses_attention;     // empty for none
   ReductionSplitter reduction_parts;   // empty to leave reductions whole
   bool packs_conv_taps = false;
+  std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
 };
 
 Function optimize(Function function, const OptimizeOptions& options);
 
 Function simplify(const Function& function);
+Function recognize_quantized(const Function& function);
 Function recognize_attention(const Function& function, const AttentionFilter& accepts);
 Function assign_layouts(const Function& function);
 Function fold_scales(const Function& function);
@@ -33,6 +35,7 @@ Function forget_layouts(const Function& function);
 Function narrow_products(const Function& function, DType narrow, const AttentionFilter& accepts);
 Function pack_conv_taps(const Function& function);
 Function fold_constants(const Function& function);
+Function decode_weights(const Function& function, int64_t most_packed_rows);
 Function split_reductions(const Function& function, const ReductionSplitter& parts);
 
 }  // namespace graphrun::ir

@@ -112,6 +112,10 @@ Dims head_dims(const Operation& operation, Operands operands) {
   switch (as_head(operation.primitive)) {
     case HeadKind::MatMul: return matmul_dims(operands[0], operands[1]);
     case HeadKind::Conv: return conv_dims(operation.as<ConvSettings>(), operands[0], operands[1].fixed());
+    case HeadKind::PackedMatMul:
+      for (const Dims& weights : operands.subspan(1)) weights.fixed();
+      operands[0][1].fixed();
+      return {operands[0][0], operands[1][0]};
     case HeadKind::Attention: return attention_dims(operands);
     case HeadKind::Scatter: require(unify(operands[2], operands[1].followed_by(operands[0].from(1)))); break;
     case HeadKind::ArgSort:

@@ -63,7 +63,8 @@ void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, 
   } else if (size == 4 && matrix.row_stride == 1) {
     copy_transposing(matrix, reinterpret_cast<const float*>(from), width, reinterpret_cast<float*>(to));
   } else {
-    (size == 2   ? copy_elements<uint16_t>
+    (size == 1   ? copy_elements<uint8_t>
+     : size == 2 ? copy_elements<uint16_t>
      : size == 4 ? copy_elements<uint32_t>
                  : copy_elements<uint64_t>)(matrix, from, width, to);
   }

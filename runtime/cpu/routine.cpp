@@ -2,6 +2,7 @@
 
 #include "codegen/cpu/schedule/rewrites.h"
 #include "codegen/cpu/schedule/winograd.h"
+#include "runtime/cpu/quantized_routines.h"
 
 namespace graphrun::cpu {
 
@@ -12,10 +13,15 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& prepara
     case ir::HeadKind::Scan:
     case ir::HeadKind::ArgSort:
     case ir::HeadKind::Scatter: return make_sequential_routine(kernel, preparation);
+    case ir::HeadKind::PackedMatMul: return make_packed_product_routine(kernel, preparation);
     case ir::HeadKind::MatMul:
     case ir::HeadKind::Conv: break;
   }
   const Kernel& typical = preparation.typical();
+  if (!is_float(kernel.head->operation.type.dtype)) {
+    return is_better_as_reduction(typical) ? make_reduction_routine(preparation.planned(), preparation)
+                                           : make_byte_product_routine(kernel, preparation);
+  }
   if (const auto size = winograd_tile_size(typical)) return make_winograd_routine(kernel, *size, preparation);
   const Isa& isa = preparation.machine().isa;
   if (const auto conv = direct_conv_of(typical, isa)) {

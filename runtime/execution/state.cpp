@@ -17,7 +17,7 @@ bool is_extended(const Region& region, ValueId value) {
       return std::ranges::any_of(node.regions,
                                  [&](const Region& inner) { return is_extended(inner, value); });
     if (node.op == "identity") return is_extended(region, node.outputs[0]);
-    return node.op == "concat" || (node.op == "attention" && position >= kFirstPastOfAttention);
+    return node.op == "concat" || (node.op.ends_with("attention") && position >= kFirstPastOfAttention);
   });
 }
 

@@ -260,9 +260,10 @@ inline void load_matrices_transposed(unsigned (&matrices)[4], const unsigned sho
 
 namespace simulated {
 
-/// mma.m16n8k16. Each lane shows the others where its fragments are, and they read what they need.
-inline void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1,
-                         float (*widen)(unsigned short)) {
+/// mma.m16n8. Each lane shows the others where its fragments are, and they read what they need. `product`
+/// takes 16 bits of each operand.
+template <class Sum, class Product>
+void multiply_add(Sum (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, Product product) {
   const unsigned fragments[6] = {a[0], a[1], a[2], a[3], b0, b1};
   const auto halves_of = [&](unsigned source) {
     return reinterpret_cast<const unsigned short*>(read_lane(~0u, +fragments, source));
@@ -272,8 +273,8 @@ inline void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, 
     for (unsigned column = 0; column < 2; ++column) {
       const unsigned short* b = halves_of((lane() % 4 * 2 + column) * 4 + pair) + 8;
       for (unsigned k = 0; k < 4; ++k) {
-        sums[column] += widen(rows[k / 2 * 4 + k % 2]) * widen(b[k]);
-        sums[2 + column] += widen(rows[k / 2 * 4 + 2 + k % 2]) * widen(b[k]);
+        sums[column] += product(rows[k / 2 * 4 + k % 2], b[k]);
+        sums[2 + column] += product(rows[k / 2 * 4 + 2 + k % 2], b[k]);
       }
     }
   }
@@ -283,9 +284,32 @@ inline void multiply_add(float (&sums)[4], const unsigned (&a)[4], unsigned b0, 
 }  // namespace simulated
 
 inline void multiply_add_f16(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
-  simulated::multiply_add(sums, a, b0, b1, f16_to_f32);
+  simulated::multiply_add(sums, a, b0, b1,
+                          [](unsigned short x, unsigned short y) { return f16_to_f32(x) * f16_to_f32(y); });
 }
 inline void multiply_add_bf16(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
-  simulated::multiply_add(sums, a, b0, b1,
-                          [](unsigned short half) { return __uint_as_float(unsigned(half) << 16); });
+  simulated::multiply_add(sums, a, b0, b1, [](unsigned x, unsigned y) {
+    return __uint_as_float(x << 16) * __uint_as_float(y << 16);
+  });
+}
+inline void multiply_add_bytes(int (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  simulated::multiply_add(sums, a, b0, b1, [](int x, int y) {
+    return (x & 255) * static_cast<signed char>(y) + (x >> 8) * static_cast<signed char>(y >> 8);
+  });
+}
+
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= unsigned(bytes >> 8 * (selector >> 4 * i & 7) & 255) << 8 * i;
+  return result;
+}
+
+inline unsigned decode_f16_pair(unsigned bits, unsigned mask, unsigned offset, unsigned scale) {
+  unsigned pair = 0;
+  for (int shift = 0; shift < 32; shift += 16) {
+    const float level = f16_to_f32((bits & mask) >> shift | 0x6400) - f16_to_f32(offset >> shift);
+    pair |= unsigned(f32_to_f16(level * f16_to_f32(scale >> shift))) << shift;
+  }
+  return pair;
 }

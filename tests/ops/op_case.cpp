@@ -14,6 +14,7 @@ OpCases gradient_cases();
 OpCases numeric_cases();
 OpCases pitfall_cases();
 OpCases primitive_cases();
+OpCases quantization_cases();
 OpCases rearranging_cases();
 OpCases recurrent_cases();
 OpCases sampling_cases();
@@ -27,6 +28,7 @@ const OpCases& all_op_cases() {
         core_cases(),
         fusion_cases(),
         primitive_cases(),
+        quantization_cases(),
         rearranging_cases(),
         recurrent_cases(),
         sampling_cases(),

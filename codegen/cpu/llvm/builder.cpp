@@ -14,11 +14,10 @@ void add_attribute(LLVMValueRef function, std::string_view name) {
 }
 
 /// Through empty inline assembly.
-LLVMValueRef hidden(Builder& builder, LLVMValueRef value) {
-  constexpr std::string_view kSameRegister = "=r,0";
+LLVMValueRef hidden(Builder& builder, LLVMValueRef value, std::string_view same_register = "=r,0") {
   LLVMTypeRef type = LLVMTypeOf(value);
   LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, 0);
-  LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, kSameRegister.data(), kSameRegister.size(), 0, 0,
+  LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, same_register.data(), same_register.size(), 0, 0,
                                           LLVMInlineAsmDialectATT, 0);
   return LLVMBuildCall2(builder.instructions(), signature, nothing, &value, 1, "");
 }
@@ -202,6 +201,11 @@ Pointer Cursor::get() const { return load_pointer(slot_, 0, slot_.dtype); }
 void Cursor::advance(Operand elements) const {
   LLVMBuildStore(slot_.builder->instructions(), hidden(*slot_.builder, (get() + elements).handle),
                  slot_.handle);
+}
+
+Value pinned(Value x) {
+  x.handle = hidden(*x.builder, x.handle, "=v,0");
+  return x;
 }
 
 Value opaque(Value x) {

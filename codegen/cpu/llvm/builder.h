@@ -82,6 +82,9 @@ inline Value multiply_add(Value a, Operand b, Operand c) { return fusible_produc
 Value cast(Value x, DType dtype);
 Value bitcast(Value x, DType dtype);
 
+/// The same bits, in as many lanes of `dtype` as they fill.
+Value reinterpret(Value x, DType dtype);
+
 /// By the processor's instructions, which SSE2 lacks.
 Value native_f16_to_f32(Value x);
 Value native_f32_to_f16(Value x);
@@ -144,6 +147,10 @@ class Cursor {
 /// The same integer, of which the compiler knows nothing. A loop that counts with it keeps its addresses as
 /// they are written. Otherwise LLVM searches for better ones, which takes half the time of compiling a tile.
 Value opaque(Value x);
+
+/// The same, for one vector register. LLVM then cannot regroup a chain of integer additions into a tree,
+/// which needs more registers than there are.
+Value pinned(Value x);
 
 /// The name of every generated function.
 inline constexpr const char* kEntryName = "kernel";

@@ -118,6 +118,11 @@ Value bitcast(Value x, DType dtype) {
   return {x.builder, LLVMBuildBitCast(at(x), x.handle, x.builder->type(dtype, x.lanes), ""), dtype, x.lanes};
 }
 
+Value reinterpret(Value x, DType dtype) {
+  const auto lanes = static_cast<int>(x.lanes * size_of(x.dtype) / size_of(dtype));
+  return {x.builder, LLVMBuildBitCast(at(x), x.handle, x.builder->type(dtype, lanes), ""), dtype, lanes};
+}
+
 Value native_f16_to_f32(Value x) {
   LLVMValueRef half = LLVMBuildBitCast(at(x), x.handle, native_f16_type(x), "");
   return {x.builder, LLVMBuildFPExt(at(x), half, x.builder->type(DType::F32, x.lanes), ""), DType::F32,

@@ -2,13 +2,22 @@
 
 #include "tensor_cores.cuh"
 
-// A warp's kHeight x kWidth sums, in f16 or bf16. Both operands lie in shared memory along the depth.
+// A warp's kHeight x kWidth sums, of f16, bf16 or bytes. Both operands lie in shared memory along the depth.
 template <class Format, int kHeight, int kWidth>
 struct TensorCoreProduct {
-  f32 sums[kHeight / 16][kWidth / 8][4] = {};
+  typedef typename Format::Stored T;
+  typedef typename Format::Wide Sum;
+
+  Sum sums[kHeight / 16][kWidth / 8][4] = {};
+
+  // Two bytes take the place of one f16 in every fragment.
+  template <int kDepth, int kPitch>
+  INLINE void multiply(const T* a, const T* b) {
+    multiply_words<kDepth * sizeof(T) / 2, kPitch * sizeof(T) / 2>((const u16*)a, (const u16*)b);
+  }
 
   template <int kDepth, int kPitch>
-  INLINE void multiply(const u16* a, const u16* b) {
+  INLINE void multiply_words(const u16* a, const u16* b) {
     UNROLL for (int k = 0; k < kDepth; k += 16) {
       u32 from_a[kHeight / 16][4], from_b[4];
       UNROLL for (int i = 0; i < kHeight / 16; ++i) {
@@ -25,12 +34,12 @@ struct TensorCoreProduct {
   }
 
   template <int kPitch>
-  INLINE void save(f32* to) const {
+  INLINE void save(Sum* to) const {
     UNROLL for (int i = 0; i < kHeight / 8; ++i) {
       UNROLL for (int j = 0; j < kWidth / 8; ++j) {
-        const f32* pair = sums[i / 2][j] + i % 2 * 2;
+        const Sum* pair = sums[i / 2][j] + i % 2 * 2;
         store(to + (8 * i + SumFragment::row()) * kPitch + 8 * j + SumFragment::column(),
-              Vec<f32, 2>{{pair[0], pair[1]}});
+              Vec<Sum, 2>{{pair[0], pair[1]}});
       }
     }
   }

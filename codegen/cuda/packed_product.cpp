@@ -1,0 +1,150 @@
+// See device/packed_product.cuh.
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/cuda/device_code.h"
+#include "codegen/cuda/expressions.h"
+#include "codegen/cuda/families.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+/// The sides of mma's result.
+constexpr int64_t kPackedTileColumns = 16;
+constexpr int64_t kPackedTileRows = 8;
+
+/// A thread has 128 bytes in flight: four runs of each of its two columns.
+constexpr int64_t kMostPackedLoads = 4;
+constexpr int64_t kMostPackedWarps = 16;
+
+/// With fewer on each multiprocessor, one warp's decoding does not overlap another's.
+constexpr int64_t kFewestResidentWarps = 8;
+
+/// The first with tensor cores for bf16.
+constexpr int kFirstPackedMmaCapability = 80;
+
+struct PackedSchedule {
+  bool uses_tensor_cores = false;
+  int64_t rows = 0;       // of a block
+  int64_t run_codes = 0;  // that a lane loads at once
+  int64_t warps = 0;
+  int64_t loads = 0;
+};
+
+PackedSchedule schedule_packed(const Kernel& product, const Hardware& hardware) {
+  const auto& settings = product.head->operation.as<ir::PackedSettings>();
+  PackedSchedule schedule{.uses_tensor_cores = is_half(product.head->operation.type.dtype) &&
+                                               hardware.capability >= kFirstPackedMmaCapability,
+                          .run_codes = std::gcd(settings.block, int64_t{kVectorBytes} * 8 / settings.bits)};
+  schedule.rows = schedule.uses_tensor_cores || product.extents[0] > 1 ? kPackedTileRows : 1;
+
+  const int64_t steps = ceil_div(product.head->operands[0].shape[1], 4 * schedule.run_codes);
+  const int64_t for_the_card = ceil_div(kFewestResidentWarps * hardware.multiprocessors,
+                                        ceil_div(product.extents[1], kPackedTileColumns));
+  const int64_t steps_of_warp = std::clamp<int64_t>(ceil_div(steps, for_the_card), 1, kMostPackedLoads);
+  const int64_t for_the_epilogue = ceil_div(schedule.rows * kPackedTileColumns, kWarpThreads);
+  schedule.warps = std::clamp(ceil_div(steps, steps_of_warp), for_the_epilogue, kMostPackedWarps);
+  const int64_t loads = ceil_div(steps, schedule.warps);
+  schedule.loads = ceil_div(loads, ceil_div(loads, kMostPackedLoads));
+  return schedule;
+}
+
+class PackedProductEmitter {
+ public:
+  PackedProductEmitter(const Kernel& product, const Hardware& hardware)
+      : kernel_(product),
+        operands_(product.head->operands),
+        settings_(product.head->operation.as<ir::PackedSettings>()),
+        schedule_(schedule_packed(product, hardware)),
+        has_zeros_(operands_.size() > 3 && settings_.has_table == 0),
+        is_constant_(std::all_of(
+            operands_.begin() + 1, operands_.end(),
+            [&](const Head::Operand& operand) { return product.buffers[operand.buffer].is_constant; })),
+        epilogue_(product, {}, source_) {}
+
+  CudaKernel emit() {
+    const auto threads = static_cast<int>(schedule_.warps * kWarpThreads);
+    source_.structure("Tile", [&] { declare_tile(); });
+    source_.block(signature("packed_product_kernel", kernel_, threads, {"n"}), [&] {
+      if (!is_constant_) source_.line("wait_for_previous_kernel();");
+      source_.line("PackedProduct<Tile> product{{b{}, b{}, {}}};", operands_[1].buffer, operands_[2].buffer,
+                   has_zeros_ ? format("b{}", operands_[3].buffer) : "nullptr");
+      source_.line("product.fetch(0);");
+      declare_table();
+      if (is_constant_) source_.line("wait_for_previous_kernel();");
+      multiply_and_finish();
+    });
+    return {.name = "packed_product_kernel",
+            .source = device_code({"packed_product.cuh"}) + source_.text(),
+            .blocks = ceil_div(kernel_.extents[0], schedule_.rows) *
+                      ceil_div(kernel_.extents[1], kPackedTileColumns),
+            .threads = threads,
+            .scalars = {kernel_.extents[0]}};
+  }
+
+ private:
+  const Buffer& buffer_of(size_t operand) const { return kernel_.buffers[operands_[operand].buffer]; }
+
+  void declare_tile() {
+    const DType zeros = has_zeros_ ? buffer_of(3).dtype : DType::U8;
+    const bool decodes_in_f16 = buffer_of(0).dtype == DType::F16 && buffer_of(2).dtype == DType::F16 &&
+                                zeros == DType::U8 && settings_.has_table == 0;
+    source_.line("typedef {} Format;", format_of(buffer_of(0).dtype));
+    source_.line("typedef {} ScaleFormat;", format_of(buffer_of(2).dtype));
+    source_.line("typedef {} ZeroFormat;", format_of(zeros));
+    source_.line("static constexpr int kColumns = {}, kDepth = {}, kBits = {}, kBlock = {};",
+                 kernel_.extents[1], operands_[0].shape[1], settings_.bits, settings_.block);
+    source_.line("static constexpr int kRows = {}, kRunCodes = {}, kWarps = {}, kLoads = {};", schedule_.rows,
+                 schedule_.run_codes, schedule_.warps, schedule_.loads);
+    source_.line("static constexpr bool kHasZeros = {}, kHasByteZeros = {}, kHasTable = {};", has_zeros_,
+                 zeros == DType::U8, settings_.has_table != 0);
+    source_.line("static constexpr bool kDecodesInF16 = {}, kIsConstant = {}, kIsAligned = {};",
+                 decodes_in_f16, is_constant_,
+                 std::min(buffer_of(0).alignment, buffer_of(1).alignment) == kVectorBytes);
+  }
+
+  void declare_table() {
+    if (settings_.has_table == 0) return source_.line("const f32* const table = nullptr;");
+    source_.line("__shared__ f32 table[16];");
+    source_.line("if (threadIdx.x < 16) table[threadIdx.x] = ((const f32*)b{})[threadIdx.x];",
+                 operands_[3].buffer);
+    source_.line("__syncthreads();");
+  }
+
+  void multiply_and_finish() {
+    source_.line("const bool live = product.finishes() && product.row() < n && product.column() < {};",
+                 kernel_.extents[1]);
+    source_.line("const {} a0 = live ? product.row() : 0, a1 = live ? product.column() : 0;",
+                 epilogue_.index_type());
+    const auto sum = static_cast<int>(std::ranges::find(kernel_.exprs, Expr::Kind::Head, &Expr::kind) -
+                                      kernel_.exprs.begin());
+    // What the epilogue reads is on its way meanwhile.
+    for (int id = 0; id < std::ssize(kernel_.exprs); ++id) {
+      if (kernel_.exprs[id].kind == Expr::Kind::Load && inputs_of(kernel_.exprs[id]).empty())
+        epilogue_.value(id);
+    }
+    source_.line("const f32 total = product.multiply<{}<Tile>>(b{}, n, table);",
+                 schedule_.uses_tensor_cores ? "PackedTensorCoreSums" : "PackedFloatSums",
+                 operands_[0].buffer);
+    source_.line("if (!live) return;");
+    epilogue_.bind(sum, "total");
+    for (const Store& store : kernel_.stores) epilogue_.store(store, "");
+  }
+
+  const Kernel& kernel_;
+  const std::vector<Head::Operand>& operands_;
+  const ir::PackedSettings& settings_;
+  const PackedSchedule schedule_;
+  const bool has_zeros_;
+  const bool is_constant_;
+  Source source_;
+  ExprWriter epilogue_;
+};
+
+}  // namespace
+
+CudaKernel emit_packed_product(const Kernel& product, const Hardware& hardware) {
+  return PackedProductEmitter(product, hardware).emit();
+}
+
+}  // namespace graphrun::codegen::cuda
