@@ -16,6 +16,9 @@ Translations control_translations();
 Translations elementwise_translations();
 Translations layer_translations();
 Translations matrix_translations();
+Translations microsoft_attention_translations();
+Translations microsoft_layer_translations();
+Translations microsoft_quantization_translations();
 Translations ml_feature_translations();
 Translations ml_linear_translations();
 Translations ml_tree_translations();
@@ -36,6 +39,7 @@ struct OpDomain {
 
 constexpr OpDomain kDefaultDomain{"", 29};
 constexpr OpDomain kMlDomain{"ai.onnx.ml", 5};
+constexpr OpDomain kMicrosoftDomain{"com.microsoft", 1};
 
 struct Family {
   std::string_view title;
@@ -59,6 +63,9 @@ constexpr Family kFamilies[] = {
     {"Features and labels (ai.onnx.ml)", ml_feature_translations, kMlDomain},
     {"Linear models and SVMs (ai.onnx.ml)", ml_linear_translations, kMlDomain},
     {"Trees (ai.onnx.ml)", ml_tree_translations, kMlDomain},
+    {"Attention (com.microsoft)", microsoft_attention_translations, kMicrosoftDomain},
+    {"Fused layers (com.microsoft)", microsoft_layer_translations, kMicrosoftDomain},
+    {"Quantization (com.microsoft)", microsoft_quantization_translations, kMicrosoftDomain},
 };
 
 }  // namespace
@@ -82,7 +89,8 @@ int64_t latest_opset(std::string_view domain) {
 }
 
 NodeContext::NodeContext(GraphBuilder& graph, TextValues& text_values, const NodeMessage& node, int64_t opset,
-                         int64_t ordinal, Vars inputs, Attributes attributes, Subgraphs subgraphs)
+                         int64_t ordinal, Vars inputs, Attributes attributes, Subgraphs subgraphs,
+                         const FourBitValues& four_bit_values)
     : g(graph),
       text_values(text_values),
       opset(opset),
@@ -90,7 +98,8 @@ NodeContext::NodeContext(GraphBuilder& graph, TextValues& text_values, const Nod
       node_(node),
       inputs_(std::move(inputs)),
       attributes_(std::move(attributes)),
-      subgraphs_(std::move(subgraphs)) {}
+      subgraphs_(std::move(subgraphs)),
+      four_bit_values_(four_bit_values) {}
 
 Var NodeContext::input(size_t index) const {
   if (!optional_input(index)) fail_argument("input {} is missing", index);
@@ -141,7 +150,35 @@ Attributes NodeContext::forwarded(std::string_view names) {
   return result;
 }
 
+std::optional<DType> NodeContext::four_bit_dtype(size_t index) {
+  inputs_of_any_width_.insert(index);
+  const auto found = four_bit_values_.find(optional_input(index).id);
+  return found == four_bit_values_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void NodeContext::refuse_inputs(size_t first, std::initializer_list<std::string_view> names) const {
+  for (size_t index = first; index < inputs_.size(); ++index) {
+    if (!inputs_[index]) continue;
+    if (index - first < names.size()) fail_unsupported("input {}", quote(names.begin()[index - first]));
+    fail_unsupported("input {}", index);
+  }
+}
+
+Results NodeContext::translated_as(std::string_view op, Vars inputs) {
+  const Translation& translation = *find_translation("", op);
+  std::swap(inputs_, inputs);
+  Results results = translation.function != nullptr
+                        ? translation.function(*this)
+                        : g.op(translation.op, inputs_, forwarded(translation.attributes));
+  std::swap(inputs_, inputs);
+  return results;
+}
+
 void NodeContext::check_all_used() const {
+  for (size_t index = 0; index < inputs_.size(); ++index) {
+    if (four_bit_values_.contains(inputs_[index].id) && !inputs_of_any_width_.contains(index))
+      fail_unsupported("an input of 4 bits");
+  }
   const auto check = [&](std::string_view name) {
     if (!used_.contains(name)) fail_unsupported("attribute {}", quote(name));
   };

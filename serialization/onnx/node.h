@@ -4,6 +4,8 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string_view>
@@ -26,11 +28,21 @@ struct Subgraph {
 
 using Subgraphs = std::map<std::string_view, Subgraph>;
 
+/// The values whose element type is int4 or uint4, which the graph holds as i8 and u8.
+using FourBitValues = std::map<ValueId, DType>;
+
+/// A translation may give more values than its node has outputs.
+struct Results : Vars {
+  Results(Var value) : Vars{value} {}
+  Results(Vars values) : Vars(std::move(values)) {}
+};
+
 /// What a translation sees of its node. An attribute that it never asks for makes the node unsupported.
 class NodeContext {
  public:
   NodeContext(GraphBuilder& graph, TextValues& text_values, const NodeMessage& node, int64_t opset,
-              int64_t ordinal, Vars inputs, Attributes attributes, Subgraphs subgraphs);
+              int64_t ordinal, Vars inputs, Attributes attributes, Subgraphs subgraphs,
+              const FourBitValues& four_bit_values);
 
   GraphBuilder& g;
   TextValues& text_values;
@@ -80,7 +92,16 @@ class NodeContext {
   /// For an attribute that cannot change the result.
   void accept(std::string_view name) { use(name); }
 
-  /// Fails with Unsupported if there is an attribute that nothing asked for.
+  /// The dtype that holds an input of 4 bits; nothing for any other input.
+  std::optional<DType> four_bit_dtype(size_t index);
+
+  /// Fails with Unsupported if the node has one of these inputs, or any after them.
+  void refuse_inputs(size_t first, std::initializer_list<std::string_view> names = {}) const;
+
+  /// The node as this op of the default domain, on other inputs.
+  Results translated_as(std::string_view op, Vars inputs);
+
+  /// Fails with Unsupported if there is an attribute, or an input of 4 bits, that nothing asked about.
   void check_all_used() const;
 
   /// An i64 scalar.
@@ -94,12 +115,8 @@ class NodeContext {
   Attributes attributes_;
   Subgraphs subgraphs_;
   std::set<std::string, std::less<>> used_;
-};
-
-/// A translation may give more values than its node has outputs.
-struct Results : Vars {
-  Results(Var value) : Vars{value} {}
-  Results(Vars values) : Vars(std::move(values)) {}
+  const FourBitValues& four_bit_values_;
+  std::set<size_t> inputs_of_any_width_;
 };
 
 struct Translation {

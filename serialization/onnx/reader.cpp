@@ -151,6 +151,13 @@ class ModelTranslator {
 
   void add_initializer(const TensorMessage& tensor, Scope& scope) {
     const auto load = [&] {
+      if (const std::optional<DType> dtype = four_bit_dtype(tensor.element_type)) {
+        const Var codes = g_.op("unpack_nibbles",
+                                {g_.variable("", tensors_.load_nibbles(tensor)), g_.integers(tensor.shape)},
+                                {{"signed", is_signed(*dtype)}});
+        four_bit_values_.emplace(codes.id, *dtype);
+        return Vars{codes};
+      }
       if (tensor.element_type != kStringType) return Vars{g_.variable("", tensors_.load_unaligned(tensor))};
       return Vars{text_values_.constant(g_, {tensor.strings.begin(), tensor.strings.end()}, tensor.shape)};
     };
@@ -264,7 +271,15 @@ class ModelTranslator {
         fail_unsupported("attribute {}", quote(name));
       }
     }
-    return {g_, text_values_, node, opset, node_count_, inputs, std::move(attributes), std::move(subgraphs)};
+    return {g_,
+            text_values_,
+            node,
+            opset,
+            node_count_,
+            inputs,
+            std::move(attributes),
+            std::move(subgraphs),
+            four_bit_values_};
   }
 
   void add_nested_nodes(const std::vector<NodeMessage>& nodes, Scope& scope) {
@@ -331,6 +346,7 @@ class ModelTranslator {
       functions_;
   GraphBuilder g_;
   TextValues text_values_;
+  FourBitValues four_bit_values_;
   Scope main_;
   std::vector<ValueMessage> inputs_;  // of the main graph, without its weights
   int64_t node_count_ = 0;

@@ -75,6 +75,22 @@ DType dtype_from_onnx(int64_t element_type) {
   return *dtype;
 }
 
+std::optional<DType> four_bit_dtype(int64_t element_type) {
+  constexpr int64_t kUint4 = 21;
+  constexpr int64_t kInt4 = 22;
+  if (element_type != kUint4 && element_type != kInt4) return std::nullopt;
+  return element_type == kInt4 ? DType::I8 : DType::U8;
+}
+
+Tensor TensorLoader::load_nibbles(TensorMessage message) {
+  constexpr int64_t kUint8 = 2;
+  const int64_t count = element_count(message.shape);
+  if (message.shape.empty() || message.shape.back() % 2 != 0) message.shape = {count};
+  message.shape.back() = ceil_div(message.shape.back(), 2);
+  message.element_type = kUint8;
+  return load_unaligned(message);
+}
+
 Tensor TensorLoader::load(const TensorMessage& message) {
   const Tensor stored = load_unaligned(message);
   return stored.is_aligned() ? stored : stored.copy();

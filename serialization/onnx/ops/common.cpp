@@ -60,6 +60,13 @@ Var in_requested_dtype(NodeContext& n, Var x) {
   return n.has("dtype") ? cast(x, n.dtype("dtype")) : cast_like(x, n.input(0));
 }
 
+Var if_rank(Var x, int64_t rank, const std::function<Var()>& then) {
+  GraphBuilder& g = *x.builder;
+  return g.if_else(
+      g.op("equal", {apply("rank_of", x), i64_scalar(x, rank)}), [&] { return Vars{then()}; },
+      [&] { return Vars{x}; })[0];
+}
+
 Attributes window_attributes(NodeContext& n) {
   Attributes attributes = n.forwarded("strides dilations pads");
   attributes.set({"padding", n.choice("auto_pad", {{"NOTSET", "explicit"},

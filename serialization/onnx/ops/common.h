@@ -37,6 +37,12 @@ Vars counted_loop(Var count, const Vars& initial, const std::function<Vars(Var, 
 /// x in the node's `dtype`, or else in that of its first input.
 Var in_requested_dtype(NodeContext& n, Var x);
 
+/// The result of `then` if x has this rank, else x. It must not branch itself.
+Var if_rank(Var x, int64_t rank, const std::function<Var()>& then);
+
+/// x + addend, which may be Var{}.
+inline Var plus_optional(Var x, Var addend) { return addend ? x + addend : x; }
+
 /// The strides, dilations and padding of a convolution or pooling.
 Attributes window_attributes(NodeContext& n);
 Attributes conv_attributes(NodeContext& n);

@@ -199,6 +199,7 @@ constexpr Translation kLayerTranslations[] = {
     {"GroupNormalization", translate_group_norm},
     {"LayerNormalization", translate_layer_norm},
     {"RMSNormalization", translate_rms_norm},
+    {"SimplifiedLayerNormalization", translate_rms_norm},  // ONNX Runtime's, though it is in no opset
     {"LpNormalization", translate_lp_normalization},
     {"MeanVarianceNormalization", translate_mean_variance_norm},
     {"LRN", translate_lrn},

@@ -1,4 +1,3 @@
-// Integer products are taken in f64, which is exact for them and has fast kernels.
 #include "serialization/onnx/ops/common.h"
 
 namespace graphrun::onnx {
@@ -14,7 +13,16 @@ Results translate_quantize(NodeContext& n) {
   n.accept("saturate");  // concerns only the 8-bit floats
   Vars inputs{n.input(0), n.input(1), n.optional_input(2)};
   if (n.integer("precision", 0) != 0) inputs[1] = cast(inputs[1], n.dtype("precision"));
-  return n.g.op("quantize", inputs, quantization_attributes(n));
+  const Var codes = n.g.op("quantize", inputs, quantization_attributes(n));
+  const std::optional<DType> narrow = n.four_bit_dtype(2);
+  if (!narrow) return codes;
+  const double lowest = is_signed(*narrow) ? -8 : 0;
+  return n.g.op("clip", {codes, n.g.scalar_like(codes, lowest), n.g.scalar_like(codes, lowest + 15)});
+}
+
+Results translate_dequantize(NodeContext& n) {
+  for (const size_t input : {0, 2}) n.four_bit_dtype(input);  // the formula is the same
+  return n.g.op("dequantize", n.inputs(), quantization_attributes(n));
 }
 
 Results translate_dynamic_quantize(NodeContext& n) {
@@ -27,73 +35,39 @@ Results translate_dynamic_quantize(NodeContext& n) {
   return Vars{g.op("quantize", {x, scale, zero_point}), scale, zero_point};
 }
 
-Var vector_as_column(Var values) {
-  if (!values) return values;
-  GraphBuilder& g = *values.builder;
-  const Var rank = apply("rank_of", values);
-  return g.if_else(
-      g.op("equal", {rank, g.scalar_like(rank, 1)}), [&] { return Vars{expand_dims(values, {1})}; },
-      [&] { return Vars{values}; })[0];
-}
-
-Var for_each_filter(Var values, Var like, int64_t axis) {
-  return values ? values.builder->op("along_axis", {values, like}, {{"axis", axis}}) : values;
-}
-
-Var centred(Var x, Var zero_point) {
-  return zero_point ? cast(x, DType::F64) - cast(zero_point, DType::F64) : cast(x, DType::F64);
-}
-
-/// A vector is taken as one row on the left and one column on the right, so that parameters broadcast
-/// as they should. Those of `a` that come as a vector have one value for each row.
-Var centred_matmul(Var a, Var a_zero, Var b, Var b_zero) {
-  const Var left = a.builder->op("broadcast", {a, a.builder->integers({1, 1})});
-  return matmul(centred(left, vector_as_column(a_zero)), centred(vector_as_column(b), b_zero));
-}
-
-/// Drops the axes that centred_matmul gave to vectors.
-Var shaped_as_product(Var result, Var a, Var b) {
-  return a.builder->op("reshape", {result, shape_of(matmul(cast(a, DType::F32), cast(b, DType::F32)))});
-}
-
-Var centred_conv(NodeContext& n, Var x_zero, Var w, Var w_zero, Var bias) {
-  return n.g.op("conv",
-                {centred(n.input(0), x_zero), centred(w, for_each_filter(w_zero, w, 0)),
-                 bias ? cast(bias, DType::F64) : bias},
-                conv_attributes(n));
-}
-
-Var wrapped_to_i32(Var total) { return cast(cast(total, DType::I64), DType::I32); }
-
-Var requantized(const NodeContext& n, Var total, Var a_scale, Var b_scale) {
-  const Var factor = widen(a_scale) * widen(b_scale) / widen(n.input(6));
+/// Sums in steps of `unit` as codes of the scale and the zero point that are inputs 6 and 7.
+Var requantized(const NodeContext& n, Var total, Var unit) {
+  const Var factor = unit / widen(n.input(6));
   return n.g.op("quantize", {cast_like(total, factor) * factor, n.g.scalar_like(factor, 1), n.input(7)});
 }
 
 Results translate_quantized_matmul(NodeContext& n) {
-  const Var total = centred_matmul(n.input(0), n.input(2), n.input(3), n.input(5));
-  return shaped_as_product(requantized(n, total, vector_as_column(n.input(1)), n.input(4)), n.input(0),
-                           n.input(3));
+  const Var total = n.g.op("integer_matmul", {n.input(0), n.input(3), n.input(2), n.input(5)});
+  const Var scales = n.input(1);
+  const Var for_each_row = n.g.if_else(
+      n.g.op("equal", {apply("size_of", scales), n.number(1)}), [&] { return Vars{as_scalar(scales)}; },
+      [&] { return Vars{scales}; })[0];
+  const Var column = if_rank(for_each_row, 1, [&] { return expand_dims(for_each_row, {1}); });
+  return requantized(n, total, widen(column) * widen(n.input(4)));
 }
 
 Results translate_quantized_conv(NodeContext& n) {
-  const Var total = centred_conv(n, n.input(2), n.input(3), n.input(5), n.optional_input(8));
-  return requantized(n, total, n.input(1), for_each_filter(n.input(4), total, 1));
+  const Var total =
+      n.g.op("integer_conv", {n.input(0), n.input(3), n.optional_input(8), n.input(2), n.input(5)},
+             conv_attributes(n));
+  return requantized(n, total,
+                     widen(n.input(1)) * widen(n.g.op("along_axis", {n.input(4), total}, {{"axis", 1}})));
 }
 
 constexpr Translation kQuantizationTranslations[] = {
     {"QuantizeLinear", translate_quantize},
-    {"DequantizeLinear",
-     [](NodeContext& n) -> Results { return n.g.op("dequantize", n.inputs(), quantization_attributes(n)); }},
+    {"DequantizeLinear", translate_dequantize},
     {"DynamicQuantizeLinear", translate_dynamic_quantize},
-    {"MatMulInteger",
-     [](NodeContext& n) -> Results {
-       const Var total = centred_matmul(n.input(0), n.optional_input(2), n.input(1), n.optional_input(3));
-       return shaped_as_product(wrapped_to_i32(total), n.input(0), n.input(1));
-     }},
+    {"MatMulInteger", "integer_matmul"},
     {"ConvInteger",
      [](NodeContext& n) -> Results {
-       return wrapped_to_i32(centred_conv(n, n.optional_input(2), n.input(1), n.optional_input(3), {}));
+       return n.g.op("integer_conv", {n.input(0), n.input(1), {}, n.optional_input(2), n.optional_input(3)},
+                     conv_attributes(n));
      }},
     {"QLinearMatMul", translate_quantized_matmul},
     {"QLinearConv", translate_quantized_conv},
