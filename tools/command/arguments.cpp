@@ -66,6 +66,14 @@ class Parser {
     }
     if (sets & kVerifyOptions)
       add("--reproducer", to.reproducer, "NAME", "Save a kernel that departs as NAME.fb, with NAME.npz");
+    if (sets & kConvertOptions) {
+      const auto set_bits = [&to](const std::string& name) {
+        to.weight_bits = choose("--weights", "int8|int4", name) == 0 ? 8 : 4;
+      };
+      app_.add_option_function<std::string>("--weights", set_bits,
+                                            "Quantise large weights to int8 or int4, and compare the outputs")
+          ->option_text("FORM");
+    }
     if (sets & kServeOptions) add_serve_options(to.http, to.queue, to.sequences);
     if (sets & kTrainOptions) add_training_options(to.training);
     if (sets & kJsonOption) app_.add_flag("--json", to.json, "Print the results as JSON");

@@ -36,6 +36,7 @@ enum OptionSet : unsigned {
   kVerifyOptions = 1 << 8,
   kServeOptions = 1 << 9,
   kShapeAndOutputOptions = 1 << 10,
+  kConvertOptions = 1 << 15,
   kNormalizerOptions = 1 << 16,
   kTrainOptions = 1 << 20,
   kModelOptions =
@@ -95,6 +96,8 @@ struct Arguments {
   std::string trace;
 
   std::string reproducer;
+
+  int weight_bits = 0;  // 0 to leave them as they are
 
   TrainingOptions training;
 
