@@ -51,7 +51,9 @@ def load_graphrun(path: Path, feed: Feed | list[int], threads: int) -> Call:
 
     def decode() -> Any:
         context.truncate(TOKENS)
-        return np.array([context.run(story_feed(feed, i, i + 1))["logits"] for i in range(TOKENS, 2 * TOKENS)])
+        return np.array(
+            [context.run(story_feed(feed, i, i + 1))["logits"] for i in range(TOKENS, 2 * TOKENS)]
+        )
 
     return decode
 
@@ -73,7 +75,9 @@ def load_onnxruntime(path: Path, feed: Feed | list[int], threads: int) -> Call:
     def decode() -> Any:
         results, logits = prompted, []
         for i in range(TOKENS, 2 * TOKENS):
-            results = session.run(wanted, story_feed(feed, i, i + 1) | dict(zip(caches, results[1:], strict=True)))
+            results = session.run(
+                wanted, story_feed(feed, i, i + 1) | dict(zip(caches, results[1:], strict=True))
+            )
             logits.append(results[0])
         return np.array(logits)
 
@@ -105,7 +109,9 @@ def measure(name: str, arguments: argparse.Namespace) -> list[str]:
         feed = Tokenizer.from_file(str(path.parent / "tokenizer.json")).encode(f"{STORY} {STORY}").ids
     else:
         feed = feed_for(name, arguments)
-    original = load_onnxruntime(arguments.folder / name.split("-")[0] / "model.onnx", feed, arguments.threads)()
+    original = load_onnxruntime(
+        arguments.folder / name.split("-")[0] / "model.onnx", feed, arguments.threads
+    )()
     calls = [load(path, feed, arguments.threads) for load in LOADERS]
     distances = [distance(call(), original) for call in calls]
 
@@ -116,7 +122,9 @@ def measure(name: str, arguments: argparse.Namespace) -> list[str]:
         calls[engine]()
         times[turn, engine] = (clock() - start) * 1000 / (1 if isinstance(feed, dict) else TOKENS)
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        peaks = [pool.submit(peak_megabytes, engine, path, feed, arguments.threads).result() for engine in range(2)]
+        peaks = [
+            pool.submit(peak_megabytes, engine, path, feed, arguments.threads).result() for engine in range(2)
+        ]
     return [name, *(f"{best:.1f}" for best in times.min(0)), *(f"{peak:.0f}" for peak in peaks), *distances]
 
 
