@@ -21,7 +21,7 @@ Call = Callable[[], Any]
 
 STORY = (
     "The harbour was quiet before dawn. Two boats came in with the tide, and their crews carried the night's "
-    "catch up the steps to the market, where the first buyers were already waiting with their lamps and baskets."
+    "catch up the steps to the market, where the first buyers were already waiting with lamps."
 )
 TOKENS = 32  # that a language model decodes in one call, after as many of the prompt
 
