@@ -18,6 +18,18 @@ Offset with_dtype(Offset x, DType dtype) {
   return {flipped(x.codes), flipped(x.zero)};
 }
 
+/// Unsigned weights of 7 bits are centred, and so keep their reduced range, which some kernels can use.
+Offset as_signed_weights(Offset w) {
+  constexpr int kMiddle = 64;
+  const auto has_seven_bits = [](Value bytes) {
+    if (bytes.dtype() != DType::U8 || !bytes.builder->is_cheap_to_fold(bytes) || bytes.size() == 0)
+      return false;
+    return std::ranges::max(bytes.builder->fold(bytes).value().values<uint8_t>()) <= 2 * kMiddle;
+  };
+  if (!has_seven_bits(w.zero) || !has_seven_bits(w.codes)) return with_dtype(w, DType::I8);
+  return {bitcast(w.codes - kMiddle, DType::I8), bitcast(w.zero - kMiddle, DType::I8)};
+}
+
 Value as_sum(Value x) { return convert(x, DType::I32); }
 
 bool is_known_zero(Value zero) {
@@ -52,7 +64,7 @@ Value window_sums(Value x, Value w, const ConvSettings& geometry) {
 
 Value integer_matmul(Offset a, Offset b) {
   a = with_dtype(a, DType::U8);
-  b = with_dtype(b, DType::I8);
+  b = as_signed_weights(b);
   if ((a.zero.rank() > 0 && a.zero.extent(-1) != 1) || (b.zero.rank() > 1 && b.zero.extent(-2) != 1))
     fail_argument("the zero points {} and {} vary within a sum", a.zero.type(), b.zero.type());
   Value total = matmul(a.codes, b.codes);
@@ -63,7 +75,7 @@ Value integer_matmul(Offset a, Offset b) {
 
 Value integer_conv(Offset x, Offset w, ConvSettings geometry) {
   x = with_dtype(x, DType::U8);
-  w = with_dtype(w, DType::I8);
+  w = as_signed_weights(w);
   if (x.zero.size() != 1 || (w.zero.size() != 1 && w.zero.size() != w.codes.dim(0)))
     fail_argument("the zero points {} and {} vary within a sum", x.zero.type(), w.zero.type());
   const Value x_zero = reshape(x.zero, {});

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "codegen/cpu/emit/quantized.h"
+#include "codegen/run_time_sizes.h"
 #include "runtime/cpu/border_windows.h"
 #include "runtime/cpu/padding.h"
 #include "runtime/cpu/quantized_routines.h"
@@ -70,9 +71,10 @@ struct BytePanels {
 
 class ByteProductRoutine : public Routine {
  public:
-  ByteProductRoutine(const Kernel& kernel, Preparation& preparation)
-      : product_(product_of(kernel, true)),
-        tile_(choose_byte_tile(product_.columns, preparation.machine().isa)),
+  ByteProductRoutine(const Kernel& kernel, bool has_reduced_range, Preparation& preparation)
+      : has_reduced_range_(has_reduced_range),
+        product_(product_of(kernel, true)),
+        tile_(choose_byte_tile(product_.columns, has_reduced_range, preparation.machine().isa)),
         panels_(product_, tile_),
         blocks_(product_.left_batches.size(), product_.rows.size(), product_.columns, tile_.rows,
                 tile_.width(), product_.run_length * size_of(tile_.left_dtype()), preparation.machine()),
@@ -117,6 +119,13 @@ class ByteProductRoutine : public Routine {
                          for (int64_t task = begin; task < end; ++task)
                            compute(blocks_[task], left, right, buffers, scratch);
                        });
+  }
+
+  /// So that the weights are not looked through again.
+  std::unique_ptr<Routine> resized(Preparation& preparation) const override {
+    const auto measured = [&](const ir::Dim& dim) { return preparation.measure(dim); };
+    return std::make_unique<ByteProductRoutine>(codegen::bound(preparation.planned(), measured),
+                                                has_reduced_range_, preparation);
   }
 
  private:
@@ -169,6 +178,7 @@ class ByteProductRoutine : public Routine {
                            corner.column + block.column, corner.column + block.end_column});
   }
 
+  bool has_reduced_range_;
   Product product_;
   ByteTile tile_;
   BytePanels panels_;
@@ -189,10 +199,19 @@ class ByteProductRoutine : public Routine {
   int64_t borders_start_ = 0;
 };
 
+bool has_weights_of_reduced_range(const Kernel& kernel, const Preparation& preparation) {
+  const int buffer = kernel.head->operands[1].buffer;
+  if (!kernel.buffers[buffer].is_constant || has_byte_dot_product(preparation.machine().isa)) return false;
+  const Tensor weights = preparation.original(buffer, kernel.buffers[buffer].size)();
+  const auto [lowest, highest] = std::ranges::minmax(weights.values<int8_t>());
+  return lowest >= -kLargestUnsaturatingWeight && highest <= kLargestUnsaturatingWeight;
+}
+
 }  // namespace
 
 std::unique_ptr<Routine> make_byte_product_routine(const Kernel& kernel, Preparation& preparation) {
-  return std::make_unique<ByteProductRoutine>(kernel, preparation);
+  return std::make_unique<ByteProductRoutine>(kernel, has_weights_of_reduced_range(kernel, preparation),
+                                              preparation);
 }
 
 }  // namespace graphrun::cpu

@@ -108,6 +108,53 @@ TEST_F(PlanCounts, OfAConvolutionalNetworkServeAnyImage) {
   EXPECT_EQ(statistics().fixing_sizes, std::set<std::string>());
 }
 
+TEST_F(PlanCounts, OfQuantizedLayersServeAnyBatchAndLength) {
+  const auto bytes = [&](DType dtype, const Shape& shape) {
+    return g.constant(random_tensor({dtype, shape}, 1, 0, 100));
+  };
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, kWidth, kUnknownDim});
+  const Var scale = g.scalar_like(x, 1 / 256.0);
+  const Var zero = bytes(DType::U8, {});
+  const Var filtered = g.op(
+      "integer_conv",
+      {g.op("quantize", {x, scale, zero}), bytes(DType::I8, {32, kWidth, 3}), {}, zero, bytes(DType::I8, {})},
+      {{"pads", Integers{1, 1}}});
+  const Var rows = transpose(cast(filtered, DType::F32) * scale, {0, 2, 1});
+  const Var codes = g.op("quantize", {rows, g.scalar_like(x, 16), zero});
+  const Var exact = cast(g.op("integer_matmul", {codes, bytes(DType::U8, {32, 32}), zero, zero}), DType::F32);
+  g.output("y", g.op("packed_matmul", {exact, bytes(DType::U8, {8, 16}), weights({8})}));
+  run_random_shapes([](Dice& dice) { return Shape{dice.between(1, 3), kWidth, dice.between(2, 40)}; });
+  EXPECT_LE(statistics().plans, 2);
+  EXPECT_EQ(statistics().fixing_sizes, std::set<std::string>());
+}
+
+// A token takes two stages, since the first finds where the sequence ends.
+TEST_F(PlanCounts, OfADecoderThatIsToldItsLengthsDoNotGrowWithItsState) {
+  const Shape cache{kUnknownDim, kHeads, kUnknownDim, kWidth};
+  const Var x = g.placeholder("x", DType::F32, cache);
+  const Var mask = g.placeholder("mask", DType::I64, Shape{kUnknownDim, kUnknownDim});
+  const Vars y = g.op_with_outputs("cached_attention", 3,
+                                   {x,
+                                    x,
+                                    dense(x),
+                                    reduce_sum(mask, {1}) - 1,
+                                    apply("size_of", mask, {{"axis", 1}}),
+                                    {},
+                                    g.placeholder("past_keys", DType::F32, cache),
+                                    g.placeholder("past_values", DType::F32, cache)});
+  g.output("y", y[0]);
+  g.output("present_keys", y[1]);
+  g.output("present_values", y[2]);
+  load();
+  executor->state().add_usual_pairs(executor->engine().graph());
+  for (int64_t length = 5; length < 300; ++length) {
+    run({{"x", noise({1, kHeads, length == 5 ? 5 : 1, kWidth})},
+         {"mask", Tensor::full({DType::I64, {1, length}}, 1)}},
+        false);
+  }
+  EXPECT_LE(statistics().plans, 3);
+}
+
 // The stages before and after the loop are each a plan.
 TEST_F(PlanCounts, OfAnLstmServeAnyNumberOfSteps) {
   add_lstm();

@@ -7,6 +7,13 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
+/// As add_dot_quads, by the instructions that there are.
+Value add_byte_products(Value sums, Value left, Value right) {
+  if (has_byte_dot_product(sums.builder->isa())) return add_dot_quads(sums, left, right);
+  const Value pairs = dot_pairs_of_bytes(reinterpret(left, DType::U8), reinterpret(right, DType::I8));
+  return sums + dot_pairs_of_words(pairs, splat(pairs.like(1), pairs.lanes));
+}
+
 /// Adds one step of k: 32 bits of each row, by a line of the panel.
 void accumulate_bytes(const ByteTile& tile, const std::vector<Variable>& sums,
                       const std::vector<Pointer>& rows, Value k, Pointer line) {
@@ -21,7 +28,7 @@ void accumulate_bytes(const ByteTile& tile, const std::vector<Variable>& sums,
     const Value left = splat(reinterpret(load(rows[row] + k, tile.depth_per_step), DType::I32), tile.lanes);
     for (int vector = 0; vector < tile.vectors; ++vector) {
       const Variable& sum = sums[row * tile.vectors + vector];
-      sum.set(takes_quads ? add_dot_quads(sum.get(), left, right[vector])
+      sum.set(takes_quads ? add_byte_products(sum.get(), left, right[vector])
                           : sum.get() + dot_pairs_of_words(reinterpret(left, DType::I16), right[vector]));
     }
   }

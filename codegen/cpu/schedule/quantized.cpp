@@ -25,12 +25,13 @@ constexpr int64_t kTasksPerThread = 4;
 
 bool has_byte_dot_product(Isa isa) { return isa.has(Feature::AvxVnni) || isa.has(Feature::Avx512Vnni); }
 
-ByteTile choose_byte_tile(int64_t columns, Isa isa) {
+ByteTile choose_byte_tile(int64_t columns, bool has_reduced_range, Isa isa) {
   const TileShape floats = choose_tile(DType::F32, columns, isa);
   if (has_byte_dot_product(isa)) return {floats.rows, floats.vectors, floats.lanes, 4};
   // Besides the sums: a line of the panel, an element of a row, and their product.
   const int spare = isa.vector_registers - floats.vectors - 2;
-  return {std::min(floats.rows, spare / floats.vectors), floats.vectors, floats.lanes, 2};
+  return {std::min(floats.rows, spare / floats.vectors), floats.vectors, floats.lanes,
+          has_reduced_range && isa.has(Feature::Avx2) ? 4 : 2};
 }
 
 PackedTile choose_packed_tile(const Kernel& kernel, const TileShape& floats) {

@@ -18,15 +18,18 @@ struct ByteTile {
   int vectors = 0;
   int lanes = 0;
 
-  /// The values of k that one step takes: 4 with VNNI. Otherwise 2, of operands widened to i16 for vpmaddwd,
-  /// since vpmaddubsw saturates.
+  /// The values of k that one step takes: 4 with VNNI, or with vpmaddubsw where that cannot saturate.
+  /// Otherwise 2, of operands widened to i16 for vpmaddwd.
   int depth_per_step = 0;
 
   int64_t width() const { return int64_t{vectors} * lanes; }
   DType left_dtype() const { return depth_per_step == 4 ? DType::U8 : DType::I16; }
 };
 
-ByteTile choose_byte_tile(int64_t columns, Isa isa);
+/// Two products of a u8 and a weight of at most this magnitude fit i16. Quantisers call it reduced range.
+inline constexpr int kLargestUnsaturatingWeight = 64;
+
+ByteTile choose_byte_tile(int64_t columns, bool has_reduced_range, Isa isa);
 
 /// A panel of packed weights is as wide as this tile. Each lane holds a 32-bit word of one column's codes.
 struct PackedTile {

@@ -79,9 +79,12 @@ struct PackedProduct {
 
   template <int N, class E>
   static INLINE Vec<E, N> load_anywhere(const E* from) {
-    if (Tile::kIsAligned) return load<N>(from);
     Vec<E, N> elements;
-    LANES(N) elements[l] = from[l];
+    if (Tile::kIsAligned) {
+      elements = load<N>(from);
+    } else {
+      LANES(N) elements[l] = from[l];
+    }
     return elements;
   }
 
