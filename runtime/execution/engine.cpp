@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "graph/error.h"
+#include "graph/fork.h"
 #include "ir/gradient/targets.h"
 #include "ir/ops/registry.h"
 
@@ -66,6 +67,14 @@ ValueId Engine::find_output(std::string_view name) const {
   if (const auto found = named_.find(name); found != named_.end()) return found->second;
   fail_argument("there is no value {}; the model's outputs are: {}", quote(name),
                 names_of(graph_, graph_.body.results));
+}
+
+ir::Constant Engine::weight(ValueId id) {
+  const ForkSafeLock lock(weights_mutex_);
+  const auto found = weights_.find(id);
+  return found != weights_.end()
+             ? found->second
+             : weights_.emplace(id, ir::Constant::weight(*graph_.values[id].data)).first->second;
 }
 
 std::shared_ptr<const Program> Engine::program(const std::vector<ValueId>& outputs,

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -50,6 +51,9 @@ class Engine {
   ValueId random_key() const { return keyed_->key; }
   uint64_t start_random_sequence() { return ir::first_random_key(device_->options().seed, sequences_++); }
 
+  /// The same constant for all callers, so that what is found out about it is found out once.
+  ir::Constant weight(ValueId id);
+
   Planner& planner() { return planner_; }
 
  private:
@@ -58,6 +62,8 @@ class Engine {
   const std::shared_ptr<Device> device_;
   std::unordered_map<std::string_view, ValueId> named_;
   SharedCache<const Program> programs_;
+  std::mutex weights_mutex_;
+  std::unordered_map<ValueId, ir::Constant> weights_;
   Planner planner_;
   std::atomic<uint64_t> sequences_ = 0;
 };

@@ -53,7 +53,7 @@ Slot& Frame::define(ValueId id) {
 const Slot& Frame::operator[](ValueId id) {
   const ValueInfo& value = engine_.graph().values[id];
   if (!is_fixed(value) || std::ranges::find(fed_weights_, id) != fed_weights_.end()) return define(id);
-  if (!constants_.contains(id)) constants_.emplace(id, Slot::of(ir::Constant::weight(*value.data)));
+  if (!constants_.contains(id)) constants_.emplace(id, Slot::of(engine_.weight(id)));
   return constants_.at(id);
 }
 

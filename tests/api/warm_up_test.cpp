@@ -1,0 +1,61 @@
+#include <string_view>
+
+#include "tests/api/fixture.h"
+
+namespace graphrun::api_test {
+namespace {
+
+class WarmingUp : public OnDevice {
+ protected:
+  /// Attention over a projection of x [batch, length, 24], and its mean over the length.
+  Model encoder() const {
+    Graph g;
+    const Var x = g.placeholder("x", GRAPHRUN_F32, Shape{GRAPHRUN_UNKNOWN_DIM, GRAPHRUN_UNKNOWN_DIM, 24});
+    const Var y = matmul(x, g.constant(Tensor::of({24, 40}, Floats(24 * 40, 0.125F))));
+    const Var attended = g.op("attention", {y, y, y}, {{"heads", 2}, {"kv_heads", 2}});
+    g.output("y", g.op("reduce_mean", {attended, g.integers({1})}));
+    return Model(g, options);
+  }
+
+  /// The lines of the debug log that tell of planning or compiling.
+  static int compilations_during(const std::function<void()>& body) {
+    int count = 0;
+    const auto tally = [](void* total, graphrun_log_level, const char* message) {
+      const std::string_view line = message;
+      *static_cast<int*>(total) += line.starts_with("simplify") || line.starts_with("a new kernel") ? 1 : 0;
+    };
+    graphrun_set_log_callback(tally, &count, GRAPHRUN_LOG_DEBUG);
+    body();
+    graphrun_set_log_callback(nullptr, nullptr, GRAPHRUN_LOG_WARNING);
+    return count;
+  }
+};
+
+TEST_P(WarmingUp, LeavesNothingToCompileWithinTheRange) {
+  Context context(encoder());
+  const Tensors least{{"x", {GRAPHRUN_F32, {1, 1, 24}}}};
+  const Tensors most{{"x", {GRAPHRUN_F32, {5, 90, 24}}}};
+  EXPECT_GT(compilations_during([&] { context.warm_up_range(least, most); }), 4);
+  const Floats ones(5 * 90 * 24, 1);
+  const auto run_all = [&] {
+    for (int64_t batch = 1; batch <= 5; ++batch) {
+      for (int64_t length = 1; length <= 90; length += batch) {
+        const Tensors results = context.run({{"x", Tensor::view(ones.data(), {batch, length, 24})}});
+        ASSERT_NEAR(results.at("y").to_vector<float>().back(), 3, 1e-4);
+      }
+    }
+  };
+  EXPECT_EQ(compilations_during(run_all), 0);
+}
+
+TEST_P(WarmingUp, RefusesARangeThatRunsBackwards) {
+  Context context(encoder());
+  EXPECT_TRUE(fails_with(GRAPHRUN_INVALID_ARGUMENT, "is no range of shapes", [&] {
+    context.warm_up_range({{"x", {GRAPHRUN_F32, {2, 9, 24}}}}, {{"x", {GRAPHRUN_F32, {2, 3, 24}}}});
+  }));
+}
+
+GRAPHRUN_ON_CPU_AND_CUDA(WarmingUp);
+
+}  // namespace
+}  // namespace graphrun::api_test
