@@ -41,12 +41,29 @@ std::vector<std::shared_ptr<std::byte>> fill_absent_inputs(Executor& executor, s
   return memory;
 }
 
+bool rejects_inputs(const Error& error) {
+  return error.kind() == ErrorKind::InvalidArgument || error.kind() == ErrorKind::RunFailed;
+}
+
+/// Goes on from the state that the last run left. An input that must grow with a cache, as an attention mask
+/// does, fits only the state `before`, so then it starts from that again.
+void run_again(graphrun_context& context, std::span<graphrun_output> requests, const State& before) {
+  try {
+    run_request(context, requests, Draws::Repeat);
+  } catch (const Error& error) {
+    if (before.pairs().empty() || !rejects_inputs(error)) throw;
+    context.executor.state() = before;
+    run_request(context, requests, Draws::Repeat);
+  }
+}
+
 /// Leaves the context's state, and its place in the sequence of random numbers, as they were.
 void rehearse(graphrun_context& context, std::span<graphrun_output> requests, int runs) {
   const std::vector<std::shared_ptr<std::byte>> zeros = fill_absent_inputs(context.executor, context.inputs);
   const State before = context.executor.state();
   try {
-    for (int run = 0; run < runs; ++run) run_request(context, requests, Draws::Repeat);
+    run_request(context, requests, Draws::Repeat);
+    for (int run = 1; run < runs; ++run) run_again(context, requests, before);
   } catch (...) {
     context.executor.state() = before;
     throw;
@@ -96,7 +113,7 @@ class RangeWarmer {
         rehearse(context_, requests_, kWarmUpRuns);
     } catch (const Error& error) {
       // A model need not take every size between two that it does.
-      if (error.kind() != ErrorKind::InvalidArgument && error.kind() != ErrorKind::RunFailed) throw;
+      if (!rejects_inputs(error)) throw;
     }
   }
 

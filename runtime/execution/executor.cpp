@@ -177,6 +177,13 @@ std::vector<Slot> Executor::next_state() {
     const Slot& slot = frame_[pair.output];
     if (slot.list)
       fail_unsupported("state {} is a list, not a tensor", quote(engine_->graph().values[pair.output].name));
+    try {
+      if (slot.type.size() > 0) check_type(engine_->graph().values[pair.input], slot.type);
+    } catch (Error& error) {
+      error.add_context(
+          format("{} cannot be kept as state", quote(engine_->graph().values[pair.output].name)));
+      throw;
+    }
     const Slot dense = slot.room ? slot : slot.on_device(*stream_);
     next.push_back(dense.owner ? dense : copy_of({pair.output, dense.type, dense.data, Memory::Device}));
   }

@@ -97,6 +97,27 @@ def test_a_failed_run_and_warming_up_leave_the_state(decoder):
     assert_array_equal(context.run({"ids": [[5]]})["sum"], TABLE[[[1, 2, 3, 5]]].sum(1))
 
 
+def test_warming_up_with_a_mask_over_the_whole_cache(device):
+    graph = graphrun.Graph()
+    past, new, mask = (graph.placeholder(name, "f32", [None, None]) for name in ("past", "new", "mask"))
+    present = graph.op("concat", past, new, axis=1)
+    graph.output("present", present)
+    graph.output("y", present * mask)
+    context = graphrun.Context(graphrun.load(graph, device), state="auto")
+    context.warm_up({"new": [1, (2, 5)], "mask": [1, (2, 5)]})
+    context.run({"new": [[1, 2]], "mask": [[1, 1]]})
+    context.warm_up({"new": [1, 1], "mask": [1, 3]})
+    with pytest.raises(graphrun.Error, match="broadcast"):
+        context.warm_up({"new": [1, 1], "mask": [1, 4]})
+    assert_array_equal(context.run({"new": [[3]], "mask": [[0, 1, 1]]})["y"], [[0, 2, 3]])
+
+
+def test_an_output_that_does_not_fit_its_input_is_not_kept(device):
+    context = graphrun.Context(summer("f16", device), state={"before": "y"})
+    with pytest.raises(graphrun.Error, match=r"'y' cannot be kept as state.*expected f16"):
+        context.run({"x": [[1, 2]]})
+
+
 def test_mistakes_are_named(decoder, dense, device):
     context = graphrun.Context(decoder, state="auto")
     for call, message in (
