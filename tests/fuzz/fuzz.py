@@ -8,7 +8,7 @@ from pathlib import Path
 
 from seeds import LARGEST_SEED, write_seeds
 
-READERS = ["tensor", "native", "onnx", "samediff", "dl4j", "training", "dataset", "request"]
+READERS = ["tensor", "csv", "native", "onnx", "samediff", "dl4j", "training", "dataset", "request"]
 
 
 def fuzz(build: Path, reader: str, seconds: int) -> bool:

@@ -40,6 +40,13 @@ def tensor_seeds() -> Iterator[bytes]:
     yield b'\xef\xbb\xbf{"dtype": "f16",\r\n"shape": [2, 2], "data": [NaN, "-Infinity", -0, 1e3]}'
 
 
+def csv_seeds() -> Iterator[bytes]:
+    yield b"1,2\n3,-4"
+    yield b'\xef\xbb\xbfTitle\r\n\r\n,"a, ""raw"" one","b\nin mm"\r\n0,1.5,NaN\r\n1,+.25,3e3\r\n'
+    yield b"sep=;\na;b\n1,5;-2\n0,25;3000\n"
+    yield b"# a\tb\n1.5\t-2\n"
+
+
 def onnx_seeds() -> Iterator[bytes]:
     """Models for each op. Integer inputs become weights, so that the shapes they decide are known."""
     with warnings.catch_warnings(action="ignore"):
@@ -114,6 +121,7 @@ def write_seeds(corpus: Path, command: Path, saved: Path) -> None:
         return list(small)
 
     write("tensor", tensor_seeds())
+    write("csv", csv_seeds())
     models = write("onnx", onnx_seeds())
     models += write("samediff", samediff_seeds(saved))[::2]
     models += write("dl4j", (path.read_bytes() for path in sorted(saved.glob("dl4j/**/*.zip"))))[::2]

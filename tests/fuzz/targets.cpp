@@ -11,6 +11,7 @@
 #include "ir/lowering.h"
 #include "ir/ops/registry.h"
 #include "runtime/plan/plan.h"
+#include "serialization/csv.h"
 #include "serialization/dl4j/dl4j.h"
 #include "serialization/model_io.h"
 #include "serialization/native/native.h"
@@ -64,6 +65,8 @@ void read_tensors(const SharedBytes& bytes) {
   }
 }
 
+void read_table(const SharedBytes& bytes) { to_csv({{"table", parse_csv(bytes.view())}}); }
+
 template <bool (*kRecognises)(const SharedBytes&)>
 void read_model_if(const SharedBytes& bytes) {
   if (kRecognises(bytes)) compile_model(parse_model(bytes));
@@ -111,6 +114,7 @@ constexpr Reader kReaders[] = {
     {"training", read_trainable_model},
     {"dataset", read_dataset},
     {"tensor", read_tensors},  // npy, npz, JSON and ONNX's
+    {"csv", read_table},
 #ifdef GRAPHRUN_HAS_SERVER
     {"request", read_request},
 #endif
