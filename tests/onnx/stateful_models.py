@@ -60,6 +60,8 @@ class Decoder:
         self.context = graphrun.Context(self.model, state="auto")
 
     def longest(self) -> int:
+        if "relative_attention_num_buckets" in self.config:
+            return sys.maxsize
         return int(self.config.get("max_target_positions") or self.config.get("n_positions") or sys.maxsize)
 
     def steps(self, batch: int, length: int) -> Iterator[tuple[int, Arrays]]:
