@@ -39,7 +39,7 @@ class Parser {
       app_.add_flag("--revert-labels", to.revert_labels, "Give outputs in the units of the raw labels");
     }
     if (sets & kInputOptions) {
-      add("--input", to.inputs, "NAME=VALUE", "A .npy, .json or .pb file, or a JSON literal");
+      add("--input", to.inputs, "NAME=VALUE", "A .npy, .json, .csv or .pb file, or a JSON literal");
       add("--inputs", to.inputs_file, "FILE.npz", "Several inputs by name");
     }
     if (sets & kShapeAndOutputOptions) {
@@ -47,7 +47,7 @@ class Parser {
       add("--output", to.outputs, "NAME", "Any named value, in place of the default outputs");
     }
     if (sets & kRunOptions) {
-      add("--save", to.save, "FILE.npz", "Write the outputs");
+      add("--save", to.save, "FILE", "Write the outputs to a .npz or .csv file");
       add("--expect", to.expect, "FILE.npz", "Compare the outputs, and name the worst element");
     }
     if (sets & kToleranceOptions) {
