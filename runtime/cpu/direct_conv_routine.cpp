@@ -17,7 +17,9 @@ class DirectConvRoutine : public SlicedRoutine {
         weights_(kernel.head->operands[1].buffer),
         lines_(kernel.extents[0] * shape_.down.extent),
         line_length_(shape_.across.input_extent * shape_.channels()),
-        zeros_(shape_.down.reads_padding(0, shape_.down.extent) ? line_length_ : 0),
+        zeros_(shape_.down.reads_padding(0, shape_.down.extent)
+                   ? preparation.zeros(line_length_ * kFloatBytes)
+                   : nullptr),
         block_tiles_(conv.block_tiles()),
         cycles_(lines_ * conv.cycles_per_line()) {
     prepare_code(preparation);
@@ -121,7 +123,8 @@ class DirectConvRoutine : public SlicedRoutine {
     auto* const sources = reinterpret_cast<const float**>(scratch + sources_);
     for (int64_t tap = 0; tap < down.taps; ++tap) {
       const int64_t y = down.source(line % down.extent, tap);
-      sources[tap] = down.is_inside(y) ? image + y * line_length_ : zeros_.data();
+      sources[tap] =
+          down.is_inside(y) ? image + y * line_length_ : reinterpret_cast<const float*>(zeros_.get());
     }
     const int64_t end_tile = std::min(first_tile + block_tiles_, shape_.tiles());
     if (shape_.has_any_width)
@@ -143,8 +146,8 @@ class DirectConvRoutine : public SlicedRoutine {
   int64_t lines_;
   int64_t line_length_;  // of the input, in elements
   Code convolve_;
-  std::optional<EpiloguePass> epilogue_;  // unless `convolve_` applies it
-  std::vector<float> zeros_;
+  std::optional<EpiloguePass> epilogue_;    // unless `convolve_` applies it
+  std::shared_ptr<const std::byte> zeros_;  // a line of padding
   int64_t block_tiles_;
   int64_t cycles_;
 

@@ -1,6 +1,7 @@
 #include "runtime/cpu/executable.h"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cstring>
 #include <unordered_map>
@@ -97,8 +98,9 @@ class CpuExecutable::Preparer : public Preparation {
     const auto [known, is_new] = functions_.try_emplace(recipe.key);
     if (is_new) {
       Function* function = known->second = &executable_.functions_.emplace_back(Function{std::move(recipe)});
-      jobs_.emplace_back([function, isa = machine().isa] {
-        function->code = find_or_compile(isa, function->recipe);
+      jobs_.emplace_back([function, isa = machine().isa, keeps_recipe = is_first()] {
+        function->code = find_or_compile(isa, *function->recipe);
+        if (!keeps_recipe) function->recipe.reset();
         function->entry = function->code->entry();
       });
     }
@@ -135,6 +137,15 @@ class CpuExecutable::Preparer : public Preparation {
     return [count, location, constant = constant_at(location)] {
       return constant.value().strided({count}, {1}, location.offset / size_of(constant.type().dtype));
     };
+  }
+
+  std::shared_ptr<const std::byte> zeros(int64_t bytes) override {
+    const auto count = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(bytes)));
+    return resources_.constants.get(key_of("zeros", count), [&] {
+      const std::shared_ptr<std::byte> memory = resources_.device.allocate(count);
+      std::memset(memory.get(), 0, count);
+      return memory;
+    });
   }
 
   void reserve_workspace(int64_t bytes) override {
@@ -271,12 +282,13 @@ std::shared_ptr<const Executable> CpuExecutable::bind(ir::Sizes sizes) const {
 }
 
 std::string CpuExecutable::source() const {
+  if (first_) return first_->source();
   std::string text;
   for (const Function& function : functions_) {
     text += "; ";
-    for (const char letter : function.recipe.describe())
+    for (const char letter : function.recipe->describe())
       text += letter == '\n' ? "\n; " : std::string(1, letter);
-    text += format("\n{}\n", Compilation(resources_.machine.isa, function.recipe.emit).listing());
+    text += format("\n{}\n", Compilation(resources_.machine.isa, function.recipe->emit).listing());
   }
   return text;
 }

@@ -46,7 +46,7 @@ class CpuExecutable : public Executable {
   class Preparer;
 
   struct Function {
-    Recipe recipe;
+    std::optional<Recipe> recipe;  // a binding drops it, since it holds whole kernels
     std::shared_ptr<const LoadedCode> code;
     EntryPoint entry = nullptr;
   };

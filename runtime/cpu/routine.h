@@ -116,6 +116,9 @@ class Preparation {
   /// The first `count` elements of a constant buffer as they were, evaluated on each call.
   virtual std::function<Tensor()> original(int buffer, int64_t count) const = 0;
 
+  /// At least this many bytes of zeros, which routines share.
+  virtual std::shared_ptr<const std::byte> zeros(int64_t bytes) = 0;
+
   /// Memory that lasts for one run of the step: shared by the workers, and for each of them.
   virtual void reserve_workspace(int64_t bytes) = 0;
   virtual void reserve_scratch(int64_t bytes) = 0;
