@@ -11,8 +11,12 @@ namespace graphrun {
 namespace {
 
 constexpr size_t kCachedPlans = 256;
+
+/// On the host a binding is larger, a quarter of a megabyte for a hundred convolutions, and quicker to make
+/// again.
 constexpr size_t kCachedBindings = 256;
-constexpr size_t kAnticipatedBindings = 64;
+constexpr size_t kCachedHostBindings = 48;
+constexpr size_t kAnticipatedBindings = 32;
 
 Hash hash_of(const Integers& numbers) { return hash_bytes(numbers.data(), numbers.size() * sizeof(int64_t)); }
 
@@ -99,7 +103,7 @@ Planner::Planner(const Graph& graph, Device& device)
     : graph_(graph),
       device_(device),
       plans_(kCachedPlans),
-      bindings_(kCachedBindings),
+      bindings_(device.is_host() ? kCachedHostBindings : kCachedBindings),
       executables_(kAnticipatedBindings) {}
 
 std::shared_ptr<const BoundStage> Planner::stage(Hash signature, const StageStart& start) {
