@@ -33,6 +33,10 @@ class Target {
   /// A PackedMatMul of more rows than this has its weights decoded first, for an ordinary matmul.
   virtual std::optional<int64_t> most_packed_rows() const { return std::nullopt; }
 
+  /// How many results a product needs to keep the device busy. A deep one with fewer is split along its
+  /// depth.
+  virtual int64_t filling_results() const { return 0; }
+
   /// Into how many parts a reduction is cut, whose results a second kernel then joins. 1 leaves it whole.
   virtual int64_t reduction_parts(int64_t rows, int64_t row_length) const = 0;
 };

@@ -20,6 +20,8 @@ class CudaTarget : public Target {
   std::optional<int64_t> most_packed_rows() const override { return 48; }
 
   bool packs_conv_taps() const override { return true; }
+  /// A tile of 64 by 64 for each multiprocessor.
+  int64_t filling_results() const override { return int64_t{hardware_.multiprocessors} * 64 * 64; }
   int64_t reduction_parts(int64_t rows, int64_t row_length) const override;
 
  private:

@@ -4,6 +4,23 @@
 #include "ir/transposed_conv.h"
 
 namespace graphrun::ir {
+namespace {
+
+/// The examples become channels, and g the filters, so that no window is ever written out.
+Value weight_gradient_as_conv(Value y, Value g) {
+  const auto& forward = y.definition().as<ConvSettings>();
+  const Value x = y.operand(0);
+  const Value w = y.operand(1);
+  ConvSettings backward{forward.dilations, forward.strides, forward.before, {}, 1};
+  for (int64_t i = 0; i < x.rank() - 2; ++i) {
+    const int64_t reach =
+        (w.dim(i + 1) - 1) * forward.dilations[i] + (y.dim(i + 1) - 1) * forward.strides[i] + 1;
+    backward.after.push_back(reach - forward.before[i] - x.dim(i + 1));
+  }
+  return swap_axes(conv(swap_axes(x, 0, -1), swap_axes(g, 0, -1), backward), 0, -1);
+}
+
+}  // namespace
 
 Value conv_input_gradient(Value y, Value g) {
   const auto& forward = y.definition().as<ConvSettings>();
@@ -25,14 +42,13 @@ Value conv_input_gradient(Value y, Value g) {
   return conv_of_spread(g, filters, forward.strides, backward);
 }
 
-// One product over all positions of all examples, which libraries split along that depth. As a convolution it
-// would have few results and a huge window.
 Value conv_weight_gradient(Value y, Value g) {
   const auto& settings = y.definition().as<ConvSettings>();
   const Value x = y.operand(0);
   const Value w = y.operand(1);
   const Integers axes = axis_range(1, x.rank() - 1);
   const Integers sizes = permuted(w.shape(), axes);
+  if (settings.groups == 1 && element_count(sizes) > 1) return weight_gradient_as_conv(y, g);
   const Value padded = pad_axes(x, axes, settings.before, settings.after, y.builder->scalar(x.dtype(), 0));
   const Value windows =
       move_axis(window(padded, axes, sizes, settings.strides, settings.dilations), x.rank() - 1, -1);

@@ -40,10 +40,13 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (converts_bytes(function)) run("recognize_quantized", recognize_quantized);
   if (options.fuses_attention && has(Primitive::MatMul) && has(Primitive::Exp))
     run("recognize_attention", recognize_attention, options.fuses_attention);
+  if (options.filling_results > 0 && has(Primitive::Conv)) run("unfold_wide_convs", unfold_wide_convs);
   if (has(Primitive::Transpose)) run("assign_layouts", assign_layouts);
   if (has(Primitive::MatMul) || has(Primitive::Conv)) run("fold_scales", fold_scales);
   if (has(Primitive::MatMul)) run("merge_matmuls", merge_matmuls);
   if (has(Primitive::Transpose) || has(Primitive::Conv)) run("forget_layouts", forget_layouts);
+  if (options.filling_results > 0 && has(Primitive::MatMul))
+    run("split_depth", split_depth, options.filling_results, options.product_dtype);
   if (options.product_dtype)
     run("narrow_products", narrow_products, *options.product_dtype, options.fuses_attention);
   if (options.packs_conv_taps && has(Primitive::Conv)) run("pack_conv_taps", pack_conv_taps);

@@ -21,6 +21,7 @@ struct OptimizeOptions {
   ReductionSplitter reduction_parts;   // empty to leave reductions whole
   bool packs_conv_taps = false;
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
+  int64_t filling_results = 0;  // if set, deep products become matmuls, and those with fewer are split
 };
 
 Function optimize(Function function, const OptimizeOptions& options);
@@ -28,10 +29,12 @@ Function optimize(Function function, const OptimizeOptions& options);
 Function simplify(const Function& function);
 Function recognize_quantized(const Function& function);
 Function recognize_attention(const Function& function, const AttentionFilter& accepts);
+Function unfold_wide_convs(const Function& function);
 Function assign_layouts(const Function& function);
 Function fold_scales(const Function& function);
 Function merge_matmuls(const Function& function);
 Function forget_layouts(const Function& function);
+Function split_depth(const Function& function, int64_t filling_results, std::optional<DType> product_dtype);
 Function narrow_products(const Function& function, DType narrow, const AttentionFilter& accepts);
 Function pack_conv_taps(const Function& function);
 Function fold_constants(const Function& function);

@@ -28,6 +28,7 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
   };
   options.packs_conv_taps = target.packs_conv_taps();
   options.most_packed_rows = target.most_packed_rows();
+  options.filling_results = target.filling_results();
   return options;
 }
 

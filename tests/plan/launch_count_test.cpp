@@ -89,5 +89,13 @@ TEST_F(Launches, OfAResidualNetwork) {
   expect_launches(softmax(dense(reduce_mean(x, {2, 3}), 16, 10)), 10, 10);
 }
 
+// On the GPU the weights' gradient is a matmul of windows, split along its depth and joined in the update.
+TEST_F(Launches, OfAStepOfGradientDescentOnAConvolution) {
+  const Var filters = input({8, 3, 3, 8});
+  const Var y =
+      g.op("conv", {input({16, 14, 14, 8}), filters}, {{"channels_last", true}, {"weight_layout", "o*i"}});
+  expect_launches(filters - g.op("gradient", {tanh(y), filters}) * 0.125, 3, 4);
+}
+
 }  // namespace
 }  // namespace graphrun::test
