@@ -105,13 +105,13 @@ class RecurrentPass {
   int64_t width_;
 };
 
-/// The state is kept in the compute dtype, and narrowed only for the product.
+/// The state is kept in the compute dtype. A step finds h once more at its end, narrowed for the product.
 Value project_state(Value state, Value weights) {
   return widen(matmul(convert(state, weights.dtype()), weights));
 }
 
 Values rnn_step(const RecurrentPass& p, Value projected, const Values& state) {
-  return {p.activate(0, p.clipped(projected + project_state(state[0], p.recurrent_weights())))};
+  return {p.activate(0, p.clipped(projected + project_state(state.back(), p.recurrent_weights())))};
 }
 
 Values gru_step(const RecurrentPass& p, Value projected, const Values& state) {
@@ -125,16 +125,16 @@ Values gru_step(const RecurrentPass& p, Value projected, const Values& state) {
     if (!c.has_input(kRecurrentBias)) return product;
     return product + p.gate(widen(p.operand(kRecurrentBias, {p.columns()})), gate);
   };
-  const Value reset = p.activate(0, p.clipped(p.gate(projected, 'r') + from_state(h, 'r')));
-  const Value update = p.activate(0, p.clipped(p.gate(projected, 'u') + from_state(h, 'u')));
-  const Value recalled = reset_after ? reset * from_state(h, 'g') : from_state(reset * h, 'g');
+  const Value reset = p.activate(0, p.clipped(p.gate(projected, 'r') + from_state(state.back(), 'r')));
+  const Value update = p.activate(0, p.clipped(p.gate(projected, 'u') + from_state(state.back(), 'u')));
+  const Value recalled = reset_after ? reset * from_state(state.back(), 'g') : from_state(reset * h, 'g');
   return {update * h + (1 - update) * p.activate(1, p.clipped(p.gate(projected, 'g') + recalled))};
 }
 
 Values lstm_step(const RecurrentPass& p, Value projected, const Values& state) {
   constexpr size_t kPeepholes = kFirstState + 2;
   const OpContext& c = p.context();
-  const Value sums = projected + project_state(state[0], p.recurrent_weights());
+  const Value sums = projected + project_state(state.back(), p.recurrent_weights());
   const auto gate = [&](char name, Value cell) {
     Value total = p.gate(sums, name);
     if (c.has_input(kPeepholes))
@@ -174,7 +174,11 @@ Values run_steps(const RecurrentPass& p, const RecurrentCell& cell) {
     loop.state.push_back(widen(c.has_input(input) ? p.operand(input, {batch, p.width()})
                                                   : c.builder.full(x.dtype(), {batch, p.width()}, 0)));
   }
-  Values results = c.repeat(loop, [&](const Values& parts, const Values& state) {
+  // Narrowed by the step that makes it, h needs no kernel of its own.
+  const bool carries_narrow = is_half(x.dtype());
+  if (carries_narrow) loop.state.push_back(convert(loop.state[0], x.dtype()));
+  Values results = c.repeat(loop, [&](const Values& parts, Values state) {
+    if (!carries_narrow) state.push_back(state[0]);
     Values next = cell.step(p, widen(parts[0]), state);
     for (size_t k = 0; k < next.size() && c.has_input(kMask); ++k)
       next[k] = next[k] * convert(parts[1], next[k].dtype());
@@ -184,10 +188,12 @@ Values run_steps(const RecurrentPass& p, const RecurrentCell& cell) {
       output = select(running, next[0], 0);
       for (size_t k = 0; k < next.size(); ++k) next[k] = select(running, next[k], state[k]);
     }
+    if (carries_narrow) next.push_back(convert(next[0], x.dtype()));
     next.push_back(convert(output, x.dtype()));
     return next;
   });
   std::ranges::rotate(results, results.end() - 1);
+  if (carries_narrow) results.pop_back();
   for (Value& result : results) result = convert(result, x.dtype());
   return results;
 }
