@@ -1,4 +1,4 @@
-// See device/scatter.cuh. Unless the updates are few, the operand is copied, the updates are sorted by their
+// See device/scatter.cuh. Unless the updates are few, the updates are sorted by their
 // row, and a thread applies those of each row in order. So the time is linear in the operand and the updates.
 #include <algorithm>
 #include <bit>
@@ -40,13 +40,16 @@ class ScatterEmitter {
     if (updates_ <= kFreeSearchedUpdates || is_small) {
       search(rows_, columns_, updates_);
     } else {
-      search(1, kernel_.rows(), 0);
+      if (!goes_by_row()) search(1, kernel_.rows(), 0);
       apply_sorted(sort_updates());
     }
     return std::move(program_);
   }
 
  private:
+  /// With a thread for each update, most would then have nothing to do, and keep busy ones from starting.
+  bool goes_by_row() const { return updates_ >= rows_; }
+
   int64_t lanes_for(int64_t columns) const {
     int64_t bytes = kVectorBytes;
     for (const int buffer : {operands_[0].buffer, operands_[2].buffer, kernel_.stores[0].buffer})
@@ -123,14 +126,17 @@ class ScatterEmitter {
       writer.body.line("thread.join_piece(sorted, updates, pieces);");
       finish(writer, piece_count, columns_);
     }
-    KernelWriter writer = begin("scatter_sorted_kernel", updates_, columns_);
+    const int64_t items = goes_by_row() ? rows_ : updates_;
+    KernelWriter writer = begin("scatter_sorted_kernel", items, columns_);
+    writer.scalar("count", updates_);
     writer.reads("rows", to_string(dtype_), operands_[0].buffer);
     writer.reads("sorted", "SortEntry<u32>", sorted);
     writer.reads("pieces", to_string(wide), pieces);
     writer.writes("results", to_string(dtype_), kernel_.stores[0].buffer);
     writer.scalar("row_count", rows_);
-    writer.body.line("thread.apply(rows, row_count, sorted, updates, items, pieces, results);");
-    finish(writer, updates_, columns_);
+    writer.body.line("thread.apply_by_{}(rows, row_count, sorted, updates, count, pieces, results);",
+                     goes_by_row() ? "row" : "update");
+    finish(writer, items, columns_);
   }
 
   const Kernel& kernel_;

@@ -72,12 +72,34 @@ struct ScatterColumns {
     return last + 1;
   }
 
-  // The thread at a row's first update applies them all. Those out of range have the key `row_count`.
-  INLINE void apply(const T* rows, i64 row_count, const SortEntry<u32>* sorted, const T* updates, u32 count,
-                    const typename Format::Wide* pieces, T* results) const {
+  // The first place whose update goes to this row or a later one.
+  static INLINE u32 start_of_row(const SortEntry<u32>* sorted, u32 row, u32 count) {
+    u32 place = 0;
+    for (u32 step = 1u << (31 - __clz(count)); step > 0; step /= 2)
+      place += place + step <= count && sorted[place + step - 1].key < row ? step : 0;
+    return place;
+  }
+
+  // For fewer updates than rows: the thread at a row's first update applies them all, to a copy that is there
+  // already. Those out of range have the key `row_count`.
+  INLINE void apply_by_update(const T* rows, i64 row_count, const SortEntry<u32>* sorted, const T* updates,
+                              u32 count, const typename Format::Wide* pieces, T* results) const {
     const u32 begin = item, row = sorted[begin].key;
     if (row == row_count || (begin > 0 && sorted[begin - 1].key == row)) return;
-    const u32 end = end_of_row(sorted, begin, count);
+    apply(rows, row, sorted, begin, end_of_row(sorted, begin, count), updates, pieces, results);
+  }
+
+  // For more: each row finds its own.
+  INLINE void apply_by_row(const T* rows, i64 /*row_count*/, const SortEntry<u32>* sorted, const T* updates,
+                           u32 count, const typename Format::Wide* pieces, T* results) const {
+    const u32 begin = start_of_row(sorted, item, count);
+    if (begin < count && sorted[begin].key == item)
+      return apply(rows, item, sorted, begin, end_of_row(sorted, begin, count), updates, pieces, results);
+    store(results + item * columns + column, load<kLanes>(rows + item * columns + column));
+  }
+
+  INLINE void apply(const T* rows, u32 row, const SortEntry<u32>* sorted, u32 begin, u32 end,
+                    const T* updates, const typename Format::Wide* pieces, T* results) const {
     Values total =
         read(Scatter::kReplaces ? updates : rows, Scatter::kReplaces ? sorted[end - 1].index : row);
     if constexpr (!Scatter::kReplaces) {
