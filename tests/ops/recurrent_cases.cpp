@@ -24,6 +24,32 @@ OpCase gru_case(const char* name, bool reset_after, const std::vector<float>& ex
           {f32({3, 1, 2}, expected)}};
 }
 
+/// Its h is carried both in f32 and narrowed. The second sequence ends a step early.
+OpCase half_lstm_case() {
+  return {"lstm_in_f16",
+          {sines({3, 2, 3}).cast(DType::F16)},
+          [](GraphBuilder& g, const Vars& x) {
+            const auto lstm = [&](DType dtype) {
+              const auto weights = [&](const Shape& shape) {
+                return g.constant(sines(shape).cast(DType::F16).cast(dtype));
+              };
+              return g.op_with_outputs(
+                  "lstm", 3, {cast(x[0], dtype), weights({3, 8}), weights({2, 8}), {}, g.integers({3, 2})});
+            };
+            const Vars narrow = lstm(DType::F16);
+            const Vars wide = lstm(DType::F32);
+            Vars agreements;
+            for (size_t i = 0; i < narrow.size(); ++i) {
+              const Var error = reduce_max(apply("abs", cast(narrow[i], DType::F32) - wide[i]),
+                                           axis_range(0, i == 0 ? 3 : 2));
+              agreements.push_back(
+                  g.op("reshape", {g.op("less", {error, g.scalar_like(error, 2e-3)}), g.integers({1})}));
+            }
+            return agreements;
+          },
+          {bools({1}, {1}), bools({1}, {1}), bools({1}, {1})}};
+}
+
 }  // namespace
 
 // The values for sines come from ONNX Runtime 1.32.
@@ -60,6 +86,7 @@ OpCases recurrent_cases() {
               {f32({1, 4}, {1, 1, 1, 1}), f32({1, 4}, {0, 0, 0, 0})},
               {{"activations", Texts{"identity", "identity", "identity"}}, {"cell_clip", 10.0}},
               {f32({2, 1, 1}, {8, 30})}),
+      half_lstm_case(),
       gru_case("gru", false, {0.8180833F, 0.9001046F, 0.5932479F, 0.770156F, 0.5663459F, 0.7598454F}),
       gru_case("gru_reset_after", true,
                {0.818081F, 0.9006497F, 0.6156245F, 0.81868F, 0.5896689F, 0.8091694F}),
