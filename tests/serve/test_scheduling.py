@@ -78,7 +78,8 @@ def test_at_the_connection_limit_only_health_and_metrics_are_answered(models: Pa
         silent = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(200)]
         for path in ("/v2/health/live", "/v2/health/ready", "/metrics"):
             assert Client(server.port).get(path).status == 200
-        for connection in (first, *silent):
+        first.close()
+        for connection in silent:
             connection.close()
         wait_until(lambda: look_up(server, [[1]]).answer().status == 200)
 
