@@ -82,6 +82,15 @@ TEST_P(OnnxExports, IntegerProductsOfVectorsKeepTheirRank) {
   EXPECT_TRUE(product(vector, vector, i32({}, {5})));
 }
 
+TEST_P(OnnxExports, RowsKeepTheirScalesInAProductWithAVector) {
+  EXPECT_TRUE(
+      gives(input("a", kUint8) + initializer("b", u8({2}, {1, 2})) + initializer("scales", f32({2}, {1, 3})) +
+                initializer("unit", f32({}, {1})) + initializer("zero", u8({}, {0})) +
+                node("QLinearMatMul", {"a", "scales", "zero", "b", "unit", "zero", "unit", "zero"}, {"q"}) +
+                output("q"),
+            {{"a", u8({2, 2}, {1, 2, 3, 4})}}, {u8({2}, {5, 33})}));
+}
+
 TEST_P(OnnxExports, ScalarsMayHaveRankOneAndTheReverse) {
   EXPECT_TRUE(gives(input("x") + initializer("low", f32({1}, {4})) + initializer("axis", i64({}, {0})) +
                         node("Clip", {"x", "low"}, {"clipped"}) +
@@ -126,6 +135,14 @@ TEST_P(OnnxExports, RoiAlignTakesTheLargestWeightedPixel) {
                              text_attribute("mode", "max") + attribute("sampling_ratio", 1)) +
                         output("y"),
                     {{"x", f32({1, 1, 2, 2}, {1, 2, 12, 4})}}, {f32({1, 1, 1, 1}, {3})}));
+}
+
+TEST_P(OnnxExports, AVectorIsNormalizedAsOneChannel) {
+  EXPECT_TRUE(gives(input("x") + initializer("one", f32({1}, {1})) + initializer("four", f32({1}, {4})) +
+                        node("BatchNormalization", {"x", "four", "one", "one", "four"}, {"y"},
+                             real_attribute("epsilon", 0)) +
+                        output("y"),
+                    {{"x", f32({2}, {2, 5})}}, {f32({2}, {3, 9})}));
 }
 
 TEST_P(OnnxExports, BoolsScatterByOrAndAnd) {

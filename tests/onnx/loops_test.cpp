@@ -123,6 +123,19 @@ TEST_P(OnnxLoops, EachTurnOfAPlansLoopDrawsAnew) {
   EXPECT_EQ(std::set<float>(draws.values<float>().begin(), draws.values<float>().end()).size(), 40);
 }
 
+TEST_P(OnnxLoops, ALoopWhosePartsDoNotMatchIsRefused) {
+  const auto is_refused = [](void (*damage)(Node&)) {
+    Graph graph = read(running_sums());
+    damage(*std::ranges::find(graph.body.nodes, "for", &Node::op));
+    return fails_with(ErrorKind::InvalidArgument, "regions do not match", [&] { validate(graph); });
+  };
+  EXPECT_TRUE(is_refused([](Node& loop) { loop.regions.clear(); }));
+  EXPECT_TRUE(is_refused([](Node& loop) { loop.inputs.resize(2); }));
+  EXPECT_TRUE(is_refused([](Node& loop) { loop.inputs[0] = kNoValue; }));
+  EXPECT_TRUE(is_refused([](Node& loop) { loop.regions[0].parameters.clear(); }));
+  EXPECT_TRUE(is_refused([](Node& loop) { loop.regions[0].results.pop_back(); }));
+}
+
 GRAPHRUN_ON_EACH_DEVICE(OnnxLoops);
 
 }  // namespace

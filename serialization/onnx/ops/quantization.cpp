@@ -35,20 +35,28 @@ Results translate_dynamic_quantize(NodeContext& n) {
   return Vars{g.op("quantize", {x, scale, zero_point}), scale, zero_point};
 }
 
+/// So that it adds no axis to the product of two vectors.
+Var scalar_if_single(Var x) {
+  GraphBuilder& g = *x.builder;
+  const Var is_single = g.op("equal", {apply("size_of", x), g.constant(Tensor::scalar(DType::I64, 1))});
+  return g.if_else(is_single, [&] { return Vars{as_scalar(x)}; }, [&] { return Vars{x}; })[0];
+}
+
 /// Sums in steps of `unit` as codes of the scale and the zero point that are inputs 6 and 7.
 Var requantized(const NodeContext& n, Var total, Var unit) {
-  const Var factor = unit / widen(n.input(6));
+  const Var factor = unit / widen(scalar_if_single(n.input(6)));
   return n.g.op("quantize", {cast_like(total, factor) * factor, n.g.scalar_like(factor, 1), n.input(7)});
 }
 
 Results translate_quantized_matmul(NodeContext& n) {
   const Var total = n.g.op("integer_matmul", {n.input(0), n.input(3), n.input(2), n.input(5)});
-  const Var scales = n.input(1);
-  const Var for_each_row = n.g.if_else(
-      n.g.op("equal", {apply("size_of", scales), n.number(1)}), [&] { return Vars{as_scalar(scales)}; },
-      [&] { return Vars{scales}; })[0];
-  const Var column = if_rank(for_each_row, 1, [&] { return expand_dims(for_each_row, {1}); });
-  return requantized(n, total, widen(column) * widen(n.input(4)));
+  const Var for_each_row = scalar_if_single(n.input(1));
+  const Var has_columns = n.g.op("greater", {apply("rank_of", n.input(3)), n.number(1)});
+  const Var is_vector = n.g.op("equal", {apply("rank_of", for_each_row), n.number(1)});
+  const Var column = n.g.if_else(
+      n.g.op("and", {has_columns, is_vector}), [&] { return Vars{expand_dims(for_each_row, {1})}; },
+      [&] { return Vars{for_each_row}; })[0];
+  return requantized(n, total, widen(column) * widen(scalar_if_single(n.input(4))));
 }
 
 Results translate_quantized_conv(NodeContext& n) {
