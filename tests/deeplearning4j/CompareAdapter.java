@@ -10,7 +10,9 @@ import org.deeplearning4j.nn.conf.RNNFormat;
 import org.deeplearning4j.nn.conf.WorkspaceMode;
 import org.deeplearning4j.nn.conf.inputs.InputType;
 import org.deeplearning4j.nn.conf.layers.*;
+import org.deeplearning4j.nn.conf.layers.misc.FrozenLayer;
 import org.deeplearning4j.nn.conf.layers.recurrent.*;
+import org.deeplearning4j.nn.conf.layers.util.MaskZeroLayer;
 import org.deeplearning4j.nn.graph.ComputationGraph;
 import org.deeplearning4j.nn.multilayer.MultiLayerNetwork;
 import org.deeplearning4j.util.ModelSerializer;
@@ -68,6 +70,7 @@ public final class CompareAdapter {
     compareLayersAndEvaluations();
     compareLabelsMasks();
     compareStackSteps();
+    compareStepsThroughWrappers();
     compareGraphSteps();
     compareNormalizing();
     compareSameDiff();
@@ -173,6 +176,20 @@ public final class CompareAdapter {
     }
     try (var both = GraphrunMultiLayerNetwork.of(stack(null, new Bidirectional(new LSTM.Builder().nIn(3).nOut(2).build())))) {
       expectFailure(UnsupportedOperationException.class, () -> both.rnnTimeStep(values(2, 3)));
+    }
+  }
+
+  private static void compareStepsThroughWrappers() {
+    LSTM.Builder lstm = new LSTM.Builder().nIn(3).nOut(4).activation(Activation.TANH);
+    for (Layer first : List.of(new FrozenLayer(lstm.build()), new MaskZeroLayer(lstm.build(), 0),
+        new Convolution1DLayer.Builder(1).nIn(3).nOut(4).build())) {
+      MultiLayerNetwork theirs = stack(null, first, new RnnOutputLayer.Builder().nIn(4).nOut(3).activation(Activation.SOFTMAX).build());
+      try (var ours = GraphrunMultiLayerNetwork.of(theirs)) {
+        for (int t = 0; t < 4; ++t) {
+          INDArray x = values(2, 3, 1 + t % 2);
+          expectClose("step through " + first.getClass().getSimpleName(), theirs.rnnTimeStep(x), ours.rnnTimeStep(x));
+        }
+      }
     }
   }
 
