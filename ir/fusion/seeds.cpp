@@ -94,6 +94,12 @@ class Seeder {
            std::ranges::any_of(instruction.operands, is_bias);
   }
 
+  /// Codes are the smallest form of a value. Inlined, they would leave their product's i32 sums to be stored.
+  bool quantizes(const Instruction& instruction) const {
+    return instruction.primitive == Primitive::Convert && is_integer(instruction.type.dtype) &&
+           size_of(instruction.type.dtype) == 1 && is_float(function_[instruction.operands[0]].type.dtype);
+  }
+
   bool must_be_stored(Id id) const {
     const Instruction& instruction = function_[id];
     // Once stored, the rows that a gather takes are contiguous.
@@ -103,7 +109,7 @@ class Seeder {
     if (!is_elementwise(instruction.primitive) || !rules_.enabled) return true;
     if (is_free(instruction)) return false;
     const Reach& reach = reach_[id];
-    return adds_bias_to_head(instruction) || reach.by_several_paths ||
+    return adds_bias_to_head(instruction) || quantizes(instruction) || reach.by_several_paths ||
            reach.repeats == Reach::Repeats::Otherwise ||
            (reach.repeats == Reach::Repeats::AlongBroadcast && info(instruction.primitive).cost > kCheapCost);
   }

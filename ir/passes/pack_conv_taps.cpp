@@ -6,6 +6,8 @@
 //   =>  conv x'[1,224,112,24], w'[64,7,1,24] strides=[2,1]
 //
 // More channels that do not make whole runs are only padded.
+#include <algorithm>
+
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
@@ -20,15 +22,17 @@ constexpr int64_t kChannelRun = 8;
 /// Below this many products, the extra copy costs more than it saves.
 constexpr int64_t kSmallestPackedConv = 4'000'000;
 
+int64_t run_of(Value x) { return std::max(kChannelRun, kRunBytes / size_of(x.dtype())); }
+
 Value padded_to_runs(Value x) {
-  return pad_axes(x, {-1}, {0}, {round_up(x.dim(-1), kChannelRun) - x.dim(-1)},
+  return pad_axes(x, {-1}, {0}, {round_up(x.dim(-1), run_of(x)) - x.dim(-1)},
                   x.builder->scalar(x.dtype(), 0));
 }
 
 /// [..., channels, taps] as [..., packed channels]. Where it costs nothing, each channel gets whole runs,
 /// which makes the copy's indices plain.
 Value packed(Value x) {
-  if (x.dim(-2) * round_up(x.dim(-1), kChannelRun) == round_up(x.dim(-2) * x.dim(-1), kChannelRun))
+  if (x.dim(-2) * round_up(x.dim(-1), run_of(x)) == round_up(x.dim(-2) * x.dim(-1), run_of(x)))
     x = padded_to_runs(x);
   return padded_to_runs(reshape(x, x.dims().first(x.rank() - 2).followed_by({x.dim(-2) * x.dim(-1)})));
 }
@@ -48,7 +52,7 @@ Value pack_taps(Value convolution) {
 
 Value with_whole_runs(Value convolution) {
   const int64_t channels = convolution.operand(1).dim(-1);
-  const int64_t added = round_up(channels, kRunBytes / size_of(convolution.dtype())) - channels;
+  const int64_t added = round_up(channels, kRunBytes / size_of(convolution.operand(1).dtype())) - channels;
   const auto padded = [&](Value x) {
     return pad_axes(x, {-1}, {0}, {added}, x.builder->scalar(x.dtype(), 0));
   };

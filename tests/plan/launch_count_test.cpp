@@ -26,6 +26,8 @@ class Launches : public ::testing::Test {
     return g.placeholder(inputs_.back().name, DType::F32, shape);
   }
 
+  const std::vector<NamedTensor>& inputs() const { return inputs_; }
+
   Var weights(const Shape& shape) { return g.constant(random_tensor({DType::F32, shape}, ++seed_)); }
   Var dense(Var x, int64_t from, int64_t to) { return matmul(x, weights({from, to})) + weights({to}); }
 
@@ -95,6 +97,27 @@ TEST_F(Launches, OfAStepOfGradientDescentOnAConvolution) {
   const Var y =
       g.op("conv", {input({16, 14, 14, 8}), filters}, {{"channels_last", true}, {"weight_layout", "o*i"}});
   expect_launches(filters - g.op("gradient", {tanh(y), filters}) * 0.125, 3, 4);
+}
+
+TEST_F(Launches, OfQuantizedLayersAreTheirProducts) {
+  const auto dequantized = [&](const Shape& shape, const Shape& scales, const Attributes& grouping) {
+    const Var codes = g.constant(random_tensor({DType::I8, shape}, 1, -100, 100));
+    return g.op("dequantize", {codes, weights(scales)}, grouping);
+  };
+  const auto rounded = [&](Var x) {
+    const Var scale = g.scalar_like(x, 0.1);
+    return g.op("dequantize", {g.op("quantize", {x, scale}), scale});
+  };
+  Var x =
+      matmul(input({2, kWidth}), dequantized({kWidth, kWidth}, {4, kWidth}, {{"axis", 0}, {"block", 32}}));
+  x = matmul(rounded(x), dequantized({kWidth, kWidth}, {kWidth}, {}));
+  g.output("y", matmul(rounded(x), dequantized({kWidth, kWidth}, {kWidth}, {})));
+  const Plan plan = make_plan(stages_of(g.finish(), inputs())[0], codegen::cpu::CpuTarget(), {});
+  ASSERT_EQ(plan.steps.size(), 3) << to_text(plan);
+  for (const Step& step : plan.steps) {
+    const codegen::Buffer& stored = step.kernel.buffers[step.kernel.head->operands[1].buffer];
+    EXPECT_EQ(size_of(stored.dtype), 1) << to_text(plan);
+  }
 }
 
 }  // namespace
