@@ -53,24 +53,27 @@ Value written_at_starts(Value past, Value fresh, const CacheSizes& sizes, const 
 
 Outputs lower_cached_attention(OpContext& c) {
   enum : uint8_t { kQueries, kKeys, kValues, kLast, kTotal, kMask, kPastKeys, kPastValues };
-  const auto optional = [&](size_t input) { return c.has_input(input) ? c.input(input) : Value{}; };
   const CacheSizes sizes = cache_sizes(c, kLast);
   if (c.input(kKeys).rank() != 4 || c.input(kValues).rank() != 4 ||
       c.has_input(kPastKeys) != c.has_input(kPastValues))
     fail_argument("it needs keys and values of four axes, and a past of both or of neither");
   const Dim past = c.has_input(kPastKeys) ? c.input(kPastKeys).extent(2) : 0;
 
-  Values inputs{c.input(kQueries), c.input(kKeys), c.input(kValues), optional(kMask), {}, {}, {}};
+  // An empty past may have any width, as it has when it starts as state and the model does not declare one.
+  const auto past_of = [&](size_t input) { return past == 0 ? Value{} : c.input(input); };
+
+  const Value mask = c.has_input(kMask) ? c.input(kMask) : Value{};
+  Values inputs{c.input(kQueries), c.input(kKeys), c.input(kValues), mask, {}, {}, {}};
   if (only_appends(c, sizes, past)) {
-    inputs[4] = optional(kPastKeys);
-    inputs[5] = optional(kPastValues);
+    inputs[4] = past_of(kPastKeys);
+    inputs[5] = past_of(kPastValues);
   } else {
     const Dim length = guard_max(past, sizes.total);
     const Value ends = sizes.starts() + sizes.steps;
     check(less_equal(0, sizes.starts()) & less_equal(sizes.starts(), past) & less_equal(ends, length),
           "a sequence's length does not fit its cache");
-    inputs[1] = written_at_starts(optional(kPastKeys), c.input(kKeys), sizes, length);
-    inputs[2] = written_at_starts(optional(kPastValues), c.input(kValues), sizes, length);
+    inputs[1] = written_at_starts(past_of(kPastKeys), c.input(kKeys), sizes, length);
+    inputs[2] = written_at_starts(past_of(kPastValues), c.input(kValues), sizes, length);
     inputs[6] = flatten(ends);
   }
   Node node{.op = "attention", .attributes = c.attributes};

@@ -130,8 +130,8 @@ TEST_F(PlanCounts, OfQuantizedLayersServeAnyBatchAndLength) {
 
 // A token takes two stages, since the first finds where the sequence ends.
 TEST_F(PlanCounts, OfADecoderThatIsToldItsLengthsDoNotGrowWithItsState) {
-  const Shape cache{kUnknownDim, kHeads, kUnknownDim, kWidth};
-  const Var x = g.placeholder("x", DType::F32, cache);
+  const Shape cache{kUnknownDim, kHeads, kUnknownDim, kUnknownDim};  // as onnxruntime-genai declares it
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, kHeads, kUnknownDim, kWidth});
   const Var mask = g.placeholder("mask", DType::I64, Shape{kUnknownDim, kUnknownDim});
   const Vars y = g.op_with_outputs("cached_attention", 3,
                                    {x,
