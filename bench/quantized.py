@@ -5,6 +5,7 @@ the f32 original, over its norm. With one thread, times are of the CPU, so other
 """
 
 import argparse
+import json
 import re
 import time
 from collections.abc import Callable
@@ -104,9 +105,9 @@ def measure(name: str, arguments: argparse.Namespace) -> list[str]:
     path = arguments.folder / name / "model.onnx"
     feed: Feed | list[int]
     if name.startswith("smollm2"):
-        from tokenizers import Tokenizer
-
-        feed = Tokenizer.from_file(str(path.parent / "tokenizer.json")).encode(f"{STORY} {STORY}").ids
+        vocabulary = json.loads((path.parent / "tokenizer.json").read_bytes())["model"]["vocab"]
+        words = re.findall(r" ?\w+|[.,]", f"{STORY} {STORY}")
+        feed = [vocabulary[token] for word in words if (token := word.replace(" ", "Ġ")) in vocabulary]
     else:
         feed = feed_for(name, arguments)
     original = load_onnxruntime(
