@@ -96,10 +96,13 @@ def quantize_static(source: Path, path: Path, form: str, feeds: list[Feed], **se
 
 
 def quantize_blocks(source: Path, path: Path, form: str = "QOperator", **settings: Any) -> None:
+    import onnx
     from onnxruntime.quantization import QuantFormat
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    quantizer = MatMulNBitsQuantizer(str(source), block_size=32, quant_format=QuantFormat[form], **settings)
+    # The first opset with int4, which the quantiser would otherwise claim without converting.
+    model = onnx.version_converter.convert_version(onnx.load(source), 21)
+    quantizer = MatMulNBitsQuantizer(model, block_size=32, quant_format=QuantFormat[form], **settings)
     quantizer.process()
     quantizer.model.save_model_to_file(str(path))
 
