@@ -62,6 +62,12 @@ std::optional<CudaKernel> AnySizeStep::loops_for(const Kernel& planned, const ir
   return bound(*loops_, measure);
 }
 
+std::optional<CudaProgram> AnySizeStep::attention_for(const Kernel& planned, const Kernel& bound) const {
+  if (!planned.head || planned.head->operation.primitive != ir::Primitive::Attention) return std::nullopt;
+  const bool queries_vary = !planned.extent(planned.rank() - 2).is_static();
+  return emit_attention(bound, hardware_, queries_vary ? VaryingSizes::Queries : VaryingSizes::BatchOrKeys);
+}
+
 bool AnySizeStep::prefers_library(const Kernel& bound) const {
   return wants_library_ && !is_matrix_vector(bound);
 }

@@ -16,6 +16,9 @@ class AnySizeStep {
   /// by what suits its bound kernel.
   std::optional<CudaKernel> loops_for(const Kernel& planned, const ir::Measure& measure) const;
 
+  /// For an attention. Nothing for other steps.
+  std::optional<CudaProgram> attention_for(const Kernel& planned, const Kernel& bound) const;
+
   /// For the product of such a run.
   bool prefers_library(const Kernel& bound) const;
 

@@ -15,6 +15,9 @@ namespace {
 constexpr int kAttentionHelperThreads = 128;
 constexpr int kJoiningWarps = 16;
 
+/// Where sizes vary, smaller runs all share one source. This is 32 heads of 1,024 tokens, or some 30 µs.
+constexpr int64_t kFewestScoresToSpecialize = 1 << 25;
+
 /// More queries fill a tile by themselves.
 constexpr int64_t kMostGroupedQueries = 32;
 
@@ -39,7 +42,7 @@ struct AttentionArray {
 
 class AttentionEmitter {
  public:
-  AttentionEmitter(const Kernel& kernel, const Hardware& hardware)
+  AttentionEmitter(const Kernel& kernel, const Hardware& hardware, VaryingSizes varying)
       : kernel_(kernel),
         operands_(kernel.head->operands),
         settings_(kernel.head->operation.as<ir::AttentionSettings>()),
@@ -57,13 +60,16 @@ class AttentionEmitter {
     for (int axis = 0; axis < kernel.rank(); ++axis)
       result_.strides.push_back(kernel.stores[0].index.stride(axis));
 
-    const int64_t group = take_group_as_rows();
+    const int64_t scores = element_count(batch_) * queries_ * operands_[1].shape.end()[-2];
+    const VaryingSizes steady_for = scores < kFewestScoresToSpecialize ? varying : VaryingSizes::None;
+    const int64_t group = steady_for == VaryingSizes::Queries ? 1 : take_group_as_rows();
     sizes_ = {.dtype = kernel.head->operation.type.dtype,
               .batches = element_count(batch_),
               .rows = group * queries_,
               .keys = operands_[1].shape.end()[-2],
               .depth = operands_[0].shape.back(),
-              .width = kernel.extents.back()};
+              .width = kernel.extents.back(),
+              .steady_for = steady_for};
     sizes_.comes_in_runs = run_length() > 1 && !has_groups_;
     sizes_.bias_comes_in_runs = masks_.size() == 1 && masks_[0].type == result_.type && !rows_share_bias() &&
                                 comes_in_runs(masks_[0], sizes_.keys);
@@ -75,7 +81,7 @@ class AttentionEmitter {
 
   CudaProgram emit() {
     if (is_mask_worth_measuring()) measure_mask();
-    if (schedule_.splits > 1) {
+    if (schedule_.splits_keys) {
       const int64_t parts = sizes_.batches * sizes_.rows * schedule_.splits;
       states_ = program_.add_temporary(parts * kSoftmaxStateBytes);
       sums_ = program_.add_temporary(parts * sizes_.width * size_of(DType::F32));
@@ -85,7 +91,7 @@ class AttentionEmitter {
     } else {
       attend_in_warps();
     }
-    if (schedule_.splits > 1) join_splits();
+    if (schedule_.splits_keys) join_splits();
     return std::move(program_);
   }
 
@@ -118,7 +124,8 @@ class AttentionEmitter {
   }
 
   bool is_mask_worth_measuring() const {
-    return !masks_.empty() && queries_ >= kFewestMeasuredQueries && sizes_.keys >= kFewestMeasuredKeys &&
+    return sizes_.steady_for == VaryingSizes::None && !masks_.empty() && queries_ >= kFewestMeasuredQueries &&
+           sizes_.keys >= kFewestMeasuredKeys &&
            (rows_share_bias() || element_count(mask_batch()) < sizes_.batches);
   }
 
@@ -153,7 +160,7 @@ class AttentionEmitter {
       source.line("static constexpr int kQueryPitch = {}, kKeyPitch = {}, kValuePitch = {};",
                   schedule_.query_pitch, schedule_.key_pitch, schedule_.value_pitch);
       source.line("static constexpr bool kSplitsKeys = {}, kRangesVary = {}, kGuarded = {};",
-                  schedule_.splits > 1, sizes_.ranges_vary, settings_.guarded);
+                  schedule_.splits_keys, sizes_.ranges_vary, settings_.guarded);
       source.line("static constexpr bool kHasBias = {}, kRowsShareBias = {}, kHidesScores = {};",
                   !masks_.empty(), rows_share_bias(), masks_.size() > 1);
       source.line("static constexpr bool kScaleIsPositive = {};", static_cast<float>(settings_.scale) > 0);
@@ -283,7 +290,7 @@ class AttentionEmitter {
     std::vector<AttentionArray> arrays = factors_;
     arrays.insert(arrays.end(), masks_.begin(), masks_.end());
     if (ranges_) arrays.push_back(*ranges_);
-    if (schedule_.splits == 1) arrays.push_back(result_);
+    if (!schedule_.splits_keys) arrays.push_back(result_);
     define_arrays(writer, arrays, batch_);
     define_mask_steps(writer);
     define_bias(writer.body);
@@ -300,10 +307,10 @@ class AttentionEmitter {
     define_task(writer, "blockIdx.x");
     body.line("Attention<Tiles, {}<Tiles>> attention(block);",
               tensor_cores ? "TensorCoreAttention" : "FloatAttention");
-    if (schedule_.splits > 1 && run_length() > 1) body.line("attention.prefetch(k_at, v_at);");
+    if (schedule_.splits_keys && run_length() > 1) body.line("attention.prefetch(k_at, v_at);");
     body.line("wait_for_previous_kernel();");
     body.line("attention.attend(q_at, k_at, v_at, range_of, bias_of);");
-    if (schedule_.splits > 1) {
+    if (schedule_.splits_keys) {
       writer.writes("states", "SoftmaxState", states_);
       writer.writes("sums", "f32", sums_);
       body.line("attention.save_split(states, sums, splits);");
@@ -380,8 +387,8 @@ bool attention_can_address(DType dtype, const Integers& strides, int64_t offset)
          std::all_of(strides.begin(), strides.end() - 1, is_aligned);
 }
 
-CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware) {
-  return AttentionEmitter(kernel, hardware).emit();
+CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware, VaryingSizes varying) {
+  return AttentionEmitter(kernel, hardware, varying).emit();
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -32,6 +32,9 @@ constexpr int kMostPromisedBlocks = 3;
 /// Up to this many keys, joining splits takes longer than they save.
 constexpr int64_t kMostUnsplitKeys = 128;
 
+/// One source for all lengths splits the keys always, as decoding needs, or else never.
+constexpr int64_t kMostRowsOfSteadySplits = 32;
+
 /// A split has at least this many keys for each row of its tile, so that its result is small beside them.
 constexpr int64_t kSplitKeysPerRow = 4;
 
@@ -60,11 +63,15 @@ bool has_tensor_cores(DType dtype, const Hardware& hardware) {
          (dtype == DType::BF16 && hardware.capability >= 80);
 }
 
+bool has_few_rows(const AttentionSizes& sizes, int64_t most) {
+  return sizes.steady_for != VaryingSizes::Queries && sizes.rows <= most;
+}
+
 /// The likely fastest first. Tall warps use each key more often, which pays once their blocks fill the GPU.
 std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Hardware& hardware) {
   const int64_t head = std::max(sizes.depth, sizes.width);
   const auto fills_gpu = [&](int64_t rows) {
-    return 2 * sizes.rows > rows &&
+    return sizes.steady_for == VaryingSizes::None && 2 * sizes.rows > rows &&
            sizes.batches * ceil_div(sizes.rows, rows) >= 2 * hardware.multiprocessors;
   };
   std::vector<AttentionTile> tiles;
@@ -72,13 +79,13 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
     tiles.insert(tiles.end(), more.begin(), more.end());
   };
   if (has_tensor_cores(sizes.dtype, hardware)) {
-    if (sizes.rows <= 16) return {{1, 16, 64}, {1, 16, 32}, {1, 16, 16}};
+    if (has_few_rows(sizes, 16)) return {{1, 16, 64}, {1, 16, 32}, {1, 16, 16}};
     if (head <= 128 && fills_gpu(128)) add({{4, 32, 64}, {4, 32, 32}});
     if (head <= 64) add({{4, 16, 128}});
     add({{4, 16, 64}, {4, 16, 32}, {4, 16, 16}, {2, 16, 16}, {1, 16, 16}});
     return tiles;
   }
-  if (sizes.rows <= 4) return {{1, 4, 32}, {1, 8, 16}, {1, 16, 8}};
+  if (has_few_rows(sizes, 4)) return {{1, 4, 32}, {1, 8, 16}, {1, 16, 8}};
   if (head <= 128 && fills_gpu(64)) add({{4, 16, 64}, {4, 16, 32}, {4, 16, 16}});
   if (fills_gpu(32)) add({{4, 8, 32}, {4, 8, 16}});
   add({{4, 4, 64}, {4, 4, 32}, {4, 8, 16}, {2, 8, 16}, {1, 4, 32}, {1, 8, 16}, {1, 16, 8}});
@@ -116,9 +123,12 @@ void split_keys(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
       int64_t{hardware.multiprocessors} * (schedule.warps == 1 ? schedule.resident_blocks : 1);
   const int64_t shortest = std::max<int64_t>(schedule.tile_keys, kSplitKeysPerRow * schedule.rows());
   const int64_t wanted = std::clamp<int64_t>(std::min(room / blocks, sizes.keys / shortest), 1, kMostSplits);
-  schedule.split_keys =
-      round_up(ceil_div(sizes.keys, sizes.keys > kMostUnsplitKeys ? wanted : 1), schedule.tile_keys);
+  const bool is_steady = sizes.steady_for != VaryingSizes::None;
+  const bool may_split = !is_steady || has_few_rows(sizes, kMostRowsOfSteadySplits);
+  schedule.split_keys = round_up(
+      ceil_div(sizes.keys, may_split && sizes.keys > kMostUnsplitKeys ? wanted : 1), schedule.tile_keys);
   schedule.splits = ceil_div(sizes.keys, schedule.split_keys);
+  schedule.splits_keys = is_steady ? may_split : schedule.splits > 1;
 }
 
 int64_t task_count(const AttentionSizes& sizes, int64_t rows) {
@@ -141,7 +151,8 @@ std::optional<AttentionSchedule> schedule_warpgroups(const AttentionSizes& sizes
   constexpr int kPanelColumns = 64;
   constexpr int kAlignmentAndBarrierBytes = 1024 + 128;
   if (!hardware.has_warpgroups() || !is_half(sizes.dtype) || !sizes.comes_in_runs ||
-      sizes.rows < kFewestWarpgroupRows || sizes.keys < kFewestWarpgroupKeys)
+      sizes.steady_for != VaryingSizes::None || sizes.rows < kFewestWarpgroupRows ||
+      sizes.keys < kFewestWarpgroupKeys)
     return std::nullopt;
   const bool is_wide = std::max(sizes.depth, sizes.width) > 128;
   const int groups = warpgroup_count(sizes, hardware);

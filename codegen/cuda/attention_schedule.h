@@ -11,6 +11,9 @@ namespace graphrun::codegen::cuda {
 inline constexpr int kWarpgroupWarps = 4;
 inline constexpr int kMostSplits = 128;
 
+/// Those that other runs of the step may have otherwise.
+enum class VaryingSizes : uint8_t { None, BatchOrKeys, Queries };
+
 /// Each of `batches` has its own keys, of `depth` elements, and values, of `width`.
 struct AttentionSizes {
   DType dtype = DType::F32;
@@ -21,7 +24,8 @@ struct AttentionSizes {
   int64_t width = 1;
   bool comes_in_runs = false;       // every row of every operand is a whole number of aligned 16 bytes
   bool bias_comes_in_runs = false;  // likewise; it is of the same dtype, and differs from row to row
-  bool ranges_vary = false;         // some rows may see fewer keys than others
+  VaryingSizes steady_for = VaryingSizes::None;  // the source is not to depend on these
+  bool ranges_vary = false;                      // some rows may see fewer keys than others
 };
 
 struct AttentionSchedule {
@@ -50,6 +54,7 @@ struct AttentionSchedule {
   int resident_blocks = 0;
 
   /// Blocks that are too few to fill the GPU each take only `split_keys` of the keys (Flash-Decoding).
+  bool splits_keys = false;
   int64_t splits = 1;
   int64_t split_keys = 0;
 

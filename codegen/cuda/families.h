@@ -1,6 +1,7 @@
 // The kinds of generated kernel, one file each.
 #pragma once
 
+#include "codegen/cuda/attention_schedule.h"
 #include "codegen/cuda/generate.h"
 #include "codegen/cuda/pipelined_schedule.h"
 #include "codegen/cuda/schedule.h"
@@ -14,7 +15,8 @@ CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSche
 CudaKernel emit_matrix_vector(const Kernel& product);
 CudaKernel emit_packed_product(const Kernel& product, const Hardware& hardware);
 CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware);
-CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware);
+CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware,
+                           VaryingSizes varying = VaryingSizes::None);
 CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);

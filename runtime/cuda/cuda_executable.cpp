@@ -21,6 +21,8 @@ LaunchPointer CompiledPlan::bind_step(size_t step, const ir::Measure& measure) c
     if (!value.run_time.shape.empty() && value.primitive != ir::Primitive::Check)
       buffer.size = measure(value.dims().count()) - buffer.offset;
   }
+  if (std::optional<codegen::cuda::CudaProgram> attention = any_size.attention_for(planned, kernel))
+    return generated_launch(gpu, std::move(*attention));
   return find_launch(kernel, any_size.prefers_library(kernel));
 }
 

@@ -98,7 +98,12 @@ class ProgramLaunch : public Launch {
         launches_[i] = std::make_shared<GeneratedLaunch>(gpu, std::move(program.kernels[i]));
       });
     }
-    run_in_parallel(compilations);
+    // Split attention is bound again at each token, when nothing compiles and a thread would cost the most.
+    if (compilations.size() > 2) {
+      run_in_parallel(compilations);
+    } else {
+      for (const std::function<void()>& compile : compilations) compile();
+    }
   }
 
   void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const override {
