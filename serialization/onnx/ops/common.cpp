@@ -41,17 +41,13 @@ Var wrapped(Var positions, Var extent) {
 }
 
 Vars counted_loop(Var count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step) {
-  GraphBuilder& g = *count.builder;
-  const auto with_counter = [](Vars state, Var counter) {
-    state.push_back(counter);
-    return state;
-  };
-  Vars last = g.while_loop(
-      with_counter(initial, i64_scalar(count, 0)),
-      [&](const Vars& state) { return g.op("less", {state.back(), count}); },
-      [&](const Vars& state) {
-        return with_counter(step(state.back(), {state.begin(), state.end() - 1}), state.back() + 1);
-      });
+  GraphBuilder::ForLoop loop{.count = count, .state = initial};
+  loop.state.push_back(i64_scalar(count, 0));
+  Vars last = count.builder->for_loop(loop, [&](const Vars& state) {
+    Vars next = step(state.back(), {state.begin(), state.end() - 1});
+    next.push_back(state.back() + 1);
+    return next;
+  });
   last.pop_back();
   return last;
 }
