@@ -64,8 +64,13 @@ graphrun_add_tests(runtime graphrun_test_support)
 graphrun_add_tests(ir graphrun_ir)
 graphrun_add_tests(cuda_compile graphrun_test_support)
 
-graphrun_simulate_tests(ops */cuda_*)
-graphrun_simulate_libraries(ops */cuda_large_*)
+# The simulator is slow, so it runs one case of each kind of kernel at other sizes too.
+set(any_size_cases softmax transpose conv matmul gather lstm_clips_its_cell layer_norm_of_20 softmax_over_columns
+                   attention_of_one_query_in_groups)
+list(TRANSFORM any_size_cases PREPEND :OpsOfAnySize.*/cuda_)
+string(JOIN "" simulated_cases Ops.*/cuda_* ${any_size_cases})
+graphrun_simulate_tests(ops ${simulated_cases})
+graphrun_simulate_libraries(ops Ops.*/cuda_large_*)
 
 # Runs op cases on a simulated GPU and its libraries, with these settings of the simulator.
 function(graphrun_simulate_card name filter settings)
@@ -78,7 +83,7 @@ graphrun_simulate_card(when_all_library_calls_fail ${library_cases} failing_laun
 graphrun_simulate_card(when_cudnn_wants_too_much ${library_cases} "workspace=900000000 memory=800000000")
 graphrun_run_tests(ops_in_warpgroups ops Ops.*/cuda_tiled_attention_*f16 GRAPHRUN_SIMULATOR=capability=90
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
-graphrun_run_tests(ops_without_tensor_cores ops */cuda_tiled_attention_*f16 GRAPHRUN_CUDA_OPTIONS=as-sm61
+graphrun_run_tests(ops_without_tensor_cores ops Ops.*/cuda_tiled_attention_*f16 GRAPHRUN_CUDA_OPTIONS=as-sm61
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 
 # The command's side of the doctor. `expected` is a pattern for its output and then its exit status.
@@ -94,7 +99,7 @@ graphrun_add_tests(onnx ON_DEVICES graphrun_test_support graphrun_serialization 
 graphrun_simulate_tests(onnx */cuda)
 graphrun_add_tests(cpu graphrun_test_support GTest::gmock)
 foreach(isa sse2 avx2)
-  graphrun_run_tests(ops_with_${isa} ops */cpu_* GRAPHRUN_CPU_ISA=${isa})
+  graphrun_run_tests(ops_with_${isa} ops Ops.*/cpu_* GRAPHRUN_CPU_ISA=${isa})
 endforeach()
 graphrun_add_tests(api ON_DEVICES graphrun::graphrun)
 graphrun_simulate_tests(api Running.*/cuda:Drawing.*/cuda:State.*/cuda)
