@@ -28,8 +28,12 @@ Results translate_dequantize(NodeContext& n) {
 Results translate_dynamic_quantize(NodeContext& n) {
   GraphBuilder& g = n.g;
   const Var x = n.input(0);
-  const Var below = relu(-apply("reduce_min", x));
-  const Var span = relu(apply("reduce_max", x)) + below;
+  // By rows first, which have a fixed length where the others vary, and which the kernel before may hold.
+  const auto extreme = [&](const char* op) {
+    return apply(op, g.op(op, {expand_dims(x, {0}), g.integers({-1})}));
+  };
+  const Var below = relu(-extreme("reduce_min"));
+  const Var span = relu(extreme("reduce_max")) + below;
   const Var scale = g.op("select", {cast(span, DType::Bool), span / 255, g.scalar_like(x, 1)});
   const Var zero_point = g.op("quantize", {below, scale});
   return Vars{g.op("quantize", {x, scale, zero_point}), scale, zero_point};
