@@ -77,6 +77,13 @@ def quantize_dynamic(source: Path, path: Path) -> None:
     quantization.quantize_dynamic(source, path, reduce_range=True, extra_options=options)
 
 
+def in_opset_21(source: Path) -> Any:
+    """The first with int4. Given an older model, the quantisers write ops that its opset lacks."""
+    import onnx
+
+    return onnx.version_converter.convert_version(onnx.load(source), 21)
+
+
 def quantize_static(source: Path, path: Path, form: str, feeds: list[Feed], **settings: Any) -> None:
     from onnxruntime import quantization
 
@@ -85,7 +92,7 @@ def quantize_static(source: Path, path: Path, form: str, feeds: list[Feed], **se
             return feeds.pop() if feeds else None
 
     quantization.quantize_static(
-        source,
+        in_opset_21(source),
         path,
         Calibration(),
         quantization.QuantFormat[form],
@@ -96,13 +103,12 @@ def quantize_static(source: Path, path: Path, form: str, feeds: list[Feed], **se
 
 
 def quantize_blocks(source: Path, path: Path, form: str = "QOperator", **settings: Any) -> None:
-    import onnx
     from onnxruntime.quantization import QuantFormat
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    # The first opset with int4, which the quantiser would otherwise claim without converting.
-    model = onnx.version_converter.convert_version(onnx.load(source), 21)
-    quantizer = MatMulNBitsQuantizer(model, block_size=32, quant_format=QuantFormat[form], **settings)
+    quantizer = MatMulNBitsQuantizer(
+        in_opset_21(source), block_size=32, quant_format=QuantFormat[form], **settings
+    )
     quantizer.process()
     quantizer.model.save_model_to_file(str(path))
 
