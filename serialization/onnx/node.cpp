@@ -164,8 +164,8 @@ void NodeContext::refuse_inputs(size_t first, std::initializer_list<std::string_
   }
 }
 
-Results NodeContext::translated_as(std::string_view op, Vars inputs) {
-  const Translation& translation = *find_translation("", op);
+Results NodeContext::translated_as(std::string_view op, Vars inputs, std::string_view domain) {
+  const Translation& translation = *find_translation(domain, op);
   std::swap(inputs_, inputs);
   Results results = translation.function != nullptr
                         ? translation.function(*this)

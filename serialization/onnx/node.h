@@ -98,8 +98,8 @@ class NodeContext {
   /// Fails with Unsupported if the node has one of these inputs, or any after them.
   void refuse_inputs(size_t first, std::initializer_list<std::string_view> names = {}) const;
 
-  /// The node as this op of the default domain, on other inputs.
-  Results translated_as(std::string_view op, Vars inputs);
+  /// The node as this op, on other inputs.
+  Results translated_as(std::string_view op, Vars inputs, std::string_view domain = "");
 
   /// Fails with Unsupported if there is an attribute, or an input of 4 bits, that nothing asked about.
   void check_all_used() const;

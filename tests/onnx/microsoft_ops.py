@@ -66,7 +66,7 @@ def scales(*shape: int) -> Array:
 
 
 def codes(dtype: Any, *shape: int) -> Array:
-    limits = ml_dtypes.iinfo(dtype)
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     return np.asarray(random.integers(limits.min, limits.max + 1, shape)).astype(dtype)
 
 
@@ -97,6 +97,9 @@ def layer_cases() -> Iterator[Case]:
     yield Case(
         "EmbedLayerNormalization", [ids, None, *tables, None, *vectors[:2], None, ids % 4], outputs="ym"
     )
+    shapes: list[tuple[int, ...]] = [(5, 8), (4, 8), (2, 8), (8,), (8,)]
+    stored, steps, zeros = zip(*(quantized(*shape) for shape in shapes), strict=True)
+    yield Case("QEmbedLayerNormalization", [ids, mask, *stored, mask, *steps, *zeros], outputs="ym")
     yield Case("Gelu", [x])
     yield Case("BiasGelu", [x, vectors[0]])
     yield Case("FastGelu", [x * 3, vectors[0]])

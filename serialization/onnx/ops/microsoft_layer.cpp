@@ -52,6 +52,19 @@ Results translate_embed_layer_norm(NodeContext& n) {
               reduce_sum(cast(is_token, DType::I32), {1}), sum};
 }
 
+/// Its tables, gain and bias are inputs 2 to 6. Their scales are inputs 8 to 12, and their zero points
+/// follow.
+Results translate_quantized_embed_layer_norm(NodeContext& n) {
+  Vars inputs{n.input(0), n.optional_input(1)};
+  for (size_t codes = 2; codes <= 6; ++codes) {
+    inputs.push_back(n.optional_input(codes)
+                         ? n.g.op("dequantize", {n.input(codes), n.input(codes + 6), n.input(codes + 11)})
+                         : Var{});
+  }
+  inputs.push_back(n.optional_input(7));
+  return n.translated_as("EmbedLayerNormalization", inputs, "com.microsoft");
+}
+
 Results translate_quick_gelu(NodeContext& n) {
   const Var x = widen(n.input(0));
   return cast_like(x * sigmoid(x * n.real("alpha", 1.702)), n.input(0));
@@ -108,6 +121,7 @@ constexpr Translation kMicrosoftLayerTranslations[] = {
     {"SkipLayerNormalization", translate_skip_layer_norm},
     {"SkipSimplifiedLayerNormalization", translate_skip_rms_norm},
     {"EmbedLayerNormalization", translate_embed_layer_norm},
+    {"QEmbedLayerNormalization", translate_quantized_embed_layer_norm},
 
     {"Gelu", "gelu"},
     {"BiasGelu", [](NodeContext& n) -> Results { return apply("gelu", n.input(0) + n.input(1)); }},
