@@ -15,7 +15,6 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -31,8 +30,7 @@ FAMILIES = {
     "small": ["mlp_b1", "lenet_b1"],
     "large": [f"{model}_b{batch}" for model in MODELS for batch in (1, 8)],
 }
-SECTIONS = ["speed", "start", "lengths"]
-UNSEEN_LENGTHS = [9, 16, 23, 37, 50, 64, 77, 100, 131, 180, 256]
+SECTIONS = ["speed", "start"]
 
 ALLOWED_DIFFERENCE = 1e-4  # of the largest output
 TURN_SECONDS = 0.05
@@ -161,21 +159,6 @@ def start_table(workloads: Sequence[Workload], engines: Sequence[str], threads: 
     return markdown_table(["Workload", *headings, f"Peak memory, MB: {order}"], rows)
 
 
-def lengths_table(workloads: Sequence[Workload], threads: int) -> str:
-    """The disk cache holds only what the workload's own length has left in it."""
-    rows = []
-    for workload in workloads:
-        model = graphrun.load(workload.model, "cpu", threads=threads)
-        model.run(workload.inputs)
-        extras = []
-        for length in UNSEEN_LENGTHS:
-            inputs = {key: np.resize(x, (len(x), length)) for key, x in workload.inputs.items()}
-            first, *warm = (seconds_of(partial(model.run, inputs)) for _ in range(4))
-            extras.append(1000 * (first - median(warm)))
-        rows.append([workload.name, f"{median(extras):.0f}", f"{max(extras):.0f}"])
-    return markdown_table(["Workload", "First call at an unseen length, ms more: median", "Most"], rows)
-
-
 def main() -> int:
     cores = len(os.sched_getaffinity(0))
     _, *peers = ENGINES
@@ -201,8 +184,6 @@ def main() -> int:
     speeds = []
     with tempfile.TemporaryDirectory() as cache:
         os.environ["GRAPHRUN_CACHE_DIR"] = cache
-        if "lengths" in given.sections:
-            parts.append(lengths_table([w for w in single if "input_ids" in w.inputs], max(given.threads)))
         if "start" in given.sections:
             parts.append(start_table(single, engines, max(given.threads)))
         if "speed" in given.sections:

@@ -129,12 +129,6 @@ class Graphrun:
         self.call("run", name, cache, f"--save={saved}")
         return np.load(saved)["y"]
 
-    def milliseconds_at_new_lengths(self, name: str) -> float:
-        words = [str(self.command.with_name("new_lengths")), f"{self.folder / name}.onnx", "cuda"]
-        with tempfile.TemporaryDirectory() as cache:
-            printed = subprocess.check_output(words, env={**os.environ, "GRAPHRUN_CACHE_DIR": cache})
-        return float(json.loads(printed)["median_ms"])
-
     def peak_megabytes(self, name: str, cache: str) -> float:
         idle = least = free_megabytes()
         running = threading.Thread(target=self.call, args=("bench", name, cache, "--runs=100"))
@@ -178,8 +172,6 @@ def measure_start(row: dict[str, Any], ours: Graphrun, peer: Peer) -> None:
     row["cold_start_s"] = ours.seconds_to_first_result(name, cache)
     row["warm_start_s"] = ours.seconds_to_first_result(name, cache)
     row["mb"] = ours.peak_megabytes(name, cache)
-    if name.startswith("bert_b1"):
-        row["new_length_ms"] = ours.milliseconds_at_new_lengths(name)
 
 
 def speed_table(rows: list[dict[str, Any]], bandwidth: float) -> str:
@@ -199,7 +191,6 @@ def start_and_memory_table(rows: list[dict[str, Any]]) -> str:
         "Peer's first result, s": ("peer_start_s", ".0f"),
         "Empty cache, s": ("cold_start_s", ".2f"),
         "Warm cache, s": ("warm_start_s", ".2f"),
-        "Unseen shape, ms": ("new_length_ms", ".0f"),
         "Peer's memory, MB": ("peer_mb", ".0f"),
         "graphrun's, MB": ("mb", ".0f"),
     }
