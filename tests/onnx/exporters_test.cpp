@@ -192,7 +192,7 @@ TEST_P(OnnxExports, MultinomialFollowsItsChances) {
   Integers counts(4);
   for (const int64_t sample : samples.to_integers()) ++counts.at(sample);
   EXPECT_EQ(counts[0] + counts[2], 0);
-  EXPECT_NEAR(counts[1], kSamples / 4, 110);  // four standard deviations
+  EXPECT_NEAR(counts[1], kSamples / 4.0, 110);  // four standard deviations
 }
 
 TEST_P(OnnxExports, DropoutDropsOnlyInTraining) {

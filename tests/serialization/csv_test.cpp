@@ -16,8 +16,7 @@ TEST(Csv, GivesTheSameNumbersHoweverTheyAreSaved) {
   for (const char* text : {
            "1.5,-2\n0.25,3000",
            "a,b\r\n1.5,-2\r\n0.25,3000\r\n",
-           "\xEF\xBB\xBF"
-           "1.5,-2\r0.25,3000\r",
+           "\uFEFF1.5,-2\r0.25,3000\r",
            "\"a, \"\"raw\"\"\",\"b\nin mm\"\n\"1.5\",\"-2\"\n\"0.25\",\"3000\"\n",
            "Measurements; first try\n\na,b,\n 1.5 , -2 ,\n,,\n+.25,3e3,\n\n",
            "sep=;\n1,5;-2\n0,25;3000\n",

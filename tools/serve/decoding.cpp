@@ -130,7 +130,8 @@ ResponseForm decode_form(const Json& request) {
 std::optional<SequenceStep> decode_step(const Json& request) {
   const Json* parameters = find_member(request, "parameters", kJsonObject);
   const Json id = parameters != nullptr ? parameters->value("sequence_id", Json()) : Json();
-  if (id.is_null() || id == 0 || id == "") return std::nullopt;
+  if (id.is_null() || id == 0 || (id.is_string() && id.get_ref<const std::string&>().empty()))
+    return std::nullopt;
   if (!id.is_number_unsigned() && !id.is_string())
     fail_argument("'sequence_id' must be a whole number or a string");
   const auto is_set = [&](const char* key) {
