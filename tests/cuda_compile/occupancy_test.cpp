@@ -100,7 +100,10 @@ TEST_P(Occupancy, LeavesRoomForASecondBlockWithoutSpilling) {
     ASSERT_GT(used.registers, 0);
     // Where a kernel has a section for shared memory, newer cards count CUDA's own kilobyte in it.
     const int shared_bytes = kernel.shared_bytes > 0 ? kernel.shared_bytes : used.static_shared_bytes;
-    EXPECT_GE(card.resident_blocks(kernel.threads, used.registers, shared_bytes), wanted_blocks)
+    // Warpgroups overlap loads and products within one block, which is meant to fill its multiprocessor.
+    const bool has_warpgroups = kernel.source.find("WarpgroupAttention<Tiles>::run") != std::string::npos;
+    EXPECT_GE(card.resident_blocks(kernel.threads, used.registers, shared_bytes),
+              has_warpgroups ? 1 : wanted_blocks)
         << kernel.threads << " threads, " << used.registers << " registers, " << shared_bytes << " bytes";
     EXPECT_LE(used.stack_bytes, kMostStackBytes);
   }

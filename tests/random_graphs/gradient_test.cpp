@@ -33,8 +33,9 @@ bool is_checkable(const ir::Function& function) {
   for (const ir::Instruction& instruction : function.instructions) {
     elements += instruction.type.size();
     const std::string name = name_of(instruction);
-    // The first two are no functions of numbers, and only passes and tests make the others.
-    for (const char* excluded : {"bitcast", "mark", "attention", "scan.max", "scan.min"}) {
+    // The first two are no functions of numbers, the next has no form in f64, and only passes and tests make
+    // the others.
+    for (const char* excluded : {"bitcast", "mark", "packed_matmul", "attention", "scan.max", "scan.min"}) {
       if (name == excluded) return false;
     }
   }
