@@ -116,7 +116,8 @@ class Generalizer {
 
 RandomGraph VaryingGraph::at(ir::Sizes sizes) const {
   RandomGraph bound{ir::bound(graph.function, sizes), {}, graph.options};
-  for (const TensorType& type : bound.function.parameters) {
+  for (TensorType& type : bound.function.parameters) {
+    std::ranges::replace(type.shape, kUnknownDim, 0);  // of one that nothing reads
     const Tensor& original = graph.arguments[bound.arguments.size()];
     Tensor& argument = bound.arguments.emplace_back(Tensor::uninitialized(type));
     for (int64_t i = 0; i < argument.size(); ++i) argument.set(i, original.at(i % original.size()));
