@@ -98,7 +98,7 @@ class Generalizer {
     if (instruction.primitive == Primitive::Broadcast) {
       Dims dims = recognized(shape);
       for (int64_t axis = 0; axis < operands[0].rank(); ++axis) {
-        if (operands[0].extent(axis) != 1) dims[axis] = operands[0].extent(axis);
+        if (operands[0].extent(axis).example() != 1) dims[axis] = operands[0].extent(axis);
       }
       instruction.set_dims(dims);
     }
