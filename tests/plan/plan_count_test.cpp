@@ -218,6 +218,16 @@ TEST_F(PlanCounts, ShareTheCodeOfLayersThatDifferInAScale) {
   EXPECT_EQ(kernels_for(12), 0);
 }
 
+TEST_F(PlanCounts, FixSizesWhoseTypicalValuesWouldPassALimit) {
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim});
+  Var power = x;
+  for (int i = 0; i < 5; ++i) power = g.op("expand_dims", {power, g.integers({-1})}) * x;
+  g.output("y", power);
+  load();
+  for (const int64_t length : {2, 3}) run({{"x", noise({length})}});
+  EXPECT_EQ(statistics().plans, 2);
+}
+
 TEST_F(PlanCounts, NameTheNodeThatFixesASize) {
   const Var x = g.placeholder("x", DType::F32, Shape{1, kUnknownDim, 1});
   g.output("spectrum", g.op("dft", {x}));

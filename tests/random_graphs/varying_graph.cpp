@@ -8,6 +8,7 @@
 #include <set>
 
 #include "graph/error.h"
+#include "graph/limits.h"
 #include "ir/builder.h"
 #include "tests/support/dice.h"
 
@@ -17,6 +18,13 @@ namespace {
 using ir::Dim;
 using ir::Dims;
 using ir::Primitive;
+
+/// As a high power of one symbol is. The planner fixes the sizes of such a stage.
+bool is_typically_huge(const ir::Instruction& instruction) {
+  double count = 1;
+  for (const int64_t extent : instruction.dims().typical()) count *= static_cast<double>(extent);
+  return count > static_cast<double>(limits::kElements);
+}
 
 class Generalizer {
  public:
@@ -138,6 +146,7 @@ std::optional<VaryingGraph> with_varying_sizes(const RandomGraph& graph, uint64_
       try {
         const std::span examples = std::span(sizes).subspan(first, count);
         VaryingGraph varying = Generalizer({examples.begin(), examples.end()}).generalize(graph);
+        if (std::ranges::any_of(varying.graph.function.instructions, is_typically_huge)) continue;
         if (!std::ranges::all_of(varying.graph.function.instructions, &ir::Instruction::is_static))
           return varying;
       } catch (const ir::Replan&) {
