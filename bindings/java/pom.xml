@@ -91,11 +91,44 @@
           <compilerArgs>
             <arg>-Xlint:all</arg>
             <arg>-Werror</arg>
-            <!-- The C++ side includes this header, so a signature that differs fails to compile. -->
-            <arg>-h</arg>
-            <arg>${native.build}/include</arg>
           </compilerArgs>
         </configuration>
+        <executions>
+          <execution>
+            <id>default-compile</id>
+            <configuration>
+              <compilerArgs combine.children="append">
+                <!-- The C++ side includes this header, so a signature that differs fails to compile. -->
+                <arg>-h</arg>
+                <arg>${native.build}/include</arg>
+              </compilerArgs>
+            </configuration>
+          </execution>
+          <!-- What Java 17 and later see of the jar, in place of the classes with the same names. -->
+          <execution>
+            <id>compile-for-17</id>
+            <phase>prepare-package</phase>
+            <goals><goal>compile</goal></goals>
+            <configuration>
+              <release>17</release>
+              <compileSourceRoots><root>${project.basedir}/src/main/java17</root></compileSourceRoots>
+              <multiReleaseOutput>true</multiReleaseOutput>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+      <!-- Runs the tests named *IT on the jar itself. -->
+      <plugin>
+        <artifactId>maven-failsafe-plugin</artifactId>
+        <version>3.5.2</version>
+        <configuration>
+          <systemPropertyVariables><test.models>${native.build}/models</test.models></systemPropertyVariables>
+        </configuration>
+        <executions>
+          <execution>
+            <goals><goal>integration-test</goal><goal>verify</goal></goals>
+          </execution>
+        </executions>
       </plugin>
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>
@@ -114,7 +147,10 @@
         <version>3.4.2</version>
         <configuration>
           <archive>
-            <manifestEntries><Automatic-Module-Name>org.graphrun</Automatic-Module-Name></manifestEntries>
+            <manifestEntries>
+              <Automatic-Module-Name>org.graphrun</Automatic-Module-Name>
+              <Multi-Release>true</Multi-Release>
+            </manifestEntries>
           </archive>
         </configuration>
       </plugin>

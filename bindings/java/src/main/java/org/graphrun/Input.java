@@ -3,7 +3,7 @@ package org.graphrun;
 import java.util.List;
 import java.util.Objects;
 
-/** An input of a model. */
+/** An input of a model. From Java 17 on, the jar has a record in its place. */
 public final class Input {
   private final DType dtype;
   private final List<Long> shape;
