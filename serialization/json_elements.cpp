@@ -45,9 +45,10 @@ class ElementTokens {
   const char* end_;
 };
 
+constexpr size_t kLongestShownToken = 40;
+
 std::string quote_token(std::string_view token) {
-  constexpr size_t kLongest = 40;
-  return token.empty() ? "the end" : quote(token.substr(0, kLongest));
+  return token.empty() ? "the end" : quote(token.substr(0, kLongestShownToken));
 }
 
 /// Finds the shape of nested arrays, and checks that they are rectangular.
@@ -157,7 +158,11 @@ DType JsonElements::natural_dtype() const {
   return all_bools ? DType::Bool : all_signed ? DType::I64 : all_unsigned ? DType::U64 : DType::F64;
 }
 
-Tensor JsonElements::read(const TensorType& type) const {
+std::string JsonElements::describe_misfit(int64_t position, std::string_view word, DType dtype) {
+  return format("element {} is {}, which {} cannot hold", position, escape(word), dtype);
+}
+
+Tensor JsonElements::read(const TensorType& type, DescribeMisfit describe) const {
   const int64_t count = element_count(shape_);
   if (count != type.size())
     fail_argument("shape {} needs {} elements, but there are {}", type.shape, type.size(), count);
@@ -174,7 +179,7 @@ Tensor JsonElements::read(const TensorType& type) const {
     for (int64_t i = 0; i < count; ++i) {
       const std::string_view word = tokens.next_word();
       const std::optional<T> element = element_in<T>(word);
-      if (!element) fail_argument("element {} is {}, which {} cannot hold", i, quote_token(word), type.dtype);
+      if (!element) fail_argument("{}", describe(i, word.substr(0, kLongestShownToken), type.dtype));
       elements[i] = *element;
     }
   });

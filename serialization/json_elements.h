@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "graph/tensor.h"
@@ -20,11 +21,16 @@ class JsonElements {
   /// The first of bool, i64, u64 and f64 that holds every element as it is written.
   DType natural_dtype() const;
 
+  /// The message for an element that a dtype cannot hold, given as it is written.
+  using DescribeMisfit = std::string (*)(int64_t position, std::string_view word, DType dtype);
+
   /// The elements must be flat, or nest as `type` does. Numbers round to a float dtype; any other change of
   /// value, overflow to infinity included, is an error that names the element.
-  Tensor read(const TensorType& type) const;
+  Tensor read(const TensorType& type, DescribeMisfit describe = describe_misfit) const;
 
  private:
+  static std::string describe_misfit(int64_t position, std::string_view word, DType dtype);
+
   std::string_view text_;
   Shape shape_;
 };

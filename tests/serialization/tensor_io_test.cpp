@@ -108,7 +108,7 @@ TEST(JsonTensor, SaysWhatIsWrong) {
   EXPECT_TRUE(refuses(std::string(100'000, '['), "nest deeper"));
   EXPECT_TRUE(refuses(R"({"data": [[1, 2, 3], [4, 5, 6]], "shape": [3, 2]})", "but nest as [2,3]"));
   EXPECT_TRUE(refuses(R"({"data": [1], "data": [2]})", "given twice"));
-  EXPECT_TRUE(refuses(R"({"data": [1, 256], "dtype": "u8"})", "element 1 is '256', which u8 cannot hold"));
+  EXPECT_TRUE(refuses(R"({"data": [1, 256], "dtype": "u8"})", "element 1 is 256, which u8 cannot hold"));
   EXPECT_TRUE(refuses(R"({"data": ["a"]})", "expected a number"));
   EXPECT_TRUE(refuses(R"({"data": [1], "dtype": ")" + std::string(300'000, 'f') + "\"}", "over the limit"));
 }

@@ -91,6 +91,15 @@ Tensor decode_binary_tensor(const TensorType& type, std::string_view bytes) {
   return Tensor::copy_of(type, bytes.data());
 }
 
+/// Clients match these messages, which leave out the library's own names for dtypes.
+Tensor decode_json_tensor(const TensorType& type, const JsonElements& elements) {
+  if (const int64_t count = element_count(elements.shape()); count != type.size())
+    fail_argument("its shape needs {} elements, but there are {}", type.size(), count);
+  return elements.read(type, [](int64_t position, std::string_view word, DType) {
+    return format("element {} does not fit its datatype: {}", position, quote(word));
+  });
+}
+
 /// A tensor in binary is taken from the front of `binary`.
 Tensor decode_input(const Json& input, JsonDocument& document, std::string_view& binary) {
   const TensorType type{decode_datatype(input), decode_shape(input)};
@@ -98,7 +107,7 @@ Tensor decode_input(const Json& input, JsonDocument& document, std::string_view&
   const Json* given_size = find_parameter(input, "binary_data_size", kJsonCount);
   if (given_size == nullptr) {
     if (!has_data) fail_argument("'data' is missing");
-    return document.take_elements(input["data"]).read(type);
+    return decode_json_tensor(type, document.take_elements(input["data"]));
   }
   if (has_data) fail_argument("it has both 'data' and 'binary_data_size'");
   const auto size = given_size->get<size_t>();
