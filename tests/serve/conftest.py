@@ -52,6 +52,11 @@ def padded(graph: graphrun.Graph) -> None:
     graph.output("y", graph.op("broadcast", np.float32(0), (graph.op("shape_of", x) + 31) / 32 * 32))
 
 
+def zeros(graph: graphrun.Graph) -> None:
+    """A small request may have a large answer."""
+    graph.output("y", graph.op("broadcast", np.float32(0), graph.placeholder("count", "i64", [1])))
+
+
 def noise(graph: graphrun.Graph) -> None:
     x = graph.placeholder("x", "f32", [None])
     graph.output("y", x + graph.op("random_uniform", graph.op("shape_of", x)))
@@ -95,6 +100,7 @@ def models(tmp_path_factory: pytest.TempPathFactory) -> Path:
         by_twos,
         found,
         padded,
+        zeros,
         noise,
         running_total,
         history,

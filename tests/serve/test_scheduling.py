@@ -221,6 +221,7 @@ def failure_to_start(models: Path, arguments: str) -> str:
         ("total.fb --max-batch=0", "--max-batch"),
         ("total.fb --max-delay=-1", "--max-delay"),
         ("total.fb --drain=-1", "--drain"),
+        ("total.fb --keep-alive=0", "--keep-alive must be more than zero"),
         ("total.fb --shape=x=9..2", "expected a shape such as"),
         ("total.fb --state=auto", "--state: no model has state that fits 'auto'"),
         ("total.fb --state=x", "expected auto or INPUT=OUTPUT"),

@@ -5,6 +5,7 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "graph/error.h"
 #include "tools/command/console.h"
@@ -161,6 +162,10 @@ class Parser {
     add_size("--max-body", http.max_body, "The largest request; default: 64MiB");
     add_size("--max-answer", http.max_answer, "The largest answer; default: 256MiB");
     add("--timeout", queue.timeout_seconds, "SECONDS", "Stop a run that lasts longer; default: 60");
+    add("--message-timeout", http.message_seconds, "SECONDS",
+        "The time to send a request's body, or to read an answer; default: 60");
+    add("--keep-alive", http.keep_alive_seconds, "SECONDS",
+        "Close a connection that is idle for longer; default: 120");
     add("--drain", http.drain_seconds, "SECONDS", "How long to go on answering after SIGTERM; default: 10");
     add("--state", sequences.state, "IN=OUT", "Keep an output as the next input of its sequence; or 'auto'");
     add_count("--max-sequences", sequences.max_sequences, "Open sequences of one model; default: 64");
@@ -204,8 +209,11 @@ void check_arguments(const Subcommand& subcommand, const Arguments& arguments) {
   }
   if (!(arguments.queue.timeout_seconds > 0)) fail_argument("--timeout must be more than zero");
   if (!(arguments.http.drain_seconds >= 0)) fail_argument("--drain must be zero or more");
-  if (!(arguments.sequences.idle_seconds > 0 && arguments.sequences.idle_seconds <= 1e9))
-    fail_argument("--max-idle must be more than zero, and at most 1e9");
+  for (const auto& [option, seconds] : {std::pair("--max-idle", arguments.sequences.idle_seconds),
+                                        {"--message-timeout", arguments.http.message_seconds},
+                                        {"--keep-alive", arguments.http.keep_alive_seconds}}) {
+    if (!(seconds > 0 && seconds <= 1e9)) fail_argument("{} must be more than zero, and at most 1e9", option);
+  }
   for (const std::string& pair : arguments.sequences.state) {
     if (pair != "auto" && pair.find('=') == std::string::npos)
       fail_argument("--state: expected auto or INPUT=OUTPUT, found {}", quote(pair));

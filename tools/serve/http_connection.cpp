@@ -3,7 +3,6 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/write.hpp>
 #include <boost/beast/http/read.hpp>
-#include <chrono>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -15,12 +14,9 @@ namespace graphrun::serve {
 namespace {
 
 namespace http = boost::beast::http;
-using namespace std::chrono_literals;
 
-constexpr auto kMessageTime = 60s;   // to receive or to send a whole message
-constexpr auto kIdleTime = 120s;     // above that of common proxies, so that they are first to close
-constexpr auto kDrainGrace = 500ms;  // for a request that is on its way when the stop signal comes
-constexpr auto kLingerTime = 2s;
+constexpr double kDrainGraceSeconds = 0.5;  // for a request that is on its way when the stop signal comes
+constexpr double kLingerSeconds = 2;
 constexpr size_t kReadSize = 64 << 10;
 constexpr uint32_t kMostHeaderBytes = 32 << 10;
 
@@ -83,7 +79,7 @@ void Connection::start() {
 
 void Connection::hurry() {
   on_own_thread([this] {
-    if (phase_ == Phase::Idle && !is_closed_) allow(kDrainGrace);
+    if (phase_ == Phase::Idle && !is_closed_) allow(kDrainGraceSeconds);
   });
 }
 
@@ -104,7 +100,7 @@ void Connection::await_request() {
   if (is_closed_) return;
   phase_ = Phase::Idle;
   wants_body_ = true;
-  allow(host_.health.is_stopping ? kDrainGrace : kIdleTime);
+  allow(host_.health.is_stopping ? kDrainGraceSeconds : host_.settings.keep_alive_seconds);
   parser_.emplace();
   parser_->header_limit(kMostHeaderBytes);
   parser_->body_limit(host_.settings.max_body);
@@ -114,7 +110,7 @@ void Connection::await_request() {
 void Connection::read_body(error_code error) {
   if (error) return refuse_message(error);
   phase_ = Phase::Receiving;
-  allow(kMessageTime);
+  allow(host_.settings.message_seconds);
   const auto& header = parser_->get();
   wants_body_ = header.method() != http::verb::head;
   const bool is_admitted = host_.roster.admit(*this);
@@ -196,7 +192,7 @@ void Connection::send_last(const Refusal& refusal) {
 void Connection::send(HttpResponse response) {
   if (is_closed_) return;
   phase_ = Phase::Sending;
-  allow(kMessageTime);
+  allow(host_.settings.message_seconds);
   socket_.cancel();  // ends the watch
   parser_.reset();
   keeps_alive_ = keeps_alive_ && !host_.health.is_stopping;
@@ -216,7 +212,7 @@ void Connection::end_exchange(error_code error) {
   if (error) return close();
   if (keeps_alive_) return await_request();
   phase_ = Phase::Lingering;
-  allow(kLingerTime);
+  allow(kLingerSeconds);
   socket_.shutdown(Socket::shutdown_send, error);
   discard_input(error);
 }
@@ -230,9 +226,13 @@ void Connection::discard_input(error_code error) {
 
 // Time limits
 
+void Connection::allow(double seconds) {
+  deadline_ = seconds_from_now(seconds);
+  watch_deadline();
+}
+
 /// Most deadlines are moved before they come, so the timer is set only if it would otherwise be late.
-void Connection::allow(Clock::duration time) {
-  deadline_ = Clock::now() + time;
+void Connection::watch_deadline() {
   if (deadline_ >= timer_.expiry()) return;
   timer_.expires_at(deadline_);
   timer_.async_wait(then(&Connection::check_deadline));
@@ -242,14 +242,14 @@ void Connection::check_deadline(error_code error) {
   if (error) return;
   timer_.expires_at(Clock::time_point::max());
   if (phase_ == Phase::Handling) return;  // a run has a limit of its own
-  if (const Clock::duration left = deadline_ - Clock::now(); left > 0s) return allow(left);
+  if (Clock::now() < deadline_) return watch_deadline();
   if (phase_ == Phase::Idle && parser_->got_some()) {
     phase_ = Phase::Receiving;
-    return allow(kMessageTime);
+    return allow(host_.settings.message_seconds);
   }
   if (phase_ != Phase::Receiving || is_overdue_) return close();
   is_overdue_ = true;
-  allow(kLingerTime);
+  allow(kLingerSeconds);
   socket_.shutdown(Socket::shutdown_receive, error);  // which fails the read in progress
 }
 

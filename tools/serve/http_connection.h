@@ -72,7 +72,8 @@ class Connection final : public HttpClient, public std::enable_shared_from_this<
   void end_exchange(error_code error);
   void discard_input(error_code error);
 
-  void allow(Clock::duration time);
+  void allow(double seconds);
+  void watch_deadline();
   void check_deadline(error_code error);
   void close();
 

@@ -17,6 +17,8 @@ struct HttpSettings {
   int max_connections = 512;
   int64_t max_body = 64 << 20;  // bytes
   int64_t max_answer = 256 << 20;
+  double message_seconds = 60;      // to receive or to send a whole message
+  double keep_alive_seconds = 120;  // above that of common proxies, so that they are first to close
   double drain_seconds = 10;
   bool allows_reload = false;
 };
