@@ -102,7 +102,10 @@ foreach(isa sse2 avx2)
   graphrun_run_tests(ops_with_${isa} ops Ops.*/cpu_* GRAPHRUN_CPU_ISA=${isa})
 endforeach()
 graphrun_add_tests(api ON_DEVICES graphrun::graphrun)
-graphrun_simulate_tests(api Running.*/cuda:Drawing.*/cuda:State.*/cuda)
+graphrun_simulate_tests(api Running.*/cuda:Drawing.*/cuda:State.*/cuda:*MemoryLimit*/cuda:*Cancelled/cuda)
+graphrun_run_tests(api_when_cudnn_wants_more_than_the_limit api *LibraryWorkspaces/cuda
+                   GRAPHRUN_CUDA_OPTIONS=prefer-libraries GRAPHRUN_SIMULATOR=workspace=32000000
+                   GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER}:${GRAPHRUN_SIMULATOR_FOLDER}/libraries)
 graphrun_add_tests(command graphrun_serialization GTest::gmock)
 target_compile_definitions(command_tests PRIVATE GRAPHRUN_BUILD_FOLDER="${PROJECT_BINARY_DIR}")
 add_dependencies(command_tests graphrun example_model run_from_c run_from_cpp)

@@ -22,6 +22,7 @@ ctest --test-dir build/release --parallel "$(nproc)" --output-on-failure
 
 .venv/bin/pip install --quiet --no-build-isolation --config-settings build-dir=build/python .
 .venv/bin/pytest --quiet
+GRAPHRUN_CUDA_PATH=$PWD/build/release/cuda_simulator .venv/bin/pytest --quiet bindings/python/tests -k only_queued
 
 mvn --batch-mode --quiet --file bindings/java verify
 echo "All tests passed"

@@ -80,6 +80,17 @@ TEST_P(Limits, TheMemoryLimitHoldsForOutputsAndWhatIsFolded) {
                          [&] { Context(running_total_model()).run(shape_input({1000, 1000})); }));
 }
 
+TEST_P(Limits, TheMemoryLimitHoldsForLibraryWorkspaces) {
+  options.memory_limit = 8 << 20;
+  const auto ones = [](const Shape& shape) {
+    return Tensor::of(shape, Floats(shape[0] * shape[1] * shape[2] * shape[3], 1));
+  };
+  Graph g;
+  g.output("y", g.op("conv", {g.placeholder("x", GRAPHRUN_F32), g.constant(ones({72, 32, 3, 3}))}));
+  EXPECT_EQ(Context(Model(g, options)).run({{"x", ones({2, 32, 13, 12})}}).at("y").to_vector<float>(),
+            Floats(size_t{2} * 72 * 11 * 10, 32 * 3 * 3));
+}
+
 using LimitsOnCpu = Limits;
 INSTANTIATE_TEST_SUITE_P(, LimitsOnCpu, ::testing::Values("cpu"),
                          [](const auto& info) { return info.param; });

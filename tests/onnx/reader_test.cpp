@@ -260,6 +260,16 @@ TEST_F(OnnxExternalData, IsReadFromBesideTheModel) {
   EXPECT_TRUE(fails_with(ErrorKind::InvalidFile, "not read from a file", [&] { parse(file("weights")); }));
 }
 
+TEST_F(OnnxExternalData, MayBeOverwrittenOrCutShortOnceItIsLoaded) {
+  write_file(folder_ / "model/model.onnx", file("weights"));
+  for (const Tensor& replacement : {f32({3}, {7, 8, 9}), f32({0}, {})}) {
+    write_file(folder_ / "model/weights", bytes_of(f32({3}, {1, 2, 3})));
+    const Graph graph = read_model(folder_ / "model/model.onnx");
+    std::ofstream(folder_ / "model/weights", std::ios::binary) << bytes_of(replacement);
+    EXPECT_THAT(run(graph), ElementsAre(f32({2}, {2, 3})));
+  }
+}
+
 TEST_F(OnnxExternalData, StaysInsideTheFolder) {
   fs::create_symlink(folder_ / "outside", folder_ / "model/link");
   for (const std::string& location : Texts{"../outside", "a/../../outside", folder_ / "outside", "link"})

@@ -126,8 +126,8 @@ OpCases product_cases() {
         },
         dtype));
   }
-  for (size_t i = 0, count = cases.size(); i < count;
-       ++i) {  // NVIDIA does not say what its ReLU makes of a NaN
+  // Unless it is asked not to, a library's fused ReLU may turn a NaN into 0.
+  for (size_t i = 0, count = cases.size(); i < count; ++i) {
     OpCase with_nan = cases[i];
     with_nan.name += "_keeps_nan";
     with_nan.inputs[0] = noise(with_nan.inputs[0].shape(), with_nan.inputs[0].dtype());
