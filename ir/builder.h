@@ -96,6 +96,7 @@ class Builder {
   void set_origin(const std::string& origin) { origin_ = origin; }
   const std::string& origin() const { return origin_; }
 
+  Id instruction_count() const { return static_cast<Id>(instructions_.size()); }
   const Instruction& operator[](Id id) const { return instructions_[id]; }
 
   /// Hands over the function, without its dead code. No Value may be used afterwards.

@@ -24,7 +24,7 @@ bool is_always_true(Value condition) {
 
 }  // namespace
 
-Values lower_for_loop(const Node& node, const OpContext& c,
+Values lower_for_loop(const Node& node, const OpContext& c, bool must_unroll,
                       const std::function<Values(const Values&)>& lower_body) {
   const ForLayout layout(node);
   const Values without_a_turn = c.inputs(layout.first_state);
@@ -34,7 +34,7 @@ Values lower_for_loop(const Node& node, const OpContext& c,
   if (guard_at_most(turns, 0)) return without_a_turn;
 
   // A condition that stays true is no state.
-  Loop loop{.count = turns, .weight = weight_of(node.regions[0])};
+  Loop loop{.count = turns, .weight = weight_of(node.regions[0]), .must_unroll = must_unroll};
   for (size_t i = 1; i < layout.first_state; ++i) loop.series.push_back(c.input(i));
   for (size_t i = condition ? 1 : 0; i < layout.state_count; ++i) loop.state.push_back(without_a_turn[i]);
   Values results = c.repeat(loop, [&](const Values& parts, const Values& state) {
@@ -44,7 +44,7 @@ Values lower_for_loop(const Node& node, const OpContext& c,
     Values next = lower_body(arguments);
     if (condition && !is_always_true(next[0])) throw HostLoop{&node, "it may end early"};
     if (condition) next.erase(next.begin());
-    for (size_t i = 0; i < state.size(); ++i) {
+    for (size_t i = 0; i < state.size() && !must_unroll; ++i) {
       if (next[i].dtype() != state[i].dtype() || !unify(next[i].dims(), state[i].dims()))
         throw HostLoop{&node, "its state changes type"};
     }

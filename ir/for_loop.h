@@ -14,8 +14,8 @@ struct HostLoop {
 };
 
 /// `lower_body` maps the parameters of the node's region to its results. Throws HostLoop if the loop may end
-/// early, or if its state changes type.
-Values lower_for_loop(const Node& node, const OpContext& c,
+/// early, or if its state changes type and it is not to be unrolled.
+Values lower_for_loop(const Node& node, const OpContext& c, bool must_unroll,
                       const std::function<Values(const Values&)>& lower_body);
 
 }  // namespace graphrun::ir

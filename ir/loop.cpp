@@ -1,106 +1,13 @@
 #include "ir/loop.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "graph/error.h"
 #include "graph/limits.h"
 #include "ir/movement.h"
-#include "ir/passes/constants.h"
 
 namespace graphrun::ir {
-namespace {
-
-class LoopOutliner {
- public:
-  LoopOutliner(const Function& function, int64_t first, int64_t count)
-      : function_(function),
-        first_(first),
-        count_(count),
-        varies_(function.size()),
-        inside_(function.size()) {
-    for (Id id = 0; id < function.size(); ++id) {
-      varies_[id] = is_turn_parameter(function[id]) ||
-                    std::ranges::any_of(function[id].operands, [&](Id operand) { return varies_[operand]; });
-    }
-  }
-
-  OutlinedLoop run(size_t staying) {
-    kept_.assign(function_.results.begin(), function_.results.begin() + static_cast<ptrdiff_t>(staying));
-    const Values parameters = declare_parameters(body_, function_, first_, first_ + count_);
-    const std::vector<bool> is_copied = find_copied(staying);
-    for (Id id = 0; id < function_.size(); ++id) {
-      if (!is_copied[id]) continue;
-      const Instruction& instruction = function_[id];
-      if (is_turn_parameter(instruction)) {
-        inside_[id] = parameters[instruction.settings.index - first_];
-        continue;
-      }
-      Values operands;
-      for (const Id operand : instruction.operands) operands.push_back(inside(operand));
-      inside_[id] = body_.copy(instruction, operands);
-    }
-    Values results;
-    for (size_t i = staying; i < function_.results.size(); ++i)
-      results.push_back(inside(function_.results[i]));
-    return {before(), body_.finish(results)};
-  }
-
- private:
-  bool is_turn_parameter(const Instruction& instruction) const {
-    return instruction.primitive == Primitive::Parameter && instruction.settings.index >= first_ &&
-           instruction.settings.index < first_ + count_;
-  }
-
-  /// What varies, and beneath it what is free to have again: constants, which the body's kernels may then
-  /// pack, and views.
-  std::vector<bool> find_copied(size_t staying) const {
-    const std::vector<bool> is_constant = find_constants(function_);
-    std::vector<bool> is_read = varies_;
-    for (size_t i = staying; i < function_.results.size(); ++i) is_read[function_.results[i]] = true;
-    std::vector<bool> is_copied(function_.size());
-    for (Id id = function_.size() - 1; id >= 0; --id) {
-      const Instruction& instruction = function_[id];
-      const bool is_free = is_constant[id] || instruction.primitive == Primitive::Broadcast ||
-                           instruction.primitive == Primitive::Size || instruction.constant;
-      is_copied[id] = varies_[id] || (is_read[id] && is_free);
-      for (const Id operand : instruction.operands) is_read[operand] = is_read[operand] || is_copied[id];
-    }
-    return is_copied;
-  }
-
-  Value inside(Id id) {
-    if (inside_[id]) return inside_[id];
-    kept_.push_back(id);
-    return inside_[id] = body_.parameter(function_[id].type.dtype, function_[id].dims());
-  }
-
-  Function before() const {
-    Function outside{function_.parameters};
-    outside.parameters.erase(outside.parameters.begin() + first_,
-                             outside.parameters.begin() + first_ + count_);
-    std::vector<Id> renamed(function_.size());
-    for (Id id = 0; id < function_.size(); ++id) {
-      if (varies_[id]) continue;
-      renamed[id] = outside.size();
-      Instruction& copy = outside.instructions.emplace_back(function_[id]);
-      for (Id& operand : copy.operands) operand = renamed[operand];
-      if (copy.primitive == Primitive::Parameter && copy.settings.index >= first_)
-        copy.settings.index -= count_;
-    }
-    for (const Id id : kept_) outside.results.push_back(renamed[id]);
-    return remove_dead_code(std::move(outside));
-  }
-
-  const Function& function_;
-  const int64_t first_;
-  const int64_t count_;
-  std::vector<bool> varies_;
-  Builder body_;
-  Values inside_;
-  std::vector<Id> kept_;
-};
-
-}  // namespace
 
 Values unroll(const Loop& loop, const LoopBody& body) {
   const int64_t turns = loop.turns().fixed();
@@ -129,8 +36,79 @@ Values unroll(const Loop& loop, const LoopBody& body) {
   return state;
 }
 
-OutlinedLoop outline_loop(const Function& function, size_t staying, int64_t first, int64_t count) {
-  return LoopOutliner(function, first, count).run(staying);
+TracedLoop::TracedLoop(Builder& builder, Dim turns, bool is_backward)
+    : builder_(&builder),
+      turns_(std::move(turns)),
+      is_backward_(is_backward),
+      begin_(builder.instruction_count()) {}
+
+Value TracedLoop::read(Value whole) {
+  return series_.emplace_back(Series{whole, builder_->parameter(whole.dtype(), whole.dims().from(1))}).part;
+}
+
+Value TracedLoop::carry(Value initial) {
+  return state_.emplace_back(State{initial, builder_->parameter(initial.dtype(), initial.dims())}).current;
+}
+
+void TracedLoop::close(const Values& next) {
+  varies_.resize(builder_->instruction_count() - begin_);
+  const auto mark = [&](Value given) {
+    if (given.is(Primitive::Parameter)) varies_[given.id - begin_] = true;  // an empty one is a constant
+  };
+  for (const Series& each : series_) mark(each.part);
+  for (const State& each : state_) mark(each.current);
+  for (Id id = begin_; id < end(); ++id) {
+    if (std::ranges::any_of((*builder_)[id].operands, [&](Id operand) { return varies(operand); }))
+      varies_[id - begin_] = true;
+  }
+  for (size_t i = 0; i < state_.size(); ++i) {
+    const Value current = state_[i].current;
+    if (next.at(i).dtype() != current.dtype() || !unify(next[i].dims(), current.dims()))
+      fail_argument("a loop's state changes from {} to {}", current.type(), next[i].type());
+    state_[i].next = next[i];
+    state_[i].last = builder_->parameter(current.dtype(), current.dims());
+  }
+}
+
+Value TracedLoop::stacked(Value part) {
+  if (const auto known = std::ranges::find(outputs_, part, &Output::part); known != outputs_.end())
+    return known->stacked;
+  const Dims dims = Dims{turns_}.followed_by(part.dims());
+  return outputs_.emplace_back(Output{part, builder_->parameter(part.dtype(), dims)}).stacked;
+}
+
+Values trace(Builder& builder, const Loop& loop, const LoopBody& body, TracedLoops& loops) {
+  TracedLoop traced(builder, loop.turns(), loop.is_backward);
+  Values parts;
+  Values state;
+  for (const Value whole : loop.series) parts.push_back(traced.read(whole));
+  for (const Value initial : loop.state) state.push_back(traced.carry(initial));
+  Values results = body(parts, state);
+  traced.close(results);
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = i < state.size() ? traced.state()[i].last : traced.stacked(results[i]);
+  loops.push_back(std::move(traced));
+  return results;
+}
+
+Dataflow::Dataflow(const Builder& builder, const TracedLoops& loops) : builder_(builder) {
+  const auto link = [&](Value given, Value source) {
+    if (given.is(Primitive::Parameter)) through_loops_[given.id].push_back(source.id);
+  };
+  for (const TracedLoop& loop : loops) {
+    for (const auto& [whole, part] : loop.series()) link(part, whole);
+    for (const auto& [initial, current, next, last] : loop.state()) {
+      link(current, initial);
+      link(current, next);
+      link(last, current);
+    }
+    for (const auto& [part, stacked] : loop.outputs()) link(stacked, part);
+  }
+}
+
+const std::vector<Id>& Dataflow::sources_of(Id id) const {
+  const auto found = through_loops_.find(id);
+  return found != through_loops_.end() ? found->second : builder_[id].operands;
 }
 
 }  // namespace graphrun::ir

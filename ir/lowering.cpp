@@ -1,6 +1,7 @@
 #include "ir/lowering.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -10,7 +11,10 @@
 #include "graph/run_control.h"
 #include "ir/appending.h"
 #include "ir/for_loop.h"
+#include "ir/gradient/gradient.h"
+#include "ir/gradient/targets.h"
 #include "ir/gradient/unrolled_list.h"
+#include "ir/legs.h"
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
 #include "ir/symbolic/size_values.h"
@@ -24,13 +28,25 @@ struct Question {
   bool asks_for_sizes = false;
 };
 
-/// Thrown likewise for a loop that the runtime is to repeat. Its body has been built on parameters of its
-/// own.
-struct LoopRequest {
-  Loop loop;
-  int64_t first_parameter = 0;
-  Values results;
+/// Thrown likewise for a loop that must wait for the next stage.
+struct DeferredLoop {};
+
+/// Thrown for what the body of a "for" node cannot hold.
+struct UnfitBody {
+  const char* reason = "";
 };
+
+/// What earlier attempts at the stage have found out about its "for" nodes.
+struct LoopFindings {
+  bool must_unroll = false;
+  std::unordered_set<const Node*> left_to_host;
+};
+
+[[noreturn]] void refuse_gradient_through_host() {
+  fail_unsupported(
+      "a gradient would have to pass an op that the host carries out: a branch or a loop that depends on "
+      "data, or an op whose shape does");
+}
 
 bool is_straight_line(const Region& region) {
   return std::ranges::all_of(region.nodes,
@@ -40,13 +56,12 @@ bool is_straight_line(const Region& region) {
 class StageLowering : public Oracle {
  public:
   StageLowering(const Graph& graph, const std::function<Binding(ValueId)>& binding_of,
-                std::span<const Answer> answers, bool takes_gradients,
-                const std::unordered_set<const Node*>& host_loops)
+                std::span<const Binding> answers, bool takes_gradients, const LoopFindings& findings)
       : graph_(graph),
         binding_of_(binding_of),
         answers_(answers),
         takes_gradients_(takes_gradients),
-        host_loops_(host_loops) {}
+        findings_(findings) {}
 
   Stage run(const Region& region, const Liveness& liveness, size_t begin) {
     first_node_ = region.nodes.data() + begin;
@@ -55,6 +70,7 @@ class StageLowering : public Oracle {
       if (stage_.ending != Stage::Ending::RegionEnd) break;
       answers_ = {};
     }
+    if (takes_gradients_) check_no_gradient_is_cut(std::span(region.nodes).subspan(stage_.end));
     Values results;
     for (size_t position = begin; position < stage_.end; ++position) {
       for (const ValueId id : region.nodes[position].outputs) {
@@ -62,11 +78,7 @@ class StageLowering : public Oracle {
       }
     }
     if (question_) results.push_back(question_);
-    if (request_) {
-      finish_with_loop(std::move(results));
-    } else {
-      stage_.function = builder_.finish(results);
-    }
+    cut_into_legs(builder_, loops_, inputs_, results, stage_);
     append_in_place(stage_, free_rooms_);
     return std::move(stage_);
   }
@@ -79,7 +91,7 @@ class StageLowering : public Oracle {
     if (const std::optional<Dims>& elements = sizes_.elements_of(value))
       return Tensor::integers(elements->fixed()).cast(type.dtype).reshaped(type.shape);
     if (answers_given_ == answers_.size()) throw Question{value};
-    return contents_of(bind(answers_[answers_given_++][0], {}));
+    return contents_of(next_answer());
   }
 
   Dims sizes_of(Value value) override {
@@ -87,7 +99,7 @@ class StageLowering : public Oracle {
       return contents_of(value).to_integers();
     if (const std::optional<Dims>& elements = sizes_.elements_of(value)) return *elements;
     if (answers_given_ == answers_.size()) throw Question{value, true};
-    return sizes_of(bind(answers_[answers_given_++][0], {}));
+    return sizes_of(next_answer());
   }
 
   std::optional<Dims> sizes_without_a_run(Value value) override { return sizes_.elements_of(value); }
@@ -97,25 +109,57 @@ class StageLowering : public Oracle {
     for (const Value series : loop.series) {
       if (!unify(series.extent(0), turns)) fail_argument("{} does not have {} steps", series.type(), turns);
     }
-    if (turns.is_static() && (takes_gradients_ || turns.fixed() <= kMostUnrolledTurns / loop.weight))
-      return unroll(loop, body);
-    if (answers_given_ == answers_.size()) throw request_for(loop, body);
-    const size_t answer = answers_given_++;
-    Values results;
-    for (const Binding& result : answers_[answer])
-      results.push_back(bind(result, {.answer = answer, .part = results.size()}));
+    const bool is_short = turns.is_static() && turns.fixed() <= kMostUnrolledTurns / loop.weight;
+    if (is_short || loop.must_unroll || (takes_gradients_ && traced_body_start_)) return unroll(loop, body);
+    if (!takes_gradients_ && turn_depth_ > 0) throw UnfitBody{"its body has a loop"};
+    if (!takes_gradients_ && !free_rooms_.empty() && node_ != first_node_) throw DeferredLoop{};
+    traced_body_start_ = builder_.instruction_count();
+    Values results = trace(builder_, loop, body, loops_);
+    traced_body_start_.reset();
     return results;
   }
 
+  Values gradients(Value y, const Values& targets) override {
+    // A target that was watched in an earlier stage arrives here as a parameter or a constant.
+    if (!std::ranges::all_of(targets, [](Value target) { return is_watched(target) || target.count() == 0; }))
+      refuse_gradient_through_host();
+    if (traced_body_start_ && std::ranges::min(targets, {}, &Value::id).id < *traced_body_start_)
+      throw UnfitBody{"a gradient in its body may reach earlier turns"};
+    if (takes_gradients_) fix_sizes_but_turns();
+    return ir::gradients(y, targets, loops_);
+  }
+
  private:
+  Value next_answer() {
+    const size_t answer = answers_given_++;
+    return bind(answers_[answer], {.answer = answer});
+  }
+
+  /// Training repeats one shape many times, so its kernels are worth specialising. Lengths of series do vary.
+  void fix_sizes_but_turns() const {
+    for (const Value input : inputs_) {
+      for (const Dim& extent : input.dims()) {
+        if (std::ranges::count(loops_, extent, &TracedLoop::turns) == 0) extent.fixed();
+      }
+    }
+  }
+
+  /// Failing here, rather than at the gradient's own stage, lets the planner try again with exact sizes.
+  void check_no_gradient_is_cut(std::span<const Node> later_nodes) const {
+    std::set<ValueId> targets;
+    for (const Node& node : later_nodes) find_targets(node, targets);
+    for (const ValueId id : targets) {
+      if (values_.contains(id) && is_watched(values_.at(id))) refuse_gradient_through_host();
+    }
+  }
+
   void lower_or_end(const Node& node) {
     try {
       if (!try_lower(node)) stage_.ending = Stage::Ending::HostOp;
     } catch (const Question& question) {
       end_with_question(node, question);
-    } catch (const LoopRequest& request) {
-      stage_.ending = Stage::Ending::Loop;
-      request_ = request;
+    } catch (const DeferredLoop&) {
+      stage_.ending = Stage::Ending::BeforeLoop;
     } catch (Replan& replan) {
       replan.culprit = describe(node);
       throw;
@@ -127,7 +171,7 @@ class StageLowering : public Oracle {
       fail_unsupported("beside a gradient, a list cannot be in a loop or a branch that depends on data");
     const Value value = values_.at(id);
     // Answers are numbered, so what was constant for the asking node must be so when it is lowered again.
-    if (question_ || request_ ? builder_.is_cheap_to_fold(value) : builder_.is_worth_folding(value)) {
+    if (question_ ? builder_.is_cheap_to_fold(value) : builder_.is_worth_folding(value)) {
       stage_.constants.emplace_back(id, builder_.fold(value));
     } else if (const std::optional<Dims>& elements = sizes_.elements_of(value);
                elements && stage_.ending != Stage::Ending::RegionEnd) {
@@ -136,35 +180,6 @@ class StageLowering : public Oracle {
       stage_.outputs.push_back(id);
       results.push_back(value);
     }
-  }
-
-  LoopRequest request_for(const Loop& loop, const LoopBody& body) {
-    LoopRequest request{loop, builder_.parameter_count()};
-    Values parts;
-    Values state;
-    for (const Value series : loop.series)
-      parts.push_back(builder_.parameter(series.dtype(), series.dims().from(1)));
-    for (const Value value : loop.state) state.push_back(builder_.parameter(value.dtype(), value.dims()));
-    request.results = body(parts, state);
-    for (size_t i = 0; i < state.size(); ++i) {
-      if (request.results.at(i).dtype() != state[i].dtype() ||
-          !unify(request.results[i].dims(), state[i].dims()))
-        fail_argument("a loop's state changes from {} to {}", state[i].type(), request.results[i].type());
-    }
-    return request;
-  }
-
-  void finish_with_loop(Values results) {
-    const Loop& loop = request_->loop;
-    const Dim turns = loop.turns();
-    results.insert(results.end(), loop.series.begin(), loop.series.end());
-    results.insert(results.end(), loop.state.begin(), loop.state.end());
-    const size_t staying = results.size();
-    results.insert(results.end(), request_->results.begin(), request_->results.end());
-    OutlinedLoop outlined = outline_loop(builder_.finish(results), staying, request_->first_parameter,
-                                         std::ssize(loop.series) + std::ssize(loop.state));
-    stage_.function = std::move(outlined.before);
-    stage_.loop = {std::move(outlined.body), turns, loop.series.size(), loop.state.size(), loop.is_backward};
   }
 
   void end_with_question(const Node& node, const Question& question) {
@@ -210,11 +225,11 @@ class StageLowering : public Oracle {
     if (binding.constant) return builder_.constant(*binding.constant);
     stage_.inputs.push_back(input);
     Dims dims = binding.dims();
-    if (!binding.room) return builder_.parameter(binding.type.dtype, dims);
+    if (!binding.room) return inputs_.emplace_back(builder_.parameter(binding.type.dtype, dims));
     const auto& [axis, capacity, is_free] = *binding.room;
     const Dim length = std::exchange(dims[axis], capacity);
     if (is_free) free_rooms_.push_back({std::ssize(stage_.inputs) - 1, axis, length});
-    return slice_axis(builder_.parameter(binding.type.dtype, dims), axis, 0, length);
+    return slice_axis(inputs_.emplace_back(builder_.parameter(binding.type.dtype, dims)), axis, 0, length);
   }
 
   /// False if the host must carry the node out.
@@ -300,12 +315,12 @@ class StageLowering : public Oracle {
   }
 
   bool try_lower_loop(const Node& node) {
-    if (host_loops_.contains(&node) || reads_a_list(node)) return false;
+    if (findings_.left_to_host.contains(&node) || reads_a_list(node)) return false;
     try {
       Values inputs;
       for (const ValueId id : node.inputs) inputs.push_back(value_of(id));
       const Values outputs =
-          lower_for_loop(node, OpContext(node, builder_, std::move(inputs), *this),
+          lower_for_loop(node, OpContext(node, builder_, std::move(inputs), *this), findings_.must_unroll,
                          [&](const Values& arguments) { return lower_turn(node, arguments); });
       for (size_t i = 0; i < outputs.size(); ++i) values_[node.outputs[i]] = outputs[i];
     } catch (Error& error) {
@@ -317,14 +332,16 @@ class StageLowering : public Oracle {
 
   Values lower_turn(const Node& loop, const Values& arguments) {
     const Region& body = loop.regions[0];
+    ++turn_depth_;
     try {
       if (!try_call(body, std::vector<TensorOrList>(arguments.begin(), arguments.end())))
         throw HostLoop{&loop, "it drives a node in the body"};
     } catch (const Question&) {
       throw HostLoop{&loop, "a shape in its body depends on data"};
-    } catch (const LoopRequest&) {
-      throw HostLoop{&loop, "its body has a loop"};
+    } catch (const UnfitBody& unfit) {
+      throw HostLoop{&loop, unfit.reason};
     }
+    --turn_depth_;
     Values results;
     for (const ValueId id : body.results) results.push_back(value_of(id));
     return results;
@@ -362,36 +379,44 @@ class StageLowering : public Oracle {
 
   const Graph& graph_;
   const std::function<Binding(ValueId)>& binding_of_;
-  std::span<const Answer> answers_;
+  std::span<const Binding> answers_;
   const bool takes_gradients_;
-  const std::unordered_set<const Node*>& host_loops_;
+  const LoopFindings& findings_;
   const Node* first_node_ = nullptr;
   const Node* node_ = nullptr;  // of the region, being lowered
   size_t answers_given_ = 0;
   Builder builder_;
+  Values inputs_;  // the parameter of each of the stage's
   std::unordered_map<ValueId, Value> values_;
   std::unordered_map<ValueId, UnrolledList> lists_;
   SizeValues sizes_;
   std::vector<FreeRoom> free_rooms_;
   Value question_;
-  std::optional<LoopRequest> request_;
+  TracedLoops loops_;
+  std::optional<Id> traced_body_start_;  // while one is being built
+  int turn_depth_ = 0;                   // of the "for" nodes whose bodies are being lowered
   Stage stage_;
 };
 
 }  // namespace
 
 Stage lower_stage(const Graph& graph, const Region& region, const Liveness& liveness, size_t begin,
-                  const std::function<Binding(ValueId)>& binding_of, std::span<const Answer> answers,
+                  const std::function<Binding(ValueId)>& binding_of, std::span<const Binding> answers,
                   bool takes_gradients) {
   // A loop's body is lowered on trial, and leaves its parameters behind if that fails.
-  std::unordered_set<const Node*> host_loops;
+  LoopFindings findings;
   while (true) {
     try {
-      return StageLowering(graph, binding_of, answers, takes_gradients, host_loops)
+      return StageLowering(graph, binding_of, answers, takes_gradients, findings)
           .run(region, liveness, begin);
     } catch (const HostLoop& loop) {
+      // No gradient passes through the host, and counters are constants in a loop that is written out.
+      if (takes_gradients && !std::exchange(findings.must_unroll, true)) {
+        log_debug("loops are unrolled for {}, because {}", describe(*loop.node), loop.reason);
+        continue;
+      }
       log_debug("the host drives {}, because {}", describe(*loop.node), loop.reason);
-      host_loops.insert(loop.node);
+      findings.left_to_host.insert(loop.node);
     }
   }
 }

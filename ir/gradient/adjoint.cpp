@@ -16,26 +16,15 @@ void Adjoint::add_slice(int64_t axis, int64_t start, Value gradient) {
   slices_.push_back({axis, start, gradient});
 }
 
-void Adjoint::add_product(Value left, Value right) {
-  lefts_.push_back(left);
-  rights_.push_back(right);
-}
-
-void Adjoint::take_products_of_transpose(Adjoint& transposed) {
-  for (const Value left : std::exchange(transposed.lefts_, {})) rights_.push_back(left);
-  for (const Value right : std::exchange(transposed.rights_, {})) lefts_.push_back(right);
-}
-
 /// Joins the first slice and all later ones that fit beside it, with zeros in the gaps.
-Value Adjoint::take_disjoint_slices(const TensorType& type) {
+Value Adjoint::take_disjoint_slices(Value x) {
   const int64_t axis = slices_[0].axis;
-  Builder& builder = *slices_[0].gradient.builder;
   Values pieces;
   int64_t end = 0;
   const auto fill_up_to = [&](int64_t position) {
-    TensorType gap = type;
-    gap.shape[axis] = position - end;
-    if (position > end) pieces.push_back(builder.full(gap, 0));
+    Dims gap = x.dims();
+    gap[axis] = position - end;
+    if (position > end) pieces.push_back(x.builder->full(x.dtype(), gap, 0));
   };
   for (const Slice& piece : std::exchange(slices_, {})) {
     if (piece.axis != axis || piece.start < end) {
@@ -46,18 +35,21 @@ Value Adjoint::take_disjoint_slices(const TensorType& type) {
     pieces.push_back(piece.gradient);
     end = piece.start + piece.gradient.dim(axis);
   }
-  fill_up_to(type.shape[axis]);
+  fill_up_to(x.dim(axis));
   return concat(pieces, axis);
 }
 
-Value Adjoint::total(const TensorType& type) {
+Value Adjoint::total(Value x) {
   std::ranges::stable_sort(slices_, {},
                            [](const Slice& piece) { return std::pair(piece.axis, piece.start); });
-  while (!slices_.empty()) add(take_disjoint_slices(type));
-  if (!lefts_.empty()) {
-    const Value left = concat(std::exchange(lefts_, {}), -2);
-    add(matmul(swap_axes(left, -1, -2), concat(std::exchange(rights_, {}), -2)));
+  while (!slices_.empty()) add(take_disjoint_slices(x));
+  Values lefts;
+  Values rights;
+  for (const auto& [left, right] : take_products()) {
+    lefts.push_back(left);
+    rights.push_back(right);
   }
+  if (!lefts.empty()) add(matmul(swap_axes(concat(lefts, -2), -1, -2), concat(rights, -2)));
   return dense_;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "ir/builder.h"
@@ -8,7 +9,7 @@ namespace graphrun::ir {
 
 /// The sum of the gradients that a value's uses pass back.
 ///
-/// A recurrent layer slices its input and multiplies by its weights once in each step. Summed as they come,
+/// An unrolled loop slices its input and multiplies by its weights once in each step. Summed as they come,
 /// those gradients would cost a whole padded tensor, and a small product, for each step. So slices are
 /// gathered into a concat, and products into one product.
 class Adjoint {
@@ -20,16 +21,13 @@ class Adjoint {
   void add_slice(int64_t axis, int64_t start, Value gradient);
 
   /// The transpose of `left` times `right`.
-  void add_product(Value left, Value right);
+  void add_product(Value left, Value right) { products_.emplace_back(left, right); }
+  std::vector<std::pair<Value, Value>> take_products() { return std::exchange(products_, {}); }
 
-  /// Takes over the products of the transposed matrix. They then come out in this one's layout, and an update
-  /// that is fused with them reads and writes in order.
-  void take_products_of_transpose(Adjoint& transposed);
+  bool is_empty() const { return !dense_ && slices_.empty() && products_.empty(); }
 
-  bool is_empty() const { return !dense_ && slices_.empty() && lefts_.empty(); }
-
-  /// It must not be empty.
-  Value total(const TensorType& type);
+  /// It must not be empty. `x` is the value whose gradient it is.
+  Value total(Value x);
 
  private:
   struct Slice {
@@ -38,12 +36,11 @@ class Adjoint {
     Value gradient;
   };
 
-  Value take_disjoint_slices(const TensorType& type);
+  Value take_disjoint_slices(Value x);
 
   Value dense_;
   std::vector<Slice> slices_;
-  Values lefts_;
-  Values rights_;
+  std::vector<std::pair<Value, Value>> products_;
 };
 
 }  // namespace graphrun::ir

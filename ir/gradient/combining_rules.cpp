@@ -25,7 +25,7 @@ Value product_of_others(Value terms, const GroupTotal& total) {
 Value terms_gradient(Combiner combiner, Value terms, Value positions, const GroupTotal& total, Value g) {
   Value is_chosen;
   switch (combiner) {
-    case Combiner::Sum: return broadcast_to(g, terms.shape());
+    case Combiner::Sum: return broadcast_to(g, terms.dims());
     case Combiner::Product: return g * product_of_others(terms, total);
     case Combiner::Replace: is_chosen = equal(positions, total(Combiner::Max, positions)); break;
     case Combiner::Max:
@@ -39,10 +39,9 @@ Value terms_gradient(Combiner combiner, Value terms, Value positions, const Grou
 }
 
 /// 0, 1, 2... in this shape, in the narrowest dtype that kernels are fast in.
-Value numbered(Builder& builder, const Shape& shape) {
-  const int64_t count = element_count(shape);
-  return convert(reshape(builder.iota(count), shape),
-                 count < std::numeric_limits<int32_t>::max() ? DType::I32 : DType::I64);
+Value numbered(Builder& builder, const Dims& dims) {
+  const bool is_narrow = guard_less(dims.count(), std::numeric_limits<int32_t>::max());
+  return convert(reshape(builder.iota(dims.count()), dims), is_narrow ? DType::I32 : DType::I64);
 }
 
 Value sums_to_end(Value x, int64_t axis) {
@@ -64,8 +63,8 @@ Value running_product_gradient(Value y, int64_t axis, Value g) {
 Value reduce_gradient(Value y, Value g) {
   const Integers& axes = y.settings().axes;
   const Value x = y.operand(0);
-  Shape group(x.rank(), 1);
-  for (const int64_t axis : axes) group[axis] = x.dim(axis);
+  Dims group(x.rank(), 1);
+  for (const int64_t axis : axes) group[axis] = x.extent(axis);
   const auto total = [&](Combiner combiner, Value values) { return reduce(combiner, values, axes); };
   return terms_gradient(y.settings().combiner, x, numbered(*y.builder, group), total, g);
 }
@@ -80,21 +79,21 @@ Value scan_gradient(Value y, Value g) {
 // The operand's own rows count as updates that come before the others.
 Value scatter_gradient(Value y, size_t operand, Value g) {
   Builder& builder = *y.builder;
-  const int64_t rows = y.dim(0);
+  const Dim rows = y.extent(0);
   const Combiner combiner = y.definition().as<ScatterSettings>().combiner;
   if (combiner == Combiner::Sum && operand == 0) return g;
 
   const Value terms = concat({y.operand(0), y.operand(2)}, 0);
   const Value destinations = concat({builder.iota(rows), y.operand(1)}, 0);
   const auto total = [&](Combiner joiner, Value values) {
-    const Value start = builder.full({values.dtype(), y.shape()}, identity_of(joiner, values.dtype()));
-    return gather(scatter(joiner, start, destinations, broadcast_to(values, terms.shape())), destinations, 0);
+    const Value start = builder.full(values.dtype(), y.dims(), identity_of(joiner, values.dtype()));
+    return gather(scatter(joiner, start, destinations, broadcast_to(values, terms.dims())), destinations, 0);
   };
-  const Value positions = along_axis(numbered(builder, {terms.dim(0)}), 0, y.rank());
+  const Value positions = along_axis(numbered(builder, {terms.extent(0)}), 0, y.rank());
   const Value all = terms_gradient(combiner, terms, positions, total, gather(g, destinations, 0));
   if (operand == 0) return slice_axis(all, 0, 0, rows);
   const Value lands = greater_equal(y.operand(1), 0) & less(y.operand(1), rows);
-  return select(along_axis(lands, 0, y.rank()), slice_axis(all, 0, rows, lands.size()), 0);
+  return select(along_axis(lands, 0, y.rank()), slice_axis(all, 0, rows, lands.count()), 0);
 }
 
 }  // namespace graphrun::ir

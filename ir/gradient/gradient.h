@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "ir/builder.h"
+#include "ir/loop.h"
 
 namespace graphrun::ir {
 
@@ -16,9 +16,10 @@ bool is_watched(Value x);
 Value stop_gradient(Value x);
 
 /// The gradient of the sum of y's elements with respect to each target, which is a float that watch() gave.
+/// `loops` are those of y's builder, and gain one for each that a gradient passes through.
 ///
 /// At a kink, max and min pass the gradient to their second operand (so ReLU has the slope 0 at 0), abs
 /// passes none, and a reduction passes it to the first of its ties.
-Values gradients(Value y, const Values& targets);
+Values gradients(Value y, const Values& targets, TracedLoops& loops);
 
 }  // namespace graphrun::ir

@@ -9,14 +9,6 @@
 namespace graphrun::ir {
 namespace {
 
-void find_targets(const Region& region, std::set<ValueId>& targets) {
-  for (const Node& node : region.nodes) {
-    if (node.op == kGradientOp && !node.inputs.empty())
-      targets.insert(node.inputs.begin() + 1, node.inputs.end());
-    for (const Region& inner : node.regions) find_targets(inner, targets);
-  }
-}
-
 using Renaming = std::map<ValueId, ValueId>;
 
 void rename_reads(Node& node, const Renaming& renaming) {
@@ -49,9 +41,17 @@ void watch_in(Region& region, std::vector<ValueInfo>& values, std::set<ValueId>&
 
 }  // namespace
 
+void find_targets(const Node& node, std::set<ValueId>& targets) {
+  if (node.op == kGradientOp && !node.inputs.empty())
+    targets.insert(node.inputs.begin() + 1, node.inputs.end());
+  for (const Region& region : node.regions) {
+    for (const Node& inner : region.nodes) find_targets(inner, targets);
+  }
+}
+
 Graph with_watched_targets(Graph graph) {
   std::set<ValueId> targets;
-  find_targets(graph.body, targets);
+  for (const Node& node : graph.body.nodes) find_targets(node, targets);
   if (!targets.empty()) watch_in(graph.body, graph.values, targets);
   return graph;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string_view>
 
 #include "graph/graph.h"
@@ -8,6 +9,9 @@ namespace graphrun::ir {
 
 inline constexpr std::string_view kGradientOp = "gradient";
 inline constexpr std::string_view kWatchOp = "watch";
+
+/// Adds the values that the node, or one within it, takes a gradient with respect to.
+void find_targets(const Node& node, std::set<ValueId>& targets);
 
 /// Sends every use of a value that a gradient is taken with respect to through a `watch` node. Lowering would
 /// otherwise merge that value with equal ones, as it does two biases that start as zeros.

@@ -1,5 +1,5 @@
 // A gradient cannot pass through the host, which is where lists normally live. In a region that takes one,
-// counted loops are unrolled, and their lists exist only while they are lowered.
+// `while` loops are unrolled, and their lists exist only while they are lowered.
 #pragma once
 
 #include <optional>

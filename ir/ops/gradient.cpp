@@ -10,17 +10,7 @@ Outputs lower_gradient(OpContext& c) {
   for (const Value value : c.inputs()) {
     if (!is_float(value.dtype())) fail_argument("{} is not differentiable", value.type());
   }
-  // A target that was watched in an earlier stage arrives here as a parameter or a constant.
-  const Values targets = c.inputs(1);
-  for (size_t i = 0; i < targets.size(); ++i) {
-    if (is_watched(targets[i]) || targets[i].size() == 0) continue;
-    fail_unsupported(
-        "the gradient for input {} would have to pass an op that the host carries out: a branch or a loop "
-        "that "
-        "depends on data, or an op whose shape does",
-        i + 1);
-  }
-  return gradients(c.input(0), targets);
+  return c.gradients(c.input(0), c.inputs(1));
 }
 
 constexpr OpDefinition kGradientOps[] = {

@@ -23,6 +23,7 @@ class Oracle {
   virtual Dims sizes_of(Value value) = 0;
   virtual std::optional<Dims> sizes_without_a_run(Value value) = 0;
   virtual Values repeat(const Loop& loop, const LoopBody& body) = 0;
+  virtual Values gradients(Value y, const Values& targets) = 0;
 };
 
 /// What an op's function sees of the node that it lowers.
@@ -55,9 +56,12 @@ class OpContext {
   /// Nothing unless the elements are whole numbers that follow from shapes. Their dtype may be a float.
   std::optional<Dims> sizes_without_a_run(Value value) const { return oracle_.sizes_without_a_run(value); }
 
-  /// The last state of a loop, and then each of its outputs stacked. Unless it is short the stage ends here,
-  /// the runtime repeats the body, and the op is lowered again with the results.
+  /// The last state of a loop, and then each of its outputs stacked. Unless it is short, the body is built
+  /// once, and the runtime repeats it.
   Values repeat(const Loop& loop, const LoopBody& body) const { return oracle_.repeat(loop, body); }
+
+  /// As in ir/gradient/gradient.h, through the loops that have been built so far.
+  Values gradients(Value y, const Values& targets) const { return oracle_.gradients(y, targets); }
 
   /// For an op that is made of another.
   OpContext nested(const Node& node, Values inputs) const {

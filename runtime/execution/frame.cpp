@@ -5,8 +5,8 @@
 #include "graph/run_control.h"
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
+#include "runtime/execution/legs.h"
 #include "runtime/execution/lists.h"
-#include "runtime/execution/repeating.h"
 
 namespace graphrun {
 namespace {
@@ -74,9 +74,7 @@ std::shared_ptr<const BoundStage> Frame::find_stage(const AnalyzedRegion& region
   if (is_new) site.live = region.liveness.live_at(position);
   signature_.assign({static_cast<int64_t>(region.id), static_cast<int64_t>(position)});
   for (const ValueId id : site.live) append_signature(signature_, define(id));
-  for (const std::vector<Slot>& answer : answers) {
-    for (const Slot& part : answer) append_signature(signature_, part);
-  }
+  for (const Slot& answer : answers) append_signature(signature_, answer);
   next_symbols_.clear();
   if (signature_ != site.signature) {
     const Hash key = hash_bytes(signature_.data(), signature_.size() * sizeof(int64_t));
@@ -113,8 +111,10 @@ std::vector<Slot> Frame::launch(const BoundStage& bound, std::span<const Destina
   const ir::Stage& stage = bound.stage();
   const std::vector<Slot>& results = bound.function.results;
   arguments_.clear();
-  for (const auto& [value, answer, part] : stage.inputs)
-    arguments_.push_back(value != kNoValue ? define(value).data : answers[answer][part].data);
+  for (const auto& [value, answer] : stage.inputs)
+    arguments_.push_back(value != kNoValue ? define(value).data : answers[answer].data);
+  const std::vector<Slot> from_legs = run_legs(stream_, bound, arguments_);
+  for (const Slot& slot : from_legs) arguments_.push_back(slot.data);
   for (size_t i = 0; i < stage.outputs.size(); ++i) {
     Slot& slot = define(stage.outputs[i]) = results[i];
     const int64_t bytes = slot.type.byte_size();
@@ -180,9 +180,9 @@ void Frame::run(const AnalyzedRegion& region, std::span<const Destination> desti
         answers.clear();
         break;
       case Ending::NeedsValue: fetch(*bound, define(stage.needed)); break;
-      case Ending::NeedsAnswer: fetch(*bound, answers.emplace_back(std::move(extras))[0]); break;
-      case Ending::Loop: answers.push_back(repeat_body(stream_, *bound, extras)); break;
+      case Ending::NeedsAnswer: fetch(*bound, answers.emplace_back(std::move(extras[0]))); break;
       case Ending::RegionEnd:
+      case Ending::BeforeLoop:
       case Ending::NeedsInputs:
       case Ending::NeedsRoom: break;
     }
@@ -190,20 +190,8 @@ void Frame::run(const AnalyzedRegion& region, std::span<const Destination> desti
 }
 
 bool Frame::prepare(const AnalyzedRegion& region) {
-  using Ending = ir::Stage::Ending;
-  Answers answers;
-  for (size_t position = 0; position < region.region.nodes.size();) {
-    check_cancelled();
-    const std::shared_ptr<const BoundStage> bound = find_stage(region, position, answers);
-    const ir::Stage& stage = bound->stage();
-    if (stage.ending != Ending::RegionEnd && stage.ending != Ending::Loop) return false;
-    for (size_t i = 0; i < stage.outputs.size(); ++i) define(stage.outputs[i]) = bound->function.results[i];
-    define_appended(*bound);
-    if (stage.end != position) answers.clear();
-    position = stage.end;
-    answers.push_back(bound->loop_body.results);
-  }
-  return true;
+  return region.region.nodes.empty() ||
+         find_stage(region, 0, {})->stage().ending == ir::Stage::Ending::RegionEnd;
 }
 
 std::vector<Slot> Frame::call(const AnalyzedRegion& region, const std::vector<Slot>& arguments) {

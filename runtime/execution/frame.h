@@ -33,7 +33,7 @@ class Frame {
 
   void run(const AnalyzedRegion& region, std::span<const Destination> destinations = {});
 
-  /// Plans and binds without launching, as far as that needs no value's contents. False if it stopped short.
+  /// Plans and binds the first stage without launching it. False if others follow.
   bool prepare(const AnalyzedRegion& region);
 
   /// Releases every value.

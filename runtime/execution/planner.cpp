@@ -45,12 +45,12 @@ class StageBinder {
     const ir::Stage& stage = planned->stage;
     BoundStage bound{
         .symbols = symbols_.values(), .function = bind(planned->function), .identity = identity_};
-    if (stage.loop) {
-      PlannedFunction all_turns = planned->loop_body;
-      for (PlannedFunction::Result& output : std::span(all_turns.results).subspan(stage.loop->state_count))
-        output.dims.insert(output.dims.begin(), stage.loop->turns);
-      bound.loop_body = bind(all_turns);
-      bound.turns = stage.loop->turns.evaluate(sizes_);
+    for (size_t i = 0; i < stage.legs.size(); ++i) {
+      BoundFunction& leg = bound.legs.emplace_back(bind(planned->legs[i]));
+      const std::optional<ir::Leg::Repetition>& repetition = stage.legs[i].repetition;
+      if (!repetition) continue;
+      leg.turns = repetition->turns.evaluate(sizes_);
+      leg.part_bytes = repetition->part_bytes.evaluate(sizes_);
     }
     for (const auto& [value, type, elements] : stage.sizes) {
       const Tensor numbers =
@@ -109,11 +109,9 @@ Planner::Planner(const Graph& graph, Device& device)
 std::shared_ptr<const BoundStage> Planner::stage(Hash signature, const StageStart& start) {
   return bindings_.get(signature, [&] {
     const auto started = std::chrono::steady_clock::now();
-    StageSymbols symbols(device_.options().exact_shapes || start.region.takes_gradients);
+    StageSymbols symbols(device_.options().exact_shapes);
     for (const ValueId id : start.live) symbols.add(start.slot_of(id));
-    for (const std::vector<Slot>& answer : start.answers) {
-      for (const Slot& part : answer) symbols.add(part);
-    }
+    for (const Slot& answer : start.answers) symbols.add(answer);
     Integers sizes;
     std::shared_ptr<const PlannedStage> planned = find_plan(start, symbols, sizes);
     const Hash place = hash_of({std::ssize(start.region.region.nodes), static_cast<int64_t>(start.position),
@@ -178,11 +176,8 @@ PlannedStage Planner::plan(const StageStart& start, const StageSymbols& symbols)
 
 PlannedStage Planner::try_plan(const StageStart& start, const StageSymbols& symbols, ir::SizeScope& scope) {
   const AnalyzedRegion& region = start.region;
-  std::vector<ir::Answer> answers;
-  for (const std::vector<Slot>& parts : start.answers) {
-    ir::Answer& answer = answers.emplace_back();
-    for (const Slot& part : parts) answer.push_back(symbols.binding_of(part, scope));
-  }
+  std::vector<ir::Binding> answers;
+  for (const Slot& answer : start.answers) answers.push_back(symbols.binding_of(answer, scope));
   PlannedStage planned{ir::lower_stage(
       graph_, region.region, region.liveness, start.position,
       [&](ValueId id) { return symbols.binding_of(start.slot_of(id), scope); }, answers,
@@ -192,8 +187,8 @@ PlannedStage Planner::try_plan(const StageStart& start, const StageSymbols& symb
     if (region.locals.contains(id) && !region.liveness.is_needed_from(id, stage.end))
       planned.expiring.push_back(id);
   }
+  for (ir::Leg& leg : stage.legs) planned.legs.push_back(compile(leg));
   planned.function = compile(std::move(stage.function));
-  if (stage.loop) planned.loop_body = compile(std::move(stage.loop->function));
   for (int symbol = 0; symbol < std::ssize(symbols.values()); ++symbol) {
     if (scope.symbol(symbol).is_static()) planned.fixed_symbols.push_back(symbol);
   }
@@ -208,6 +203,14 @@ PlannedFunction Planner::compile(ir::Function function) {
   if (function.size() == 0) return planned;
   planned.executable = device_.compile(std::move(function));
   planned.sizes_vary = planned.executable->plan() != nullptr && planned.executable->plan()->sizes_vary;
+  return planned;
+}
+
+PlannedFunction Planner::compile(ir::Leg& leg) {
+  PlannedFunction planned = compile(std::move(leg.function));
+  if (!leg.repetition) return planned;
+  for (PlannedFunction::Result& output : std::span(planned.results).subspan(leg.repetition->state_count))
+    output.dims.insert(output.dims.begin(), leg.repetition->turns);
   return planned;
 }
 

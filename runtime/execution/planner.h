@@ -32,8 +32,8 @@ struct PlannedFunction {
 struct PlannedStage {
   ir::Stage stage;  // without its functions
   PlannedFunction function;
-  PlannedFunction loop_body;
-  std::vector<ValueId> expiring;  // locals that nothing needs after this stage
+  std::vector<PlannedFunction> legs;  // the results of a repeated one are those of all turns together
+  std::vector<ValueId> expiring;      // locals that nothing needs after this stage
 
   ir::Guards guards;
   std::vector<int> fixed_symbols;  // those of which it serves one value
@@ -42,14 +42,17 @@ struct PlannedStage {
 struct BoundFunction {
   std::vector<Slot> results;  // with their types and origins
   std::shared_ptr<const Executable> executable;
+
+  // Of a leg that is repeated.
+  int64_t turns = 0;
+  Integers part_bytes;
 };
 
 struct BoundStage {
   std::shared_ptr<const PlannedStage> planned;
   Integers symbols;
   BoundFunction function;
-  BoundFunction loop_body;  // its outputs' types are those of all turns together
-  int64_t turns = 0;
+  std::vector<BoundFunction> legs;
   std::vector<Slot> sizes;
   Integers appended_lengths;
   std::vector<SizeOrigin> appended_origins;
@@ -58,8 +61,8 @@ struct BoundStage {
   const ir::Stage& stage() const { return planned->stage; }
 };
 
-/// What the runtime has done for the node at which a stage starts: see ir::Answer.
-using Answers = std::vector<std::vector<Slot>>;
+/// The values that the host has fetched for the node at which a stage starts.
+using Answers = std::vector<Slot>;
 
 struct StageStart {
   const AnalyzedRegion& region;
@@ -93,6 +96,7 @@ class Planner {
   PlannedStage plan(const StageStart& start, const StageSymbols& symbols);
   PlannedStage try_plan(const StageStart& start, const StageSymbols& symbols, ir::SizeScope& scope);
   PlannedFunction compile(ir::Function function);
+  PlannedFunction compile(ir::Leg& leg);
   void note_fixed_size(const std::string& culprit);
 
   const Graph& graph_;

@@ -82,10 +82,11 @@ Signal recurrent_attention(Layer& layer) {
   const Var projected = plus_bias(matmul(steps, attention.parameter("W")), bias);
 
   const Var zeros = apply("full_like", slice_axis(projected, 1, 0, 1), {{"value", 0.0}});
-  const Var outputs = loop_over_steps(extent(steps, 1), {zeros}, [&](Var t, const Vars& state) {
-    const Var own = g.op("gather", {projected, reshape(t, {1})}, {{"axis", 1}});
+  const Var times = g.op("range", {integer(g, 0), extent(steps, 1), integer(g, 1)});
+  const Vars series{expand_dims(transpose(projected, {1, 0, 2}), {2}), times};
+  const Var outputs = loop_over_steps(series, {zeros}, [&](const Vars& rows, const Vars& state) {
     const Var recalled = matmul(attention.attend(state[0]), attention.parameter("RW"));
-    return Vars{activation(own + fill_unless(t, recalled, 0))};  // the first step recalls nothing
+    return Vars{activation(rows[0] + fill_unless(rows[1], recalled, 0))};  // the first step recalls nothing
   })[0];
   return layer.x.with_channels(transpose(apply_with("squeeze", outputs, {2}), {1, 2, 0}));
 }

@@ -70,11 +70,12 @@ class Recurrence {
 
   /// For the activations that the recurrent ops cannot name.
   Vars run_as_loop(const Vars& initial, Var steps, Var mask) const {
-    const Var projected = matmul(steps, weights_) + bias_;
-    return loop_over_steps(extent(steps, 0), initial, [&](Var t, const Vars& state) {
-      const Var sums = g_.op("gather", {projected, t}) + matmul(state[0], recurrent_);
+    Vars series{matmul(steps, weights_) + bias_};
+    if (mask) series.push_back(expand_dims(mask, {2}));
+    return loop_over_steps(series, initial, [&](const Vars& rows, const Vars& state) {
+      const Var sums = rows[0] + matmul(state[0], recurrent_);
       Vars next = cell_ == Cell::Simple ? Vars{activation_(sums)} : lstm_step(sums, state[1]);
-      for (Var& value : next) value = mask ? value * expand_dims(g_.op("gather", {mask, t}), {1}) : value;
+      for (Var& value : next) value = mask ? value * rows[1] : value;
       return next;
     });
   }

@@ -1,5 +1,6 @@
 #include "serialization/dl4j/translation.h"
 
+#include <algorithm>
 #include <array>
 
 #include "serialization/dl4j/activations.h"
@@ -149,19 +150,19 @@ Signal rows_to_series(Signal rows, Var batch_size, bool channels_last) {
   return series;
 }
 
-Vars loop_over_steps(Var step_count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step) {
-  GraphBuilder& g = *step_count.builder;
-  Vars state{integer(g, 0), g.op("list_create", {})};
-  state.insert(state.end(), initial.begin(), initial.end());
-  const auto has_more = [&](const Vars& current) { return g.op("less", {current[0], step_count}); };
-  const auto advance = [&](const Vars& current) {
-    Vars next = step(current[0], Vars(current.begin() + 2, current.end()));
-    next.insert(next.begin(), {current[0] + 1, g.op("list_append", {current[1], next[0]})});
+Vars loop_over_steps(const Vars& series, const Vars& initial,
+                     const std::function<Vars(const Vars&, const Vars&)>& step) {
+  const GraphBuilder::ForLoop loop{.count = extent(series[0], 0),
+                                   .series = series,
+                                   .state = initial,
+                                   .empty_stacks = {slice_axis(expand_dims(initial[0], {0}), 0, 0, 0)}};
+  Vars results = series[0].builder->for_loop(loop, [&](const Vars& arguments) {
+    const auto state = arguments.begin() + std::ssize(series);
+    Vars next = step({arguments.begin(), state}, {state, arguments.end()});
+    next.push_back(next[0]);
     return next;
-  };
-  const Vars last = g.while_loop(state, has_more, advance);
-  Vars results{apply("list_stack", last[1])};
-  results.insert(results.end(), last.begin() + 2, last.end());
+  });
+  std::ranges::rotate(results, results.end() - 1);
   return results;
 }
 

@@ -146,8 +146,9 @@ std::map<std::string, Var> take_listed_parameters(Translation& network, const Co
 Signal series_to_rows(Signal series, bool channels_last);
 Signal rows_to_series(Signal rows, Var batch_size, bool channels_last);
 
-/// The results of `step` for each position of axis 0, stacked, and then the final state. It is given that
-/// position and the state, and gives the next state, whose first value is the result.
-Vars loop_over_steps(Var step_count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step);
+/// The results of `step` for each position of axis 0, stacked, and then the final state. It is given that row
+/// of each series and the state, and gives the next state, whose first value is the result.
+Vars loop_over_steps(const Vars& series, const Vars& initial,
+                     const std::function<Vars(const Vars& rows, const Vars& state)>& step);
 
 }  // namespace graphrun::dl4j

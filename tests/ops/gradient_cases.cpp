@@ -102,6 +102,7 @@ OpCases gradient_cases() {
       gradient_of_op("max_pool", "max_pool", {{2, 3, 7, 7}}, {{"window", Integers{3, 3}}, {"strides", twos}}),
       gradient_of_op("layer_norm", "layer_norm", {{5, 12}, {12}, {12}}),
       gradient_of_op("lstm", "lstm", {{6, 2, 3}, {3, 16}, {4, 16}, {16}}),
+      gradient_of_op("long_gru", "gru", {{35, 2, 3}, {3, 12}, {4, 12}, {12}}, {{"direction", "backward"}}),
       gradient_of_op("attention", "attention", {{1, 2, 5, 8}, {1, 2, 5, 8}, {1, 2, 5, 8}}, {{"after", 0}}),
   };
 }

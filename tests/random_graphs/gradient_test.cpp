@@ -68,7 +68,8 @@ ir::Function differentiated(const ir::Function& function) {
     if (is_float(y.dtype()))
       loss = loss + reshape(sum(y * builder.constant(random_tensor(y.type(), result)), {0}), {});
   }
-  ir::Values results = gradients(loss, targets);
+  ir::TracedLoops no_loops;
+  ir::Values results = gradients(loss, targets, no_loops);
   results.insert(results.begin(), loss);
   return builder.finish(results);
 }

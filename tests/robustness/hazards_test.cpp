@@ -118,15 +118,16 @@ TEST(DeepGraphs, ALongChainNeedsNoDeepStack) {
   });
 }
 
-TEST(DeepGraphs, AnEndlessSeriesIsRefusedBeforeItIsUnrolledForItsGradient) {
+TEST(DeepGraphs, AnEndlessLoopIsRefusedBeforeItIsUnrolledForItsGradient) {
   GraphBuilder g;
   const Var x = g.placeholder("x", DType::F32);
-  const Var y = g.op("rnn", {x, g.constant(noise({1, 1})), g.constant(noise({1, 1}))});
-  g.output("slope", g.op("gradient", {y, x}));
+  const GraphBuilder::ForLoop loop{.count = g.constant(Tensor::scalar(DType::I64, limits::kTimeSteps + 1)),
+                                   .state = {x}};
+  const auto grow = [&](const Vars& state) { return Vars{g.op("concat", {state[0], x}, {{"axis", 0}})}; };
+  g.output("slope", g.op("gradient", {g.for_loop(loop, grow)[0], x}));
   const Graph graph = g.finish();
-  const Tensor series = Tensor::full({DType::F32, {limits::kTimeSteps + 1, 1, 1}}, 0);
   EXPECT_TRUE(fails_with(ErrorKind::Unsupported, "over the limit of 200000",
-                         [&] { run_graph(graph, "cpu", {{"x", series}}); }));
+                         [&] { run_graph(graph, "cpu", {{"x", noise({1})}}); }));
 }
 
 Var nested_branches(GraphBuilder& g, Var condition, Var x, int64_t depth) {
