@@ -8,27 +8,23 @@
 #include "ir/symbolic/scope.h"
 
 namespace graphrun::ir {
+namespace {
 
-struct Dim::Form {
-  Polynomial polynomial;
-  std::shared_ptr<SizeScope> scope;
-};
-
-Dim SizeScope::dim_of(Polynomial polynomial) {
-  if (polynomial.is_constant()) return polynomial.constant_term();
-  const std::lock_guard lock(mutex_);
-  Dim dim = polynomial.evaluate(typicals_);
-  dim.form_ = std::make_shared<const Dim::Form>(Dim::Form{std::move(polynomial), shared_from_this()});
-  return dim;
+Shape number_for_each(const Dims& dims, const auto& number_for) {
+  Shape shape(dims.size());
+  std::ranges::transform(dims, shape.begin(), number_for);
+  return shape;
 }
 
+}  // namespace
+
 SizeScope& Dim::scope_of(const Dim& a, const Dim& b) { return *(a.is_static() ? b : a).form_->scope; }
-Polynomial Dim::polynomial() const { return is_static() ? Polynomial(value_) : form_->polynomial; }
-int64_t Dim::evaluate_form(Sizes sizes) const { return form_->polynomial.evaluate(sizes); }
-int64_t Dim::content() const { return is_static() ? std::abs(value_) : form_->polynomial.content(); }
+Polynomial Dim::polynomial() const { return is_static() ? Polynomial(value_) : *form_->polynomial; }
+int64_t Dim::evaluate_form(Sizes sizes) const { return form_->polynomial->evaluate(sizes); }
+int64_t Dim::content() const { return is_static() ? std::abs(value_) : form_->polynomial->content(); }
 
 std::optional<int> Dim::as_variable() const {
-  return is_static() ? std::nullopt : form_->polynomial.as_variable();
+  return is_static() ? std::nullopt : form_->polynomial->as_variable();
 }
 
 uint64_t Dim::spelling_hash() const {
@@ -37,40 +33,34 @@ uint64_t Dim::spelling_hash() const {
   const auto mix = [&](int64_t number) {
     hash = (hash ^ static_cast<uint64_t>(number)) * 0x9e3779b97f4a7c15 + 1;
   };
-  for (const auto& [variables, coefficient] : form_->polynomial.terms()) {
+  for (const auto& [variables, coefficient] : form_->polynomial->terms()) {
     mix(coefficient);
     std::ranges::for_each(variables, mix);
   }
   return hash;
 }
 
-int64_t Dim::example() const {
-  if (is_static()) return value_;
-  const std::lock_guard lock(form_->scope->mutex_);
-  return evaluate_form(form_->scope->examples_);
-}
+int64_t Dim::example() const { return is_static() ? value_ : form_->example; }
 
 int64_t Dim::fix() const {
   const std::lock_guard lock(form_->scope->mutex_);
-  form_->scope->fix(form_->polynomial);
+  form_->scope->fix(*form_->polynomial);
 }
 
 Dim Dim::add(const Dim& a, const Dim& b) {
   if (a == 0 || b == 0) return a == 0 ? b : a;
-  return scope_of(a, b).dim_of(a.polynomial() + b.polynomial());
+  return *SizeScope::ask(SizeScope::Question::Sum, a, b);
 }
 
 Dim Dim::multiply(const Dim& a, const Dim& b) {
   if (a == 0 || b == 0) return 0;
   if (a == 1 || b == 1) return a == 1 ? b : a;
-  return scope_of(a, b).dim_of(a.polynomial() * b.polynomial());
+  return *SizeScope::ask(SizeScope::Question::Product, a, b);
 }
 
 Dim Dim::divide(const Dim& a, const Dim& b) {
   if (a == 0 || b == 1) return a;
-  SizeScope& scope = scope_of(a, b);
-  const std::lock_guard lock(scope.mutex_);
-  return scope.dim_of(scope.quotient(a.polynomial(), b.polynomial()));
+  return *SizeScope::ask(SizeScope::Question::Quotient, a, b);
 }
 
 std::optional<Dim> Dim::divided_exactly(const Dim& divisor) const {
@@ -78,35 +68,27 @@ std::optional<Dim> Dim::divided_exactly(const Dim& divisor) const {
     if (divisor.value_ == 0 || value_ % divisor.value_ != 0) return std::nullopt;
     return value_ / divisor.value_;
   }
-  std::optional<Polynomial> quotient = polynomial().divided_exactly(divisor.polynomial());
-  if (!quotient) return std::nullopt;
-  return scope_of(*this, divisor).dim_of(std::move(*quotient));
+  return SizeScope::ask(SizeScope::Question::ExactQuotient, *this, divisor);
 }
 
 std::strong_ordering Dim::compare_forms(const Dim& a, const Dim& b) {
   if (a.is_static() || b.is_static()) return b.is_static() <=> a.is_static();
-  return a.form_ == b.form_ ? std::strong_ordering::equal : a.form_->polynomial <=> b.form_->polynomial;
+  return a.form_ == b.form_ ? std::strong_ordering::equal : *a.form_->polynomial <=> *b.form_->polynomial;
 }
 
 bool always_at_most(const Dim& a, const Dim& b) {
   if (Dim::are_static(a, b)) return a.value_ <= b.value_;
-  const SizeScope& scope = Dim::scope_of(a, b);
-  const std::lock_guard lock(scope.mutex_);
-  return scope.is_never_negative(b.polynomial() - a.polynomial());
+  return *SizeScope::ask(SizeScope::Question::AlwaysAtMost, a, b) == 1;
 }
 
 bool guard_at_most(const Dim& a, const Dim& b) {
   if (Dim::are_static(a, b)) return a.value_ <= b.value_;
-  SizeScope& scope = Dim::scope_of(a, b);
-  const std::lock_guard lock(scope.mutex_);
-  return scope.guard_not_negative(b.polynomial() - a.polynomial());
+  return *SizeScope::ask(SizeScope::Question::AtMost, a, b) == 1;
 }
 
 bool guard_equal(const Dim& a, const Dim& b) {
   if (a == b || Dim::are_static(a, b)) return a == b;
-  SizeScope& scope = Dim::scope_of(a, b);
-  const std::lock_guard lock(scope.mutex_);
-  return scope.guard_zero(a.polynomial() - b.polynomial());
+  return *SizeScope::ask(SizeScope::Question::Equal, a, b) == 1;
 }
 
 bool unify(const Dim& a, const Dim& b) {
@@ -121,64 +103,44 @@ bool unify(const Dim& a, const Dim& b) {
 }
 
 std::string to_string(const Dim& dim) {
-  return dim.is_static() ? std::to_string(dim.value_) : to_string(dim.form_->polynomial);
+  return dim.is_static() ? std::to_string(dim.value_) : to_string(*dim.form_->polynomial);
 }
 
 bool Dims::is_static() const { return std::all_of(begin(), end(), std::mem_fn(&Dim::is_static)); }
 
-Shape Dims::fixed() const {
-  Shape shape;
-  for (const Dim& dim : *this) shape.push_back(dim.fixed());
-  return shape;
-}
-
-Shape Dims::example() const {
-  Shape shape;
-  for (const Dim& dim : *this) shape.push_back(dim.example());
-  return shape;
-}
+Shape Dims::fixed() const { return number_for_each(*this, std::mem_fn(&Dim::fixed)); }
+Shape Dims::example() const { return number_for_each(*this, std::mem_fn(&Dim::example)); }
 
 Shape Dims::evaluate(Sizes sizes) const {
-  Shape shape(size());
-  for (size_t axis = 0; axis < size(); ++axis) shape[axis] = (*this)[axis].evaluate(sizes);
-  return shape;
+  return number_for_each(*this, [&](const Dim& dim) { return dim.evaluate(sizes); });
 }
 
 Shape Dims::typical() const {
-  Shape shape;
-  for (const Dim& dim : *this)
-    shape.push_back(dim.is_static() ? dim.fixed() : std::max(dim.typical(), SizeScope::kLeastSymbol));
-  return shape;
+  return number_for_each(*this, [](const Dim& dim) {
+    return dim.is_static() ? dim.fixed() : std::max(dim.typical(), SizeScope::kLeastSymbol);
+  });
 }
 
 Shape Dims::least_aligned() const {
-  Shape shape;
-  for (const Dim& dim : *this) {
-    if (dim.is_static()) {
-      shape.push_back(dim.fixed());
-      continue;
-    }
+  return number_for_each(*this, [](const Dim& dim) {
+    if (dim.is_static()) return dim.fixed();
     const int64_t varying = std::abs(dim.typical()) / dim.content();
     const int64_t odd = varying == 0 ? 1 : varying >> std::countr_zero(static_cast<uint64_t>(varying));
-    shape.push_back(dim.content() * std::max<int64_t>(odd, 3) * (guard_less(dim, 0) ? -1 : 1));
-  }
-  return shape;
+    return dim.content() * std::max<int64_t>(odd, 3) * (guard_less(dim, 0) ? -1 : 1);
+  });
 }
 
 Shape Dims::declared() const {
-  Shape shape;
-  for (const Dim& dim : *this) shape.push_back(dim.is_static() ? dim.fixed() : kUnknownDim);
-  return shape;
+  return number_for_each(*this, [](const Dim& dim) { return dim.is_static() ? dim.fixed() : kUnknownDim; });
 }
 
 Dim Dims::count() const {
-  Shape numbers;
   Dim product = 1;
   for (const Dim& dim : *this) {
-    numbers.push_back(dim.is_static() ? dim.fixed() : 1);
     if (!dim.is_static()) product = product * dim;
   }
-  return product * element_count(numbers);
+  return product * element_count(number_for_each(
+                       *this, [](const Dim& dim) { return dim.is_static() ? dim.fixed() : 1; }));
 }
 
 Dims Dims::row_major_strides() const {
@@ -189,6 +151,7 @@ Dims Dims::row_major_strides() const {
 
 Dims Dims::permuted(const Integers& order) const {
   Dims result;
+  result.reserve(order.size());
   for (const int64_t axis : order) result.push_back(at(axis));
   return result;
 }

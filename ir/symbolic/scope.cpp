@@ -24,9 +24,59 @@ SizeScope::SizeScope(std::span<const Symbol> symbols) : symbol_count_(static_cas
   }
 }
 
+Dim SizeScope::dim_of(Spelling spelling, const auto& owner_of_scope) {
+  Dim dim = spelling.value;
+  if (spelling.form != nullptr) dim.form_ = {owner_of_scope, spelling.form};
+  return dim;
+}
+
 Dim SizeScope::symbol(int number) {
   const std::lock_guard lock(mutex_);
-  return dim_of(resolved(Polynomial::variable(number)));
+  return dim_of(spelling_of(resolved(Polynomial::variable(number))), shared_from_this());
+}
+
+SizeScope::Spelling SizeScope::spelling_of(Polynomial polynomial) {
+  if (polynomial.is_constant()) return {nullptr, polynomial.constant_term()};
+  const auto [entry, is_new] = forms_.try_emplace(std::move(polynomial));
+  auto& [known, form] = *entry;
+  if (is_new) form = {&known, this, known.evaluate(examples_), known.evaluate(typicals_)};
+  return {&form, form.typical};
+}
+
+size_t SizeScope::QueryHash::operator()(const Query& query) const noexcept {
+  auto hash = static_cast<size_t>(query.question);
+  for (const Spelling& size : {query.a, query.b})
+    hash = (hash ^ reinterpret_cast<uintptr_t>(size.form) ^ static_cast<size_t>(size.value)) *
+           0x9e3779b97f4a7c15;
+  return hash;
+}
+
+std::optional<Dim> SizeScope::ask(Question question, const Dim& a, const Dim& b) {
+  const std::shared_ptr<const Dim::Form>& varying = (a.is_static() ? b : a).form_;
+  SizeScope& scope = *varying->scope;
+  const std::lock_guard lock(scope.mutex_);
+  const Query query{question, {a.form_.get(), a.value_}, {b.form_.get(), b.value_}};
+  auto found = scope.answers_.find(query);
+  if (found == scope.answers_.end()) {
+    std::optional<Polynomial> answer = scope.work_out(question, a.polynomial(), b.polynomial());
+    found = scope.answers_.try_emplace(query).first;
+    if (answer) found->second = scope.spelling_of(std::move(*answer));
+  }
+  if (!found->second) return std::nullopt;
+  return dim_of(*found->second, varying);
+}
+
+std::optional<Polynomial> SizeScope::work_out(Question question, const Polynomial& a, const Polynomial& b) {
+  switch (question) {
+    case Question::Sum: return a + b;
+    case Question::Product: return a * b;
+    case Question::Quotient: return quotient(a, b);
+    case Question::ExactQuotient: return a.divided_exactly(b);
+    case Question::AlwaysAtMost: return Polynomial(is_never_negative(b - a) ? 1 : 0);
+    case Question::AtMost: return Polynomial(guard_not_negative(b - a) ? 1 : 0);
+    case Question::Equal: break;
+  }
+  return Polynomial(guard_zero(a - b) ? 1 : 0);
 }
 
 int SizeScope::free_symbol_count() const {
@@ -145,8 +195,10 @@ bool SizeScope::guard_not_negative(const Polynomial& value) {
   const Polynomial::Term& first = fact.terms()[0];
   const bool bounds_one_variable = first.variables.size() == 1 && first.coefficient > 0 &&
                                    fact.terms().size() == 2 && fact.constant_term() < 0;
-  if (bounds_one_variable)
+  if (bounds_one_variable) {
     lower_bounds_[first.variables[0]] = ceil_div(-fact.constant_term(), first.coefficient);
+    answers_.clear();
+  }
   return holds;
 }
 

@@ -4,13 +4,23 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <span>
+#include <unordered_map>
 
 #include "ir/dim.h"
 #include "ir/symbolic/guards.h"
 
 namespace graphrun::ir {
+
+/// A scope has one for each polynomial that it has met.
+struct Dim::Form {
+  const Polynomial* polynomial;
+  SizeScope* scope;
+  int64_t example;
+  int64_t typical;
+};
 
 /// A question about sizes is answered for the example, which is the run that asked for the plan, and the
 /// answer becomes a guard. Nothing else reads the example. So any run that passes the guards would have made
@@ -45,7 +55,35 @@ class SizeScope : public std::enable_shared_from_this<SizeScope> {
   friend bool guard_equal(const Dim& a, const Dim& b);
   friend bool unify(const Dim& a, const Dim& b);
 
-  Dim dim_of(Polynomial polynomial);
+  enum class Question : uint8_t { Sum, Product, Quotient, ExactQuotient, AlwaysAtMost, AtMost, Equal };
+
+  /// A Dim that does not keep the scope alive.
+  struct Spelling {
+    const Dim::Form* form;
+    int64_t value;
+
+    bool operator==(const Spelling&) const = default;
+  };
+
+  struct Query {
+    Question question;
+    Spelling a;
+    Spelling b;
+
+    bool operator==(const Query&) const = default;
+  };
+
+  struct QueryHash {
+    size_t operator()(const Query& query) const noexcept;
+  };
+
+  /// One of the two must vary. Yes and no are 1 and 0. A model's layers ask the same few questions over and
+  /// over, so each is worked out once.
+  static std::optional<Dim> ask(Question question, const Dim& a, const Dim& b);
+  std::optional<Polynomial> work_out(Question question, const Polynomial& a, const Polynomial& b);
+  Spelling spelling_of(Polynomial polynomial);
+  static Dim dim_of(Spelling spelling, const auto& owner_of_scope);
+
   Polynomial quotient(const Polynomial& dividend, const Polynomial& divisor);
   Polynomial quotient_by_number(const Polynomial& dividend, int64_t divisor);
   Polynomial quotient_variable(Guards::Quotient quotient);
@@ -66,6 +104,8 @@ class SizeScope : public std::enable_shared_from_this<SizeScope> {
   std::vector<Guards::Quotient> quotients_;
   std::set<Guards::Condition> conditions_;
   std::map<int, Polynomial> replacements_;
+  std::map<Polynomial, Dim::Form> forms_;
+  std::unordered_map<Query, std::optional<Spelling>, QueryHash> answers_;  // under the present lower bounds
 
   // For each variable.
   Integers examples_;
