@@ -30,6 +30,25 @@ bool same_instruction(const Instruction& a, const Instruction& b) {
          (!a.constant || a.constant->key() == b.constant->key());
 }
 
+std::vector<Id> ids_of(const Values& values) {
+  std::vector<Id> ids(values.size());
+  std::ranges::transform(values, ids.begin(), &Value::id);
+  return ids;
+}
+
+/// With kUnknownDim for the sizes that vary.
+std::vector<TensorType> declared_types(const Values& values) {
+  std::vector<TensorType> types;
+  types.reserve(values.size());
+  for (const Value value : values) types.push_back(value.definition().type);
+  return types;
+}
+
+bool have_one_shape(const Values& values) {
+  return std::ranges::all_of(
+      values, [&](Value value) { return same_shape(value.definition(), values[0].definition()); });
+}
+
 }  // namespace
 
 Dim Value::extent(int64_t axis) const {
@@ -64,7 +83,9 @@ Value Builder::size(const Dim& dim) {
 
 Value Builder::copy(const Instruction& instruction, const Values& operands) {
   set_origin(instruction.origin);
-  return instruction.constant ? intern(instruction) : add(instruction, operands);
+  if (instruction.constant) return intern(instruction);
+  if (const std::optional<Value> shortcut = without_empty_tensors(instruction, operands)) return *shortcut;
+  return intern({static_cast<const Operation&>(instruction), ids_of(operands)});
 }
 
 Value Builder::constant(Constant value) { return intern({{Primitive::Constant, value.type()}, {}, value}); }
@@ -76,12 +97,15 @@ Value Builder::full(DType dtype, const Dims& dims, Scalar value) {
 
 /// The static rules check the example, and result_dims guards that every other run is like it.
 void Builder::infer_run_time_type(Operation& operation, const Values& operands) const {
-  std::vector<Dims> dims;
-  std::vector<TensorType> examples;
-  for (const Value operand : operands)
-    examples.push_back({operand.dtype(), dims.emplace_back(operand.dims()).example()});
-  Operation example = operation;
-  example.set_dims(operation.dims().example()).set_offsets(operation.offsets().example());
+  std::vector<TensorType> examples = declared_types(operands);
+  std::vector<Dims> dims(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    dims[i] = operands[i].dims();
+    std::ranges::transform(dims[i], examples[i].shape.begin(), &Dim::example);
+  }
+  Operation example{operation.primitive, operation.type, operation.settings, operation.head_settings};
+  if (!operation.run_time.shape.empty()) example.type.shape = operation.run_time.shape.example();
+  if (!operation.run_time.offsets.empty()) example.set_offsets(operation.run_time.offsets.example());
   const TensorType type = result_type(example, examples);
   const Dims result = result_dims(operation, dims);
   for (const Dim& extent : result) {
@@ -93,22 +117,18 @@ void Builder::infer_run_time_type(Operation& operation, const Values& operands) 
 }
 
 Value Builder::add(Operation operation, const Values& operands) {
-  std::vector<TensorType> types;
-  std::vector<Id> ids;
-  types.reserve(operands.size());
-  ids.reserve(operands.size());
-  for (const Value operand : operands) {
-    if (operand.builder != this) fail_argument("a required operand is missing");
-    types.push_back(operand.definition().type);
-    ids.push_back(operand.id);
-  }
+  if (std::ranges::any_of(operands, [&](Value operand) { return operand.builder != this; }))
+    fail_argument("a required operand is missing");
   if (operation.is_static() && std::ranges::all_of(operands, &Value::has_static_shape)) {
-    operation.type = result_type(operation, types);
+    operation.type = result_type(operation, declared_types(operands));
+  } else if (is_elementwise(operation.primitive) && have_one_shape(operands)) {
+    operation.type = result_type(operation, declared_types(operands));
+    operation.run_time.shape = operands[0].definition().run_time.shape;
   } else {
     infer_run_time_type(operation, operands);
   }
   if (const std::optional<Value> shortcut = without_empty_tensors(operation, operands)) return *shortcut;
-  return intern({std::move(operation), std::move(ids)});
+  return intern({std::move(operation), ids_of(operands)});
 }
 
 std::optional<Value> Builder::without_empty_tensors(const Operation& operation, const Values& operands) {
@@ -203,6 +223,7 @@ bool Builder::is_worth_folding(Value value) const {
 
 Constant Builder::fold(Value value) {
   if (!is_constant(value)) fail_internal("%{} is not constant", value.id);
+  if (folded_[value.id]) return *folded_[value.id];
   std::set<Id> pending;
   for (std::vector<Id> stack{value.id}; !stack.empty();) {
     const Id id = stack.back();

@@ -64,8 +64,9 @@ const Index::Atom* Index::single_atom() const {
 }
 
 Index Index::add_terms(const Index& other) const {
-  Index sum = *this;
-  sum.constant_ = constant_ + other.constant_;
+  Index sum = constant_ + other.constant_;
+  sum.terms_.reserve(terms_.size() + other.terms_.size());
+  sum.terms_ = terms_;
   for (const Term& term : other.terms_) {
     auto place = sum.terms_.begin();
     while (place != sum.terms_.end() && std::is_lt(compare_atoms(place->atom, term.atom))) ++place;
@@ -96,7 +97,11 @@ Index Index::rejoined() const {
   return *this;
 }
 
-Index operator+(const Index& a, const Index& b) { return a.add_terms(b).rejoined(); }
+Index operator+(const Index& a, const Index& b) {
+  Index sum = a.add_terms(b);
+  if (sum.is_affine()) return sum;
+  return sum.rejoined();
+}
 
 Index operator*(const Index& a, const Dim& factor) {
   if (factor == 0) return {};
@@ -125,6 +130,7 @@ Index::Division Index::divide(const Dim& divisor) const {
 }
 
 Index operator/(const Index& a, const Dim& divisor) {
+  if (divisor == 1) return a;
   const auto [whole, rest] = a.divide(divisor);
   if (always_less(rest.highest(), divisor)) return whole;
   if (rest.terms_.empty()) return whole + rest.constant_ / divisor;
@@ -261,6 +267,7 @@ std::string to_string(const Index& index) {
 
 Coordinates loop_coordinates(const Dims& shape, int first) {
   Coordinates coordinates;
+  coordinates.reserve(shape.size());
   for (const Dim& extent : shape) coordinates.push_back(Index::axis(first++, extent));
   return coordinates;
 }
@@ -287,6 +294,10 @@ Coordinates reshape_coordinates(const Coordinates& coordinates, const Dims& from
   // Each group maps on its own, which keeps untouched axes free of divisions.
   Coordinates result(to.size());
   for (const AxisGroup& group : reshape_groups(from, to)) {
+    if (group.from.size() == 1 && group.to.size() == 1) {
+      result[group.to[0]] = coordinates[group.from[0]];
+      continue;
+    }
     Index position;
     for (const int64_t axis : group.from) position = position * from[axis] + coordinates[axis];
     Coordinates parts = delinearize(position, to.permuted(group.to));

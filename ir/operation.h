@@ -47,6 +47,11 @@ struct Operation {
   bool operator==(const Operation&) const = default;
 };
 
+/// Whether they are spelled alike.
+inline bool same_shape(const Operation& a, const Operation& b) {
+  return a.type.shape == b.type.shape && a.run_time.shape == b.run_time.shape;
+}
+
 /// The static operation that it is in one run.
 Operation bound(Operation operation, Sizes sizes);
 

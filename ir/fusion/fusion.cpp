@@ -50,14 +50,16 @@ class Merger {
 
  private:
   /// The stored values that a group reads, other than one-element constants, which become literals.
-  std::set<Id> inputs_of(const Group& group) const {
-    std::set<Id> inputs;
+  std::vector<Id> inputs_of(const Group& group) const {
+    std::vector<Id> inputs;
     for (const Id member : group.members) {
       for (const Id operand : function_[member].operands) {
         const bool is_literal = function_[operand].constant && typical_size(function_[operand]) == 1;
-        if (!is_literal && !std::ranges::binary_search(group.members, operand)) inputs.insert(operand);
+        if (!is_literal && !std::ranges::binary_search(group.members, operand)) inputs.push_back(operand);
       }
     }
+    std::ranges::sort(inputs);
+    inputs.erase(std::ranges::unique(inputs).begin(), inputs.end());
     return inputs;
   }
 
@@ -204,7 +206,8 @@ class Merger {
 }  // namespace
 
 int64_t typical_size(const Operation& operation) {
-  return operation.run_time.shape.empty() ? operation.type.size() : element_count(operation.dims().typical());
+  return operation.run_time.shape.empty() ? operation.type.size()
+                                          : element_count(operation.run_time.shape.typical());
 }
 
 FusedFunction fuse(Function function, const FusionRules& rules) {

@@ -258,6 +258,7 @@ bool is_written_in_pieces(const Instruction& instruction) {
 
 Function insert_copies(Function function) {
   Function copied{std::move(function.parameters)};
+  copied.instructions.reserve(function.instructions.size() + function.results.size());
   const auto copy_of = [&](Id id) {
     const Operation copy = Operation{Primitive::Reshape, copied[id].type}.set_dims(copied[id].dims());
     copied.instructions.push_back({copy, {id}, std::nullopt, copied[id].origin});

@@ -50,10 +50,16 @@ Value Rewriter::copy(Id original) {
   if (instruction.primitive == Primitive::Parameter) return parameters_[instruction.settings.index];
   Values operands;
   operands.reserve(instruction.operands.size());
-  for (const Id operand : instruction.operands) operands.push_back(rewritten_[operand]);
+  bool keeps_types = true;
+  for (const Id operand : instruction.operands) {
+    const Instruction& now = operands.emplace_back(rewritten_[operand]).definition();
+    keeps_types &= now.type.dtype == function_[operand].type.dtype && same_shape(now, function_[operand]);
+  }
   // The builder never drops a check, so one that always holds must not reach it.
   if (instruction.primitive == Primitive::Check && is_splat(operands[0], 1)) return operands[0];
-  return builder_.copy(instruction, operands);
+  if (keeps_types) return builder_.copy(instruction, operands);
+  builder_.set_origin(instruction.origin);
+  return builder_.add(instruction, operands);
 }
 
 Value Rewriter::simplified(Value value, int depth) {

@@ -7,6 +7,7 @@
 
 #include "ir/math.h"
 #include "ir/movement.h"
+#include "ir/passes/constants.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
 
@@ -33,9 +34,18 @@ Value split_matmul(Value product, int64_t most_parts, int64_t run) {
   return squeeze(sum(matmul(left, right), {0}), {0});
 }
 
+bool has_deep_matmul(const Function& function) {
+  const std::vector<bool> is_constant = find_constants(function);
+  return std::ranges::any_of(function.instructions, [&](const Instruction& product) {
+    return product.primitive == Primitive::MatMul && !is_constant[product.operands[1]] &&
+           function[product.operands[0]].type.shape.back() >= kShallowestSplit;
+  });
+}
+
 }  // namespace
 
 Function split_depth(const Function& function, int64_t filling_results, std::optional<DType> product_dtype) {
+  if (!has_deep_matmul(function)) return function;
   return rewrite(function, [&](Value value, Id) {
     if (!value.is(Primitive::MatMul) || value.rank() != 2 || value.dtype() != DType::F32) return Value{};
     for (const Value operand : {value.operand(0), value.operand(1)}) {
