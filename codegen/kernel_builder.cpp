@@ -5,10 +5,15 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <string>
 #include <tuple>
+#include <unordered_map>
 
+#include "codegen/group_forms.h"
 #include "codegen/kernel_editor.h"
 #include "graph/error.h"
+#include "graph/run_control.h"
 
 namespace graphrun::codegen {
 namespace {
@@ -24,6 +29,7 @@ class KernelBuilder {
  public:
   KernelBuilder(const ir::Function& function, const ir::Group& group) : function_(function), group_(group) {}
 
+  /// Nothing, with the reason in `objection`, if one loop nest cannot hold the group.
   std::optional<Kernel> build(std::string& objection) {
     choose_loops();
     spread_homes();
@@ -350,11 +356,40 @@ std::string objection_to_epilogue(const Kernel& kernel) {
              : format("a {} has no epilogue", head);
 }
 
+std::string objection_to_group(const ir::Function& function, const ir::Group& group, const Target& target) {
+  std::string reason;
+  const std::optional<Kernel> kernel = KernelBuilder(function, group).build(reason);
+  if (kernel) reason = objection_to_epilogue(*kernel);
+  return reason.empty() ? target.objection(*kernel) : reason;
+}
+
 }  // namespace
 
-std::optional<Kernel> build_kernel(const ir::Function& function, const ir::Group& group,
-                                   std::string& objection) {
-  return KernelBuilder(function, group).build(objection);
+std::vector<Kernel> build_kernels(const ir::Function& function, std::span<const ir::Group> groups) {
+  struct Original {
+    size_t kernel;
+    std::vector<Id> values;
+  };
+  GroupForms forms;
+  std::unordered_map<Hash, Original> originals;
+  std::vector<Kernel> kernels;
+  kernels.reserve(groups.size());
+  for (const ir::Group& group : groups) {
+    check_cancelled();
+    GroupForms::Form form = forms.of(function, group);
+    if (const auto found = originals.find(form.key); found != originals.end()) {
+      const auto& [kernel, values] = found->second;
+      for (Buffer& buffer : kernels.emplace_back(kernels[kernel]).buffers)
+        buffer.value = form.values[std::ranges::find(values, buffer.value) - values.begin()];
+      continue;
+    }
+    std::string objection;
+    std::optional<Kernel> kernel = KernelBuilder(function, group).build(objection);
+    if (!kernel) fail_internal("%{} has no kernel: {}", group.once.back(), objection);
+    originals[form.key] = {kernels.size(), std::move(form.values)};
+    kernels.push_back(std::move(*kernel));
+  }
+  return kernels;
 }
 
 ir::FusionRules fusion_rules(const Target& target, bool enabled) {
@@ -363,11 +398,11 @@ ir::FusionRules fusion_rules(const Target& target, bool enabled) {
     return target.reads_in_place(function[consumer], operand,
                                  function[function[consumer].operands[operand]].dims().least_aligned(), view);
   };
-  const auto objection = [&target](const ir::Function& function, const ir::Group& group) {
-    std::string reason;
-    const std::optional<Kernel> kernel = build_kernel(function, group, reason);
-    if (kernel) reason = objection_to_epilogue(*kernel);
-    return reason.empty() ? target.objection(*kernel) : reason;
+  const auto objection = [&target, forms = GroupForms(), known = std::unordered_map<Hash, std::string>()](
+                             const ir::Function& function, const ir::Group& group) mutable {
+    const auto [entry, is_new] = known.try_emplace(forms.of(function, group).key);
+    if (is_new) entry->second = objection_to_group(function, group, target);
+    return entry->second;
   };
   return {enabled, reads_in_place, objection};
 }

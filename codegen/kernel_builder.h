@@ -1,7 +1,7 @@
 #pragma once
 
-#include <optional>
-#include <string>
+#include <span>
+#include <vector>
 
 #include "codegen/kernel.h"
 #include "codegen/target.h"
@@ -9,12 +9,10 @@
 
 namespace graphrun::codegen {
 
-/// The canonical kernel of a group; or nothing, with the reason in `objection`, if one loop nest cannot hold
-/// it.
-std::optional<Kernel> build_kernel(const ir::Function& function, const ir::Group& group,
-                                   std::string& objection);
+/// The canonical kernel of each group that fusion has made.
+std::vector<Kernel> build_kernels(const ir::Function& function, std::span<const ir::Group> groups);
 
-/// Fusion proposes groups, and this asks `target` about their kernels.
+/// Fusion proposes groups, and this asks `target` about their kernels. The rules serve one function.
 ir::FusionRules fusion_rules(const Target& target, bool enabled);
 
 }  // namespace graphrun::codegen

@@ -24,6 +24,9 @@ constexpr size_t kRememberedFunctions = 512;
 /// Steps that are long enough to be shared out check for themselves.
 constexpr size_t kStepsBetweenCancelChecks = 64;
 
+/// A weight is large if it is more than one in so many of a plan's bytes.
+constexpr int64_t kLargeWeightShare = 16;
+
 /// From this process, else from the disk, else from the compiler.
 std::shared_ptr<const LoadedCode> find_or_compile(const Isa& isa, const Recipe& recipe) {
   static auto* const loaded =
@@ -57,21 +60,20 @@ class CpuExecutable::Preparer : public Preparation {
   void prepare() {
     for (step_ = 0; step_ < plan_.steps.size(); ++step_) {
       const PreparedStep& prepared = *executable_.steps_.emplace_back(prepare_step());
-      workspace_bytes_ = std::max(workspace_bytes_, prepared.workspace_bytes);
       grow_scratch(prepared.scratch_bytes);
       most_buffers_ = std::max(most_buffers_, std::ssize(step().locations));
     }
-    if (!is_first() || !plan_.sizes_vary) executable_.arena_ = plan_.lay_out_arena(sizes(), add_pipelines());
+    if (!is_first() || !plan_.sizes_vary) lay_out_arena(add_pipelines());
+    put_large_weights_first();
     resources_.pool.for_ranges(std::ssize(jobs_), [&](int64_t begin, int64_t end, int /*worker*/) {
-      for (int64_t job = begin; job < end; ++job) jobs_[job]();
+      for (int64_t job = begin; job < end; ++job) jobs_[job].run();
     });
     executable_.checks_start_ = round_up(executable_.arena_.bytes, kCacheLine);
     executable_.pointers_start_ =
         executable_.checks_start_ +
         round_up(std::ssize(plan_.check_messages) * size_of(DType::I32), kCacheLine);
-    executable_.workspace_start_ =
+    executable_.scratch_start_ =
         executable_.pointers_start_ + round_up((most_buffers_ + 1) * size_of(DType::U64), kCacheLine);
-    executable_.scratch_start_ = executable_.workspace_start_ + round_up(workspace_bytes_, kCacheLine);
   }
 
   const Machine& machine() const override { return resources_.machine; }
@@ -98,7 +100,7 @@ class CpuExecutable::Preparer : public Preparation {
     const auto [known, is_new] = functions_.try_emplace(recipe.key);
     if (is_new) {
       Function* function = known->second = &executable_.functions_.emplace_back(Function{std::move(recipe)});
-      jobs_.emplace_back([function, isa = machine().isa, keeps_recipe = is_first()] {
+      add_job(0, [function, isa = machine().isa, keeps_recipe = is_first()] {
         function->code = find_or_compile(isa, *function->recipe);
         if (!keeps_recipe) function->recipe.reset();
         function->entry = function->code->entry();
@@ -114,9 +116,8 @@ class CpuExecutable::Preparer : public Preparation {
     shared().layouts[buffer] = layout;
     const Location location = step().locations[buffer];
     const ir::Constant& folded = constant_at(location);
-    jobs_.emplace_back([=, this,
-                        &constant = shared().skips_transpose[buffer] ? *folded.untransposed() : folded,
-                        &slot = shared().constants[buffer]] {
+    add_job(bytes, [=, this, &constant = shared().skips_transpose[buffer] ? *folded.untransposed() : folded,
+                    &slot = shared().constants[buffer]] {
       slot = resources_.constants.get(combine(combine(constant.key(), layout), key_of(location.offset)), [&] {
         const std::shared_ptr<std::byte> memory = resources_.device.allocate(bytes);
         rearrangement(constant.value().data() + location.offset, memory.get());
@@ -157,6 +158,21 @@ class CpuExecutable::Preparer : public Preparation {
   }
 
  private:
+  struct Job {
+    int64_t bytes;  // of the weights that it rearranges
+    std::function<void()> run;
+  };
+
+  void add_job(int64_t bytes, std::function<void()> run) { jobs_.push_back({bytes, std::move(run)}); }
+
+  /// While a weight is rearranged it is in memory twice, which costs nothing as long as the others are not.
+  void put_large_weights_first() {
+    int64_t total = 0;
+    for (const Job& job : jobs_) total += job.bytes;
+    std::ranges::stable_partition(jobs_,
+                                  [&](const Job& job) { return job.bytes > total / kLargeWeightShare; });
+  }
+
   bool is_first() const { return executable_.first_ == nullptr; }
   ir::Sizes sizes() const { return executable_.sizes_; }
   const Step& step() const { return plan_.steps[step_]; }
@@ -208,7 +224,7 @@ class CpuExecutable::Preparer : public Preparation {
     for (size_t buffer = 0; buffer < step().locations.size(); ++buffer) {
       const Location location = step().locations[buffer];
       if (location.space != Location::Space::Constant || shared().layouts[buffer]) continue;
-      jobs_.emplace_back([=, this, &slot = shared().constants[buffer]] {
+      add_job(0, [=, this, &slot = shared().constants[buffer]] {
         const std::shared_ptr<const std::byte> whole = contents_of(constant_at(location));
         slot = {whole, whole.get() + location.offset};
       });
@@ -229,6 +245,25 @@ class CpuExecutable::Preparer : public Preparation {
       grow_scratch(pipeline.scratch_end());
     }
     return ranges;
+  }
+
+  /// A step's workspace is one more temporary. The steps of a pipeline share theirs.
+  void lay_out_arena(const std::vector<StepRange>& pipelined) {
+    std::vector<Plan::Temporary> workspaces;
+    auto range = pipelined.begin();
+    for (StepRange life; life.end < plan_.steps.size();) {
+      life =
+          range != pipelined.end() && range->begin == life.end ? *range++ : StepRange{life.end, life.end + 1};
+      int64_t bytes = 0;
+      for (size_t step = life.begin; step < life.end; ++step)
+        bytes = std::max(bytes, executable_.steps_[step]->workspace_bytes);
+      if (bytes > 0) workspaces.push_back({bytes, life});
+    }
+    executable_.arena_ = plan_.lay_out_arena(sizes(), pipelined, workspaces);
+    Integers& starts = executable_.workspace_starts_;
+    starts.resize(plan_.steps.size());
+    for (size_t number = plan_.temporaries.size(); const auto& [bytes, life] : workspaces)
+      std::fill_n(&starts[life.begin], life.end - life.begin, executable_.arena_.starts[number++]);
   }
 
   const ir::Constant& constant_at(const Location& location) const {
@@ -253,9 +288,8 @@ class CpuExecutable::Preparer : public Preparation {
   std::shared_ptr<PreparedStep> prepared_;
   Epilogue epilogue_;
   std::unordered_map<Hash, Function*> functions_;
-  std::vector<std::function<void()>> jobs_;
+  std::vector<Job> jobs_;
   int64_t most_buffers_ = 0;
-  int64_t workspace_bytes_ = 0;
 };
 
 CpuExecutable::CpuExecutable(Plan plan, const Resources& resources)
@@ -317,7 +351,6 @@ void** CpuExecutable::locate_buffers(size_t step, std::span<void* const> argumen
 
 void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, ThreadPool& pool,
                         StepObserver* observer) const {
-  const Workers workers{pool, memory + workspace_start_, memory + scratch_start_, scratch_stride_};
   auto* const checks = reinterpret_cast<int32_t*>(memory + checks_start_);
   auto* const buffers = reinterpret_cast<void**>(memory + pointers_start_);
   std::fill_n(checks, plan_->check_messages.size(), 0);
@@ -328,6 +361,7 @@ void CpuExecutable::run(std::span<void* const> arguments, std::byte* memory, Thr
   for (size_t number = 0; number < steps_.size(); ++number) {
     if (number % kStepsBetweenCancelChecks == kStepsBetweenCancelChecks - 1) check_cancelled();
     const PreparedStep& step = *steps_[number];
+    const Workers workers{pool, memory + workspace_starts_[number], memory + scratch_start_, scratch_stride_};
     void** end = locate_buffers(number, arguments, memory, buffers);
     if (pipeline != pipelines_.end() && pipeline->steps().begin == number) {
       while (number + 1 < pipeline->steps().end) end = locate_buffers(++number, arguments, memory, end);

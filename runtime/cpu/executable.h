@@ -79,6 +79,7 @@ class CpuExecutable : public Executable {
   const Resources resources_;
   Integers sizes_;
   ArenaPlaces arena_;
+  Integers workspace_starts_;  // in the arena, for each step
   std::vector<std::shared_ptr<const PreparedStep>> steps_;
   std::vector<Pipeline> pipelines_;
   std::deque<Function> functions_;  // routines point to their entries
@@ -86,7 +87,6 @@ class CpuExecutable : public Executable {
   // The memory of a run holds the plan's arena, and then these.
   int64_t checks_start_ = 0;
   int64_t pointers_start_ = 0;
-  int64_t workspace_start_ = 0;
   int64_t scratch_start_ = 0;
   int64_t scratch_stride_ = 0;
 };

@@ -7,7 +7,6 @@
 #include "codegen/kernel_builder.h"
 #include "codegen/run_time_sizes.h"
 #include "graph/error.h"
-#include "graph/run_control.h"
 #include "ir/passes/passes.h"
 #include "runtime/plan/arena.h"
 #include "runtime/plan/layer_scalars.h"
@@ -32,17 +31,13 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
   return options;
 }
 
-Step make_step(const ir::Function& function, ir::Group group) {
-  check_cancelled();
-  std::string objection;
-  std::optional<codegen::Kernel> kernel = codegen::build_kernel(function, group, objection);
-  if (!kernel) fail_internal("%{} has no kernel: {}", group.once.back(), objection);
+Step make_step(const ir::Function& function, codegen::Kernel kernel, ir::Group group) {
   std::vector<std::string> origins;
   for (const ir::Id member : group.members) {
     const std::string& origin = function[member].origin;
     if (!origin.empty() && std::ranges::count(origins, origin) == 0) origins.push_back(origin);
   }
-  return {std::move(*kernel), {}, std::move(origins), std::move(group)};
+  return {std::move(kernel), {}, std::move(origins), std::move(group)};
 }
 
 /// Gives each stored value a place.
@@ -133,7 +128,10 @@ Plan make_plan(ir::Function function, const codegen::Target& target, const Devic
   ir::FusedFunction fused = ir::fuse(ir::optimize(std::move(function), optimize_options(target, options)),
                                      codegen::fusion_rules(target, options.fuse));
   Plan plan{std::move(fused.function)};
-  for (ir::Group& group : fused.groups) plan.steps.push_back(make_step(plan.function, std::move(group)));
+  std::vector<codegen::Kernel> kernels = codegen::build_kernels(plan.function, fused.groups);
+  plan.steps.reserve(kernels.size());
+  for (size_t i = 0; i < kernels.size(); ++i)
+    plan.steps.push_back(make_step(plan.function, std::move(kernels[i]), std::move(fused.groups[i])));
   load_differing_scalars(plan);
   plan.sizes_vary = !std::ranges::all_of(plan.function.instructions, &ir::Instruction::is_static);
   if (plan.sizes_vary) find_varying_steps(plan);
@@ -141,11 +139,16 @@ Plan make_plan(ir::Function function, const codegen::Target& target, const Devic
   return plan;
 }
 
-ArenaPlaces Plan::lay_out_arena(ir::Sizes sizes, std::span<const StepRange> overlapped) const {
-  ArenaPlaces places;
+ArenaPlaces Plan::lay_out_arena(ir::Sizes sizes, std::span<const StepRange> overlapped,
+                                std::span<const Temporary> own) const {
+  ArenaPlaces places{Integers(temporaries.size() + own.size())};
   ArenaLayout arena;
   std::multimap<size_t, std::pair<int64_t, int64_t>> living;  // starts and lengths, by the end of their lives
-  for (const auto& [bytes, life] : temporaries) {
+  for (size_t planned = 0, added = 0; planned + added < places.starts.size();) {
+    const bool is_own = added < own.size() && (planned == temporaries.size() ||
+                                               own[added].life.begin < temporaries[planned].life.begin);
+    int64_t& start = places.starts[is_own ? temporaries.size() + added : planned];
+    const auto& [bytes, life] = is_own ? own[added++] : temporaries[planned++];
     for (; !living.empty() && living.begin()->first <= life.begin; living.erase(living.begin()))
       arena.release(living.begin()->second.first, living.begin()->second.second);
     size_t end = life.end;
@@ -153,7 +156,8 @@ ArenaPlaces Plan::lay_out_arena(ir::Sizes sizes, std::span<const StepRange> over
       if (life.begin < range.begin && range.begin < end) end = std::max(end, range.end);
     }
     const int64_t length = element_count({bytes.evaluate(sizes)});
-    living.emplace(end, std::pair(places.starts.emplace_back(arena.place(length)), length));
+    start = arena.place(length);
+    living.emplace(end, std::pair(start, length));
   }
   places.bytes = arena.size();
   return places;

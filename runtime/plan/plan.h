@@ -60,8 +60,10 @@ struct Plan {
   bool sizes_vary = false;
 
   /// Reuses a temporary's space from the step after its last. The steps of each range may run at the same
-  /// time: what they read from earlier steps lasts to the end of the range.
-  ArenaPlaces lay_out_arena(ir::Sizes sizes = {}, std::span<const StepRange> overlapped = {}) const;
+  /// time: what they read from earlier steps lasts to the end of the range. A device's `own` temporaries are
+  /// numbered after the plan's.
+  ArenaPlaces lay_out_arena(ir::Sizes sizes = {}, std::span<const StepRange> overlapped = {},
+                            std::span<const Temporary> own = {}) const;
 
   /// Fails with the message of the first check that is set, and clears them all.
   void report_failed_checks(int32_t* checks) const;
