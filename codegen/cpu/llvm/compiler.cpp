@@ -5,20 +5,17 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
-#include <llvm-c/Transforms/PassBuilder.h>
 
 #include <memory>
 #include <mutex>
 
+#include "codegen/cpu/llvm/passes.h"
 #include "graph/error.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
 
 constexpr const char* kTriple = "x86_64-unknown-linux-gnu";
-
-/// The emitters have already vectorised, unrolled and hoisted what matters, so this only tidies up.
-constexpr const char* kPipeline = "function(sroa,early-cse,simplifycfg,loop-mssa(licm),early-cse,adce)";
 
 std::string take_message(char* message) {
   std::string text = message == nullptr ? "" : message;
@@ -59,13 +56,7 @@ void optimize_module(LLVMModuleRef module, const TargetMachine& machine) {
   LLVMSetModuleDataLayout(module, layout);
   LLVMDisposeTargetData(layout);
 
-  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef error = LLVMRunPasses(module, kPipeline, machine.get(), options);
-  LLVMDisposePassBuilderOptions(options);
-  if (error != nullptr) {
-    LLVMConsumeError(error);
-    fail_internal("LLVM does not know the passes {}", kPipeline);
-  }
+  run_passes(module, machine.get());
 }
 
 std::string machine_code(LLVMModuleRef module, const TargetMachine& machine, LLVMCodeGenFileType form) {
@@ -86,7 +77,7 @@ Compilation::Compilation(Isa isa, const Emitter& emit) : builder_(isa) {
 
 Hash Compilation::fingerprint() const {
   const std::string compiler =
-      format("LLVM {} {} {}", llvm_version(), llvm_features(builder_.isa()), kPipeline);
+      format("LLVM {} {} {}", llvm_version(), llvm_features(builder_.isa()), kPassNames);
   return combine(hash_text(compiler), hash_text(take_buffer(LLVMWriteBitcodeToMemoryBuffer(module_))));
 }
 
