@@ -262,7 +262,10 @@ class ModelTranslator {
       if (message.graph) {
         subgraphs.emplace(name, make_subgraph(*message.graph, *bound.scope));
       } else if (message.tensor) {
-        attributes.set({std::string(name), tensors_.load(decode_tensor(*message.tensor))});
+        // Some exporters write all weights as Constant nodes, which then stay in the file as initializers do.
+        const TensorMessage tensor = decode_tensor(*message.tensor);
+        attributes.set({std::string(name),
+                        node.op == "Constant" ? tensors_.load_unaligned(tensor) : tensors_.load(tensor)});
       } else if (message.data) {
         Attribute attribute(std::string(name), 0);
         attribute.data = *message.data;
