@@ -72,7 +72,7 @@ class Builder {
   /// Only the parts of operation.type that result_type reads need be set.
   Value add(Operation operation, const Values& operands);
 
-  /// An instruction of another function, other than a parameter, on these operands.
+  /// An instruction of another function, other than a parameter, on operands of the types that it has there.
   Value copy(const Instruction& instruction, const Values& operands);
 
   /// False of constants, and of what follows from sizes alone.
