@@ -2,9 +2,11 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <thread>
 
 #include "runtime/api/boundary.h"
 #include "runtime/api/request.h"
+#include "runtime/execution/batch_of_one.h"
 
 struct graphrun_buffer {
   std::shared_ptr<std::byte> memory;
@@ -66,6 +68,17 @@ void translate_outputs(graphrun_context& context, std::span<const graphrun_outpu
   }
 }
 
+/// Whether this is the model's first run, on a GPU, with cores and memory to spare for a second plan.
+bool may_plan_ahead(graphrun_context& context) {
+  constexpr unsigned kFewestCores = 8;
+  if (std::exchange(context.has_run, true)) return false;
+  Engine& engine = context.executor.engine();
+  const DeviceOptions& options = engine.device().options();
+  return !engine.device().is_host() && options.memory_limit == 0 && !options.tune && !options.exact_shapes &&
+         context.executor.state().pairs().empty() && std::thread::hardware_concurrency() >= kFewestCores &&
+         engine.planner().statistics().plans == 0;
+}
+
 }  // namespace
 
 void translate_input(const Engine& engine, const graphrun_tensor& tensor, Input& input) {
@@ -117,6 +130,9 @@ graphrun_status* graphrun_run(graphrun_context* context, const graphrun_tensor* 
   return guarded([&] {
     const std::span requests = items_of(outputs, output_count, "outputs");
     translate_request(*required(context, "context"), items_of(inputs, input_count, "inputs"), requests);
+    std::optional<BatchOfOnePlanning> ahead;
+    if (may_plan_ahead(*context))
+      ahead.emplace(context->executor.shared_engine(), context->inputs, context->outputs);
     run_request(*context, requests, Draws::Advance);
   });
 }

@@ -26,6 +26,7 @@ struct graphrun_context {
   explicit graphrun_context(const graphrun_model& model) : executor(model.engine) {}
 
   graphrun::Executor executor;
+  bool has_run = false;
 
   // The last request. One like it is translated without a search or an allocation.
   std::vector<graphrun::Input> inputs;

@@ -71,6 +71,7 @@ class Executor {
 
   Engine& engine() { return *engine_; }
   const Engine& engine() const { return *engine_; }
+  const std::shared_ptr<Engine>& shared_engine() const { return engine_; }
   Stream& stream() { return *stream_; }
 
  private:

@@ -123,14 +123,15 @@ std::shared_ptr<const BoundStage> Planner::stage(Hash signature, const StageStar
   });
 }
 
-void Planner::anticipate(const PlannedStage& planned, const Integers& symbols) {
+std::shared_ptr<const Executable> Planner::anticipate(const PlannedStage& planned, const Integers& symbols) {
   Integers sizes;
   if (std::ranges::min(symbols) < ir::SizeScope::kLeastSymbol || !planned.guards.admit(symbols, sizes))
-    return;
+    return nullptr;
   try {
-    bound_executable(planned.function, sizes, executables_);
+    return bound_executable(planned.function, sizes, executables_);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;  // any other is for the run that has those sizes to meet
+    return nullptr;
   }
 }
 

@@ -80,8 +80,8 @@ class Planner {
   /// `signature` tells apart all starts that differ in anything but the contents of their tensors.
   std::shared_ptr<const BoundStage> stage(Hash signature, const StageStart& start);
 
-  /// Binds the plan for symbols that a later run is likely to have, if it serves those.
-  void anticipate(const PlannedStage& planned, const Integers& symbols);
+  /// Binds the plan for symbols that a later run is likely to have, if it serves those. Null otherwise.
+  std::shared_ptr<const Executable> anticipate(const PlannedStage& planned, const Integers& symbols);
 
   struct Statistics {
     int64_t plans = 0;

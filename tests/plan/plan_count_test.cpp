@@ -8,6 +8,7 @@
 #include "graph/format.h"
 #include "graph/random.h"
 #include "runtime/compile_count.h"
+#include "runtime/execution/batch_of_one.h"
 #include "runtime/execution/executor.h"
 #include "tests/support/devices.h"
 #include "tests/support/dice.h"
@@ -88,6 +89,18 @@ TEST_F(PlanCounts, OfAnEncoderAreOneForEachAxisThatIsOne) {
   run_random_shapes([](Dice& dice) { return Shape{dice.between(1, 4), dice.between(1, 40), kWidth}; });
   EXPECT_LE(statistics().plans, 4);
   EXPECT_EQ(statistics().fixing_sizes, std::set<std::string>());
+}
+
+TEST_F(PlanCounts, OfABatchOfOneMayBeMadeAhead) {
+  g.output("y",
+           transformer_block(g.placeholder("x", DType::F32, Shape{kUnknownDim, kUnknownDim, kWidth}))[0]);
+  load();
+  const Input batch{executor->engine().find_input("x"), {DType::F32, {3, 7, kWidth}}};
+  const Output result{executor->default_output(0)};
+  BatchOfOnePlanning(executor->shared_engine(), {&batch, 1}, {&result, 1}).wait();
+  EXPECT_EQ(statistics().plans, 1);
+  run({{"x", noise({1, 12, kWidth})}});
+  EXPECT_EQ(statistics().plans, 1);
 }
 
 TEST_F(PlanCounts, OfAConvolutionalNetworkServeAnyImage) {
