@@ -80,6 +80,9 @@ class Stream {
   virtual void launch_turns(const std::shared_ptr<const Executable>& executable,
                             std::span<void* const> arguments, size_t turns);
 
+  /// Says what the next launch of its plan is likely to be, while the device is still busy with the last.
+  virtual void anticipate(const std::shared_ptr<const Executable>& /*executable*/) {}
+
   /// Waits for all work. A failed check is reported here at the latest.
   virtual void synchronize() {}
 

@@ -6,6 +6,7 @@
 
 #include "graph/error.h"
 #include "runtime/cuda/cuda_executable.h"
+#include "runtime/cuda/editable_graph.h"
 
 namespace graphrun::cuda {
 namespace {
@@ -75,6 +76,23 @@ class CudaStream : public Stream {
     enqueue_steps(resident, current_);
   }
 
+  void anticipate(const std::shared_ptr<const Executable>& executable) override {
+    const auto next = std::static_pointer_cast<const CudaExecutable>(executable);
+    if (residents_.empty() || residents_.front().executable->compiled != next->compiled || turns_ > 1) return;
+    const ContextGuard guard(gpu_);
+    if (observer != nullptr || caller_is_capturing()) return;
+    Resident& resident = residents_.front();
+    resident.anticipated = resident.executable = next;
+    if (resident.edited) return edit_graph(resident);
+    std::vector<PlacedLaunch> steps;
+    for (size_t step = 0; step < next->launches.size(); ++step) {
+      find_buffers(resident, step);
+      steps.push_back({next->launches[step], buffers_, workspace_of(resident, step)});
+    }
+    resident.edited.emplace(gpu_, own_.get(), std::move(steps));
+    resident.edited_addresses = addresses_;
+  }
+
   void synchronize() override {
     const ContextGuard guard(gpu_);
     driver_.cuStreamSynchronize(current_);
@@ -115,6 +133,11 @@ class CudaStream : public Stream {
     std::shared_ptr<std::byte> checks;                 // in host memory, so that reading them costs no copy
     bool has_unread_checks = false;
     std::list<Replay> replays;
+
+    // For sizes that grow from run to run.
+    std::optional<EditableGraph> edited;
+    std::shared_ptr<const CudaExecutable> anticipated;
+    std::vector<void*> edited_addresses;
   };
 
   static bool is_misaligned(const void* address) { return device_pointer(address) % kArgumentAlignment != 0; }
@@ -165,6 +188,10 @@ class CudaStream : public Stream {
   /// single kernel starts 2 µs sooner from a graph, on an H100.
   CUgraphExec graph_for(Resident& resident) {
     if (resident.executable->launches.empty() || caller_is_capturing()) return nullptr;
+    if (resident.anticipated == resident.executable && turns_ == 1) {
+      if (resident.edited_addresses != addresses_) edit_graph(resident);
+      if (const CUgraphExec graph = resident.edited->launchable()) return graph;
+    }
     Replay* replay = find_recent(resident.replays, [&](const Replay& known) {
       return known.executable == resident.executable && known.addresses == addresses_;
     });
@@ -179,6 +206,21 @@ class CudaStream : public Stream {
     if (!std::exchange(replay->was_captured, true))
       replay->graph = capture_graph(gpu_, own_.get(), [&] { enqueue_steps(resident, own_.get()); });
     return replay->graph.get();
+  }
+
+  void edit_graph(Resident& resident) {
+    const std::vector<LaunchPointer>& launches = resident.executable->launches;
+    for (size_t step = 0; step < launches.size() && resident.edited->launchable() != nullptr; ++step) {
+      find_buffers(resident, step);
+      resident.edited->edit(step, launches[step], buffers_, workspace_of(resident, step));
+    }
+    resident.edited_addresses = addresses_;
+  }
+
+  CUdeviceptr workspace_of(const Resident& resident, size_t step) const {
+    const CudaExecutable& executable = *resident.executable;
+    if (executable.launches[step]->workspace_bytes() == 0) return 0;
+    return device_pointer(addresses_.back()) + executable.arena.bytes;
   }
 
   void find_buffers(const Resident& resident, size_t step, size_t turn = 0) {
@@ -198,8 +240,7 @@ class CudaStream : public Stream {
 
   void enqueue_step(const Resident& resident, size_t step, CUstream stream, size_t turn = 0) {
     find_buffers(resident, step, turn);
-    const CUdeviceptr workspace = device_pointer(addresses_.back()) + resident.executable->arena.bytes;
-    resident.executable->launches[step]->enqueue(buffers_, workspace, stream);
+    resident.executable->launches[step]->enqueue(buffers_, workspace_of(resident, step), stream);
   }
 
   void enqueue_steps(const Resident& resident, CUstream stream) {

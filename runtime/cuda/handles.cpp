@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-
-#include <algorithm>
 #include <limits>
 
 #include "graph/error.h"
@@ -70,7 +68,9 @@ Owned<CUgraphExec> capture_graph(const Gpu& gpu, CUstream stream, const std::fun
     }
     driver.cuStreamEndCapture(stream, &graph);
     const Owned<CUgraph> owned = own(gpu, graph, driver.cuGraphDestroy.unchecked);
-    return own(gpu, driver.instantiate(graph), driver.cuGraphExecDestroy.unchecked);
+    // An edit names a node of the original.
+    return own(gpu, driver.instantiate(graph),
+               [&driver, owned](CUgraphExec launchable) { driver.cuGraphExecDestroy.unchecked(launchable); });
   } catch (const Error& error) {
     log_debug("no CUDA graph, so kernels are launched one by one: {}", error.what());
     return nullptr;

@@ -39,63 +39,27 @@ std::shared_ptr<const LoadedKernel> load_kernel(const Gpu& gpu, const codegen::c
   });
 }
 
+/// The temporaries lie in the workspace.
 class GeneratedLaunch : public Launch {
  public:
-  GeneratedLaunch(const Gpu& gpu, codegen::cuda::CudaKernel kernel)
+  GeneratedLaunch(const Gpu& gpu, codegen::cuda::CudaProgram program)
       : driver_(gpu.driver()),
-        kernel_(std::move(kernel)),
-        loaded_(load_kernel(gpu, kernel_)),
+        kernels_(std::move(program.kernels)),
+        loaded_(kernels_.size()),
         // Programmatic dependent launch needs wait_for_previous_kernel(), and in a graph CUDA 12.3.
         starts_early_(gpu.compiler().target().capability >= 90 && driver_.cuLaunchKernelEx &&
                       gpu.driver_version() >= Version{12, 3}) {
-    if (kernel_.blocks > std::numeric_limits<int32_t>::max())
-      fail_unsupported("a kernel needs {} blocks, which is more than CUDA allows", kernel_.blocks);
-  }
-
-  void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr /*workspace*/,
-               CUstream stream) const override {
-    thread_local std::vector<void*> parameters;
-    parameters.clear();
-    const size_t count = kernel_.buffers.empty() ? buffers.size() : kernel_.buffers.size();
-    for (size_t i = 0; i < count; ++i)
-      parameters.push_back(
-          const_cast<CUdeviceptr*>(&buffers[kernel_.buffers.empty() ? i : kernel_.buffers[i]]));
-    for (const int64_t& scalar : kernel_.scalars) parameters.push_back(const_cast<int64_t*>(&scalar));
-    const auto blocks = static_cast<unsigned>(kernel_.blocks);
-    const auto threads = static_cast<unsigned>(kernel_.threads);
-    const auto shared_bytes = static_cast<unsigned>(kernel_.shared_bytes);
-    if (starts_early_) {
-      CUlaunchAttribute early{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
-      const CUlaunchConfig config{blocks, 1, 1, threads, 1, 1, shared_bytes, stream, &early, 1};
-      driver_.cuLaunchKernelEx(&config, loaded_->function, parameters.data(), nullptr);
-    } else {
-      driver_.cuLaunchKernel(loaded_->function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream,
-                             parameters.data(), nullptr);
-    }
-  }
-
-  std::string source() const override { return kernel_.source; }
-
- private:
-  const Driver& driver_;
-  const codegen::cuda::CudaKernel kernel_;
-  const std::shared_ptr<const LoadedKernel> loaded_;
-  const bool starts_early_;
-};
-
-/// The temporaries lie in the workspace.
-class ProgramLaunch : public Launch {
- public:
-  ProgramLaunch(const Gpu& gpu, codegen::cuda::CudaProgram program) : launches_(program.kernels.size()) {
     for (const int64_t bytes : program.temporary_bytes) {
       offsets_.push_back(bytes_);
       bytes_ += round_up(bytes, kWorkspaceAlignment);
     }
     std::vector<std::function<void()>> compilations;
-    for (size_t i = 0; i < launches_.size(); ++i) {
+    for (size_t i = 0; i < kernels_.size(); ++i) {
+      if (kernels_[i].blocks > std::numeric_limits<int32_t>::max())
+        fail_unsupported("a kernel needs {} blocks, which is more than CUDA allows", kernels_[i].blocks);
       compilations.emplace_back([&, i] {
         const ContextGuard guard(gpu);
-        launches_[i] = std::make_shared<GeneratedLaunch>(gpu, std::move(program.kernels[i]));
+        loaded_[i] = load_kernel(gpu, kernels_[i]);
       });
     }
     // Split attention is bound again at each token, when nothing compiles and a thread would cost the most.
@@ -107,21 +71,45 @@ class ProgramLaunch : public Launch {
   }
 
   void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const override {
-    std::vector<CUdeviceptr> extended(buffers.begin(), buffers.end());
-    for (const int64_t offset : offsets_) extended.push_back(workspace + offset);
-    for (const LaunchPointer& launch : launches_) launch->enqueue(extended, 0, stream);
+    for (size_t i = 0; i < kernels_.size(); ++i) call_of(i, buffers, workspace).enqueue(driver_, stream);
+  }
+
+  std::vector<KernelCall> kernel_calls(std::span<const CUdeviceptr> buffers,
+                                       CUdeviceptr workspace) const override {
+    std::vector<KernelCall> calls;
+    for (size_t i = 0; i < kernels_.size(); ++i) calls.push_back(call_of(i, buffers, workspace));
+    return calls;
   }
 
   int64_t workspace_bytes() const override { return bytes_; }
 
   std::string source() const override {
     std::string text;
-    for (const LaunchPointer& launch : launches_) text += launch->source();
+    for (const codegen::cuda::CudaKernel& kernel : kernels_) text += kernel.source;
     return text;
   }
 
  private:
-  std::vector<LaunchPointer> launches_;
+  KernelCall call_of(size_t number, std::span<const CUdeviceptr> buffers, CUdeviceptr workspace) const {
+    const codegen::cuda::CudaKernel& kernel = kernels_[number];
+    KernelCall call{loaded_[number]->function, static_cast<unsigned>(kernel.blocks),
+                    static_cast<unsigned>(kernel.threads), static_cast<unsigned>(kernel.shared_bytes),
+                    starts_early_};
+    const size_t count = kernel.buffers.empty() ? buffers.size() + offsets_.size() : kernel.buffers.size();
+    call.arguments.reserve(count + kernel.scalars.size());
+    for (size_t i = 0; i < count; ++i) {
+      const size_t buffer = kernel.buffers.empty() ? i : kernel.buffers[i];
+      call.arguments.push_back(buffer < buffers.size() ? buffers[buffer]
+                                                       : workspace + offsets_[buffer - buffers.size()]);
+    }
+    call.arguments.insert(call.arguments.end(), kernel.scalars.begin(), kernel.scalars.end());
+    return call;
+  }
+
+  const Driver& driver_;
+  const std::vector<codegen::cuda::CudaKernel> kernels_;
+  std::vector<std::shared_ptr<const LoadedKernel>> loaded_;
+  const bool starts_early_;
   Integers offsets_;
   int64_t bytes_ = 0;
 };
@@ -172,9 +160,7 @@ class ChainedLaunch : public Launch {
 }  // namespace
 
 LaunchPointer generated_launch(const Gpu& gpu, codegen::cuda::CudaProgram program) {
-  if (program.kernels.size() == 1 && program.temporary_bytes.empty())
-    return std::make_shared<GeneratedLaunch>(gpu, std::move(program.kernels[0]));
-  return std::make_shared<ProgramLaunch>(gpu, std::move(program));
+  return std::make_shared<GeneratedLaunch>(gpu, std::move(program));
 }
 
 LaunchPointer library_launch(const LibraryProduct& product, std::shared_ptr<const LibraryCall> call) {

@@ -7,6 +7,7 @@
 #include "codegen/cuda/generate.h"
 #include "codegen/cuda/library_product.h"
 #include "runtime/cuda/handles.h"
+#include "runtime/cuda/kernel_call.h"
 
 namespace graphrun::cuda {
 
@@ -20,6 +21,12 @@ class Launch {
   /// `buffers` are the kernel's. The GPU's context must be current.
   virtual void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace,
                        CUstream stream) const = 0;
+
+  /// All that enqueue() would launch. Empty if a library has a part in it.
+  virtual std::vector<KernelCall> kernel_calls(std::span<const CUdeviceptr> /*buffers*/,
+                                               CUdeviceptr /*workspace*/) const {
+    return {};
+  }
 
   virtual int64_t workspace_bytes() const { return 0; }
 

@@ -169,7 +169,10 @@ void Frame::run(const AnalyzedRegion& region, std::span<const Destination> desti
       continue;
     }
     std::vector<Slot> extras = launch(*bound, destinations, answers);
-    if (!next_symbols_.empty()) engine_.planner().anticipate(*bound->planned, next_symbols_);
+    if (!next_symbols_.empty()) {
+      if (const auto next = engine_.planner().anticipate(*bound->planned, next_symbols_))
+        stream_.anticipate(next);
+    }
     define_appended(*bound);
     for (const ValueId id : bound->planned->expiring) define(id).clear();
     if (stage.end != position) answers.clear();

@@ -12,6 +12,7 @@
 #include <mutex>
 
 #include "executor.h"
+#include "launch_counts.h"
 #include "mock.h"
 
 using namespace graphrun::cuda;
@@ -20,6 +21,7 @@ using namespace graphrun::simulator;
 using Work = std::function<CUresult()>;
 
 struct Capture {
+  CUgraphNode last = nullptr;  // a node is its place in the work, counted from 1
   std::vector<Work> work;
   CUstream origin = nullptr;
   bool is_active = true;
@@ -72,6 +74,7 @@ Device& device = *new Device;
 thread_local std::vector<CUcontext> context_stack;
 thread_local Capture* strict_capture = nullptr;  // one that forbids this thread to allocate
 thread_local std::string last_fault;
+thread_local LaunchCounts counts;
 
 CUresult status_setting(const char* key) { return static_cast<CUresult>(setting(key, CUDA_SUCCESS)); }
 size_t total_memory() { return setting("memory", 4ll << 30); }
@@ -363,21 +366,33 @@ MOCK_API CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute a
   return give(&function->dynamic_shared_limit, value);
 }
 
-MOCK_API CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                                 unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                                 CUstream stream, void** parameters, void** extra) {
-  Launch launch{
-      function->entry, function->state, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
-  if (extra || !within_limits(launch, *function)) return CUDA_ERROR_INVALID_VALUE;
-  if (setting("runs_kernels", 1) == 0) return CUDA_SUCCESS;
-  launch.parameters.resize(function->entry->parameter_count);
-  for (size_t k = 0; k < launch.parameters.size(); ++k) std::memcpy(&launch.parameters[k], parameters[k], 8);
-  return enqueue(stream, [launch, name = function->name] {
+/// Empty if the launch is not valid.
+static Work work_of(const CUDA_KERNEL_NODE_PARAMS& call) {
+  Launch launch{call.func->entry,
+                call.func->state,
+                {call.gridDimX, call.gridDimY, call.gridDimZ},
+                {call.blockDimX, call.blockDimY, call.blockDimZ},
+                call.sharedMemBytes};
+  if (call.extra || !within_limits(launch, *call.func)) return {};
+  if (setting("runs_kernels", 1) == 0) return [] { return CUDA_SUCCESS; };
+  launch.parameters.resize(call.func->entry->parameter_count);
+  for (size_t k = 0; k < launch.parameters.size(); ++k)
+    std::memcpy(&launch.parameters[k], call.kernelParams[k], 8);
+  return [launch, name = call.func->name] {
     const std::string fault = execute(launch);
     if (fault.empty()) return CUDA_SUCCESS;
     last_fault = name + ": " + fault;
     return CUDA_ERROR_LAUNCH_FAILED;
-  });
+  };
+}
+
+MOCK_API CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                 unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                                 CUstream stream, void** parameters, void** extra) {
+  const Work work =
+      work_of({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, parameters, extra});
+  if (!capture_of(stream)) ++counts.kernels;
+  return work ? enqueue(stream, work) : CUDA_ERROR_INVALID_VALUE;
 }
 
 MOCK_API CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
@@ -413,12 +428,33 @@ MOCK_API CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* st
               capture->is_spoilt ? CU_STREAM_CAPTURE_STATUS_INVALIDATED : CU_STREAM_CAPTURE_STATUS_ACTIVE);
 }
 
+MOCK_API CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t*,
+                                            CUgraph*, const CUgraphNode** last, size_t* count) {
+  Capture* capture = capture_of(stream);
+  if (capture) {
+    capture->last = reinterpret_cast<CUgraphNode>(capture->work.size());
+    *last = &capture->last;
+    *count = capture->work.empty() ? 0 : 1;
+  }
+  return cuStreamIsCapturing(stream, status);
+}
+
+MOCK_API CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec launchable, CUgraphNode node,
+                                                    const CUDA_KERNEL_NODE_PARAMS* call) {
+  const Work work = work_of(*call);
+  ++counts.edits;
+  return work ? give(&launchable->at(reinterpret_cast<size_t>(node) - 1), work) : CUDA_ERROR_INVALID_VALUE;
+}
+
+MOCK_API const LaunchCounts* simulated_launch_counts() { return &counts; }
+
 MOCK_API CUresult cuGraphInstantiate_v2(CUgraphExec* launchable, CUgraph graph, void*, char*, size_t) {
   return give(launchable, new CUgraphExec_st{*graph});
 }
 
 MOCK_API CUresult cuGraphLaunch(CUgraphExec launchable, CUstream stream) {
   if (Capture* capture = capture_of(stream)) return forbid_during(capture);
+  ++counts.graphs;
   return enqueue(stream, [launchable] {
     for (const Work& work : *launchable) {
       if (const CUresult status = work()) return status;

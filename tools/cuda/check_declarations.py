@@ -18,7 +18,7 @@ OUR_HEADERS = [
     ROOT / "runtime/cuda/platform" / name for name in ("driver.h", "nvrtc.h", "cublas.h", "cudnn.h")
 ]
 NVIDIA_HEADERS = ["cuda.h", "nvrtc.h", "cublasLt.h", "cudnn.h"]
-NVIDIA_TYPE = r"(?:CU[a-z]|cu[a-z]|nvrtc|library)\w+"
+NVIDIA_TYPE = r"(?:CU[a-z]|CUDA_|cu[a-z]|nvrtc|library)\w+"
 
 # Our lists use NVIDIA's type names, so outside our namespace they mean NVIDIA's own types.
 MACROS = """

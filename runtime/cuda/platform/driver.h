@@ -10,11 +10,13 @@ namespace graphrun::cuda {
 
 using CUdevice = int;
 using CUdeviceptr = unsigned long long;
+using cuuint64_t = unsigned long;
 using CUcontext = struct CUctx_st*;
 using CUstream = struct CUstream_st*;
 using CUevent = struct CUevent_st*;
 using CUmodule = struct CUmod_st*;
 using CUfunction = struct CUfunc_st*;
+using CUkernel = struct CUkern_st*;
 using CUgraph = struct CUgraph_st*;
 using CUgraphNode = struct CUgraphNode_st*;
 using CUgraphExec = struct CUgraphExec_st*;
@@ -107,6 +109,17 @@ struct CUlaunchConfig {
   unsigned numAttrs;
 };
 
+struct CUDA_KERNEL_NODE_PARAMS {
+  CUfunction func;
+  unsigned gridDimX, gridDimY, gridDimZ;
+  unsigned blockDimX, blockDimY, blockDimZ;
+  unsigned sharedMemBytes;
+  void** kernelParams;
+  void** extra;
+  CUkernel kern;
+  CUcontext ctx;
+};
+
 // X(name, suffix of its symbol, parameters...). Every driver since CUDA 11.0 has these.
 #define GRAPHRUN_DRIVER_CALLS(X)                                                              \
   X(cuInit, , unsigned)                                                                       \
@@ -156,9 +169,12 @@ struct CUlaunchConfig {
   X(cuGraphExecDestroy, , CUgraphExec)                                                        \
   X(cuGraphDestroy, , CUgraph)
 
-// From CUDA 11.4 and 11.8. Test before calling.
-#define GRAPHRUN_OPTIONAL_DRIVER_CALLS(X)                                     \
-  X(cuGraphInstantiateWithFlags, , CUgraphExec*, CUgraph, unsigned long long) \
+// From CUDA 11.3 to 12.0. Test before calling.
+#define GRAPHRUN_OPTIONAL_DRIVER_CALLS(X)                                                          \
+  X(cuStreamGetCaptureInfo, _v2, CUstream, CUstreamCaptureStatus*, cuuint64_t* /*id*/, CUgraph*,   \
+    const CUgraphNode** /*last*/, size_t*)                                                         \
+  X(cuGraphExecKernelNodeSetParams, _v2, CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS*) \
+  X(cuGraphInstantiateWithFlags, , CUgraphExec*, CUgraph, unsigned long long)                      \
   X(cuLaunchKernelEx, , const CUlaunchConfig*, CUfunction, void** /*parameters*/, void** /*extra*/)
 
 /// Fails with OutOfMemory or RunFailed, naming `call` and giving the status in words.

@@ -1,0 +1,32 @@
+#include "runtime/cuda/kernel_call.h"
+
+namespace graphrun::cuda {
+namespace {
+
+/// Valid until this thread's next call.
+void** pointers_to(const std::vector<uint64_t>& arguments) {
+  thread_local std::vector<void*> pointers;
+  pointers.clear();
+  for (const uint64_t& argument : arguments) pointers.push_back(const_cast<uint64_t*>(&argument));
+  return pointers.data();
+}
+
+}  // namespace
+
+void KernelCall::enqueue(const Driver& driver, CUstream stream) const {
+  if (!starts_early) {
+    return driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream,
+                                 pointers_to(arguments), nullptr);
+  }
+  CUlaunchAttribute early{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+  const CUlaunchConfig config{blocks, 1, 1, threads, 1, 1, shared_bytes, stream, &early, 1};
+  driver.cuLaunchKernelEx(&config, function, pointers_to(arguments), nullptr);
+}
+
+bool KernelCall::replace(const Driver& driver, CUgraphExec graph, CUgraphNode node) const {
+  const CUDA_KERNEL_NODE_PARAMS settings{
+      function, blocks, 1, 1, threads, 1, 1, shared_bytes, pointers_to(arguments)};
+  return driver.cuGraphExecKernelNodeSetParams.unchecked(graph, node, &settings) == CUDA_SUCCESS;
+}
+
+}  // namespace graphrun::cuda

@@ -1,0 +1,53 @@
+// What a run asks of the driver, which only the simulator's can tell.
+#include <dlfcn.h>
+
+#include "tests/api/fixture.h"
+#include "tests/cuda_simulator/launch_counts.h"
+
+namespace graphrun::api_test {
+namespace {
+
+using simulator::LaunchCounts;
+
+class Replays : public OnDevice {
+ protected:
+  void SetUp() override {
+    OnDevice::SetUp();
+    if (void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD))
+      counts_ = reinterpret_cast<decltype(counts_)>(dlsym(driver, "simulated_launch_counts"));
+    if (counts_ == nullptr) GTEST_SKIP() << "the driver is not the simulator's";
+  }
+
+  LaunchCounts counts() const { return *counts_(); }
+
+ private:
+  const LaunchCounts* (*counts_)() = nullptr;
+};
+
+TEST_P(Replays, OfOneGraphServeAGrowingCache) {
+  Graph g;
+  const Var x = g.placeholder("x", GRAPHRUN_F32, Shape{1, 1, 2});
+  const Var past = g.placeholder("past_keys", GRAPHRUN_F32, Shape{1, GRAPHRUN_UNKNOWN_DIM, 2});
+  const Var present = g.op("concat", {past, g.op("cumsum", {x, g.integers({2})})}, {{"axis", 1}});
+  g.output("sums", g.op("reduce_sum", {present, g.integers({1})}));
+  g.output("present_keys", present);
+  Context context(Model(g, options));
+  context.bind_state();
+  float tokens = 0;
+  const auto step = [&] {
+    const Tensors results = context.run({{"x", Tensor::of<float>({1, 1, 2}, {1, 2})}});
+    ++tokens;
+    EXPECT_EQ(results.at("sums").to_vector<float>(), (Floats{tokens, 3 * tokens}));
+  };
+  for (int token = 0; token < 8; ++token) step();
+  const LaunchCounts before = counts();
+  for (int token = 0; token < 20; ++token) step();
+  EXPECT_EQ(counts().graphs - before.graphs, 20);
+  EXPECT_EQ(counts().kernels, before.kernels);
+  EXPECT_LE(counts().edits - before.edits, 2 * 20);  // the append and the sum
+}
+
+INSTANTIATE_TEST_SUITE_P(, Replays, ::testing::Values("cuda"), [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace graphrun::api_test

@@ -1,0 +1,12 @@
+#pragma once
+
+namespace graphrun::simulator {
+
+/// What the calling thread has asked of the mock driver, which exports it as simulated_launch_counts().
+struct LaunchCounts {
+  long kernels = 0;  // outside a graph
+  long graphs = 0;
+  long edits = 0;  // of a graph's kernels
+};
+
+}  // namespace graphrun::simulator
