@@ -38,6 +38,7 @@ std::string expr_text(const Expr& expr) {
     case Expr::Kind::Position: return format("position {}", expr.index);
     case Expr::Kind::InRange: return format("0 <= {} < {}", expr.index, expr.extent);
     case Expr::Kind::Head: return "head";
+    case Expr::Kind::Partner: return format("partner {} distance={}", operands[0], expr.extent);
     case Expr::Kind::Apply:
       return format("{} {}{}", expr.primitive, join(operands, ", "),
                     expr.accuracy ? format(" accuracy={}", *expr.accuracy) : "");
@@ -60,6 +61,17 @@ std::string head_text(const Kernel& kernel, bool with_outer_extent) {
   }
   return format("  head = {} {}{} : {}\n", name_of(operation), join(operands, ", "), settings_text(operation),
                 operation.type.dtype);
+}
+
+std::string body_text(const Kernel& kernel) {
+  std::string text;
+  for (size_t i = 0; i < kernel.exprs.size(); ++i)
+    text += format("  e{} = {} : {}\n", i, expr_text(kernel.exprs[i]), kernel.exprs[i].dtype);
+  for (const Store& store : kernel.stores) {
+    text +=
+        format("  store b{}[{}] = e{}{}\n", store.buffer, store.index, store.value, guard_text(store.guard));
+  }
+  return text;
 }
 
 }  // namespace
@@ -177,14 +189,10 @@ std::string to_text(const Kernel& kernel, bool with_outer_extent) {
                                         : "in",
                    buffer.dtype, buffer.alignment < 16 ? format(" align={}", buffer.alignment) : "");
   }
+  if (kernel.prologue)
+    text += format(" prologue {}\n{} then\n", kernel.prologue->extents, body_text(*kernel.prologue));
   if (kernel.head) text += head_text(kernel, with_outer_extent);
-  for (size_t i = 0; i < kernel.exprs.size(); ++i)
-    text += format("  e{} = {} : {}\n", i, expr_text(kernel.exprs[i]), kernel.exprs[i].dtype);
-  for (const Store& store : kernel.stores) {
-    text +=
-        format("  store b{}[{}] = e{}{}\n", store.buffer, store.index, store.value, guard_text(store.guard));
-  }
-  return text;
+  return text + body_text(kernel);
 }
 
 }  // namespace graphrun::codegen

@@ -7,6 +7,7 @@
 //     store b1[1024*a0 + a1] = e2
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,6 +46,7 @@ struct Expr {
     Position,  // `index`, as i64
     InRange,   // 0 <= index < extent
     Head,      // the head's result at this point, in its compute dtype
+    Partner,   // operands[0] at the column `extent` later, or earlier in every second run of that many
     Apply,     // the elementwise `primitive` of `operands`
     Reduce,    // operands[0] joined by `combiner` over all the reduced axes, starting from its identity
   };
@@ -121,6 +123,10 @@ struct Kernel {
 
   /// Empty unless some extent varies, in which case `extents` are only typical: see run_time_sizes.h.
   ir::Dims run_time_extents;
+
+  /// A static kernel on the same buffers, which writes the head's first operand. Only Target::joined() makes
+  /// one, or a Partner.
+  std::shared_ptr<const Kernel> prologue;
 
   ir::Dims dims() const { return run_time_extents.empty() ? ir::Dims(extents) : run_time_extents; }
   ir::Dim extent(int axis) const { return run_time_extents.empty() ? extents[axis] : run_time_extents[axis]; }

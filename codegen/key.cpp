@@ -38,13 +38,14 @@ void add_expr(Key& key, const SizeArguments& arguments, const Expr& expr) {
 }  // namespace
 
 void add_fields(Key& key, const Kernel& kernel) {
-  const auto& [extents, parallel_rank, head, buffers, exprs, stores, run_time_extents] = kernel;
+  const auto& [extents, parallel_rank, head, buffers, exprs, stores, run_time_extents, prologue] = kernel;
   const SizeArguments arguments(kernel);
   if (head) fail_internal("a kernel with a head has no key");
   for (int axis = 1; axis < kernel.rank(); ++axis) add_size(key, arguments, kernel.extent(axis));
   key.add(kernel.rank(), parallel_rank, buffers.size(), exprs.size(), stores.size());
   for (const auto& [dtype, is_written, is_constant, alignment, value, offset, size] : buffers)
     key.add(dtype, is_written, is_constant, alignment);
+  if (prologue) key.add(*prologue);
   for (const Expr& expr : exprs) add_expr(key, arguments, expr);
   for (const auto& [buffer, index, value, guard, axes, pass] : stores) {
     key.add(buffer, value, guard);

@@ -18,6 +18,11 @@ class Target {
   /// reads.
   virtual std::string objection(const Kernel& kernel) const = 0;
 
+  /// One kernel for two that fusion has left apart, of which the second reads what the first writes.
+  virtual std::optional<Kernel> joined(const Kernel& /*producer*/, const Kernel& /*consumer*/) const {
+    return std::nullopt;
+  }
+
   /// Whether a MatMul or an Attention can read this operand with these strides. If not, it is copied to
   /// row-major order first.
   virtual bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,

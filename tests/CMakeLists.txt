@@ -81,7 +81,8 @@ set(library_cases */cuda_large_dense_f32:*/cuda_large_conv_f32)
 graphrun_simulate_card(when_a_library_call_fails ${library_cases} failing_launches=1)
 graphrun_simulate_card(when_all_library_calls_fail ${library_cases} failing_launches=1000)
 graphrun_simulate_card(when_cudnn_wants_too_much ${library_cases} "workspace=900000000 memory=800000000")
-graphrun_run_tests(ops_in_warpgroups ops Ops.*/cuda_tiled_attention_*f16 GRAPHRUN_SIMULATOR=capability=90
+graphrun_run_tests(ops_in_warpgroups ops Ops.*/cuda_tiled_attention_*f16:Ops.*/cuda_large_*f16:Ops.*/cuda_integer_*
+                   GRAPHRUN_SIMULATOR=capability=90
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 graphrun_run_tests(ops_without_tensor_cores ops Ops.*/cuda_tiled_attention_*f16 GRAPHRUN_CUDA_OPTIONS=as-sm61
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
@@ -102,7 +103,7 @@ foreach(isa sse2 avx2)
   graphrun_run_tests(ops_with_${isa} ops Ops.*/cpu_* GRAPHRUN_CPU_ISA=${isa})
 endforeach()
 graphrun_add_tests(api ON_DEVICES graphrun::graphrun)
-graphrun_simulate_tests(api Running.*/cuda:Drawing.*/cuda:State.*/cuda:*MemoryLimit*/cuda:*Cancelled/cuda)
+graphrun_simulate_tests(api Running.*/cuda:Drawing.*/cuda:State.*/cuda:Replays.*/cuda:*MemoryLimit*/cuda:*Cancelled/cuda)
 graphrun_run_tests(api_when_cudnn_wants_more_than_the_limit api *LibraryWorkspaces/cuda
                    GRAPHRUN_CUDA_OPTIONS=prefer-libraries GRAPHRUN_SIMULATOR=workspace=32000000
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER}:${GRAPHRUN_SIMULATOR_FOLDER}/libraries)

@@ -29,12 +29,14 @@ CudaKernel emit_any_size(const Kernel& kernel, const Hardware& hardware) {
 bool is_shallow_product(const Kernel& planned, const Hardware& hardware) {
   // On an H100 a pass over a result in f16 takes as long as mma loses to wgmma over this depth.
   constexpr int64_t kMostHalfDepth = 320;
+  constexpr int64_t kMostWarpgroupDepth = 1024;
   constexpr int64_t kMostFloatDepth = 64;
   if (!is_only_batched(planned)) return false;
   const Kernel kernel = with_transposed_weights(typical(planned));
-  return can_pipeline(kernel, hardware) &&
-         ProductLoops(kernel).depth <=
-             (is_half(kernel.head->operation.type.dtype) ? kMostHalfDepth : kMostFloatDepth);
+  const int64_t most_depth = !is_half(kernel.head->operation.type.dtype) ? kMostFloatDepth
+                             : hardware.has_warpgroups()                 ? kMostWarpgroupDepth
+                                                                         : kMostHalfDepth;
+  return can_pipeline(kernel, hardware) && ProductLoops(kernel).depth <= most_depth;
 }
 
 bool wants_library_for_any_size(const Kernel& planned, Hardware hardware) {
@@ -49,8 +51,12 @@ AnySizeStep::AnySizeStep(const Kernel& planned, const Hardware& hardware)
       is_only_batched_(is_only_batched(planned)),
       wants_library_(wants_library_for_any_size(planned, hardware)) {
   if (!planned.head) loops_ = emit_any_size(planned, hardware);
-  if (is_product(planned) && !is_only_batched_ && !wants_library_)
-    loops_ = emit_any_size(as_reduction(with_transposed_weights(planned)), hardware);
+  const Kernel kernel = with_transposed_weights(planned);
+  if (is_vector_product(kernel)) {
+    loops_ = generate(kernel, hardware).kernels[0];
+  } else if (is_product(kernel) && !is_only_batched_ && !wants_library_) {
+    loops_ = emit_any_size(as_reduction(kernel), hardware);
+  }
 }
 
 std::optional<CudaKernel> AnySizeStep::loops_for(const Kernel& planned, const ir::Measure& measure) const {

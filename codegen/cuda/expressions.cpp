@@ -209,6 +209,7 @@ std::string ExprWriter::formula(int id) {
           index_type_ == std::string_view("u32") && !always_at_most(0, expr.index.lowest()) ? "(i32)" : "",
           index);
     case Expr::Kind::InRange: return format("({})({}) < {}", index_type_, index, size(expr.extent));
+    case Expr::Kind::Partner: return format("product.from_partner({})", operands[0]);
     case Expr::Kind::Apply:
       // Contracted into an FMA for one reader but not another, x * s - max(x * s) could exceed 0.
       if (expr.primitive == ir::Primitive::Mul && is_float(expr.dtype) && uses_[id] > 1) {

@@ -12,7 +12,7 @@ CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule);
 CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule);
 CudaKernel emit_tiled_product(const Kernel& kernel);
 CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule);
-CudaKernel emit_matrix_vector(const Kernel& product);
+CudaKernel emit_matrix_vector(const Kernel& product, const Hardware& hardware);
 CudaKernel emit_packed_product(const Kernel& product, const Hardware& hardware);
 CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware,
@@ -21,8 +21,24 @@ CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 
+/// Asks for the constants that all rows of a reduction share. It may come before the previous kernel has
+/// ended.
+void prefetch_constants(const Kernel& kernel, Source& source);
+
+/// A copy of a buffer in a block's shared memory.
+struct SharedCopy {
+  int buffer = 0;
+  std::string variable;
+};
+
+/// A reduction of one row, within another kernel of `threads`. The first block does its stores, and every
+/// block fills the copy.
+void emit_prologue(const Kernel& kernel, const Hardware& hardware, int threads, const SharedCopy& copy,
+                   Source& source);
+
 // Whether a product suits those kernels.
 bool is_matrix_vector(const Kernel& product);
+bool is_vector_product(const Kernel& kernel);  // GEMV or a packed product, in all runs
 bool is_tiled_depthwise(const Kernel& kernel);
 
 }  // namespace graphrun::codegen::cuda

@@ -66,7 +66,7 @@ bool suits_cudnn(const Head& conv) {
 }
 
 CudaProgram generate_product(const Kernel& product, const Hardware& hardware, int variant) {
-  if (is_matrix_vector(product)) return emit_matrix_vector(product);
+  if (is_matrix_vector(product)) return emit_matrix_vector(product, hardware);
   if (is_tiled_depthwise(product)) return emit_depthwise(product, hardware);
   if (has_little_reuse(product)) return generate_loops(as_reduction(product), hardware);
   if (!can_pipeline(product, hardware)) return emit_tiled_product(product);

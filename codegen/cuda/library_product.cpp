@@ -144,7 +144,7 @@ LibraryProduct LibraryProduct::without_epilogue(int buffer) const {
 }
 
 std::optional<LibraryProduct> match_library_product(const Kernel& kernel, bool allow_tf32) {
-  if (!is_float(kernel.head->operation.type.dtype)) return std::nullopt;
+  if (!is_float(kernel.head->operation.type.dtype) || kernel.prologue) return std::nullopt;
   LibraryProduct product;
   const std::optional<LibraryEpilogue> epilogue = EpilogueMatcher(kernel, product).match();
   if (!epilogue) return std::nullopt;

@@ -14,21 +14,31 @@ constexpr int64_t kMostPrefetchedBytes = 64 * 1024;
 
 class LoopEmitter {
  public:
-  LoopEmitter(const Kernel& kernel, const LoopSchedule& schedule)
-      : kernel_(kernel), schedule_(schedule), writer_(kernel, schedule.lanes, source_) {
+  LoopEmitter(const Kernel& kernel, const LoopSchedule& schedule, Source& source)
+      : kernel_(kernel), schedule_(schedule), source_(source), writer_(kernel, schedule.lanes, source) {
     for (const Store& store : kernel.stores) last_pass_ = std::max(last_pass_, store.pass);
   }
 
   CudaKernel emit() {
     if (schedule_.takes_sizes_at_run_time) writer_.take_sizes_at_run_time();
     source_.block("$SIGNATURE", [&] {
-      prefetch_constants();
+      prefetch_constants(kernel_, source_);
       find_row();
-      declare_held_values();
-      for (int pass = 0; pass <= last_pass_; ++pass) emit_pass(pass);
+      emit_passes();
     });
     return writer_.finish(kind_of(kernel_) + "_kernel", schedule_.threads(),
                           {{lane_groups(schedule_.row_axes), schedule_.rows_per_block}});
+  }
+
+  void emit_prologue(const SharedCopy& copy) {
+    copy_ = &copy;
+    source_.block("/* prologue */", [&] {
+      source_.line("const u32 part = threadIdx.x;");
+      source_.line("const bool live = blockIdx.x == 0;");
+      writer_.declare_axes(schedule_.row_axes, "0");
+      emit_passes();
+    });
+    source_.line("__syncthreads();");
   }
 
  private:
@@ -73,21 +83,6 @@ class LoopEmitter {
     source_.line("wait_for_previous_kernel();");
   }
 
-  /// A norm's gain has left the cache since the last run, and would come long after the other operands.
-  void prefetch_constants() {
-    for (const Expr& expr : kernel_.exprs) {
-      if (expr.kind != Expr::Kind::Load || !expr.index.highest().is_static()) continue;
-      const Buffer& buffer = kernel_.buffers[expr.buffer];
-      const int64_t bytes = (expr.index.max() + 1) * size_of(buffer.dtype) / kVectorBytes * kVectorBytes;
-      // Parallel extents may be arguments, on which the source must not depend.
-      const bool is_fixed =
-          expr.guard == kNoGuard && expr.index.is_affine() && (expr.axes & ~kernel_.reduced_axes()) == 0;
-      if (buffer.is_constant && buffer.alignment == kVectorBytes && is_fixed && bytes > 0 &&
-          bytes <= kMostPrefetchedBytes)
-        source_.line("if (blockIdx.x == 0 && threadIdx.x == 0) prefetch_bytes(b{}, {});", expr.buffer, bytes);
-    }
-  }
-
   int sweep_count() const {
     std::vector<bool> sweeps(last_pass_ + 1);
     for (const Expr& expr : kernel_.exprs) {
@@ -109,6 +104,11 @@ class LoopEmitter {
       const bool is_small = schedule_.iterations() * schedule_.lanes.count <= kMostEarlyElements;
       if (is_small && expr.kind == Expr::Kind::Load && expr.pass == 0) early_loads_.push_back(id);
     }
+  }
+
+  void emit_passes() {
+    declare_held_values();
+    for (int pass = 0; pass <= last_pass_; ++pass) emit_pass(pass);
   }
 
   void emit_pass(int pass) {
@@ -138,13 +138,22 @@ class LoopEmitter {
     sweep([&] {
       if (pass == 0) std::ranges::for_each(early_loads_, [&](int id) { writer_.value(id); });
       for (const int id : reductions) accumulate(id);
-      for (const Store* store : element_stores) writer_.store(*store, shares_rows() ? "live" : "");
+      for (const Store* store : element_stores) store_element(*store);
     });
     for (const int id : reductions) {
       if (shares_rows() && schedule_.row_is_contiguous) join_neighbours(id);
       if (shares_rows() && !schedule_.row_is_contiguous) join_across_block(id);
       writer_.bind(id, format("e{}", id));
     }
+  }
+
+  void store_element(const Store& store) {
+    writer_.store(store, shares_rows() ? "live" : "");
+    if (copy_ == nullptr || store.buffer != copy_->buffer) return;
+    source_.block("/* the block's copy */", [&] {
+      source_.line("auto* const b{} = {};", store.buffer, copy_->variable);
+      writer_.store(store, "");
+    });
   }
 
   void sweep(const std::function<void()>& body) {
@@ -231,8 +240,9 @@ class LoopEmitter {
 
   const Kernel& kernel_;
   const LoopSchedule& schedule_;
-  Source source_;
+  Source& source_;
   ExprWriter writer_;
+  const SharedCopy* copy_ = nullptr;
   int last_pass_ = 0;
   std::vector<int> early_loads_;
   bool has_scratch_ = false;
@@ -240,8 +250,30 @@ class LoopEmitter {
 
 }  // namespace
 
+/// A norm's gain has left the cache since the last run, and would come long after the other operands.
+void prefetch_constants(const Kernel& kernel, Source& source) {
+  for (const Expr& expr : kernel.exprs) {
+    if (expr.kind != Expr::Kind::Load || !expr.index.highest().is_static()) continue;
+    const Buffer& buffer = kernel.buffers[expr.buffer];
+    const int64_t bytes = (expr.index.max() + 1) * size_of(buffer.dtype) / kVectorBytes * kVectorBytes;
+    // Parallel extents may be arguments, on which the source must not depend.
+    const bool is_fixed =
+        expr.guard == kNoGuard && expr.index.is_affine() && (expr.axes & ~kernel.reduced_axes()) == 0;
+    if (buffer.is_constant && buffer.alignment == kVectorBytes && is_fixed && bytes > 0 &&
+        bytes <= kMostPrefetchedBytes)
+      source.line("if (blockIdx.x == 0 && threadIdx.x == 0) prefetch_bytes(b{}, {});", expr.buffer, bytes);
+  }
+}
+
 CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule) {
-  return LoopEmitter(kernel, schedule).emit();
+  Source source;
+  return LoopEmitter(kernel, schedule, source).emit();
+}
+
+void emit_prologue(const Kernel& kernel, const Hardware& hardware, int threads, const SharedCopy& copy,
+                   Source& source) {
+  const LoopSchedule schedule = schedule_row_in_block(kernel, hardware, threads);
+  LoopEmitter(kernel, schedule, source).emit_prologue(copy);
 }
 
 }  // namespace graphrun::codegen::cuda

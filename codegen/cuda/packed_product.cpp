@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "codegen/cuda/device_code.h"
-#include "codegen/cuda/expressions.h"
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/vector_product.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -57,29 +57,22 @@ class PackedProductEmitter {
         settings_(product.head->operation.as<ir::PackedSettings>()),
         schedule_(schedule_packed(product, hardware)),
         has_zeros_(operands_.size() > 3 && settings_.has_table == 0),
-        is_constant_(std::all_of(
-            operands_.begin() + 1, operands_.end(),
-            [&](const Head::Operand& operand) { return product.buffers[operand.buffer].is_constant; })),
-        epilogue_(product, {}, source_) {}
+        writer_(product, hardware, static_cast<int>(schedule_.warps * kWarpThreads)) {}
 
   CudaKernel emit() {
-    const auto threads = static_cast<int>(schedule_.warps * kWarpThreads);
     source_.structure("Tile", [&] { declare_tile(); });
-    source_.block(signature("packed_product_kernel", kernel_, threads, {"n"}), [&] {
-      if (!is_constant_) source_.line("wait_for_previous_kernel();");
+    const auto fetch = [&] {
       source_.line("PackedProduct<Tile> product{{b{}, b{}, {}}};", operands_[1].buffer, operands_[2].buffer,
                    has_zeros_ ? format("b{}", operands_[3].buffer) : "nullptr");
       source_.line("product.fetch(0);");
       declare_table();
-      if (is_constant_) source_.line("wait_for_previous_kernel();");
-      multiply_and_finish();
+    };
+    writer_.write(fetch, "product.finishes() && product.row() < n", [&](const std::string& x) {
+      return format("product.multiply<{}<Tile>>({}, n, table)",
+                    schedule_.uses_tensor_cores ? "PackedTensorCoreSums" : "PackedFloatSums", x);
     });
-    return {.name = "packed_product_kernel",
-            .source = device_code({"packed_product.cuh"}) + source_.text(),
-            .blocks = ceil_div(kernel_.extents[0], schedule_.rows) *
-                      ceil_div(kernel_.extents[1], kPackedTileColumns),
-            .threads = threads,
-            .scalars = {kernel_.extents[0]}};
+    return writer_.finish("packed_product_kernel", "packed_product.cuh",
+                          {{kernel_.extent(0), schedule_.rows}, {kernel_.extents[1], kPackedTileColumns}});
   }
 
  private:
@@ -96,10 +89,12 @@ class PackedProductEmitter {
                  kernel_.extents[1], operands_[0].shape[1], settings_.bits, settings_.block);
     source_.line("static constexpr int kRows = {}, kRunCodes = {}, kWarps = {}, kLoads = {};", schedule_.rows,
                  schedule_.run_codes, schedule_.warps, schedule_.loads);
+    source_.line("static constexpr int kPartnerDistance = {};",
+                 partner_distance(kernel_).value_or(kPackedTileColumns / 2));
     source_.line("static constexpr bool kHasZeros = {}, kHasByteZeros = {}, kHasTable = {};", has_zeros_,
                  zeros == DType::U8, settings_.has_table != 0);
     source_.line("static constexpr bool kDecodesInF16 = {}, kIsConstant = {}, kIsAligned = {};",
-                 decodes_in_f16, is_constant_,
+                 decodes_in_f16, writer_.has_constant_weights(),
                  std::min(buffer_of(0).alignment, buffer_of(1).alignment) == kVectorBytes);
   }
 
@@ -111,34 +106,13 @@ class PackedProductEmitter {
     source_.line("__syncthreads();");
   }
 
-  void multiply_and_finish() {
-    source_.line("const bool live = product.finishes() && product.row() < n && product.column() < {};",
-                 kernel_.extents[1]);
-    source_.line("const {} a0 = live ? product.row() : 0, a1 = live ? product.column() : 0;",
-                 epilogue_.index_type());
-    const auto sum = static_cast<int>(std::ranges::find(kernel_.exprs, Expr::Kind::Head, &Expr::kind) -
-                                      kernel_.exprs.begin());
-    // What the epilogue reads is on its way meanwhile.
-    for (int id = 0; id < std::ssize(kernel_.exprs); ++id) {
-      if (kernel_.exprs[id].kind == Expr::Kind::Load && inputs_of(kernel_.exprs[id]).empty())
-        epilogue_.value(id);
-    }
-    source_.line("const f32 total = product.multiply<{}<Tile>>(b{}, n, table);",
-                 schedule_.uses_tensor_cores ? "PackedTensorCoreSums" : "PackedFloatSums",
-                 operands_[0].buffer);
-    source_.line("if (!live) return;");
-    epilogue_.bind(sum, "total");
-    for (const Store& store : kernel_.stores) epilogue_.store(store, "");
-  }
-
   const Kernel& kernel_;
   const std::vector<Head::Operand>& operands_;
   const ir::PackedSettings& settings_;
   const PackedSchedule schedule_;
   const bool has_zeros_;
-  const bool is_constant_;
-  Source source_;
-  ExprWriter epilogue_;
+  VectorProductWriter writer_;
+  Source& source_ = writer_.source;
 };
 
 }  // namespace

@@ -1,7 +1,9 @@
-// Matmul and convolution for the sizes at which a launch takes a few microseconds. Slabs of both operands are
-// copied into shared memory several stages ahead, constant weights even before the previous kernel has ended.
-// f16, bf16 and bytes go through the tensor cores. The warps' sums meet in shared memory, and take any
-// epilogue.
+// Matmul and convolution of bytes, with an epilogue that no library takes, or of a few microseconds. Slabs of
+// both operands are copied into shared memory several stages ahead, constant weights even before the previous
+// kernel has ended. f16, bf16 and bytes go through the tensor cores. The warps' sums meet in shared memory,
+// and take any epilogue.
+#include <algorithm>
+
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
 
@@ -13,6 +15,16 @@ constexpr int kPipelinedThreads = 32 * PipelinedSchedule::kWarps;
 /// With up to this many results for each thread, what the epilogue reads is loaded ahead of the product.
 constexpr int kMostPrefetchedResults = 16;
 
+/// With more, it is loaded once the sums have left the registers, if it takes no more than this.
+constexpr int64_t kMostHeldBytes = 256;
+
+/// As many as leave every thread some, and a store no more than 16 bytes.
+int epilogue_lanes(const ProductLoops& loops, const PipelinedSchedule& tiles) {
+  const bool is_large = tiles.height() * tiles.width() > kMostPrefetchedResults * kPipelinedThreads;
+  if (is_large && loops.uses_tensor_cores() && loops.columns % 8 == 0) return 8;
+  return loops.columns % 4 == 0 ? 4 : 1;
+}
+
 class PipelinedProductEmitter {
  public:
   PipelinedProductEmitter(const ProductLoops& loops, const PipelinedSchedule& tiles)
@@ -20,12 +32,13 @@ class PipelinedProductEmitter {
         kernel_(loops.sum.kernel),
         tiles_(tiles),
         run_(16 / static_cast<int>(size_of(loops.dtype))),
-        lanes_(loops.columns % 4 == 0 ? 4 : 1),
+        lanes_(epilogue_lanes(loops, tiles)),
         operands_(kernel_, {loops.depth_axes.back(), run_}, source_),
         epilogue_(kernel_, {loops.column_axis, lanes_}, source_) {}
 
   CudaKernel emit() {
-    source_.block(signature(loops_.name, kernel_, kPipelinedThreads, {"n"}), [&] {
+    const int resident_blocks = tiles_.uses_warpgroups ? PipelinedSchedule::kFewestResidentBlocks : 0;
+    source_.block(signature(loops_.name, kernel_, kPipelinedThreads, {"n"}, resident_blocks), [&] {
       loops_.declare_tile(tiles_.height(), tiles_.width(), operands_, source_);
       declare_warp();
       define_fetch(true);
@@ -33,16 +46,18 @@ class PipelinedProductEmitter {
       multiply();
       finish();
     });
-    const char* product = loops_.uses_tensor_cores() ? "product_tensor_cores.cuh" : "product_floats.cuh";
+    const char* product = tiles_.uses_warpgroups       ? "product_warpgroups.cuh"
+                          : loops_.uses_tensor_cores() ? "product_tensor_cores.cuh"
+                                                       : "product_floats.cuh";
     return {.name = loops_.name,
             .source = device_code({product}) + source_.text(),
             .blocks = loops_.tile_count(tiles_.height(), tiles_.width()),
             .threads = kPipelinedThreads,
             .shared_bytes = tiles_.shared_bytes(loops_.dtype),
             .scalars = {kernel_.extents[0]},
-            .summary = format("tiles of {} x {} by {} x {} x {} warps, {} stages of {}", tiles_.height(),
+            .summary = format("tiles of {} x {} by {} x {} x {} warps, {} stages of {}{}", tiles_.height(),
                               tiles_.width(), tiles_.warps_down, tiles_.warps_across, tiles_.warps_deep(),
-                              tiles_.stages, tiles_.slab)};
+                              tiles_.stages, tiles_.slab, tiles_.uses_warpgroups ? ", with wgmma" : "")};
   }
 
  private:
@@ -54,20 +69,23 @@ class PipelinedProductEmitter {
   void declare_warp() {
     source_.line("const int kHeight = {}, kWidth = {}, kDepth = {};  // a warp's share", tiles_.warp_height,
                  tiles_.warp_width, tiles_.slab / tiles_.warps_deep());
-    source_.line("const int kPitch = {}, kSumsPitch = {}, kStages = {};", tiles_.slab + run_,
-                 tiles_.sums_pitch(), tiles_.stages);
+    source_.line("const int kPitch = {}, kSumsPitch = {}, kStages = {};",
+                 tiles_.row_bytes(loops_.dtype) / size_of(loops_.dtype), tiles_.sums_pitch(), tiles_.stages);
     source_.line("const u32 warp_top = warp_id() % {} * kHeight;", tiles_.warps_down);
     source_.line("const u32 warp_left = warp_id() / {} % {} * kWidth;", tiles_.warps_down,
                  tiles_.warps_across);
     source_.line("const u32 warp_deep = warp_id() / {};", tiles_.warps_down * tiles_.warps_across);
-    source_.line(
-        "const auto stage = [](u32 slab) {{ return ({}*)(dynamic_shared() + slab % kStages * {}); }};",
-        loops_.dtype, tiles_.stage_bytes(loops_.dtype));
-    source_.line("{}kHeight, kWidth> product;",
-                 loops_.uses_tensor_cores()
-                     ? format("TensorCoreProduct<{}, ",
-                              is_half(loops_.dtype) ? format_of(loops_.dtype) : "ByteFactors")
-                     : "FloatProduct<");
+    source_.line("const auto stage = [](u32 slab) {{ return ({}*)({} + slab % kStages * {}); }};",
+                 loops_.dtype, tiles_.uses_warpgroups ? "Panel::first()" : "dynamic_shared()",
+                 tiles_.stage_bytes(loops_.dtype));
+    const std::string factors = is_half(loops_.dtype) ? format_of(loops_.dtype) : "ByteFactors";
+    if (tiles_.uses_warpgroups) {
+      source_.line("WarpgroupProduct<{}, kWidth> product;", factors);
+    } else if (loops_.uses_tensor_cores()) {
+      source_.line("TensorCoreProduct<{}, kHeight, kWidth> product;", factors);
+    } else {
+      source_.line("FloatProduct<kHeight, kWidth> product;");
+    }
   }
 
   /// A thread copies the same run of several rows. Whatever lies outside the operand becomes zeros.
@@ -88,8 +106,11 @@ class PipelinedProductEmitter {
         if (loops_.depth % tiles_.slab != 0) valid += format(" && run < {}", loops_.depth / run_);
         if (load.guard != kNoGuard) valid += " && " + operands_.value(load.guard);
         source_.line("const bool valid = {};", valid);
-        source_.line("auto* const to = stage(slab) + ({} + across) * kPitch + threadIdx.x % {} * {};",
-                     is_left ? 0 : tiles_.height(), runs, run_);
+        source_.line("auto* const to = stage(slab) + ({} + across) * kPitch + {} * {};",
+                     is_left ? 0 : tiles_.height(),
+                     tiles_.uses_warpgroups ? "Panel::place(threadIdx.x / 8, threadIdx.x % 8)"
+                                            : format("threadIdx.x % {}", runs),
+                     run_);
         source_.line("copy_async(to, b{} + (valid ? {} : 0), valid);", load.buffer,
                      operands_.address(load.index, false));
       });
@@ -104,52 +125,66 @@ class PipelinedProductEmitter {
     source_.line("wait_for_previous_kernel();");
     source_.line("for (u32 slab = 0; slab < {}; ++slab) {{ fetch_left(slab); {}commit_copies(); }}", ahead,
                  has_weights ? "" : "fetch_right(slab); ");
-    prefetch_epilogue();
+    if (has_few_results()) prefetch_epilogue();
     source_.line("#pragma unroll 1");
     source_.block(format("for (u32 slab = 0; slab < {}; ++slab)", slabs), [&] {
       source_.line("wait_for_copies<{}>();", ahead - 1);
+      if (tiles_.uses_warpgroups) source_.line("publish_copies();");
       source_.line("__syncthreads();");
+      source_.line("const {}* const first = stage(slab) + warp_deep * kDepth;", loops_.dtype);
+      source_.line("const {}* const right = first + ({} + warp_left) * kPitch;", loops_.dtype,
+                   tiles_.height());
+      if (tiles_.uses_warpgroups) source_.line("product.start(first + warp_top / 64 * 64 * kPitch, right);");
       if (ahead < slabs)
         source_.line("if (slab + {0} < {1}) {{ fetch_left(slab + {0}); fetch_right(slab + {0}); }}", ahead,
                      slabs);
       source_.line("commit_copies();");
-      source_.line("const {}* const first = stage(slab) + warp_deep * kDepth;", loops_.dtype);
-      source_.line(
-          "product.multiply<kDepth, kPitch>(first + warp_top * kPitch, first + ({} + warp_left) * kPitch);",
-          tiles_.height());
+      if (tiles_.uses_warpgroups) return source_.line("product.wait();");
+      source_.line("product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right);");
     });
   }
 
-  int results_per_thread() const {
-    return static_cast<int>(ceil_div(tiles_.height() * tiles_.width() / lanes_, kPipelinedThreads));
-  }
+  int threads_across() const { return tiles_.width() / lanes_; }
+  int rows_at_once() const { return kPipelinedThreads / threads_across(); }
+  int rows_per_thread() const { return static_cast<int>(ceil_div(tiles_.height(), rows_at_once())); }
+  bool has_few_results() const { return rows_per_thread() * lanes_ <= kMostPrefetchedResults; }
 
   void for_each_result(const std::function<void()>& body) {
-    const int per_row = tiles_.width() / lanes_;
-    source_.line("#pragma unroll{}", results_per_thread() * lanes_ <= kMostPrefetchedResults ? "" : " 2");
-    epilogue_.block(format("for (u32 i = 0; i < {}; ++i)", results_per_thread()), [&] {
-      source_.line("const u32 y = (i * {0} + threadIdx.x) / {1}, x = (i * {0} + threadIdx.x) % {1} * {2};",
-                   kPipelinedThreads, per_row, lanes_);
-      source_.line("if (y >= {} || top + y >= rows || left + x >= {}) continue;", tiles_.height(),
-                   loops_.columns);
+    source_.line("#pragma unroll{}", holds_operands_ || has_few_results() ? "" : " 2");
+    epilogue_.block(format("for (u32 i = 0; i < {}; ++i)", rows_per_thread()), [&] {
+      source_.line("const u32 y = i * {} + threadIdx.x / {};", rows_at_once(), threads_across());
+      source_.line("if (!has_column || y >= {} || top + y >= rows) continue;", tiles_.height());
       epilogue_.declare_axes(loops_.row_axes, "(top + y)");
-      loops_.declare_column("left + x", epilogue_, source_);
       body();
     });
   }
 
+  /// A thread keeps to its columns, so it loads their biases and scales once.
   void prefetch_epilogue() {
-    std::vector<int> loads;
-    for (int id = loops_.sum.sum + 1;
-         id < std::ssize(kernel_.exprs) && results_per_thread() * lanes_ <= kMostPrefetchedResults; ++id) {
-      if (kernel_.exprs[id].kind != Expr::Kind::Load || kernel_.exprs[id].pass > 0) continue;
-      source_.line("{} e{}[{}];", epilogue_.type_of(id), id, results_per_thread());
-      epilogue_.keep_in(id, format("e{}[i]", id));
-      loads.push_back(id);
+    source_.line("const u32 x = threadIdx.x % {} * {};", threads_across(), lanes_);
+    source_.line("const bool has_column = threadIdx.x < {} && left + x < {};",
+                 rows_at_once() * threads_across(), loops_.columns);
+    loops_.declare_column("(has_column ? left + x : 0)", epilogue_, source_);
+    std::vector<int> of_rows;
+    int64_t bytes = 0;
+    for (int id = loops_.sum.sum + 1; id < std::ssize(kernel_.exprs); ++id) {
+      const Expr& expr = kernel_.exprs[id];
+      if (expr.kind != Expr::Kind::Load || expr.pass > 0) continue;
+      if (std::ranges::none_of(loops_.row_axes, [&](int axis) { return (expr.axes >> axis & 1) != 0; })) {
+        epilogue_.value(id);
+        continue;
+      }
+      of_rows.push_back(id);
+      bytes += rows_per_thread() * (epilogue_.varies(id) ? lanes_ : 1) * size_of(expr.dtype);
     }
-    if (loads.empty()) return;
+    holds_operands_ = !of_rows.empty() && (has_few_results() || bytes <= kMostHeldBytes);
+    if (!holds_operands_) return;
+    for (const int id : of_rows) {
+      source_.line("{} e{}[{}];", epilogue_.type_of(id), id, rows_per_thread());
+      epilogue_.keep_in(id, format("e{}[i]", id));
+    }
     for_each_result([&] {
-      for (const int id : loads) epilogue_.value(id);
+      for (const int id : of_rows) epilogue_.value(id);
     });
   }
 
@@ -158,6 +193,7 @@ class PipelinedProductEmitter {
     source_.line("__syncthreads();");
     source_.line("product.save<kSumsPitch>(parts + (warp_deep * {} + warp_top) * kSumsPitch + warp_left);",
                  tiles_.height());
+    if (!has_few_results()) prefetch_epilogue();
     source_.line("__syncthreads();");
     for_each_result([&] {
       source_.line("auto total = load<{0}>(parts + y * kSumsPitch + x);", lanes_);
@@ -179,6 +215,7 @@ class PipelinedProductEmitter {
   Source source_;
   ExprWriter operands_;
   ExprWriter epilogue_;
+  bool holds_operands_ = false;  // of the epilogue, in arrays of registers
 };
 
 }  // namespace

@@ -14,8 +14,9 @@ constexpr int kFirstPipeliningCapability = 80;
 constexpr int kMostSharedBytes = 99 * 1024;
 constexpr int kMostStages = 6;
 
-/// So that one block's epilogue overlaps another's products. With the 100 kB of an RTX 4090, each has 49.
-constexpr int kFewestResidentBlocks = 2;
+/// See Panel in device/warpgroups.cuh.
+constexpr int kPanelRowBytes = 128;
+constexpr int kPanelAlignment = 1024;
 
 /// In cycles of one multiprocessor. They are a least-squares fit to the times of about 600 tilings of
 /// ResNet-50's and BERT's layers on an H100, so they rank well but are not the hardware's own rates.
@@ -33,6 +34,16 @@ constexpr Costs kByteCosts{1 / 37.0, 1 / 128.0, 1 / 1834.0, 1 / 8.0,
                            8,        2000,      0};  // not fitted: f16's, at twice the rate
 constexpr Costs kFloatCosts{1 / 86.0, 1 / 52.0, 1 / 596.0, 1 / 15.0, 18, 1500, 1.5};
 
+/// Not fitted: wgmma's nominal rates, and its reads overlap its products.
+constexpr Costs kWarpgroupHalfCosts{1 / 48.0, 1 / 1024.0, 1 / 2048.0, 1 / 8.0, 8, 2000, 0};
+constexpr Costs kWarpgroupByteCosts{1 / 48.0, 1 / 1024.0, 1 / 4096.0, 1 / 8.0, 8, 2000, 0};
+
+const Costs& costs_of(const PipelinedSchedule& tiles, const ProductLoops& loops) {
+  if (!loops.uses_tensor_cores()) return kFloatCosts;
+  if (tiles.uses_warpgroups) return is_half(loops.dtype) ? kWarpgroupHalfCosts : kWarpgroupByteCosts;
+  return is_half(loops.dtype) ? kHalfCosts : kByteCosts;
+}
+
 int64_t resident_blocks(const PipelinedSchedule& tiles, DType dtype, const Hardware& hardware) {
   const int sums_per_thread = tiles.warp_height * tiles.warp_width / kWarpThreads;
   const int registers = sums_per_thread >= 64 ? 128 : sums_per_thread >= 32 ? 80 : 64;
@@ -41,9 +52,7 @@ int64_t resident_blocks(const PipelinedSchedule& tiles, DType dtype, const Hardw
 }
 
 double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loops, const Hardware& hardware) {
-  const Costs& cost = !loops.uses_tensor_cores() ? kFloatCosts
-                      : is_half(loops.dtype)     ? kHalfCosts
-                                                 : kByteCosts;
+  const Costs& cost = costs_of(tiles, loops);
   const auto bytes = static_cast<double>(size_of(loops.dtype));
   const auto slabs = static_cast<double>(ceil_div(loops.depth, tiles.slab));
   const double depth = slabs * tiles.slab;
@@ -62,10 +71,12 @@ double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loop
 void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, const Hardware& hardware,
                         std::multimap<double, PipelinedSchedule>& ranked) {
   const int run = 16 / static_cast<int>(size_of(loops.dtype));
-  const int room = std::min(kMostSharedBytes, hardware.shared_for_each_of(kFewestResidentBlocks));
+  const int room =
+      std::min(kMostSharedBytes, hardware.shared_for_each_of(PipelinedSchedule::kFewestResidentBlocks));
   std::map<double, PipelinedSchedule> slabs;
   for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (loops.uses_tensor_cores() ? 2 : 1) * run);
        tiles.slab <= 32 * run; tiles.slab *= 2) {
+    if (tiles.uses_warpgroups && tiles.row_bytes(loops.dtype) != kPanelRowBytes) continue;
     const int64_t needed = ceil_div(loops.depth, tiles.slab);
     tiles.stages =
         static_cast<int>(std::min<int64_t>({needed, kMostStages, room / tiles.stage_bytes(loops.dtype)}));
@@ -76,10 +87,23 @@ void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, cons
   if (!slabs.empty()) ranked.insert(*slabs.begin());
 }
 
+/// They do not divide the depth, so they need results enough for most multiprocessors.
+void add_warpgroup_tiles(const ProductLoops& loops, const Hardware& hardware,
+                         std::multimap<double, PipelinedSchedule>& ranked) {
+  for (const int warp_width : {32, 64, 96, 128}) {
+    for (const auto& [down, across] : {std::pair{8, 1}, {4, 2}}) {
+      const PipelinedSchedule tiles{
+          .warp_width = warp_width, .warps_down = down, .warps_across = across, .uses_warpgroups = true};
+      if (2 * loops.tile_count(tiles.height(), tiles.width()) > hardware.multiprocessors)
+        add_with_best_slab(tiles, loops, hardware, ranked);
+    }
+  }
+}
+
 }  // namespace
 
 int PipelinedSchedule::shared_bytes(DType dtype) const {
-  return std::max(stages * stage_bytes(dtype),
+  return std::max(stages * stage_bytes(dtype) + (uses_warpgroups ? kPanelAlignment : 0),
                   warps_deep() * height() * sums_pitch() * static_cast<int>(sizeof(float)));
 }
 
@@ -114,6 +138,7 @@ std::vector<PipelinedSchedule> pipelined_schedules(const ProductLoops& loops, co
       }
     }
   }
+  if (half && hardware.has_warpgroups()) add_warpgroup_tiles(loops, hardware, ranked);
   std::vector<PipelinedSchedule> schedules;
   for (const auto& [cycles, tiles] : ranked) schedules.push_back(tiles);
   return schedules;

@@ -13,6 +13,9 @@ namespace graphrun::codegen::cuda {
 struct PipelinedSchedule {
   static constexpr int kWarps = 8;
 
+  /// So that one block's epilogue overlaps another's products. With the 100 kB of an RTX 4090, each has 49.
+  static constexpr int kFewestResidentBlocks = 2;
+
   int warp_height = 16;
   int warp_width = 16;
   int warps_down = 1;
@@ -20,14 +23,18 @@ struct PipelinedSchedule {
   int slab = 16;   // the depth that is copied at a time
   int stages = 1;  // slabs in shared memory at once
 
+  /// Whether each four warps down multiply together with wgmma. A slab is then one of its panels.
+  bool uses_warpgroups = false;
+
   int height() const { return warp_height * warps_down; }
   int width() const { return warp_width * warps_across; }
   int warps_deep() const { return kWarps / (warps_down * warps_across); }
 
-  /// The bytes of one stage. Each row is 16 bytes longer than a slab, which spreads rows over the banks.
-  int stage_bytes(DType dtype) const {
-    return (height() + width()) * (slab * static_cast<int>(size_of(dtype)) + 16);
+  /// A row is 16 bytes longer than a slab, which spreads rows over the banks. A panel is swizzled instead.
+  int row_bytes(DType dtype) const {
+    return slab * static_cast<int>(size_of(dtype)) + (uses_warpgroups ? 0 : kVectorBytes);
   }
+  int stage_bytes(DType dtype) const { return (height() + width()) * row_bytes(dtype); }
 
   /// The warps' sums take the place of the stages at the end, in 32-bit rows of this length.
   int sums_pitch() const { return width() + 8; }

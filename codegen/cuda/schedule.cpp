@@ -121,6 +121,10 @@ void share_strided_rows(LoopSchedule& schedule, const Hardware& hardware) {
   schedule.rows_per_block = std::max(8, threads / schedule.threads_per_row);
 }
 
+bool fits_registers(const LoopSchedule& schedule) {
+  return !schedule.row_varies && schedule.iterations() * schedule.lanes.count <= kMostHeldElements;
+}
+
 }  // namespace
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
@@ -142,14 +146,22 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
     share_strided_rows(schedule, hardware);
   }
   schedule.row_varies = !kernel.has_static_rows();
-  schedule.keeps_row_in_registers =
-      !schedule.row_varies && schedule.iterations() * schedule.lanes.count <= kMostHeldElements;
+  schedule.keeps_row_in_registers = fits_registers(schedule);
 
   const auto is_bound = [](const Expr& expr) { return expr.kind == Expr::Kind::InRange; };
   const bool may_hold_lengths = kernel.parallel_rank > 1 || std::ranges::any_of(kernel.exprs, is_bound);
   const bool is_cheap = schedule.threads_per_row >= kWarpThreads ||
                         schedule.rows * schedule.threads_per_row <= kMostLatencyBoundThreads;
   schedule.takes_sizes_at_run_time = may_hold_lengths && is_cheap && is_static(kernel);
+  return schedule;
+}
+
+LoopSchedule schedule_row_in_block(const Kernel& kernel, const Hardware& hardware, int threads) {
+  LoopSchedule schedule = schedule_loops(kernel, hardware);
+  schedule.threads_per_row = threads;
+  schedule.rows_per_block = 1;
+  schedule.keeps_row_in_registers = fits_registers(schedule);
+  schedule.takes_sizes_at_run_time = false;
   return schedule;
 }
 

@@ -33,6 +33,9 @@ struct LoopSchedule {
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware);
 
+/// For a kernel of one contiguous row, within a block of `threads`.
+LoopSchedule schedule_row_in_block(const Kernel& kernel, const Hardware& hardware, int threads);
+
 /// A map that reads along one axis and writes along another. Those loads cross a tile in shared memory.
 struct TransposeSchedule {
   int read_axis = 0;

@@ -89,7 +89,7 @@ void Source::lambda(const std::string& name, const std::string& parameters,
 }
 
 std::string signature(const std::string& name, const Kernel& kernel, int threads,
-                      const std::vector<std::string>& scalars) {
+                      const std::vector<std::string>& scalars, int resident_blocks) {
   std::vector<std::string> parameters;
   for (const Buffer& buffer : kernel.buffers) {
     const std::string type = buffer.is_written    ? format("{}* __restrict__", buffer.dtype)
@@ -98,8 +98,8 @@ std::string signature(const std::string& name, const Kernel& kernel, int threads
     parameters.push_back(format("{} b{}", type, parameters.size()));
   }
   for (const std::string& scalar : scalars) parameters.push_back("i64 " + scalar);
-  return format("extern \"C\" __global__ void __launch_bounds__({}) {}(\n    {})", threads, name,
-                join(parameters, ", "));
+  return format("extern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {})", threads,
+                resident_blocks > 0 ? format(", {}", resident_blocks) : "", name, join(parameters, ", "));
 }
 
 std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values) {

@@ -35,9 +35,10 @@ class Source {
   int depth_;
 };
 
-/// The start of a kernel's definition. Its buffers are b0, b1, ..., followed by these i64 scalars.
+/// The start of a kernel's definition. Its buffers are b0, b1, ..., followed by these i64 scalars. With
+/// `resident_blocks`, the compiler leaves registers for that many on a multiprocessor.
 std::string signature(const std::string& name, const Kernel& kernel, int threads,
-                      const std::vector<std::string>& scalars);
+                      const std::vector<std::string>& scalars, int resident_blocks = 0);
 
 /// `text` with each $NAME replaced.
 std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values);

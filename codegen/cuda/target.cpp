@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/any_size.h"
+#include "codegen/cuda/joining.h"
 #include "codegen/cuda/library_product.h"
 #include "codegen/run_time_sizes.h"
 
@@ -34,6 +35,10 @@ std::string CudaTarget::objection(const Kernel& planned) const {
       !is_shallow_product(planned, hardware_))
     return "the library's epilogue is bias, residual, and ReLU or a half-precision GELU";
   return "";
+}
+
+std::optional<Kernel> CudaTarget::joined(const Kernel& producer, const Kernel& consumer) const {
+  return join_with_vector_product(producer, consumer, hardware_);
 }
 
 bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,

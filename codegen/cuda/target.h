@@ -12,6 +12,7 @@ class CudaTarget : public Target {
   explicit CudaTarget(Hardware hardware) : hardware_(hardware) {}
 
   std::string objection(const Kernel& kernel) const override;
+  std::optional<Kernel> joined(const Kernel& producer, const Kernel& consumer) const override;
   bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                       const ir::View& view) const override;
   bool fuses_attention(std::span<const TensorType> operands) const override;

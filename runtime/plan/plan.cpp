@@ -9,6 +9,7 @@
 #include "graph/error.h"
 #include "ir/passes/passes.h"
 #include "runtime/plan/arena.h"
+#include "runtime/plan/joining.h"
 #include "runtime/plan/layer_scalars.h"
 
 namespace graphrun {
@@ -133,6 +134,7 @@ Plan make_plan(ir::Function function, const codegen::Target& target, const Devic
   for (size_t i = 0; i < kernels.size(); ++i)
     plan.steps.push_back(make_step(plan.function, std::move(kernels[i]), std::move(fused.groups[i])));
   load_differing_scalars(plan);
+  if (options.fuse) join_steps(plan, target);
   plan.sizes_vary = !std::ranges::all_of(plan.function.instructions, &ir::Instruction::is_static);
   if (plan.sizes_vary) find_varying_steps(plan);
   Placer(plan).run();

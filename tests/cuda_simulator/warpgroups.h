@@ -69,6 +69,7 @@ inline void commit_products() {}
 template <int>
 void wait_for_products() {}
 inline void pin(float&) {}
+inline void pin(int&) {}
 inline void pin(unsigned&) {}
 
 template <bool kIsF16, bool kRowMajor>
@@ -88,4 +89,19 @@ void start_product_of_panels(float (&sums)[kEighths][4], bool adds, unsigned lon
     return simulated::panel_element(a, threadIdx.x / 32 % 4 * 16 + half * 8 + simulated::lane() / 4, k);
   };
   simulated::multiply_panel<kIsF16, false>(sums, adds, left, b);
+}
+
+template <int kEighths>
+void start_product_of_byte_panels(int (&sums)[kEighths][4], bool adds, unsigned long long a,
+                                  unsigned long long b) {
+  for (unsigned i = 0; i < 4 * kEighths; ++i) {
+    const unsigned row = threadIdx.x / 32 % 4 * 16 + i / 2 % 2 * 8 + simulated::lane() / 4;
+    const unsigned column = i / 4 * 8 + simulated::lane() % 4 * 2 + i % 2;
+    int& sum = sums[i / 4][i % 4];
+    if (!adds) sum = 0;
+    for (unsigned k = 0; k < 16; ++k) {
+      const int x = simulated::panel_element(a, row, k), y = simulated::panel_element(b, column, k);
+      sum += (x & 255) * static_cast<signed char>(y) + (x >> 8) * static_cast<signed char>(y >> 8);
+    }
+  }
 }

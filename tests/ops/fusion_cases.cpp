@@ -139,6 +139,9 @@ OpCases product_cases() {
     cases.push_back(on_noise(
         format("large_dense_with_gelu_{}", dtype), {{130, 264}, {264, 120}, {120}},
         [](auto&, const Vars& x) { return Vars{apply("gelu", matmul(x[0], x[1]) + x[2])}; }, dtype));
+    cases.push_back(on_noise(
+        format("large_dense_with_a_gate_{}", dtype), {{500, 72}, {72, 248}, {248}, {500, 248}},
+        [](auto&, const Vars& x) { return Vars{apply("silu", matmul(x[0], x[1]) + x[2]) * x[3]}; }, dtype));
   }
   cases.push_back(on_noise("large_dense_of_primes", {{131, 241}, {241, 127}, {127}, {131, 127}}, dense));
   cases.push_back(on_noise("large_batched_views", {{2, 90, 4, 64}}, [](auto&, const Vars& x) {

@@ -9,6 +9,7 @@ namespace graphrun::test {
 OpCases attention_cases();
 OpCases block_cases();
 OpCases core_cases();
+OpCases decoding_cases();
 OpCases fusion_cases();
 OpCases gradient_cases();
 OpCases numeric_cases();
@@ -37,6 +38,7 @@ const OpCases& all_op_cases() {
         numeric_cases(),
         pitfall_cases(),
         gradient_cases(),
+        decoding_cases(),
     };
     // clang-format on
     OpCases cases;

@@ -83,6 +83,26 @@ TEST_F(Launches, OfADecoderWithACache) {
   expect_launches(x, 18, 18);
 }
 
+// On the GPU the norms, the rotations and the gate are part of the four products. Two launches
+// copy the cache, which is not state here.
+TEST_F(Launches, OfATokenThroughALayerOfLlama) {
+  constexpr int64_t kWide = 512;
+  const auto norm = [&](Var y) { return g.op("rms_norm", {y, weights({kWide})}); };
+  const auto linear = [&](Var y, int64_t columns) { return matmul(y, weights({kWide, columns})); };
+  Var x = input({1, 1, kWide});
+  const Var normed = norm(x);
+  const Vars angles{input({1, 1, 32}), input({1, 1, 32})};
+  const auto rotated = [&](int64_t heads) {
+    return g.op("rotary_embedding", {linear(normed, 64 * heads), angles[0], angles[1]}, {{"heads", heads}});
+  };
+  const Vars operands{rotated(8), rotated(2),           linear(normed, 128),
+                      {},         input({1, 2, 9, 64}), input({1, 2, 9, 64})};
+  x = x + linear(g.op("attention", operands, {{"heads", 8}, {"kv_heads", 2}}), kWide);
+  const Var hidden = norm(x);
+  const Var gate = apply("silu", linear(hidden, kWide));
+  expect_launches(x + linear(gate * linear(hidden, kWide), kWide), 11, 7);
+}
+
 TEST_F(Launches, OfAResidualNetwork) {
   Var x = relu(normalized_conv(input({1, 3, 16, 16}), 3, 16));
   x = apply("max_pool", x, {{"window", Integers{2, 2}}, {"strides", Integers{2, 2}}});

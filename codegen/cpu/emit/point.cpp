@@ -105,6 +105,7 @@ Value Point::compute(int id) const {
     }
     case Expr::Kind::Apply: return apply(id);
     case Expr::Kind::Head:
+    case Expr::Kind::Partner:
     case Expr::Kind::Reduce: break;
   }
   return {};

@@ -40,10 +40,7 @@ struct WarpgroupAttention {
   struct Barriers {
     u64 filled[kStages], emptied[kStages], queries_emptied[Tiles::kQueryStages], turn[kGroups];
   };
-  static INLINE u8* queries(u32 stage) {
-    return dynamic_shared() + -shared_address(dynamic_shared()) % Panel::kAlignment +
-           stage * kDepthPanels * kRowPanelBytes;
-  }
+  static INLINE u8* queries(u32 stage) { return Panel::first() + stage * kDepthPanels * kRowPanelBytes; }
   static INLINE u8* keys(u32 stage) { return queries(Tiles::kQueryStages) + stage * kStageBytes; }
   static INLINE u8* values(u32 stage) { return keys(stage) + kDepthPanels * kKeyPanelBytes; }
   static INLINE u8* biases(u32 stage) { return values(stage) + kWidthPanels * kKeyPanelBytes; }

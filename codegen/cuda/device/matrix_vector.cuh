@@ -3,6 +3,7 @@
 // ended.
 #pragma once
 
+#include "column_pairs.cuh"
 #include "constant_loads.cuh"
 #include "formats.cuh"
 #include "warp.cuh"
@@ -12,7 +13,7 @@ struct MatrixVector {
   typedef typename Tile::Format Format;
   typedef typename Format::Stored T;
   typedef typename Format::Wide Wide;
-  static constexpr int kRun = 16 / sizeof(T), kRows = Tile::kRows, kColumns = Tile::kTeamColumns;
+  static constexpr int kRun = 16 / sizeof(T), kRows = Tile::kRows, kColumns = 2;
   static constexpr int kTeamThreads = 32 * Tile::kWarpsDeep, kTeams = Tile::kThreads / kTeamThreads;
   static constexpr int kRoundDepth = Tile::kLoads * kTeamThreads * kRun;
 
@@ -20,7 +21,16 @@ struct MatrixVector {
 
   // The result that a thread finishes, if it is one of the block's first.
   static INLINE u32 row() { return threadIdx.x / (kTeams * kColumns); }
-  static INLINE u32 column() { return blockIdx.x * kTeams * kColumns + threadIdx.x % (kTeams * kColumns); }
+  static INLINE u32 column() { return column_of(threadIdx.x / kColumns % kTeams, threadIdx.x % kColumns); }
+
+  static INLINE u32 column_of(u32 team, u32 member) {
+    return column_of_pair<Tile::kPartnerDistance>(blockIdx.x * kTeams + team, member);
+  }
+
+  template <class Value>
+  static INLINE Value from_partner(Value own) {
+    return (Value)__shfl_xor_sync(kAllLanes, +own, 1);
+  }
 
   static INLINE u32 depth_of(u32 first, int load) {
     return first + (load * kTeamThreads + threadIdx.x % kTeamThreads) * kRun;
@@ -29,7 +39,7 @@ struct MatrixVector {
 
   INLINE void fetch(const T* matrix, u32 first) {
     UNROLL for (int c = 0; c < kColumns; ++c) {
-      const u32 own = (blockIdx.x * kTeams + threadIdx.x / kTeamThreads) * kColumns + c;
+      const u32 own = column_of(threadIdx.x / kTeamThreads, c);
       const T* const start = matrix + (i64)min(own, Tile::kColumns - 1u) * Tile::kColumnStride;
       LANES(Tile::kLoads) {
         const T* const from = start + depth_of(first, l);

@@ -1,9 +1,10 @@
 // Up to eight rows by weights of 4 or 8 bits, which are decoded in registers. A block takes 16 columns, and
-// its warps divide the depth. Lanes hold the weights as mma's left operand would: each has two columns, 8
-// apart, and shares them with three neighbours, a run of codes to each. On tensor cores the rows are the
+// its warps divide the depth. Lanes hold the weights as mma's left operand would: each has a pair of
+// columns, and shares them with three neighbours, a run of codes to each. On tensor cores the rows are the
 // right operand.
 #pragma once
 
+#include "column_pairs.cuh"
 #include "constant_loads.cuh"
 #include "tensor_cores.cuh"
 
@@ -65,12 +66,19 @@ struct PackedProduct {
   Run runs[Tile::kLoads][2];
 
   static INLINE u32 top() { return blockIdx.x / kTiles * Tile::kRows; }
-  static INLINE u32 left() { return blockIdx.x % kTiles * 16; }
+  static INLINE u32 column_of(u32 pair, u32 member) {
+    return column_of_pair<Tile::kPartnerDistance>(blockIdx.x % kTiles * 8 + pair, member);
+  }
 
   // The result that a thread finishes, if it is one of the block's first.
   static INLINE bool finishes() { return threadIdx.x < 16 * Tile::kRows; }
   static INLINE u32 row() { return top() + threadIdx.x / 16; }
-  static INLINE u32 column() { return left() + threadIdx.x % 16; }
+  static INLINE u32 column() { return column_of(threadIdx.x % 8, threadIdx.x / 8 % 2); }
+
+  template <class Value>
+  static INLINE Value from_partner(Value own) {
+    return (Value)__shfl_xor_sync(kAllLanes, +own, 8);
+  }
 
   static INLINE u32 run_of(u32 first, int load) {
     return first + (load * Tile::kWarps + warp_id()) * 4 + lane_id() % 4;
@@ -91,7 +99,7 @@ struct PackedProduct {
   INLINE void fetch(u32 first) {
     constexpr int kRunBytes = 4 * Run::kWords;
     UNROLL for (int c = 0; c < 2; ++c) {
-      const i64 own = min(left() + lane_id() / 4 + 8 * c, Tile::kColumns - 1u);
+      const i64 own = min(column_of(lane_id() / 4, c), Tile::kColumns - 1u);
       LANES(Tile::kLoads) {
         const u32 run = run_of(first, l);
         runs[l][c] = Run{};

@@ -35,12 +35,6 @@ struct TensorCoreProduct {
 
   template <int kPitch>
   INLINE void save(Sum* to) const {
-    UNROLL for (int i = 0; i < kHeight / 8; ++i) {
-      UNROLL for (int j = 0; j < kWidth / 8; ++j) {
-        const Sum* pair = sums[i / 2][j] + i % 2 * 2;
-        store(to + (8 * i + SumFragment::row()) * kPitch + 8 * j + SumFragment::column(),
-              Vec<Sum, 2>{{pair[0], pair[1]}});
-      }
-    }
+    LANES(kHeight / 16) save_fragments<kPitch>(sums[l], to + 16 * l * kPitch);
   }
 };

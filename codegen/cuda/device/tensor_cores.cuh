@@ -12,6 +12,15 @@ struct SumFragment {
   static INLINE u32 column() { return lane_id() % 4 * 2; }
 };
 
+// A warp's 16 rows of such sums.
+template <int kPitch, class Sum, int kEighths>
+INLINE void save_fragments(const Sum (&sums)[kEighths][4], Sum* to) {
+  UNROLL for (int half = 0; half < 2; ++half) LANES(kEighths) {
+    store(to + (8 * half + SumFragment::row()) * kPitch + 8 * l + SumFragment::column(),
+          Vec<Sum, 2>{{sums[l][2 * half], sums[l][2 * half + 1]}});
+  }
+}
+
 // Where a lane points for load_matrices() to give a 16 x 16 left operand, stored as [row][depth]. The same
 // gives load_matrices_transposed() two 16 x 8 right operands, stored as [depth][column].
 struct RowMajorFragment {
