@@ -59,7 +59,9 @@ class CudaDevice : public Device {
     const auto compiled = std::make_shared<CompiledPlan>(
         CompiledPlan{gpu_, std::bind_front(&CudaDevice::launch_for, this),
                      make_plan(std::move(function), codegen::cuda::CudaTarget(hardware_), options())});
+      compiled->lives.lengthen(compiled->plan);
     const Plan& plan = compiled->plan;
+    if (getenv("K_KERNELS"))
     compiled->steps.resize(plan.steps.size());
 
     std::vector<std::function<void()>> tasks{[&] { upload_constants(*compiled); }};

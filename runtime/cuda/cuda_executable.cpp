@@ -27,13 +27,12 @@ LaunchPointer CompiledPlan::bind_step(size_t step, const ir::Measure& measure) c
 }
 
 CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled) : compiled(std::move(compiled)) {
-  for (const CompiledPlan::CompiledStep& step : this->compiled->steps)
-    workspace_bytes = std::max(workspace_bytes, launches.emplace_back(step.launch)->workspace_bytes());
-  if (!plan()->sizes_vary) arena = plan()->lay_out_arena();
+  for (const CompiledPlan::CompiledStep& step : this->compiled->steps) launches.push_back(step.launch);
+  if (!plan()->sizes_vary) lay_out_arena();
 }
 
 CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir::Sizes sizes)
-    : compiled(std::move(compiled)), sizes(sizes.begin(), sizes.end()), arena(plan()->lay_out_arena(sizes)) {
+    : compiled(std::move(compiled)), sizes(sizes.begin(), sizes.end()) {
   const ContextGuard guard(this->compiled->gpu);
   const ir::Measure measure = [&](const ir::Dim& dim) { return dim.evaluate(sizes); };
   for (const Step& step : plan()->steps) {
@@ -41,8 +40,20 @@ CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir:
     launches.push_back(!step.sizes_vary            ? this->compiled->steps[number].launch
                        : step.first_alike < number ? launches[step.first_alike]
                                                    : this->compiled->bind_step(number, measure));
-    workspace_bytes = std::max(workspace_bytes, launches.back()->workspace_bytes());
   }
+  lay_out_arena();
+}
+
+void CudaExecutable::lay_out_arena() {
+  std::vector<Plan::Temporary> workspaces;
+  for (size_t step = 0; step < launches.size(); ++step) {
+    if (const int64_t bytes = launches[step]->workspace_bytes(); bytes > 0)
+      workspaces.push_back({bytes, {step, compiled->lives.end(step, bytes)}});
+  }
+  arena = plan()->lay_out_arena(sizes, {}, workspaces);
+  workspace_starts.resize(launches.size());
+  for (size_t i = 0; i < workspaces.size(); ++i)
+    workspace_starts[workspaces[i].life.begin] = arena.starts[plan()->temporaries.size() + i];
 }
 
 std::shared_ptr<const Executable> CudaExecutable::bind(ir::Sizes sizes) const {
@@ -60,7 +71,12 @@ int64_t CudaExecutable::argument_bytes(size_t index) const {
           : function.instructions.begin() + function.results[index - function.parameters.size()];
   return value == function.instructions.end()
              ? 0
-             : value->dims().count().evaluate(sizes) * size_of(value->type.dtype);
+             : value_bytes(static_cast<ir::Id>(value - function.instructions.begin()));
+}
+
+int64_t CudaExecutable::value_bytes(ir::Id value) const {
+  const ir::Instruction& instruction = plan()->function[value];
+  return instruction.dims().count().evaluate(sizes) * size_of(instruction.type.dtype);
 }
 
 std::string CudaExecutable::source() const {

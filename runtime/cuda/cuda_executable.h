@@ -7,7 +7,7 @@
 
 #include "codegen/cuda/any_size.h"
 #include "runtime/cuda/launch.h"
-#include "runtime/plan/plan.h"
+#include "runtime/plan/branches.h"
 
 namespace graphrun::cuda {
 
@@ -26,6 +26,7 @@ struct CompiledPlan {
   const Gpu& gpu;
   LaunchFinder find_launch;
   Plan plan;
+  BranchLives lives{plan};
   std::vector<CompiledStep> steps;
 
   LaunchPointer bind_step(size_t step, const ir::Measure& measure) const;
@@ -43,11 +44,16 @@ struct CudaExecutable : Executable {
   /// Of a parameter, or of a result after those.
   int64_t argument_bytes(size_t index) const;
 
+  int64_t value_bytes(ir::Id value) const;
+
   const std::shared_ptr<const CompiledPlan> compiled;
   Integers sizes;
   std::vector<LaunchPointer> launches;
   ArenaPlaces arena;
-  int64_t workspace_bytes = 0;  // after the arena, shared by all steps
+  Integers workspace_starts;  // of each step, in the arena
+
+ private:
+  void lay_out_arena();
 };
 
 }  // namespace graphrun::cuda

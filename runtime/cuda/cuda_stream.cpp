@@ -7,6 +7,7 @@
 #include "graph/error.h"
 #include "runtime/cuda/cuda_executable.h"
 #include "runtime/cuda/editable_graph.h"
+#include "runtime/cuda/forked_capture.h"
 
 namespace graphrun::cuda {
 namespace {
@@ -66,7 +67,7 @@ class CudaStream : public Stream {
     turns_ = turns;
     Resident& resident = resident_for(std::static_pointer_cast<const CudaExecutable>(executable));
     addresses_.assign(arguments.begin(), arguments.end());
-    addresses_.push_back(arena(resident.executable->arena.bytes + resident.executable->workspace_bytes));
+    addresses_.push_back(arena(resident.executable->arena.bytes));
     if (observer != nullptr) run_observed(resident);  // first, since an observer may synchronize
     resident.has_unread_checks = resident.checks != nullptr;
     has_unread_checks_ |= resident.has_unread_checks;
@@ -204,8 +205,39 @@ class CudaStream : public Stream {
     }
     // The caller's stream may be the legacy one, which cannot capture.
     if (!std::exchange(replay->was_captured, true))
-      replay->graph = capture_graph(gpu_, own_.get(), [&] { enqueue_steps(resident, own_.get()); });
+      replay->graph = capture_branches(gpu_, own_.get(), steps_to_capture(resident));
     return replay->graph.get();
+  }
+
+  std::vector<CapturedStep> steps_to_capture(const Resident& resident) {
+    std::vector<CapturedStep> steps;
+    for (size_t turn = 0; turn < turns_; ++turn) {
+      for (size_t step = 0; step < resident.executable->launches.size(); ++step) {
+        steps.push_back({accesses_of(resident, step, turn), [this, &resident, step, turn](CUstream stream) {
+                           enqueue_step(resident, step, stream, turn);
+                         }});
+      }
+    }
+    return steps;
+  }
+
+  /// By their addresses, since arguments may share memory: state does, and so do the turns of a loop.
+  std::vector<Access> accesses_of(const Resident& resident, size_t step, size_t turn) {
+    const CudaExecutable& executable = *resident.executable;
+    const Plan& plan = *executable.plan();
+    const CUdeviceptr workspace = workspace_of(resident, step);
+    std::vector<Access> accesses{{workspace, workspace + executable.launches[step]->workspace_bytes(), true}};
+    find_buffers(resident, step, turn);
+    for (size_t i = 0; i < buffers_.size(); ++i) {
+      const Location& location = plan.steps[step].locations[i];
+      if (location.space == Location::Space::Constant || location.space == Location::Space::Checks) continue;
+      const codegen::Buffer& buffer = plan.steps[step].kernel.buffers[i];
+      const CUdeviceptr start = buffers_[i] - location.offset;
+      accesses.push_back({start, start + executable.value_bytes(buffer.value), buffer.is_written});
+      if (buffer.is_written && plan.function[buffer.value].primitive == ir::Primitive::Concat)
+        accesses.back().concat = turn * plan.function.instructions.size() + buffer.value;
+    }
+    return accesses;
   }
 
   void edit_graph(Resident& resident) {
@@ -220,7 +252,7 @@ class CudaStream : public Stream {
   CUdeviceptr workspace_of(const Resident& resident, size_t step) const {
     const CudaExecutable& executable = *resident.executable;
     if (executable.launches[step]->workspace_bytes() == 0) return 0;
-    return device_pointer(addresses_.back()) + executable.arena.bytes;
+    return device_pointer(addresses_.back()) + executable.workspace_starts[step];
   }
 
   void find_buffers(const Resident& resident, size_t step, size_t turn = 0) {

@@ -47,6 +47,27 @@ TEST_P(Replays, OfOneGraphServeAGrowingCache) {
   EXPECT_LE(counts().edits - before.edits, 2 * 20);  // the append and the sum
 }
 
+TEST_P(Replays, RunBranchesSideBySide) {
+  Graph g;
+  const Var axis = g.integers({0});
+  const auto summed = [&](const Var& x, int times) {
+    Var sums = x;
+    for (int i = 0; i < times; ++i) sums = g.op("cumsum", {sums, axis});
+    return sums;
+  };
+  const Var x = g.placeholder("x", GRAPHRUN_F32, Shape{3});
+  const Var both = g.op("add", {summed(x, 3), summed(g.op("neg", {x}), 2)});
+  g.output("y", g.op("concat", {summed(both, 2), summed(g.op("abs", {both}), 3)}, {{"axis", 0}}));
+  Context context(Model(g, options));
+  const LaunchCounts before = counts();
+  for (const float k : {1.0F, 2.0F, 3.0F, 4.0F}) {
+    EXPECT_EQ(context.run({{"x", Tensor::of<float>({3}, {k, 0, 0})}}).at("y").to_vector<float>(),
+              (Floats{0, k, 5 * k, 0, k, 6 * k}));
+  }
+  EXPECT_GT(counts().graphs, before.graphs);
+  EXPECT_GE(counts().branches - before.branches, 2 * (counts().graphs - before.graphs));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Replays, ::testing::Values("cuda"), [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstring>
@@ -10,6 +11,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <numeric>
+#include <set>
+#include <utility>
 
 #include "executor.h"
 #include "launch_counts.h"
@@ -20,24 +24,34 @@ using namespace graphrun::simulator;
 
 using Work = std::function<CUresult()>;
 
+/// Places in a graph's nodes. The handle of a node is its place, counted from 1.
+using Places = std::set<size_t>;
+
+struct Node {
+  Work work;
+  Places awaited;
+};
+
 struct Capture {
-  CUgraphNode last = nullptr;  // a node is its place in the work, counted from 1
-  std::vector<Work> work;
+  CUgraphNode last = nullptr;
+  std::vector<Node> nodes;
   CUstream origin = nullptr;
   bool is_active = true;
   bool is_spoilt = false;
 };
 
 struct graphrun::cuda::CUctx_st {};
-struct graphrun::cuda::CUgraph_st : std::vector<Work> {};
-struct graphrun::cuda::CUgraphExec_st : std::vector<Work> {};
+struct graphrun::cuda::CUgraph_st : std::vector<Node> {};
+struct graphrun::cuda::CUgraphExec_st : std::vector<Node> {};
 
 struct graphrun::cuda::CUstream_st {
   std::shared_ptr<Capture> capture;
+  Places awaited;
 };
 
 struct graphrun::cuda::CUevent_st {
   std::shared_ptr<Capture> capture;
+  Places awaited;
   std::chrono::steady_clock::time_point time;
 };
 
@@ -112,8 +126,26 @@ CUresult enqueue(CUstream stream, Work work) {
   const std::lock_guard lock(device.mutex);
   Capture* capture = capture_of(stream);
   if (!capture) return work();
-  capture->work.push_back(std::move(work));
+  capture->nodes.push_back({std::move(work), std::exchange(stream->awaited, {capture->nodes.size()})});
   return capture->is_spoilt ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+
+/// The order that is likeliest to show a missing edge.
+CUresult run_latest_first(const std::vector<Node>& nodes) {
+  std::vector<bool> has_run(nodes.size());
+  std::vector<size_t> wanted(nodes.size());
+  std::iota(wanted.begin(), wanted.end(), 0);
+  while (!wanted.empty()) {
+    const size_t place = wanted.back();
+    for (const size_t awaited : nodes[place].awaited) {
+      if (!has_run[awaited]) wanted.push_back(awaited);
+    }
+    if (wanted.back() != place) continue;
+    wanted.pop_back();
+    if (const CUresult status = has_run[place] ? CUDA_SUCCESS : nodes[place].work()) return status;
+    has_run[place] = true;
+  }
+  return CUDA_SUCCESS;
 }
 
 bool is_allocated(CUdeviceptr address, size_t size) {
@@ -294,7 +326,9 @@ MOCK_API CUresult cuStreamDestroy_v2(CUstream stream) { return destroy(stream); 
 MOCK_API CUresult cuStreamSynchronize(CUstream stream) { return forbid_during(capture_of(stream)); }
 
 MOCK_API CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-  if (is_created(stream) && event->capture && event->capture->is_active) stream->capture = event->capture;
+  if (!is_created(stream) || !event->capture || !event->capture->is_active) return CUDA_SUCCESS;
+  if (std::exchange(stream->capture, event->capture) != event->capture) stream->awaited.clear();
+  stream->awaited.insert(event->awaited.begin(), event->awaited.end());
   return CUDA_SUCCESS;
 }
 
@@ -305,6 +339,7 @@ MOCK_API CUresult cuEventCreate(CUevent* event, unsigned) {
 MOCK_API CUresult cuEventRecord(CUevent event, CUstream stream) {
   const std::lock_guard lock(device.mutex);
   *event = {.capture = capture_of(stream) ? stream->capture : nullptr,
+            .awaited = capture_of(stream) ? stream->awaited : Places(),
             .time = std::chrono::steady_clock::now()};
   return CUDA_SUCCESS;
 }
@@ -406,7 +441,7 @@ MOCK_API CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction func
 
 MOCK_API CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
   if (!is_created(stream) || capture_of(stream)) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-  stream->capture = std::make_shared<Capture>(Capture{.origin = stream});
+  *stream = {std::make_shared<Capture>(Capture{.origin = stream})};
   if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) strict_capture = stream->capture.get();
   return CUDA_SUCCESS;
 }
@@ -418,7 +453,7 @@ MOCK_API CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   capture->is_active = false;
   strict_capture = nullptr;
   if (capture->is_spoilt) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-  return give(graph, new CUgraph_st{std::move(capture->work)});
+  return give(graph, new CUgraph_st{std::move(capture->nodes)});
 }
 
 MOCK_API CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
@@ -432,9 +467,9 @@ MOCK_API CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStat
                                             CUgraph*, const CUgraphNode** last, size_t* count) {
   Capture* capture = capture_of(stream);
   if (capture) {
-    capture->last = reinterpret_cast<CUgraphNode>(capture->work.size());
+    capture->last = reinterpret_cast<CUgraphNode>(capture->nodes.size());
     *last = &capture->last;
-    *count = capture->work.empty() ? 0 : 1;
+    *count = capture->nodes.empty() ? 0 : 1;
   }
   return cuStreamIsCapturing(stream, status);
 }
@@ -443,7 +478,8 @@ MOCK_API CUresult cuGraphExecKernelNodeSetParams_v2(CUgraphExec launchable, CUgr
                                                     const CUDA_KERNEL_NODE_PARAMS* call) {
   const Work work = work_of(*call);
   ++counts.edits;
-  return work ? give(&launchable->at(reinterpret_cast<size_t>(node) - 1), work) : CUDA_ERROR_INVALID_VALUE;
+  return work ? give(&launchable->at(reinterpret_cast<size_t>(node) - 1).work, work)
+              : CUDA_ERROR_INVALID_VALUE;
 }
 
 MOCK_API const LaunchCounts* simulated_launch_counts() { return &counts; }
@@ -455,12 +491,10 @@ MOCK_API CUresult cuGraphInstantiate_v2(CUgraphExec* launchable, CUgraph graph, 
 MOCK_API CUresult cuGraphLaunch(CUgraphExec launchable, CUstream stream) {
   if (Capture* capture = capture_of(stream)) return forbid_during(capture);
   ++counts.graphs;
-  return enqueue(stream, [launchable] {
-    for (const Work& work : *launchable) {
-      if (const CUresult status = work()) return status;
-    }
-    return CUDA_SUCCESS;
+  counts.branches += std::ranges::count_if(*launchable, [&](const Node& node) {
+    return &node != launchable->data() && !node.awaited.contains(&node - launchable->data() - 1);
   });
+  return enqueue(stream, [launchable] { return run_latest_first(*launchable); });
 }
 
 MOCK_API CUresult cuGraphExecDestroy(CUgraphExec launchable) { return destroy(launchable); }
