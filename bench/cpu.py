@@ -8,6 +8,7 @@ exported first, which needs PyTorch.
 import argparse
 import importlib.util
 import json
+import math
 import os
 import subprocess
 import sys
@@ -25,10 +26,16 @@ from reporting import markdown_table, ratio_chart, relative_difference
 
 HERE = Path(__file__).resolve().parent
 MODELS = ["bert", "minilm", "resnet50", "mobilenetv2"]
+# With the large models, these make the yardstick. Most leave no size open, so a batch has a file of its own.
+ARCHITECTURES = """
+    googlenet_b1 regnet_b1 convnext_b1 mobilenetv3_b1 efficientnet_b1 vit_b1 swin_b1 retinanet_b1 deeplab_b1
+    upscaler_b1 unet_b1 gpt2_b1 t5_b1 whisper_b1 wav2vec2_b1 lstm_b1 gru_b1 graphsage_b1 dlrm_b256
+"""
 FAMILIES = {
     "fusion": ["gelu_chain", "layernorm", "softmax"],
     "small": ["mlp_b1", "lenet_b1"],
     "large": [f"{model}_b{batch}" for model in MODELS for batch in (1, 8)],
+    "architectures": ARCHITECTURES.split(),
 }
 SECTIONS = ["speed", "start"]
 
@@ -57,14 +64,18 @@ class Workload:
         return Workload(name, folder / f"{stem}.onnx", inputs)
 
 
-def seconds_of(call: Call) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
+def time_in_turn(calls: dict[str, Call], rounds: int, threads: int) -> dict[str, float]:
+    """Median milliseconds. A turn is one call or more, and counts for its median.
 
+    One thread is timed by the CPU's clock, which other load disturbs less.
+    """
+    clock = time.process_time if threads == 1 else time.perf_counter
 
-def time_in_turn(calls: dict[str, Call], rounds: int) -> dict[str, float]:
-    """Median milliseconds. A turn is one call or more, and counts for its median."""
+    def seconds_of(call: Call) -> float:
+        start = clock()
+        call()
+        return clock() - start
+
     turns: dict[str, list[float]] = {engine: [] for engine in calls}
     for _ in range(rounds):
         for engine, call in calls.items():
@@ -81,15 +92,23 @@ def time_in_turn(calls: dict[str, Call], rounds: int) -> dict[str, float]:
 class Speed:
     name: str
     threads: int
-    milliseconds: dict[str, float]
+    milliseconds: dict[str, float]  # infinite for a peer that refuses the file
     difference: float
 
     @staticmethod
     def measure(workload: Workload, engines: Sequence[str], threads: int, rounds: int) -> "Speed":
-        calls = {engine: ENGINES[engine](workload.model, workload.inputs, threads) for engine in engines}
+        calls = {}
+        for engine in engines:
+            try:
+                calls[engine] = ENGINES[engine](workload.model, workload.inputs, threads)
+            except RuntimeError as error:
+                if engine == "graphrun":
+                    raise
+                print(f"{engine} refuses {workload.name}: {str(error).strip()}", file=sys.stderr)
         ours, *theirs = (call() for call in calls.values())
         difference = float(np.max([relative_difference(ours, output) for output in theirs]))
-        speed = Speed(workload.name, threads, time_in_turn(calls, rounds), difference)
+        times = dict.fromkeys(engines, math.inf) | time_in_turn(calls, rounds, threads)
+        speed = Speed(workload.name, threads, times, difference)
         print(*speed.cells(), file=sys.stderr, flush=True)
         return speed
 
@@ -103,7 +122,10 @@ class Speed:
         return self.difference <= ALLOWED_DIFFERENCE
 
     def cells(self) -> list[str]:
-        times = [f"{ms:.0f}" if ms >= 100 else f"{ms:#.3g}" for ms in self.milliseconds.values()]
+        times = [
+            "refuses" if math.isinf(ms) else f"{ms:.0f}" if ms >= 100 else f"{ms:#.3g}"
+            for ms in self.milliseconds.values()
+        ]
         difference = f"{self.difference:.0e}" + ("" if self.matches else " (too large)")
         return [self.name, str(self.threads), *times, f"{self.ratio:.2f}", difference]
 

@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
 """Times single layers in graphrun and in its peers, compares their outputs, and writes a table.
 
-The peer is PyTorch, and on the CPU the faster of that and ONNX Runtime.
+The peer is PyTorch, and on the CPU the faster of that and ONNX Runtime. Confined to one core, as by taskset,
+it goes by the CPU's clock, which other load disturbs less.
 """
 
 import argparse
 import json
+import os
 import statistics
 import sys
 import time
@@ -70,21 +72,24 @@ def microseconds(call: Callable[[], object], may_capture: bool) -> float:
 
 def cpu_microseconds(calls: Sequence[Callable[[], object]], rounds: int = 7) -> list[float]:
     """The calls take turns. Each turn's first call is not timed, since the others' threads may still spin."""
+    clock = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
     samples: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for call, times in zip(calls, samples, strict=True):
             time.sleep(0.03)
             call()
-            start = time.perf_counter()
+            start = clock()
             call()
-            times.append(1e6 * (time.perf_counter() - start))
+            times.append(1e6 * (clock() - start))
     return [statistics.median(times) for times in samples]
 
 
 def onnxruntime_call(model: bytes, layer: Layer) -> Callable[[], object]:
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = len(os.sched_getaffinity(0))
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     return partial(session.run, None, {name: x.numpy() for name, x in layer.inputs.items()})
 
 
