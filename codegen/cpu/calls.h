@@ -109,19 +109,20 @@ struct FewQueriesCall {
 };
 
 /// One of Winograd's transforms of a square tile, for each of `channels`, a multiple of the vector length.
+/// All is f32; or else u8 pixels are transformed to i16, and sums and results are i32.
 struct WinogradInputCall {
-  const float* const* pixels;
-  float* transformed;
+  const std::byte* const* pixels;
+  std::byte* transformed;
   int64_t stride;  // between the positions of the transformed tile
   int64_t channels;
 };
 
 struct WinogradOutputCall {
-  const float* transformed;
+  const std::byte* transformed;
   int64_t stride;
-  float* pixels;  // `channels` apart
+  std::byte* pixels;  // `channels` apart
   int64_t channels;
-  float* probe;  // set to NaN if any result is not finite, else to 0
+  float* probe;  // set to NaN if any result is not finite, else to 0; integers leave it alone
 };
 
 }  // namespace graphrun::codegen::cpu

@@ -78,6 +78,7 @@ class ByteProductRoutine : public Routine {
         panels_(product_, tile_),
         blocks_(product_.left_batches.size(), product_.rows.size(), product_.columns, tile_.rows,
                 tile_.width(), product_.run_length * size_of(tile_.left_dtype()), preparation.machine()),
+        tiles_(tile_, blocks_.rows, preparation),
         epilogue_(std::gcd(product_.columns, tile_.width()), preparation),
         left_(kernel.head->operands[0].buffer),
         left_count_(
@@ -103,11 +104,6 @@ class ByteProductRoutine : public Routine {
     offsets_start_ = scratch.add<int64_t>(blocks_.block_rows);
     borders_start_ = scratch.add(borders_ ? borders_->scratch_bytes(blocks_.block_rows) + kCacheLine : 0);
     preparation.reserve_scratch(scratch.bytes());
-
-    ByteTile last = tile_;
-    last.rows = static_cast<int>(blocks_.rows % tile_.rows);
-    if (blocks_.rows >= tile_.rows) full_code_ = preparation.code({"byte tile", emit_byte_tile, tile_});
-    if (last.rows > 0) last_code_ = preparation.code({"byte tile", emit_byte_tile, last});
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
@@ -148,29 +144,19 @@ class ByteProductRoutine : public Routine {
     } else {
       product_.rows.offsets(block.row, block.rows, row_offsets);
     }
-    const int64_t full_tiles = block.rows / tile_.rows;
-    const int64_t done = full_tiles * tile_.rows;
-    const int64_t line_bytes = tile_.width() * tile_.depth_per_step;
     for (int64_t column = block.column; column < block.end_column; column += tile_.width()) {
       const int64_t next = column + tile_.width() < product_.columns ? column + tile_.width() : 0;
-      ByteTileCall call{
+      const ByteTileCall call{
           .left = left + product_.left_batches.offset(block.batch) * size_of(tile_.left_dtype()),
           .row_offsets = row_offsets,
-          .tiles = full_tiles,
           .run_offsets = product_.run_offsets.data(),
           .runs = panels_.runs,
           .steps = panels_.steps(),
           .panel = right + panels_.offset(block.batch, column),
           .sums = reinterpret_cast<int32_t*>(scratch) + (column - block.column),
           .sums_stride = blocks_.block_columns,
-          .prefetch = right + panels_.offset(block.batch, next),
-          .prefetch_step = std::min(kCacheLine, ceil_div(line_bytes, std::max<int64_t>(full_tiles, 1)))};
-      if (full_tiles > 0) full_code_(call);
-      if (done == block.rows) continue;
-      call.row_offsets += done;
-      call.sums += done * call.sums_stride;
-      call.tiles = 1;
-      last_code_(call);
+          .prefetch = right + panels_.offset(block.batch, next)};
+      tiles_.multiply(call, block.rows);
     }
     const Place corner = product_.batches_are_groups ? Place{block.row, block.batch * product_.columns}
                                                      : Place{block.batch * blocks_.rows + block.row, 0};
@@ -183,6 +169,7 @@ class ByteProductRoutine : public Routine {
   ByteTile tile_;
   BytePanels panels_;
   SumBlocks blocks_;
+  ByteTiles tiles_;
   EpiloguePass epilogue_;
   int left_;
   int64_t left_count_;  // with any padding
@@ -190,8 +177,6 @@ class ByteProductRoutine : public Routine {
   std::optional<Widening> widening_;
   std::optional<BorderWindows> borders_;
   std::optional<RearrangedOperand> right_;
-  Code full_code_;
-  Code last_code_;
   int64_t padded_start_ = 0;  // in the workspace, after the widened operand
 
   // A worker's scratch memory holds the sums, the offsets of the rows, and the windows that meet padding.
@@ -210,6 +195,11 @@ bool has_weights_of_reduced_range(const Kernel& kernel, const Preparation& prepa
 }  // namespace
 
 std::unique_ptr<Routine> make_byte_product_routine(const Kernel& kernel, Preparation& preparation) {
+  // VNNI multiplies bytes twice as fast as the words that Winograd's method needs.
+  const std::optional<int> size = winograd_tile_size(preparation.typical());
+  if (size && !has_byte_dot_product(preparation.machine().isa)) {
+    if (auto routine = make_byte_winograd_routine(kernel, *size, preparation)) return routine;
+  }
   return std::make_unique<ByteProductRoutine>(kernel, has_weights_of_reduced_range(kernel, preparation),
                                               preparation);
 }

@@ -14,6 +14,40 @@ std::unique_ptr<Routine> make_byte_product_routine(const Kernel& kernel, Prepara
 
 std::unique_ptr<Routine> make_packed_product_routine(const Kernel& kernel, Preparation& preparation);
 
+/// Null if the sums of this convolution of bytes could be too large for that method.
+std::unique_ptr<Routine> make_byte_winograd_routine(const Kernel& kernel, int tile_size,
+                                                    Preparation& preparation);
+
+/// The tiles that cover a panel of i32 sums: full ones, and one for the last rows.
+class ByteTiles {
+ public:
+  /// For blocks that are cut from `rows` at multiples of the tile.
+  ByteTiles(ByteTile tile, int64_t rows, Preparation& preparation) : tile_(tile) {
+    if (rows >= tile.rows) full_code_ = preparation.code({"byte tile", emit_byte_tile, tile});
+    tile.rows = static_cast<int>(rows % tile.rows);
+    if (tile.rows > 0) last_code_ = preparation.code({"byte tile", emit_byte_tile, tile});
+  }
+
+  /// Spreads the fetching of another panel, at `call.prefetch`, over that time.
+  void multiply(ByteTileCall call, int64_t rows) const {
+    const int64_t line_bytes = tile_.width() * tile_.depth_per_step * size_of(tile_.right_dtype);
+    call.tiles = rows / tile_.rows;
+    call.prefetch_step = std::min(kCacheLine, ceil_div(line_bytes, std::max<int64_t>(call.tiles, 1)));
+    if (call.tiles > 0) full_code_(call);
+    const int64_t done = call.tiles * tile_.rows;
+    if (done == rows) return;
+    call.row_offsets += done;
+    call.sums += done * call.sums_stride;
+    call.tiles = 1;
+    last_code_(call);
+  }
+
+ private:
+  ByteTile tile_;
+  Code full_code_;
+  Code last_code_;
+};
+
 /// Converts a dense operand for the tiles. Its code serves all sizes.
 class Widening {
  public:

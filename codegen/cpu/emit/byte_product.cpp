@@ -18,11 +18,11 @@ Value add_byte_products(Value sums, Value left, Value right) {
 void accumulate_bytes(const ByteTile& tile, const std::vector<Variable>& sums,
                       const std::vector<Pointer>& rows, Value k, Pointer line) {
   const bool takes_quads = tile.depth_per_step == 4;
-  const int bytes = tile.lanes * tile.depth_per_step;
+  const int count = tile.lanes * tile.depth_per_step;
   std::vector<Value> right(tile.vectors);
   for (int vector = 0; vector < tile.vectors; ++vector) {
-    const Value codes = load(line + vector * bytes, bytes);
-    right[vector] = takes_quads ? reinterpret(codes, DType::I32) : cast(codes, DType::I16);
+    const Value codes = load(line + vector * count, count);
+    right[vector] = takes_quads ? reinterpret(codes, DType::I32) : convert(codes, DType::I16);
   }
   for (int row = 0; row < tile.rows; ++row) {
     const Value left = splat(reinterpret(load(rows[row] + k, tile.depth_per_step), DType::I32), tile.lanes);
@@ -50,7 +50,7 @@ void emit_byte_tile(Builder& builder, const ByteTile& tile) {
     std::vector<Pointer> rows(tile.rows);
     for (int row = 0; row < tile.rows; ++row) rows[row] = left + load(offsets + row);
 
-    const Cursor line(builder.pointer_argument(offsetof(ByteTileCall, panel), DType::I8));
+    const Cursor line(builder.pointer_argument(offsetof(ByteTileCall, panel), tile.right_dtype));
     builder.loop(0, integer(offsetof(ByteTileCall, runs)), 1, [&](Value run) {
       const Variable k(load(integers(offsetof(ByteTileCall, run_offsets)) + run));
       const Value end = k.get() + integer(offsetof(ByteTileCall, steps)) * tile.depth_per_step;
@@ -88,8 +88,8 @@ void emit_widening(Builder& builder, DType from, DType to) {
 }
 
 void add_fields(Key& key, const ByteTile& tile) {
-  const auto& [rows, vectors, lanes, depth_per_step] = tile;
-  key.add(rows, vectors, lanes, depth_per_step);
+  const auto& [rows, vectors, lanes, depth_per_step, right_dtype] = tile;
+  key.add(rows, vectors, lanes, depth_per_step, right_dtype);
 }
 
 }  // namespace graphrun::codegen::cpu

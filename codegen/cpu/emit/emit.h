@@ -40,8 +40,8 @@ void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, s
 void emit_key_scores(Builder& builder, int rows, int64_t width);
 void emit_value_mixing(Builder& builder, int rows, int64_t width);
 
-/// These take a WinogradInputCall and a WinogradOutputCall.
-void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms);
-void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms);
+/// These take a WinogradInputCall and a WinogradOutputCall. `dtype` is that of the result: f32 or i32.
+void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms, DType dtype);
+void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms, DType dtype);
 
 }  // namespace graphrun::codegen::cpu

@@ -41,8 +41,8 @@ void add_fields(Key& key, const BiasRow& bias) {
 }
 
 void add_fields(Key& key, const WinogradTransforms& transforms) {
-  const auto& [input, weights, output] = transforms;
-  key.add(input, weights, output);
+  const auto& [input, weights, output, excess] = transforms;
+  key.add(input, weights, output, excess);
 }
 
 }  // namespace graphrun::codegen::cpu

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 
 #include "codegen/cpu/calls.h"
@@ -37,18 +39,30 @@ void transform_tile(const Matrix& matrix, const std::function<Value(size_t)>& re
   }
 }
 
+/// Of a multiple of the divisor that may have wrapped around in i32.
+Value exact_quotient(Value x, int64_t divisor) {
+  const int shift = std::countr_zero(static_cast<uint32_t>(divisor));
+  const auto odd = static_cast<uint32_t>(divisor >> shift);
+  uint32_t inverse = odd;
+  while (inverse * odd != 1) inverse *= 2 - inverse * odd;  // Newton's method doubles the right bits
+  return (x * static_cast<int32_t>(inverse)) >> shift;
+}
+
 }  // namespace
 
-void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms) {
-  const int lanes = builder.isa().float_lanes();
+void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms, DType dtype) {
+  const DType from = is_float(dtype) ? dtype : DType::U8;
+  const DType to = is_float(dtype) ? dtype : DType::I16;
+  const int lanes =
+      std::min(static_cast<int>(builder.isa().vector_bytes / size_of(to)), kAvx512.float_lanes());
   const Pointer pixels = builder.pointer_argument(offsetof(WinogradInputCall, pixels), DType::U8);
   builder.loop(0, builder.integer_argument(offsetof(WinogradInputCall, channels)), lanes, [&](Value channel) {
     // Read within the loop, or LLVM would hoist all the addresses and spill them.
     const Value stride = builder.integer_argument(offsetof(WinogradInputCall, stride));
-    Pointer target = builder.pointer_argument(offsetof(WinogradInputCall, transformed), DType::F32) + channel;
+    Pointer target = builder.pointer_argument(offsetof(WinogradInputCall, transformed), to) + channel;
     transform_tile(
         transforms.input,
-        [&](size_t pixel) { return load(load_pointer(pixels, pixel, DType::F32) + channel, lanes); },
+        [&](size_t pixel) { return convert(load(load_pointer(pixels, pixel, from) + channel, lanes), to); },
         [&](size_t /*position*/, Value value) {
           store(target, value);
           target = target + stride;
@@ -56,7 +70,7 @@ void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms)
   });
 }
 
-void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms) {
+void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms, DType dtype) {
   const int lanes = builder.isa().float_lanes();
   const Variable probe(splat(builder.constant(DType::F32, 0), lanes));
   builder.loop(
@@ -64,16 +78,17 @@ void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms
         const Value stride = builder.integer_argument(offsetof(WinogradOutputCall, stride));
         const Value channels = builder.integer_argument(offsetof(WinogradOutputCall, channels));
         const Pointer source =
-            builder.pointer_argument(offsetof(WinogradOutputCall, transformed), DType::F32) + channel;
-        Pointer target = builder.pointer_argument(offsetof(WinogradOutputCall, pixels), DType::F32) + channel;
+            builder.pointer_argument(offsetof(WinogradOutputCall, transformed), dtype) + channel;
+        Pointer target = builder.pointer_argument(offsetof(WinogradOutputCall, pixels), dtype) + channel;
         transform_tile(
             transforms.output, [&](size_t position) { return load(source + stride * position, lanes); },
             [&](size_t /*pixel*/, Value value) {
-              store(target, value);
+              store(target, is_float(dtype) ? value : exact_quotient(value, transforms.excess));
               target = target + channels;
-              probe.set(multiply_add(value, 0, probe.get()));
+              if (is_float(dtype)) probe.set(multiply_add(value, 0, probe.get()));
             });
       });
+  if (!is_float(dtype)) return;
   store(builder.pointer_argument(offsetof(WinogradOutputCall, probe), DType::F32),
         fold_lanes(ir::Combiner::Sum, probe.get()));
 }

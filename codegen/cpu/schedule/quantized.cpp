@@ -28,10 +28,10 @@ bool has_byte_dot_product(Isa isa) { return isa.has(Feature::AvxVnni) || isa.has
 ByteTile choose_byte_tile(int64_t columns, bool has_reduced_range, Isa isa) {
   const TileShape floats = choose_tile(DType::F32, columns, isa);
   if (has_byte_dot_product(isa)) return {floats.rows, floats.vectors, floats.lanes, 4};
-  // Besides the sums: a line of the panel, an element of a row, and their product.
-  const int spare = isa.vector_registers - floats.vectors - 2;
-  return {std::min(floats.rows, spare / floats.vectors), floats.vectors, floats.lanes,
-          has_reduced_range && isa.has(Feature::Avx2) ? 4 : 2};
+  const bool takes_quads = has_reduced_range && isa.has(Feature::Avx2);
+  // Besides the sums: a line of the panel, an element of a row, their product, and for quads some ones.
+  const int spare = isa.vector_registers - floats.vectors - (takes_quads ? 3 : 2);
+  return {std::min(floats.rows, spare / floats.vectors), floats.vectors, floats.lanes, takes_quads ? 4 : 2};
 }
 
 PackedTile choose_packed_tile(const Kernel& kernel, const TileShape& floats) {
@@ -57,7 +57,8 @@ PackedMethod choose_packed_method(const Kernel& kernel, Isa isa) {
 }
 
 std::string to_string(const ByteTile& tile) {
-  return format("tile of {} by {} i32, in steps of {}", tile.rows, tile.width(), tile.depth_per_step);
+  return format("tile of {} by {} i32, in steps of {} {}", tile.rows, tile.width(), tile.depth_per_step,
+                tile.right_dtype);
 }
 
 std::string to_string(const PackedTile& tile) {

@@ -22,6 +22,8 @@ struct ByteTile {
   /// Otherwise 2, of operands widened to i16 for vpmaddwd.
   int depth_per_step = 0;
 
+  DType right_dtype = DType::I8;  // or i16, in steps of 2
+
   int64_t width() const { return int64_t{vectors} * lanes; }
   DType left_dtype() const { return depth_per_step == 4 ? DType::U8 : DType::I16; }
 };

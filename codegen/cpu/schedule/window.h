@@ -1,6 +1,8 @@
 // Where the windows of a convolution lie in its input.
 #pragma once
 
+#include <vector>
+
 #include "codegen/kernel.h"
 
 namespace graphrun::codegen::cpu {
@@ -23,6 +25,18 @@ struct WindowAxis {
 
   /// The positions that read no padding.
   int64_t inner_positions() const;
+
+  /// Positions [begin, end), whose taps [first_tap, end_tap) are those inside the input.
+  struct Stretch {
+    int64_t begin;
+    int64_t end;
+    int64_t first_tap;
+    int64_t end_tap;
+  };
+  std::vector<Stretch> stretches() const;
+
+  /// Over all positions, the taps that are inside the input.
+  int64_t inner_taps() const;
 };
 
 /// Of a kernel whose head is a Conv. The first spatial axis is 1.

@@ -19,6 +19,9 @@ constexpr int64_t kFewestChannels = 32;
 /// into fetching them.
 constexpr int64_t kFewestTiles = 25;
 
+/// Of those that a direct convolution needs for the taps inside its input.
+constexpr double kMostMultiplications = 0.85;
+
 /// For inputs whose neighbouring pixels differ by orders of magnitude: a patch shares its rounding errors.
 bool is_turned_off() {
   const char* setting = std::getenv("GRAPHRUN_CPU_WINOGRAD");
@@ -57,14 +60,10 @@ int64_t most_block_patches(int64_t weight_bytes, int64_t patch_bytes, const Tile
              : std::max(room / patch_bytes, kUsualBlockTiles * tile.rows);
 }
 
-}  // namespace
-
-// Toom-Cook: evaluate at these points and at infinity, multiply, and interpolate. Points near 1 in size keep
-// the rounding errors small, and these few bits keep B and A exact.
-WinogradTransforms winograd_transforms(int tile_size) {
-  const std::vector<double> points =
-      tile_size == 2 ? std::vector<double>{0, 1, -1} : std::vector<double>{0, 0.625, -0.625, 1.5, -1.5};
+/// Toom-Cook: evaluate at these points and at infinity, multiply, and interpolate.
+WinogradTransforms transforms_at(const std::vector<double>& points) {
   const size_t size = points.size() + 1;
+  const auto tile_size = static_cast<int>(size - 2);
   WinogradTransforms transforms{.output = Matrix(tile_size, std::vector<double>(size))};
   for (size_t i = 0; i < points.size(); ++i) {
     const double point = points[i];
@@ -82,42 +81,73 @@ WinogradTransforms winograd_transforms(int tile_size) {
   return transforms;
 }
 
+}  // namespace
+
+// Points near 1 in size keep the rounding errors small, and these few bits keep B and A exact.
+WinogradTransforms winograd_transforms(int tile_size) {
+  return tile_size == 2 ? transforms_at({0, 1, -1}) : transforms_at({0, 0.625, -0.625, 1.5, -1.5});
+}
+
+WinogradTransforms integer_winograd_transforms(int tile_size) {
+  WinogradTransforms transforms =
+      tile_size == 2 ? transforms_at({0, 1, -1}) : transforms_at({0, 1, -1, 2, -2});
+  const int denominator = tile_size == 2 ? 2 : 24;
+  for (std::vector<double>& row : transforms.weights) {
+    for (double& factor : row) factor = std::round(factor * denominator);
+  }
+  // 24 · 24 · 128 would not fit, but 12 · 12 · 128 does.
+  transforms.weights.back().back() /= 2;
+  transforms.output.back().back() *= 2;
+  transforms.excess = int64_t{denominator} * denominator;
+  return transforms;
+}
+
 std::optional<int> winograd_tile_size(const Kernel& kernel) {
   const ir::Operation& operation = kernel.head->operation;
-  if (operation.primitive != ir::Primitive::Conv || is_turned_off()) return std::nullopt;
+  const bool may_round = operation.type.dtype == DType::F32 && !is_turned_off();
+  if (operation.primitive != ir::Primitive::Conv || (!may_round && operation.type.dtype != DType::I32))
+    return std::nullopt;
   const auto& settings = operation.as<ir::ConvSettings>();
   const Head::Operand& weights = kernel.head->operands[1];
-  if (operation.type.dtype != DType::F32 || settings.groups != 1 || settings.strides != Integers{1, 1} ||
-      settings.dilations != Integers{1, 1} || weights.shape[1] != 3 || weights.shape[2] != 3 ||
-      !kernel.buffers[weights.buffer].is_constant) {
+  if (settings.groups != 1 || settings.strides != Integers{1, 1} || weights.shape[1] != 3 ||
+      weights.shape[2] != 3 || !kernel.buffers[weights.buffer].is_constant) {
     return std::nullopt;
   }
   const int64_t channels = weights.shape[3];
   if (channels < kFewestChannels || channels % kAvx512.float_lanes() != 0 ||
       weights.shape[0] < kFewestChannels)
     return std::nullopt;
+  const WindowAxis down = window_axis(kernel, 1);
+  const WindowAxis across = window_axis(kernel, 2);
+  std::optional<int> best;
+  double fewest = kMostMultiplications * static_cast<double>(down.inner_taps() * across.inner_taps());
   for (const int size : {4, 2}) {
-    const int64_t height = kernel.extents[1];
-    const int64_t width = kernel.extents[2];
-    if (height >= size && width >= size && ceil_div(height, size) * ceil_div(width, size) >= kFewestTiles)
-      return size;
+    const int64_t patches = PatchAxis{size, down}.count() * PatchAxis{size, across}.count();
+    const auto multiplications = static_cast<double>(patches * (size + 2) * (size + 2));
+    if (down.extent < size || across.extent < size || patches < kFewestTiles || multiplications >= fewest)
+      continue;
+    best = size;
+    fewest = multiplications;
   }
-  return std::nullopt;
+  return best;
 }
 
 WinogradSchedule schedule_winograd(const Kernel& kernel, int tile_size, const Machine& machine) {
   const int64_t filters = kernel.extents[3];
   const int64_t channels = kernel.head->operands[0].shape[3];
   const int64_t positions = int64_t{tile_size + 2} * (tile_size + 2);
-  const int64_t patches =
-      kernel.extents[0] * ceil_div(kernel.extents[1], tile_size) * ceil_div(kernel.extents[2], tile_size);
+  const int64_t patches = kernel.extents[0] * PatchAxis{tile_size, window_axis(kernel, 1)}.count() *
+                          PatchAxis{tile_size, window_axis(kernel, 2)}.count();
   const TileShape tile = choose_tile(DType::F32, filters, machine.isa);
   WinogradSchedule schedule{
       .tile = tile, .patches = patches, .cycles = patches * positions * channels * filters / tile.lanes};
 
-  const int64_t position_bytes = positions * size_of(DType::F32);
-  const int64_t most_patches = most_block_patches(position_bytes * channels * filters,
-                                                  position_bytes * (channels + tile.width()), tile, machine);
+  const int64_t element_bytes =
+      size_of(is_float(kernel.head->operation.type.dtype) ? DType::F32 : DType::I16);
+  const int64_t line_bytes = channels * element_bytes;
+  const int64_t most_patches =
+      most_block_patches(positions * line_bytes * filters,
+                         positions * (line_bytes + tile.width() * size_of(DType::F32)), tile, machine);
   const Integers heights =
       finer_blocks(patches, even_block(patches, most_patches, tile.rows), tile.rows, machine.threads);
   const Integers widths =
@@ -132,7 +162,7 @@ WinogradSchedule schedule_winograd(const Kernel& kernel, int tile_size, const Ma
       const int64_t arithmetic = height * (kTransformCycles + width / kMultiplyAddsPerCycle);
       const double task = static_cast<double>(positions * channels) *
                           (static_cast<double>(arithmetic) / tile.lanes +
-                           static_cast<double>(width * size_of(DType::F32)) / kPrefetchedBytesPerCycle);
+                           static_cast<double>(width * element_bytes) / kPrefetchedBytesPerCycle);
       const double cycles = cycles_to_finish(task * static_cast<double>(tasks), tasks, task, machine.threads);
       if (cycles >= least) continue;
       least = cycles;

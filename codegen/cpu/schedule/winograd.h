@@ -5,6 +5,7 @@
 // where the elementwise product, summed over channels, is one matrix product for each of (m + 2)^2 positions.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -15,13 +16,35 @@ namespace graphrun::codegen::cpu {
 using Matrix = std::vector<std::vector<double>>;
 
 struct WinogradTransforms {
-  Matrix input;    // B: m + 2 by m + 2
-  Matrix weights;  // G: m + 2 by 3
-  Matrix output;   // A: m by m + 2
+  Matrix input;        // B: m + 2 by m + 2
+  Matrix weights;      // G: m + 2 by 3
+  Matrix output;       // A: m by m + 2
+  int64_t excess = 1;  // the formula gives the result times this
 };
 
 /// For m = 2 or 4.
 WinogradTransforms winograd_transforms(int tile_size);
+
+/// The same in whole numbers, with which u8 pixels and i8 weights stay within i16. The sums may wrap around
+/// in i32. An odd factor of the excess is undone even so, but each factor of 2 takes a bit from the range.
+WinogradTransforms integer_winograd_transforms(int tile_size);
+
+/// The patches along one axis. With a dilation d, a patch takes every d-th pixel, and d of them interleave.
+struct PatchAxis {
+  int64_t size;
+  WindowAxis window;
+
+  int64_t span() const { return size * window.dilation; }
+  int64_t count() const {
+    return window.extent / span() * window.dilation + std::min(window.extent % span(), window.dilation);
+  }
+  int64_t start(int64_t patch) const { return patch / window.dilation * span() + patch % window.dilation; }
+
+  /// Of the patch that starts there, within the result.
+  int64_t pixels(int64_t start) const {
+    return std::min(size, ceil_div(window.extent - start, window.dilation));
+  }
+};
 
 /// The m that is quickest for the kernel's head; nothing if that is no convolution to be done this way. It
 /// does not depend on the batch, so all plans share the transformed weights.
