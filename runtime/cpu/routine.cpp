@@ -1,5 +1,6 @@
 #include "runtime/cpu/routine.h"
 
+#include "codegen/cpu/schedule/clipped_conv.h"
 #include "codegen/cpu/schedule/rewrites.h"
 #include "codegen/cpu/schedule/winograd.h"
 #include "runtime/cpu/quantized_routines.h"
@@ -29,6 +30,7 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& prepara
     return make_direct_conv_routine(kernel, resized(*conv, kernel, has_any_width, isa), preparation);
   }
   if (is_better_as_reduction(typical)) return make_reduction_routine(preparation.planned(), preparation);
+  if (is_better_clipped(typical, isa)) return make_clipped_conv_routine(kernel, preparation);
   return make_product_routine(kernel, preparation);
 }
 

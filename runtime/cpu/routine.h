@@ -163,6 +163,9 @@ std::unique_ptr<Routine> make_direct_conv_routine(const Kernel& kernel, const Di
 /// `tile_size` is from winograd_tile_size().
 std::unique_ptr<Routine> make_winograd_routine(const Kernel& kernel, int tile_size, Preparation& preparation);
 
+/// For a kernel that is_better_clipped().
+std::unique_ptr<Routine> make_clipped_conv_routine(const Kernel& kernel, Preparation& preparation);
+
 std::unique_ptr<Routine> make_attention_routine(const Kernel& kernel, Preparation& preparation);
 
 /// Scan, ArgSort and Scatter.

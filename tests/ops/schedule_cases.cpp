@@ -246,6 +246,8 @@ void add_conv_cases(OpCases& cases) {
        {72, 3, 3, 1},
        pads({0, 2, 1, 1}, {{"groups", 72}, {"strides", Integers{1, 2}}, {"dilations", Integers{2, 3}}})},
       {"wide_3x3", {1, 9, 10, 32}, {33, 3, 3, 32}, pads({1, 1, 1, 1})},
+      {"dilated_3x3", {1, 11, 10, 32}, {32, 3, 3, 32}, pads({2, 2, 2, 2}, {{"dilations", Integers{2, 2}}})},
+      {"mostly_padding", {2, 9, 12, 33}, {21, 3, 3, 33}, pads({7, 6, 7, 9}, {{"dilations", Integers{7, 8}}})},
       {"line_f64", {2, 17, 3}, {11, 4, 3}, pads({1, 2}), DType::F64},
       {"volume_bf16", {1, 4, 5, 3, 2}, {5, 2, 3, 2, 2}, pads({1, 0, 1, 0, 1, 1}), DType::BF16},
   };
