@@ -82,8 +82,8 @@ struct DirectConvCall {
   int64_t line_start;  // as a row of the result
 };
 
-/// Turns rows of attention scores into softmax(select(seen, scale * scores, 0) + bias), in place. Each row
-/// has room for whole vectors.
+/// Turns rows of attention scores into softmax(select(seen, scale * scores, 0) + bias), in place, but for a
+/// factor of each row, which costs less to apply to the mixed values. Each row has room for whole vectors.
 struct SoftmaxCall {
   float* scores;
   int64_t stride;
@@ -93,7 +93,7 @@ struct SoftmaxCall {
   int64_t bias_stride;  // from row to row
   const std::byte* seen;
   int64_t seen_stride;
-  float* statistics;  // scratch memory, one for each row
+  float* factors;
 };
 
 /// Either scores[row][key] = queries[row] . lines[key], or sums[row] = the lines weighted by scores[row]. A

@@ -34,7 +34,7 @@ class AttentionRoutine : public Routine {
     packed_values_ = scratch.add<float>(key_count_ * mixing_.padded_columns());
     scores_ = scratch.add<float>(schedule_.block_rows * scoring_.padded_columns());
     sums_ = scratch.add<float>(schedule_.block_rows * mixing_.padded_columns());
-    statistics_ = scratch.add<float>(schedule_.block_rows);
+    factors_ = scratch.add<float>(schedule_.block_rows);
     preparation.reserve_scratch(scratch.bytes());
     for (int64_t row = 0; row < schedule_.block_rows; ++row) {
       query_offsets_.push_back(row * queries_.view.row_stride);
@@ -63,19 +63,25 @@ class AttentionRoutine : public Routine {
   static void multiply_part(const Tiles& tiles, const std::byte* left, const Integers& row_offsets,
                             int64_t rows, const std::byte* packed, int64_t packed_depth, Range depth,
                             Range columns, std::byte* sums) {
+    const auto panel = [&](int64_t column) {
+      const int64_t line_bytes = tiles.panel_width(column) * kFloatBytes;
+      return Upcoming{packed + column * packed_depth * kFloatBytes + depth.begin * line_bytes,
+                      (depth.end - depth.begin) * line_bytes};
+    };
     for (int64_t column = columns.begin; column < columns.end; column += tiles.shape().width()) {
-      tiles.multiply(
-          {.left = left,
-           .row_offsets = row_offsets.data(),
-           .depth = depth.end - depth.begin,
-           .panel = packed + (column * packed_depth + depth.begin * tiles.panel_width(column)) * kFloatBytes,
-           .sums = sums + (column - columns.begin) * kFloatBytes,
-           .sums_stride = tiles.padded_columns()},
-          rows, column);
+      const int64_t next = column + tiles.shape().width();
+      tiles.multiply({.left = left,
+                      .row_offsets = row_offsets.data(),
+                      .depth = depth.end - depth.begin,
+                      .panel = panel(column).start,
+                      .sums = sums + (column - columns.begin) * kFloatBytes,
+                      .sums_stride = tiles.padded_columns()},
+                     rows, column, next < columns.end ? panel(next) : Upcoming());
     }
   }
 
   void attend(void* const* buffers, int64_t batch, int64_t row, int64_t rows, std::byte* scratch) const {
+    auto* const factors = reinterpret_cast<float*>(scratch + factors_);
     Range keys = softmax_.keys_for(row, row + rows - 1);
     keys.begin -= keys.begin % scoring_.shape().width();
     multiply_part(scoring_, queries_.start(buffers, batch, row), query_offsets_, rows, scratch + packed_keys_,
@@ -84,10 +90,11 @@ class AttentionRoutine : public Routine {
               .stride = scoring_.padded_columns(),
               .rows = rows,
               .length = keys.end - keys.begin,
-              .statistics = reinterpret_cast<float*>(scratch + statistics_)},
+              .factors = factors},
              buffers, batch, row, keys.begin);
     multiply_part(mixing_, scratch + scores_, score_offsets_, rows, scratch + packed_values_, key_count_,
                   keys, {0, mixing_.padded_columns()}, scratch + sums_);
+    scale_rows(factors, rows, mixing_.padded_columns(), reinterpret_cast<float*>(scratch + sums_));
     const int64_t first = batch * query_count_ + row;
     epilogue_(EpilogueCall{buffers, scratch + sums_, mixing_.padded_columns(), first, first + rows, 0,
                            values_.view.columns});
@@ -113,7 +120,7 @@ class AttentionRoutine : public Routine {
   int64_t packed_values_;
   int64_t scores_;
   int64_t sums_;
-  int64_t statistics_;
+  int64_t factors_;
 };
 
 }  // namespace

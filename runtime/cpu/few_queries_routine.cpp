@@ -52,16 +52,18 @@ class FewQueriesRoutine : public Routine {
                         .scores_stride = scores_stride_,
                         .sums = reinterpret_cast<float*>(scratch + sums_)};
     score_(call);
+    std::array<float, kMostFewQueryRows> factors{};
     for (int row = 0; row < schedule_.task_rows; ++row) {
       softmax_({.scores = call.scores + row * scores_stride_,
                 .rows = 1,
                 .length = call.count,
-                .statistics = call.sums},
+                .factors = &factors[row]},
                buffers, (first + row) / count, (first + row) % count, keys.begin);
     }
     call.lines = values_.start(buffers, first / count, keys.begin);
     call.line_stride = values_.view.row_stride;
     mix_(call);
+    scale_rows(factors.data(), schedule_.task_rows, sums_stride_, call.sums);
     epilogue_(EpilogueCall{buffers, scratch + sums_, sums_stride_, first, first + schedule_.task_rows, 0,
                            values_.view.columns});
   }

@@ -75,4 +75,11 @@ void add_scaled(const float* from, float factor, int64_t count, float* to) {
     _mm_storeu_ps(to + i, _mm_loadu_ps(to + i) + _mm_loadu_ps(from + i) * factor);
 }
 
+void scale_rows(const float* factors, int64_t rows, int64_t width, float* matrix) {
+  for (int64_t row = 0; row < rows; ++row, matrix += width) {
+    const float factor = factors[row];
+    for (int64_t i = 0; i < width; i += 4) _mm_storeu_ps(matrix + i, _mm_loadu_ps(matrix + i) * factor);
+  }
+}
+
 }  // namespace graphrun::cpu

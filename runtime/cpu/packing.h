@@ -20,4 +20,7 @@ void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, 
 /// to += factor * from, for a multiple of four elements.
 void add_scaled(const float* from, float factor, int64_t count, float* to);
 
+/// Multiplies each row by its factor. `width` is a multiple of four.
+void scale_rows(const float* factors, int64_t rows, int64_t width, float* matrix);
+
 }  // namespace graphrun::cpu

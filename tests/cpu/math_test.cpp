@@ -110,6 +110,27 @@ TEST_P(InlineMath, KeepsSpecialValues) {
   }
 }
 
+TEST(Decay, StaysWithinItsBoundAndEndsAtZero) {
+  constexpr double kScale = 0.3;
+  const LoadedCode code(Compilation(host_isa(), [](Builder& builder) {
+                          const Pointer x = builder.pointer_argument(offsetof(ArrayCall, values), DType::F32);
+                          store(x, emit_decay(load(x), kScale));
+                        }).object_code());
+  const auto decay = [&](float x) {
+    const ArrayCall call{&x, 1};
+    code.entry()(&call);
+    return x;
+  };
+  for (int step = 0; step < 40000; ++step) {
+    const float x = static_cast<float>(step) / -97;
+    ASSERT_NEAR(decay(x), std::exp(kScale * x), 2 * FLT_EPSILON) << "at " << x;
+  }
+  EXPECT_EQ(decay(0), 1);
+  EXPECT_EQ(decay(-300), 0);
+  EXPECT_EQ(decay(-INFINITY), 0);
+  EXPECT_TRUE(std::isnan(decay(NAN)));
+}
+
 INSTANTIATE_TEST_SUITE_P(, InlineMath,
                          ::testing::Combine(::testing::ValuesIn(kIsas), ::testing::ValuesIn(kMathFunctions)),
                          [](const auto& info) {

@@ -2,7 +2,9 @@
 // iteratively reweighted least squares at 3000 Chebyshev nodes, and are listed from the constant term up.
 #include "codegen/cpu/emit/math.h"
 
+#include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -18,6 +20,10 @@ constexpr float kFloatInfinity = std::numeric_limits<float>::infinity();
 // ln 2 in two parts. The first has nine significant bits, so its product with an exponent is exact.
 constexpr float kLn2High = 355.0F / 512;
 constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+
+/// For |x| <= ln(2) / 2.
+constexpr std::array<float, 7> kExpSeries{
+    1, 1, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F, 0.00138145592F};
 
 Value polynomial(Value x, Coefficients coefficients) {
   Value sum = x.like(coefficients.back());
@@ -63,14 +69,26 @@ Value saturating_rational(Value x, float limit, Coefficients numerator, Coeffici
 
 // e^x = 2^n e^r, with |r| <= ln(2) / 2.
 Value emit_exp(Value x) {
-  constexpr float kSeries[] = {1, 1, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F, 0.00138145592F};
   // Masked softmax is full of results that vanish, and an underflow costs Intel's cores over 100 cycles.
   const Value vanishes = x < -104;
   const Value bounded = select(vanishes, x.like(0), at_most(x, 89));
   const Value rounded = multiply_add(bounded, std::numbers::log2e_v<float>, kRounder);
   const Value n = rounded - kRounder;
   const Value r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, bounded));
-  return select(vanishes, x.like(0), scale_by_power_of_two(polynomial(r, kSeries), n, rounded));
+  return select(vanishes, x.like(0), scale_by_power_of_two(polynomial(r, kExpSeries), n, rounded));
+}
+
+// 2^n 2^f, with |f| <= 1 / 2. The least n has the bits of 0.
+Value emit_decay(Value x, double scale) {
+  constexpr float kSingleRounder = kRounder - kExponentBias;
+  std::array series = kExpSeries;
+  for (size_t power = 0; power < series.size(); ++power)
+    series[power] = static_cast<float>(series[power] * std::pow(std::numbers::ln2, power));
+  const double to_octaves = scale * std::numbers::log2e;
+  const Value bounded = at_least(x, -kExponentBias / to_octaves);
+  const Value rounded = multiply_add(bounded, to_octaves, kSingleRounder);
+  const Value f = multiply_add(bounded, to_octaves, x.like(kSingleRounder) - rounded);
+  return polynomial(f, series) * bitcast(bitcast(rounded, DType::I32) << kMantissaBits, DType::F32);
 }
 
 // log x = e ln 2 + log(1 + f), with 1 + f in [sqrt(1/2), sqrt(2)).

@@ -9,6 +9,10 @@ namespace graphrun::codegen::cpu {
 /// Within 1.5 ulp.
 Value emit_exp(Value x);
 
+/// e^(scale x) for x <= 0 and scale > 0, in two thirds of the instructions. It is for weights beside one of
+/// 1: its error is within 2 ulp of that, and it gives 0 in place of subnormals.
+Value emit_decay(Value x, double scale);
+
 /// Within 1.5 ulp.
 Value emit_log(Value x);
 

@@ -1,4 +1,5 @@
 #include <cstddef>
+#include <functional>
 #include <limits>
 
 #include "codegen/cpu/calls.h"
@@ -8,6 +9,9 @@
 
 namespace graphrun::codegen::cpu {
 namespace {
+
+/// An exponential is a long chain of instructions, and a core looks too little ahead to overlap many of them.
+constexpr int kInterleavedVectors = 4;
 
 Value load_along(Pointer row, int64_t stride, Value first, int lanes, Value mask) {
   if (stride == 0) return load(row);
@@ -21,18 +25,35 @@ Value load_along(Pointer row, int64_t stride, Value first, int lanes, Value mask
 void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, std::optional<BiasRow> seen,
                   bool guarded) {
   const int lanes = builder.isa().float_lanes();
+  const int wide_lanes = kInterleavedVectors * lanes;
   const Pointer scores = builder.pointer_argument(offsetof(SoftmaxCall, scores), DType::F32);
-  const Pointer statistics = builder.pointer_argument(offsetof(SoftmaxCall, statistics), DType::F32);
+  const Pointer factors = builder.pointer_argument(offsetof(SoftmaxCall, factors), DType::F32);
   const Value stride = builder.integer_argument(offsetof(SoftmaxCall, stride));
   const Value rows = builder.integer_argument(offsetof(SoftmaxCall, rows));
   const Value length = builder.integer_argument(offsetof(SoftmaxCall, length));
-  const Value lowest = splat(builder.constant(DType::F32, -std::numeric_limits<float>::infinity()), lanes);
-  const auto for_each_vector = [&](Value row, const std::function<Value(Value)>& update) {
-    const Pointer line = scores + row * stride;
-    builder.loop(0, length, lanes,
-                 [&](Value first) { store(line + first, update(load(line + first, lanes))); });
+  const Value zero = builder.constant(DType::F32, 0);
+  const Value lowest = zero.like(-std::numeric_limits<float>::infinity());
+  const auto larger = [](Value a, Value b) { return at_least(a, b); };  // a NaN in b still reaches the total
+  const auto sum = [](Value a, Value b) { return a + b; };
+
+  // Joins what `step` gives for the vectors that start before `end`.
+  const auto sweep = [&](Value end, Value identity, const auto& join,
+                         const std::function<Value(Value, int)>& step) {
+    const Variable joined(splat(identity, lanes));
+    const Value wide_end = end & -wide_lanes;
+    builder.loop(0, wide_end, wide_lanes, [&](Value first) {
+      Value x = step(first, wide_lanes);
+      while (x.lanes > lanes)
+        x = join(slice_lanes(x, 0, x.lanes / 2), slice_lanes(x, x.lanes / 2, x.lanes / 2));
+      joined.set(join(joined.get(), x));
+    });
+    builder.loop(wide_end, end, lanes,
+                 [&](Value first) { joined.set(join(joined.get(), step(first, lanes))); });
+    return joined;
   };
 
+  // Then the first sweep only reads.
+  const bool scales_exponent = !bias && !seen && scale > 1e-9 && scale < 1e9;
   builder.loop(0, rows, 1, [&](Value row) {
     const Pointer line = scores + row * stride;
     const Pointer bias_row =
@@ -40,35 +61,37 @@ void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, s
         row * builder.integer_argument(offsetof(SoftmaxCall, bias_stride));
     const Pointer seen_row = builder.pointer_argument(offsetof(SoftmaxCall, seen), DType::Bool) +
                              row * builder.integer_argument(offsetof(SoftmaxCall, seen_stride));
-    const Variable largest(lowest);
-    const auto step = [&](Value first, Value mask) {
-      Value score = fusible_product(load(line + first, lanes), scale);
-      if (seen) score = select(load_along(seen_row, seen->stride, first, lanes, mask), score, score.like(0));
-      if (bias) score = score + convert(load_along(bias_row, bias->stride, first, lanes, mask), DType::F32);
+    const auto adjust = [&](Value first, int count, Value mask = {}) {
+      Value score = load(line + first, count);
+      if (!scales_exponent) score = fusible_product(score, scale);
+      if (seen) score = select(load_along(seen_row, seen->stride, first, count, mask), score, zero);
+      if (bias) score = score + convert(load_along(bias_row, bias->stride, first, count, mask), DType::F32);
       if (mask) score = select(mask, score, lowest);
-      store(line + first, score);
-      largest.set(at_least(largest.get(), score));  // a NaN is passed over here, but reaches the total
+      if (mask || !scales_exponent) store(line + first, score);
+      return score;
     };
     const Value tail = length & -lanes;
-    builder.loop(0, tail, lanes, [&](Value first) { step(first, {}); });
-    builder.when(tail < length,
-                 [&] { step(tail, builder.steps(DType::I32, lanes) < cast(length - tail, DType::I32)); });
-    store(statistics + row, fold_lanes(ir::Combiner::Max, largest.get()));
+    const Variable largest = sweep(tail, lowest, larger, adjust);
+    builder.when(tail < length, [&] {
+      const Value mask = builder.steps(DType::I32, lanes) < cast(length - tail, DType::I32);
+      largest.set(larger(largest.get(), adjust(tail, lanes, mask)));
+    });
+    store(factors + row, fold_lanes(ir::Combiner::Max, largest.get()));
   });
   builder.loop(0, rows, 1, [&](Value row) {
-    const Value largest = load(statistics + row);
-    const Variable total(splat(largest.like(0), lanes));
-    for_each_vector(row, [&](Value score) {
-      const Value weight = emit_exp(score - largest);
-      total.set(total.get() + weight);
+    const Pointer line = scores + row * stride;
+    const Value largest = load(factors + row);
+    const Variable total = sweep(length, zero, sum, [&](Value first, int count) {
+      const Value weight = emit_decay(load(line + first, count) - largest, scales_exponent ? scale : 1);
+      store(line + first, weight);
       return weight;
     });
-    store(statistics + row, largest.like(1) / fold_lanes(ir::Combiner::Sum, total.get()));
-  });
-  builder.loop(0, rows, 1, [&](Value row) {
-    const Value factor = load(statistics + row);
-    for_each_vector(row, [&](Value weight) {
-      return guarded ? select(equal(factor, factor), weight * factor, weight.like(0)) : weight * factor;
+    const Value factor = zero.like(1) / fold_lanes(ir::Combiner::Sum, total.get());
+    store(factors + row, factor);
+    if (!guarded) return;
+    builder.when(is_nan(factor), [&] {
+      builder.loop(0, length, lanes, [&](Value first) { store(line + first, splat(zero, lanes)); });
+      store(factors + row, zero);
     });
   });
 }
