@@ -40,6 +40,13 @@ Value narrow_to_half(Value x, DType dtype) {
 }
 
 Value saturate_to_integer(Value x, DType dtype) {
+  if (x.dtype == DType::F32 && size_of(dtype) <= 2) {
+    // f32 holds these limits exactly, so clamping can come first. It takes a NaN to the lowest.
+    const Value least = x.like(Scalar::lowest(dtype));
+    if (is_signed(dtype)) x = select(is_nan(x), x.like(0), x);
+    return cast(cast(at_most(select(x > least, x, least), x.like(Scalar::highest(dtype))), DType::I32),
+                dtype);
+  }
   const Value lowest = x.builder->constant(dtype, Scalar::lowest(dtype));
   const Value highest = x.builder->constant(dtype, Scalar::highest(dtype));
   const Value inside = select(is_nan(x), lowest.like(0), cast(x, dtype));
