@@ -17,17 +17,23 @@ struct SampleTap {
 
 using SampleTaps = std::vector<SampleTap>;
 
-SampleTaps linear_taps(Value coordinate) {
-  const Value first = convert(floor(coordinate), DType::I64);
+/// For the positions of x [images, space..., channels]. Vectors of i32 convert and compare far faster.
+DType position_dtype(Value x) {
+  constexpr int64_t kMostNarrowPixels = 1 << 29;  // mirroring goes to four times an extent
+  return guard_less(x.dims().first(x.rank() - 1).count(), kMostNarrowPixels) ? DType::I32 : DType::I64;
+}
+
+SampleTaps linear_taps(Value coordinate, DType positions) {
+  const Value first = convert(floor(coordinate), positions);
   const Value fraction = coordinate - floor(coordinate);
   return {{first, 1 - fraction}, {first + 1, fraction}};
 }
 
-SampleTaps cubic_taps(Value coordinate) {
+SampleTaps cubic_taps(Value coordinate, DType positions) {
   constexpr double kA = -0.75;
   const auto near = [](Value x) { return ((kA + 2) * x - (kA + 3)) * x * x + 1; };
   const auto far = [](Value x) { return (((x - 5) * x + 8) * x - 4) * kA; };
-  const Value first = convert(floor(coordinate), DType::I64);
+  const Value first = convert(floor(coordinate), positions);
   const Value t = coordinate - floor(coordinate);
   return {{first - 1, far(t + 1)}, {first, near(t)}, {first + 1, near(1 - t)}, {first + 2, far(2 - t)}};
 }
@@ -42,8 +48,8 @@ Value mix_taps(Value x, Value row, std::span<const SampleTaps> remaining_axes, J
   const Dim extent = x.extent(-1 - std::ssize(remaining_axes));
   Value total;
   for (const SampleTap& tap : remaining_axes[0]) {
-    Value term =
-        mix_taps(x, row * extent + clamp(tap.position, 0, extent - 1), remaining_axes.subspan(1), join);
+    Value term = mix_taps(x, convert(row, tap.position.dtype()) * extent + clamp(tap.position, 0, extent - 1),
+                          remaining_axes.subspan(1), join);
     if (tap.weight) term = term * expand_dims(tap.weight, {-1});
     if (tap.inside) term = select(expand_dims(tap.inside, {-1}), term, 0);
     total = total ? join(total, term) : term;
@@ -51,14 +57,14 @@ Value mix_taps(Value x, Value row, std::span<const SampleTaps> remaining_axes, J
   return total;
 }
 
-SampleTaps grid_taps(const OpContext& c, Value unit, const Dim& extent) {
+SampleTaps grid_taps(const OpContext& c, Value unit, const Dim& extent, DType positions) {
   const bool aligned = c.attributes.flag("align_corners");
   const Value coordinate = aligned ? (unit + 1) / 2 * (extent - 1) : ((unit + 1) * extent - 1) / 2;
   const int filter = c.attributes.choice("filter", {"linear", "cubic", "nearest"});
   const int outside = c.attributes.choice("outside", {"zero", "edge", "reflect"});
-  SampleTaps taps = filter == 0   ? linear_taps(coordinate)
-                    : filter == 1 ? cubic_taps(coordinate)
-                                  : SampleTaps{{convert(round_even(coordinate), DType::I64), {}}};
+  SampleTaps taps = filter == 0   ? linear_taps(coordinate, positions)
+                    : filter == 1 ? cubic_taps(coordinate, positions)
+                                  : SampleTaps{{convert(round_even(coordinate), positions), {}}};
   for (SampleTap& tap : taps) {
     if (outside == 0) tap.inside = greater_equal(tap.position, 0) & less(tap.position, extent);
     if (outside == 2) tap.position = mirrored(tap.position, extent, !aligned);
@@ -77,7 +83,7 @@ Outputs lower_grid_sample(OpContext& c) {
   std::vector<SampleTaps> axes;
   for (int64_t axis = 1; axis <= space; ++axis)
     axes.push_back(grid_taps(c, convert(squeeze(slice_axis(grid, -1, space - axis, 1), {-1}), x.dtype()),
-                             x.extent(axis)));
+                             x.extent(axis), position_dtype(x)));
   const Value image = along_axis(c.builder.iota(x.extent(0)), 0, space + 1);
   return from_channels_last(c, convert(mix_taps(x, image, axes), c.input(0).dtype()));
 }
@@ -126,7 +132,7 @@ RegionSamples region_samples(const OpContext& c, Value x, int64_t axis, int64_t 
   const Value sample = counting(most, 2 * axis);
   const Value coordinate = start + counting(bins, 2 * axis - 1) * bin + (sample + 0.5) * bin / samples;
   const Value exists = less(sample, samples);
-  SampleTaps taps = linear_taps(clamp(coordinate, 0, x.extent(axis) - 1));
+  SampleTaps taps = linear_taps(clamp(coordinate, 0, x.extent(axis) - 1), position_dtype(x));
   for (SampleTap& tap : taps)
     tap.inside = exists & greater_equal(coordinate, -1) & less_equal(coordinate, x.extent(axis));
   return {taps, samples, exists};
@@ -190,15 +196,16 @@ Outputs lower_deform_conv(OpContext& c) {
   };
 
   const Value offsets = for_each_tap(kOffsets, space);  // [images, window..., positions..., axis]
+  const Value planes = move_axis(reshape(x, joined({images, x.dim(1) / parts}, extents)), 1, -1);
   std::vector<SampleTaps> axes;
   for (int64_t axis = 0; axis < space; ++axis) {
     const Value offset = squeeze(slice_axis(offsets, -1, axis, 1), {-1});
     const Value usual = positions_along(offset, 1 + space + axis) * strides[axis] +
                         positions_along(offset, 1 + axis) * dilations[axis] - pads[axis];
-    for (SampleTap& tap : axes.emplace_back(linear_taps(convert(usual, x.dtype()) + offset)))
+    for (SampleTap& tap :
+         axes.emplace_back(linear_taps(convert(usual, x.dtype()) + offset, position_dtype(planes))))
       tap.inside = greater_equal(tap.position, 0) & less(tap.position, extents[axis]);
   }
-  const Value planes = move_axis(reshape(x, joined({images, x.dim(1) / parts}, extents)), 1, -1);
   Value samples = mix_taps(planes, along_axis(c.builder.iota(images), 0, 1 + 2 * space), axes);
   if (c.has_input(kMask)) samples = samples * for_each_tap(kMask, 1);
 
