@@ -18,6 +18,8 @@ from huggingface_hub import hf_hub_download, snapshot_download
 
 Feed = dict[str, Any]
 
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
 
 def text_feed(batch: int, length: int, seed: int = 0) -> Feed:
     lengths = np.linspace(length, length // 2, batch, dtype=np.int64)
@@ -123,7 +125,7 @@ def quantize_nf4(source: Path, path: Path) -> None:
 
 
 def build_smollm2(precision: str, path: Path) -> None:
-    weights = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.s*"])
+    weights = snapshot_download(SMOLLM2, allow_patterns=["*.json", "model.s*"])
     builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu", "-p", precision]
     places = ["-i", weights, "-o", str(path.parent), "-c", str(path.parent / "cache")]
     subprocess.run([*builder, *places, "--extra_options", "hf_token=false"], check=True)
