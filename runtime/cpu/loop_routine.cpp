@@ -13,7 +13,14 @@ namespace {
 class LoopRoutine : public Routine {
  public:
   LoopRoutine(const Kernel& kernel, Preparation& preparation) {
-    const LoopSchedule schedule = schedule_loops(kernel, preparation.machine());
+    if (const auto side_by_side = with_rows_side_by_side(kernel, preparation.machine().isa)) {
+      prepare(side_by_side->first, side_by_side->second, preparation);
+    } else {
+      prepare(kernel, schedule_loops(kernel, preparation.machine()), preparation);
+    }
+  }
+
+  void prepare(const Kernel& kernel, const LoopSchedule& schedule, Preparation& preparation) {
     loops_ = std::make_shared<Loops>(Loops{kernel.dims(), codegen::SizeArguments(kernel).values(), schedule,
                                            cycles_per_point(kernel, schedule)});
     code_ = preparation.code({"loops", emit_loops, kernel, schedule});

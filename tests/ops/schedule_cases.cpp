@@ -49,6 +49,20 @@ void add_loop_cases(OpCases& cases) {
       unary_case("reduce_long_prime_row", noise({70001}), [](Var x) { return reduce_sum(x * x, {0}); }));
   cases.push_back(unary_case("every_third_backwards", noise({3, 101}),
                              [](Var x) { return with_integers("slice", x, {{-1}, {-999}, {1}, {-3}}) * 2; }));
+  for (const int64_t step : {2, 3, 4}) {
+    cases.push_back(unary_case(
+        format("shuffled_stride_of_{}", step), noise({3, 149}, step == 3 ? DType::F64 : DType::F32),
+        [=](Var x) { return with_integers("slice", x, {{0}, {999}, {1}, {step}}) * 2; }));
+  }
+  cases.push_back(
+      op_case("padded_pool_of_wide_planes", "max_pool", {noise({1, 2, 5, 75})}, {},
+              {{"window", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"pads", Integers{1, 1, 1, 1}}}, {}));
+  cases.push_back(
+      unary_case("softmax_kept_in_its_result", noise({32771}), [](Var x) { return softmax(x * 9); }));
+  cases.push_back(unary_case("groups_side_by_side", noise({2, 21, 160}), [](Var x) {
+    const Var channels_first = transpose(x + 3, {0, 2, 1});
+    return transpose(apply("group_norm", channels_first, {{"groups", 32}}), {0, 2, 1});
+  }));
   cases.push_back(unary_case("repeated_lanes", noise({2, 5}), [](Var x) {
     return with_integers("pad", with_integers("repeat", x, {{1, 16}}), {{0, 3, 0, 2}});
   }));

@@ -39,6 +39,20 @@ Value interleave(std::vector<Value> pieces) {
   return pick_lanes(all, all, picks);
 }
 
+/// Each stretch of `count` lanes gets its total in all of them.
+Value join_neighbours(ir::Combiner combiner, Value x, int count) {
+  Builder& builder = *x.builder;
+  const Pointer lanes = builder.stack_array(x.dtype, x.lanes);
+  store(lanes, x);
+  builder.loop(0, x.lanes, count, [&](Value first) {
+    const Variable total(load(lanes + first));
+    builder.loop(first + 1, first + count, 1,
+                 [&](Value lane) { total.set(emit_combiner(combiner, total.get(), load(lanes + lane))); });
+    builder.loop(first, first + count, 1, [&](Value lane) { store(lanes + lane, total.get()); });
+  });
+  return load(lanes, x.lanes);
+}
+
 /// One reduction under way. The wide loop and its tail each have their own registers.
 class Accumulator {
  public:
@@ -79,6 +93,7 @@ class LoopEmitter {
         axis_(schedule.vector.axis),
         along_rows_(axis_ >= kernel.parallel_rank),
         roots_(roots_of(kernel.stores)),
+        kept_(schedule.kept_in_result ? std::vector{schedule.kept_in_result->first} : schedule.kept),
         outer_extent_(builder.integer_argument(offsetof(LoopCall, outer_extent))),
         scratch_(builder.pointer_argument(offsetof(LoopCall, scratch), DType::U64)),
         outside_(kernel, schedule.vector, builder.pointer_argument(offsetof(LoopCall, buffers), DType::U8)) {}
@@ -149,53 +164,58 @@ class LoopEmitter {
   }
 
   void for_each_column(const Point& point, const std::vector<Value>& corner, const PointBody& body) const {
-    const int64_t granule =
-        axis_ == 0 ? 1 : std::gcd(kernel_.extent(axis_).content(), schedule_.item_extents[axis_]);
+    const int64_t chunk = schedule_.item_extents[axis_];
+    const int64_t granule = schedule_.lanes_per_row > 1 ? chunk
+                            : axis_ == 0                ? 1
+                                                        : std::gcd(kernel_.extent(axis_).content(), chunk);
     point.for_each_vector(corner[axis_], item_end(corner, axis_), granule, body);
   }
 
   /// The sweeps and stores of one row, or of one row in each lane.
   void emit_row(Point& point) {
-    std::vector<bool> in_scratch(schedule_.kept.size());
+    std::vector<bool> is_kept(kept_.size());
     const std::vector<Sweep> sweeps = sweeps_of(kernel_);
     for (size_t pass = 0; pass < sweeps.size(); ++pass) {
-      emit_sweep(point, sweeps[pass], in_scratch, schedule_.prefetches_rows && pass == 1);
+      emit_sweep(point, sweeps[pass], is_kept, schedule_.prefetches_rows && pass == 1);
     }
     for (const Store& store : kernel_.stores) {
       if ((store.axes & kernel_.reduced_axes()) == 0) point.perform(store);
     }
   }
 
-  void emit_sweep(Point& row, const Sweep& sweep, std::vector<bool>& in_scratch, bool prefetches) {
+  void emit_sweep(Point& row, const Sweep& sweep, std::vector<bool>& is_kept, bool prefetches) {
     std::vector<Accumulator> accumulators;
     for (const int id : sweep.reductions) {
       accumulators.emplace_back(builder_, kernel_.exprs[id], schedule_.vector.wide_lanes,
                                 along_rows_ ? schedule_.vector.lanes : row.lanes());
     }
-    const std::vector<bool> readable = in_scratch;
+    const std::vector<bool> readable = is_kept;
     for_each_reduced(row, kernel_.parallel_rank, sweep.roots, [&](Point& point) {
+      const Value mask = schedule_.kept_in_result ? point.mask() : Value();  // scratch has whole vectors
       for (size_t slot = 0; slot < readable.size(); ++slot) {
-        if (readable[slot])
-          point.define(schedule_.kept[slot], load(kept_address(point, slot), point.lanes()));
+        if (readable[slot]) point.define(kept_[slot], load(kept_address(point, slot), point.lanes(), mask));
       }
       if (prefetches) prefetch_ahead(point);
+      if (schedule_.prefetches_columns) prefetch_down(point, sweep);
       point.hoist(sweep.roots);
       for (size_t i = 0; i < accumulators.size(); ++i) {
         const Value x = point.value(kernel_.exprs[sweep.reductions[i]].operands[0]);
         accumulators[i].add(x, point, along_rows_ ? point.mask() : Value());
       }
       for (size_t slot = 0; slot < readable.size(); ++slot) {
-        const Value x = point.value_if_computed(schedule_.kept[slot]);
+        const Value x = point.value_if_computed(kept_[slot]);
         if (readable[slot] || !x) continue;
-        store(kept_address(point, slot), splat(x, point.lanes()));
-        in_scratch[slot] = true;
+        store(kept_address(point, slot), splat(x, point.lanes()), mask);
+        is_kept[slot] = true;
       }
       for (const Store& store : sweep.stores) point.perform(store);
     });
     for (size_t i = 0; i < accumulators.size(); ++i) {
       const int id = sweep.reductions[i];
-      const Value total = accumulators[i].total();
-      row.define(id, along_rows_ ? fold_lanes(kernel_.exprs[id].combiner, total) : total);
+      const ir::Combiner combiner = kernel_.exprs[id].combiner;
+      Value total = accumulators[i].total();
+      if (schedule_.lanes_per_row > 1) total = join_neighbours(combiner, total, schedule_.lanes_per_row);
+      row.define(id, along_rows_ ? fold_lanes(combiner, total) : total);
     }
   }
 
@@ -216,6 +236,10 @@ class LoopEmitter {
   }
 
   Pointer kept_address(const Point& point, size_t slot) const {
+    if (schedule_.kept_in_result) {
+      const Store& target = kernel_.stores[schedule_.kept_in_result->second];
+      return point.address(target.buffer, target.index);
+    }
     Value line = builder_.integer(0);
     for (int axis = kernel_.parallel_rank; axis < kernel_.rank(); ++axis) {
       if (axis != axis_) line = line * kernel_.extents[axis] + point.coordinate(axis);
@@ -251,6 +275,23 @@ class LoopEmitter {
       if (expr.kind == Expr::Kind::Load) fetch(expr.buffer, expr.index, 1);
     }
     for (const Store& store : kernel_.stores) fetch(store.buffer, store.index, store.pass > 1 ? 0 : 1);
+  }
+
+  /// What the sweep will touch some steps further down the columns.
+  void prefetch_down(const Point& point, const Sweep& sweep) const {
+    constexpr int kStepsAhead = 16;
+    const auto fetch = [&](const auto& access) {
+      const ir::Dim stride = access.index.coefficient(kernel_.rank() - 1);
+      if (!access.index.is_affine() || access.index.coefficient(axis_) != 1 || stride == 0) return;
+      const Pointer first = point.address(access.buffer, access.index) + point.size(stride) * kStepsAhead;
+      for (int64_t lane = 0; lane < point.lanes(); lane += kCacheLine / size_of(first.dtype))
+        prefetch(first + lane);
+      prefetch(first + (point.lanes() - 1));
+    };
+    for (const Expr& expr : kernel_.exprs) {
+      if (expr.kind == Expr::Kind::Load) fetch(expr);
+    }
+    std::ranges::for_each(sweep.stores, fetch);
   }
 
   void emit_tiles(const Point& point, const std::vector<Value>& corner) {
@@ -300,6 +341,7 @@ class LoopEmitter {
   const int axis_;
   const bool along_rows_;
   const std::vector<int> roots_;
+  const std::vector<int> kept_;
   const Value outer_extent_;
   const Pointer scratch_;
   Point outside_;

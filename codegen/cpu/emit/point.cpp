@@ -7,6 +7,24 @@
 #include "graph/error.h"
 
 namespace graphrun::codegen::cpu {
+namespace {
+
+/// Touches no memory between the elements, or beyond the last.
+Value load_every(int stride, Pointer from, int lanes, Value mask) {
+  const Value all = splat(from.builder->constant(DType::Bool, true), lanes);
+  const Value wanted = mask ? splat(mask, lanes) : all;
+  std::vector<Value> pieces;
+  std::vector<int> picks(lanes);
+  for (int first = 0; first < stride * lanes; first += lanes) {
+    for (int i = 0; i < lanes; ++i) picks[i] = (first + i) % stride == 0 ? (first + i) / stride : lanes;
+    pieces.push_back(load(from + first, lanes, pick_lanes(wanted, ~all, picks)));
+  }
+  for (int i = 0; i < lanes; ++i) picks[i] = i * stride;
+  const Value span = concatenate(pieces);
+  return pick_lanes(span, span, picks);
+}
+
+}  // namespace
 
 Point::Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers)
     : kernel_(&kernel),
@@ -139,6 +157,8 @@ Value Point::read(const Expr& expr) const {
     const Value any = fold_lanes(ir::Combiner::Max, cast(both(guard), DType::U32)) > 0;
     return select(guard, load(address(expr.buffer, expr.index), 1, any), 0);
   }
+  if (stride && is_shuffled_stride(*stride, expr.dtype, builder_->isa()))
+    return load_every(static_cast<int>(*stride), address(expr.buffer, expr.index), lanes_, both(guard));
   if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
   if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
   return load(address(expr.buffer, expr.index), lanes_, both(guard));

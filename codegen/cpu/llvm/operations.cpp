@@ -169,9 +169,13 @@ Value concatenate(std::span<const Value> pieces) {
   if (pieces.size() == 1) return pieces[0];
   const Value low = concatenate(pieces.first(pieces.size() / 2));
   const Value high = concatenate(pieces.subspan(pieces.size() / 2));
-  std::vector<int> picks(low.lanes + high.lanes);
-  std::iota(picks.begin(), picks.end(), 0);
-  return pick_lanes(low, high, picks);
+  // Both operands of a shuffle have one type, and with an odd count the low half is shorter.
+  std::vector<int> picks(high.lanes);
+  std::iota(picks.begin(), picks.begin() + low.lanes, 0);
+  const Value stretched = low.lanes == high.lanes ? low : pick_lanes(low, low, picks);
+  picks.resize(low.lanes + high.lanes);
+  std::iota(picks.begin() + low.lanes, picks.end(), high.lanes);
+  return pick_lanes(stretched, high, picks);
 }
 
 Pointer operator+(Pointer pointer, Operand offset) {

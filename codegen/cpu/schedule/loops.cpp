@@ -15,6 +15,9 @@ constexpr double kLaneFoldCost = 24;
 constexpr double kShuffleCost = 3;
 constexpr int64_t kLoadCost = 2;
 
+/// Lanes this many bytes apart each fetch a line, and crowd into a few sets of the cache.
+constexpr int64_t kFarStride = 256;
+
 /// Keeping a value takes a store and a load.
 constexpr int64_t kWorthKeeping = 2 * kLoadCost;
 
@@ -30,7 +33,9 @@ constexpr int64_t kShortestTransposed = 8;
 
 constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kLongestInterleaved = 4;
+constexpr int64_t kLongestShuffledStride = 4;
 constexpr int64_t kLongestPrefetchedRow = 8192;
+constexpr int64_t kShortestPrefetchedColumn = 256;
 
 /// As with an exponential. In a cheaper sweep, prefetches only get in the way.
 constexpr int64_t kCostlySweep = 16;
@@ -62,18 +67,21 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
   const auto share = [&](AxisSet axes) {
     return (axes & kernel.reduced_axes()) != 0 ? 1.0 : 1.0 / static_cast<double>(kernel.row_length());
   };
-  const auto scattered_cost = [&](const Index& index) {
-    if (moves_in_order(kernel, index, axis, lanes)) return 0;
-    return lane_stride(kernel, index, axis, lanes) ? lanes : 2 * lanes;
+  const auto scattered_cost = [&](const auto& access) -> double {
+    if (moves_in_order(kernel, access.index, axis, lanes)) return 0;
+    const std::optional<int64_t> stride = lane_stride(kernel, access.index, axis, lanes);
+    const bool is_far =
+        stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kFarStride;
+    return lanes * (is_far ? 2.5 : stride ? 1 : 2);
   };
   double cost = 1;
   for (const Expr& expr : kernel.exprs) {
-    const int access = expr.kind == Expr::Kind::Load ? scattered_cost(expr.index) : 0;
-    cost += share(expr.axes) * static_cast<double>(cost_of(expr) + access);
+    const double access = expr.kind == Expr::Kind::Load ? scattered_cost(expr) : 0;
+    cost += share(expr.axes) * (static_cast<double>(cost_of(expr)) + access);
   }
   for (const Store& store : kernel.stores)
-    cost += share(store.axes) *
-            (1 + (can_interleave(kernel, axis) ? kShuffleCost : 1.5 * scattered_cost(store.index)));
+    cost +=
+        share(store.axes) * (1 + (can_interleave(kernel, axis) ? kShuffleCost : 1.5 * scattered_cost(store)));
   return cost;
 }
 
@@ -158,12 +166,35 @@ std::vector<int> worth_keeping(const Kernel& kernel, int axis) {
   return kept;
 }
 
+/// A store of the last sweep whose places can hold this expression until then.
+std::optional<int> store_with_room_for(const Kernel& kernel, int id, int axis) {
+  const Expr& expr = kernel.exprs[id];
+  const int last_pass = static_cast<int>(sweeps_of(kernel).size()) - 1;
+  const auto has_room = [&](const Store& store) {
+    const auto shares_buffer = [&](const Store& other) { return other.buffer == store.buffer; };
+    return store.pass == last_pass && store.guard == kNoGuard && store.index.is_affine() &&
+           store.index.coefficient(axis) == 1 && (expr.axes & ~axes_of(kernel, store.index)) == 0 &&
+           (kernel.reduced_axes() & ~axes_of(kernel, store.index)) == 0 &&
+           kernel.buffers[store.buffer].dtype == expr.dtype &&
+           std::ranges::count_if(kernel.stores, shares_buffer) == 1;
+  };
+  const auto found = std::ranges::find_if(kernel.stores, has_room);
+  if (found == kernel.stores.end()) return std::nullopt;
+  return static_cast<int>(found - kernel.stores.begin());
+}
+
 void schedule_rows(const Kernel& kernel, LoopSchedule& schedule) {
-  if (!kernel.has_static_rows()) return;
-  const int64_t extent = kernel.extents[schedule.vector.axis];
+  const int axis = schedule.vector.axis;
+  const std::vector<int> costly = worth_keeping(kernel, axis);
+  if (costly.empty()) return;
+  const int64_t extent = kernel.extents[axis];
   const int64_t padded_row = kernel.row_length() / extent * round_up(extent, schedule.vector.lanes);
-  if (padded_row <= kLongestKeptRow) schedule.kept = worth_keeping(kernel, schedule.vector.axis);
-  if (!schedule.kept.empty()) schedule.scratch_length = padded_row;
+  if (kernel.has_static_rows() && padded_row <= kLongestKeptRow) {
+    schedule.kept = costly;
+    schedule.scratch_length = padded_row;
+  } else if (const std::optional<int> store = store_with_room_for(kernel, costly.back(), axis)) {
+    schedule.kept_in_result = {costly.back(), *store};
+  }
 }
 
 /// Whether the second sweep would leave memory idle for long, over rows that come from beyond the cache.
@@ -225,6 +256,7 @@ void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
   schedule.unrolls_reduced_axes = kernel.reduces() && kernel.has_static_rows() &&
                                   kernel.row_length() <= kLongestUnrolledRow &&
                                   sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
+  schedule.prefetches_columns = kernel.reduces() && kernel.extents.back() >= kShortestPrefetchedColumn;
   if (!kernel.reduces()) find_transposed_loads(kernel, schedule);
   if (schedule.transposed.empty()) return;
   schedule.item_extents[loop.axis] = kTransposedChunk;
@@ -264,6 +296,11 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel) {
     for (const int reduction : sweep.reductions) sweep.roots.push_back(kernel.exprs[reduction].operands[0]);
   }
   return sweeps;
+}
+
+// That takes masked loads, which SSE2 lacks, and AVX2 for narrow elements.
+bool is_shuffled_stride(int64_t stride, DType dtype, Isa isa) {
+  return stride >= 2 && stride <= kLongestShuffledStride && size_of(dtype) >= 4 && isa.has(Feature::Avx2);
 }
 
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
@@ -309,9 +346,12 @@ std::string to_string(const LoopSchedule& schedule) {
   for (const int id : schedule.transposed)
     text += format(", e{} transposed from a{}", id, schedule.tile_axis);
   for (const int id : schedule.kept) text += format(", e{} kept", id);
+  if (schedule.kept_in_result) text += format(", e{} kept in the result", schedule.kept_in_result->first);
+  if (schedule.lanes_per_row > 1) text += format(", {} lanes to a row", schedule.lanes_per_row);
   if (schedule.interleaves_last_axis) text += ", last axis interleaved";
   if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
   if (schedule.prefetches_rows) text += ", rows prefetched";
+  if (schedule.prefetches_columns) text += ", columns prefetched";
   return text;
 }
 

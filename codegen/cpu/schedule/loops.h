@@ -1,7 +1,9 @@
 // How a map or reduce kernel is cut into work items, and laid on vectors.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "codegen/cpu/isa.h"
@@ -33,6 +35,9 @@ struct LoopSchedule {
   /// Expressions that one sweep leaves in scratch memory for later ones.
   std::vector<int> kept;
 
+  /// Instead, for rows that vary or are long: one that waits where the last sweep will store its result.
+  std::optional<std::pair<int, int>> kept_in_result;  // the expression, and the store
+
   /// The elements of scratch memory for each transposed or kept expression.
   int64_t scratch_length = 0;
 
@@ -44,6 +49,12 @@ struct LoopSchedule {
 
   /// The second sweep, which would leave memory idle, fetches the next row.
   bool prefetches_rows = false;
+
+  /// Sweeps go down long columns, in steps too wide for the processor to fetch ahead by itself.
+  bool prefetches_columns = false;
+
+  /// So many neighbouring lanes belong to one row: see with_rows_side_by_side().
+  int lanes_per_row = 1;
 
   int64_t scratch_bytes() const {
     return std::ssize(transposed.empty() ? kept : transposed) * scratch_length * 8;
@@ -65,6 +76,15 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel);
 std::vector<int> roots_of(const std::vector<Store>& stores);
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
+
+/// A row that is many short pieces, as a group's channels are in each pixel, fills vectors badly and leaves
+/// most of each cache line to other rows. This makes the elements of a piece part of a parallel axis, so that
+/// a vector holds the pieces of several rows. The kernel is right only with this schedule, which joins the
+/// lanes of a row after each sweep. Nothing if the kernel has no such rows.
+std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel, Isa isa);
+
+/// Whether a load with this step between its lanes reads all that they span, and picks from that.
+bool is_shuffled_stride(int64_t stride, DType dtype, Isa isa);
 
 /// The loop along `axis` that suits the kernel's size and accesses.
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa);

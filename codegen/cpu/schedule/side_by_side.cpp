@@ -1,0 +1,83 @@
+// For a group norm of 320 channels in 32 groups, with the channels last:
+//
+//   kernel [a0 < 32] reduce [a1 < 10, a2 < 4096]          kernel [a0 < 320] reduce [a1 < 4096]
+//     e0 = load b0[10*a0 + a1 + 320*a2]             =>      e0 = load b0[a0 + 320*a1]
+//                                                         in vectors of 40, with 10 lanes to a row
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "codegen/cpu/schedule/loops.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+/// In registers. Fewer use too little of each cache line, and more make long code.
+constexpr int kNarrowestVector = 4;
+constexpr int kWidestVector = 16;
+
+/// Whole registers of whole pieces, which cover the rows exactly.
+std::optional<int> vector_length(int64_t rows, int64_t piece, int lanes) {
+  for (int length = kNarrowestVector * lanes; length <= kWidestVector * lanes; length += lanes) {
+    if (length % piece == 0 && rows % (length / piece) == 0) return length;
+  }
+  return std::nullopt;
+}
+
+Kernel with_axes_joined(Kernel kernel, int parallel, int reduced) {
+  const int64_t piece = kernel.extents[reduced];
+  ir::Dims extents = kernel.dims();
+  extents[parallel] = extents[parallel] * piece;
+  extents.erase(extents.begin() + reduced);
+  ir::Coordinates old_axes = ir::loop_coordinates(extents);
+  old_axes.insert(old_axes.begin() + reduced, old_axes[parallel] % piece);
+  old_axes[parallel] = old_axes[parallel] / piece;
+  const auto rewrite = [&](auto& access) {
+    access.index = access.index.substitute([&](const Index::Atom& atom) { return old_axes[atom.id]; });
+  };
+  std::ranges::for_each(kernel.exprs, rewrite);
+  std::ranges::for_each(kernel.stores, rewrite);
+  kernel.set_extents(extents);
+  find_axes_and_passes(kernel);
+  return kernel;
+}
+
+/// Whether all that the sweeps read and write has the pieces of neighbouring rows next to each other.
+bool has_adjacent_pieces(const Kernel& kernel, int parallel, int reduced) {
+  const AxisSet others = kernel.reduced_axes() & ~(AxisSet{1} << reduced);
+  bool has_any = false;
+  const auto suits = [&](const auto& access) {
+    const Index& index = access.index;
+    if (!index.is_affine() || access.guard != kNoGuard) return false;
+    if ((axes_of(kernel, index) & others) == 0) return true;
+    has_any = true;
+    return index.coefficient(reduced) == 1 && index.coefficient(parallel) == kernel.extent(reduced);
+  };
+  return std::ranges::all_of(kernel.exprs, suits) && std::ranges::all_of(kernel.stores, suits) && has_any;
+}
+
+}  // namespace
+
+std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel, Isa isa) {
+  for (int reduced = kernel.parallel_rank; reduced < kernel.rank(); ++reduced) {
+    for (int parallel = 0; parallel < kernel.parallel_rank; ++parallel) {
+      if (!kernel.extent(reduced).is_static() || !kernel.extent(parallel).is_static() ||
+          !has_adjacent_pieces(kernel, parallel, reduced)) {
+        continue;
+      }
+      const int64_t piece = kernel.extents[reduced];
+      const std::optional<int> length = vector_length(kernel.extents[parallel], piece, isa.float_lanes());
+      if (!length || *length == piece) continue;
+      Kernel joined = with_axes_joined(kernel, parallel, reduced);
+      LoopSchedule schedule{.vector = vector_loop(joined, parallel, isa),
+                            .item_extents = Shape(kernel.parallel_rank, 1),
+                            .prefetches_columns = true,
+                            .lanes_per_row = static_cast<int>(piece)};
+      schedule.item_extents[parallel] = schedule.vector.lanes = schedule.vector.wide_lanes = *length;
+      return std::pair(std::move(joined), schedule);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace graphrun::codegen::cpu
