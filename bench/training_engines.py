@@ -14,61 +14,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from libgraphrun import Library, Tensor, options_for, tensor_at
 
 Step = Callable[[], float]
 
-F32 = 11
 WARM_UP_STEPS = 8  # until each of graphrun's sets of addresses has its CUDA graph
-
-
-class _Tensor(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("dtype", ctypes.c_int32),
-        ("memory", ctypes.c_int32),
-        ("rank", ctypes.c_size_t),
-        ("shape", ctypes.POINTER(ctypes.c_int64)),
-        ("data", ctypes.c_void_p),
-    )
-
-
-class _Options(ctypes.Structure):
-    _fields_ = (
-        ("size", ctypes.c_size_t),
-        ("device", ctypes.c_char_p),
-        ("memory_limit", ctypes.c_int64),
-        ("precision", ctypes.c_int32),
-        ("threads", ctypes.c_int32),
-    )
 
 
 def graphrun_step(device: str, folder: Path, batch: list[Any], library: str) -> Step:
     """Through the C API, so that any build of the library can be timed."""
-    api = ctypes.CDLL(library)
-    api.graphrun_trainer_load.restype = api.graphrun_trainer_fit.restype = ctypes.c_void_p
-    api.graphrun_status_message.restype = ctypes.c_char_p
-
-    def check(status: int | None) -> None:
-        if status:
-            raise RuntimeError(api.graphrun_status_message(ctypes.c_void_p(status)).decode())
-
+    api = Library(library)
     trainer, loss = ctypes.c_void_p(), ctypes.c_double()
-    options = _Options(ctypes.sizeof(_Options), device.encode(), 0, 0, int(os.environ["OMP_NUM_THREADS"]))
-    check(
-        api.graphrun_trainer_load(bytes(folder / "model.zip"), ctypes.byref(options), ctypes.byref(trainer))
-    )
+    options = options_for(device, int(os.environ["OMP_NUM_THREADS"]))
+    api.call("graphrun_trainer_load", bytes(folder / "model.zip"), options, ctypes.byref(trainer))
     if device == "cuda":
         import torch
 
         batch[:] = [torch.from_numpy(array).cuda() for array in batch]
-    tensors = (_Tensor * 2)()
-    for i, (name, array) in enumerate(zip((b"input", b"output.labels"), batch, strict=True)):
-        shape = (ctypes.c_int64 * array.ndim)(*array.shape)
+    tensors = (Tensor * 2)()
+    for i, (name, array) in enumerate(zip(("input", "output.labels"), batch, strict=True)):
         address = array.data_ptr() if device == "cuda" else array.ctypes.data
-        tensors[i] = _Tensor(name, F32, device == "cuda", array.ndim, shape, address)
+        tensors[i] = tensor_at(address, name, "float32", array.shape, device == "cuda")
 
     def step() -> float:
-        check(api.graphrun_trainer_fit(trainer, tensors, ctypes.c_size_t(2), ctypes.byref(loss)))
+        api.call("graphrun_trainer_fit", trainer, tensors, ctypes.c_size_t(2), ctypes.byref(loss))
         return loss.value
 
     return step
