@@ -26,6 +26,7 @@ int64_t size_class(int64_t bytes) {
 std::shared_ptr<std::byte> BufferPool::take(int64_t bytes, Device& device) {
   Block block = find_idle(size_class(bytes));
   if (!block.memory) {
+    if (device.is_host()) free_outgrown(block.bytes);  // a GPU would have to stop for that
     try {
       block.memory = device.allocate(block.bytes);
     } catch (const Error&) {
@@ -59,6 +60,17 @@ BufferPool::Block BufferPool::find_idle(int64_t bytes) {
   idle_.erase(best);
   idle_bytes_ -= found.bytes;
   return found;
+}
+
+/// A new block of `bytes` serves the requests that a somewhat smaller one did. Without this, a size that
+/// creeps up, as a decoder's past does, would leave a block of every class behind.
+void BufferPool::free_outgrown(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  const auto outgrown = std::ranges::find_if(
+      idle_, [&](const Block& block) { return block.bytes < bytes && bytes < kMostWaste * block.bytes; });
+  if (outgrown == idle_.end()) return;
+  idle_bytes_ -= outgrown->bytes;
+  idle_.erase(outgrown);
 }
 
 void BufferPool::give_back(Block block) {

@@ -29,6 +29,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   };
 
   Block find_idle(int64_t bytes);
+  void free_outgrown(int64_t bytes);
   void give_back(Block block);
 
   std::mutex mutex_;
