@@ -22,9 +22,10 @@ namespace {
 /// Stands for product * scales + shifts, along the last axis.
 struct ChannelChain {
   Value product;
-  std::vector<double> scales;  // empty if all 1
-  std::vector<double> shifts;  // empty if all 0
-  int steps = 0;               // of arithmetic and conversion
+  std::vector<double> scales;      // empty if all 1
+  std::vector<double> shifts;      // empty if all 0
+  std::vector<double> last_added;  // empty unless the last arithmetic was a shift
+  int steps = 0;                   // of arithmetic and conversion
 };
 
 /// The numbers of a constant that varies along the last axis at most.
@@ -37,6 +38,7 @@ std::optional<std::vector<double>> numbers_by_channel(Value value) {
 }
 
 void multiply_chain(ChannelChain& chain, const std::vector<double>& factors) {
+  chain.last_added.clear();
   chain.scales.resize(factors.size(), 1);
   for (size_t i = 0; i < factors.size(); ++i) chain.scales[i] *= factors[i];
   for (size_t i = 0; i < chain.shifts.size(); ++i) chain.shifts[i] *= factors[i];
@@ -63,9 +65,20 @@ bool extend_chain(ChannelChain& chain, Value value, size_t side) {
   }
   const bool subtracts = primitive == Primitive::Sub;
   if (subtracts && side == 1) multiply_chain(chain, std::vector<double>(numbers->size(), -1));
+  if (subtracts && side == 0) std::ranges::for_each(*numbers, [](double& number) { number = -number; });
   chain.shifts.resize(numbers->size(), -0.0);
-  for (size_t i = 0; i < numbers->size(); ++i)
-    chain.shifts[i] += subtracts && side == 0 ? -(*numbers)[i] : (*numbers)[i];
+  for (size_t i = 0; i < numbers->size(); ++i) chain.shifts[i] += (*numbers)[i];
+  chain.last_added = std::move(*numbers);
+  return true;
+}
+
+/// A scale of 0 gives a zero with the product's sign, which weights of 0 would lose. A shift may hide that.
+bool keeps_signs_of_zeros(const ChannelChain& chain) {
+  for (size_t i = 0; i < chain.scales.size(); ++i) {
+    if (chain.scales[i] != 0 || (!chain.shifts.empty() && chain.shifts[i] != 0)) continue;
+    if (chain.last_added.empty() || (chain.last_added[i] == 0 && std::signbit(chain.last_added[i])))
+      return false;
+  }
   return true;
 }
 
@@ -131,7 +144,8 @@ Function fold_scales(const Function& function) {
     std::optional<ChannelChain> chain = chain_ending_in(value, id);
     if (!chain) return Value{};
     Value folded;
-    if (value.dtype() == chain->product.dtype() && (chain->steps > 1 || !chain->scales.empty())) {
+    if (value.dtype() == chain->product.dtype() && (chain->steps > 1 || !chain->scales.empty()) &&
+        keeps_signs_of_zeros(*chain)) {
       if (stays_in_range(*chain, magnitudes)) {
         folded = build_chain(*chain, value.dims());
       } else {

@@ -65,6 +65,38 @@ TEST(FoldScales, LeavesWhatWouldOverflowOrIsNotFinite) {
   }
 }
 
+std::string scaled_by_zero(const std::string& ending) {
+  return R"(
+    %x = parameter index=0 : f32[1,2]
+    %w = constant [1,2,3,4] : f32[2,2]
+    %y = matmul %x, %w : f32[1,2]
+    %gain = constant [0,2] : f32[1,2]
+    %scaled = mul %y, %gain : f32[1,2]
+    )" + ending;
+}
+
+TEST(FoldScales, LeavesAScaleOfZeroWhoseSignShows) {
+  expect_unchanged(fold_scales, scaled_by_zero("return %scaled"));
+  expect_unchanged(fold_scales, scaled_by_zero(R"(
+    %shift = constant [0,1] : f32[1,2]
+    %z = sub %scaled, %shift : f32[1,2]
+    return %z)"));
+}
+
+TEST(FoldScales, FoldsAScaleOfZeroBeforeAShiftOfZero) {
+  expect_rewrite(fold_scales, scaled_by_zero(R"(
+    %shift = constant [0,1] : f32[1,2]
+    %z = add %scaled, %shift : f32[1,2]
+    return %z)"),
+                 R"(
+    %0 = parameter index=0 : f32[1,2]
+    %1 = constant [0,1] : f32[1,2]
+    %2 = constant [0,4,0,8] : f32[2,2]
+    %3 = matmul %0, %2 : f32[1,2]
+    %4 = add %3, %1 : f32[1,2]
+    return %4)");
+}
+
 TEST(FoldScales, LeavesASharedProductAndAScaleOnRows) {
   expect_unchanged(fold_scales, R"(
     %x = parameter index=0 : f32[2,2]
