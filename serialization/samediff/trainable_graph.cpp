@@ -136,23 +136,30 @@ training::TrainableModel read_trainable_graph(const SharedBytes& bytes) {
   model.training = step.finish(graph.score);
   LossGraph at_inference(translate(source, "FlatGraph"), losses, settings);
   model.evaluation = at_inference.step.finish(at_inference.score);
-  model.arrays = [names = graph.names](std::span<const Tensor> state) {
-    std::vector<NamedTensor> variables;
-    for (size_t i = 0; i < names.size(); ++i) variables.push_back({names[i], state[i]});
-    return variables;
-  };
-  model.save = [bytes, names = graph.names, text = record.settings, moment_names = updater.moment_names()](
-                   const std::filesystem::path& path, std::span<const Tensor> state,
-                   training::Counts counts) {
-    TrainingRecord trained{training::with_counts(text, counts)};
+  const auto variables_in = [names = graph.names,
+                             moment_names = updater.moment_names()](std::span<const Tensor> state) {
+    std::vector<TrainingRecord::Variable> variables;
     size_t next_moment = names.size();
     for (size_t i = 0; i < names.size(); ++i) {
-      TrainingRecord::Variable& variable =
-          trained.variables.emplace_back(TrainingRecord::Variable{names[i], {}, state[i]});
+      variables.push_back({names[i], {}, state[i]});
       for (const std::string_view name : moment_names)
-        variable.moments.push_back({std::string(name), state[next_moment++].cast(state[i].dtype())});
+        variables.back().moments.push_back({std::string(name), state[next_moment++].cast(state[i].dtype())});
     }
-    write_file(path, with_training_record(bytes, trained));
+    return variables;
+  };
+  model.arrays = [variables_in](std::span<const Tensor> state) {
+    std::vector<NamedTensor> arrays;
+    for (const auto& [name, moments, value] : variables_in(state)) {
+      arrays.push_back({name, *value});
+      for (const auto& [key, moment] : moments)
+        arrays.push_back({format("{}.updaterState.{}", name, key), moment});
+    }
+    return arrays;
+  };
+  model.save = [bytes, text = record.settings, variables_in](const std::filesystem::path& path,
+                                                             std::span<const Tensor> state,
+                                                             training::Counts counts) {
+    write_file(path, with_training_record(bytes, {training::with_counts(text, counts), variables_in(state)}));
   };
   return model;
 }

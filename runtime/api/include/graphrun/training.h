@@ -62,7 +62,8 @@ GRAPHRUN_API void graphrun_trainer_end_epoch(graphrun_trainer* trainer);
 GRAPHRUN_API graphrun_status* graphrun_trainer_save(graphrun_trainer* trainer, const char* path);
 
 /// What training has changed, in host memory, valid until the next call of this: Deeplearning4j's vectors
-/// "coefficients" and "updaterState", or each of SameDiff's trained variables.
+/// "coefficients" and "updaterState", or SameDiff's trained variables and their moments, such as "w" and
+/// "w.updaterState.M".
 GRAPHRUN_API graphrun_status* graphrun_trainer_arrays(graphrun_trainer* trainer,
                                                       const graphrun_tensor** arrays, size_t* count);
 

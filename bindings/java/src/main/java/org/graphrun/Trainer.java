@@ -78,7 +78,10 @@ public final class Trainer implements AutoCloseable {
     call(trainer -> write(trainer, Native.encode(file.toFile().getPath())));
   }
 
-  /** Copies of Deeplearning4j's vectors "coefficients" and "updaterState", or of SameDiff's trained variables. */
+  /**
+   * Copies of Deeplearning4j's vectors "coefficients" and "updaterState", or of SameDiff's trained variables and their
+   * moments, such as "w" and "w.updaterState.M".
+   */
   public Map<String, Tensor> arrays() {
     List<String> names = new ArrayList<>();
     List<Native.Result> results = new ArrayList<>();
