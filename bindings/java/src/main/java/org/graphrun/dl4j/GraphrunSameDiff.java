@@ -3,8 +3,11 @@ package org.graphrun.dl4j;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Consumer;
 import org.graphrun.Model;
 import org.graphrun.Options;
+import org.graphrun.Trainer;
+import org.nd4j.autodiff.listeners.records.History;
 import org.nd4j.autodiff.samediff.SameDiff;
 import org.nd4j.autodiff.samediff.TrainingConfig;
 import org.nd4j.evaluation.IEvaluation;
@@ -21,14 +24,28 @@ import org.nd4j.linalg.dataset.api.iterator.MultiDataSetIterator;
  */
 @SuppressWarnings({"rawtypes", "unchecked"}) // IEvaluation is raw in SameDiff's own signatures
 public final class GraphrunSameDiff implements AutoCloseable {
-  private final Model model;
-  private final ArrayRunner runner;
-  private final TrainingConfig mapping; // says which placeholders a data set fills; may be null
+  private final SameDiff graph;
+  private final Options options;
+  private final SameDiffTraining training;
+  private volatile Inference inference; // null since fit changed the variables
+  private boolean closed;
+
+  /** What runs one set of variables. */
+  private static final class Inference {
+    final Model model;
+    final ArrayRunner runner;
+
+    Inference(SameDiff graph, Options options) {
+      model = Model.load(graph.asFlatBuffers(false), options);
+      runner = new ArrayRunner(model, false);
+    }
+  }
 
   private GraphrunSameDiff(SameDiff graph, Options options) {
-    model = Model.load(graph.asFlatBuffers(false), options);
-    runner = new ArrayRunner(model, false);
-    mapping = graph.getTrainingConfig();
+    this.graph = graph;
+    this.options = new Options(options);
+    training = new SameDiffTraining(graph, this.options);
+    inference = new Inference(graph, options);
   }
 
   public static GraphrunSameDiff of(SameDiff graph) {
@@ -39,14 +56,44 @@ public final class GraphrunSameDiff implements AutoCloseable {
     return new GraphrunSameDiff(graph, options);
   }
 
-  /** For what has no name in SameDiff, such as warming up. */
+  /** For what has no name in SameDiff, such as warming up. After a fit there is a new one. */
   public Model model() {
-    return model;
+    return inference().model;
+  }
+
+  public History fit(DataSet batch) {
+    return fit(batch.toMultiDataSet());
+  }
+
+  /**
+   * Trains the graph that was given to {@code of}, as it is now, and leaves the variables, updater state and counts in
+   * it. That copy is made once in each call, so an iterator is the faster way. Listeners are not called, and the
+   * history has only each epoch's mean "loss". No other thread may use this object meanwhile.
+   */
+  public History fit(MultiDataSet batch) {
+    LossRecord losses = new LossRecord();
+    train(trainer -> losses.add(Batches.fit(trainer, placeholdersOf(batch))));
+    losses.endEpoch();
+    return losses.history();
+  }
+
+  public History fit(DataSetIterator iterator, int epochs) {
+    return fit(new MultiDataSetIteratorAdapter(iterator), epochs);
+  }
+
+  public History fit(MultiDataSetIterator iterator, int epochs) {
+    LossRecord losses = new LossRecord();
+    train(trainer -> Batches.forEpochs(iterator, epochs, batch -> losses.add(Batches.fit(trainer, placeholdersOf(batch))),
+        () -> {
+          trainer.endEpoch();
+          losses.endEpoch();
+        }));
+    return losses.history();
   }
 
   /** Any variable may be among the placeholders, which may also be null. */
   public Map<String, INDArray> output(Map<String, INDArray> placeholders, List<String> outputs) {
-    return runner.run(placeholders != null ? placeholders : Map.of(), outputs);
+    return inference().runner.run(placeholders != null ? placeholders : Map.of(), outputs);
   }
 
   public Map<String, INDArray> output(Map<String, INDArray> placeholders, String... outputs) {
@@ -62,15 +109,7 @@ public final class GraphrunSameDiff implements AutoCloseable {
   }
 
   public Map<String, INDArray> output(MultiDataSet data, String... outputs) {
-    if (mapping == null) {
-      throw new IllegalStateException("the graph had no TrainingConfig to say which placeholders a data set fills");
-    }
-    Map<String, INDArray> placeholders = new LinkedHashMap<>();
-    fill(placeholders, mapping.getDataSetFeatureMapping(), data.getFeatures());
-    fill(placeholders, mapping.getDataSetFeatureMaskMapping(), data.getFeaturesMaskArrays());
-    fill(placeholders, mapping.getDataSetLabelMapping(), data.getLabels());
-    fill(placeholders, mapping.getDataSetLabelMaskMapping(), data.getLabelsMaskArrays());
-    return output(placeholders, outputs);
+    return output(placeholdersOf(data), outputs);
   }
 
   public void evaluate(DataSetIterator iterator, String output, IEvaluation... evaluations) {
@@ -90,8 +129,53 @@ public final class GraphrunSameDiff implements AutoCloseable {
   }
 
   @Override
-  public void close() {
-    model.close();
+  public synchronized void close() {
+    closed = true;
+    training.close();
+    if (inference != null) {
+      inference.model.close();
+    }
+  }
+
+  private synchronized void train(Consumer<Trainer> steps) {
+    expectOpen();
+    if (inference != null) {
+      inference.model.close();
+      inference = null;
+    }
+    training.train(steps);
+  }
+
+  private Inference inference() {
+    Inference current = inference;
+    return current != null ? current : reload();
+  }
+
+  private synchronized Inference reload() {
+    expectOpen();
+    if (inference == null) {
+      inference = new Inference(graph, options);
+    }
+    return inference;
+  }
+
+  private void expectOpen() {
+    if (closed) {
+      throw new IllegalStateException("the graph is closed");
+    }
+  }
+
+  private Map<String, INDArray> placeholdersOf(MultiDataSet data) {
+    TrainingConfig mapping = graph.getTrainingConfig();
+    if (mapping == null) {
+      throw new IllegalStateException("the graph has no TrainingConfig to say which placeholders a data set fills");
+    }
+    Map<String, INDArray> placeholders = new LinkedHashMap<>();
+    fill(placeholders, mapping.getDataSetFeatureMapping(), data.getFeatures());
+    fill(placeholders, mapping.getDataSetFeatureMaskMapping(), data.getFeaturesMaskArrays());
+    fill(placeholders, mapping.getDataSetLabelMapping(), data.getLabels());
+    fill(placeholders, mapping.getDataSetLabelMaskMapping(), data.getLabelsMaskArrays());
+    return placeholders;
   }
 
   private static void fill(Map<String, INDArray> placeholders, List<String> names, INDArray[] arrays) {

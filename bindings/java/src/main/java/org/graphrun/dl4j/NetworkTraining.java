@@ -1,11 +1,8 @@
 package org.graphrun.dl4j;
 
-import java.lang.ref.Reference;
-import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
-import org.graphrun.Input;
 import org.graphrun.Options;
 import org.graphrun.Tensor;
 import org.graphrun.Trainer;
@@ -40,18 +37,7 @@ final class NetworkTraining {
   }
 
   void fit(MultiDataSetIterator iterator, int epochs) {
-    if (epochs < 1 || (epochs > 1 && !iterator.resetSupported())) {
-      throw new IllegalArgumentException("expected one epoch, or more with an iterator that can be reset; found " + epochs);
-    }
-    train(() -> {
-      for (int epoch = 0; epoch < epochs; epoch++) {
-        if (!iterator.hasNext() && iterator.resetSupported()) {
-          iterator.reset();
-        }
-        iterator.forEachRemaining(this::step);
-        trainer.endEpoch();
-      }
-    });
+    train(() -> Batches.forEpochs(iterator, epochs, this::step, trainer::endEpoch));
   }
 
   synchronized void close() {
@@ -97,19 +83,7 @@ final class NetworkTraining {
     addNamed(named, network.inputs(), "_mask", batch.getFeaturesMaskArrays());
     addNamed(named, network.outputs(), ".labels", batch.getLabels());
     addNamed(named, network.outputs(), ".labels_mask", batch.getLabelsMaskArrays());
-    List<INDArray> inUse = new ArrayList<>();
-    Map<String, Tensor> tensors = new LinkedHashMap<>();
-    named.forEach((name, array) -> {
-      Input declared = trainer.inputs().get(name);
-      INDArray dense = NDArrays.dense(array, declared != null ? declared.dtype() : NDArrays.dtypeOf(array));
-      inUse.add(dense);
-      tensors.put(name, NDArrays.share(dense));
-    });
-    try {
-      score = trainer.fit(tensors);
-    } finally {
-      Reference.reachabilityFence(inUse);
-    }
+    score = Batches.fit(trainer, named);
   }
 
   private static void addNamed(Map<String, INDArray> named, List<String> owners, String ending, INDArray[] arrays) {
