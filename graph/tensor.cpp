@@ -58,12 +58,8 @@ bool holds_only_bools(const void* data, int64_t count) {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_host(int64_t bytes) {
-  // glibc's aligned_alloc cannot reuse a freed block of the same size, so large temporaries would pile up.
-  constexpr int64_t kLargeBlock = 64 << 10;
-  void* memory =
-      bytes >= kLargeBlock
-          ? std::malloc(static_cast<size_t>(bytes) + kHostAlignment)
-          : std::aligned_alloc(kHostAlignment, round_up(std::max<int64_t>(bytes, 1), kHostAlignment));
+  // glibc's aligned_alloc cannot reuse a freed block of the same size, so results would pile up.
+  void* memory = std::malloc(static_cast<size_t>(bytes) + kHostAlignment);
   if (memory == nullptr) fail(ErrorKind::OutOfMemory, "out of host memory: {} bytes were asked for", bytes);
   std::byte* start = static_cast<std::byte*>(memory) + -reinterpret_cast<uintptr_t>(memory) % kHostAlignment;
   return {start, [memory](std::byte* /*start*/) { std::free(memory); }};
