@@ -18,6 +18,8 @@ class GroupForms {
   struct Form {
     Hash key;
     std::vector<ir::Id> values;  // all that the group names; under one key, each place has one role
+
+    bool operator==(const Form&) const = default;
   };
 
   Form of(const ir::Function& function, const ir::Group& group);

@@ -10,7 +10,6 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "codegen/group_forms.h"
 #include "codegen/kernel_editor.h"
 #include "graph/error.h"
 #include "graph/run_control.h"
@@ -356,55 +355,66 @@ std::string objection_to_epilogue(const Kernel& kernel) {
              : format("a {} has no epilogue", head);
 }
 
-std::string objection_to_group(const ir::Function& function, const ir::Group& group, const Target& target) {
-  std::string reason;
-  const std::optional<Kernel> kernel = KernelBuilder(function, group).build(reason);
-  if (kernel) reason = objection_to_epilogue(*kernel);
-  return reason.empty() ? target.objection(*kernel) : reason;
-}
-
 }  // namespace
 
-std::vector<Kernel> build_kernels(const ir::Function& function, std::span<const ir::Group> groups) {
+ir::FusionRules GroupKernels::fusion_rules(bool enabled) {
+  const auto reads_in_place = [this](const ir::Function& function, Id consumer, size_t operand,
+                                     const ir::View& view) {
+    return target_.reads_in_place(function[consumer], operand,
+                                  function[function[consumer].operands[operand]].dims().least_aligned(),
+                                  view);
+  };
+  return {enabled, reads_in_place, [this](const ir::Function& function, const ir::Group& group) {
+            return objection_to(function, group);
+          }};
+}
+
+std::string GroupKernels::objection_to(const ir::Function& function, const ir::Group& group) {
+  GroupForms::Form form = forms_.of(function, group);
+  const auto [entry, is_new] = objections_.try_emplace(form.key);
+  std::string& reason = entry->second;
+  if (!is_new) return reason;
+  std::optional<Kernel> kernel = KernelBuilder(function, group).build(reason);
+  if (!kernel) return reason;
+  reason = objection_to_epilogue(*kernel);
+  if (reason.empty()) reason = target_.objection(*kernel);
+  if (!reason.empty()) return reason;
+  for (const Id absorbed : group.once) accepted_.erase(absorbed);
+  accepted_.emplace(group.once.back(), Accepted{std::move(form), std::move(*kernel)});
+  return "";
+}
+
+Kernel GroupKernels::kernel_of(const ir::Function& function, const ir::Group& group,
+                               const GroupForms::Form& form) {
+  auto accepted = accepted_.extract(group.once.back());
+  if (accepted && accepted.mapped().form == form) return std::move(accepted.mapped().kernel);
+  std::string objection;
+  std::optional<Kernel> kernel = KernelBuilder(function, group).build(objection);
+  if (!kernel) fail_internal("%{} has no kernel: {}", group.once.back(), objection);
+  return std::move(*kernel);
+}
+
+std::vector<Kernel> GroupKernels::build(const ir::Function& function, std::span<const ir::Group> groups) {
   struct Original {
     size_t kernel;
     std::vector<Id> values;
   };
-  GroupForms forms;
   std::unordered_map<Hash, Original> originals;
   std::vector<Kernel> kernels;
   kernels.reserve(groups.size());
   for (const ir::Group& group : groups) {
     check_cancelled();
-    GroupForms::Form form = forms.of(function, group);
+    GroupForms::Form form = forms_.of(function, group);
     if (const auto found = originals.find(form.key); found != originals.end()) {
       const auto& [kernel, values] = found->second;
       for (Buffer& buffer : kernels.emplace_back(kernels[kernel]).buffers)
         buffer.value = form.values[std::ranges::find(values, buffer.value) - values.begin()];
       continue;
     }
-    std::string objection;
-    std::optional<Kernel> kernel = KernelBuilder(function, group).build(objection);
-    if (!kernel) fail_internal("%{} has no kernel: {}", group.once.back(), objection);
-    originals[form.key] = {kernels.size(), std::move(form.values)};
-    kernels.push_back(std::move(*kernel));
+    kernels.push_back(kernel_of(function, group, form));
+    originals[form.key] = {kernels.size() - 1, std::move(form.values)};
   }
   return kernels;
-}
-
-ir::FusionRules fusion_rules(const Target& target, bool enabled) {
-  const auto reads_in_place = [&target](const ir::Function& function, Id consumer, size_t operand,
-                                        const ir::View& view) {
-    return target.reads_in_place(function[consumer], operand,
-                                 function[function[consumer].operands[operand]].dims().least_aligned(), view);
-  };
-  const auto objection = [&target, forms = GroupForms(), known = std::unordered_map<Hash, std::string>()](
-                             const ir::Function& function, const ir::Group& group) mutable {
-    const auto [entry, is_new] = known.try_emplace(forms.of(function, group).key);
-    if (is_new) entry->second = objection_to_group(function, group, target);
-    return entry->second;
-  };
-  return {enabled, reads_in_place, objection};
 }
 
 }  // namespace graphrun::codegen

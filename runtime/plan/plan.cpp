@@ -126,10 +126,11 @@ void Plan::report_failed_checks(int32_t* checks) const {
 }
 
 Plan make_plan(ir::Function function, const codegen::Target& target, const DeviceOptions& options) {
+  codegen::GroupKernels group_kernels(target);
   ir::FusedFunction fused = ir::fuse(ir::optimize(std::move(function), optimize_options(target, options)),
-                                     codegen::fusion_rules(target, options.fuse));
+                                     group_kernels.fusion_rules(options.fuse));
   Plan plan{std::move(fused.function)};
-  std::vector<codegen::Kernel> kernels = codegen::build_kernels(plan.function, fused.groups);
+  std::vector<codegen::Kernel> kernels = group_kernels.build(plan.function, fused.groups);
   plan.steps.reserve(kernels.size());
   for (size_t i = 0; i < kernels.size(); ++i)
     plan.steps.push_back(make_step(plan.function, std::move(kernels[i]), std::move(fused.groups[i])));
