@@ -47,13 +47,20 @@ Mismatches compare_floats(std::span<const double> actual, std::span<const double
   return found;
 }
 
+double usual_share(FloatType type) {
+  switch (type) {
+    case FloatType::BF16: return 4e-2;
+    case FloatType::F16: return 1e-2;
+    case FloatType::F32: return 1e-4;
+    case FloatType::F64: break;
+  }
+  return 1e-9;
+}
+
 }  // namespace
 
 Tolerance Tolerance::usual_for(DType dtype) {
-  const double share = dtype == DType::BF16  ? 4e-2
-                       : dtype == DType::F16 ? 1e-2
-                       : dtype == DType::F32 ? 1e-4
-                                             : 1e-9;
+  const double share = usual_share(is_float(dtype) ? as_float(dtype) : FloatType::F64);
   return {.absolute = share / 100, .of_largest = share};
 }
 

@@ -16,9 +16,15 @@ constexpr int64_t kNpyAlignment = 64;
 
 /// NumPy's name for a dtype, without the byte order: "f4".
 std::string npy_code(DType dtype) {
-  char kind = is_float(dtype) ? 'f' : is_signed(dtype) ? 'i' : 'u';
-  if (dtype == DType::Bool) kind = 'b';
-  if (dtype == DType::BF16) kind = 'V';
+  if (is_float(dtype)) {
+    switch (as_float(dtype)) {
+      case FloatType::F16: return "f2";
+      case FloatType::BF16: return "V2";
+      case FloatType::F32: return "f4";
+      case FloatType::F64: return "f8";
+    }
+  }
+  const char kind = dtype == DType::Bool ? 'b' : is_signed(dtype) ? 'i' : 'u';
   return format("{}{}", kind, size_of(dtype));
 }
 

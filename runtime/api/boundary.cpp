@@ -20,6 +20,8 @@ namespace {
 // The public numbers are fixed for ever. The engine's enumerations follow their order.
 static_assert(static_cast<int>(ErrorKind::DeviceLost) + 1 == GRAPHRUN_DEVICE_LOST);
 static_assert(static_cast<int>(DType::F64) == GRAPHRUN_F64 && static_cast<int>(DType::U8) == GRAPHRUN_U8);
+static_assert(std::size(kAllDTypes) == GRAPHRUN_F64 + 1,
+              "a new dtype needs a name in graphrun.h and in each binding");
 static_assert(static_cast<int>(LogLevel::Warning) == GRAPHRUN_LOG_WARNING);
 
 // Reporting this must not allocate; the message is short enough to lie inside its std::string.

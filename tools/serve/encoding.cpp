@@ -94,7 +94,13 @@ std::string datatype_name(DType dtype) {
     case DTypeInfo::Kind::Unsigned: return "UINT" + std::to_string(bits);
     case DTypeInfo::Kind::Float: break;
   }
-  return (dtype == DType::BF16 ? "BF" : "FP") + std::to_string(bits);
+  switch (as_float(dtype)) {
+    case FloatType::F16: return "FP16";
+    case FloatType::BF16: return "BF16";
+    case FloatType::F32: return "FP32";
+    case FloatType::F64: break;
+  }
+  return "FP64";
 }
 
 HttpResponse encode_inference(const std::string& model, const Tensors& results, const ResponseForm& form,
