@@ -1,4 +1,6 @@
+import java.lang.management.ManagementFactory;
 import java.util.Arrays;
+import java.util.function.LongSupplier;
 import java.util.function.UnaryOperator;
 import org.deeplearning4j.nn.conf.NeuralNetConfiguration;
 import org.deeplearning4j.nn.conf.layers.LSTM;
@@ -12,13 +14,17 @@ import org.nd4j.linalg.factory.Nd4j;
 
 /**
  * Usage: TimeSteps. Times rnnTimeStep on character models of two LSTM layers, in Deeplearning4j and in the adapter by
- * turns, and compares their outputs. Both get OMP_NUM_THREADS threads, if that is set.
+ * turns, and compares their outputs. Both get OMP_NUM_THREADS threads, if that is set. One thread is timed by its
+ * CPU time, which other work on the machine does not lengthen.
  */
 public final class TimeSteps {
   private static final int CHARACTERS = 77;
   private static final int STEPS = 200; // of a turn
   private static final int WARM_UP_TURNS = 30; // for the JIT compiler
   private static final int TIMED_TURNS = 10;
+  private static final int THREADS = Integer.parseInt(System.getenv().getOrDefault("OMP_NUM_THREADS", "0"));
+  private static final LongSupplier CLOCK =
+      THREADS == 1 ? ManagementFactory.getThreadMXBean()::getCurrentThreadCpuTime : System::nanoTime;
 
   public static void main(String[] arguments) {
     System.out.println("| Units | Batch | Deeplearning4j, us | graphrun, us | Ratio | Difference |\n" + "|---".repeat(6) + "|");
@@ -39,8 +45,7 @@ public final class TimeSteps {
       for (int row = 0; row < batch; ++row) oneHot.putScalar(row, random.between(0, CHARACTERS - 1), 1);
       return oneHot;
     });
-    int threads = Integer.parseInt(System.getenv().getOrDefault("OMP_NUM_THREADS", "0"));
-    try (var ours = GraphrunMultiLayerNetwork.of(theirs, new Options().device("cpu").threads(threads))) {
+    try (var ours = GraphrunMultiLayerNetwork.of(theirs, new Options().device("cpu").threads(THREADS))) {
       long[] theirTimes = new long[TIMED_TURNS * STEPS];
       long[] ourTimes = new long[TIMED_TURNS * STEPS];
       double difference = 0;
@@ -58,9 +63,9 @@ public final class TimeSteps {
   private static INDArray step(UnaryOperator<INDArray> network, INDArray[] text, long[] nanoseconds, int turn) {
     INDArray output = null;
     for (int step = 0; step < STEPS; ++step) {
-      long start = System.nanoTime();
+      long start = CLOCK.getAsLong();
       output = network.apply(text[step]);
-      nanoseconds[turn * STEPS + step] = System.nanoTime() - start;
+      nanoseconds[turn * STEPS + step] = CLOCK.getAsLong() - start;
     }
     return output;
   }
