@@ -29,11 +29,13 @@ COMPARED_EVERY = 20
 COMPARED_ELEMENTS = 4096
 
 
-def open_model(engine: str, model: Path, threads: int) -> Callable[[Inputs], Outputs]:
+def open_model(engine: str, model: Path, threads: int, state: bool = False) -> Callable[[Inputs], Outputs]:
     package = importlib.import_module(engine)
     if engine == "graphrun":
         loaded = package.load(model, "cpu", threads=threads)
-        return lambda inputs: list(loaded.run(inputs).values())
+        context = package.Context(loaded, state="auto" if state else None)
+        kept = set(context.state)
+        return lambda inputs: list(context.run({k: x for k, x in inputs.items() if k not in kept}).values())
     options = package.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
@@ -44,7 +46,7 @@ def open_model(engine: str, model: Path, threads: int) -> Callable[[Inputs], Out
 def run_stream(engine: str, name: str, options: argparse.Namespace) -> dict[str, Any]:
     stream = STREAMS[name]
     clock = time.process_time if options.cpu_time else time.perf_counter
-    run = open_model(engine, options.models / f"{name}.onnx", options.threads)
+    run = open_model(engine, options.models / f"{name}.onnx", options.threads, options.state)
     next_request = stream.requests(np.random.default_rng(options.seed))
     outputs: Outputs = []
     seconds = []
@@ -106,6 +108,7 @@ def main() -> None:
     parser.add_argument(
         "--cpu-time", action="store_true", help="in place of the wall clock, on a busy machine"
     )
+    parser.add_argument("--state", action="store_true", help="graphrun keeps a decoder's past itself")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
