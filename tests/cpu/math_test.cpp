@@ -1,5 +1,4 @@
-// The inline exp, log, tanh and erf against the C library in f64, on each instruction set that this machine
-// has.
+// The inline functions against the C library in f64, on each instruction set that this machine has.
 #include "codegen/cpu/emit/math.h"
 
 #include <gtest/gtest.h>
@@ -7,6 +6,7 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
+#include <numbers>
 #include <optional>
 
 #include "codegen/cpu/llvm/compiler.h"
@@ -24,10 +24,9 @@ struct MathFunction {
 };
 
 const MathFunction kMathFunctions[] = {
-    {"exp", emit_exp, std::exp, 1.5, NAN},
-    {"log", emit_log, std::log, 1.5, NAN},
-    {"tanh", emit_tanh, std::tanh, 7, 10},
-    {"erf", emit_erf, std::erf, 8, 4.5},
+    {"exp", emit_exp, std::exp, 1.5, NAN},    {"log", emit_log, std::log, 1.5, NAN},
+    {"tanh", emit_tanh, std::tanh, 7, 10},    {"erf", emit_erf, std::erf, 8, 4.5},
+    {"sin", emit_sin, std::sin, 3, INFINITY}, {"cos", emit_cos, std::cos, 3, INFINITY},
 };
 
 struct ArrayCall {
@@ -108,6 +107,15 @@ TEST_P(InlineMath, KeepsSpecialValues) {
       EXPECT_EQ(std::bit_cast<uint32_t>(results[i]), std::bit_cast<uint32_t>(expected)) << "at " << inputs[i];
     }
   }
+}
+
+TEST_P(InlineMath, StaysWithinItsBoundNearMultiplesOfAQuarterTurn) {
+  std::vector<float> inputs;
+  for (int turn = 1; turn < 700000; turn += 7)
+    inputs.push_back(static_cast<float>(turn * std::numbers::pi / 2));
+  const std::vector<float> results = evaluate(inputs);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    ASSERT_LE(ulps_off(inputs[i], results[i]), function_.most_ulps) << "at " << inputs[i];
 }
 
 TEST(Decay, StaysWithinItsBoundAndEndsAtZero) {

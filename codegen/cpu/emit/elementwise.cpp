@@ -1,7 +1,5 @@
 #include "codegen/cpu/emit/elementwise.h"
 
-#include <algorithm>
-
 #include "codegen/cpu/emit/math.h"
 #include "graph/error.h"
 
@@ -54,28 +52,6 @@ Value saturate_to_integer(Value x, DType dtype) {
                 select(x <= x.like(Scalar::lowest(dtype)), lowest, inside));
 }
 
-/// Calls the C library once for each active lane.
-Value call_library(const std::string& name, const std::vector<Value>& operands, Value active) {
-  Builder& builder = *operands[0].builder;
-  const DType dtype = operands[0].dtype;
-  const std::string symbol = dtype == DType::F32 ? name + "f" : name;
-  const int lanes = std::max(operands.front().lanes, operands.back().lanes);
-  if (lanes == 1) return builder.call(symbol, operands, dtype);
-
-  std::vector<Pointer> arrays;
-  for (const Value& operand : operands) {
-    arrays.push_back(builder.stack_array(dtype, lanes));
-    store(arrays.back(), splat(operand, lanes));
-  }
-  builder.loop(0, active ? active : builder.integer(lanes), 1, [&](Value lane) {
-    std::vector<Value> scalars;
-    scalars.reserve(arrays.size());
-    for (const Pointer& array : arrays) scalars.push_back(load(array + lane));
-    store(arrays[0] + lane, builder.call(symbol, scalars, dtype));
-  });
-  return load(arrays[0], lanes);
-}
-
 Value float_function(Primitive primitive, const std::vector<Value>& operands, Value active) {
   const Value x = operands[0];
   if (x.dtype == DType::F32) {
@@ -83,6 +59,8 @@ Value float_function(Primitive primitive, const std::vector<Value>& operands, Va
     if (primitive == Primitive::Log) return emit_log(x);
     if (primitive == Primitive::Tanh) return emit_tanh(x);
     if (primitive == Primitive::Erf) return emit_erf(x);
+    if (primitive == Primitive::Sin) return emit_sin(x);
+    if (primitive == Primitive::Cos) return emit_cos(x);
   }
   return call_library(primitive == Primitive::Rem ? "fmod" : to_string(primitive), operands, active);
 }

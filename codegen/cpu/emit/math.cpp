@@ -2,6 +2,7 @@
 // iteratively reweighted least squares at 3000 Chebyshev nodes, and are listed from the constant term up.
 #include "codegen/cpu/emit/math.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -65,6 +66,30 @@ Value saturating_rational(Value x, float limit, Coefficients numerator, Coeffici
   return at_least(at_most(bounded * polynomial(square, numerator) / polynomial(square, denominator), 1), -1);
 }
 
+/// sin(x + half_turns π) = ±sin r, where r = x + (half_turns - n) π is within π / 2 of 0. Near a zero of the
+/// function, r is what is left of some fifty bits, so it is found in f64.
+Value shifted_sine(Value x, double half_turns, const std::string& library_name) {
+  constexpr float kSeries[] = {1, -0.166666597F, 0.00833306648F, -0.00019809595F, 2.60576098e-06F};
+  constexpr double kWideRounder = 0x1.8p52;
+  // π in two parts. The first has 29 significant bits, so its product with n is exact up to the limit.
+  constexpr double kPiHigh = 0x1.921fb54p1;
+  constexpr double kPiLow = 0x1.10b4611a62633p-29;
+  constexpr float kLimit = 0x1p20F;
+
+  const Value wide = cast(x, DType::F64);
+  const Value rounded = multiply_add(wide, std::numbers::inv_pi, half_turns) + kWideRounder;
+  const Value n = rounded - kWideRounder - half_turns;
+  const Value r = cast(wide - fusible_product(n, kPiHigh) - fusible_product(n, kPiLow), DType::F32);
+  const Value sign = cast(bitcast(rounded, DType::U64), DType::U32) << 31;
+  const Value sine = at_least(at_most(r * polynomial(r * r, kSeries), 1), -1);
+  const Variable result(bitcast(bitcast(sine, DType::U32) ^ sign, DType::F32));
+
+  const Value is_far = intrinsic("llvm.fabs", x) > kLimit;
+  x.builder->when(any_lane(is_far),
+                  [&] { result.set(select(is_far, call_library(library_name, {x}), result.get())); });
+  return result.get();
+}
+
 }  // namespace
 
 // e^x = 2^n e^r, with |r| <= ln(2) / 2.
@@ -120,6 +145,30 @@ Value emit_erf(Value x) {
   constexpr float kDenominator[] = {
       1, 0.501420796F, 0.11381904F, 0.0149142966F, 0.00115737878F, 3.82700491e-05F};
   return saturating_rational(x, 4.3F, kNumerator, kDenominator);
+}
+
+Value emit_sin(Value x) { return shifted_sine(x, 0, "sin"); }
+Value emit_cos(Value x) { return shifted_sine(x, 0.5, "cos"); }
+
+Value call_library(const std::string& name, const std::vector<Value>& operands, Value active) {
+  Builder& builder = *operands[0].builder;
+  const DType dtype = operands[0].dtype;
+  const std::string symbol = dtype == DType::F32 ? name + "f" : name;
+  const int lanes = std::max(operands.front().lanes, operands.back().lanes);
+  if (lanes == 1) return builder.call(symbol, operands, dtype);
+
+  std::vector<Pointer> arrays;
+  for (const Value& operand : operands) {
+    arrays.push_back(builder.stack_array(dtype, lanes));
+    store(arrays.back(), splat(operand, lanes));
+  }
+  builder.loop(0, active ? active : builder.integer(lanes), 1, [&](Value lane) {
+    std::vector<Value> scalars;
+    scalars.reserve(arrays.size());
+    for (const Pointer& array : arrays) scalars.push_back(load(array + lane));
+    store(arrays[0] + lane, builder.call(symbol, scalars, dtype));
+  });
+  return load(arrays[0], lanes);
 }
 
 }  // namespace graphrun::codegen::cpu

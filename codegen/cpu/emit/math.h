@@ -1,4 +1,4 @@
-// Elementary functions of f32 vectors, inline and without branches. Each keeps IEEE's special values and
+// Elementary functions of f32 vectors, inline. Each keeps IEEE's special values and
 // takes subnormals. The bounds hold with and without fused multiply-add: see tests/cpu/math_test.cpp.
 #pragma once
 
@@ -21,5 +21,12 @@ Value emit_tanh(Value x);
 
 /// Within 8 ulp, never outside [-1, 1], and exactly 1 from 4.5 on.
 Value emit_erf(Value x);
+
+/// Within 3 ulp. Lanes of more than a million go to the C library, which takes a branch.
+Value emit_sin(Value x);
+Value emit_cos(Value x);
+
+/// Calls the C library's function for doubles, or its twin for floats, on the first `active` lanes or on all.
+Value call_library(const std::string& name, const std::vector<Value>& operands, Value active = {});
 
 }  // namespace graphrun::codegen::cpu

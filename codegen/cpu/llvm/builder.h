@@ -94,6 +94,9 @@ Value intrinsic(const std::string& name, Value x);
 
 Value splat(Value x, int lanes);
 
+/// Of bools.
+Value any_lane(Value x);
+
 /// Lane i of the result is lane picks[i] of a followed by b.
 Value pick_lanes(Value a, Value b, const std::vector<int>& picks);
 Value slice_lanes(Value x, int first, int count);

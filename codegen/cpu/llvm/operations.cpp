@@ -146,6 +146,12 @@ Value splat(Value x, int lanes) {
   return {x.builder, LLVMBuildShuffleVector(at(x), first, empty, picks, ""), x.dtype, lanes};
 }
 
+Value any_lane(Value x) {
+  if (x.lanes == 1) return x;
+  return {x.builder, x.builder->call_intrinsic("llvm.vector.reduce.or", {LLVMTypeOf(x.handle)}, {x.handle}),
+          DType::Bool};
+}
+
 Value pick_lanes(Value a, Value b, const std::vector<int>& picks) {
   const auto lanes = static_cast<int>(picks.size());
   std::vector<LLVMValueRef> constants(lanes);
