@@ -39,18 +39,15 @@ Value interleave(std::vector<Value> pieces) {
   return pick_lanes(all, all, picks);
 }
 
-/// Each stretch of `count` lanes gets its total in all of them.
-Value join_neighbours(ir::Combiner combiner, Value x, int count) {
+/// Each stretch of `count` elements gets its total in all of them.
+void join_neighbours(ir::Combiner combiner, Pointer x, int64_t length, int count) {
   Builder& builder = *x.builder;
-  const Pointer lanes = builder.stack_array(x.dtype, x.lanes);
-  store(lanes, x);
-  builder.loop(0, x.lanes, count, [&](Value first) {
-    const Variable total(load(lanes + first));
+  builder.loop(0, length, count, [&](Value first) {
+    const Variable total(load(x + first));
     builder.loop(first + 1, first + count, 1,
-                 [&](Value lane) { total.set(emit_combiner(combiner, total.get(), load(lanes + lane))); });
-    builder.loop(first, first + count, 1, [&](Value lane) { store(lanes + lane, total.get()); });
+                 [&](Value i) { total.set(emit_combiner(combiner, total.get(), load(x + i))); });
+    builder.loop(first, first + count, 1, [&](Value i) { store(x + i, total.get()); });
   });
-  return load(lanes, x.lanes);
 }
 
 /// One reduction under way. The wide loop and its tail each have their own registers.
@@ -108,8 +105,12 @@ class LoopEmitter {
       point.hoist(roots_);
       if (along_rows_) {
         emit_row(point);
+      } else if (schedule_.lanes_per_row > 1) {
+        emit_side_by_side(point, corner[axis_]);
       } else if (schedule_.interleaves_last_axis) {
         for_each_column(point, corner, [&](Point& columns) { emit_interleaved(columns); });
+      } else if (schedule_.sharing_axis) {
+        for_each_column(point, corner, [&](Point& columns) { emit_sharing(columns, corner); });
       } else if (schedule_.transposed.empty()) {
         for_each_column(point, corner, [&](Point& columns) { emit_row(columns); });
       } else {
@@ -164,11 +165,18 @@ class LoopEmitter {
   }
 
   void for_each_column(const Point& point, const std::vector<Value>& corner, const PointBody& body) const {
-    const int64_t chunk = schedule_.item_extents[axis_];
-    const int64_t granule = schedule_.lanes_per_row > 1 ? chunk
-                            : axis_ == 0                ? 1
-                                                        : std::gcd(kernel_.extent(axis_).content(), chunk);
+    const int64_t granule =
+        axis_ == 0 ? 1 : std::gcd(kernel_.extent(axis_).content(), schedule_.item_extents[axis_]);
     point.for_each_vector(corner[axis_], item_end(corner, axis_), granule, body);
+  }
+
+  void emit_sharing(Point& columns, const std::vector<Value>& corner) {
+    const int axis = *schedule_.sharing_axis;
+    columns.hoist(roots_);
+    builder_.loop(corner[axis], item_end(corner, axis), 1, [&](Value coordinate) {
+      Point point = columns.at(axis, coordinate);
+      emit_row(point);
+    });
   }
 
   /// The sweeps and stores of one row, or of one row in each lane.
@@ -178,17 +186,34 @@ class LoopEmitter {
     for (size_t pass = 0; pass < sweeps.size(); ++pass) {
       emit_sweep(point, sweeps[pass], is_kept, schedule_.prefetches_rows && pass == 1);
     }
+    store_row_results(point);
+  }
+
+  void store_row_results(Point& row) const {
     for (const Store& store : kernel_.stores) {
-      if ((store.axes & kernel_.reduced_axes()) == 0) point.perform(store);
+      if ((store.axes & kernel_.reduced_axes()) == 0) row.perform(store);
+    }
+  }
+
+  std::vector<Accumulator> accumulators_for(const Sweep& sweep, int lanes) const {
+    std::vector<Accumulator> accumulators;
+    accumulators.reserve(sweep.reductions.size());
+    for (const int id : sweep.reductions)
+      accumulators.emplace_back(builder_, kernel_.exprs[id], schedule_.vector.wide_lanes, lanes);
+    return accumulators;
+  }
+
+  void accumulate(Point& point, const Sweep& sweep, std::vector<Accumulator>& accumulators) const {
+    point.hoist(sweep.roots);
+    for (size_t i = 0; i < accumulators.size(); ++i) {
+      const Value x = point.value(kernel_.exprs[sweep.reductions[i]].operands[0]);
+      accumulators[i].add(x, point, along_rows_ ? point.mask() : Value());
     }
   }
 
   void emit_sweep(Point& row, const Sweep& sweep, std::vector<bool>& is_kept, bool prefetches) {
-    std::vector<Accumulator> accumulators;
-    for (const int id : sweep.reductions) {
-      accumulators.emplace_back(builder_, kernel_.exprs[id], schedule_.vector.wide_lanes,
-                                along_rows_ ? schedule_.vector.lanes : row.lanes());
-    }
+    std::vector<Accumulator> accumulators =
+        accumulators_for(sweep, along_rows_ ? schedule_.vector.lanes : row.lanes());
     const std::vector<bool> readable = is_kept;
     for_each_reduced(row, kernel_.parallel_rank, sweep.roots, [&](Point& point) {
       const Value mask = schedule_.kept_in_result ? point.mask() : Value();  // scratch has whole vectors
@@ -197,11 +222,7 @@ class LoopEmitter {
       }
       if (prefetches) prefetch_ahead(point);
       if (schedule_.prefetches_columns) prefetch_down(point, sweep);
-      point.hoist(sweep.roots);
-      for (size_t i = 0; i < accumulators.size(); ++i) {
-        const Value x = point.value(kernel_.exprs[sweep.reductions[i]].operands[0]);
-        accumulators[i].add(x, point, along_rows_ ? point.mask() : Value());
-      }
+      accumulate(point, sweep, accumulators);
       for (size_t slot = 0; slot < readable.size(); ++slot) {
         const Value x = point.value_if_computed(kept_[slot]);
         if (readable[slot] || !x) continue;
@@ -212,10 +233,47 @@ class LoopEmitter {
     });
     for (size_t i = 0; i < accumulators.size(); ++i) {
       const int id = sweep.reductions[i];
-      const ir::Combiner combiner = kernel_.exprs[id].combiner;
-      Value total = accumulators[i].total();
-      if (schedule_.lanes_per_row > 1) total = join_neighbours(combiner, total, schedule_.lanes_per_row);
-      row.define(id, along_rows_ ? fold_lanes(combiner, total) : total);
+      const Value total = accumulators[i].total();
+      row.define(id, along_rows_ ? fold_lanes(kernel_.exprs[id].combiner, total) : total);
+    }
+  }
+
+  /// Each register has a point of its own: from block to block, LLVM passes a vector whose length is no power
+  /// of two as scalars.
+  void emit_side_by_side(const Point& point, Value first) {
+    const int lanes = schedule_.vector.lanes;
+    std::vector<Point> registers;
+    for (int64_t lane = 0; lane < schedule_.item_extents[axis_]; lane += lanes)
+      registers.push_back(point.at_vector(first + lane, lanes));
+    for (const Sweep& sweep : sweeps_of(kernel_)) sweep_side_by_side(registers, sweep);
+    for (Point& rows : registers) store_row_results(rows);
+  }
+
+  void sweep_side_by_side(std::vector<Point>& registers, const Sweep& sweep) {
+    const int lanes = schedule_.vector.lanes;
+    std::vector<std::vector<Accumulator>> accumulators;
+    for (Point& rows : registers) {
+      rows.hoist(sweep.roots);
+      accumulators.push_back(accumulators_for(sweep, lanes));
+    }
+    for_each_reduced(registers[0], kernel_.parallel_rank, {}, [&](const Point& place) {
+      for (size_t number = 0; number < registers.size(); ++number) {
+        Point point = registers[number];
+        for (int axis = kernel_.parallel_rank; axis < kernel_.rank(); ++axis)
+          point = point.at(axis, place.coordinate(axis));
+        prefetch_down(point, sweep);
+        accumulate(point, sweep, accumulators[number]);
+        for (const Store& store : sweep.stores) point.perform(store);
+      }
+    });
+    for (size_t i = 0; i < sweep.reductions.size(); ++i) {
+      const Expr& reduction = kernel_.exprs[sweep.reductions[i]];
+      const Pointer totals = builder_.stack_array(reduction.dtype, schedule_.item_extents[axis_]);
+      for (size_t number = 0; number < registers.size(); ++number)
+        store(totals + number * lanes, accumulators[number][i].total());
+      join_neighbours(reduction.combiner, totals, schedule_.item_extents[axis_], schedule_.lanes_per_row);
+      for (size_t number = 0; number < registers.size(); ++number)
+        registers[number].define(sweep.reductions[i], load(totals + number * lanes, lanes));
     }
   }
 

@@ -24,6 +24,14 @@ Value load_every(int stride, Pointer from, int lanes, Value mask) {
   return pick_lanes(span, span, picks);
 }
 
+/// The processor does not fetch ahead of masked loads and gathers. Most gathers of single elements, as in
+/// resizing or warping an image, also move on through memory.
+void prefetch_beyond(Pointer first, int64_t span) {
+  constexpr int64_t kBytesAhead = 2048;
+  for (int64_t byte = 0; byte < std::max<int64_t>(span * size_of(first.dtype), 1); byte += kCacheLine)
+    prefetch(first.as(DType::U8) + (kBytesAhead + byte));
+}
+
 }  // namespace
 
 Point::Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers)
@@ -154,10 +162,11 @@ Value Point::read(const Expr& expr) const {
   const std::optional<int64_t> stride = stride_of(expr.index);
   if (stride == 0) {
     if (!guard || guard.lanes == 1) return load(address(expr.buffer, expr.index), 1, guard);
-    const Value any = fold_lanes(ir::Combiner::Max, cast(both(guard), DType::U32)) > 0;
-    return select(guard, load(address(expr.buffer, expr.index), 1, any), 0);
+    return select(guard, load(address(expr.buffer, expr.index), 1, any_lane(both(guard))), 0);
   }
-  if (stride && is_shuffled_stride(*stride, expr.dtype, builder_->isa()))
+  const bool is_shuffled = stride && is_shuffled_stride(*stride, expr.dtype, builder_->isa());
+  if (is_shuffled || !stride) prefetch_beyond(address(expr.buffer, expr.index), lanes_ * stride.value_or(0));
+  if (is_shuffled)
     return load_every(static_cast<int>(*stride), address(expr.buffer, expr.index), lanes_, both(guard));
   if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
   if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);

@@ -31,6 +31,10 @@ constexpr int64_t kItemElements = 4096;
 constexpr int64_t kTransposedChunk = 128;
 constexpr int64_t kShortestTransposed = 8;
 
+/// Each position has streams of its own through memory, which often fall in the same sets of the cache.
+constexpr int64_t kSharingPositions = 4;
+constexpr int64_t kWorthSharing = 32;
+
 constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kLongestInterleaved = 4;
 constexpr int64_t kLongestShuffledStride = 4;
@@ -244,6 +248,22 @@ bool shares_lines_with_next_items(const Kernel& kernel, const VectorLoop& loop) 
                                                   std::ranges::any_of(kernel.stores, is_scattered));
 }
 
+/// The axis along which most of the work of a map's vector is the same, if that is much.
+std::optional<int> find_sharing_axis(const Kernel& kernel, int along) {
+  std::optional<int> best;
+  int64_t most = kWorthSharing;
+  for (int axis = 0; axis < along; ++axis) {
+    int64_t shared = 0;
+    for (const Expr& expr : kernel.exprs) {
+      if ((expr.axes >> along & 1) != 0 && (expr.axes >> axis & 1) == 0) shared += cost_of(expr);
+    }
+    if (kernel.extents[axis] == 1 || shared < most) continue;
+    best = axis;
+    most = shared;
+  }
+  return best;
+}
+
 void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
   const VectorLoop& loop = schedule.vector;
   schedule.item_extents[loop.axis] = round_up(ceil_div(kItemElements, kernel.row_length()), loop.wide_lanes);
@@ -258,7 +278,11 @@ void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
                                   sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
   schedule.prefetches_columns = kernel.reduces() && kernel.extents.back() >= kShortestPrefetchedColumn;
   if (!kernel.reduces()) find_transposed_loads(kernel, schedule);
-  if (schedule.transposed.empty()) return;
+  if (schedule.transposed.empty()) {
+    if (!kernel.reduces()) schedule.sharing_axis = find_sharing_axis(kernel, loop.axis);
+    if (schedule.sharing_axis) schedule.item_extents[*schedule.sharing_axis] = kSharingPositions;
+    return;
+  }
   schedule.item_extents[loop.axis] = kTransposedChunk;
   schedule.item_extents[schedule.tile_axis] = loop.lanes;
   schedule.scratch_length = kTransposedChunk * loop.lanes;
@@ -349,6 +373,7 @@ std::string to_string(const LoopSchedule& schedule) {
   if (schedule.kept_in_result) text += format(", e{} kept in the result", schedule.kept_in_result->first);
   if (schedule.lanes_per_row > 1) text += format(", {} lanes to a row", schedule.lanes_per_row);
   if (schedule.interleaves_last_axis) text += ", last axis interleaved";
+  if (schedule.sharing_axis) text += format(", work shared along a{}", *schedule.sharing_axis);
   if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
   if (schedule.prefetches_rows) text += ", rows prefetched";
   if (schedule.prefetches_columns) text += ", columns prefetched";

@@ -47,6 +47,10 @@ struct LoopSchedule {
   /// shuffles its vectors together so that the stores are contiguous.
   bool interleaves_last_axis = false;
 
+  /// Most of a map's work is the same all along this axis, as finding the pixels to sample is for all
+  /// channels. An item covers several of its positions, and goes through them for each vector.
+  std::optional<int> sharing_axis;
+
   /// The second sweep, which would leave memory idle, fetches the next row.
   bool prefetches_rows = false;
 
@@ -79,7 +83,7 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 
 /// A row that is many short pieces, as a group's channels are in each pixel, fills vectors badly and leaves
 /// most of each cache line to other rows. This makes the elements of a piece part of a parallel axis, so that
-/// a vector holds the pieces of several rows. The kernel is right only with this schedule, which joins the
+/// an item holds the pieces of several rows. The kernel is right only with this schedule, which joins the
 /// lanes of a row after each sweep. Nothing if the kernel has no such rows.
 std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel, Isa isa);
 

@@ -2,7 +2,7 @@
 //
 //   kernel [a0 < 32] reduce [a1 < 10, a2 < 4096]          kernel [a0 < 320] reduce [a1 < 4096]
 //     e0 = load b0[10*a0 + a1 + 320*a2]             =>      e0 = load b0[a0 + 320*a1]
-//                                                         in vectors of 40, with 10 lanes to a row
+//                                                         in items of 40, with 10 lanes to a row
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -13,12 +13,12 @@ namespace graphrun::codegen::cpu {
 namespace {
 
 /// In registers. Fewer use too little of each cache line, and more make long code.
-constexpr int kNarrowestVector = 4;
-constexpr int kWidestVector = 16;
+constexpr int kNarrowestItem = 4;
+constexpr int kWidestItem = 16;
 
 /// Whole registers of whole pieces, which cover the rows exactly.
-std::optional<int> vector_length(int64_t rows, int64_t piece, int lanes) {
-  for (int length = kNarrowestVector * lanes; length <= kWidestVector * lanes; length += lanes) {
+std::optional<int> item_length(int64_t rows, int64_t piece, int lanes) {
+  for (int length = kNarrowestItem * lanes; length <= kWidestItem * lanes; length += lanes) {
     if (length % piece == 0 && rows % (length / piece) == 0) return length;
   }
   return std::nullopt;
@@ -66,14 +66,15 @@ std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kern
         continue;
       }
       const int64_t piece = kernel.extents[reduced];
-      const std::optional<int> length = vector_length(kernel.extents[parallel], piece, isa.float_lanes());
+      const std::optional<int> length = item_length(kernel.extents[parallel], piece, isa.float_lanes());
       if (!length || *length == piece) continue;
       Kernel joined = with_axes_joined(kernel, parallel, reduced);
       LoopSchedule schedule{.vector = vector_loop(joined, parallel, isa),
                             .item_extents = Shape(kernel.parallel_rank, 1),
                             .prefetches_columns = true,
                             .lanes_per_row = static_cast<int>(piece)};
-      schedule.item_extents[parallel] = schedule.vector.lanes = schedule.vector.wide_lanes = *length;
+      schedule.item_extents[parallel] = *length;
+      schedule.vector.wide_lanes = schedule.vector.lanes;
       return std::pair(std::move(joined), schedule);
     }
   }
