@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <bit>
 #include <cfloat>
 #include <cmath>
@@ -24,9 +25,15 @@ struct MathFunction {
 };
 
 const MathFunction kMathFunctions[] = {
-    {"exp", emit_exp, std::exp, 1.5, NAN},    {"log", emit_log, std::log, 1.5, NAN},
-    {"tanh", emit_tanh, std::tanh, 7, 10},    {"erf", emit_erf, std::erf, 8, 4.5},
-    {"sin", emit_sin, std::sin, 3, INFINITY}, {"cos", emit_cos, std::cos, 3, INFINITY},
+    {"exp", emit_exp, std::exp, 1.5, NAN},
+    {"log", emit_log, std::log, 1.5, NAN},
+    {"tanh", emit_tanh, std::tanh, 7, 10},
+    {"erf", emit_erf, std::erf, 8, 4.5},
+    {"expm1", emit_expm1, std::expm1, 3, NAN},
+    {"log1p", emit_log1p, std::log1p, 3, NAN},
+    {"atan", [](Value x) { return emit_atan2(x, x.like(1)); }, std::atan, 3, NAN},
+    {"sin", emit_sin, std::sin, 3, INFINITY},
+    {"cos", emit_cos, std::cos, 3, INFINITY},
 };
 
 struct ArrayCall {
@@ -116,6 +123,44 @@ TEST_P(InlineMath, StaysWithinItsBoundNearMultiplesOfAQuarterTurn) {
   const std::vector<float> results = evaluate(inputs);
   for (size_t i = 0; i < inputs.size(); ++i)
     ASSERT_LE(ulps_off(inputs[i], results[i]), function_.most_ulps) << "at " << inputs[i];
+}
+
+/// The results of a function of two operands, at all pairs of numbers that are special, near or far apart.
+void for_each_pair(Value (*emit)(Value, Value), const std::function<void(float, float, float)>& check) {
+  const LoadedCode code(Compilation(host_isa(), [&](Builder& builder) {
+                          const Pointer x = builder.pointer_argument(offsetof(ArrayCall, values), DType::F32);
+                          store(x, emit(load(x), load(x + 1)));
+                        }).object_code());
+  std::vector<float> numbers = {0, FLT_TRUE_MIN, FLT_MIN, 1, 1 - FLT_EPSILON / 2, 3, FLT_MAX, INFINITY, NAN};
+  for (int power = -40; power <= 40; ++power) numbers.push_back(std::pow(1.37F, static_cast<float>(power)));
+  for (size_t i = numbers.size(); i-- > 0;) numbers.push_back(-numbers[i]);
+  for (const float a : numbers) {
+    for (const float b : numbers) {
+      std::array pair{a, b};
+      const ArrayCall call{pair.data(), 1};
+      code.entry()(&call);
+      SCOPED_TRACE(::testing::Message() << "at " << a << " and " << b);
+      check(a, b, pair[0]);
+    }
+  }
+}
+
+TEST(InlineAtan2, StaysWithinItsBoundInEachQuadrant) {
+  for_each_pair(emit_atan2, [](float y, float x, float angle) {
+    const float expected = std::atan2(y, x);
+    ASSERT_EQ(std::isnan(angle), std::isnan(expected));
+    if (std::isnan(expected)) return;
+    EXPECT_LE(std::abs(int64_t{std::bit_cast<int32_t>(angle)} - std::bit_cast<int32_t>(expected)), 3);
+  });
+}
+
+TEST(InlineFmod, IsExact) {
+  for_each_pair(emit_fmod, [](float x, float divisor, float rest) {
+    const float expected = std::fmod(x, divisor);
+    ASSERT_EQ(std::isnan(rest), std::isnan(expected));
+    if (std::isnan(expected)) return;
+    EXPECT_EQ(std::bit_cast<int32_t>(rest), std::bit_cast<int32_t>(expected));
+  });
 }
 
 TEST(Decay, StaysWithinItsBoundAndEndsAtZero) {

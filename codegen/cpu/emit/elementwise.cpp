@@ -61,6 +61,10 @@ Value float_function(Primitive primitive, const std::vector<Value>& operands, Va
     if (primitive == Primitive::Erf) return emit_erf(x);
     if (primitive == Primitive::Sin) return emit_sin(x);
     if (primitive == Primitive::Cos) return emit_cos(x);
+    if (primitive == Primitive::Expm1) return emit_expm1(x);
+    if (primitive == Primitive::Log1p) return emit_log1p(x);
+    if (primitive == Primitive::Atan2) return emit_atan2(x, operands[1]);
+    if (primitive == Primitive::Rem) return emit_fmod(x, operands[1]);
   }
   return call_library(primitive == Primitive::Rem ? "fmod" : to_string(primitive), operands, active);
 }

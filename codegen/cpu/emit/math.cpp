@@ -66,6 +66,21 @@ Value saturating_rational(Value x, float limit, Coefficients numerator, Coeffici
   return at_least(at_most(bounded * polynomial(square, numerator) / polynomial(square, denominator), 1), -1);
 }
 
+Value magnitude(Value x) { return intrinsic("llvm.fabs", x); }
+
+/// `positive` with the sign bit of `x`.
+Value with_sign_of(Value x, Value positive) {
+  return bitcast(bitcast(positive, DType::U32) | (bitcast(x, DType::U32) & 0x80000000U), DType::F32);
+}
+
+/// The library's result in the rare lanes, for which `usual` is wrong.
+Value mended(Value usual, Value is_rare, const std::string& name, const std::vector<Value>& operands) {
+  const Variable result(usual);
+  usual.builder->when(any_lane(is_rare),
+                      [&] { result.set(select(is_rare, call_library(name, operands), usual)); });
+  return result.get();
+}
+
 /// sin(x + half_turns π) = ±sin r, where r = x + (half_turns - n) π is within π / 2 of 0. Near a zero of the
 /// function, r is what is left of some fifty bits, so it is found in f64.
 Value shifted_sine(Value x, double half_turns, const std::string& library_name) {
@@ -82,12 +97,8 @@ Value shifted_sine(Value x, double half_turns, const std::string& library_name) 
   const Value r = cast(wide - fusible_product(n, kPiHigh) - fusible_product(n, kPiLow), DType::F32);
   const Value sign = cast(bitcast(rounded, DType::U64), DType::U32) << 31;
   const Value sine = at_least(at_most(r * polynomial(r * r, kSeries), 1), -1);
-  const Variable result(bitcast(bitcast(sine, DType::U32) ^ sign, DType::F32));
-
-  const Value is_far = intrinsic("llvm.fabs", x) > kLimit;
-  x.builder->when(any_lane(is_far),
-                  [&] { result.set(select(is_far, call_library(library_name, {x}), result.get())); });
-  return result.get();
+  return mended(bitcast(bitcast(sine, DType::U32) ^ sign, DType::F32), magnitude(x) > kLimit, library_name,
+                {x});
 }
 
 }  // namespace
@@ -131,6 +142,55 @@ Value emit_log(Value x) {
   const Value not_positive =
       select(equal(x, 0), x.like(-kFloatInfinity), std::numeric_limits<float>::quiet_NaN());
   return select(x > 0, select(x < kFloatInfinity, result, x), not_positive);
+}
+
+// e^x - 1 = 2^n (e^r - 1) + (2^n - 1), of which half is found first, since 2^n may overflow.
+Value emit_expm1(Value x) {
+  constexpr float kSeries[] = {1, 0.49999997F, 0.166665435F, 0.0416672006F, 0.00836651865F, 0.00138825213F};
+  const Value bounded = at_least(at_most(x, 89), -20);
+  const Value rounded = multiply_add(bounded, std::numbers::log2e_v<float>, kRounder);
+  const Value n = rounded - kRounder;
+  const Value r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, bounded));
+  const Value series = polynomial(r, kSeries);
+  const Value half_power = scale_by_power_of_two(splat(x.like(0.5), x.lanes), n, rounded);
+  return select(equal(n, 0), x * series, multiply_add(half_power, r * series, half_power - 0.5) * 2);
+}
+
+// The slope of the logarithm makes up for what rounding added to 1 + x.
+Value emit_log1p(Value x) {
+  const Value sum = x + 1;
+  const Value excess = select((sum > 0) & (sum < kFloatInfinity), (sum - 1 - x) / sum, 0);
+  return select(equal(sum, 1), x, emit_log(sum) - excess);
+}
+
+// The angle is found in the first eighth of a turn, and mirrored from there.
+Value emit_atan2(Value y, Value x) {
+  constexpr float kSeries[] = {1,
+                               -0.333331525F,
+                               0.199937731F,
+                               -0.142110556F,
+                               0.106660046F,
+                               -0.0755221397F,
+                               0.0432118513F,
+                               -0.0163679235F,
+                               0.00292069092F};
+  const Value is_steep = magnitude(y) > magnitude(x);
+  const Value shorter = magnitude(select(is_steep, x, y));
+  const Value longer = magnitude(select(is_steep, y, x));
+  const Value slope = select(equal(shorter, longer), select(longer > 0, x.like(1), 0), shorter / longer);
+  const Value least = slope * polynomial(slope * slope, kSeries);
+  const Value acute = select(is_steep, x.like(std::numbers::pi / 2) - least, least);
+  return with_sign_of(y, select(bitcast(x, DType::I32) < 0, x.like(std::numbers::pi) - acute, acute));
+}
+
+// In f64, such a quotient is never rounded up to a whole number, and its product with the divisor is exact.
+Value emit_fmod(Value x, Value divisor) {
+  const Value a = cast(magnitude(x), DType::F64);
+  const Value b = cast(magnitude(divisor), DType::F64);
+  const Value quotient = a / b;
+  const Value is_usual = (quotient < 0x1p24) & (b < kFloatInfinity);
+  const Value times = cast(cast(select(is_usual, quotient, 0), DType::I32), DType::F64);
+  return mended(with_sign_of(x, cast(a - times * b, DType::F32)), ~is_usual, "fmod", {x, divisor});
 }
 
 Value emit_tanh(Value x) {

@@ -16,6 +16,14 @@ Value emit_decay(Value x, double scale);
 /// Within 1.5 ulp.
 Value emit_log(Value x);
 
+/// Within 3 ulp.
+Value emit_expm1(Value x);
+Value emit_log1p(Value x);
+Value emit_atan2(Value y, Value x);
+
+/// Exact. Lanes whose quotient passes ten million go to the C library.
+Value emit_fmod(Value x, Value divisor);
+
 /// Within 7 ulp, never outside [-1, 1], and exactly 1 from 10 on.
 Value emit_tanh(Value x);
 
