@@ -29,7 +29,8 @@ Word sort_key(T x, bool descending) {
   } else {
     const auto wide = convert_element<std::conditional_t<sizeof(Word) == sizeof(float), float, double>>(x);
     if (std::isnan(wide)) return std::numeric_limits<Word>::max();
-    key = wide < 0 ? ~std::bit_cast<Word>(wide) : std::bit_cast<Word>(wide) | kSignBit;
+    const Word flipped = Word{0} - Word{wide < 0};  // a branch would follow the signs, which are random
+    key = (std::bit_cast<Word>(wide) | kSignBit) ^ flipped;
   }
   return descending ? ~key : key;
 }
@@ -41,12 +42,13 @@ class SortRoutine : public SequentialRoutine {
         kept_(kernel.extents.back()),
         is_descending_(head_.operation.as<ir::SortSettings>().descending),
         is_wide_(size_of(dtype_) > 4 || length_ > std::numeric_limits<uint32_t>::max()),
-        selects_(kept_ <= length_ / kLeastNarrowing),
+        selects_(kept_ <= length_ / (kept_ <= kMostInserted ? 2 : kLeastNarrowing)),
         capacity_(selects_ ? 2 * kept_ + kLookedAtTogether : length_) {
     preparation.reserve_scratch(2 * capacity_ * (is_wide_ ? 16 : 8));
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
+    if (kept_ == 0) return;
     const int64_t cycles = size() * (selects_ ? 1 : kCyclesPerSortedElement);
     workers.for_ranges(outer_, cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
       visit_dtype(dtype_, [&]<class T>() {
@@ -70,16 +72,29 @@ class SortRoutine : public SequentialRoutine {
   static constexpr int64_t kLeastNarrowing = 16;
   static constexpr int64_t kLookedAtTogether = 32;
 
+  /// So few are kept sorted all along, which also gives the tightest bound to pass over the rest with.
+  static constexpr int64_t kMostInserted = 32;
+
   /// Fewer take less time to compare than 256 digits take to count.
   static constexpr int64_t kFewestForRadixSort = 64;
 
   template <class T, class Word>
   void sort_row(const T* values, SortEntry<Word>* entries, int64_t* order) const {
-    const int64_t count = selects_ ? select(values, entries) : length_;
-    for (int64_t i = 0; !selects_ && i < length_; ++i)
-      entries[i] = {sort_key<Word>(values[i], is_descending_), static_cast<Word>(i)};
-    const SortEntry<Word>* sorted = sort(entries, entries + capacity_, count);
+    const SortEntry<Word>* sorted = entries;
+    if (!selects_) {
+      for (int64_t i = 0; i < length_; ++i) entries[i] = entry_at<Word>(values, i);
+      sorted = sort(entries, entries + capacity_, length_);
+    } else if (kept_ <= kMostInserted) {
+      insert_best(values, entries);
+    } else {
+      sorted = sort(entries, entries + capacity_, select(values, entries));
+    }
     for (int64_t i = 0; i < kept_; ++i) order[i] = static_cast<int64_t>(sorted[i].index);
+  }
+
+  template <class Word, class T>
+  SortEntry<Word> entry_at(const T* values, int64_t i) const {
+    return {sort_key<Word>(values[i], is_descending_), static_cast<Word>(i)};
   }
 
   /// False only if none of them comes before `bound`. The compiler makes vectors of it.
@@ -96,6 +111,27 @@ class SortRoutine : public SequentialRoutine {
     return behind < kLookedAtTogether;
   }
 
+  template <class T, class Word>
+  void insert_best(const T* values, SortEntry<Word>* best) const {
+    const auto insert = [&](const SortEntry<Word>& entry, int64_t place) {
+      for (; place > 0 && entry.key < best[place - 1].key; --place) best[place] = best[place - 1];
+      best[place] = entry;
+    };
+    const int64_t worst = kept_ - 1;
+    for (int64_t i = 0; i <= worst; ++i) insert(entry_at<Word>(values, i), i);
+    in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
+      for (int64_t first = std::max(begin, kept_); first < end; first += kLookedAtTogether) {
+        const int64_t last = std::min(first + kLookedAtTogether, end);
+        if (last - first == kLookedAtTogether && !may_precede(values + first, values[best[worst].index]))
+          continue;
+        for (int64_t i = first; i < last; ++i) {
+          const SortEntry<Word> entry = entry_at<Word>(values, i);
+          if (entry.key < best[worst].key) insert(entry, worst);
+        }
+      }
+    });
+  }
+
   /// Leaves candidates in the order of their indices, and returns their number.
   template <class T, class Word>
   int64_t select(const T* values, SortEntry<Word>* entries) const {
@@ -108,7 +144,7 @@ class SortRoutine : public SequentialRoutine {
             !may_precede(values + first, values[last_kept->index]))
           continue;
         for (int64_t i = first; i < last; ++i) {
-          entries[count] = {sort_key<Word>(values[i], is_descending_), static_cast<Word>(i)};
+          entries[count] = entry_at<Word>(values, i);
           count += !last_kept || entries[count].key < last_kept->key ? 1 : 0;
         }
         if (count < 2 * kept_) continue;
