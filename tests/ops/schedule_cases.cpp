@@ -57,6 +57,11 @@ void add_loop_cases(OpCases& cases) {
   cases.push_back(
       op_case("padded_pool_of_wide_planes", "max_pool", {noise({1, 2, 5, 75})}, {},
               {{"window", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"pads", Integers{1, 1, 1, 1}}}, {}));
+  cases.push_back(op_case("warp_shared_by_channels", "grid_sample",
+                          {noise({2, 6, 5, 7}), noise({2, 3, 19, 2})}, {}, {}, {}));
+  cases.push_back(op_case("lone_filter", "conv", {noise({2, 1, 9, 41})}, {noise({1, 1, 3, 5})},
+                          {{"pads", Integers{1, 2, 1, 2}}}, {}));
+  cases.push_back(op_case("gathers_near_and_apart", "resize", {noise({3, 37})}, {ints({3, 83})}, {}, {}));
   cases.push_back(
       unary_case("softmax_kept_in_its_result", noise({32771}), [](Var x) { return softmax(x * 9); }));
   cases.push_back(unary_case("groups_side_by_side", noise({2, 21, 160}), [](Var x) {
@@ -198,6 +203,7 @@ void add_ordered_cases(OpCases& cases) {
   add_top_k({150, 13}, DType::I16, 13);
   add_top_k({2, 3001}, DType::F32, 3001);
   add_top_k({2, 8197}, DType::F32, 7);
+  add_top_k({9, 64}, DType::I16, 2);
   add_top_k({3, 700}, DType::U8, 40);
   add_top_k({9001}, DType::I64, 500);
   add_top_k({2, 4500}, DType::F16, 4400);

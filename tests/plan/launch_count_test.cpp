@@ -119,6 +119,13 @@ TEST_F(Launches, OfAStepOfGradientDescentOnAConvolution) {
   expect_launches(filters - g.op("gradient", {tanh(y), filters}) * 0.125, 3, 4);
 }
 
+TEST_F(Launches, OfALargeTransposedProductOnTheCpuEndInAMap) {
+  g.output("y", transpose(matmul(input({1024, kWidth}), weights({kWidth, kWidth})), {1, 0}));
+  const Plan plan = make_plan(stages_of(g.finish(), inputs())[0], codegen::cpu::CpuTarget(), {});
+  ASSERT_EQ(plan.steps.size(), 2) << to_text(plan);
+  EXPECT_FALSE(plan.steps[1].kernel.head);
+}
+
 TEST_F(Launches, OfQuantizedLayersAreTheirProducts) {
   const auto dequantized = [&](const Shape& shape, const Shape& scales, const Attributes& grouping) {
     const Var codes = g.constant(random_tensor({DType::I8, shape}, 1, -100, 100));

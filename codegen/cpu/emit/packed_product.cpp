@@ -54,12 +54,9 @@ class PackedGroup {
     const Pointer table = builder_.pointer_argument(offsetof(PackedCall, zeros), DType::F32);
     const Value code = bitcast(whole >> shift, DType::I32);  // permutations ignore the higher bits
     const int lanes = tile_.lanes;
-    if (builder_.isa().has(Feature::Avx512))
-      return builder_.call("llvm.x86.avx512.permvar.sf.512", {load(table, lanes), code}, DType::F32, lanes);
+    if (builder_.isa().has(Feature::Avx512)) return permute_lanes(load(table, lanes), code);
     if (!builder_.isa().has(Feature::Avx2)) return load(table + (code & 15), lanes);
-    const auto from = [&](int first) {
-      return builder_.call("llvm.x86.avx2.permps", {load(table + first, lanes), code}, DType::F32, lanes);
-    };
+    const auto from = [&](int first) { return permute_lanes(load(table + first, lanes), code); };
     return select(bitcast(whole << (28 - shift), DType::I32) < 0, from(8), from(0));
   }
 

@@ -24,6 +24,24 @@ Value load_every(int stride, Pointer from, int lanes, Value mask) {
   return pick_lanes(span, span, picks);
 }
 
+/// Where the positions rise by less than a register's length, as in padding and upsampling, one load and a
+/// permutation do for a gather. The load reaches no further than the last lane's element.
+Value gather_or_permute(Pointer buffer, Value positions) {
+  Builder& builder = *buffer.builder;
+  const int lanes = positions.lanes;
+  const Value first = slice_lanes(positions, 0, 1);
+  const Value offsets = bitcast(positions - first, DType::U32);
+  const Value span = slice_lanes(offsets, lanes - 1, 1);
+  const Value are_apart = any_lane(offsets > span) | (span >= lanes);
+  const Variable result(splat(builder.constant(buffer.dtype, 0), lanes));
+  builder.when(are_apart, [&] { result.set(load(buffer + positions, lanes)); });
+  builder.when(~are_apart, [&] {
+    const Value stretch = load(buffer + first, lanes, builder.steps(DType::U32, lanes) <= span);
+    result.set(bitcast(permute_lanes(bitcast(stretch, DType::F32), offsets), buffer.dtype));
+  });
+  return result.get();
+}
+
 /// The processor does not fetch ahead of masked loads and gathers. Most gathers of single elements, as in
 /// resizing or warping an image, also move on through memory.
 void prefetch_beyond(Pointer first, int64_t span) {
@@ -168,6 +186,10 @@ Value Point::read(const Expr& expr) const {
   if (is_shuffled || !stride) prefetch_beyond(address(expr.buffer, expr.index), lanes_ * stride.value_or(0));
   if (is_shuffled)
     return load_every(static_cast<int>(*stride), address(expr.buffer, expr.index), lanes_, both(guard));
+  const Isa isa = builder_->isa();
+  if (!stride && !both(guard) && loop_.has_narrow_indices && size_of(expr.dtype) == 4 &&
+      lanes_ == isa.float_lanes() && isa.has(Feature::Avx2))
+    return gather_or_permute(buffers_[expr.buffer], each_lane(expr.index));
   if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
   if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
   return load(address(expr.buffer, expr.index), lanes_, both(guard));

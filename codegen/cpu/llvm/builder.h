@@ -102,6 +102,9 @@ Value pick_lanes(Value a, Value b, const std::vector<int>& picks);
 Value slice_lanes(Value x, int first, int count);
 Value concatenate(std::span<const Value> pieces);
 
+/// Lane i of the result is lane picks[i] of one register of f32, by the low bits of that. It takes AVX2.
+Value permute_lanes(Value x, Value picks);
+
 struct Pointer {
   Builder* builder = nullptr;
   LLVMOpaqueValue* handle = nullptr;

@@ -184,6 +184,12 @@ Value concatenate(std::span<const Value> pieces) {
   return pick_lanes(stretched, high, picks);
 }
 
+Value permute_lanes(Value x, Value picks) {
+  const char* name =
+      x.lanes == kAvx512.float_lanes() ? "llvm.x86.avx512.permvar.sf.512" : "llvm.x86.avx2.permps";
+  return x.builder->call(name, {x, picks}, DType::F32, x.lanes);
+}
+
 Pointer operator+(Pointer pointer, Operand offset) {
   Value index = offset.beside(pointer.builder->integer(0));
   LLVMTypeRef element = pointer.builder->type(in_memory(pointer.dtype));
@@ -217,11 +223,17 @@ void store(Pointer to, Value value, Value mask) {
   Builder& builder = *to.builder;
   if (to.dtype == DType::Bool) return store(to.as(DType::U8), cast(value, DType::U8), mask);
   if (mask && mask.lanes == 1) return builder.when(mask, [&] { store(to, value); });
-  if (mask || to.lanes > 1) {
+  const auto store_lanes = [&](const char* name) {
     builder.call_intrinsic(
-        to.lanes > 1 ? "llvm.masked.scatter" : "llvm.masked.store",
-        {LLVMTypeOf(value.handle), LLVMTypeOf(to.handle)},
+        name, {LLVMTypeOf(value.handle), LLVMTypeOf(to.handle)},
         {value.handle, to.handle, alignment_of(to), lane_mask(builder, mask, value.lanes)});
+  };
+  if (to.lanes > 1) {
+    // A scatter takes as long with no lane on, which is how a check of indices nearly always has it.
+    builder.when(mask ? any_lane(mask) : builder.constant(DType::Bool, true),
+                 [&] { store_lanes("llvm.masked.scatter"); });
+  } else if (mask) {
+    store_lanes("llvm.masked.store");
   } else {
     LLVMSetAlignment(LLVMBuildStore(at(to), value.handle, to.handle), size_of(to.dtype));
   }

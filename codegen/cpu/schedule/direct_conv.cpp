@@ -1,5 +1,6 @@
 #include "codegen/cpu/schedule/direct_conv.h"
 
+#include "codegen/cpu/schedule/rewrites.h"
 #include "codegen/cpu/schedule/sharing.h"
 #include "graph/format.h"
 
@@ -60,7 +61,8 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
   const Head::Operand& weights = kernel.head->operands[1];
   const int spatial_rank = kernel.rank() - 2;
   if (operation.primitive != ir::Primitive::Conv || operation.type.dtype != DType::F32 ||
-      (spatial_rank != 1 && spatial_rank != 2) || !kernel.buffers[weights.buffer].is_constant) {
+      (spatial_rank != 1 && spatial_rank != 2) || !kernel.buffers[weights.buffer].is_constant ||
+      has_lone_filter(kernel)) {
     return std::nullopt;
   }
   const WindowAxis across = window_axis(kernel, spatial_rank);

@@ -11,8 +11,9 @@ namespace {
 
 // Costs are in vector instructions.
 constexpr double kLoopStartCost = 8;
-constexpr double kLaneFoldCost = 24;
+constexpr double kLaneFoldCost = 16;
 constexpr double kShuffleCost = 3;
+constexpr double kScatterOverGather = 3;
 constexpr int64_t kLoadCost = 2;
 
 /// Lanes this many bytes apart each fetch a line, and crowd into a few sets of the cache.
@@ -78,14 +79,15 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
         stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kFarStride;
     return lanes * (is_far ? 2.5 : stride ? 1 : 2);
   };
+  const auto sweeps = static_cast<double>(std::max<size_t>(sweeps_of(kernel).size(), 1));
   double cost = 1;
   for (const Expr& expr : kernel.exprs) {
-    const double access = expr.kind == Expr::Kind::Load ? scattered_cost(expr) : 0;
+    const double access = expr.kind == Expr::Kind::Load ? sweeps * scattered_cost(expr) : 0;
     cost += share(expr.axes) * (static_cast<double>(cost_of(expr)) + access);
   }
   for (const Store& store : kernel.stores)
-    cost +=
-        share(store.axes) * (1 + (can_interleave(kernel, axis) ? kShuffleCost : 1.5 * scattered_cost(store)));
+    cost += share(store.axes) *
+            (1 + (can_interleave(kernel, axis) ? kShuffleCost : kScatterOverGather * scattered_cost(store)));
   return cost;
 }
 

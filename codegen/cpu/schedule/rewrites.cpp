@@ -28,11 +28,18 @@ Kernel storing(Kernel copy, int value) {
 
 }  // namespace
 
+bool has_lone_filter(const Kernel& kernel) {
+  const Shape& weights = kernel.head->operands[1].shape;
+  return weights[0] == 1 && weights.back() == 1;
+}
+
 bool is_better_as_reduction(const Kernel& kernel) {
   const Head& head = *kernel.head;
   const Head::Operand& right = head.operands[1];
-  if (head.operation.primitive == Primitive::Conv)
-    return head.operation.as<ir::ConvSettings>().groups > 1 && right.shape.back() == 1;
+  if (head.operation.primitive == Primitive::Conv) {
+    return has_lone_filter(kernel) ||
+           (head.operation.as<ir::ConvSettings>().groups > 1 && right.shape.back() == 1);
+  }
   if (right.shape.back() == 1) return true;
   const bool shares_right =
       right.shape.size() > 2 && right.shape.end()[-3] > 1 && right.strides.end()[-3] == 0;

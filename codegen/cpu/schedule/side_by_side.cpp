@@ -16,6 +16,9 @@ namespace {
 constexpr int kNarrowestItem = 4;
 constexpr int kWidestItem = 16;
 
+/// With fewer pieces to a row, as in a pooling window, joining the lanes would be most of the work.
+constexpr int64_t kFewestPieces = 8;
+
 /// Whole registers of whole pieces, which cover the rows exactly.
 std::optional<int> item_length(int64_t rows, int64_t piece, int lanes) {
   for (int length = kNarrowestItem * lanes; length <= kWidestItem * lanes; length += lanes) {
@@ -67,7 +70,7 @@ std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kern
       }
       const int64_t piece = kernel.extents[reduced];
       const std::optional<int> length = item_length(kernel.extents[parallel], piece, isa.float_lanes());
-      if (!length || *length == piece) continue;
+      if (!length || *length == piece || kernel.row_length() < kFewestPieces * piece) continue;
       Kernel joined = with_axes_joined(kernel, parallel, reduced);
       LoopSchedule schedule{.vector = vector_loop(joined, parallel, isa),
                             .item_extents = Shape(kernel.parallel_rank, 1),
