@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "runtime/cpu/sequential_routine.h"
 
@@ -43,6 +44,7 @@ class ScanRoutine : public SequentialRoutine {
  private:
   /// The neighbouring lines that a task takes together, so that it uses whole cache lines.
   static constexpr int64_t kLinesPerTask = 256;
+  static constexpr int kLinesAtOnce = 4;
 
   /// Where totals are wider than the elements, two steps wait for only one join.
   template <class T, class Join>
@@ -72,7 +74,16 @@ class ScanRoutine : public SequentialRoutine {
       for (int64_t step = std::max<int64_t>(begin, 1); step < end; ++step) {
         const T* from = in + step * inner_;
         T* to = out + step * inner_;
-        for (int64_t line = 0; line < lines; ++line) {
+        int64_t line = 0;
+        for (; line + kLinesAtOnce <= lines; line += kLinesAtOnce) {
+          // All is read before anything is written, which lets the compiler make vectors of it.
+          std::array<Running<T>, kLinesAtOnce> next;
+          for (int i = 0; i < kLinesAtOnce; ++i)
+            next[i] = join(totals[line + i], convert_element<Running<T>>(from[line + i]));
+          for (int i = 0; i < kLinesAtOnce; ++i) totals[line + i] = next[i];
+          for (int i = 0; i < kLinesAtOnce; ++i) to[line + i] = convert_element<T>(next[i]);
+        }
+        for (; line < lines; ++line) {
           totals[line] = join(totals[line], convert_element<Running<T>>(from[line]));
           to[line] = convert_element<T>(totals[line]);
         }
