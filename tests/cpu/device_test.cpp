@@ -119,13 +119,17 @@ TEST(CpuDevice, PrefetchesTheLongRowsOfASoftmaxAndGivesTheSameBits) {
   const auto softmax_of = [](const Shape& shape) {
     return op_case("softmax", "softmax", {noise(shape)}, {}, {}, {});
   };
-  const OpCase large = softmax_of({67, 301});
+  const OpCase large = softmax_of({67, 304});
   EXPECT_TRUE(is_prefetched(large, true));
   EXPECT_FALSE(is_prefetched(large, false));
   EXPECT_FALSE(is_prefetched(softmax_of({3, 301}), true));
   const std::vector<NamedTensor> actual = run_on(large, device(true));
   expect_like_reference(large, actual);
   EXPECT_TRUE(actual[0].tensor == run_on(large, device(false))[0].tensor);
+
+  const OpCase ragged = softmax_of({67, 301});
+  EXPECT_TRUE(is_prefetched(ragged, false));
+  expect_like_reference(ragged, run_on(ragged, device(false)));
 }
 
 Var convolve(GraphBuilder& g, Var x, const Shape& weights, int64_t stride, int64_t padding,

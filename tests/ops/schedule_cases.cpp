@@ -61,6 +61,8 @@ void add_loop_cases(OpCases& cases) {
                           {noise({2, 6, 5, 7}), noise({2, 3, 19, 2})}, {}, {}, {}));
   cases.push_back(op_case("lone_filter", "conv", {noise({2, 1, 9, 41})}, {noise({1, 1, 3, 5})},
                           {{"pads", Integers{1, 2, 1, 2}}}, {}));
+  cases.push_back(unary_case("depth_to_space_from_channels_last", noise({3, 21, 2, 2, 19}),
+                             [](Var x) { return transpose(x, {4, 0, 2, 1, 3}); }));
   cases.push_back(op_case("gathers_near_and_apart", "resize", {noise({3, 37})}, {ints({3, 83})}, {}, {}));
   cases.push_back(
       unary_case("softmax_kept_in_its_result", noise({32771}), [](Var x) { return softmax(x * 9); }));

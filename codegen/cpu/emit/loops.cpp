@@ -107,12 +107,8 @@ class LoopEmitter {
         emit_row(point);
       } else if (schedule_.lanes_per_row > 1) {
         emit_side_by_side(point, corner[axis_]);
-      } else if (schedule_.interleaves_last_axis) {
-        for_each_column(point, corner, [&](Point& columns) { emit_interleaved(columns); });
-      } else if (schedule_.sharing_axis) {
-        for_each_column(point, corner, [&](Point& columns) { emit_sharing(columns, corner); });
       } else if (schedule_.transposed.empty()) {
-        for_each_column(point, corner, [&](Point& columns) { emit_row(columns); });
+        for_each_column(point, corner, [&](Point& columns) { emit_columns(columns, corner); });
       } else {
         emit_tiles(point, corner);
       }
@@ -170,13 +166,14 @@ class LoopEmitter {
     point.for_each_vector(corner[axis_], item_end(corner, axis_), granule, body);
   }
 
-  void emit_sharing(Point& columns, const std::vector<Value>& corner) {
+  void emit_columns(Point& columns, const std::vector<Value>& corner) {
+    const auto emit_at = [&](Point point) {
+      schedule_.interleaves_last_axis ? emit_interleaved(point) : emit_row(point);
+    };
+    if (!schedule_.sharing_axis) return emit_at(columns);
     const int axis = *schedule_.sharing_axis;
     columns.hoist(roots_);
-    builder_.loop(corner[axis], item_end(corner, axis), 1, [&](Value coordinate) {
-      Point point = columns.at(axis, coordinate);
-      emit_row(point);
-    });
+    builder_.loop(corner[axis], item_end(corner, axis), 1, [&](Value at) { emit_at(columns.at(axis, at)); });
   }
 
   /// The sweeps and stores of one row, or of one row in each lane.

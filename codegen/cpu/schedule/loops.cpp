@@ -206,8 +206,9 @@ void schedule_rows(const Kernel& kernel, LoopSchedule& schedule) {
 /// Whether the second sweep would leave memory idle for long, over rows that come from beyond the cache.
 bool gains_from_prefetch(const Kernel& kernel, const VectorLoop& loop, const Machine& machine) {
   const int64_t length = kernel.row_length();
-  if (!machine.gains_from_row_prefetch || !kernel.has_static_rows() || length != kernel.extents[loop.axis] ||
-      length < 4 * loop.lanes || length > kLongestPrefetchedRow ||
+  const bool ends_in_masked_load = length % loop.lanes != 0;  // at which the processor stops fetching ahead
+  if ((!machine.gains_from_row_prefetch && !ends_in_masked_load) || !kernel.has_static_rows() ||
+      length != kernel.extents[loop.axis] || length < 4 * loop.lanes || length > kLongestPrefetchedRow ||
       kernel.rows() * length <= machine.cache_bytes / size_of(DType::F32))
     return false;
   int64_t cost = 0;
@@ -266,12 +267,34 @@ std::optional<int> find_sharing_axis(const Kernel& kernel, int along) {
   return best;
 }
 
+/// An outer axis that goes through the cache lines of a load whose lanes each have one of their own.
+std::optional<int> find_axis_within_lines(const Kernel& kernel, int along) {
+  for (const Expr& expr : kernel.exprs) {
+    if (expr.kind != Expr::Kind::Load || !expr.index.is_affine() ||
+        expr.index.coefficient(along).typical() * size_of(expr.dtype) < kCacheLine)
+      continue;
+    for (int axis = 0; axis < along; ++axis) {
+      if (expr.index.coefficient(axis) == 1) return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+void schedule_sharing(const Kernel& kernel, LoopSchedule& schedule) {
+  const std::optional<int> within_lines = find_axis_within_lines(kernel, schedule.vector.axis);
+  schedule.sharing_axis = within_lines ? within_lines : find_sharing_axis(kernel, schedule.vector.axis);
+  if (!schedule.sharing_axis) return;
+  schedule.item_extents[*schedule.sharing_axis] =
+      within_lines ? kCacheLine / size_of(DType::F32) : kSharingPositions;
+}
+
 void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
   const VectorLoop& loop = schedule.vector;
   schedule.item_extents[loop.axis] = round_up(ceil_div(kItemElements, kernel.row_length()), loop.wide_lanes);
   if (can_interleave(kernel, loop.axis)) {
     schedule.interleaves_last_axis = true;
     schedule.item_extents.back() = kernel.extents.back();
+    schedule_sharing(kernel, schedule);
     return;
   }
   if (shares_lines_with_next_items(kernel, loop)) schedule.item_extents[loop.axis] = loop.wide_lanes;
@@ -281,8 +304,7 @@ void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
   schedule.prefetches_columns = kernel.reduces() && kernel.extents.back() >= kShortestPrefetchedColumn;
   if (!kernel.reduces()) find_transposed_loads(kernel, schedule);
   if (schedule.transposed.empty()) {
-    if (!kernel.reduces()) schedule.sharing_axis = find_sharing_axis(kernel, loop.axis);
-    if (schedule.sharing_axis) schedule.item_extents[*schedule.sharing_axis] = kSharingPositions;
+    if (!kernel.reduces()) schedule_sharing(kernel, schedule);
     return;
   }
   schedule.item_extents[loop.axis] = kTransposedChunk;

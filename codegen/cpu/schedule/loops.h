@@ -47,8 +47,8 @@ struct LoopSchedule {
   /// shuffles its vectors together so that the stores are contiguous.
   bool interleaves_last_axis = false;
 
-  /// Most of a map's work is the same all along this axis, as finding the pixels to sample is for all
-  /// channels. An item covers several of its positions, and goes through them for each vector.
+  /// The positions of this axis share most of a map's work, as channels share the pixels to sample, or else
+  /// its cache lines. An item covers several of them, and goes through them for each vector.
   std::optional<int> sharing_axis;
 
   /// The second sweep, which would leave memory idle, fetches the next row.
