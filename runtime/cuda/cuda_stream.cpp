@@ -7,7 +7,7 @@
 #include "graph/error.h"
 #include "runtime/cuda/cuda_executable.h"
 #include "runtime/cuda/editable_graph.h"
-#include "runtime/cuda/forked_capture.h"
+#include "runtime/cuda/replayed_graph.h"
 
 namespace graphrun::cuda {
 namespace {
@@ -73,8 +73,7 @@ class CudaStream : public Stream {
     has_unread_checks_ |= resident.has_unread_checks;
 
     if (observer != nullptr) return;
-    if (const CUgraphExec graph = graph_for(resident)) return driver_.cuGraphLaunch(graph, current_);
-    enqueue_steps(resident, current_);
+    if (!launch_as_graph(resident)) enqueue_steps(resident, current_);
   }
 
   void anticipate(const std::shared_ptr<const Executable>& executable) override {
@@ -124,8 +123,7 @@ class CudaStream : public Stream {
   struct Replay {
     std::shared_ptr<const CudaExecutable> executable;
     std::vector<void*> addresses;
-    bool was_captured = false;
-    Owned<CUgraphExec> graph;
+    std::optional<ReplayedGraph> graph;  // from its second run
   };
 
   /// What this stream keeps for a plan that it has run.
@@ -187,11 +185,14 @@ class CudaStream : public Stream {
 
   /// A graph holds addresses, not contents, so it is keyed by every address that its kernels use. Even a
   /// single kernel starts 2 µs sooner from a graph, on an H100.
-  CUgraphExec graph_for(Resident& resident) {
-    if (resident.executable->launches.empty() || caller_is_capturing()) return nullptr;
+  bool launch_as_graph(Resident& resident) {
+    if (resident.executable->launches.empty() || caller_is_capturing()) return false;
     if (resident.anticipated == resident.executable && turns_ == 1) {
       if (resident.edited_addresses != addresses_) edit_graph(resident);
-      if (const CUgraphExec graph = resident.edited->launchable()) return graph;
+      if (const CUgraphExec graph = resident.edited->launchable()) {
+        driver_.cuGraphLaunch(graph, current_);
+        return true;
+      }
     }
     Replay* replay = find_recent(resident.replays, [&](const Replay& known) {
       return known.executable == resident.executable && known.addresses == addresses_;
@@ -201,12 +202,11 @@ class CudaStream : public Stream {
           resident.executable->plan()->sizes_vary || turns_ > 1 ? kGraphsPerVaryingPlan : kGraphsPerPlan;
       if (resident.replays.size() >= most) resident.replays.pop_back();
       resident.replays.push_front({resident.executable, addresses_});
-      return nullptr;
+      return false;
     }
     // The caller's stream may be the legacy one, which cannot capture.
-    if (!std::exchange(replay->was_captured, true))
-      replay->graph = capture_branches(gpu_, own_.get(), steps_to_capture(resident));
-    return replay->graph.get();
+    if (!replay->graph) replay->graph.emplace(gpu_, own_.get(), steps_to_capture(resident));
+    return replay->graph->launch(current_);
   }
 
   std::vector<CapturedStep> steps_to_capture(const Resident& resident) {

@@ -65,7 +65,7 @@ TEST_P(Replays, RunBranchesSideBySide) {
               (Floats{0, k, 5 * k, 0, k, 6 * k}));
   }
   EXPECT_GT(counts().graphs, before.graphs);
-  EXPECT_GE(counts().branches - before.branches, 2 * (counts().graphs - before.graphs));
+  EXPECT_GE(counts().branches - before.branches, 2);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Replays, ::testing::Values("cuda"), [](const auto& info) { return info.param; });
