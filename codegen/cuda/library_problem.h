@@ -19,12 +19,16 @@ struct LibraryEpilogue {
   bool bias = false;
   bool residual = false;
   Activation activation = Activation::None;
+
+  auto operator<=>(const LibraryEpilogue&) const = default;
 };
 
 /// Where a row-major matrix lies, in elements.
 struct MatrixLayout {
   int64_t leading = 0;       // from one stored row to the next; 0 means packed
   int64_t batch_stride = 0;  // 0 repeats one matrix over the batch
+
+  auto operator<=>(const MatrixLayout&) const = default;
 };
 
 /// output[m,n] = A[m,k] * B[k,n] for each of `batch` matrices. f16 and bf16 accumulate in f32.
@@ -43,11 +47,20 @@ struct MatmulProblem {
   bool allow_tf32 = false;
   int alignment = 256;  // in bytes, a power of two that divides every operand's address
 
+  bool m_varies = false;  // from run to run
+
+  /// Whether the method is that for the nearest power of two, from kLeastSteadyM up. cuBLASLt has hundreds,
+  /// each of which takes about 5 ms to load, and would choose a new one for nearly every m.
+  bool has_steady_method() const { return m_varies && !transpose_a && batch == 1; }
+  static constexpr int64_t kLeastSteadyM = 16;
+
   /// `output` with both of its zeros filled in.
   MatrixLayout output_layout() const {
     const int64_t leading = output.leading != 0 ? output.leading : n;
     return {leading, output.batch_stride != 0 ? output.batch_stride : m * leading};
   }
+
+  auto operator<=>(const MatmulProblem&) const = default;
 };
 
 /// A cross-correlation over one to three spatial axes, on packed tensors. f16 and bf16 accumulate in f32.

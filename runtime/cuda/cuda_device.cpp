@@ -57,11 +57,10 @@ class CudaDevice : public Device {
   /// Kernels compile, libraries open and weights upload at the same time.
   std::shared_ptr<const Executable> compile(ir::Function function) override {
     const auto compiled = std::make_shared<CompiledPlan>(
-        CompiledPlan{gpu_, std::bind_front(&CudaDevice::launch_for, this),
-                     make_plan(std::move(function), codegen::cuda::CudaTarget(hardware_), options())});
-      compiled->lives.lengthen(compiled->plan);
+        gpu_, std::bind_front(&CudaDevice::launch_for, this),
+        make_plan(std::move(function), codegen::cuda::CudaTarget(hardware_), options()));
+    compiled->lives.lengthen(compiled->plan);
     const Plan& plan = compiled->plan;
-    if (getenv("K_KERNELS"))
     compiled->steps.resize(plan.steps.size());
 
     std::vector<std::function<void()>> tasks{[&] { upload_constants(*compiled); }};
@@ -100,7 +99,7 @@ class CudaDevice : public Device {
   LaunchPointer launch_for(const codegen::Kernel& kernel, bool prefers_library) {
     return launches_.get(combine(key_of(kernel), {0, prefers_library}), [&] {
       if (!codegen::cuda::is_product(kernel)) return generated_launch(gpu_, generate(kernel, hardware_));
-      return choose_product(gpu_, hardware_, kernel, options(), prefers_library);
+      return choose_product(gpu_, hardware_, kernel, options(), {prefers_library, may_be_tuned_});
     });
   }
 
@@ -127,6 +126,7 @@ class CudaDevice : public Device {
 
   const Gpu& gpu_;
   const codegen::cuda::Hardware hardware_;
+  const bool may_be_tuned_ = may_have_tuned_products(options());
   SharedCache<const Launch> launches_;
   Weights weights_;
 };

@@ -42,6 +42,12 @@ CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir:
                                                    : this->compiled->bind_step(number, measure));
   }
   lay_out_arena();
+  // A model that has had two shapes will have more. One that keeps to its first starts sooner without this.
+  if (++this->compiled->bindings != 2) return;
+  for (size_t step = 0; step < launches.size(); ++step) {
+    if (plan()->steps[step].sizes_vary && plan()->steps[step].first_alike == step)
+      launches[step]->load_for_other_sizes();
+  }
 }
 
 void CudaExecutable::lay_out_arena() {

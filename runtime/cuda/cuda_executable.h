@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -28,6 +29,7 @@ struct CompiledPlan {
   Plan plan;
   BranchLives lives{plan};
   std::vector<CompiledStep> steps;
+  mutable std::atomic<int64_t> bindings = 0;
 
   LaunchPointer bind_step(size_t step, const ir::Measure& measure) const;
 };

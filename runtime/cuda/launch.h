@@ -30,6 +30,9 @@ class Launch {
 
   virtual int64_t workspace_bytes() const { return 0; }
 
+  /// Has a library load what it would launch for other sizes, so that later runs need not wait.
+  virtual void load_for_other_sizes() const {}
+
   /// The generated source, or a comment that names the library call.
   virtual std::string source() const = 0;
 };

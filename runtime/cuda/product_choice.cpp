@@ -27,6 +27,9 @@ constexpr int64_t kFreeMemoryPerWorkspace = 4;
 /// costs.
 constexpr int64_t kSmallWorkspace = 32 << 20;
 
+/// With more rows than this, a run is long beside the loading of its kernels.
+constexpr int64_t kMostPreloadedM = 8192;
+
 enum class Way { Library, LibraryThenEpilogue, Generated };
 
 struct Candidate {
@@ -52,6 +55,14 @@ std::string library_for(const LibraryProduct& product, const Gpu& gpu) {
                                                                 : identity(gpu.cudnn());
 }
 
+std::optional<LibraryProduct> library_product(const codegen::Kernel& kernel, bool allows_tf32,
+                                              bool sizes_vary) {
+  std::optional<LibraryProduct> product = codegen::cuda::match_library_product(kernel, allows_tf32);
+  if (auto* matmul = product ? std::get_if<MatmulProblem>(&product->problem) : nullptr)
+    matmul->m_varies = sizes_vary;
+  return product;
+}
+
 class ProductChooser {
  public:
   ProductChooser(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel,
@@ -59,14 +70,12 @@ class ProductChooser {
       : gpu_(gpu),
         hardware_(hardware),
         kernel_(kernel),
-        product_(codegen::cuda::match_library_product(kernel, hardware.allows_tf32)),
+        product_(library_product(kernel, hardware.allows_tf32, prefers_library)),
         memory_limit_(memory_limit),
-        prefers_library_(prefers_library),
-        key_(codegen::key_of("tuned product", gpu.facts().name, gpu.compiler().identity(),
-                             hardware.allows_tf32, to_text(kernel))) {}
+        prefers_library_(prefers_library) {}
 
   std::optional<Candidate> remembered() const {
-    std::istringstream entry(load_from_disk_cache(key_).value_or(""));
+    std::istringstream entry(load_from_disk_cache(key()).value_or(""));
     int way = 0;
     int index = 0;
     std::string maker;
@@ -93,7 +102,7 @@ class ProductChooser {
     log_info("tuned {}{}: {:.1f} us, against {:.1f} us untuned ({} candidates)", kind_of(kernel_),
              kernel_.extents, times[best], times[0], all.size());
     store_in_disk_cache(
-        key_, format("{} {} {}", static_cast<int>(all[best].way), all[best].index, maker_of(all[best].way)));
+        key(), format("{} {} {}", static_cast<int>(all[best].way), all[best].index, maker_of(all[best].way)));
     return all[best];
   }
 
@@ -109,7 +118,28 @@ class ProductChooser {
     return std::nullopt;
   }
 
+  /// cuBLASLt loads a kernel at its first launch, even if that is only captured.
+  void load_for_other_sizes() const {
+    const auto* matmul = product_ ? std::get_if<MatmulProblem>(&product_->problem) : nullptr;
+    if (matmul == nullptr || !matmul->has_steady_method()) return;
+    constexpr CUdeviceptr kUnused = 256;
+    const Owned<CUstream> stream = create_stream_on(gpu_);
+    MatmulProblem other = *matmul;
+    for (other.m = MatmulProblem::kLeastSteadyM; other.m <= kMostPreloadedM; other.m *= 2) {
+      for (const auto& call : gpu_.cublas()->candidates(other, 1, 0)) {
+        capture_graph(gpu_, stream.get(), [&] {
+          call->launch({kUnused, kUnused, kUnused, kUnused, kUnused}, kUnused, stream.get());
+        });
+      }
+    }
+  }
+
  private:
+  Hash key() const {
+    return codegen::key_of("tuned product", gpu_.facts().name, gpu_.compiler().identity(),
+                           hardware_.allows_tf32, prefers_library_, to_text(kernel_));
+  }
+
   std::vector<Way> ways() const {
     if (prefers_library_ || wants_library(kernel_, hardware_))
       return {Way::Library, Way::LibraryThenEpilogue, Way::Generated};
@@ -219,7 +249,6 @@ class ProductChooser {
   const std::optional<LibraryProduct> product_;
   const int64_t memory_limit_;
   const bool prefers_library_;
-  const Hash key_;
 };
 
 /// A library's heuristic may offer a call that then fails to launch on this card.
@@ -245,6 +274,7 @@ class ReplaceableLaunch : public Launch {
   }
 
   int64_t workspace_bytes() const override { return workspace_bytes_; }
+  void load_for_other_sizes() const override { chooser_.load_for_other_sizes(); }
   std::string source() const override { return current_.load()->launch->source(); }
 
  private:
@@ -268,11 +298,17 @@ class ReplaceableLaunch : public Launch {
 
 }  // namespace
 
+bool may_have_tuned_products(const DeviceOptions& options) {
+  const Hash key = codegen::key_of("products have been tuned");
+  if (options.tune) store_in_disk_cache(key, "");
+  return options.tune || load_from_disk_cache(key).has_value();
+}
+
 LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware,
                              const codegen::Kernel& kernel, const DeviceOptions& options,
-                             bool prefers_library) {
-  ProductChooser chooser(gpu, hardware, kernel, options.memory_limit, prefers_library);
-  std::optional<Candidate> chosen = chooser.remembered();
+                             ProductWishes wishes) {
+  ProductChooser chooser(gpu, hardware, kernel, options.memory_limit, wishes.prefers_library);
+  std::optional<Candidate> chosen = wishes.may_be_tuned ? chooser.remembered() : std::nullopt;
   if (!chosen) chosen = options.tune ? chooser.fastest() : chooser.first_that_works();
   if (chosen->way == Way::Generated) return chosen->launch;
   return std::make_shared<ReplaceableLaunch>(std::move(chooser), std::move(*chosen));

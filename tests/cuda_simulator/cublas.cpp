@@ -147,6 +147,15 @@ MOCK_API cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasL
   return CUBLAS_STATUS_SUCCESS;
 }
 
+MOCK_API cublasStatus_t cublasLtMatmulAlgoCheck(cublasLtHandle_t, cublasLtMatmulDesc_t,
+                                                cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                                cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                                const cublasLtMatmulAlgo_t*,
+                                                cublasLtMatmulHeuristicResult_t* result) {
+  result->state = CUBLAS_STATUS_SUCCESS;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 MOCK_API cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t described,
                                        const void* alpha_address, const void* a_data,
                                        cublasLtMatrixLayout_t a_layout, const void* b_data,

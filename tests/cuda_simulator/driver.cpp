@@ -179,8 +179,8 @@ bool within_limits(const Launch& launch, const CUfunc_st& function) {
 
 /// For the other mock libraries.
 MOCK_API CUresult simulator_enqueue(CUstream stream, const std::function<void()>& work) {
-  return enqueue(stream, [work] {
-    work();
+  return enqueue(stream, [work, runs = setting("runs_kernels", 1) != 0] {
+    if (runs) work();
     return CUDA_SUCCESS;
   });
 }

@@ -81,28 +81,31 @@ struct cublasLtMatmulHeuristicResult_t {
 
 // X(result, name, parameters...). Descriptors have changed size between releases, so the library allocates
 // them.
-#define GRAPHRUN_CUBLAS_CALLS(X)                                                                           \
-  X(cublasStatus_t, cublasLtGetProperty, libraryPropertyType, int*)                                        \
-  X(cublasStatus_t, cublasLtCreate, cublasLtHandle_t*)                                                     \
-  X(cublasStatus_t, cublasLtMatmulDescCreate, cublasLtMatmulDesc_t*, cublasComputeType_t, cudaDataType)    \
-  X(cublasStatus_t, cublasLtMatmulDescDestroy, cublasLtMatmulDesc_t)                                       \
-  X(cublasStatus_t, cublasLtMatmulDescSetAttribute, cublasLtMatmulDesc_t, cublasLtMatmulDescAttributes_t,  \
-    const void*, size_t)                                                                                   \
-  X(cublasStatus_t, cublasLtMatrixLayoutCreate, cublasLtMatrixLayout_t*, cudaDataType, uint64_t, uint64_t, \
-    int64_t)                                                                                               \
-  X(cublasStatus_t, cublasLtMatrixLayoutDestroy, cublasLtMatrixLayout_t)                                   \
-  X(cublasStatus_t, cublasLtMatrixLayoutSetAttribute, cublasLtMatrixLayout_t,                              \
-    cublasLtMatrixLayoutAttribute_t, const void*, size_t)                                                  \
-  X(cublasStatus_t, cublasLtMatmulPreferenceCreate, cublasLtMatmulPreference_t*)                           \
-  X(cublasStatus_t, cublasLtMatmulPreferenceDestroy, cublasLtMatmulPreference_t)                           \
-  X(cublasStatus_t, cublasLtMatmulPreferenceSetAttribute, cublasLtMatmulPreference_t,                      \
-    cublasLtMatmulPreferenceAttributes_t, const void*, size_t)                                             \
-  X(cublasStatus_t, cublasLtMatmulAlgoGetHeuristic, cublasLtHandle_t, cublasLtMatmulDesc_t,                \
-    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,        \
-    cublasLtMatmulPreference_t, int, cublasLtMatmulHeuristicResult_t*, int*)                               \
-  X(cublasStatus_t, cublasLtMatmul, cublasLtHandle_t, cublasLtMatmulDesc_t, const void* /*alpha*/,         \
-    const void*, cublasLtMatrixLayout_t, const void*, cublasLtMatrixLayout_t, const void* /*beta*/,        \
-    const void*, cublasLtMatrixLayout_t, void*, cublasLtMatrixLayout_t, const cublasLtMatmulAlgo_t*,       \
+#define GRAPHRUN_CUBLAS_CALLS(X)                                                                             \
+  X(cublasStatus_t, cublasLtGetProperty, libraryPropertyType, int*)                                          \
+  X(cublasStatus_t, cublasLtCreate, cublasLtHandle_t*)                                                       \
+  X(cublasStatus_t, cublasLtMatmulDescCreate, cublasLtMatmulDesc_t*, cublasComputeType_t, cudaDataType)      \
+  X(cublasStatus_t, cublasLtMatmulDescDestroy, cublasLtMatmulDesc_t)                                         \
+  X(cublasStatus_t, cublasLtMatmulDescSetAttribute, cublasLtMatmulDesc_t, cublasLtMatmulDescAttributes_t,    \
+    const void*, size_t)                                                                                     \
+  X(cublasStatus_t, cublasLtMatrixLayoutCreate, cublasLtMatrixLayout_t*, cudaDataType, uint64_t, uint64_t,   \
+    int64_t)                                                                                                 \
+  X(cublasStatus_t, cublasLtMatrixLayoutDestroy, cublasLtMatrixLayout_t)                                     \
+  X(cublasStatus_t, cublasLtMatrixLayoutSetAttribute, cublasLtMatrixLayout_t,                                \
+    cublasLtMatrixLayoutAttribute_t, const void*, size_t)                                                    \
+  X(cublasStatus_t, cublasLtMatmulPreferenceCreate, cublasLtMatmulPreference_t*)                             \
+  X(cublasStatus_t, cublasLtMatmulPreferenceDestroy, cublasLtMatmulPreference_t)                             \
+  X(cublasStatus_t, cublasLtMatmulPreferenceSetAttribute, cublasLtMatmulPreference_t,                        \
+    cublasLtMatmulPreferenceAttributes_t, const void*, size_t)                                               \
+  X(cublasStatus_t, cublasLtMatmulAlgoGetHeuristic, cublasLtHandle_t, cublasLtMatmulDesc_t,                  \
+    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,          \
+    cublasLtMatmulPreference_t, int, cublasLtMatmulHeuristicResult_t*, int*)                                 \
+  X(cublasStatus_t, cublasLtMatmulAlgoCheck, cublasLtHandle_t, cublasLtMatmulDesc_t, cublasLtMatrixLayout_t, \
+    cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, cublasLtMatrixLayout_t, const cublasLtMatmulAlgo_t*,     \
+    cublasLtMatmulHeuristicResult_t*)                                                                        \
+  X(cublasStatus_t, cublasLtMatmul, cublasLtHandle_t, cublasLtMatmulDesc_t, const void* /*alpha*/,           \
+    const void*, cublasLtMatrixLayout_t, const void*, cublasLtMatrixLayout_t, const void* /*beta*/,          \
+    const void*, cublasLtMatrixLayout_t, void*, cublasLtMatrixLayout_t, const cublasLtMatmulAlgo_t*,         \
     void* /*workspace*/, size_t, CUstream)
 
 struct CublasLt {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <cmath>
+#include <map>
 #include <mutex>
 #include <numeric>
 
@@ -20,6 +22,10 @@ constexpr uint64_t kMatmulWorkspaceLimit = 32 << 20;
 // Asked for in full, so that a candidate's rank does not depend on how many the caller wants. The best alone
 // is quicker to find, which counts when each request has a new shape.
 constexpr int kMatmulCandidates = 16;
+
+constexpr size_t kRememberedProblems = 1024;
+
+using Algorithms = std::vector<cublasLtMatmulHeuristicResult_t>;
 
 template <class Opaque>
 using LtOwned = std::unique_ptr<Opaque, cublasStatus_t (*)(Opaque*)>;
@@ -67,7 +73,7 @@ class LtProblem {
     if (problem.epilogue.bias) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, as_pointer(problem.alignment));
   }
 
-  std::vector<cublasLtMatmulHeuristicResult_t> ranked_algorithms(int most) const {
+  Algorithms ranked_algorithms(int most) const {
     cublasLtMatmulPreference_t created = nullptr;
     check(lt_.cublasLtMatmulPreferenceCreate(&created), "cublasLtMatmulPreferenceCreate");
     const LtOwned<cublasLtMatmulPreferenceOpaque_t> preference(created, lt_.cublasLtMatmulPreferenceDestroy);
@@ -85,13 +91,22 @@ class LtProblem {
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(problem_.output_layout()));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(problem_.output_layout()));
 
-    std::vector<cublasLtMatmulHeuristicResult_t> results(most);
+    Algorithms results(most);
     int count = 0;
     check(lt_.cublasLtMatmulAlgoGetHeuristic(handle_, operation_.get(), b_.get(), a_.get(), output_.get(),
                                              output_.get(), created, most, results.data(), &count),
           "cublasLtMatmulAlgoGetHeuristic");
     results.resize(count);
     return results;
+  }
+
+  /// Sets the workspace that another problem's algorithm needs for this one. False if it cannot serve.
+  bool adopt(cublasLtMatmulHeuristicResult_t& algorithm) const {
+    const cublasLtMatmulAlgo_t method = algorithm.algo;
+    const cublasStatus_t status = lt_.cublasLtMatmulAlgoCheck(
+        handle_, operation_.get(), b_.get(), a_.get(), output_.get(), output_.get(), &method, &algorithm);
+    algorithm.algo = method;
+    return status == CUBLAS_STATUS_SUCCESS && algorithm.workspaceSize <= kMatmulWorkspaceLimit;
   }
 
   void launch(const cublasLtMatmulHeuristicResult_t& algorithm, const CallOperands& operands,
@@ -193,7 +208,8 @@ class LtLibrary final : public MatmulLibrary {
     if (!fits_cublas(problem)) return calls;
     try {
       const auto described = std::make_shared<const LtProblem>(lt_, handle_, problem);
-      const auto algorithms = described->ranked_algorithms(first_index + count == 1 ? 1 : kMatmulCandidates);
+      const auto algorithms =
+          ranked_algorithms(problem, *described, first_index + count == 1 ? 1 : kMatmulCandidates);
       for (int index = first_index; index < algorithms.size() && calls.size() < count; ++index) {
         if (algorithms[index].state != CUBLAS_STATUS_SUCCESS) continue;
         calls.push_back(std::make_shared<LtCall>(described, algorithms[index], index));
@@ -206,8 +222,30 @@ class LtLibrary final : public MatmulLibrary {
   }
 
  private:
+  Algorithms ranked_algorithms(MatmulProblem problem, const LtProblem& described, int most) const {
+    if (!problem.has_steady_method()) return described.ranked_algorithms(most);
+    const int64_t m = problem.m;
+    problem.m = std::max(MatmulProblem::kLeastSteadyM, int64_t{1} << std::lround(std::log2(m)));
+    Algorithms steady = remembered_algorithms(problem, most);
+    const auto serves = [&](cublasLtMatmulHeuristicResult_t& algorithm) {
+      return described.adopt(algorithm);
+    };
+    if (problem.m == m || (!steady.empty() && std::ranges::all_of(steady, serves))) return steady;
+    return described.ranked_algorithms(most);
+  }
+
+  Algorithms remembered_algorithms(const MatmulProblem& problem, int most) const {
+    const std::lock_guard lock(mutex_);
+    if (remembered_.size() >= kRememberedProblems) remembered_.clear();
+    Algorithms& algorithms = remembered_[{problem, most}];
+    if (algorithms.empty()) algorithms = LtProblem(lt_, handle_, problem).ranked_algorithms(most);
+    return algorithms;
+  }
+
   CublasLt lt_;
   cublasLtHandle_t handle_ = nullptr;
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<MatmulProblem, int>, Algorithms> remembered_;
 };
 
 }  // namespace
