@@ -88,6 +88,33 @@ Value simplify_select(Value value) {
   return {};
 }
 
+/// The ends are included.
+struct Interval {
+  Dim least;
+  Dim most;
+};
+
+/// Of positions and sizes, which exporters compare when they spell masks and negative indices.
+std::optional<Interval> interval_of(Value value) {
+  while (value.is(Primitive::Broadcast) || value.is(Primitive::Reshape)) value = value.operand(0);
+  if (value.is(Primitive::Iota)) return Interval{0, value.count() - 1};
+  if (value.is(Primitive::Size))
+    return Interval{value.definition().offsets()[0], value.definition().offsets()[0]};
+  const std::optional<Scalar> splat = splat_of(value);
+  if (!splat || std::abs(splat->as<double>()) > INT32_MAX) return std::nullopt;
+  return Interval{splat->as<int64_t>(), splat->as<int64_t>()};
+}
+
+Value simplify_order(Value value) {
+  if (value.operand(0).dtype() != DType::I64) return {};
+  const std::optional<Interval> a = interval_of(value.operand(0));
+  const std::optional<Interval> b = a ? interval_of(value.operand(1)) : std::nullopt;
+  if (!a || !b) return {};
+  const int64_t gap = value.is(Primitive::Less) ? 1 : 0;
+  if (always_at_most(a->most + gap, b->least)) return value.builder->full_like(value, true);
+  return always_less(b->most, a->least + gap) ? value.builder->full_like(value, false) : Value{};
+}
+
 bool holds_every_value(DType wide, DType narrow) {
   if (is_float(narrow)) return is_float(wide) && size_of(wide) > size_of(narrow);
   if (is_signed(narrow) && !is_signed(wide) && !is_float(wide)) return false;
@@ -129,6 +156,8 @@ Value apply_elementwise_rules(Value value) {
     case Primitive::Min: return x == value.operand(1) ? x : Value{};
     case Primitive::And:
     case Primitive::Or: return simplify_logic(value);
+    case Primitive::Less:
+    case Primitive::LessEqual: return simplify_order(value);
     case Primitive::Select: return simplify_select(value);
     case Primitive::Convert: return simplify_conversion(value);
     default: return {};

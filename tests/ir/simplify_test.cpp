@@ -37,6 +37,25 @@ TEST(Simplify, LeavesWhatWouldChangeNaNOrNegativeZero) {
     return %sum, %product, %difference, %relu)");
 }
 
+TEST(Simplify, DecidesComparisonsWithPositionsThatAllAgree) {
+  expect_rewrite(simplify, R"(
+    %i = iota : i64[5000]
+    %ends = constant [0] : i64[1]
+    %zero = broadcast %ends : i64[5000]
+    %never = lt %i, %zero : bool[5000]
+    %always = le %zero, %i : bool[5000]
+    %some = lt %zero, %i : bool[5000]
+    %either = or %never, %some : bool[5000]
+    %both = and %always, %either : bool[5000]
+    return %both)",
+                 R"(
+    %0 = iota : i64[5000]
+    %1 = constant [0] : i64[1]
+    %2 = broadcast %1 : i64[5000]
+    %3 = lt %2, %0 : bool[5000]
+    return %3)");
+}
+
 TEST(Simplify, PowersAndQuotientsKeepEverySpecialValue) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const Tensor x = Tensor::of<float>({8}, {0.0F, -0.0F, kInfinity, -kInfinity, NAN, -2, 3, 0x1p-140F});
