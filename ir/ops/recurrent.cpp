@@ -1,5 +1,6 @@
 // Recurrent layers, as loops over time. The product with the inputs is taken once for all steps.
 #include <algorithm>
+#include <span>
 
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
@@ -155,31 +156,35 @@ struct RecurrentCell {
   Values (*step)(const RecurrentPass&, Value projected, const Values& state);
 };
 
-/// The outputs of all steps, then the last state.
-Values run_steps(const RecurrentPass& p, const RecurrentCell& cell) {
-  const OpContext& c = p.context();
-  const Value x = c.input(kSeries);
-  const Dim steps = x.extent(0);
-  const Dim batch = x.extent(1);
-  Value projected = matmul(x, p.operand(kWeights, {x.dim(2), p.columns()}));
-  if (c.has_input(kBias)) projected = projected + p.operand(kBias, {p.columns()});
+/// One direction's share of a loop. With `is_mirrored`, it is given its series in reverse.
+class RecurrentSweep {
+ public:
+  RecurrentSweep(RecurrentPass pass, const RecurrentCell& cell, bool is_mirrored)
+      : pass_(std::move(pass)), cell_(cell), is_mirrored_(is_mirrored) {
+    const OpContext& c = pass_.context();
+    const Value x = in_order(c.input(kSeries));
+    const Dim steps = x.extent(0);
+    const Dim batch = x.extent(1);
+    Value projected = matmul(x, pass_.operand(kWeights, {x.dim(2), pass_.columns()}));
+    if (c.has_input(kBias)) projected = projected + pass_.operand(kBias, {pass_.columns()});
+    series.push_back(projected);
+    if (c.has_input(kMask)) series.push_back(in_order(reshape(c.input(kMask), {steps, batch, 1})));
+    if (c.has_input(kLengths)) {
+      const Value lengths = convert(reshape(c.input(kLengths), {batch, 1}), DType::I64);
+      series.push_back(in_order(less(along_axis(c.builder.iota(steps), 0, 3), lengths)));
+    }
+    for (size_t input = kFirstState; input < kFirstState + cell.state_count; ++input) {
+      initial.push_back(widen(c.has_input(input) ? pass_.operand(input, {batch, pass_.width()})
+                                                 : c.builder.full(x.dtype(), {batch, pass_.width()}, 0)));
+    }
+    if (carries_narrow()) initial.push_back(convert(initial[0], x.dtype()));
+  }
 
-  Loop loop{.series = {projected}, .is_backward = p.is_backward()};
-  if (c.has_input(kMask)) loop.series.push_back(reshape(c.input(kMask), {steps, batch, 1}));
-  if (c.has_input(kLengths)) {
-    const Value lengths = convert(reshape(c.input(kLengths), {batch, 1}), DType::I64);
-    loop.series.push_back(less(along_axis(c.builder.iota(steps), 0, 3), lengths));
-  }
-  for (size_t input = kFirstState; input < kFirstState + cell.state_count; ++input) {
-    loop.state.push_back(widen(c.has_input(input) ? p.operand(input, {batch, p.width()})
-                                                  : c.builder.full(x.dtype(), {batch, p.width()}, 0)));
-  }
-  // Narrowed by the step that makes it, h needs no kernel of its own.
-  const bool carries_narrow = is_half(x.dtype());
-  if (carries_narrow) loop.state.push_back(convert(loop.state[0], x.dtype()));
-  Values results = c.repeat(loop, [&](const Values& parts, Values state) {
-    if (!carries_narrow) state.push_back(state[0]);
-    Values next = cell.step(p, widen(parts[0]), state);
+  /// The next state, and then the output.
+  Values step(const Values& parts, Values state) const {
+    const OpContext& c = pass_.context();
+    if (!carries_narrow()) state.push_back(state[0]);
+    Values next = cell_.step(pass_, widen(parts[0]), state);
     for (size_t k = 0; k < next.size() && c.has_input(kMask); ++k)
       next[k] = next[k] * convert(parts[1], next[k].dtype());
     Value output = next[0];
@@ -188,14 +193,69 @@ Values run_steps(const RecurrentPass& p, const RecurrentCell& cell) {
       output = select(running, next[0], 0);
       for (size_t k = 0; k < next.size(); ++k) next[k] = select(running, next[k], state[k]);
     }
-    if (carries_narrow) next.push_back(convert(next[0], x.dtype()));
-    next.push_back(convert(output, x.dtype()));
+    if (carries_narrow()) next.push_back(convert(next[0], dtype()));
+    next.push_back(convert(output, dtype()));
+    return next;
+  }
+
+  /// The outputs of all steps, then the last state.
+  Values results(Value outputs, const Values& last) const {
+    Values all{in_order(outputs)};
+    for (size_t k = 0; k < cell_.state_count; ++k) all.push_back(convert(last[k], dtype()));
+    return all;
+  }
+
+  Values series;
+  Values initial;
+
+ private:
+  DType dtype() const { return pass_.context().input(kSeries).dtype(); }
+
+  /// Narrowed by the step that makes it, h needs no kernel of its own.
+  bool carries_narrow() const { return is_half(dtype()); }
+
+  Value in_order(Value steps) const { return is_mirrored_ ? reverse(steps, {0}) : steps; }
+
+  RecurrentPass pass_;
+  const RecurrentCell& cell_;
+  bool is_mirrored_;
+};
+
+/// One loop for all the sweeps. Gives the results of each.
+std::vector<Values> run_sweeps(const OpContext& c, const std::vector<RecurrentSweep>& sweeps,
+                               bool is_backward) {
+  const auto share_of = [&](size_t sweep, std::span<const Value> all) {
+    const std::span share = all.subspan(sweep * all.size() / sweeps.size(), all.size() / sweeps.size());
+    return Values(share.begin(), share.end());
+  };
+  Loop loop{.is_backward = is_backward};
+  for (const RecurrentSweep& sweep : sweeps) {
+    loop.series.insert(loop.series.end(), sweep.series.begin(), sweep.series.end());
+    loop.state.insert(loop.state.end(), sweep.initial.begin(), sweep.initial.end());
+  }
+  const Values ends = c.repeat(loop, [&](const Values& parts, const Values& state) {
+    Values next;
+    Values outputs;
+    for (size_t i = 0; i < sweeps.size(); ++i) {
+      const Values own = sweeps[i].step(share_of(i, parts), share_of(i, state));
+      next.insert(next.end(), own.begin(), own.end() - 1);
+      outputs.push_back(own.back());
+    }
+    next.insert(next.end(), outputs.begin(), outputs.end());
     return next;
   });
-  std::ranges::rotate(results, results.end() - 1);
-  if (carries_narrow) results.pop_back();
-  for (Value& result : results) result = convert(result, x.dtype());
+  std::vector<Values> results;
+  for (size_t i = 0; i < sweeps.size(); ++i)
+    results.push_back(sweeps[i].results(ends[loop.state.size() + i],
+                                        share_of(i, std::span(ends).first(loop.state.size()))));
   return results;
+}
+
+/// In one loop a GPU runs two directions side by side. A CPU then alternates between their weights, which
+/// may not fit its cache together; that matters only while each weight serves few rows.
+bool shares_one_loop(const OpContext& c) {
+  constexpr int64_t kFewestRows = 16;
+  return RecurrentPass::count(c) == 2 && guard_at_most(kFewestRows, c.input(kSeries).extent(1));
 }
 
 Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {
@@ -203,14 +263,21 @@ Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {
     fail_argument("the input must be [time, batch, features], not {}", c.input(kSeries).type());
   const bool stacked = c.input(kWeights).rank() == 3;
   if (!stacked && RecurrentPass::count(c) == 2) fail_argument("two directions need weights for each");
-  std::vector<Values> by_result(1 + cell.state_count);
-  for (int64_t index = 0; index < RecurrentPass::count(c); ++index) {
-    const Values results = run_steps(RecurrentPass(c, index, cell.gates, cell.activation_count), cell);
-    if (!stacked) return results;
-    for (size_t k = 0; k < results.size(); ++k) by_result[k].push_back(results[k]);
+  const auto pass = [&](int64_t index) { return RecurrentPass(c, index, cell.gates, cell.activation_count); };
+  std::vector<Values> directions;
+  if (shares_one_loop(c)) {
+    directions = run_sweeps(c, {{pass(0), cell, false}, {pass(1), cell, true}}, false);
+  } else {
+    for (int64_t index = 0; index < RecurrentPass::count(c); ++index)
+      directions.push_back(run_sweeps(c, {{pass(index), cell, false}}, pass(index).is_backward())[0]);
   }
+  if (!stacked) return directions[0];
   Values results;
-  for (const Values& directions : by_result) results.push_back(stack(directions, results.empty() ? 1 : 0));
+  for (size_t k = 0; k <= cell.state_count; ++k) {
+    Values both;
+    for (const Values& direction : directions) both.push_back(direction[k]);
+    results.push_back(stack(both, k == 0 ? 1 : 0));
+  }
   return results;
 }
 

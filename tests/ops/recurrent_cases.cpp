@@ -50,11 +50,42 @@ OpCase half_lstm_case() {
           {bools({1}, {1}), bools({1}, {1}), bools({1}, {1})}};
 }
 
+/// Sixteen rows put both directions in one loop, and eight do not.
+OpCase both_ways_in_one_loop_case() {
+  const auto build = [](GraphBuilder& g, const Vars& x) {
+    const auto lstm = [&](int64_t first, int64_t end) {
+      const auto rows = [&](Var all, int64_t axis) {
+        return g.op("slice", {all, g.integers({first}), g.integers({end}), g.integers({axis})});
+      };
+      return g.op_with_outputs(
+          "lstm", 3,
+          {rows(x[0], 1), g.constant(sines({2, 3, 8})), g.constant(sines({2, 2, 8})), {}, rows(x[1], 0)},
+          {{"direction", "both"}});
+    };
+    const Vars together = lstm(0, 16);
+    const Vars first = lstm(0, 8);
+    const Vars second = lstm(8, 16);
+    Vars agreements;
+    for (size_t i = 0; i < together.size(); ++i) {
+      const Var apart = g.op("concat", {first[i], second[i]}, {{"axis", -2}});
+      const Var error = reduce_max(apply("abs", together[i] - apart), axis_range(0, i == 0 ? 4 : 3));
+      agreements.push_back(
+          g.op("reshape", {g.op("less", {error, g.scalar_like(error, 1e-5)}), g.integers({1})}));
+    }
+    return agreements;
+  };
+  return {"lstm_both_ways_in_one_loop",
+          {sines({34, 16, 3}), ints({34, 1, 9, 34, 33, 2, 34, 20, 34, 34, 5, 34, 17, 34, 34, 30})},
+          build,
+          {bools({1}, {1}), bools({1}, {1}), bools({1}, {1})}};
+}
+
 }  // namespace
 
 // The values for sines come from ONNX Runtime 1.32.
 OpCases recurrent_cases() {
   return {
+      both_ways_in_one_loop_case(),
       {"lstm_both_ways_with_lengths_and_peepholes",
        {sines({3, 2, 3}), ints({3, 1}), sines({2, 2, 2})},
        [](GraphBuilder& g, const Vars& x) {
