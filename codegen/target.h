@@ -35,6 +35,9 @@ class Target {
   /// Whether convolutions over very few channels should take some of their taps as channels.
   virtual bool packs_conv_taps() const { return false; }
 
+  /// Whether it takes a Scatter whose updates are sorted, and gains by that.
+  virtual bool sorts_scatters() const { return false; }
+
   /// A PackedMatMul of more rows than this has its weights decoded first, for an ordinary matmul.
   virtual std::optional<int64_t> most_packed_rows() const { return std::nullopt; }
 

@@ -262,8 +262,14 @@ TensorType head_type(const Operation& operation, Types operands) {
       if (kept > 0) length = kept;
       return {DType::I64, shape};
     }
-    case HeadKind::Scatter:
-      return {x.dtype, scatter_shape(operation.as<ScatterSettings>(), x, operands[1], operands[2])};
+    case HeadKind::Scatter: {
+      const bool is_sorted = operands.size() == 4 && operands[3] == operands[1] && operands[2].rank() > 0;
+      if (operands.size() != 3 && !is_sorted)
+        fail_argument("it takes rows, indices, updates and perhaps their sources");
+      TensorType updates = operands[2];
+      if (is_sorted) updates.shape[0] = operands[3].size();
+      return {x.dtype, scatter_shape(operation.as<ScatterSettings>(), x, operands[1], updates)};
+    }
   }
   fail_internal("{} is no head", operation.primitive);
 }

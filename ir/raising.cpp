@@ -1,5 +1,6 @@
 #include "ir/raising.h"
 
+#include <cmath>
 #include <limits>
 
 #include "graph/builder.h"

@@ -37,11 +37,12 @@ class ScatterEmitter {
 
   CudaProgram emit() {
     const bool is_small = updates_ <= kMostSearchedUpdates && kernel_.rows() <= kMostSearchSteps / updates_;
-    if (updates_ <= kFreeSearchedUpdates || is_small) {
+    const bool comes_sorted = operands_.size() > 3;
+    if (!comes_sorted && (updates_ <= kFreeSearchedUpdates || is_small)) {
       search(rows_, columns_, updates_);
     } else {
       if (!goes_by_row()) search(1, kernel_.rows(), 0);
-      apply_sorted(sort_updates());
+      apply_sorted(comes_sorted ? list_updates() : sort_updates());
     }
     return std::move(program_);
   }
@@ -112,6 +113,27 @@ class ScatterEmitter {
               .results = sorted,
               .gives_entries = true},
              hardware_);
+    return sorted;
+  }
+
+  /// Likewise, of those that are sorted already.
+  int list_updates() {
+    const int64_t sources = operands_[2].shape[0];
+    if (std::max(sources, updates_) > std::numeric_limits<uint32_t>::max())
+      fail_unsupported("the GPU scatters fewer than 2^32 updates, from fewer than 2^32 rows");
+    const int sorted = program_.add_temporary(updates_ * 2 * size_of(DType::U32));
+    KernelWriter writer("scatter_entries_kernel", {"sort.cuh"}, kScatterThreads);
+    writer.reads("indices", "i64", operands_[1].buffer);
+    writer.reads("sources", "i64", operands_[3].buffer);
+    writer.writes("sorted", "SortEntry<u32>", sorted);
+    writer.scalar("count", updates_);
+    writer.scalar("last_source", sources - 1);
+    writer.body.line("const i64 i = (i64)blockIdx.x * {} + threadIdx.x;", kScatterThreads);
+    writer.body.line("wait_for_previous_kernel();");
+    writer.body.line("if (i >= count) return;");
+    writer.body.line(
+        "sorted[i] = {{(u32)indices[i], (u32)minimum(maximum<i64>(sources[i], 0), last_source)}};");
+    program_.kernels.push_back(writer.finish_for_threads(updates_));
     return sorted;
   }
 

@@ -20,6 +20,7 @@ class CudaTarget : public Target {
   /// bytes.
   std::optional<int64_t> most_packed_rows() const override { return 48; }
 
+  bool sorts_scatters() const override { return true; }
   bool packs_conv_taps() const override { return true; }
   /// A tile of 64 by 64 for each multiprocessor.
   int64_t filling_results() const override { return int64_t{hardware_.multiprocessors} * 64 * 64; }

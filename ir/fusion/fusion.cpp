@@ -125,6 +125,11 @@ class Merger {
   std::string objection_to(const Group& both, size_t producer, size_t consumer) const {
     if (both.members.size() > kMostMembers || inputs_of(both).size() + both.outputs.size() > kMostBuffers)
       return "the kernel would be too large";
+    const auto is_inlined_there = [&](Id input) {
+      return std::ranges::binary_search(groups_[consumer].members, input);
+    };
+    if (std::ranges::any_of(inputs_of(groups_[producer]), is_inlined_there))
+      return "one reads from memory what the other inlines";
     if (has_detour(producer, consumer)) return "another kernel must run between them";
     return rules_.objection(function_, both);
   }

@@ -73,6 +73,13 @@ class Seeder {
  private:
   bool is_leaf(Id id) const { return category(function_[id].primitive) == Category::Leaf; }
 
+  /// Even if a head needs it in memory, others should not read it there.
+  bool is_repeated_number(Id id) const {
+    if (function_[id].primitive != Primitive::Broadcast) return false;
+    const Instruction& source = function_[function_[id].operands[0]];
+    return source.constant && source.type.size() == 1;
+  }
+
   /// Reading it again costs no more than reading a stored copy would.
   bool is_free(const Instruction& instruction) const {
     if (category(instruction.primitive) == Category::Movement) return true;
@@ -231,7 +238,7 @@ class Seeder {
       for (std::vector<Id> stack = operands; !stack.empty();) {
         const Id id = stack.back();
         stack.pop_back();
-        if (stored_[id] || !members.insert(id).second) continue;
+        if ((stored_[id] && !is_repeated_number(id)) || !members.insert(id).second) continue;
         stack.insert(stack.end(), function_[id].operands.begin(), function_[id].operands.end());
       }
     }

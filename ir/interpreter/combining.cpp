@@ -54,14 +54,16 @@ Tensor evaluate_scatter(const Operation& operation, Tensors operands) {
   return accumulate_wide(operation.type, operands[0], [&]<class T>(std::span<T> out, std::span<const T> in) {
     std::ranges::copy(in, out.begin());
     const Tensor updates = operands[2].cast(dtype_of<T>());
-    const T* update = updates.values<T>().data();
-    for (const int64_t row : operands[1].values<int64_t>()) {
+    for (int64_t place = 0; place < operands[1].size(); ++place) {
+      const int64_t row = operands[1].values<int64_t>()[place];
+      const int64_t source = operands.size() > 3 ? operands[3].values<int64_t>()[place] : place;
+      const T* update =
+          updates.values<T>().data() + std::clamp<int64_t>(source, 0, updates.shape()[0] - 1) * length;
       for (int64_t i = 0; row >= 0 && row < rows && i < length; ++i) {
         T& target = out[row * length + i];
         target = combiner == Combiner::Replace ? update[i]
                                                : apply_arithmetic(primitive_of(combiner), target, update[i]);
       }
-      update += length;
     }
   });
 }

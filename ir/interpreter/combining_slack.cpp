@@ -23,8 +23,8 @@ using ElementMap = std::function<double(double value, double slack)>;
 std::vector<double> on_mapped(Operation operation, Estimates operands, const ElementMap& map) {
   std::vector<Tensor> mapped;
   for (const Estimate& operand : operands) {
-    if (operation.primitive == Primitive::Scatter && mapped.size() == 1) {
-      mapped.push_back(operand.value);  // the indices
+    if (operation.primitive == Primitive::Scatter && mapped.size() % 2 == 1) {
+      mapped.push_back(operand.value);  // the indices, or the sources
       continue;
     }
     std::vector<double> numbers = operand.value.to_reals();

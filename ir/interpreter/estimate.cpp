@@ -66,6 +66,8 @@ Slack slack_of(const Operation& operation, Estimates operands, const Tensor& val
       primitive == Primitive::Gather || primitive == Primitive::Scatter || primitive == Primitive::ArgSort;
   if (has_indices && is_inexact(operands[primitive == Primitive::ArgSort ? 0 : 1]))
     return Slack(value.size(), kUndecided);
+  if (primitive == Primitive::Scatter && operands.size() > 3 && is_inexact(operands[3]))
+    return Slack(value.size(), kUndecided);
   if (is_elementwise(primitive)) return elementwise_slack(operation, operands, value);
   if (category(primitive) == Category::Movement) return moved_slack(operation, operands);
   if (primitive == Primitive::Reduce) return combining_slack(operation, operands, value);

@@ -43,7 +43,7 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (options.filling_results > 0 && has(Primitive::Conv)) run("unfold_wide_convs", unfold_wide_convs);
   if (has(Primitive::Transpose)) run("assign_layouts", assign_layouts);
   if (has(Primitive::MatMul) || has(Primitive::Conv)) run("fold_scales", fold_scales);
-  if (has(Primitive::MatMul)) run("merge_matmuls", merge_matmuls);
+  if (has(Primitive::MatMul) || has(Primitive::PackedMatMul)) run("merge_matmuls", merge_matmuls);
   if (has(Primitive::Transpose) || has(Primitive::Conv)) run("forget_layouts", forget_layouts);
   if (options.filling_results > 0 && has(Primitive::MatMul))
     run("split_depth", split_depth, options.filling_results, options.product_dtype);
@@ -53,6 +53,7 @@ Function optimize(Function function, const OptimizeOptions& options) {
   run("fold_constants", fold_constants);
   if (options.most_packed_rows && has(Primitive::PackedMatMul))
     run("decode_weights", decode_weights, *options.most_packed_rows);
+  if (options.sorts_scatters && has(Primitive::Scatter)) run("sort_scatters", sort_scatters);
   if (options.reduction_parts && has(Primitive::Reduce))
     run("split_reductions", split_reductions, options.reduction_parts);
   return function;

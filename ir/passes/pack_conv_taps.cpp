@@ -29,11 +29,12 @@ Value padded_to_runs(Value x) {
                   x.builder->scalar(x.dtype(), 0));
 }
 
-/// [..., channels, taps] as [..., packed channels]. Where it costs nothing, each channel gets whole runs,
-/// which makes the copy's indices plain.
+/// [..., channels, taps] as [..., packed channels]. Where it costs nothing, each channel gets eight taps or a
+/// multiple, which makes the copy's indices plain.
 Value packed(Value x) {
-  if (x.dim(-2) * round_up(x.dim(-1), run_of(x)) == round_up(x.dim(-2) * x.dim(-1), run_of(x)))
-    x = padded_to_runs(x);
+  const int64_t taps = round_up(x.dim(-1), kChannelRun);
+  if (x.dim(-2) * taps <= round_up(x.dim(-2) * x.dim(-1), run_of(x)))
+    x = pad_axes(x, {-1}, {0}, {taps - x.dim(-1)}, x.builder->scalar(x.dtype(), 0));
   return padded_to_runs(reshape(x, x.dims().first(x.rank() - 2).followed_by({x.dim(-2) * x.dim(-1)})));
 }
 

@@ -20,6 +20,7 @@ struct OptimizeOptions {
   AttentionFilter fuses_attention;     // empty for none
   ReductionSplitter reduction_parts;   // empty to leave reductions whole
   bool packs_conv_taps = false;
+  bool sorts_scatters = false;
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
   int64_t filling_results = 0;  // if set, deep products become matmuls, and those with fewer are split
 };
@@ -39,6 +40,7 @@ Function narrow_products(const Function& function, DType narrow, const Attention
 Function pack_conv_taps(const Function& function);
 Function fold_constants(const Function& function);
 Function decode_weights(const Function& function, int64_t most_packed_rows);
+Function sort_scatters(const Function& function);
 Function split_reductions(const Function& function, const ReductionSplitter& parts);
 
 }  // namespace graphrun::ir

@@ -117,7 +117,10 @@ Dims head_dims(const Operation& operation, Operands operands) {
       operands[0][1].fixed();
       return {operands[0][0], operands[1][0]};
     case HeadKind::Attention: return attention_dims(operands);
-    case HeadKind::Scatter: require(unify(operands[2], operands[1].followed_by(operands[0].from(1)))); break;
+    case HeadKind::Scatter:
+      require(unify(operands.size() > 3 ? operands[3].followed_by(operands[2].from(1)) : operands[2],
+                    operands[1].followed_by(operands[0].from(1))));
+      break;
     case HeadKind::ArgSort:
       if (const int64_t kept = operation.as<SortSettings>().kept; kept > 0)
         return operands[0].first(operands[0].size() - 1).followed_by({kept});

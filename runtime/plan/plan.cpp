@@ -27,6 +27,7 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
     return target.reduction_parts(rows, row_length);
   };
   options.packs_conv_taps = target.packs_conv_taps();
+  options.sorts_scatters = target.sorts_scatters();
   options.most_packed_rows = target.most_packed_rows();
   options.filling_results = target.filling_results();
   return options;

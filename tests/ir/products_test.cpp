@@ -1,5 +1,7 @@
+#include "graph/random.h"
 #include "ir/math.h"
 #include "ir/movement.h"
+#include "ir/packed_weights.h"
 #include "tests/ir/pass_checks.h"
 
 namespace graphrun::ir::test {
@@ -135,6 +137,26 @@ TEST(MergeMatmuls, JoinsWeightsAndBiases) {
     %7 = reshape %6 : f32[1,3,2]
     %8 = slice %5 starts=[0,2] strides=[1,1] : f32[3,1]
     return %7, %8)");
+}
+
+TEST(MergeMatmuls, JoinsPackedWeightsThatAreEncodedAlike) {
+  Function function;
+  {
+    Builder builder;
+    const Value x = builder.parameter({DType::F32, {1, 32}});
+    const auto product = [&](int64_t columns, int64_t block) {
+      return packed_matmul(x,
+                           {builder.constant(random_tensor({DType::U8, {columns, 16}}, 1, 0, 256)),
+                            builder.constant(random_tensor({DType::F32, {columns, 32 / block}}, 2))},
+                           {.block = block});
+    };
+    function = builder.finish({product(2, 32), product(3, 16), product(4, 32)});
+  }
+  std::vector<int64_t> widths;
+  for (const Instruction& instruction : merge_matmuls(function).instructions) {
+    if (instruction.primitive == Primitive::PackedMatMul) widths.push_back(instruction.type.shape[1]);
+  }
+  EXPECT_EQ(widths, (std::vector<int64_t>{6, 3}));
 }
 
 TEST(NarrowProducts, KeepsBiasResidualAndReluNarrow) {

@@ -221,6 +221,15 @@ void add_ordered_cases(OpCases& cases) {
                           {noise({300}, DType::F16), random_tensor({DType::I64, {4200}}, 1, 0, 300),
                            noise({4200}, DType::F16, 2)},
                           {}, {{"combine", "sum"}}, {}));
+  cases.push_back({"scatter_messages_along_edges",
+                   {noise({90, 4}), random_tensor({DType::I64, {4100}}, 1, -90, 90),
+                    random_tensor({DType::I64, {4100}}, 2, 0, 80), noise({4100, 4}, DType::F32, 3)},
+                   [](GraphBuilder& g, const Vars& x) {
+                     const Var messages = g.op("gather", {x[0], x[1]});
+                     const Var heard = g.op("scatter", {x[0], x[2], messages}, {{"combine", "sum"}});
+                     return Vars{heard, g.op("scatter", {heard, x[2], x[3]}),
+                                 g.op("scatter", {x[0], x[2], messages}, {{"combine", "max"}})};
+                   }});
   cases.push_back(op_case("scan_long_lines", "cumsum", {noise({2, 5003, 2})}, {ints({1})}, {}, {}));
   cases.push_back(op_case("scan_long_columns", "cumsum", {noise({301, 9}, DType::I32)}, {ints({0})}, {}, {}));
 }
