@@ -147,8 +147,9 @@ class AttentionEmitter {
     source.structure("Tiles", [&] {
       source.line("typedef {} Format;", format_of(sizes_.dtype));
       source.line("static constexpr int kThreads = {}, kRows = {}, kWarpRows = {}, kKeys = {}, kRun = {};",
-                  schedule_.threads(), schedule_.rows(), schedule_.warp_rows, schedule_.tile_keys,
-                  run_length());
+                  schedule_.threads(), schedule_.rows(), schedule_.warp_rows,
+                  schedule_.tile_keys / schedule_.key_warps, run_length());
+      source.line("static constexpr int kKeyWarps = {};", schedule_.key_warps);
       if (schedule_.unit == AttentionSchedule::Unit::Warpgroups) {
         source.line("static constexpr int kStages = {}, kQueryStages = {};", schedule_.stages,
                     schedule_.query_stages);

@@ -21,10 +21,10 @@ constexpr int kRowsPerFloatThread = 4;
 constexpr int kSpareRegisters = 40;
 constexpr int kMostRegisters = 255;
 
-/// Two warps for each of a multiprocessor's four schedulers hide most latency. A lone warp that decodes is
-/// bound by memory, for which four tiles in flight are enough.
+/// Two warps for each of a multiprocessor's four schedulers hide most latency. Decoding is bound by memory,
+/// for which two blocks' tiles in flight are enough.
 constexpr int kEnoughWarps = 8;
-constexpr int kEnoughLoneWarps = 4;
+constexpr int kEnoughDecodingBlocks = 2;
 
 /// The compiler is never asked to leave registers for more.
 constexpr int kMostPromisedBlocks = 3;
@@ -56,6 +56,7 @@ struct AttentionTile {
   int warps;
   int warp_rows;
   int keys;
+  int key_warps = 1;
 };
 
 bool has_tensor_cores(DType dtype, const Hardware& hardware) {
@@ -79,7 +80,11 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
     tiles.insert(tiles.end(), more.begin(), more.end());
   };
   if (has_tensor_cores(sizes.dtype, hardware)) {
-    if (has_few_rows(sizes, 16)) return {{1, 16, 64}, {1, 16, 32}, {1, 16, 16}};
+    if (has_few_rows(sizes, 16)) {
+      if (sizes.steady_for == VaryingSizes::None && sizes.keys <= kMostUnsplitKeys)
+        return {{1, 16, 64}, {1, 16, 32}, {1, 16, 16}};
+      return {{1, 16, 128, 8}, {1, 16, 64, 4}, {1, 16, 32, 2}, {1, 16, 16}};
+    }
     if (head <= 128 && fills_gpu(128)) add({{4, 32, 64}, {4, 32, 32}});
     if (head <= 64) add({{4, 16, 128}});
     add({{4, 16, 64}, {4, 16, 32}, {4, 16, 16}, {2, 16, 16}, {1, 16, 16}});
@@ -96,7 +101,7 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
 AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& sizes, const Hardware& hardware) {
   const bool uses_tensor_cores = has_tensor_cores(sizes.dtype, hardware);
   AttentionSchedule schedule{uses_tensor_cores ? Unit::TensorCores : Unit::Floats, tile.warps, tile.warp_rows,
-                             tile.keys};
+                             tile.keys, tile.key_warps};
   // Each pitch is an odd number of 16-byte runs, so rows that are read together fall in different banks.
   const auto bytes = static_cast<int>(size_of(sizes.dtype));
   const int run = kVectorBytes / bytes;
@@ -111,7 +116,8 @@ AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& size
   const int stage_bytes = tile.keys * ((schedule.key_pitch + schedule.value_pitch) * bytes + kBiasBytes);
   const int weight_bytes = uses_tensor_cores ? 0 : schedule.rows() * tile.keys * int{sizeof(float)};
   schedule.shared_bytes = schedule.rows() * schedule.query_pitch * bytes + 2 * stage_bytes + weight_bytes;
-  const int registers = tile.warp_rows * (tile.keys + schedule.padded_width) / kWarpThreads + kSpareRegisters;
+  const int registers =
+      tile.warp_rows * (tile.keys / tile.key_warps + schedule.padded_width) / kWarpThreads + kSpareRegisters;
   schedule.resident_blocks = hardware.resident_blocks(schedule.threads(), std::min(registers, kMostRegisters),
                                                       schedule.shared_bytes);
   return schedule;
@@ -128,7 +134,7 @@ void split_keys(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
   schedule.split_keys = round_up(
       ceil_div(sizes.keys, may_split && sizes.keys > kMostUnsplitKeys ? wanted : 1), schedule.tile_keys);
   schedule.splits = ceil_div(sizes.keys, schedule.split_keys);
-  schedule.splits_keys = is_steady ? may_split : schedule.splits > 1;
+  schedule.splits_keys = is_steady ? may_split : schedule.splits > 1 || schedule.key_warps > 1;
 }
 
 int64_t task_count(const AttentionSizes& sizes, int64_t rows) {
@@ -197,7 +203,7 @@ void deal_tasks(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
 
 std::optional<AttentionSchedule> schedule_warps(const AttentionSizes& sizes, const Hardware& hardware) {
   const std::vector<AttentionTile> tiles = candidate_tiles(sizes, hardware);
-  const int enough = tiles[0].warps == 1 ? kEnoughLoneWarps : kEnoughWarps;
+  const int enough = tiles[0].warps == 1 ? kEnoughDecodingBlocks : kEnoughWarps;
   const auto useful_warps = [&](const AttentionSchedule& schedule) {
     return std::min(schedule.warps * schedule.resident_blocks, enough);
   };

@@ -36,6 +36,7 @@ struct AttentionSchedule {
   int warps = 4;  // those that have rows
   int warp_rows = 16;
   int tile_keys = 64;
+  int key_warps = 1;  // that share the rows of a lone one, and divide a tile's keys
 
   // Of warpgroups. The stages are tiles in shared memory at once.
   int stages = 0;
@@ -64,7 +65,9 @@ struct AttentionSchedule {
   int64_t blocks = 0;
 
   int rows() const { return warps * warp_rows; }
-  int threads() const { return (warps + (unit == Unit::Warpgroups ? kWarpgroupWarps : 0)) * kWarpThreads; }
+  int threads() const {
+    return (warps * key_warps + (unit == Unit::Warpgroups ? kWarpgroupWarps : 0)) * kWarpThreads;
+  }
 };
 
 /// Nothing if no tile fits the GPU, which depends on the dtype, depth and width alone.

@@ -55,12 +55,34 @@ bool is_logistic_divisor(const Kernel& kernel, const Expr& expr) {
 
 /// The function of prelude.cuh that is close enough for a result in f16 or bf16; null if there is none.
 const char* quick_function(const Kernel& kernel, const Expr& expr) {
-  if (expr.dtype != DType::F32 || !results_are_halves(kernel)) return nullptr;
-  if (expr.primitive == ir::Primitive::Erf) return "erf_for_halves";
+  if (expr.dtype != DType::F32) return nullptr;
+  if (expr.primitive == ir::Primitive::Erf && (expr.accuracy || results_are_halves(kernel)))
+    return "erf_for_halves";
+  if (!results_are_halves(kernel)) return nullptr;
   if (expr.primitive == ir::Primitive::Exp) return "exp_for_halves";
   const bool divides =
       expr.primitive == ir::Primitive::Div && is_logistic_divisor(kernel, kernel.exprs[expr.operands[1]]);
   return divides ? "divide_for_halves" : nullptr;
+}
+
+/// Whether the expression is only converted to bytes, perhaps after adding a zero point.
+bool becomes_byte(const Kernel& kernel, int id, bool may_add) {
+  for (int reader = id + 1; reader < std::ssize(kernel.exprs); ++reader) {
+    const Expr& expr = kernel.exprs[reader];
+    if (std::ranges::count(expr.operands, id) == 0) continue;
+    const bool converts =
+        is_apply(expr, ir::Primitive::Convert) && is_integer(expr.dtype) && size_of(expr.dtype) == 1;
+    if (!converts && !(may_add && is_apply(expr, ir::Primitive::Add) && becomes_byte(kernel, reader, false)))
+      return false;
+  }
+  return std::ranges::count(kernel.stores, id, &Store::value) == 0;
+}
+
+bool quantizes(const Kernel& kernel, int id) {
+  const Expr& expr = kernel.exprs[id];
+  return is_apply(expr, ir::Primitive::Round) && expr.dtype == DType::F32 &&
+         is_apply(kernel.exprs[expr.operands[0]], ir::Primitive::Div) &&
+         kernel.exprs[expr.operands[0]].pass == expr.pass && becomes_byte(kernel, id, true);
 }
 
 }  // namespace
@@ -195,8 +217,11 @@ std::string ExprWriter::address(const Index& index, bool at_lane) {
 
 std::string ExprWriter::formula(int id) {
   const Expr& expr = kernel_.exprs[id];
+  const bool is_quantizing = quantizes(kernel_, id);
   std::vector<std::string> operands;
-  for (const int operand : expr.operands) operands.push_back(value(operand));
+  for (const int operand : (is_quantizing ? kernel_.exprs[expr.operands[0]] : expr).operands)
+    operands.push_back(value(operand));
+  if (is_quantizing) return format("quantization_steps({})", join(operands, ", "));
   const std::string index = address(expr.index, varies(id));
   switch (expr.kind) {
     case Expr::Kind::Load:

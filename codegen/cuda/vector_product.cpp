@@ -8,12 +8,15 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
-/// The small kernels before a product leave the memory idle for as long as this takes to come. The blocks
-/// that start meanwhile hold about half of it in their registers, and the first few fetch the rest to the
-/// cache.
-constexpr int64_t kPrefetchedMatrixBytes = 24 << 20;
-constexpr int64_t kPrefetchingBlocks = 128;
-constexpr int64_t kPrefetchPieceBytes = 16 << 10;
+/// A block does its prologue once, and fetches each tile while it ends the one before. This many threads on
+/// a multiprocessor keep the memory busy.
+constexpr int64_t kThreadsWithPrologue = 768;
+
+int64_t tiles_per_block(const Kernel& product, const Hardware& hardware, int threads, int64_t tile_columns) {
+  if (!product.prologue) return 1;
+  return ceil_div(ceil_div(product.extents.back(), tile_columns) * threads,
+                  hardware.multiprocessors * kThreadsWithPrologue);
+}
 
 }  // namespace
 
@@ -33,8 +36,15 @@ bool is_vector_product(const Kernel& kernel) {
          (is_fixed(operands[0]) && is_matrix_vector(kernel));
 }
 
-VectorProductWriter::VectorProductWriter(const Kernel& product, const Hardware& hardware, int threads)
-    : kernel_(product), hardware_(hardware), threads_(threads), epilogue_(product, {}, source) {}
+VectorProductWriter::VectorProductWriter(const Kernel& product, const Hardware& hardware, int threads,
+                                         int64_t tile_rows, int64_t tile_columns)
+    : kernel_(product),
+      hardware_(hardware),
+      threads_(threads),
+      tile_rows_(tile_rows),
+      tile_columns_(tile_columns),
+      tiles_per_block_(tiles_per_block(product, hardware, threads, tile_columns)),
+      epilogue_(product, {}, source) {}
 
 bool VectorProductWriter::has_constant_weights() const {
   const std::vector<Head::Operand>& operands = kernel_.head->operands;
@@ -43,29 +53,13 @@ bool VectorProductWriter::has_constant_weights() const {
   });
 }
 
-/// The columns that come first: those of both partners, where they are far apart.
-void VectorProductWriter::prefetch_weights() {
-  const Head::Operand& matrix = kernel_.head->operands[1];
-  const int64_t element_bytes = size_of(kernel_.buffers[matrix.buffer].dtype);
-  const int64_t all_bytes = element_count(matrix.shape) * element_bytes;
-  const int64_t bytes = std::min(kPrefetchedMatrixBytes, all_bytes);
-  const bool is_dense = kernel_.head->operation.primitive == ir::Primitive::PackedMatMul ||
-                        matrix.strides.back() == matrix.shape.end()[-2];
-  if (2 * bytes <= kPrefetchedMatrixBytes || bytes == 0 || !is_dense ||
-      kernel_.buffers[matrix.buffer].alignment < kVectorBytes)
-    return;
-  const int64_t piece = kPrefetchPieceBytes / element_bytes;
-  const bool has_halves = 2 * partner_distance(kernel_).value_or(0) == kernel_.extents.back() &&
-                          all_bytes / 2 % kVectorBytes == 0;
-  source.line("const u32 piece = threadIdx.x * {} + blockIdx.x;", kPrefetchingBlocks);
-  source.line("if (blockIdx.x < {} && piece < {})", kPrefetchingBlocks,
-              bytes / (2 * kPrefetchPieceBytes) * 2);
-  source.line("  prefetch_bytes(b{} + piece / 2 * {} + piece % 2 * {}ll, {});", matrix.buffer,
-              has_halves ? piece : 2 * piece, has_halves ? element_count(matrix.shape) / 2 : piece,
-              kPrefetchPieceBytes);
-}
-
-void VectorProductWriter::load_epilogue_operands() {
+/// Its operands are then on their way during the product.
+void VectorProductWriter::start_epilogue(const std::string& is_live) {
+  const char* index = epilogue_.index_type();
+  source.line("const bool live = {} && product.column() < {};", is_live, kernel_.extents.back());
+  for (int axis = 0; axis + 2 < kernel_.rank(); ++axis) source.line("const {} a{} = 0;", index, axis);
+  source.line("const {} a{} = live ? product.row() : 0, a{} = live ? product.column() : 0;", index,
+              kernel_.rank() - 2, kernel_.rank() - 1);
   std::vector<bool> needs_sum;
   for (const Expr& expr : kernel_.exprs) {
     const auto id = static_cast<int>(needs_sum.size());
@@ -75,41 +69,58 @@ void VectorProductWriter::load_epilogue_operands() {
   }
 }
 
-void VectorProductWriter::write(const std::function<void()>& fetch, const std::string& is_live,
-                                const std::function<std::string(const std::string&)>& multiply) {
-  const Head::Operand& rows = kernel_.head->operands[0];
-  source.block("$SIGNATURE", [&] {
-    if (!has_constant_weights()) source.line("wait_for_previous_kernel();");
-    fetch();
-    if (kernel_.prologue) prefetch_constants(*kernel_.prologue, source);
-    if (has_constant_weights()) {
-      prefetch_weights();
-      source.line("wait_for_previous_kernel();");
-    }
-    const char* index = epilogue_.index_type();
-    source.line("const bool live = {} && product.column() < {};", is_live, kernel_.extents.back());
-    for (int axis = 0; axis + 2 < kernel_.rank(); ++axis) source.line("const {} a{} = 0;", index, axis);
-    source.line("const {} a{} = live ? product.row() : 0, a{} = live ? product.column() : 0;", index,
-                kernel_.rank() - 2, kernel_.rank() - 1);
-    load_epilogue_operands();  // which are on their way meanwhile
-    if (kernel_.prologue) {
-      source.line("__shared__ Vec<{}, {}> own_row;", kernel_.buffers[rows.buffer].dtype, rows.shape.back());
-      emit_prologue(*kernel_.prologue, hardware_, threads_, {rows.buffer, "own_row.lane"}, source);
-    }
-    source.line("const {} total = {};", compute_dtype(kernel_.head->operation.type.dtype),
-                multiply(kernel_.prologue ? "own_row.lane" : format("b{}", rows.buffer)));
-    // Partners exchange their results, for which their whole warp must stay.
-    const bool has_partners = partner_distance(kernel_).has_value();
-    source.line("if ({}) return;", has_partners ? "warp_id() > 0" : "!live");
+void VectorProductWriter::finish_epilogue() {
+  source.line("const auto total = product.total();");
+  // Partners exchange their results, for which their whole warp must stay.
+  const bool has_partners = partner_distance(kernel_).has_value();
+  epilogue_.block(format("if ({})", has_partners ? "warp_id() == 0" : "live"), [&] {
     const auto sum = std::ranges::find(kernel_.exprs, Expr::Kind::Head, &Expr::kind);
     epilogue_.bind(static_cast<int>(sum - kernel_.exprs.begin()), "total");
     for (const Store& store : kernel_.stores) epilogue_.store(store, has_partners ? "live" : "");
   });
 }
 
-CudaKernel VectorProductWriter::finish(const std::string& name, std::string_view file,
-                                       std::vector<RunTimeLaunch::Tiling> grid) const {
-  CudaKernel kernel = epilogue_.finish(name, threads_, std::move(grid));
+void VectorProductWriter::run_prologue() {
+  const Head::Operand& row = kernel_.head->operands[0];
+  source.line("__shared__ Vec<{}, {}> own_row;", kernel_.buffers[row.buffer].dtype, row.shape.back());
+  emit_prologue(*kernel_.prologue, hardware_, threads_, {row.buffer, "own_row.lane"}, source);
+}
+
+void VectorProductWriter::take_tiles(const Calls& calls) {
+  const std::string multiply =
+      calls.multiply(kernel_.prologue ? "own_row.lane" : format("b{}", kernel_.head->operands[0].buffer));
+  if (tiles_per_block_ == 1) {
+    start_epilogue(calls.is_live);
+    if (kernel_.prologue) run_prologue();
+    source.line("{};", multiply);
+    return finish_epilogue();
+  }
+  run_prologue();
+  source.line("#pragma unroll 1");
+  epilogue_.block("while (true)", [&] {
+    start_epilogue(calls.is_live);
+    source.line("{};", multiply);
+    source.line("const bool has_next = (product.tile += gridDim.x) < {};",
+                ceil_div(kernel_.extents.back(), tile_columns_));
+    source.line("if (has_next) {};", calls.fetch);
+    finish_epilogue();
+    source.line("if (!has_next) break;");
+    source.line("__syncthreads();");
+  });
+}
+
+CudaKernel VectorProductWriter::write(const std::string& name, std::string_view file, const Calls& calls) {
+  source.block("$SIGNATURE", [&] {
+    if (!has_constant_weights()) source.line("wait_for_previous_kernel();");
+    calls.declare();
+    source.line("{};", calls.fetch);
+    if (kernel_.prologue) prefetch_constants(*kernel_.prologue, source);
+    if (has_constant_weights()) source.line("wait_for_previous_kernel();");
+    take_tiles(calls);
+  });
+  CudaKernel kernel = epilogue_.finish(name, threads_,
+                                       {{kernel_.extent(kernel_.rank() - 2), tile_rows_},
+                                        {kernel_.extents.back(), tile_columns_ * tiles_per_block_}});
   kernel.source.insert(0, device_code({file}));
   return kernel;
 }

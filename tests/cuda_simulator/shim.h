@@ -305,10 +305,11 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   return result;
 }
 
-inline unsigned decode_f16_pair(unsigned bits, unsigned mask, unsigned offset, unsigned scale) {
+inline unsigned decode_f16_pair(unsigned bits, unsigned mask, unsigned base, unsigned offset,
+                                unsigned scale) {
   unsigned pair = 0;
   for (int shift = 0; shift < 32; shift += 16) {
-    const float level = f16_to_f32((bits & mask) >> shift | 0x6400) - f16_to_f32(offset >> shift);
+    const float level = f16_to_f32(((bits & mask) | base) >> shift) - f16_to_f32(offset >> shift);
     pair |= unsigned(f32_to_f16(level * f16_to_f32(scale >> shift))) << shift;
   }
   return pair;

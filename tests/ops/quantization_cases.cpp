@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "graph/random.h"
 #include "tests/ops/op_case.h"
@@ -31,6 +33,26 @@ Tensor plain_integer_matmul(const Tensor& a, const Tensor& b, const Tensor& a_ze
                  (right[k * columns + i % columns] - right_zeros[i % columns]);
   }
   return i64({a.shape()[0], columns}, sums).cast(DType::I32);
+}
+
+/// Each half step and the floats beside it, where a product with the scale's inverse rounds the other way.
+OpCase quantize_case(const std::string& name, float scale, DType dtype) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  constexpr float kZero = 3;
+  std::vector<float> values{0, kInfinity, -kInfinity, 3e38F};
+  for (int step = -140; step < 270; ++step) {
+    const float tie = (static_cast<float>(step) + 0.5F) * scale;
+    values.insert(values.end(), {std::nextafter(tie, -kInfinity), tie, std::nextafter(tie, kInfinity)});
+  }
+  Integers codes;
+  for (const float value : values) {
+    codes.push_back(
+        std::lround(std::clamp(std::rint(value / scale) + kZero, Scalar::lowest(dtype).as<float>(),
+                               Scalar::highest(dtype).as<float>())));
+  }
+  return op_case("quantize_near_ties_" + name, "quantize",
+                 {f32({std::ssize(values)}, values), f32({}, {scale})}, {Tensor::scalar(dtype, kZero)}, {},
+                 {bytes_of(dtype, {std::ssize(codes)}, codes)});
 }
 
 OpCase integer_matmul_case(const std::string& name, DType left, DType right, int64_t rows, int64_t depth,
@@ -170,6 +192,9 @@ OpCases quantization_cases() {
               {bytes_of(DType::U8, {2, 2}, {128, 0, 127, 3}), Tensor::scalar(DType::U8, 0),
                Tensor::scalar(DType::U8, 60)},
               {}, {bytes_of(DType::I32, {2, 2}, {34425, -29835, 202, -174})}),
+      quantize_case("to_u8", 0.0473F, DType::U8),
+      quantize_case("to_i8", 1.9999999F, DType::I8),
+      quantize_case("of_a_tiny_scale", 3e-38F, DType::U8),
       integer_matmul_case("one_row", DType::U8, DType::I8, 1, 130, 33),
       integer_matmul_case("odd_sizes", DType::I8, DType::U8, 13, 67, 19),
       integer_matmul_case("tiled", DType::U8, DType::I8, 100, 400, 120),

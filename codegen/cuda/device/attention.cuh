@@ -1,5 +1,5 @@
 // Attention on any GPU. A block brings the keys and values through shared memory in tiles, the next while it
-// works on this one.
+// works on this one. Its warps divide the rows, or if those are few, the keys of each tile.
 #pragma once
 
 #include "async_copy.cuh"
@@ -30,7 +30,7 @@ INLINE void fetch_tile(T* tile, int valid_rows, RowStart row_start) {
 template <class Tiles, class Products>
 struct Attention {
   typedef typename Tiles::Format::Stored T;
-  static constexpr int kKeys = Tiles::kKeys, kRows = Products::kRows;
+  static constexpr int kKeys = Tiles::kKeys * Tiles::kKeyWarps, kRows = Products::kRows;
   static constexpr int kStageElements = kKeys * (Tiles::kKeyPitch + Tiles::kValuePitch);
   static constexpr int kBiasesPerThread = (kKeys + Tiles::kThreads - 1) / Tiles::kThreads;
 
@@ -39,7 +39,10 @@ struct Attention {
 
   // Shared memory holds the queries, two stages of keys and values, two of the keys' biases, and scratch.
   static INLINE T* queries() { return (T*)dynamic_shared(); }
-  static INLINE T* own_queries() { return queries() + warp_id() * Tiles::kWarpRows * Tiles::kQueryPitch; }
+  static INLINE T* own_queries() {
+    return queries() + warp_id() / Tiles::kKeyWarps * Tiles::kWarpRows * Tiles::kQueryPitch;
+  }
+  static INLINE int own_first_key() { return warp_id() % Tiles::kKeyWarps * Tiles::kKeys; }
   static INLINE T* keys(int stage) {
     return queries() + Tiles::kRows * Tiles::kQueryPitch + stage * kStageElements;
   }
@@ -54,8 +57,8 @@ struct Attention {
   INLINE void prefetch(KeyAt key_at, ValueAt value_at) const {
     for (int key = block.first_key + threadIdx.x; key < min(block.end_key, block.first_key + 2 * kKeys);
          key += Tiles::kThreads) {
-      prefetch_bytes(key_at(key), Tiles::kDepth * sizeof(T));
-      prefetch_bytes(value_at(key), Tiles::kWidth * sizeof(T));
+      prefetch_row<Tiles::kDepth>(key_at(key));
+      prefetch_row<Tiles::kWidth>(value_at(key));
     }
   }
 
@@ -93,15 +96,16 @@ struct Attention {
       if (first + kKeys < seen.any.end) fetch(first + kKeys, stage ^ 1);
       commit_copies();
 
-      softmax.products.score_keys(own_queries(), keys(stage));
-      softmax.weigh(block, seen, first, range_of, [&] {
+      const int own = own_first_key();
+      softmax.products.score_keys(own_queries(), keys(stage) + own * Tiles::kKeyPitch);
+      softmax.weigh(block, seen, first + own, range_of, [&] {
         softmax.add_each_bias(block, [&](int row, int key) {
-          return Tiles::kRowsShareBias ? key_biases(stage)[key]
-                                       : bias_of(row, min(first + key, block.keys - 1));
+          return Tiles::kRowsShareBias ? key_biases(stage)[own + key]
+                                       : bias_of(row, min(first + own + key, block.keys - 1));
         });
       });
       softmax.rescale_sums();
-      softmax.products.mix_values(values(stage), scratch());
+      softmax.products.mix_values(values(stage) + own * Tiles::kValuePitch, scratch());
     }
     wait_for_copies<0>();
     if (seen.any.begin >= seen.any.end) __syncthreads();  // other warps' copies land among these results
@@ -131,15 +135,42 @@ struct Attention {
 
   // Leaves this split's part of each row for join_splits(), as [batch][row][split].
   INLINE void save_split(SoftmaxState* states, f32* sums, int splits) {
+    constexpr int kWarps = Tiles::kKeyWarps, kWidth = Tiles::kWidth;
+    const i64 first = ((i64)block.batch * block.rows + block.first_row) * splits + block.split;
+    if constexpr (kWarps == 1) return save_parts(states + first, sums + first * kWidth, splits);
+
+    SoftmaxState* const warp_states = (SoftmaxState*)keys(0);
+    f32* const warp_sums = (f32*)(warp_states + Tiles::kRows * kWarps);
+    __syncthreads();
+    save_parts(warp_states + warp_id(), warp_sums + warp_id() * kWidth, kWarps);
+    __syncthreads();
+    const u32 count = min(Tiles::kRows, block.rows - block.first_row) * kWidth;
+    for (u32 number = threadIdx.x; number < count; number += Tiles::kThreads) {
+      const u32 row = number / kWidth, column = number % kWidth;
+      SoftmaxState joined{-infinity(), 0};
+      f32 sum = 0;
+      LANES(kWarps) joined.shift = fmaxf(joined.shift, warp_states[row * kWarps + l].shift);
+      LANES(kWarps) {
+        const SoftmaxState own = warp_states[row * kWarps + l];
+        const f32 weight = quick_exp2(own.shift - shift_for(joined.shift));
+        joined.total += weight * own.total;
+        sum += guarded<Tiles::kGuarded>(weight) * warp_sums[(row * kWarps + l) * kWidth + column];
+      }
+      if (column == 0) states[first + row * splits] = joined;
+      sums[(first + row * splits) * kWidth + column] = sum;
+    }
+  }
+
+  // The warp's, of which a row has `parts` in all.
+  INLINE void save_parts(SoftmaxState* states, f32* sums, int parts) {
     UNROLL for (int r = 0; r < kRows; ++r) {
-      const int row = block.first_row + softmax.within_block(r);
+      const int row = softmax.within_block(r);
       const f32 total = softmax.whole_total(r);
-      if (row >= block.rows) continue;
-      const i64 part = ((i64)block.batch * block.rows + row) * splits + block.split;
-      if (lane_id() % Products::kLanesPerRow == 0) states[part] = {softmax.shift[r], total};
+      if (block.first_row + row >= block.rows) continue;
+      if (lane_id() % Products::kLanesPerRow == 0) states[row * parts] = {softmax.shift[r], total};
       LANES(Products::kSums) {
         const int column = Products::column(l);
-        if (column < Tiles::kWidth) sums[part * Tiles::kWidth + column] = softmax.products.sum(r, l);
+        if (column < Tiles::kWidth) sums[row * parts * Tiles::kWidth + column] = softmax.products.sum(r, l);
       }
     }
   }

@@ -58,7 +58,8 @@ struct BlockKeys {
              Tiles::kHasBias && most_of_lanes<32>(+any.is_biased) != 0};
       all = {most_of_lanes<32>(all.begin), least_of_lanes<32>(all.end)};
     }
-    any.begin = max(any.begin / Tiles::kKeys * Tiles::kKeys, block.first_key);
+    constexpr int kTileKeys = Tiles::kKeys * Tiles::kKeyWarps;
+    any.begin = max(any.begin / kTileKeys * kTileKeys, block.first_key);
     any.end = min(any.end, block.end_key);
   }
 };
@@ -80,7 +81,9 @@ struct OnlineSoftmax {
   f32 total[kRows];  // of this thread's keys alone
   f32 decay[kRows];  // of the sums so far
 
-  static INLINE int within_block(int r) { return warp_id() * Tiles::kWarpRows + Products::row(r); }
+  static INLINE int within_block(int r) {
+    return warp_id() / Tiles::kKeyWarps * Tiles::kWarpRows + Products::row(r);
+  }
 
   INLINE OnlineSoftmax() { restart(); }
 

@@ -9,11 +9,11 @@
 #include "tensor_cores.cuh"
 
 #ifdef __CUDACC_RTC__
-// A code in the low bits of the f16 1024 makes 1024 + code, with no conversion instruction. This does so in
-// both halves, and gives (that - offset) * scale.
-INLINE u32 decode_f16_pair(u32 bits, u32 mask, u32 offset, u32 scale) {
+// A code in the low bits of the f16 1024 makes 1024 + code, with no conversion instruction; four bits higher,
+// so does one in 64. This puts codes in both halves of such a base, and gives (that - offset) * scale.
+INLINE u32 decode_f16_pair(u32 bits, u32 mask, u32 base, u32 offset, u32 scale) {
   u32 pair;
-  asm("lop3.b32 %0, %1, %2, 0x64006400, 0xea;" : "=r"(pair) : "r"(bits), "r"(mask));
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(pair) : "r"(bits), "r"(mask), "r"(base));
   asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(offset));
   asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(scale));
   return pair;
@@ -44,8 +44,11 @@ struct PackedRun {
   // The weights at `code` in both halves of a word.
   INLINE u32 pair(int word, int code, const f32* table) const {
     if (Tile::kDecodesInF16) {
-      return decode_f16_pair(words[word] >> code * Tile::kBits, ((1 << Tile::kBits) - 1) * 0x10001,
-                             (0x6400 + (u32)zero) * 0x10001, (u32)scale * 0x10001);
+      const bool is_high = code * Tile::kBits % 8 != 0;
+      const u32 mask = ((1 << Tile::kBits) - 1) << 4 * is_high;
+      const u32 offset = is_high ? f32_to_f16(64 + (f32)zero) : 0x6400 + (u32)zero;
+      return decode_f16_pair(words[word] >> code * Tile::kBits / 8 * 8, mask * 0x10001,
+                             is_high ? 0x54005400 : 0x64006400, offset * 0x10001, (u32)scale * 0x10001);
     }
     return pack(typename Tile::Format(), level(word, code, table) * wide_scale(),
                 level(word, code + kCodesPerWord / 2, table) * wide_scale());
@@ -64,16 +67,22 @@ struct PackedProduct {
   const typename Tile::ScaleFormat::Stored* scales;
   const typename Tile::ZeroFormat::Stored* zeros;
   Run runs[Tile::kLoads][2];
+  u32 tile = blockIdx.x;
 
-  static INLINE u32 top() { return blockIdx.x / kTiles * Tile::kRows; }
-  static INLINE u32 column_of(u32 pair, u32 member) {
-    return column_of_pair<Tile::kPartnerDistance>(blockIdx.x % kTiles * 8 + pair, member);
+  static INLINE auto& parts() {
+    __shared__ f32 of_warps[Tile::kWarps][Tile::kRows][16];
+    return of_warps;
+  }
+
+  INLINE u32 top() const { return tile / kTiles * Tile::kRows; }
+  INLINE u32 column_of(u32 pair, u32 member) const {
+    return column_of_pair<Tile::kPartnerDistance>(tile % kTiles * 8 + pair, member);
   }
 
   // The result that a thread finishes, if it is one of the block's first.
   static INLINE bool finishes() { return threadIdx.x < 16 * Tile::kRows; }
-  static INLINE u32 row() { return top() + threadIdx.x / 16; }
-  static INLINE u32 column() { return column_of(threadIdx.x % 8, threadIdx.x / 8 % 2); }
+  INLINE u32 row() const { return top() + threadIdx.x / 16; }
+  INLINE u32 column() const { return column_of(threadIdx.x % 8, threadIdx.x / 8 % 2); }
 
   template <class Value>
   static INLINE Value from_partner(Value own) {
@@ -115,9 +124,9 @@ struct PackedProduct {
     }
   }
 
-  // After fetch(0). `Sums` is one of the two below. Returns the sum at row() and column().
+  // After fetch(0). `Sums` is one of the two below.
   template <class Sums>
-  INLINE f32 multiply(const T* x, u32 rows, const f32* table) {
+  INLINE void multiply(const T* x, u32 rows, const f32* table) {
     Sums sums;
 #pragma unroll 1
     for (u32 first = 0; first < kRuns; first += kRoundRuns) {
@@ -125,15 +134,18 @@ struct PackedProduct {
       LANES(Tile::kLoads) {
         const u32 run = run_of(first, l);
         sums.add(runs[l], x + (i64)top() * Tile::kDepth + run * Tile::kRunCodes,
-                 is_within(run) ? rows - top() : 0, table);
+                 is_within(run) ? max(rows - top(), 1u) : 0, table);
       }
     }
-    __shared__ f32 parts[Tile::kWarps][Tile::kRows][16];
-    sums.save(parts[warp_id()]);
+    sums.save(parts()[warp_id()]);
+  }
+
+  // After multiply(): the sum at row() and column().
+  static INLINE f32 total() {
     __syncthreads();
-    f32 total = 0;
-    if (finishes()) LANES(Tile::kWarps) total += parts[l][threadIdx.x / 16][threadIdx.x % 16];
-    return total;
+    f32 sum = 0;
+    if (finishes()) LANES(Tile::kWarps) sum += parts()[l][threadIdx.x / 16][threadIdx.x % 16];
+    return sum;
   }
 };
 
@@ -174,26 +186,26 @@ struct PackedTensorCoreSums {
   typedef PackedProduct<Tile> Product;
   static constexpr int kPerWord = Product::kPerWord;
 
-  f32 sums[4] = {};
+  f32 sums[2][4] = {};  // in turn, so that one mma need not wait for another
 
   INLINE void add(const PackedRun<Tile> (&runs)[2], const u16* x, u32 rows, const f32* table) {
     UNROLL for (int word = 0; word < PackedRun<Tile>::kWords; ++word) {
       Vec<u32, kPerWord / 2> own = {};
-      if (SumFragment::row() < rows) {
+      if (rows > 0) {  // spare rows repeat the last
         own = bit_cast<Vec<u32, kPerWord / 2>>(Product::template load_anywhere<kPerWord>(
-            x + SumFragment::row() * (i64)Tile::kDepth + word * kPerWord));
+            x + min(SumFragment::row(), rows - 1) * (i64)Tile::kDepth + word * kPerWord));
       }
       UNROLL for (int code = 0; code < kPerWord / 2; code += 2) {
         const u32 weights[4] = {runs[0].pair(word, code, table), runs[1].pair(word, code, table),
                                 runs[0].pair(word, code + 1, table), runs[1].pair(word, code + 1, table)};
         const u32 low = own[code / 2], high = own[code / 2 + kPerWord / 4];
-        multiply_add(typename Tile::Format(), sums, weights, __byte_perm(low, high, 0x5410),
+        multiply_add(typename Tile::Format(), sums[word % 2], weights, __byte_perm(low, high, 0x5410),
                      __byte_perm(low, high, 0x7632));
       }
     }
   }
 
   INLINE void save(f32 (&to)[8][16]) const {
-    LANES(4) to[SumFragment::column() + l % 2][SumFragment::row() + l / 2 * 8] = sums[l];
+    LANES(4) to[SumFragment::column() + l % 2][SumFragment::row() + l / 2 * 8] = sums[0][l] + sums[1][l];
   }
 };

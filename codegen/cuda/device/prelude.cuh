@@ -88,6 +88,16 @@ INLINE void prefetch_bytes(const void* start, u32 bytes) {
 #endif
 }
 
+// Likewise, where each lane has a short row of its own. The lanes would take turns at the call above.
+template <int kLength, class T>
+INLINE void prefetch_row(const T* start) {
+#if __CUDA_ARCH__ >= 900
+  LANES((kLength * sizeof(T) + 63) / 64) {
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(start) + 64 * l));
+  }
+#endif
+}
+
 // A buffer that an earlier kernel writes. If the compiler could see that this one only reads it, it would use
 // the read-only cache, and feel free to move those loads above wait_for_previous_kernel().
 template <class T>
@@ -155,6 +165,35 @@ INLINE T shift_right(T a, T n) {
 template <class T, class F>
 INLINE T saturate(F x, T low, T high) {
   return x != x ? 0 : x <= (F)low ? low : x >= (F)high ? high : (T)x;
+}
+
+#ifdef __CUDA_ARCH__
+template <>
+INLINE u8 saturate(f32 x, u8, u8) {
+  u32 y;
+  asm("cvt.rzi.u8.f32 %0, %1;" : "=r"(y) : "f"(x));
+  return y;
+}
+
+template <>
+INLINE i8 saturate(f32 x, i8, i8) {
+  i32 y;
+  asm("cvt.rzi.s8.f32 %0, %1;" : "=r"(y) : "f"(x));
+  return y;
+}
+#endif
+
+// rintf(x / scale), exactly up to 2^22, for codes that saturate long before. A division would take a slow
+// path for each 0. One step of correction makes the product with the inverse right (Markstein, 1990).
+// Whatever depends on the scale alone is computed once.
+INLINE f32 quantization_steps(f32 x, f32 scale) {
+  constexpr f32 kRounder = 0x1.8p23f, kLargest = 0x1.fffffep127f;
+  const f32 range = fabsf(scale) < 0x1p-60f ? 0x1p64f : fabsf(scale) > 0x1p60f ? 0x1p-64f : 1;
+  const f32 dividend = __fmul_rn(x, range), inverse = 1 / (scale * range);
+  const f32 divisor = fminf(fmaxf(scale * range, -kLargest), kLargest);
+  const f32 estimate = __fmul_rn(dividend, inverse);
+  const f32 quotient = fmaf(fmaf(-estimate, divisor, dividend), inverse, estimate);
+  return fabsf(estimate) < 0x1p22f ? __fadd_rn(quotient, kRounder) - kRounder : estimate;
 }
 
 template <class To, class From>
