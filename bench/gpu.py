@@ -147,6 +147,10 @@ def prepare(name: str, ours: Graphrun) -> tuple[Peer, dict[str, Any]]:
     output = ours.output(name, "cache")
     row: dict[str, Any] = {"name": name, "peer_start_s": peer.read("first_result") - peer.started}
     row["difference"] = reporting.relative_difference(output, np.load(peer.output))
+    in_f32 = np.load(peer.output.with_suffix(".f32.npy"))
+    row["error"], row["peer_error"] = (
+        reporting.relative_difference(y, in_f32) for y in (output, np.load(peer.output))
+    )
     return peer, row
 
 
@@ -181,8 +185,9 @@ def speed_table(rows: list[dict[str, Any]], bandwidth: float) -> str:
             yield from (f"{row[key]:.1f}", f"{row['peer_us'] / row[key]:.2f}") if key in row else ("", "")
         yield f"{row['bytes'] / row['us'] / bandwidth:.1%}" if "bytes" in row else ""
         yield f"{row['difference']:.0e}" + ("" if row["matches"] else " (too large)")
+        yield f"{row['error']:.0e} / {row['peer_error']:.0e}"
 
-    headings = "Workload|Peer, µs|graphrun, µs|Ratio|Tuned, µs|Ratio|Of copy bandwidth|Difference"
+    headings = "Workload|Peer, µs|graphrun, µs|Ratio|Tuned, µs|Ratio|Of copy bandwidth|Difference|From f32"
     return reporting.markdown_table(headings.split("|"), [list(cells(row)) for row in rows])
 
 

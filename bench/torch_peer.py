@@ -3,14 +3,17 @@
 A recurrent layer is left to cuDNN.
 
 Started by gpu.py as `torch_peer.py NAME OUTPUT.npy`. It prints a line of JSON after its first result and
-another after timing, and waits for a line on standard input after each.
+another after timing, and waits for a line on standard input after each. Beside its output it saves that of
+plain PyTorch in f32.
 """
 
+import copy
 import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -45,6 +48,9 @@ def main(name: str, output: str) -> None:
     compiled = module if workload.is_recurrent else torch.compile(module, options={"freezing": True})
     np.save(output, compiled(*inputs).cpu().numpy())
     first_result = time.time()
+    in_f32 = copy.deepcopy(module).float()(*(x.float() if x.is_floating_point() else x for x in inputs))
+    np.save(Path(output).with_suffix(".f32.npy"), in_f32.cpu().numpy())
+    del in_f32
 
     warm_up = torch.cuda.Stream()
     with torch.cuda.stream(warm_up):
