@@ -111,6 +111,21 @@ class SortRoutine : public SequentialRoutine {
     return behind < kLookedAtTogether;
   }
 
+  /// The first of [first, end) that may come before `bound`, or `end`.
+  template <class T>
+  int64_t next_candidate(const T* values, int64_t first, int64_t end, T bound) const {
+    if constexpr (std::is_arithmetic_v<T>) {
+      while (first + kLookedAtTogether <= end && !may_precede(values + first, bound))
+        first += kLookedAtTogether;
+      if (is_descending_) {
+        while (first < end && values[first] <= bound) ++first;
+      } else {
+        while (first < end && values[first] >= bound) ++first;
+      }
+    }
+    return first;
+  }
+
   template <class T, class Word>
   void insert_best(const T* values, SortEntry<Word>* best) const {
     const auto insert = [&](const SortEntry<Word>& entry, int64_t place) {
@@ -120,14 +135,11 @@ class SortRoutine : public SequentialRoutine {
     const int64_t worst = kept_ - 1;
     for (int64_t i = 0; i <= worst; ++i) insert(entry_at<Word>(values, i), i);
     in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
-      for (int64_t first = std::max(begin, kept_); first < end; first += kLookedAtTogether) {
-        const int64_t last = std::min(first + kLookedAtTogether, end);
-        if (last - first == kLookedAtTogether && !may_precede(values + first, values[best[worst].index]))
-          continue;
-        for (int64_t i = first; i < last; ++i) {
-          const SortEntry<Word> entry = entry_at<Word>(values, i);
-          if (entry.key < best[worst].key) insert(entry, worst);
-        }
+      for (int64_t i = std::max(begin, kept_); i < end; ++i) {
+        i = next_candidate(values, i, end, values[best[worst].index]);
+        if (i == end) break;
+        const SortEntry<Word> entry = entry_at<Word>(values, i);
+        if (entry.key < best[worst].key) insert(entry, worst);
       }
     });
   }
