@@ -11,9 +11,10 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
-/// How far ahead of their use codes are fetched. In a GEMV they come from memory, across page boundaries at
-/// which the processor's own prefetcher stops.
-constexpr int64_t kCodePrefetchBytes = 2048;
+/// How far ahead of their use codes and scales are fetched. In a GEMV they come from memory, across page
+/// boundaries at which the processor's own prefetcher stops.
+constexpr int64_t kCodePrefetchBytes = 4096;
+constexpr int64_t kScalePrefetchBytes = 1024;
 
 /// The weights of one group of a panel.
 class PackedGroup {
@@ -78,6 +79,10 @@ void for_each_group(Builder& builder, const PackedTile& tile,
   builder.loop(0, builder.integer_argument(offsetof(PackedCall, groups)), 1, [&](Value number) {
     for (int64_t byte = 0; byte < group_words * size_of(DType::U32); byte += kCacheLine)
       prefetch(words.get().as(DType::U8) + (kCodePrefetchBytes + byte));
+    const Pointer scales =
+        builder.pointer_argument(offsetof(PackedCall, scales), tile.scales) + parameters.get();
+    for (int64_t byte = 0; byte < tile.width() * size_of(tile.scales); byte += kCacheLine)
+      prefetch(scales.as(DType::U8) + (kScalePrefetchBytes + byte));
     body(PackedGroup(tile, words.get(), parameters.get()), number);
     words.advance(group_words);
     const Value ends_block = equal(left_in_block.get(), 1);
