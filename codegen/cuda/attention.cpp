@@ -164,6 +164,8 @@ class AttentionEmitter {
                   schedule_.splits_keys, sizes_.ranges_vary, settings_.guarded);
       source.line("static constexpr bool kHasBias = {}, kRowsShareBias = {}, kHidesScores = {};",
                   !masks_.empty(), rows_share_bias(), masks_.size() > 1);
+      source.line("static constexpr bool kRangesSlide = {};  // later rows neither start nor end earlier",
+                  settings_.has_window() && !ranges_ && !has_groups_);
       source.line("static constexpr bool kScaleIsPositive = {};", static_cast<float>(settings_.scale) > 0);
       source.line("static INLINE f32 scale() {{ return {}; }}", literal(DType::F32, settings_.scale));
     });

@@ -50,8 +50,7 @@ CudaKernel emit_matrix_vector(const Kernel& product, const Hardware& hardware) {
   const int64_t loads = ceil_div(runs_per_thread, ceil_div(runs_per_thread, kMostRunsInFlight));
   constexpr int kThreads = kMatrixVectorWarps * kWarpThreads;
 
-  VectorProductWriter writer(product, hardware, kThreads, rows,
-                             kMatrixVectorWarps / warps_deep * kTeamColumns);
+  VectorProductWriter writer(product, hardware, kThreads);
   Source& source = writer.source;
   source.structure("Tile", [&] {
     source.line("typedef {} Format;", format_of(dtype));
@@ -63,13 +62,14 @@ CudaKernel emit_matrix_vector(const Kernel& product, const Hardware& hardware) {
                 kThreads, warps_deep, partner_distance(product).value_or(1), loads);
     source.line("static constexpr bool kIsConstant = {};", writer.has_constant_weights());
   });
-  return writer.write(
-      "matrix_vector_kernel", "matrix_vector.cuh",
-      {.declare = [&] { source.line("MatrixVector<Tile> product;"); },
-       .fetch = format("product.fetch(b{}, 0)", matrix.buffer),
-       .multiply =
-           [&](const std::string& x) { return format("product.multiply({}, b{})", x, matrix.buffer); },
-       .is_live = format("product.row() < {}", rows)});
+  const auto fetch = [&] {
+    source.line("MatrixVector<Tile> product;");
+    source.line("product.fetch(b{}, 0);", matrix.buffer);
+  };
+  writer.write(fetch, format("product.row() < {}", rows),
+               [&](const std::string& x) { return format("product.multiply({}, b{})", x, matrix.buffer); });
+  return writer.finish("matrix_vector_kernel", "matrix_vector.cuh",
+                       {{columns, kMatrixVectorWarps / warps_deep * kTeamColumns}});
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -57,22 +57,22 @@ class PackedProductEmitter {
         settings_(product.head->operation.as<ir::PackedSettings>()),
         schedule_(schedule_packed(product, hardware)),
         has_zeros_(operands_.size() > 3 && settings_.has_table == 0),
-        writer_(product, hardware, static_cast<int>(schedule_.warps * kWarpThreads), schedule_.rows,
-                kPackedTileColumns) {}
+        writer_(product, hardware, static_cast<int>(schedule_.warps * kWarpThreads)) {}
 
   CudaKernel emit() {
     source_.structure("Tile", [&] { declare_tile(); });
-    const auto declare = [&] {
+    const auto fetch = [&] {
       source_.line("PackedProduct<Tile> product{{b{}, b{}, {}}};", operands_[1].buffer, operands_[2].buffer,
                    has_zeros_ ? format("b{}", operands_[3].buffer) : "nullptr");
+      source_.line("product.fetch(0);");
       declare_table();
     };
-    const auto multiply = [&](const std::string& x) {
+    writer_.write(fetch, "product.finishes() && product.row() < n", [&](const std::string& x) {
       return format("product.multiply<{}<Tile>>({}, n, table)",
                     schedule_.uses_tensor_cores ? "PackedTensorCoreSums" : "PackedFloatSums", x);
-    };
-    return writer_.write("packed_product_kernel", "packed_product.cuh",
-                         {declare, "product.fetch(0)", multiply, "product.finishes() && product.row() < n"});
+    });
+    return writer_.finish("packed_product_kernel", "packed_product.cuh",
+                          {{kernel_.extent(0), schedule_.rows}, {kernel_.extents[1], kPackedTileColumns}});
   }
 
  private:
@@ -89,6 +89,7 @@ class PackedProductEmitter {
                  kernel_.extents[1], operands_[0].shape[1], settings_.bits, settings_.block);
     source_.line("static constexpr int kRows = {}, kRunCodes = {}, kWarps = {}, kLoads = {};", schedule_.rows,
                  schedule_.run_codes, schedule_.warps, schedule_.loads);
+    source_.line("static constexpr bool kHasOneRow = {};", kernel_.extent(0) == 1);
     source_.line("static constexpr int kPartnerDistance = {};",
                  partner_distance(kernel_).value_or(kPackedTileColumns / 2));
     source_.line("static constexpr bool kHasZeros = {}, kHasByteZeros = {}, kHasTable = {};", has_zeros_,

@@ -6,19 +6,6 @@
 #include "codegen/cuda/families.h"
 
 namespace graphrun::codegen::cuda {
-namespace {
-
-/// A block does its prologue once, and fetches each tile while it ends the one before. This many threads on
-/// a multiprocessor keep the memory busy.
-constexpr int64_t kThreadsWithPrologue = 768;
-
-int64_t tiles_per_block(const Kernel& product, const Hardware& hardware, int threads, int64_t tile_columns) {
-  if (!product.prologue) return 1;
-  return ceil_div(ceil_div(product.extents.back(), tile_columns) * threads,
-                  hardware.multiprocessors * kThreadsWithPrologue);
-}
-
-}  // namespace
 
 std::optional<int64_t> partner_distance(const Kernel& product) {
   const auto partner = std::ranges::find(product.exprs, Expr::Kind::Partner, &Expr::kind);
@@ -36,15 +23,8 @@ bool is_vector_product(const Kernel& kernel) {
          (is_fixed(operands[0]) && is_matrix_vector(kernel));
 }
 
-VectorProductWriter::VectorProductWriter(const Kernel& product, const Hardware& hardware, int threads,
-                                         int64_t tile_rows, int64_t tile_columns)
-    : kernel_(product),
-      hardware_(hardware),
-      threads_(threads),
-      tile_rows_(tile_rows),
-      tile_columns_(tile_columns),
-      tiles_per_block_(tiles_per_block(product, hardware, threads, tile_columns)),
-      epilogue_(product, {}, source) {}
+VectorProductWriter::VectorProductWriter(const Kernel& product, const Hardware& hardware, int threads)
+    : kernel_(product), hardware_(hardware), threads_(threads), epilogue_(product, {}, source) {}
 
 bool VectorProductWriter::has_constant_weights() const {
   const std::vector<Head::Operand>& operands = kernel_.head->operands;
@@ -53,13 +33,7 @@ bool VectorProductWriter::has_constant_weights() const {
   });
 }
 
-/// Its operands are then on their way during the product.
-void VectorProductWriter::start_epilogue(const std::string& is_live) {
-  const char* index = epilogue_.index_type();
-  source.line("const bool live = {} && product.column() < {};", is_live, kernel_.extents.back());
-  for (int axis = 0; axis + 2 < kernel_.rank(); ++axis) source.line("const {} a{} = 0;", index, axis);
-  source.line("const {} a{} = live ? product.row() : 0, a{} = live ? product.column() : 0;", index,
-              kernel_.rank() - 2, kernel_.rank() - 1);
+void VectorProductWriter::load_epilogue_operands() {
   std::vector<bool> needs_sum;
   for (const Expr& expr : kernel_.exprs) {
     const auto id = static_cast<int>(needs_sum.size());
@@ -69,58 +43,38 @@ void VectorProductWriter::start_epilogue(const std::string& is_live) {
   }
 }
 
-void VectorProductWriter::finish_epilogue() {
-  source.line("const auto total = product.total();");
-  // Partners exchange their results, for which their whole warp must stay.
-  const bool has_partners = partner_distance(kernel_).has_value();
-  epilogue_.block(format("if ({})", has_partners ? "warp_id() == 0" : "live"), [&] {
+void VectorProductWriter::write(const std::function<void()>& fetch, const std::string& is_live,
+                                const std::function<std::string(const std::string&)>& multiply) {
+  const Head::Operand& rows = kernel_.head->operands[0];
+  source.block("$SIGNATURE", [&] {
+    if (!has_constant_weights()) source.line("wait_for_previous_kernel();");
+    fetch();
+    if (kernel_.prologue) prefetch_constants(*kernel_.prologue, source);
+    if (has_constant_weights()) source.line("wait_for_previous_kernel();");
+    const char* index = epilogue_.index_type();
+    source.line("const bool live = {} && product.column() < {};", is_live, kernel_.extents.back());
+    for (int axis = 0; axis + 2 < kernel_.rank(); ++axis) source.line("const {} a{} = 0;", index, axis);
+    source.line("const {} a{} = live ? product.row() : 0, a{} = live ? product.column() : 0;", index,
+                kernel_.rank() - 2, kernel_.rank() - 1);
+    load_epilogue_operands();  // which are on their way meanwhile
+    if (kernel_.prologue) {
+      source.line("__shared__ Vec<{}, {}> own_row;", kernel_.buffers[rows.buffer].dtype, rows.shape.back());
+      emit_prologue(*kernel_.prologue, hardware_, threads_, {rows.buffer, "own_row.lane"}, source);
+    }
+    source.line("const {} total = {};", compute_dtype(kernel_.head->operation.type.dtype),
+                multiply(kernel_.prologue ? "own_row.lane" : format("b{}", rows.buffer)));
+    // Partners exchange their results, for which their whole warp must stay.
+    const bool has_partners = partner_distance(kernel_).has_value();
+    source.line("if ({}) return;", has_partners ? "warp_id() > 0" : "!live");
     const auto sum = std::ranges::find(kernel_.exprs, Expr::Kind::Head, &Expr::kind);
     epilogue_.bind(static_cast<int>(sum - kernel_.exprs.begin()), "total");
     for (const Store& store : kernel_.stores) epilogue_.store(store, has_partners ? "live" : "");
   });
 }
 
-void VectorProductWriter::run_prologue() {
-  const Head::Operand& row = kernel_.head->operands[0];
-  source.line("__shared__ Vec<{}, {}> own_row;", kernel_.buffers[row.buffer].dtype, row.shape.back());
-  emit_prologue(*kernel_.prologue, hardware_, threads_, {row.buffer, "own_row.lane"}, source);
-}
-
-void VectorProductWriter::take_tiles(const Calls& calls) {
-  const std::string multiply =
-      calls.multiply(kernel_.prologue ? "own_row.lane" : format("b{}", kernel_.head->operands[0].buffer));
-  if (tiles_per_block_ == 1) {
-    start_epilogue(calls.is_live);
-    if (kernel_.prologue) run_prologue();
-    source.line("{};", multiply);
-    return finish_epilogue();
-  }
-  run_prologue();
-  source.line("#pragma unroll 1");
-  epilogue_.block("while (true)", [&] {
-    start_epilogue(calls.is_live);
-    source.line("{};", multiply);
-    source.line("const bool has_next = (product.tile += gridDim.x) < {};",
-                ceil_div(kernel_.extents.back(), tile_columns_));
-    source.line("if (has_next) {};", calls.fetch);
-    finish_epilogue();
-    source.line("if (!has_next) break;");
-    source.line("__syncthreads();");
-  });
-}
-
-CudaKernel VectorProductWriter::write(const std::string& name, std::string_view file, const Calls& calls) {
-  source.block("$SIGNATURE", [&] {
-    if (!has_constant_weights()) source.line("wait_for_previous_kernel();");
-    calls.declare();
-    source.line("{};", calls.fetch);
-    if (kernel_.prologue) prefetch_constants(*kernel_.prologue, source);
-    if (has_constant_weights()) source.line("wait_for_previous_kernel();");
-    take_tiles(calls);
-  });
-  CudaKernel kernel = epilogue_.finish(name, threads_,
-                                       {{kernel_.extent(kernel_.rank() - 2), tile_rows_},
-                                        {kernel_.extents.back(), tile_columns_ * tiles_per_block_}});
+CudaKernel VectorProductWriter::finish(const std::string& name, std::string_view file,
+                                       std::vector<RunTimeLaunch::Tiling> grid) const {
+  CudaKernel kernel = epilogue_.finish(name, threads_, std::move(grid));
   kernel.source.insert(0, device_code({file}));
   return kernel;
 }

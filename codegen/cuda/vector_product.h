@@ -14,37 +14,27 @@ std::optional<int64_t> partner_distance(const Kernel& product);
 
 class VectorProductWriter {
  public:
-  /// A block takes tiles of `tile_rows` by `tile_columns`.
-  VectorProductWriter(const Kernel& product, const Hardware& hardware, int threads, int64_t tile_rows,
-                      int64_t tile_columns);
+  VectorProductWriter(const Kernel& product, const Hardware& hardware, int threads);
 
   /// Whether its weights may be fetched before the previous kernel has ended.
   bool has_constant_weights() const;
 
-  /// What differs between the two, as source.
-  struct Calls {
-    std::function<void()> declare;                                 // `product`
-    std::string fetch;                                             // starts the loads of its tile
-    std::function<std::string(const std::string& rows)> multiply;  // given the pointer to the rows
-    std::string is_live;                                           // whether the thread has a result
-  };
+  /// Writes the kernel. `fetch` declares `product` and starts its loads. `multiply` gives the call that
+  /// returns the thread's sum, from the pointer to the rows. `is_live` tells whether the thread has a result.
+  void write(const std::function<void()>& fetch, const std::string& is_live,
+             const std::function<std::string(const std::string& rows)>& multiply);
 
-  CudaKernel write(const std::string& name, std::string_view file, const Calls& calls);
+  CudaKernel finish(const std::string& name, std::string_view file,
+                    std::vector<RunTimeLaunch::Tiling> grid) const;
 
   Source source;
 
  private:
-  void start_epilogue(const std::string& is_live);
-  void finish_epilogue();
-  void take_tiles(const Calls& calls);
-  void run_prologue();
+  void load_epilogue_operands();
 
   const Kernel& kernel_;
   const Hardware& hardware_;
   const int threads_;
-  const int64_t tile_rows_;
-  const int64_t tile_columns_;
-  const int64_t tiles_per_block_;
   ExprWriter epilogue_;
 };
 

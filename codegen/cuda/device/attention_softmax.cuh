@@ -48,7 +48,12 @@ struct BlockKeys {
   template <class Tiles, class RangeOf>
   INLINE BlockKeys(const AttentionBlock<Tiles>& block, RangeOf range_of) {
     any = all = range_of(block.first_row);
-    if constexpr (Tiles::kRangesVary) {
+    if constexpr (Tiles::kRangesSlide) {
+      // Without shuffles the compiler knows that all lanes agree, and keeps the loops in uniform registers.
+      const KeyRange last = range_of(block.row(Tiles::kRows - 1));
+      any = {any.begin, last.end, Tiles::kHasBias};
+      all = {last.begin, all.end};
+    } else if constexpr (Tiles::kRangesVary) {
       for (int within = lane_id(); within < Tiles::kRows; within += 32) {
         const KeyRange own = range_of(block.row(within));
         any = {min(any.begin, own.begin), max(any.end, own.end), any.is_biased || own.is_biased};
@@ -142,9 +147,11 @@ struct OnlineSoftmax {
   INLINE void hide_keys(const AttentionBlock<Tiles>& block, int first, RangeOf range_of) {
     UNROLL for (int r = 0; r < kRows; ++r) {
       const KeyRange range = range_of(block.row(within_block(r)));
+      // From the thread's first key, so that the others are constants and take no registers.
+      const int origin = first + Products::key(0), begin = range.begin - origin, end = range.end - origin;
       LANES(Products::kScores) {
-        const int key = first + Products::key(l);
-        if (key < range.begin || key >= range.end) products.score(r, l) = -infinity();
+        const int key = Products::key(l) - Products::key(0);
+        if (key < begin || key >= end) products.score(r, l) = -infinity();
       }
     }
   }

@@ -18,19 +18,13 @@ struct MatrixVector {
   static constexpr int kRoundDepth = Tile::kLoads * kTeamThreads * kRun;
 
   Vec<T, kRun> weights[Tile::kLoads][kColumns];
-  u32 tile = blockIdx.x;  // of columns
-
-  static INLINE auto& parts() {
-    __shared__ Wide of_warps[kRows * kTeams * kColumns][Tile::kWarpsDeep];
-    return of_warps;
-  }
 
   // The result that a thread finishes, if it is one of the block's first.
   static INLINE u32 row() { return threadIdx.x / (kTeams * kColumns); }
-  INLINE u32 column() const { return column_of(threadIdx.x / kColumns % kTeams, threadIdx.x % kColumns); }
+  static INLINE u32 column() { return column_of(threadIdx.x / kColumns % kTeams, threadIdx.x % kColumns); }
 
-  INLINE u32 column_of(u32 team, u32 member) const {
-    return column_of_pair<Tile::kPartnerDistance>(tile * kTeams + team, member);
+  static INLINE u32 column_of(u32 team, u32 member) {
+    return column_of_pair<Tile::kPartnerDistance>(blockIdx.x * kTeams + team, member);
   }
 
   template <class Value>
@@ -55,8 +49,8 @@ struct MatrixVector {
     }
   }
 
-  // After fetch(matrix, 0).
-  INLINE void multiply(const T* rows, const T* matrix) {
+  // After fetch(matrix, 0). Returns the sum at row() and column().
+  INLINE Wide multiply(const T* rows, const T* matrix) {
     Wide sums[kRows][kColumns] = {};
 #pragma unroll 1
     for (u32 first = 0; first < Tile::kDepth; first += kRoundDepth) {
@@ -71,21 +65,17 @@ struct MatrixVector {
       }
     }
 
+    __shared__ Wide parts[kRows * kTeams * kColumns][Tile::kWarpsDeep];
     UNROLL for (int r = 0; r < kRows; ++r) {
       UNROLL for (int c = 0; c < kColumns; ++c) {
         const Wide sum = sum_of_lanes<32>(sums[r][c]);
         if (lane_id() == 0)
-          parts()[(r * kTeams + threadIdx.x / kTeamThreads) * kColumns + c][warp_id() % Tile::kWarpsDeep] =
-              sum;
+          parts[(r * kTeams + threadIdx.x / kTeamThreads) * kColumns + c][warp_id() % Tile::kWarpsDeep] = sum;
       }
     }
-  }
-
-  // After multiply(): the sum at row() and column().
-  static INLINE Wide total() {
     __syncthreads();
-    Wide sum = 0;
-    if (row() < kRows) LANES(Tile::kWarpsDeep) sum += parts()[threadIdx.x][l];
-    return sum;
+    Wide total = 0;
+    if (row() < kRows) LANES(Tile::kWarpsDeep) total += parts[threadIdx.x][l];
+    return total;
   }
 };

@@ -67,22 +67,16 @@ struct PackedProduct {
   const typename Tile::ScaleFormat::Stored* scales;
   const typename Tile::ZeroFormat::Stored* zeros;
   Run runs[Tile::kLoads][2];
-  u32 tile = blockIdx.x;
 
-  static INLINE auto& parts() {
-    __shared__ f32 of_warps[Tile::kWarps][Tile::kRows][16];
-    return of_warps;
-  }
-
-  INLINE u32 top() const { return tile / kTiles * Tile::kRows; }
-  INLINE u32 column_of(u32 pair, u32 member) const {
-    return column_of_pair<Tile::kPartnerDistance>(tile % kTiles * 8 + pair, member);
+  static INLINE u32 top() { return Tile::kHasOneRow ? 0 : blockIdx.x / kTiles * Tile::kRows; }
+  static INLINE u32 column_of(u32 pair, u32 member) {
+    return column_of_pair<Tile::kPartnerDistance>(blockIdx.x % kTiles * 8 + pair, member);
   }
 
   // The result that a thread finishes, if it is one of the block's first.
   static INLINE bool finishes() { return threadIdx.x < 16 * Tile::kRows; }
-  INLINE u32 row() const { return top() + threadIdx.x / 16; }
-  INLINE u32 column() const { return column_of(threadIdx.x % 8, threadIdx.x / 8 % 2); }
+  static INLINE u32 row() { return top() + threadIdx.x / 16; }
+  static INLINE u32 column() { return column_of(threadIdx.x % 8, threadIdx.x / 8 % 2); }
 
   template <class Value>
   static INLINE Value from_partner(Value own) {
@@ -124,9 +118,9 @@ struct PackedProduct {
     }
   }
 
-  // After fetch(0). `Sums` is one of the two below.
+  // After fetch(0). `Sums` is one of the two below. Returns the sum at row() and column().
   template <class Sums>
-  INLINE void multiply(const T* x, u32 rows, const f32* table) {
+  INLINE f32 multiply(const T* x, u32 rows, const f32* table) {
     Sums sums;
 #pragma unroll 1
     for (u32 first = 0; first < kRuns; first += kRoundRuns) {
@@ -134,18 +128,18 @@ struct PackedProduct {
       LANES(Tile::kLoads) {
         const u32 run = run_of(first, l);
         sums.add(runs[l], x + (i64)top() * Tile::kDepth + run * Tile::kRunCodes,
-                 is_within(run) ? max(rows - top(), 1u) : 0, table);
+                 !is_within(run)    ? 0
+                 : Tile::kHasOneRow ? 1
+                                    : rows - top(),
+                 table);
       }
     }
-    sums.save(parts()[warp_id()]);
-  }
-
-  // After multiply(): the sum at row() and column().
-  static INLINE f32 total() {
+    __shared__ f32 parts[Tile::kWarps][Tile::kRows][16];
+    sums.save(parts[warp_id()]);
     __syncthreads();
-    f32 sum = 0;
-    if (finishes()) LANES(Tile::kWarps) sum += parts()[l][threadIdx.x / 16][threadIdx.x % 16];
-    return sum;
+    f32 total = 0;
+    if (finishes()) LANES(Tile::kWarps) total += parts[l][threadIdx.x / 16][threadIdx.x % 16];
+    return total;
   }
 };
 
