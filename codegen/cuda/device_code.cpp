@@ -41,8 +41,15 @@ std::string device_code(const std::vector<std::string_view>& files) {
 }
 
 std::string format_of(DType dtype) {
-  if (!is_half(dtype)) return format("PlainFormat<{}>", dtype);
-  return dtype == DType::F16 ? "F16Format" : "BF16Format";
+  if (is_float(dtype)) {
+    switch (as_float(dtype)) {
+      case FloatType::F16: return "F16Format";
+      case FloatType::BF16: return "BF16Format";
+      case FloatType::F32:
+      case FloatType::F64: break;
+    }
+  }
+  return format("PlainFormat<{}>", dtype);
 }
 
 KernelWriter::KernelWriter(std::string name, const std::vector<std::string_view>& files, int threads,

@@ -10,10 +10,21 @@ using ir::Primitive;
 
 // The conversions of 16-bit floats are those of graph/element.h, without its branches.
 
+/// The conversions below know two narrow floats. A third must fail to compile here.
+bool is_bfloat(DType half) {
+  switch (as_float(half)) {
+    case FloatType::BF16: return true;
+    case FloatType::F16:
+    case FloatType::F32:
+    case FloatType::F64: break;
+  }
+  return false;
+}
+
 Value widen_half(Value x) {
   if (x.dtype == DType::F16 && x.builder->isa().has(Feature::F16c)) return native_f16_to_f32(x);
   const Value bits = cast(bitcast(x, DType::U16), DType::U32);
-  if (x.dtype == DType::BF16) return bitcast(bits << 16, DType::F32);
+  if (is_bfloat(x.dtype)) return bitcast(bits << 16, DType::F32);
   const Value shifted = (bits & 0x7fff) << 13;
   const Value finite = bitcast(bitcast(shifted, DType::F32) * 0x1p112F, DType::U32);
   const Value magnitude = select(equal(bits & 0x7c00, 0x7c00), shifted | 0x7f800000, finite);
@@ -24,7 +35,7 @@ Value narrow_to_half(Value x, DType dtype) {
   if (dtype == DType::F16 && x.builder->isa().has(Feature::F16c)) return native_f32_to_f16(x);
   const Value word = bitcast(x, DType::U32);
   Value bits;
-  if (dtype == DType::BF16) {
+  if (is_bfloat(dtype)) {
     bits = select(is_nan(x), word.like(0x7fc0), (word + 0x7fff + ((word >> 16) & 1)) >> 16);
   } else {
     const Value magnitude = word & 0x7fffffff;

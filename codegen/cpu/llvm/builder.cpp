@@ -48,10 +48,15 @@ LLVMModuleRef Builder::finish() {
 }
 
 LLVMTypeRef Builder::type(DType dtype, int lanes) const {
-  LLVMTypeRef element = dtype == DType::F32 ? LLVMFloatTypeInContext(context_)
-                        : dtype == DType::F64
-                            ? LLVMDoubleTypeInContext(context_)
-                            : LLVMIntTypeInContext(context_, dtype == DType::Bool ? 1 : 8 * size_of(dtype));
+  LLVMTypeRef element = LLVMIntTypeInContext(context_, dtype == DType::Bool ? 1 : 8 * size_of(dtype));
+  if (is_float(dtype)) {
+    switch (as_float(dtype)) {
+      case FloatType::F32: element = LLVMFloatTypeInContext(context_); break;
+      case FloatType::F64: element = LLVMDoubleTypeInContext(context_); break;
+      case FloatType::F16:
+      case FloatType::BF16: break;  // held as their bits
+    }
+  }
   return lanes == 1 ? element : LLVMVectorType(element, lanes);
 }
 
@@ -66,13 +71,17 @@ Pointer Builder::pointer_argument(size_t offset, DType dtype) {
 }
 
 Value Builder::constant(DType dtype, Scalar number) {
-  if (dtype == DType::F32 || dtype == DType::F64) {
-    return {this, LLVMConstReal(type(dtype), number.converted(dtype).as<double>()), dtype};
+  const auto of_bits = [&](uint64_t bits) -> Value {
+    return {this, LLVMConstInt(type(dtype), bits, static_cast<LLVMBool>(is_signed(dtype))), dtype};
+  };
+  if (!is_float(dtype)) return of_bits(number.converted(dtype).as<uint64_t>());
+  switch (as_float(dtype)) {
+    case FloatType::F16: return of_bits(number.as<Float16>().bits);
+    case FloatType::BF16: return of_bits(number.as<BFloat16>().bits);
+    case FloatType::F32:
+    case FloatType::F64: break;
   }
-  const uint64_t bits = dtype == DType::F16    ? number.as<Float16>().bits
-                        : dtype == DType::BF16 ? number.as<BFloat16>().bits
-                                               : number.converted(dtype).as<uint64_t>();
-  return {this, LLVMConstInt(type(dtype), bits, static_cast<LLVMBool>(is_signed(dtype))), dtype};
+  return {this, LLVMConstReal(type(dtype), number.converted(dtype).as<double>()), dtype};
 }
 
 Value Builder::steps(DType dtype, int lanes, int64_t step) {
