@@ -2,6 +2,8 @@
 
 Inputs are `input_ids` [batch, new tokens] and `past_0`, `past_1`, ... [batch, heads, earlier tokens, width],
 which are the keys and the values of each layer in turn. Outputs are `logits` and `present_0`, ...
+
+Needs: pip install torch "transformers>=5" onnxscript
 """
 
 import argparse
