@@ -10,6 +10,10 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
+/// A generated kernel beside a library's is worth compiling if it serves at least the first of these.
+constexpr int64_t kFewestSmallRows = 128;
+constexpr int64_t kMostSmallRows = 1024;
+
 /// Whether nothing varies but the outermost extent, which every generated kernel takes as an argument.
 bool is_only_batched(const Kernel& kernel) {
   const auto is_batched = [](const Head::Operand& operand) {
@@ -56,10 +60,30 @@ AnySizeStep::AnySizeStep(const Kernel& planned, const Hardware& hardware)
     loops_ = generate(kernel, hardware).kernels[0];
   } else if (is_product(kernel) && !is_only_batched_ && !wants_library_) {
     loops_ = emit_any_size(as_reduction(kernel), hardware);
+  } else if (wants_library_ && is_only_batched_ && kernel.rank() == 2 && kernel.extent(0).as_variable()) {
+    make_small_product(kernel);
   }
 }
 
+/// It has the tiles of the most rows that it takes, so that no other count compiles.
+void AnySizeStep::make_small_product(const Kernel& matmul) {
+  const auto with_rows = [&](int64_t rows) {
+    return bound(matmul, [&](const ir::Dim& dim) { return dim.is_static() ? dim.fixed() : rows; });
+  };
+  for (int64_t rows = kFewestSmallRows; rows <= kMostSmallRows && !wants_library(with_rows(rows), hardware_);
+       rows *= 2)
+    most_small_rows_ = rows;
+  if (most_small_rows_ == 0 || !can_pipeline(with_rows(most_small_rows_), hardware_)) return;
+  const ProductLoops loops(with_rows(most_small_rows_));
+  const PipelinedSchedule tiles = pipelined_schedules(loops, hardware_).at(0);
+  small_product_ = emit_pipelined_product(loops, tiles);
+  small_product_->run_time = {{{matmul.extent(0), tiles.height()}, {loops.columns, tiles.width()}},
+                              {matmul.extent(0)}};
+}
+
 std::optional<CudaKernel> AnySizeStep::loops_for(const Kernel& planned, const ir::Measure& measure) const {
+  if (small_product_ && measure(planned.extent(0)) <= most_small_rows_)
+    return bound(*small_product_, measure);
   if (!loops_) return std::nullopt;
   if (is_only_batched_ && planned.reduces()) {
     const Kernel kernel = bound(planned, measure);

@@ -19,14 +19,21 @@ class AnySizeStep {
   /// For an attention. Nothing for other steps.
   std::optional<CudaProgram> attention_for(const Kernel& planned, const Kernel& bound) const;
 
+  /// A matmul that goes to a library may have a kernel for runs of few rows, as a sentence gives.
+  const std::optional<CudaKernel>& small_product() const { return small_product_; }
+
   /// For the product of such a run.
   bool prefers_library(const Kernel& bound) const;
 
  private:
+  void make_small_product(const Kernel& matmul);
+
   Hardware hardware_;
   bool is_only_batched_;
   bool wants_library_;
   std::optional<CudaKernel> loops_;
+  std::optional<CudaKernel> small_product_;
+  int64_t most_small_rows_ = 0;
 };
 
 /// Whether it is bound by memory, so that a generated kernel with its epilogue beats a library and another

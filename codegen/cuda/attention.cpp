@@ -149,7 +149,8 @@ class AttentionEmitter {
       source.line("static constexpr int kThreads = {}, kRows = {}, kWarpRows = {}, kKeys = {}, kRun = {};",
                   schedule_.threads(), schedule_.rows(), schedule_.warp_rows,
                   schedule_.tile_keys / schedule_.key_warps, run_length());
-      source.line("static constexpr int kKeyWarps = {};", schedule_.key_warps);
+      source.line("static constexpr int kKeyWarps = {}, kScratchBytes = {};", schedule_.key_warps,
+                  schedule_.scratch_bytes);
       if (schedule_.unit == AttentionSchedule::Unit::Warpgroups) {
         source.line("static constexpr int kStages = {}, kQueryStages = {};", schedule_.stages,
                     schedule_.query_stages);

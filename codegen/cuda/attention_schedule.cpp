@@ -97,6 +97,13 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
   return tiles;
 }
 
+int resident_blocks(const AttentionSchedule& schedule, int shared_bytes, const Hardware& hardware) {
+  const int sums =
+      schedule.warp_rows * (schedule.tile_keys / schedule.key_warps + schedule.padded_width) / kWarpThreads;
+  return hardware.resident_blocks(schedule.threads(), std::min(sums + kSpareRegisters, kMostRegisters),
+                                  shared_bytes);
+}
+
 /// As Attention in device/attention.cuh lays out its shared memory.
 AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& sizes, const Hardware& hardware) {
   const bool uses_tensor_cores = has_tensor_cores(sizes.dtype, hardware);
@@ -113,13 +120,11 @@ AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& size
   schedule.query_pitch = std::max(schedule.key_pitch, schedule.value_pitch);
 
   constexpr int kBiasBytes = 8;
-  const int stage_bytes = tile.keys * ((schedule.key_pitch + schedule.value_pitch) * bytes + kBiasBytes);
-  const int weight_bytes = uses_tensor_cores ? 0 : schedule.rows() * tile.keys * int{sizeof(float)};
-  schedule.shared_bytes = schedule.rows() * schedule.query_pitch * bytes + 2 * stage_bytes + weight_bytes;
-  const int registers =
-      tile.warp_rows * (tile.keys / tile.key_warps + schedule.padded_width) / kWarpThreads + kSpareRegisters;
-  schedule.resident_blocks = hardware.resident_blocks(schedule.threads(), std::min(registers, kMostRegisters),
-                                                      schedule.shared_bytes);
+  schedule.stage_bytes = tile.keys * (schedule.key_pitch + schedule.value_pitch) * bytes;
+  schedule.scratch_bytes = uses_tensor_cores ? 0 : schedule.rows() * tile.keys * int{sizeof(float)};
+  schedule.shared_bytes = schedule.rows() * schedule.query_pitch * bytes + schedule.scratch_bytes +
+                          2 * (schedule.stage_bytes + tile.keys * kBiasBytes);
+  schedule.resident_blocks = resident_blocks(schedule, schedule.shared_bytes, hardware);
   return schedule;
 }
 
@@ -214,6 +219,13 @@ std::optional<AttentionSchedule> schedule_warps(const AttentionSizes& sizes, con
   }
   if (best.resident_blocks == 0) return std::nullopt;
   split_keys(best, sizes, hardware);
+  // Short keys need one stage, which leaves room for more blocks. One source for all lengths is ready for
+  // those.
+  const int one_stage_bytes = best.shared_bytes - best.stage_bytes;
+  const bool has_one_tile = best.key_warps == 1 && sizes.keys <= best.tile_keys;
+  if (has_one_tile) best.shared_bytes = one_stage_bytes;
+  if (sizes.steady_for == VaryingSizes::Queries || (has_one_tile && sizes.steady_for == VaryingSizes::None))
+    best.resident_blocks = resident_blocks(best, one_stage_bytes, hardware);
   best.resident_blocks = std::min(best.resident_blocks, kMostPromisedBlocks);
   return best;
 }

@@ -51,6 +51,8 @@ struct AttentionSchedule {
   int key_pitch = 0;
   int value_pitch = 0;
 
+  int scratch_bytes = 0;
+  int stage_bytes = 0;  // of keys and values
   int shared_bytes = 0;
   int resident_blocks = 0;
 

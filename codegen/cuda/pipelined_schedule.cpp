@@ -34,8 +34,9 @@ constexpr Costs kByteCosts{1 / 37.0, 1 / 128.0, 1 / 1834.0, 1 / 8.0,
                            8,        2000,      0};  // not fitted: f16's, at twice the rate
 constexpr Costs kFloatCosts{1 / 86.0, 1 / 52.0, 1 / 596.0, 1 / 15.0, 18, 1500, 1.5};
 
-/// Not fitted: wgmma's nominal rates. Its reads overlap its products, but a block's copies do not.
-constexpr Costs kWarpgroupHalfCosts{1 / 48.0, 1 / 1024.0, 1 / 2048.0, 1 / 8.0, 8, 2000, 1};
+/// Not fitted: wgmma's nominal rates. Its reads overlap its products. Bytes are multiplied too quickly to
+/// hide a block's own copies.
+constexpr Costs kWarpgroupHalfCosts{1 / 48.0, 1 / 1024.0, 1 / 2048.0, 1 / 8.0, 8, 2000, 0};
 constexpr Costs kWarpgroupByteCosts{1 / 48.0, 1 / 1024.0, 1 / 4096.0, 1 / 8.0, 8, 2000, 1};
 
 const Costs& costs_of(const PipelinedSchedule& tiles, const ProductLoops& loops) {

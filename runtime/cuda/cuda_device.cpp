@@ -74,7 +74,11 @@ class CudaDevice : public Device {
               : distinct.try_emplace(key_of(codegen::cuda::with_transposed_weights(step.kernel)), number)
                     .first->second);
       if (firsts.back() != number) continue;
-      if (step.sizes_vary) compiled->steps[number].any_size.emplace(step.kernel, hardware_);
+      if (step.sizes_vary &&
+          compiled->steps[number].any_size.emplace(step.kernel, hardware_).small_product()) {
+        tasks.emplace_back(
+            [&, number] { generated_launch(gpu_, *compiled->steps[number].any_size->small_product()); });
+      }
       tasks.emplace_back([&, number] {
         const ContextGuard guard(gpu_);
         compiled->steps[number].launch =

@@ -6,6 +6,7 @@
 #include <functional>
 #include <graphrun/graphrun.hpp>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace graphrun::api_test {
@@ -56,6 +57,19 @@ inline ::testing::AssertionResult fails_with(graphrun_error_kind kind, const std
     return ::testing::AssertionFailure() << "failed with kind " << error.kind() << ": " << error.what();
   }
   return ::testing::AssertionFailure() << "did not fail";
+}
+
+/// The lines of the debug log that tell of planning or compiling.
+inline int compilations_during(const std::function<void()>& body) {
+  int count = 0;
+  const auto tally = [](void* total, graphrun_log_level, const char* message) {
+    const std::string_view line = message;
+    *static_cast<int*>(total) += line.starts_with("simplify") || line.starts_with("a new kernel") ? 1 : 0;
+  };
+  graphrun_set_log_callback(tally, &count, GRAPHRUN_LOG_DEBUG);
+  body();
+  graphrun_set_log_callback(nullptr, nullptr, GRAPHRUN_LOG_WARNING);
+  return count;
 }
 
 }  // namespace graphrun::api_test

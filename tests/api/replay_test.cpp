@@ -68,6 +68,25 @@ TEST_P(Replays, RunBranchesSideBySide) {
   EXPECT_GE(counts().branches - before.branches, 2);
 }
 
+TEST_P(Replays, OfFewRowsShareOneKernelBesideTheLibrarys) {
+  constexpr int64_t kDepth = 128;
+  constexpr int64_t kColumns = 512;
+  Graph g;
+  const Var x = g.placeholder("x", GRAPHRUN_F32, Shape{1, GRAPHRUN_UNKNOWN_DIM, kDepth});
+  g.output("y", matmul(x, g.constant(Tensor::of({kDepth, kColumns}, Floats(kDepth * kColumns, 0.5F)))));
+  Context context(Model(g, options));
+  const Floats ones(200 * kDepth, 1);
+  const auto run = [&](int64_t rows) {
+    EXPECT_EQ(context.run({{"x", Tensor::view(ones.data(), {1, rows, kDepth})}}).at("y").to_vector<float>(),
+              Floats(rows * kColumns, 0.5F * kDepth));
+  };
+  run(200);
+  EXPECT_EQ(compilations_during([&] {
+              for (const int64_t rows : {3, 17, 70, 128}) run(rows);
+            }),
+            0);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Replays, ::testing::Values("cuda"), [](const auto& info) { return info.param; });
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <string_view>
-
 #include "tests/api/fixture.h"
 
 namespace graphrun::api_test {
@@ -15,19 +13,6 @@ class WarmingUp : public OnDevice {
     const Var attended = g.op("attention", {y, y, y}, {{"heads", 2}, {"kv_heads", 2}});
     g.output("y", g.op("reduce_mean", {attended, g.integers({1})}));
     return Model(g, options);
-  }
-
-  /// The lines of the debug log that tell of planning or compiling.
-  static int compilations_during(const std::function<void()>& body) {
-    int count = 0;
-    const auto tally = [](void* total, graphrun_log_level, const char* message) {
-      const std::string_view line = message;
-      *static_cast<int*>(total) += line.starts_with("simplify") || line.starts_with("a new kernel") ? 1 : 0;
-    };
-    graphrun_set_log_callback(tally, &count, GRAPHRUN_LOG_DEBUG);
-    body();
-    graphrun_set_log_callback(nullptr, nullptr, GRAPHRUN_LOG_WARNING);
-    return count;
   }
 };
 

@@ -212,7 +212,7 @@ MOCK_API CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute,
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return give(value, 48 << 10);
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return give(value, shared_memory_opt_in());
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-      return give(value, setting("capability", 75) >= 80 ? 100 << 10 : 64 << 10);
+      return give(value, setting("capability", 75) >= 80 ? shared_memory_opt_in() + 1024 : 64 << 10);
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR: return give(value, 64 << 10);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, setting("multiprocessors", 4));
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:

@@ -37,18 +37,19 @@ struct Attention {
   const AttentionBlock<Tiles>& block;
   OnlineSoftmax<Tiles, Products> softmax;
 
-  // Shared memory holds the queries, two stages of keys and values, two of the keys' biases, and scratch.
+  // Shared memory holds the queries, two stages of the keys' biases, scratch, and two stages of keys and
+  // values. With one tile of keys, a launch may leave out the last.
   static INLINE T* queries() { return (T*)dynamic_shared(); }
   static INLINE T* own_queries() {
     return queries() + warp_id() / Tiles::kKeyWarps * Tiles::kWarpRows * Tiles::kQueryPitch;
   }
   static INLINE int own_first_key() { return warp_id() % Tiles::kKeyWarps * Tiles::kKeys; }
-  static INLINE T* keys(int stage) {
-    return queries() + Tiles::kRows * Tiles::kQueryPitch + stage * kStageElements;
+  static INLINE Bias* key_biases(int stage) {
+    return (Bias*)(queries() + Tiles::kRows * Tiles::kQueryPitch) + stage * kKeys;
   }
-  static INLINE T* values(int stage) { return keys(stage) + kKeys * Tiles::kKeyPitch; }
-  static INLINE Bias* key_biases(int stage) { return (Bias*)keys(2) + stage * kKeys; }
   static INLINE u8* scratch() { return (u8*)key_biases(2); }
+  static INLINE T* keys(int stage) { return (T*)(scratch() + Tiles::kScratchBytes) + stage * kStageElements; }
+  static INLINE T* values(int stage) { return keys(stage) + kKeys * Tiles::kKeyPitch; }
 
   INLINE explicit Attention(const AttentionBlock<Tiles>& block) : block(block) {}
 
