@@ -86,9 +86,10 @@ TEST_P(Limits, TheMemoryLimitHoldsForLibraryWorkspaces) {
     return Tensor::of(shape, Floats(shape[0] * shape[1] * shape[2] * shape[3], 1));
   };
   Graph g;
-  g.output("y", g.op("conv", {g.placeholder("x", GRAPHRUN_F32), g.constant(ones({72, 32, 3, 3}))}));
-  EXPECT_EQ(Context(Model(g, options)).run({{"x", ones({2, 32, 13, 12})}}).at("y").to_vector<float>(),
-            Floats(size_t{2} * 72 * 11 * 10, 32 * 3 * 3));
+  // Not 3 x 3, whose sums Winograd's method would round.
+  g.output("y", g.op("conv", {g.placeholder("x", GRAPHRUN_F32), g.constant(ones({72, 32, 3, 2}))}));
+  EXPECT_EQ(Context(Model(g, options)).run({{"x", ones({2, 32, 15, 13})}}).at("y").to_vector<float>(),
+            Floats(size_t{2} * 72 * 13 * 12, 32 * 3 * 2));
 }
 
 using LimitsOnCpu = Limits;
