@@ -16,9 +16,6 @@ constexpr int64_t kMostPrologueBytes = 16 << 10;
 /// Each block repeats the prologue. Beside a wider product, such as a vocabulary's, a launch costs less.
 constexpr int64_t kMostPrologueColumns = 1 << 16;
 
-/// A block's packed weights are hardly larger than the row, so with more of them the repeats cost too much.
-constexpr int64_t kMostPackedBytesAfterPrologue = 8 << 20;
-
 constexpr size_t kMostJoinedBuffers = 48;
 
 bool is_product_of_one_row(const Kernel& kernel) {
@@ -45,9 +42,6 @@ std::optional<Kernel> with_prologue(Kernel product, Kernel reduction, const Hard
       !schedule_loops(reduction, hardware).row_is_contiguous)
     return std::nullopt;
   if (depth * size_of(read.dtype) > kMostPrologueBytes || product.extents.back() > kMostPrologueColumns)
-    return std::nullopt;
-  if (product.head->operation.primitive == ir::Primitive::PackedMatMul &&
-      element_count(product.head->operands[1].shape) > kMostPackedBytesAfterPrologue)
     return std::nullopt;
 
   std::vector<int> numbers;
