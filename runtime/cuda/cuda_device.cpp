@@ -59,6 +59,7 @@ class CudaDevice : public Device {
     const auto compiled = std::make_shared<CompiledPlan>(
         gpu_, std::bind_front(&CudaDevice::launch_for, this),
         make_plan(std::move(function), codegen::cuda::CudaTarget(hardware_), options()));
+    if (options().memory_limit == 0) compiled->lives = BranchLives(compiled->plan);
     compiled->lives.lengthen(compiled->plan);
     const Plan& plan = compiled->plan;
     compiled->steps.resize(plan.steps.size());

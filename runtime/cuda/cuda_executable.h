@@ -27,7 +27,7 @@ struct CompiledPlan {
   const Gpu& gpu;
   LaunchFinder find_launch;
   Plan plan;
-  BranchLives lives{plan};
+  BranchLives lives;
   std::vector<CompiledStep> steps;
   mutable std::atomic<int64_t> bindings = 0;
 

@@ -73,7 +73,7 @@ BranchLives::BranchLives(const Plan& plan) {
 }
 
 size_t BranchLives::end(size_t step, int64_t bytes) const {
-  return bytes <= kMostLastingBytes ? ends_[step] : step + 1;
+  return !ends_.empty() && bytes <= kMostLastingBytes ? ends_[step] : step + 1;
 }
 
 void BranchLives::lengthen(Plan& plan) const {

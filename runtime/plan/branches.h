@@ -44,6 +44,9 @@ class Branches {
 /// last over the steps that could run beside those that use them.
 class BranchLives {
  public:
+  /// Lengthens nothing.
+  BranchLives() = default;
+
   explicit BranchLives(const Plan& plan);
 
   /// Of `bytes` that the step uses.
