@@ -1,7 +1,11 @@
 // Selections in which each choice depends on those before it. The host carries them out.
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
+#include <optional>
 
+#include "graph/run_control.h"
 #include "ir/ops/op.h"
 
 namespace graphrun::ir {
@@ -17,13 +21,79 @@ struct DetectionBox {
   }
 
   float area() const { return std::max(high[0] - low[0], 0.0F) * std::max(high[1] - low[1], 0.0F); }
+};
 
-  bool overlaps(const DetectionBox& other, float limit) const {
-    const float shared = DetectionBox{{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])},
-                                      {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}}
-                             .area();
-    return shared > 0 && shared / (area() + other.area() - shared) > limit;
+/// Held side by side, so that a candidate meets several at once.
+class KeptBoxes {
+ public:
+  int64_t size() const { return size_; }
+
+  void add(const DetectionBox& box) {
+    const int64_t lane = size_++ % kLanes;
+    if (lane == 0) groups_.emplace_back();  // its other boxes are empty, and overlap nothing
+    Group& group = groups_.back();
+    for (const int axis : {0, 1}) {
+      group.low[axis][lane] = box.low[axis];
+      group.high[axis][lane] = box.high[axis];
+    }
+    group.area[lane] = box.area();
   }
+
+  bool overlap(const DetectionBox& box, float limit) const {
+    const float area = box.area();
+    return std::ranges::any_of(groups_, [&](const Group& group) {
+      const auto shared_side = [&](int axis) {
+        const Floats side = (group.high[axis] < box.high[axis] ? group.high[axis] : box.high[axis]) -
+                            (box.low[axis] < group.low[axis] ? group.low[axis] : box.low[axis]);
+        return side < 0 ? 0 : side;
+      };
+      const Floats shared = shared_side(0) * shared_side(1);
+      const auto overlaps = (shared > 0) & (shared / (area + group.area - shared) > limit);
+      return std::bit_cast<std::array<uint64_t, 2>>(overlaps) != std::array<uint64_t, 2>{};
+    });
+  }
+
+ private:
+  static constexpr int64_t kLanes = 4;
+  using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
+
+  struct Group {
+    Floats low[2];
+    Floats high[2];
+    Floats area;
+  };
+
+  std::vector<Group> groups_;
+  int64_t size_ = 0;
+};
+
+/// Gives positions by falling score, the earlier of equals first. Often few are wanted, so it sorts them only
+/// as they are.
+class Ranking {
+ public:
+  Ranking(std::span<const float> scores, std::optional<float> threshold) {
+    for (int64_t position = 0; const float score : scores) {
+      if (!std::isnan(score) && (!threshold || !(score <= *threshold)))
+        entries_.emplace_back(-score, position);
+      ++position;
+    }
+  }
+
+  std::optional<int64_t> next() {
+    constexpr int64_t kFirstSorted = 256;
+    if (taken_ == std::ssize(entries_)) return std::nullopt;
+    if (taken_ == sorted_) {
+      sorted_ = std::min(std::max(kFirstSorted, 4 * sorted_), std::ssize(entries_));
+      std::nth_element(entries_.begin() + taken_, entries_.begin() + sorted_, entries_.end());
+      std::sort(entries_.begin() + taken_, entries_.begin() + sorted_);
+    }
+    return entries_[taken_++].second;
+  }
+
+ private:
+  std::vector<std::pair<float, int64_t>> entries_;
+  int64_t taken_ = 0;
+  int64_t sorted_ = 0;
 };
 
 std::vector<Tensor> suppress_boxes(const Node& node, std::span<const Tensor> inputs) {
@@ -34,45 +104,54 @@ std::vector<Tensor> suppress_boxes(const Node& node, std::span<const Tensor> inp
   const auto is_given = [&](size_t index) { return index < inputs.size() && inputs[index].size() > 0; };
   const int64_t most = is_given(2) ? inputs[2].at(0).as<int64_t>() : 0;
   const float overlap = is_given(3) ? inputs[3].at(0).as<float>() : 0;
-  const float least = is_given(4) ? inputs[4].at(0).as<float>() : 0;
+  const auto least = is_given(4) ? std::optional(inputs[4].at(0).as<float>()) : std::nullopt;
   const bool centred = attributes_with_defaults(node).flag("centred");
   const int64_t classes = scores.shape()[1];
   const int64_t count = scores.shape()[2];
 
   Integers triples;
   for (int64_t row = 0; row * count < scores.size(); ++row) {
-    const std::span<const float> score = scores.values<float>().subspan(row * count, count);
-    Integers candidates = axis_range(0, count);
-    std::erase_if(candidates,
-                  [&](int64_t i) { return std::isnan(score[i]) || (is_given(4) && score[i] <= least); });
-    std::ranges::stable_sort(candidates, [&](int64_t a, int64_t b) { return score[a] > score[b]; });
-    std::vector<DetectionBox> kept;
-    for (const int64_t i : candidates) {
-      if (std::ssize(kept) >= most) break;
+    Ranking ranking(scores.values<float>().subspan(row * count, count), least);
+    for (KeptBoxes kept; kept.size() < most;) {
+      check_cancelled();
+      const std::optional<int64_t> i = ranking.next();
+      if (!i) break;
       const auto box =
-          DetectionBox::from(boxes.values<float>().subspan((row / classes * count + i) * 4, 4), centred);
-      if (std::ranges::any_of(kept,
-                              [&](const DetectionBox& better) { return box.overlaps(better, overlap); }))
-        continue;
-      kept.push_back(box);
-      triples.insert(triples.end(), {row / classes, row % classes, i});
+          DetectionBox::from(boxes.values<float>().subspan((row / classes * count + *i) * 4, 4), centred);
+      if (kept.overlap(box, overlap)) continue;
+      kept.add(box);
+      triples.insert(triples.end(), {row / classes, row % classes, *i});
     }
   }
   return {Tensor::of({std::ssize(triples) / 3, 3}, triples)};
 }
 
-/// The positions of equal rows, in ascending order of the rows. All NaNs are one value, the largest.
+/// Keys in the order of the elements. All NaNs are one value, the largest, and both zeros are one.
+std::vector<uint64_t> ordered_keys(const Tensor& x) {
+  constexpr uint64_t kSign = uint64_t{1} << 63;
+  std::vector<uint64_t> keys;
+  keys.reserve(x.size());
+  if (is_float(x.dtype())) {
+    for (const double value : x.to_reals()) {
+      const auto bits = std::bit_cast<uint64_t>(value);
+      keys.push_back(std::isnan(value) ? UINT64_MAX : value < 0 ? ~bits : bits | kSign);
+    }
+  } else {
+    const Tensor words = x.cast(DType::U64);
+    for (const uint64_t bits : words.values<uint64_t>())
+      keys.push_back(is_signed(x.dtype()) ? bits ^ kSign : bits);
+  }
+  return keys;
+}
+
+/// The positions of equal rows, in ascending order of the rows.
 std::vector<Integers> group_equal_rows(const Tensor& rows) {
   const int64_t count = rows.shape()[0];
   const int64_t width = count == 0 ? 0 : rows.size() / count;
+  const std::vector<uint64_t> keys = ordered_keys(rows);
   const auto precedes = [&](int64_t a, int64_t b) {
-    for (int64_t k = 0; k < width; ++k) {
-      const auto left = rows.at(a * width + k).as<long double>();  // exact for every dtype
-      const auto right = rows.at(b * width + k).as<long double>();
-      if (std::isnan(left) != std::isnan(right)) return std::isnan(right);
-      if (left < right || right < left) return left < right;
-    }
-    return false;
+    return std::ranges::lexicographical_compare(std::span(keys).subspan(a * width, width),
+                                                std::span(keys).subspan(b * width, width));
   };
   Integers order = axis_range(0, count);
   std::ranges::stable_sort(order, precedes);

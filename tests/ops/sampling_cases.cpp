@@ -3,6 +3,27 @@
 #include "tests/ops/op_case.h"
 
 namespace graphrun::test {
+namespace {
+
+/// Each box comes twice with one score, and meets no other. They are more than are ranked at first.
+OpCase boxes_in_pairs() {
+  constexpr int64_t kPairs = 350;
+  std::vector<float> boxes;
+  std::vector<float> scores;
+  Integers expected(3 * kPairs);
+  for (int64_t pair = 0; pair < kPairs; ++pair) {
+    const int64_t rank = pair * 37 % kPairs;
+    const auto left = static_cast<float>(2 * pair);
+    boxes.insert(boxes.end(), {-1, left, 1, left + 1, -1, left, 1, left + 1});
+    scores.insert(scores.end(), 2, static_cast<float>(-rank));
+    expected[3 * rank + 2] = 2 * pair;
+  }
+  return op_case("non_max_suppression_of_many", "non_max_suppression",
+                 {Tensor::of({1, 2 * kPairs, 4}, boxes), Tensor::of({1, 1, 2 * kPairs}, scores)},
+                 {ints({1000}), f32({}, {0.5})}, {}, {Tensor::of({kPairs, 3}, expected)});
+}
+
+}  // namespace
 
 OpCases sampling_cases() {
   const Tensor doubling = f32({4}, {1, 2, 4, 8});
@@ -53,6 +74,11 @@ OpCases sampling_cases() {
               {f32({1, 3, 4}, {0, 0, 2, 2, 2, 2.1F, 0, 0.1F, 5, 5, 6, 6}),
                f32({1, 2, 3}, {0.8F, 0.9F, 0.5, 0.9F, 0.8F, 0.1F})},
               {ints({3}), f32({}, {0.5}), f32({}, {0.2F})}, {}, {i64({3, 3}, {0, 0, 1, 0, 0, 2, 0, 1, 0})}),
+      op_case(
+          "unique_signs", "unique", {f32({5}, {0, -2, -0.0F, -INFINITY, 1})}, {}, {},
+          {f32({4}, {-INFINITY, -2, 0, 1}), ints({3, 1, 0, 4}), ints({2, 1, 2, 0, 3}), ints({1, 1, 2, 1})}),
+      op_case("unique_integers", "unique", {ints({5, -1, 5, INT64_MIN})}, {}, {}, {ints({INT64_MIN, -1, 5})}),
+      boxes_in_pairs(),
       op_case("unique", "unique", {f32({5}, {3, NAN, 1, 3, NAN})}, {}, {},
               {f32({3}, {1, 3, NAN}), ints({2, 0, 1}), ints({1, 2, 0, 1, 2}), ints({1, 2, 2})}),
       op_case("unique_columns_as_they_occur", "unique", {i64({2, 3}, {2, 1, 2, 5, 5, 5})}, {},
