@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cfloat>
@@ -26,6 +27,10 @@ struct MathFunction {
 
 const MathFunction kMathFunctions[] = {
     {"exp", emit_exp, std::exp, 1.5, NAN},
+    {"exp_of_negative", [](Value x) { return emit_exp_of_negative(at_most(x, 0)); },
+     [](double x) { return std::exp(std::min(x, 0.0)); }, 1.5, NAN},
+    {"exp_beside_one", [](Value x) { return emit_exp_beside_one(x) + 1; },
+     [](double x) { return std::exp(x) + 1; }, 2, NAN},
     {"log", emit_log, std::log, 1.5, NAN},
     {"tanh", emit_tanh, std::tanh, 7, 10},
     {"erf", emit_erf, std::erf, 8, 4.5},
@@ -34,6 +39,14 @@ const MathFunction kMathFunctions[] = {
     {"atan", [](Value x) { return emit_atan2(x, x.like(1)); }, std::atan, 3, NAN},
     {"sin", emit_sin, std::sin, 3, INFINITY},
     {"cos", emit_cos, std::cos, 3, INFINITY},
+    {"tan", emit_tan, std::tan, 5, NAN},
+    {"asin", emit_asin, std::asin, 3, NAN},
+    {"acos", emit_acos, std::acos, 3, NAN},
+    {"sinh", emit_sinh, std::sinh, 3, NAN},
+    {"cosh", emit_cosh, std::cosh, 3, NAN},
+    {"asinh", emit_asinh, std::asinh, 3, NAN},
+    {"acosh", emit_acosh, std::acosh, 3, NAN},
+    {"atanh", emit_atanh, std::atanh, 3, NAN},
 };
 
 struct ArrayCall {
@@ -133,6 +146,7 @@ void for_each_pair(Value (*emit)(Value, Value), const std::function<void(float, 
                         }).object_code());
   std::vector<float> numbers = {0, FLT_TRUE_MIN, FLT_MIN, 1, 1 - FLT_EPSILON / 2, 3, FLT_MAX, INFINITY, NAN};
   for (int power = -40; power <= 40; ++power) numbers.push_back(std::pow(1.37F, static_cast<float>(power)));
+  for (const float whole : {2.0F, 5.0F, 15.0F, 127.0F, 16777215.0F}) numbers.push_back(whole);
   for (size_t i = numbers.size(); i-- > 0;) numbers.push_back(-numbers[i]);
   for (const float a : numbers) {
     for (const float b : numbers) {
@@ -151,6 +165,17 @@ TEST(InlineAtan2, StaysWithinItsBoundInEachQuadrant) {
     ASSERT_EQ(std::isnan(angle), std::isnan(expected));
     if (std::isnan(expected)) return;
     EXPECT_LE(std::abs(int64_t{std::bit_cast<int32_t>(angle)} - std::bit_cast<int32_t>(expected)), 3);
+  });
+}
+
+TEST(InlinePow, StaysWithinItsBoundAndKeepsSpecialValues) {
+  for_each_pair(emit_pow, [](float x, float y, float power) {
+    const double exact = std::pow(double{x}, double{y});
+    const auto expected = static_cast<float>(exact);
+    ASSERT_EQ(std::isnan(power), std::isnan(expected));
+    if (std::isnan(expected)) return;
+    EXPECT_LE(std::abs(int64_t{std::bit_cast<int32_t>(power)} - std::bit_cast<int32_t>(expected)),
+              exact == expected ? 0 : 1);
   });
 }
 

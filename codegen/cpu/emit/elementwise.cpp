@@ -72,6 +72,15 @@ Value float_function(Primitive primitive, const std::vector<Value>& operands, Va
     if (primitive == Primitive::Erf) return emit_erf(x);
     if (primitive == Primitive::Sin) return emit_sin(x);
     if (primitive == Primitive::Cos) return emit_cos(x);
+    if (primitive == Primitive::Tan) return emit_tan(x);
+    if (primitive == Primitive::Asin) return emit_asin(x);
+    if (primitive == Primitive::Acos) return emit_acos(x);
+    if (primitive == Primitive::Sinh) return emit_sinh(x);
+    if (primitive == Primitive::Cosh) return emit_cosh(x);
+    if (primitive == Primitive::Asinh) return emit_asinh(x);
+    if (primitive == Primitive::Acosh) return emit_acosh(x);
+    if (primitive == Primitive::Atanh) return emit_atanh(x);
+    if (primitive == Primitive::Pow) return emit_pow(x, operands[1]);
     if (primitive == Primitive::Expm1) return emit_expm1(x);
     if (primitive == Primitive::Log1p) return emit_log1p(x);
     if (primitive == Primitive::Atan2) return emit_atan2(x, operands[1]);

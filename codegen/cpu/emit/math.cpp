@@ -1,5 +1,6 @@
-// The coefficients minimise the largest relative error of each function on its interval. They were found by
-// iteratively reweighted least squares at 3000 Chebyshev nodes, and are listed from the constant term up.
+// The coefficients in f32 minimise the largest relative error of each function on its interval. They were
+// found by iteratively reweighted least squares at 3000 Chebyshev nodes, and are listed from the constant
+// term up.
 #include "codegen/cpu/emit/math.h"
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 namespace graphrun::codegen::cpu {
 namespace {
@@ -26,15 +28,21 @@ constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
 constexpr std::array<float, 7> kExpSeries{
     1, 1, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F, 0.00138145592F};
 
-Value polynomial(Value x, Coefficients coefficients) {
-  Value sum = x.like(coefficients.back());
-  for (size_t power = coefficients.size() - 1; power-- > 0;) sum = multiply_add(sum, x, coefficients[power]);
+Value polynomial(Value x, const auto& coefficients) {
+  Value sum = x.like(*std::rbegin(coefficients));
+  for (size_t power = std::size(coefficients) - 1; power-- > 0;)
+    sum = multiply_add(sum, x, coefficients[power]);
   return sum;
 }
 
 /// Adding it leaves no bits for a fraction, and in the low bits a whole number plus twice the exponent's
 /// bias.
 constexpr float kRounder = 0x1.8p23F + 2 * kExponentBias;
+constexpr double kWideRounder = 0x1.8p52;
+
+// Beyond these, e^x and x^2 come near to overflowing.
+constexpr float kLargestExponent = 88;
+constexpr float kLargestSquared = 0x1p60F;
 
 /// x * 2^n, for a whole n in [-151, 129]. `rounded` is n + kRounder.
 Value scale_by_power_of_two(Value x, Value n, Value rounded) {
@@ -56,6 +64,18 @@ Value scale_by_power_of_two(Value x, Value n, Value rounded) {
   const Value both = bitcast(rounded, DType::I32);
   const Value first = (both >> 1) << kMantissaBits;
   return x * bitcast(first, DType::F32) * bitcast((both << kMantissaBits) - first, DType::F32);
+}
+
+/// e^x over the 254 octaves above 2^`floor`, which one exponent field can count. Below them it is 0.
+Value exp_above(int floor, Value x) {
+  std::array series = kExpSeries;
+  for (float& coefficient : series) coefficient = std::ldexp(coefficient, floor + kExponentBias);
+  const float rounder = kRounder - static_cast<float>(2 * kExponentBias + floor);
+  const Value bounded = at_least(x, floor * std::numbers::ln2);
+  const Value rounded = multiply_add(bounded, std::numbers::log2e_v<float>, rounder);
+  const Value n = rounded - rounder;
+  const Value r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, bounded));
+  return polynomial(r, series) * bitcast(bitcast(rounded, DType::I32) << kMantissaBits, DType::F32);
 }
 
 /// x P(x^2) / Q(x^2), for a function that rises to 1. At `limit` the quotient has passed 1 by more than its
@@ -85,7 +105,6 @@ Value mended(Value usual, Value is_rare, const std::string& name, const std::vec
 /// function, r is what is left of some fifty bits, so it is found in f64.
 Value shifted_sine(Value x, double half_turns, const std::string& library_name) {
   constexpr float kSeries[] = {1, -0.166666597F, 0.00833306648F, -0.00019809595F, 2.60576098e-06F};
-  constexpr double kWideRounder = 0x1.8p52;
   // π in two parts. The first has 29 significant bits, so its product with n is exact up to the limit.
   constexpr double kPiHigh = 0x1.921fb54p1;
   constexpr double kPiLow = 0x1.10b4611a62633p-29;
@@ -101,6 +120,44 @@ Value shifted_sine(Value x, double half_turns, const std::string& library_name) 
                 {x});
 }
 
+/// asin |x| up to 1/2. Beyond, where that is steep, it is half of acos |x|.
+Value small_arc(Value x) {
+  constexpr float kSeries[] = {0.166667521F, 0.0749529749F, 0.0454703756F, 0.0241795145F, 0.0421663076F};
+  const Value is_steep = magnitude(x) > 0.5;
+  const Value square = select(is_steep, multiply_add(magnitude(x), -0.5, 0.5), x * x);
+  const Value sine = select(is_steep, intrinsic("llvm.sqrt", square), magnitude(x));
+  return multiply_add(sine * square, polynomial(square, kSeries), sine);
+}
+
+/// The exponent e and the mantissa m of a normal x = 2^e m, with m in [sqrt(1/2), sqrt(2)).
+std::pair<Value, Value> exponent_and_mantissa(Value x) {
+  constexpr auto kLowestMantissa = std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2);
+  const Value bits = bitcast(x, DType::I32);
+  const Value exponent = (bits - kLowestMantissa) >> kMantissaBits;
+  return {exponent, bitcast(bits - (exponent << kMantissaBits), DType::F32)};
+}
+
+/// In f64, to 2^-33 of itself, for a normal f32. log m = 2 atanh s, where s = (m - 1) / (m + 1).
+Value wide_log2(Value x) {
+  constexpr double kSeries[] = {1, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11};
+  const auto [exponent, mantissa] = exponent_and_mantissa(x);
+  const Value m = cast(mantissa, DType::F64);
+  const Value s = (m - 1) / (m + 1);
+  return multiply_add(s * (2 * std::numbers::log2e), polynomial(s * s, kSeries), cast(exponent, DType::F64));
+}
+
+/// In f64, to 2^-31 of itself, over the range of f32.
+Value wide_exp2(Value x) {
+  constexpr double kSeries[] = {1,         1,         1.0 / 2,    1.0 / 6,    1.0 / 24,
+                                1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320};
+  constexpr int kWideMantissaBits = 52;
+  const Value bounded = at_least(at_most(x, 200), -200);
+  const Value rounded = bounded + kWideRounder;
+  const Value fraction = polynomial((bounded - (rounded - kWideRounder)) * std::numbers::ln2, kSeries);
+  return bitcast(bitcast(fraction, DType::U64) + (bitcast(rounded, DType::U64) << kWideMantissaBits),
+                 DType::F64);
+}
+
 }  // namespace
 
 // e^x = 2^n e^r, with |r| <= ln(2) / 2.
@@ -113,6 +170,9 @@ Value emit_exp(Value x) {
   const Value r = multiply_add(n, -kLn2Low, multiply_add(n, -kLn2High, bounded));
   return select(vanishes, x.like(0), scale_by_power_of_two(polynomial(r, kExpSeries), n, rounded));
 }
+
+Value emit_exp_of_negative(Value x) { return exp_above(-152, x); }
+Value emit_exp_beside_one(Value x) { return exp_above(-126, at_most(x, 89)); }
 
 // 2^n 2^f, with |f| <= 1 / 2. The least n has the bits of 0.
 Value emit_decay(Value x, double scale) {
@@ -131,11 +191,9 @@ Value emit_decay(Value x, double scale) {
 Value emit_log(Value x) {
   constexpr float kSeries[] = {-0.499999881F, 0.333333254F,  -0.250015825F, 0.200019792F,  -0.166090727F,
                                0.141817331F,  -0.132429674F, 0.12904948F,   -0.0762243196F};
-  constexpr auto kLowestMantissa = std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2);
   const Value is_subnormal = x < std::numeric_limits<float>::min();
-  const Value bits = bitcast(select(is_subnormal, x * 0x1p23F, x), DType::I32);
-  const Value exponent = (bits - kLowestMantissa) >> kMantissaBits;
-  const Value f = bitcast(bits - (exponent << kMantissaBits), DType::F32) - 1;
+  const auto [exponent, mantissa] = exponent_and_mantissa(select(is_subnormal, x * 0x1p23F, x));
+  const Value f = mantissa - 1;
   const Value e = cast(exponent, DType::F32) - select(is_subnormal, x.like(kMantissaBits), 0);
   const Value small_terms = multiply_add(f * f, polynomial(f, kSeries), e * kLn2Low);
   const Value result = multiply_add(e, kLn2High, f + small_terms);
@@ -209,6 +267,59 @@ Value emit_erf(Value x) {
 
 Value emit_sin(Value x) { return shifted_sine(x, 0, "sin"); }
 Value emit_cos(Value x) { return shifted_sine(x, 0.5, "cos"); }
+Value emit_tan(Value x) { return emit_sin(x) / emit_cos(x); }
+
+Value emit_asin(Value x) {
+  const Value arc = small_arc(x);
+  return with_sign_of(x, select(magnitude(x) > 0.5, multiply_add(arc, -2, std::numbers::pi / 2), arc));
+}
+
+Value emit_acos(Value x) {
+  const Value arc = with_sign_of(x, magnitude(small_arc(x)));
+  const Value steep = multiply_add(arc, 2, select(x < 0, x.like(std::numbers::pi), 0));
+  return select(magnitude(x) > 0.5, steep, x.like(std::numbers::pi / 2) - arc);
+}
+
+Value emit_sinh(Value x) {
+  const Value rise = emit_expm1(magnitude(x));
+  return mended(with_sign_of(x, (rise + rise / (rise + 1)) * 0.5), magnitude(x) > kLargestExponent, "sinh",
+                {x});
+}
+
+Value emit_cosh(Value x) {
+  const Value power = emit_exp(magnitude(x));
+  return mended(multiply_add(power, 0.5, x.like(0.5) / power), magnitude(x) > kLargestExponent, "cosh", {x});
+}
+
+Value emit_asinh(Value x) {
+  const Value excess = x * x / (intrinsic("llvm.sqrt", multiply_add(x, x, 1)) + 1);
+  return mended(with_sign_of(x, emit_log1p(magnitude(x) + excess)), magnitude(x) > kLargestSquared, "asinh",
+                {x});
+}
+
+Value emit_acosh(Value x) {
+  const Value above = at_least(x - 1, -1);  // so that the root is NaN for all x below 1
+  return mended(emit_log1p(above + intrinsic("llvm.sqrt", above * (above + 2))), x > kLargestSquared, "acosh",
+                {x});
+}
+
+Value emit_atanh(Value x) {
+  return with_sign_of(x, emit_log1p(magnitude(x) * 2 / (x.like(1) - magnitude(x))) * 0.5);
+}
+
+// The logarithm's error is multiplied by the exponent, hence f64.
+Value emit_pow(Value x, Value y) {
+  const Value size = magnitude(x);
+  const Value power = cast(wide_exp2(wide_log2(size) * cast(y, DType::F64)), DType::F32);
+  const Value is_whole = equal(intrinsic("llvm.floor", y), y);
+  const Value is_odd = is_whole & (intrinsic("llvm.floor", y * 0.5) < y * 0.5);
+  const Value vanishes = equal(x, 0) & (y > 0);
+  const Value unsigned_power = select(vanishes, x.like(0), power);
+  const Value is_usual = (size >= std::numeric_limits<float>::min()) & (size < kFloatInfinity) &
+                         (magnitude(y) < kFloatInfinity) & ((x > 0) | is_whole);
+  return mended(select(is_odd, with_sign_of(x, unsigned_power), unsigned_power), ~(is_usual | vanishes),
+                "pow", {x, y});
+}
 
 Value call_library(const std::string& name, const std::vector<Value>& operands, Value active) {
   Builder& builder = *operands[0].builder;
