@@ -54,6 +54,21 @@ void add_loop_cases(OpCases& cases) {
         format("shuffled_stride_of_{}", step), noise({3, 149}, step == 3 ? DType::F64 : DType::F32),
         [=](Var x) { return with_integers("slice", x, {{0}, {999}, {1}, {step}}) * 2; }));
   }
+  for (const DType dtype : {DType::U8, DType::F16, DType::F32}) {
+    cases.push_back(unary_case(format("colours_to_planes_{}", dtype), noise({139, 3}, dtype),
+                               [](Var x) { return transpose(x, {1, 0}); }));
+  }
+  for (const int64_t length : {5, 10, 16}) {
+    cases.push_back(
+        {format("many_rows_of_{}", length), {noise({141, length})}, [](GraphBuilder&, const Vars& x) {
+           return Vars{reduce_sum(x[0], {1}), softmax(x[0] * 2)};
+         }});
+  }
+  cases.push_back(unary_case("border_apart_backwards", noise({9, 131}), [](Var x) {
+    return with_integers("slice", with_integers("pad", x, {{1, 3, 1, 9}}), {{-1}, {-999}, {1}, {-1}});
+  }));
+  cases.push_back(op_case("border_apart_in_windows", "average_pool", {noise({1, 2, 11, 131})}, {},
+                          {{"window", Integers{3, 5}}, {"pads", Integers{1, 2, 1, 2}}}, {}));
   cases.push_back(
       op_case("padded_pool_of_wide_planes", "max_pool", {noise({1, 2, 5, 75})}, {},
               {{"window", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"pads", Integers{1, 1, 1, 1}}}, {}));

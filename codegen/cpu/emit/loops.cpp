@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <numeric>
 
@@ -7,37 +6,12 @@
 #include "codegen/cpu/emit/elementwise.h"
 #include "codegen/cpu/emit/emit.h"
 #include "codegen/cpu/emit/point.h"
+#include "codegen/cpu/emit/shuffles.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
 
 using PointBody = std::function<void(Point&)>;
-
-/// Of a square matrix. Each round interleaves the rows of the upper half with those of the lower.
-std::vector<Value> transpose_registers(std::vector<Value> rows) {
-  const auto size = static_cast<int>(rows.size());
-  for (int round = 1; round < size; round *= 2) {
-    std::vector<Value> next;
-    for (int row = 0; row < size; ++row) {
-      std::vector<int> picks(size);
-      for (int lane = 0; lane < size; ++lane) picks[lane] = row % 2 * size / 2 + lane / 2 + lane % 2 * size;
-      next.push_back(pick_lanes(rows[row / 2], rows[row / 2 + size / 2], picks));
-    }
-    rows = std::move(next);
-  }
-  return rows;
-}
-
-/// Lane 0 of each, then lane 1 of each, and so on.
-Value interleave(std::vector<Value> pieces) {
-  const auto count = static_cast<int>(pieces.size());
-  const int lanes = pieces[0].lanes;
-  std::vector<int> picks(count * lanes);
-  for (int i = 0; i < count * lanes; ++i) picks[i] = i % count * lanes + i / count;
-  pieces.resize(std::bit_ceil(pieces.size()), pieces.back());
-  const Value all = concatenate(pieces);
-  return pick_lanes(all, all, picks);
-}
 
 /// Each stretch of `count` elements gets its total in all of them.
 void join_neighbours(ir::Combiner combiner, Pointer x, int64_t length, int count) {
@@ -168,12 +142,24 @@ class LoopEmitter {
 
   void emit_columns(Point& columns, const std::vector<Value>& corner) {
     const auto emit_at = [&](Point point) {
-      schedule_.interleaves_last_axis ? emit_interleaved(point) : emit_row(point);
+      schedule_.interleaves_last_axis ? emit_interleaved(point) : emit_inside_or_on_border(point);
     };
     if (!schedule_.sharing_axis) return emit_at(columns);
     const int axis = *schedule_.sharing_axis;
     columns.hoist(roots_);
     builder_.loop(corner[axis], item_end(corner, axis), 1, [&](Value at) { emit_at(columns.at(axis, at)); });
+  }
+
+  void emit_inside_or_on_border(Point& columns) {
+    if (schedule_.border_checks.empty() || columns.mask()) return emit_row(columns);
+    Value is_inside = builder_.constant(DType::Bool, true);
+    for (const int check : schedule_.border_checks) is_inside = is_inside & columns.holds_throughout(check);
+    builder_.when(is_inside, [&] {
+      Point inside = columns;
+      inside.assume(schedule_.border_checks);
+      emit_row(inside);
+    });
+    builder_.when(~is_inside, [&] { emit_row(columns); });
   }
 
   /// The sweeps and stores of one row, or of one row in each lane.
@@ -217,6 +203,7 @@ class LoopEmitter {
       for (size_t slot = 0; slot < readable.size(); ++slot) {
         if (readable[slot]) point.define(kept_[slot], load(kept_address(point, slot), point.lanes(), mask));
       }
+      if (!schedule_.transposed.empty()) read_transposed(point, point.coordinate(schedule_.tile_axis));
       if (prefetches) prefetch_ahead(point);
       if (schedule_.prefetches_columns) prefetch_down(point, sweep);
       accumulate(point, sweep, accumulators);
@@ -350,44 +337,59 @@ class LoopEmitter {
   }
 
   void emit_tiles(const Point& point, const std::vector<Value>& corner) {
-    const int tile_axis = schedule_.tile_axis;
-    for (size_t slot = 0; slot < schedule_.transposed.size(); ++slot)
-      transpose_into_scratch(point, corner, slot);
-    builder_.loop(corner[tile_axis], item_end(corner, tile_axis), 1, [&](Value coordinate) {
-      Point line = point.at(tile_axis, coordinate);
-      line.hoist(roots_);
-      const Value start = (coordinate - corner[tile_axis]) * schedule_.item_extents[axis_] - corner[axis_];
-      for_each_column(line, corner, [&](Point& columns) {
-        for (size_t slot = 0; slot < schedule_.transposed.size(); ++slot) {
-          const int id = schedule_.transposed[slot];
-          columns.define(id, load(scratch(slot, id) + (start + columns.coordinate(axis_)), columns.lanes()));
-        }
-        emit_row(columns);
+    const int axis = schedule_.tile_axis;
+    const int lanes = schedule_.vector.lanes;
+    first_column_ = corner[axis_];
+    if (kernel_.reduces()) {
+      builder_.loop(0, extent(axis), lanes, [&](Value top) { transpose_band(point, corner, top, top); });
+      return for_each_column(point, corner, [&](Point& columns) { emit_inside_or_on_border(columns); });
+    }
+    builder_.loop(corner[axis], item_end(corner, axis), lanes, [&](Value top) {
+      transpose_band(point, corner, top, builder_.integer(0));
+      builder_.loop(top, at_most(top + lanes, extent(axis)), 1, [&](Value coordinate) {
+        Point line = point.at(axis, coordinate);
+        line.hoist(roots_);
+        for_each_column(line, corner, [&](Point& columns) {
+          read_transposed(columns, coordinate - top);
+          emit_inside_or_on_border(columns);
+        });
       });
     });
   }
 
-  void transpose_into_scratch(const Point& point, const std::vector<Value>& corner, size_t slot) {
-    const int id = schedule_.transposed[slot];
-    const Expr& expr = kernel_.exprs[id];
+  Pointer transposed_address(size_t slot, Value line, Value column) const {
+    return scratch(slot, schedule_.transposed[slot]) +
+           (line * schedule_.item_extents[axis_] - first_column_) + column;
+  }
+
+  void read_transposed(Point& point, Value line) const {
+    for (size_t slot = 0; slot < schedule_.transposed.size(); ++slot)
+      point.define(schedule_.transposed[slot],
+                   load(transposed_address(slot, line, point.coordinate(axis_)), point.lanes()));
+  }
+
+  /// One register's length of the tile axis, from `top`, goes to the lines of scratch memory from `line`.
+  void transpose_band(const Point& point, const std::vector<Value>& corner, Value top, Value line) {
     const int lanes = schedule_.vector.lanes;
-    const int tile_axis = schedule_.tile_axis;
-    const Value height = item_end(corner, tile_axis) - corner[tile_axis];
-    const bool is_full = tile_axis != 0 && kernel_.extent(tile_axis).content() % lanes == 0;
+    const int axis = schedule_.tile_axis;
+    const bool is_full = axis != 0 && kernel_.extent(axis).content() % lanes == 0;
+    const Value height = at_most(extent(axis) - top, lanes);
     const Value mask = is_full ? Value() : builder_.steps(DType::I32, lanes) < cast(height, DType::I32);
-    const Point top = point.at(tile_axis, corner[tile_axis]);
+    const Point band = point.at(axis, top);
     const Value end = item_end(corner, axis_);
-    builder_.loop(corner[axis_], end, lanes, [&](Value first) {
-      std::vector<Value> columns(lanes);
-      for (int lane = 0; lane < lanes; ++lane) {
-        const Point column = top.at(axis_, at_most(first + lane, end - 1));
-        columns[lane] = load(column.address(expr.buffer, expr.index), lanes, mask);
-      }
-      const std::vector<Value> rows = transpose_registers(columns);
-      for (int row = 0; row < lanes; ++row) {
-        store(scratch(slot, id) + (first - corner[axis_]) + row * schedule_.item_extents[axis_], rows[row]);
-      }
-    });
+    for (size_t slot = 0; slot < schedule_.transposed.size(); ++slot) {
+      const Expr& expr = kernel_.exprs[schedule_.transposed[slot]];
+      builder_.loop(corner[axis_], end, lanes, [&](Value first) {
+        std::vector<Value> columns(lanes);
+        for (int lane = 0; lane < lanes; ++lane) {
+          const Point column = band.at(axis_, at_most(first + lane, end - 1));
+          columns[lane] = load(column.address(expr.buffer, expr.index), lanes, mask);
+        }
+        const std::vector<Value> rows = transpose_registers(columns);
+        for (int row = 0; row < lanes; ++row)
+          store(transposed_address(slot, line, first) + row * schedule_.item_extents[axis_], rows[row]);
+      });
+    }
   }
 
   Builder& builder_;
@@ -400,6 +402,7 @@ class LoopEmitter {
   const Value outer_extent_;
   const Pointer scratch_;
   Point outside_;
+  Value first_column_;  // of the item whose tiles are in scratch memory
 };
 
 }  // namespace

@@ -4,42 +4,41 @@
 #include <cmath>
 
 #include "codegen/cpu/emit/elementwise.h"
+#include "codegen/cpu/emit/math.h"
+#include "codegen/cpu/emit/shuffles.h"
 #include "graph/error.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
 
-/// Touches no memory between the elements, or beyond the last.
-Value load_every(int stride, Pointer from, int lanes, Value mask) {
-  const Value all = splat(from.builder->constant(DType::Bool, true), lanes);
-  const Value wanted = mask ? splat(mask, lanes) : all;
-  std::vector<Value> pieces;
-  std::vector<int> picks(lanes);
-  for (int first = 0; first < stride * lanes; first += lanes) {
-    for (int i = 0; i < lanes; ++i) picks[i] = (first + i) % stride == 0 ? (first + i) / stride : lanes;
-    pieces.push_back(load(from + first, lanes, pick_lanes(wanted, ~all, picks)));
+/// The plain terms that are the same all along `axis`.
+Index shared_by_lanes(const Kernel& kernel, const Index& index, int axis) {
+  Index shared;
+  for (const auto& [coefficient, atom] : index.terms()) {
+    if (atom.dividend) continue;
+    const Index term =
+        (atom.kind == Index::Atom::Kind::Axis ? Index::axis : Index::value)(atom.id, atom.max + 1);
+    if ((axes_of(kernel, term) >> axis & 1) == 0) shared = shared + term * coefficient;
   }
-  for (int i = 0; i < lanes; ++i) picks[i] = i * stride;
-  const Value span = concatenate(pieces);
-  return pick_lanes(span, span, picks);
+  return shared;
 }
 
-/// Where the positions rise by less than a register's length, as in padding and upsampling, one load and a
-/// permutation do for a gather. The load reaches no further than the last lane's element.
-Value gather_or_permute(Pointer buffer, Value positions) {
-  Builder& builder = *buffer.builder;
-  const int lanes = positions.lanes;
-  const Value first = slice_lanes(positions, 0, 1);
-  const Value offsets = bitcast(positions - first, DType::U32);
-  const Value span = slice_lanes(offsets, lanes - 1, 1);
-  const Value are_apart = any_lane(offsets > span) | (span >= lanes);
-  const Variable result(splat(builder.constant(buffer.dtype, 0), lanes));
-  builder.when(are_apart, [&] { result.set(load(buffer + positions, lanes)); });
-  builder.when(~are_apart, [&] {
-    const Value stretch = load(buffer + first, lanes, builder.steps(DType::U32, lanes) <= span);
-    result.set(bitcast(permute_lanes(bitcast(stretch, DType::F32), offsets), buffer.dtype));
+bool is_less_its_maximum(const Kernel& kernel, int id) {
+  const Expr& difference = kernel.exprs[id];
+  if (difference.kind != Expr::Kind::Apply || difference.primitive != ir::Primitive::Sub) return false;
+  const Expr& largest = kernel.exprs[difference.operands[1]];
+  return largest.kind == Expr::Kind::Reduce && largest.combiner == ir::Combiner::Max &&
+         largest.operands[0] == difference.operands[0];
+}
+
+bool is_added_to_one(const Kernel& kernel, int id) {
+  return std::ranges::any_of(kernel.exprs, [&](const Expr& sum) {
+    if (sum.kind != Expr::Kind::Apply || sum.primitive != ir::Primitive::Add ||
+        std::ranges::count(sum.operands, id) != 1)
+      return false;
+    const Expr& other = kernel.exprs[sum.operands[sum.operands[0] == id ? 1 : 0]];
+    return other.kind == Expr::Kind::Constant && other.value.as<double>() == 1;
   });
-  return result.get();
 }
 
 /// The processor does not fetch ahead of masked loads and gathers. Most gathers of single elements, as in
@@ -59,7 +58,8 @@ Point::Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers)
       size_arguments_(std::make_shared<SizeArguments>(kernel)),
       uses_(kernel.exprs.size()),
       coordinates_(kernel.rank()),
-      values_(kernel.exprs.size()) {
+      values_(kernel.exprs.size()),
+      is_assumed_(kernel.exprs.size()) {
   for (const Buffer& buffer : kernel.buffers)
     buffers_.push_back(load_pointer(buffers, std::ssize(buffers_), buffer.dtype));
   for (int64_t i = 0; i < std::ssize(size_arguments_->values()); ++i)
@@ -135,6 +135,32 @@ Value Point::value(int id) {
   return values_[id];
 }
 
+Value Point::holds_throughout(int check) const {
+  const Expr& expr = kernel_->exprs[check];
+  Index corner = expr.index;
+  int64_t below = 0;
+  int64_t above = 0;
+  for (int axis = 0; axis < kernel_->rank(); ++axis) {
+    const bool is_reduced = axis >= kernel_->parallel_rank;
+    if (!is_reduced && axis != loop_.axis) continue;
+    const int64_t stride = expr.index.stride(axis);
+    (stride < 0 ? below : above) += stride * ((is_reduced ? kernel_->extents[axis] : lanes_) - 1);
+    if (is_reduced) corner = corner + Index::axis(axis, kernel_->extents[axis]) * -stride;
+  }
+  const Value first = first_lane(corner);
+  return (first + below >= 0) & (first + above < size(expr.extent));
+}
+
+void Point::assume(std::span<const int> checks) {
+  for (const int check : checks) is_assumed_[check] = true;
+  for (int id = 0; id < std::ssize(values_); ++id) {
+    const Expr& expr = kernel_->exprs[id];
+    if (expr.kind == Expr::Kind::Apply && expr.primitive == ir::Primitive::And)
+      is_assumed_[id] = is_assumed_[expr.operands[0]] && is_assumed_[expr.operands[1]];
+    if (is_assumed_[id]) values_[id] = builder_->constant(DType::Bool, true);
+  }
+}
+
 Value Point::compute(int id) const {
   const Expr& expr = kernel_->exprs[id];
   switch (expr.kind) {
@@ -163,8 +189,15 @@ Value Point::apply(int id) const {
   const Value a = operands.front();
   const Value b = operands.back();
 
+  if (expr.primitive == ir::Primitive::Select && is_assumed_[expr.operands[0]]) return operands[1];
+
   // All readers of a product must see the same rounding, or x - max(x) could be far above 0.
   if (expr.primitive == ir::Primitive::Mul && uses_[id] == 1) return fusible_product(a, b);
+
+  if (expr.primitive == ir::Primitive::Exp && expr.dtype == DType::F32) {
+    if (is_less_its_maximum(*kernel_, expr.operands[0])) return emit_exp_of_negative(a);
+    if (uses_[id] == 1 && is_added_to_one(*kernel_, id)) return emit_exp_beside_one(a);
+  }
 
   // Against a number, as in ReLU, one comparison also finds a NaN.
   const Expr& last = kernel_->exprs[expr.operands.back()];
@@ -176,20 +209,24 @@ Value Point::apply(int id) const {
 }
 
 Value Point::read(const Expr& expr) const {
-  const Value guard = expr.guard == kNoGuard ? Value() : values_[expr.guard];
+  const Value guard = expr.guard == kNoGuard || is_assumed_[expr.guard] ? Value() : values_[expr.guard];
   const std::optional<int64_t> stride = stride_of(expr.index);
   if (stride == 0) {
     if (!guard || guard.lanes == 1) return load(address(expr.buffer, expr.index), 1, guard);
     return select(guard, load(address(expr.buffer, expr.index), 1, any_lane(both(guard))), 0);
   }
-  const bool is_shuffled = stride && is_shuffled_stride(*stride, expr.dtype, builder_->isa());
+  const bool is_shuffled =
+      stride && is_shuffled_stride(*stride, expr.dtype, static_cast<bool>(both(guard)), builder_->isa());
   if (is_shuffled || !stride) prefetch_beyond(address(expr.buffer, expr.index), lanes_ * stride.value_or(0));
   if (is_shuffled)
     return load_every(static_cast<int>(*stride), address(expr.buffer, expr.index), lanes_, both(guard));
   const Isa isa = builder_->isa();
   if (!stride && !both(guard) && loop_.has_narrow_indices && size_of(expr.dtype) == 4 &&
-      lanes_ == isa.float_lanes() && isa.has(Feature::Avx2))
-    return gather_or_permute(buffers_[expr.buffer], each_lane(expr.index));
+      lanes_ == isa.float_lanes() && isa.has(Feature::Avx2)) {
+    // With the terms that all lanes share left out, the test of their distances can leave outer loops.
+    const Index shared = shared_by_lanes(*kernel_, expr.index, loop_.axis);
+    return gather_or_permute(address(expr.buffer, shared), each_lane(expr.index + shared * -1));
+  }
   if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
   if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
   return load(address(expr.buffer, expr.index), lanes_, both(guard));

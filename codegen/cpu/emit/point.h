@@ -50,6 +50,12 @@ class Point {
   /// For what only the loops can give: a reduction, the head, a value from scratch memory.
   void define(int id, Value value) { values_[id] = value; }
 
+  /// Whether an affine InRange holds in all lanes, and throughout the reduced axes.
+  Value holds_throughout(int check) const;
+
+  /// Loads that only such checks guard then take no mask.
+  void assume(std::span<const int> checks);
+
   void perform(const Store& store);
 
   /// All the stores of an epilogue, given its head's result here.
@@ -79,6 +85,7 @@ class Point {
   std::vector<int> uses_;
   std::vector<Value> coordinates_;
   std::vector<Value> values_;
+  std::vector<bool> is_assumed_;
   AxisSet fixed_ = 0;
   int lanes_ = 1;
   bool is_aligned_ = true;

@@ -31,11 +31,16 @@ constexpr int64_t kItemElements = 4096;
 /// The tiles of one item stay in the first-level cache.
 constexpr int64_t kTransposedChunk = 128;
 constexpr int64_t kShortestTransposed = 8;
+constexpr int64_t kLongestTransposedRow = 32;
+
+/// An item reads this much along the tile axis, so that it uses the whole of each cache line.
+constexpr int64_t kTransposedDepth = 16;
 
 /// Each position has streams of its own through memory, which often fall in the same sets of the cache.
 constexpr int64_t kSharingPositions = 4;
 constexpr int64_t kWorthSharing = 32;
 
+constexpr size_t kMostExprsEmittedTwice = 32;
 constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kLongestInterleaved = 4;
 constexpr int64_t kLongestShuffledStride = 4;
@@ -218,19 +223,24 @@ bool gains_from_prefetch(const Kernel& kernel, const VectorLoop& loop, const Mac
   return cost >= kCostlySweep;
 }
 
+std::vector<int> loads_contiguous_along(const Kernel& kernel, int axis, int vector_axis) {
+  std::vector<int> loads;
+  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
+    const Expr& expr = kernel.exprs[id];
+    if (expr.kind == Expr::Kind::Load && expr.guard == kNoGuard && expr.index.is_affine() &&
+        expr.index.coefficient(axis) == 1 && expr.index.coefficient(vector_axis).typical() > 1) {
+      loads.push_back(id);
+    }
+  }
+  return loads;
+}
+
 void find_transposed_loads(const Kernel& kernel, LoopSchedule& schedule) {
   const int along = schedule.vector.axis;
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     if (axis == along || std::min(kernel.extents[axis], kernel.extents[along]) < kShortestTransposed)
       continue;
-    std::vector<int> loads;
-    for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
-      const Expr& expr = kernel.exprs[id];
-      if (expr.kind == Expr::Kind::Load && expr.guard == kNoGuard && expr.index.is_affine() &&
-          expr.index.coefficient(axis) == 1 && expr.index.coefficient(along).typical() > 1) {
-        loads.push_back(id);
-      }
-    }
+    const std::vector<int> loads = loads_contiguous_along(kernel, axis, along);
     if (loads.size() <= schedule.transposed.size()) continue;
     schedule.transposed = loads;
     schedule.tile_axis = axis;
@@ -251,6 +261,16 @@ bool shares_lines_with_next_items(const Kernel& kernel, const VectorLoop& loop) 
                                                   std::ranges::any_of(kernel.stores, is_scattered));
 }
 
+/// Whether the lanes of a gather lie the same distances apart all along `axis`, as in resizing each row.
+bool gathers_alike(const Kernel& kernel, const Expr& load, int along, int axis) {
+  if (load.kind != Expr::Kind::Load || (load.axes >> axis & 1) == 0) return false;
+  return std::ranges::any_of(load.index.terms(), [&](const Index::Term& term) {
+    if (term.atom.kind != Index::Atom::Kind::Value) return false;
+    const AxisSet axes = kernel.exprs[term.atom.id].axes;
+    return (axes >> along & 1) != 0 && (axes >> axis & 1) == 0;
+  });
+}
+
 /// The axis along which most of the work of a map's vector is the same, if that is much.
 std::optional<int> find_sharing_axis(const Kernel& kernel, int along) {
   std::optional<int> best;
@@ -260,6 +280,9 @@ std::optional<int> find_sharing_axis(const Kernel& kernel, int along) {
     for (const Expr& expr : kernel.exprs) {
       if ((expr.axes >> along & 1) != 0 && (expr.axes >> axis & 1) == 0) shared += cost_of(expr);
     }
+    if (std::ranges::any_of(kernel.exprs,
+                            [&](const Expr& expr) { return gathers_alike(kernel, expr, along, axis); }))
+      shared += kWorthSharing;
     if (kernel.extents[axis] == 1 || shared < most) continue;
     best = axis;
     most = shared;
@@ -288,7 +311,41 @@ void schedule_sharing(const Kernel& kernel, LoopSchedule& schedule) {
       within_lines ? kCacheLine / size_of(DType::F32) : kSharingPositions;
 }
 
-void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
+/// None unless they would need masks, which are dear without AVX-512, and most vectors pass them.
+std::vector<int> find_border_checks(const Kernel& kernel, const VectorLoop& loop, Isa isa) {
+  if (isa.has(Feature::Avx512) || kernel.exprs.size() > kMostExprsEmittedTwice || !kernel.has_static_rows() ||
+      kernel.extents[loop.axis] < 3 * loop.wide_lanes)
+    return {};
+  std::vector<int> checks;
+  bool needs_mask = false;
+  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
+    const Expr& expr = kernel.exprs[id];
+    if (expr.kind != Expr::Kind::InRange || !expr.index.is_affine()) continue;
+    const auto is_static = [](const Index::Term& term) { return term.coefficient.is_static(); };
+    const int64_t span = (expr.index.highest() - expr.index.lowest()).typical();
+    if (!std::ranges::all_of(expr.index.terms(), is_static) || 4 * expr.extent.typical() < 3 * span) continue;
+    checks.push_back(id);
+    needs_mask |= (expr.axes >> loop.axis & 1) != 0;
+  }
+  return needs_mask ? checks : std::vector<int>();
+}
+
+/// Each lane has a short row, as of a classifier's scores, which it would gather element by element.
+void transpose_short_rows(const Kernel& kernel, LoopSchedule& schedule) {
+  const VectorLoop& loop = schedule.vector;
+  const int last = kernel.rank() - 1;
+  if (last != kernel.parallel_rank || !kernel.has_static_rows() ||
+      kernel.extents[last] > kLongestTransposedRow || kernel.extents[last] <= kLongestShuffledStride ||
+      kernel.extents[loop.axis] < kShortestTransposed)
+    return;
+  schedule.transposed = loads_contiguous_along(kernel, last, loop.axis);
+  if (schedule.transposed.empty()) return;
+  schedule.tile_axis = last;
+  schedule.item_extents[loop.axis] = kTransposedChunk;
+  schedule.scratch_length = kTransposedChunk * round_up(kernel.extents[last], loop.lanes);
+}
+
+void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
   const VectorLoop& loop = schedule.vector;
   schedule.item_extents[loop.axis] = round_up(ceil_div(kItemElements, kernel.row_length()), loop.wide_lanes);
   if (can_interleave(kernel, loop.axis)) {
@@ -302,13 +359,12 @@ void schedule_columns(const Kernel& kernel, LoopSchedule& schedule) {
                                   kernel.row_length() <= kLongestUnrolledRow &&
                                   sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
   schedule.prefetches_columns = kernel.reduces() && kernel.extents.back() >= kShortestPrefetchedColumn;
-  if (!kernel.reduces()) find_transposed_loads(kernel, schedule);
-  if (schedule.transposed.empty()) {
-    if (!kernel.reduces()) schedule_sharing(kernel, schedule);
-    return;
-  }
+  schedule.border_checks = find_border_checks(kernel, loop, isa);
+  if (kernel.reduces()) return transpose_short_rows(kernel, schedule);
+  find_transposed_loads(kernel, schedule);
+  if (schedule.transposed.empty()) return schedule_sharing(kernel, schedule);
   schedule.item_extents[loop.axis] = kTransposedChunk;
-  schedule.item_extents[schedule.tile_axis] = loop.lanes;
+  schedule.item_extents[schedule.tile_axis] = kTransposedDepth;
   schedule.scratch_length = kTransposedChunk * loop.lanes;
 }
 
@@ -346,9 +402,10 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel) {
   return sweeps;
 }
 
-// That takes masked loads, which SSE2 lacks, and AVX2 for narrow elements.
-bool is_shuffled_stride(int64_t stride, DType dtype, Isa isa) {
-  return stride >= 2 && stride <= kLongestShuffledStride && size_of(dtype) >= 4 && isa.has(Feature::Avx2);
+// AVX2 has no masked loads of narrow elements, and SSE2 none at all, and few shuffles.
+bool is_shuffled_stride(int64_t stride, DType dtype, bool is_masked, Isa isa) {
+  return stride >= 2 && stride <= kLongestShuffledStride && (size_of(dtype) >= 4 || !is_masked) &&
+         isa.has(Feature::Avx2);
 }
 
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
@@ -365,7 +422,7 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
   LoopSchedule schedule{.vector = vector_loop(kernel, cheapest_axis(kernel, isa.float_lanes()), isa),
                         .item_extents = Shape(kernel.parallel_rank, 1)};
   if (schedule.vector.axis < kernel.parallel_rank) {
-    schedule_columns(kernel, schedule);
+    schedule_columns(kernel, isa, schedule);
   } else {
     schedule_rows(kernel, schedule);
     schedule.prefetches_rows = gains_from_prefetch(kernel, schedule.vector, machine);
@@ -399,6 +456,7 @@ std::string to_string(const LoopSchedule& schedule) {
   if (schedule.interleaves_last_axis) text += ", last axis interleaved";
   if (schedule.sharing_axis) text += format(", work shared along a{}", *schedule.sharing_axis);
   if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
+  if (!schedule.border_checks.empty()) text += ", border apart";
   if (schedule.prefetches_rows) text += ", rows prefetched";
   if (schedule.prefetches_columns) text += ", columns prefetched";
   return text;

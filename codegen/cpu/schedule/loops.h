@@ -28,7 +28,7 @@ struct LoopSchedule {
   Shape item_extents;
 
   /// These loads are contiguous along `tile_axis` instead, so an item reads them in square tiles, which it
-  /// transposes into scratch memory.
+  /// transposes into scratch memory. If the kernel reduces, that is its one reduced axis.
   std::vector<int> transposed;
   int tile_axis = 0;
 
@@ -42,6 +42,9 @@ struct LoopSchedule {
   int64_t scratch_length = 0;
 
   bool unrolls_reduced_axes = false;
+
+  /// The range checks of a padding. Vectors that pass them all have code of their own, without masks.
+  std::vector<int> border_checks;
 
   /// The last axis is too short for a vector, as the colours of an image are. An item covers all of it, and
   /// shuffles its vectors together so that the stores are contiguous.
@@ -88,7 +91,7 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel, Isa isa);
 
 /// Whether a load with this step between its lanes reads all that they span, and picks from that.
-bool is_shuffled_stride(int64_t stride, DType dtype, Isa isa);
+bool is_shuffled_stride(int64_t stride, DType dtype, bool is_masked, Isa isa);
 
 /// The loop along `axis` that suits the kernel's size and accesses.
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa);

@@ -1,0 +1,65 @@
+#include "codegen/cpu/emit/shuffles.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace graphrun::codegen::cpu {
+
+std::vector<Value> transpose_registers(std::vector<Value> rows) {
+  // Each round interleaves the rows of the upper half with those of the lower.
+  const auto size = static_cast<int>(rows.size());
+  for (int round = 1; round < size; round *= 2) {
+    std::vector<Value> next;
+    for (int row = 0; row < size; ++row) {
+      std::vector<int> picks(size);
+      for (int lane = 0; lane < size; ++lane) picks[lane] = row % 2 * size / 2 + lane / 2 + lane % 2 * size;
+      next.push_back(pick_lanes(rows[row / 2], rows[row / 2 + size / 2], picks));
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+Value interleave(std::vector<Value> pieces) {
+  const auto count = static_cast<int>(pieces.size());
+  const int lanes = pieces[0].lanes;
+  std::vector<int> picks(count * lanes);
+  for (int i = 0; i < count * lanes; ++i) picks[i] = i % count * lanes + i / count;
+  pieces.resize(std::bit_ceil(pieces.size()), pieces.back());
+  const Value all = concatenate(pieces);
+  return pick_lanes(all, all, picks);
+}
+
+Value load_every(int stride, Pointer from, int lanes, Value mask) {
+  const Value none = splat(from.builder->constant(DType::Bool, false), lanes);
+  const int overhang = mask ? 0 : stride - 1;  // by which the last piece is moved back
+  std::vector<Value> pieces;
+  std::vector<int> picks(lanes);
+  for (int first = 0; first < stride * lanes; first += lanes) {
+    for (int i = 0; i < lanes; ++i) picks[i] = (first + i) % stride == 0 ? (first + i) / stride : lanes;
+    pieces.push_back(mask ? load(from + first, lanes, pick_lanes(splat(mask, lanes), none, picks))
+                          : load(from + std::min(first, (stride - 1) * lanes - overhang), lanes));
+  }
+  for (int i = 0; i < lanes; ++i) picks[i] = i * stride + (i * stride < (stride - 1) * lanes ? 0 : overhang);
+  const Value span = concatenate(pieces);
+  return pick_lanes(span, span, picks);
+}
+
+Value gather_or_permute(Pointer buffer, Value positions) {
+  Builder& builder = *buffer.builder;
+  const int lanes = positions.lanes;
+  const Value first = slice_lanes(positions, 0, 1);
+  const Value offsets = bitcast(positions - first, DType::U32);
+  const Value span = slice_lanes(offsets, lanes - 1, 1);
+  const Value are_apart = any_lane(offsets > span) | (span >= lanes);
+  const Variable result(splat(builder.constant(buffer.dtype, 0), lanes));
+  builder.when(are_apart, [&] { result.set(load(buffer + positions, lanes)); });
+  builder.when(~are_apart, [&] {
+    const Value stretch = load(buffer + first, lanes, builder.steps(DType::U32, lanes) <= span);
+    result.set(bitcast(permute_lanes(bitcast(stretch, DType::F32), offsets), buffer.dtype));
+  });
+  return result.get();
+}
+
+}  // namespace graphrun::codegen::cpu
