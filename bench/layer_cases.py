@@ -368,17 +368,19 @@ def cpu_layers() -> Cases:
             f"dilated 1x{size}x{size}x256 by {dilation}",
             partial(convolution, (1, size, size, 256), 256, 3, dilation),
         )
-    yield from windows("max pool", max_pool, ((1, 64, 112, 112), 3, 2), ((1, 512, 20, 20), 13, 1))
+    yield from windows(
+        "max pool", max_pool, ((1, 64, 112, 112), 3, 2), ((1, 192, 28, 28), 3, 1), ((1, 512, 20, 20), 13, 1)
+    )
     yield from at_sizes("pool", pool, (1, 112, 112, 32), (8, 7, 7, 1280))
     yield from at_sizes("group norm", group_norm, (1, 64, 64, 320), (1, 16, 16, 1280), (1, 128, 128, 256))
     yield from at_sizes("layer norm", layer_norm, (25088, 24), (512, 4096))
     yield from at_sizes("softmax", softmax, (1, 128256), (4096, 197), (100000, 10))
-    for op in ("Elu", "Mish", "Sin", "Atan"):
+    for op in ("Elu", "Mish", "Sigmoid", "Sin", "Atan", "Sinh", "Asinh"):
         yield from at_sizes(op.lower(), partial(activation, op), (64, 112, 112))
     yield from at_sizes("transposed convolution", transposed_convolution, (1, 256, 48, 48))
     yield from at_sizes("matmul", matmul, (1, 32, 65536, 32), (4096, 4, 4, 4), (1, 512, 512, 512))
     yield "top-2 8192x64", partial(top_k, 8192, 64, 2)
-    yield from at_sizes("argmax", argmax, (1, 128256))
+    yield from at_sizes("argmax", argmax, (1, 128256), (100000, 10))
     yield from at_sizes("column sums", column_sums, (1024, 4096))
     yield from at_sizes("grid sample", grid_sample, (1, 64, 128, 128), (1, 3, 512, 512))
     yield from at_sizes("pixel shuffle", pixel_shuffle, (1, 256, 64, 64))
