@@ -117,4 +117,11 @@ void store_in_disk_cache(Hash key, std::string_view bytes) {
   }
 }
 
+std::string cached_on_disk(Hash key, const std::function<std::string()>& make) {
+  if (std::optional<std::string> found = load_from_disk_cache(key)) return *std::move(found);
+  std::string made = make();
+  store_in_disk_cache(key, made);
+  return made;
+}
+
 }  // namespace graphrun

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "codegen/run_time_sizes.h"
+#include "graph/build_identity.h"
 #include "graph/error.h"
 #include "graph/fork.h"
 #include "graph/format.h"
@@ -27,25 +28,29 @@ constexpr size_t kStepsBetweenCancelChecks = 64;
 /// A weight is large if it is more than one in so many of a plan's bytes.
 constexpr int64_t kLargeWeightShare = 16;
 
-/// From this process, else from the disk, else from the compiler.
+/// Under the fingerprint of its IR, an entry on the disk serves other builds too.
+std::string object_code_of(const Isa& isa, const Recipe& recipe) {
+  // LLVM has locks of its own.
+  std::optional<ForkBarrier> in_llvm(std::in_place);
+  Compilation compilation(isa, recipe.emit);
+  const Hash fingerprint = compilation.fingerprint();
+  in_llvm.reset();
+  return cached_on_disk(fingerprint, [&] {
+    const ForkBarrier compiling;
+    return compilation.object_code();
+  });
+}
+
+/// From this process, else from the disk, else from the compiler. Writing and hashing the IR would be half of
+/// a warm start, so the disk is first asked for what this build made of the recipe.
 std::shared_ptr<const LoadedCode> find_or_compile(const Isa& isa, const Recipe& recipe) {
   static auto* const loaded =
       new SharedCache<const LoadedCode>(kRememberedFunctions);  // plans may outlive statics
-  return loaded->get(combine(hash_text(isa.name), recipe.key), [&] {
-    // LLVM has locks of its own.
-    std::optional<ForkBarrier> in_llvm(std::in_place);
-    Compilation compilation(isa, recipe.emit);
+  const Hash key = combine(hash_text(isa.name), recipe.key);
+  return loaded->get(key, [&] {
     count_compiled_kernel();
-    const Hash key = compilation.fingerprint();
-    in_llvm.reset();
-    std::optional<std::string> object = load_from_disk_cache(key);
-    if (!object) {
-      in_llvm.emplace();
-      object = compilation.object_code();
-      in_llvm.reset();
-      store_in_disk_cache(key, *object);
-    }
-    return std::make_shared<const LoadedCode>(*object);
+    return std::make_shared<const LoadedCode>(
+        cached_on_disk(combine(build_identity(), key), [&] { return object_code_of(isa, recipe); }));
   });
 }
 

@@ -34,11 +34,12 @@ class FloatWinogradRoutine : public WinogradRoutine {
       pack_panel({sizeof(float), depth, std::min(width, filters_ - filter), 1, depth},
                  from + filter * depth * sizeof(float), width, reinterpret_cast<std::byte*>(taps.data()));
       for (int64_t position = 0; position < positions_; ++position, to += length) {
-        std::fill_n(to, length, 0.0F);
+        std::vector<ScaledLine> terms;
         for (int tap = 0; tap < kTaps; ++tap) {
           const double factor = weight_factor(position, tap);
-          if (factor != 0) add_scaled(&taps[tap * length], static_cast<float>(factor), length, to);
+          if (factor != 0) terms.push_back({&taps[tap * length], static_cast<float>(factor)});
         }
+        sum_lines(terms, length, to);
       }
     }
   }

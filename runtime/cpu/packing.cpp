@@ -51,6 +51,17 @@ void copy_elements(const MatrixView& matrix, const std::byte* from, int64_t widt
   copy_strided(matrix, reinterpret_cast<const T*>(from), 0, 0, width, reinterpret_cast<T*>(to));
 }
 
+template <int kVectors>
+void sum_stretch(std::span<const ScaledLine> lines, int64_t first, float* to) {
+  __m128 sums[kVectors] = {};
+  for (const auto& [values, factor] : lines) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kVectors; ++i) sums[i] += _mm_loadu_ps(values + first + 4 * i) * factor;
+  }
+#pragma GCC unroll 8
+  for (int64_t i = 0; i < kVectors; ++i) _mm_storeu_ps(to + first + 4 * i, sums[i]);
+}
+
 }  // namespace
 
 void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, std::byte* to) {
@@ -70,9 +81,11 @@ void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, 
   }
 }
 
-void add_scaled(const float* from, float factor, int64_t count, float* to) {
-  for (int64_t i = 0; i < count; i += 4)
-    _mm_storeu_ps(to + i, _mm_loadu_ps(to + i) + _mm_loadu_ps(from + i) * factor);
+void sum_lines(std::span<const ScaledLine> lines, int64_t count, float* to) {
+  constexpr int kVectors = 8;  // half the registers
+  int64_t first = 0;
+  for (; first + kVectors * 4 <= count; first += kVectors * 4) sum_stretch<kVectors>(lines, first, to);
+  for (; first < count; first += 4) sum_stretch<1>(lines, first, to);
 }
 
 void scale_rows(const float* factors, int64_t rows, int64_t width, float* matrix) {

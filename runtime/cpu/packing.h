@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace graphrun::cpu {
 
@@ -17,8 +18,13 @@ struct MatrixView {
 /// Copies the matrix at `from` to rows of `width` adjacent elements, filling the rest of each with zeros.
 void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, std::byte* to);
 
-/// to += factor * from, for a multiple of four elements.
-void add_scaled(const float* from, float factor, int64_t count, float* to);
+struct ScaledLine {
+  const float* values;
+  float factor;
+};
+
+/// The sum of the lines, for a multiple of four elements.
+void sum_lines(std::span<const ScaledLine> lines, int64_t count, float* to);
 
 /// Multiplies each row by its factor. `width` is a multiple of four.
 void scale_rows(const float* factors, int64_t rows, int64_t width, float* matrix);

@@ -27,9 +27,8 @@ std::shared_ptr<const LoadedKernel> load_kernel(const Gpu& gpu, const codegen::c
   const Hash key = combine(hash_text(gpu.compiler().identity()), hash_text(source));
   return loaded->get(combine(key, {0, static_cast<uint64_t>(gpu.facts().ordinal)}), [&] {
     count_compiled_kernel();
-    std::optional<std::string> image = load_from_disk_cache(key);
-    if (!image) store_in_disk_cache(key, *(image = gpu.compiler().compile(source)));
-    auto result = std::make_shared<LoadedKernel>(LoadedKernel{load_module(gpu, *image)});
+    const std::string image = cached_on_disk(key, [&] { return gpu.compiler().compile(source); });
+    auto result = std::make_shared<LoadedKernel>(LoadedKernel{load_module(gpu, image)});
     gpu.driver().cuModuleGetFunction(&result->function, result->module.get(), kernel.name.c_str());
     if (kernel.shared_bytes > gpu.facts().shared_memory) {
       gpu.driver().cuFuncSetAttribute(result->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,

@@ -9,6 +9,7 @@
 #include "codegen/cpu/emit/emit.h"
 #include "codegen/cpu/llvm/compiler.h"
 #include "codegen/key.h"
+#include "graph/build_identity.h"
 #include "graph/format.h"
 
 namespace graphrun::codegen::cpu {
@@ -22,14 +23,14 @@ void add_fields(Key& key, const DirectConv& conv);
 void add_fields(Key& key, const BiasRow& bias);
 void add_fields(Key& key, const WinogradTransforms& transforms);
 
-/// An emitter can read nothing but its arguments, so within a process equal keys give equal code for one Isa.
+/// An emitter can read nothing but its arguments, so within a build equal keys give equal code for one Isa.
 class Recipe {
  public:
   /// `title` is a literal, for listings.
   template <class... Parameters>
   Recipe(std::string_view title, void (*emitter)(Builder&, Parameters...),
          const std::remove_cvref_t<Parameters>&... arguments)
-      : key(key_of(emitter, arguments...)),
+      : key(key_of(place_in_build(emitter), arguments...)),
         emit([=](Builder& builder) { emitter(builder, arguments...); }),
         describe([=] { return std::string(title) + (line_about(arguments) + ...); }) {}
 
