@@ -24,6 +24,17 @@ constexpr int64_t kShortestPartPerLane = 32;
 /// Fewer do not repay reading the values twice.
 constexpr int64_t kFewestScanParts = 4;
 
+/// Shorter lines gain too little for a second kernel to be compiled when their length changes.
+constexpr int64_t kShortestLineOfRuns = 1024;
+constexpr int64_t kLongestScanRun = 8;
+
+/// A thread that takes neighbouring elements shuffles once for them all.
+int64_t run_length(const ScanProblem& scan) {
+  const int64_t run = std::min(kVectorBytes / size_of(scan.dtype), kLongestScanRun);
+  const bool is_aligned = scan.inner == 1 && scan.alignment == kVectorBytes && scan.length % run == 0;
+  return is_aligned && scan.length >= kShortestLineOfRuns ? run : 1;
+}
+
 }  // namespace
 
 void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& hardware) {
@@ -33,7 +44,9 @@ void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& har
       scan.inner < kFewestNeighbouringLines && scan.length >= kShortestLineForWarp ? kWarpThreads : 1;
   const int64_t wanted = std::min({hardware.multiprocessors * kScanThreadsPerMultiprocessor / lanes / lines,
                                    scan.length / (kShortestPartPerLane * lanes), kMostPartsPerLane * lanes});
-  const int64_t part_length = round_up(ceil_div(scan.length, wanted >= kFewestScanParts ? wanted : 1), lanes);
+  const int64_t run = run_length(scan);
+  const int64_t part_length =
+      round_up(ceil_div(scan.length, wanted >= kFewestScanParts ? wanted : 1), lanes * run);
   const int64_t parts = ceil_div(scan.length, part_length);
   const int totals = program.add_temporary(lines * parts * size_of(wide));
 
@@ -44,7 +57,7 @@ void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& har
     KernelWriter writer(name, {"scan.cuh"}, kScanThreads);
     writer.declarations.structure("Scan", [&] {
       writer.declarations.line("typedef {} Format;", format_of(scan.dtype));
-      writer.declarations.line("static constexpr int kLanes = {};", lanes);
+      writer.declarations.line("static constexpr int kLanes = {}, kRun = {};", lanes, run);
       writer.declarations.line("static INLINE {} identity() {{ return {}; }}", wide, literal(wide, identity));
       writer.declarations.line("static INLINE {0} join({0} a, {0} b) {{ return {1}; }}", wide,
                                combination(scan.combiner, wide, "a", "b"));
@@ -75,6 +88,8 @@ void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& har
 CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware) {
   const auto& settings = kernel.head->operation.as<ir::ScanSettings>();
   const auto axis = kernel.extents.begin() + settings.axis;
+  const int values = kernel.head->operands[0].buffer;
+  const int results = kernel.stores[0].buffer;
   CudaProgram program(kernel);
   add_scan(program,
            {.dtype = kernel.head->operation.type.dtype,
@@ -82,8 +97,9 @@ CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware) {
             .outer = element_count({kernel.extents.begin(), axis}),
             .length = *axis,
             .inner = element_count({axis + 1, kernel.extents.end()}),
-            .values = kernel.head->operands[0].buffer,
-            .results = kernel.stores[0].buffer},
+            .values = values,
+            .results = results,
+            .alignment = std::min(kernel.buffers[values].alignment, kernel.buffers[results].alignment)},
            hardware);
   return program;
 }

@@ -14,6 +14,7 @@ struct ScanProblem {
   int64_t inner = 1;
   int values = 0;  // these two are buffers of the program
   int results = 0;
+  int64_t alignment = kVectorBytes;  // of both
 };
 
 void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& hardware);

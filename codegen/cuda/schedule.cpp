@@ -34,6 +34,11 @@ constexpr int64_t kMostLatencyBoundThreads = 1 << 17;
 /// An H200 starts about one block in a nanosecond, so past this many threads larger blocks are faster.
 constexpr int64_t kMostThreadsInSmallBlocks = 1 << 19;
 
+/// The corners of a bilinear sample. With this many gathers, their positions cost more than a wide store
+/// saves.
+constexpr int64_t kFewestSharingGathers = 4;
+constexpr int kMostSharingLanes = 8;
+
 constexpr int64_t kShortestTransposedAxis = 12;
 constexpr size_t kMostStagedLoads = 4;
 
@@ -85,6 +90,30 @@ int lane_count(const Kernel& kernel, int axis) {
   return static_cast<int>(count);
 }
 
+/// Whether a load's position is computed for each point along `inner`, and serves all those along `axis`.
+bool shares_position(const Kernel& kernel, const Expr& load, int inner, int axis) {
+  AxisSet computed = 0;
+  load.index.for_each_atom([&](const Index::Atom& atom) {
+    if (atom.kind == Index::Atom::Kind::Value) computed |= kernel.exprs[atom.id].axes;
+  });
+  return (computed >> inner & 1) != 0 && (computed >> axis & 1) == 0 && (load.axes >> axis & 1) != 0;
+}
+
+/// A warp of an image gathers each channel at the same positions, so a thread takes several channels of one
+/// pixel. Neighbouring threads then gather from neighbouring places, too.
+Lanes choose_lanes(const Kernel& kernel, int inner) {
+  for (int axis = 0; axis < kernel.rank() && !kernel.reduces(); ++axis) {
+    const auto is_sharing = [&](const Expr& expr) {
+      return expr.kind == Expr::Kind::Load && shares_position(kernel, expr, inner, axis);
+    };
+    if (std::ranges::count_if(kernel.exprs, is_sharing) < kFewestSharingGathers) continue;
+    for (int count = kMostSharingLanes; count > 1; --count) {
+      if (kernel.extent(axis).content() % count == 0) return {axis, count};
+    }
+  }
+  return {inner, lane_count(kernel, inner)};
+}
+
 int power_of_two_above(int64_t value, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, most))));
 }
@@ -129,7 +158,7 @@ bool fits_registers(const LoopSchedule& schedule) {
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   const int inner = contiguous_axis(kernel);
-  LoopSchedule schedule{.lanes = {inner, lane_count(kernel, inner)},
+  LoopSchedule schedule{.lanes = choose_lanes(kernel, inner),
                         .row_is_contiguous = inner >= kernel.parallel_rank};
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     if (axis != inner)

@@ -74,6 +74,10 @@ void add_loop_cases(OpCases& cases) {
               {{"window", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"pads", Integers{1, 1, 1, 1}}}, {}));
   cases.push_back(op_case("warp_shared_by_channels", "grid_sample",
                           {noise({2, 6, 5, 7}), noise({2, 3, 19, 2})}, {}, {}, {}));
+  for (const int64_t channels : {3, 16}) {
+    cases.push_back(op_case(format("warp_of_{}_planes", channels), "grid_sample",
+                            {noise({1, channels, 5, 7}), noise({1, 6, 20, 2})}, {}, {}, {}));
+  }
   cases.push_back(op_case("lone_filter", "conv", {noise({2, 1, 9, 41})}, {noise({1, 1, 3, 5})},
                           {{"pads", Integers{1, 2, 1, 2}}}, {}));
   cases.push_back(unary_case("depth_to_space_from_channels_last", noise({3, 21, 2, 2, 19}),
@@ -246,6 +250,9 @@ void add_ordered_cases(OpCases& cases) {
                                  g.op("scatter", {x[0], x[2], messages}, {{"combine", "max"}})};
                    }});
   cases.push_back(op_case("scan_long_lines", "cumsum", {noise({2, 5003, 2})}, {ints({1})}, {}, {}));
+  cases.push_back(op_case("scan_in_runs", "cumsum", {noise({2, 9004}, DType::I32)}, {ints({1})}, {}, {}));
+  cases.push_back(
+      op_case("scan_halves_in_runs", "cumsum", {noise({3, 1096}, DType::F16)}, {ints({1})}, {}, {}));
   cases.push_back(op_case("scan_long_columns", "cumsum", {noise({301, 9}, DType::I32)}, {ints({0})}, {}, {}));
 }
 

@@ -21,7 +21,7 @@ typedef double f64;
 
 // Neighbouring elements, moved in accesses of up to 16 bytes.
 template <class T, int N>
-struct __align__(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vec {
+struct __align__(sizeof(T) * (N & -N) < 16 ? sizeof(T) * (N & -N) : 16) Vec {
   T lane[N];
   INLINE T& operator[](int l) { return lane[l]; }
   INLINE T operator[](int l) const { return lane[l]; }

@@ -2,6 +2,7 @@
 // scans the parts from the totals before them. The order of operations is fixed, so the bits are too.
 //
 // `Scan` has a Format, identity() and join(), and kLanes: a part is scanned by one thread, or by a warp.
+// A thread loads kRun neighbouring elements at once.
 #pragma once
 
 #include "formats.cuh"
@@ -12,8 +13,9 @@ struct ScanPart {
   typedef typename Scan::Format Format;
   typedef typename Format::Stored T;
   typedef typename Format::Wide Wide;
-  static constexpr int kLanes = Scan::kLanes;
-  static constexpr int kLoads = 8;  // in flight for each thread
+  static constexpr int kLanes = Scan::kLanes, kRun = Scan::kRun;
+  static constexpr int kLoads = kRun > 4 ? 4 : 8;  // in flight for each thread
+  typedef Vec<Wide, kRun> Run;
 
   i64 lines, inner, line, part, start, begin, end;
 
@@ -29,45 +31,63 @@ struct ScanPart {
 
   static INLINE int lane() { return threadIdx.x % kLanes; }
 
-  INLINE Vec<Wide, kLoads> read(const T* values, i64 first) const {
-    Vec<Wide, kLoads> next;
-    LANES(kLoads) {
-      const i64 i = first + l * kLanes + lane();
-      next[l] = i < end ? Format::widen(values[start + i * inner]) : Scan::identity();
+  static INLINE Wide join(Wide a, Wide b) { return Scan::join(a, b); }
+  static INLINE i64 position(i64 first, int load) { return first + (load * kLanes + lane()) * kRun; }
+
+  // Each run is scanned within itself.
+  INLINE void read(const T* values, i64 first, Run (&runs)[kLoads]) const {
+    UNROLL for (int r = 0; r < kLoads; ++r) {
+      LANES(kRun) runs[r][l] = Scan::identity();
+      const i64 i = position(first, r);
+      if (i < end) runs[r] = widen<Format>(load<kRun>(values + start + i * inner));
     }
-    return next;
+    UNROLL for (int i = 1; i < kRun; ++i) LANES(kLoads) runs[l][i] = join(runs[l][i - 1], runs[l][i]);
   }
 
   INLINE void save_total(const T* values, Wide* totals) const {
     if (begin >= end) return;
     Wide total = Scan::identity();
-    for (i64 first = begin; first < end; first += kLoads * kLanes) {
-      const Vec<Wide, kLoads> next = read(values, first);
-      LANES(kLoads) total = Scan::join(total, next[l]);
+    for (i64 first = begin; first < end; first += kLoads * kLanes * kRun) {
+      Run runs[kLoads];
+      read(values, first, runs);
+      LANES(kLoads) total = join(total, runs[l][kRun - 1]);
     }
-    total = join_lanes<kLanes>(total, [](Wide a, Wide b) { return Scan::join(a, b); });
+    total = join_lanes<kLanes>(total, [](Wide a, Wide b) { return join(a, b); });
     if (lane() == 0) totals[part * lines + line] = total;
+  }
+
+  // Joins `carried` with the totals of the earlier lanes, and leaves it joined with those of all.
+  static INLINE Wide before_own(Wide own, Wide& carried) {
+    UNROLL for (int gap = 1; gap < kLanes; gap *= 2) {
+      const Wide earlier = (Wide)__shfl_up_sync(kAllLanes, +own, gap);
+      if (lane() >= gap) own = join(earlier, own);
+    }
+    Wide before = carried;
+    own = join(carried, own);
+    if constexpr (kLanes > 1) {
+      const Wide previous = (Wide)__shfl_up_sync(kAllLanes, +own, 1);
+      if (lane() > 0) before = previous;
+      own = (Wide)__shfl_sync(kAllLanes, +own, kLanes - 1);
+    }
+    carried = own;
+    return before;
   }
 
   INLINE void scan(const T* values, const Wide* totals, T* results) const {
     if (begin >= end) return;
     Wide carried = Scan::identity();
-#pragma unroll 8
+#pragma unroll 16
     for (i64 earlier = lane(); earlier < part; earlier += kLanes)
-      carried = Scan::join(carried, totals[earlier * lines + line]);
-    carried = join_lanes<kLanes>(carried, [](Wide a, Wide b) { return Scan::join(a, b); });
-    for (i64 first = begin; first < end; first += kLoads * kLanes) {
-      Vec<Wide, kLoads> next = read(values, first);
-      UNROLL for (int gap = 1; gap < kLanes; gap *= 2) {
-        LANES(kLoads) {
-          const Wide before = (Wide)__shfl_up_sync(kAllLanes, +next[l], gap);
-          if (lane() >= gap) next[l] = Scan::join(before, next[l]);
-        }
-      }
-      LANES(kLoads) {
-        const i64 i = first + l * kLanes + lane();
-        if (i < end) results[start + i * inner] = Format::narrow(Scan::join(carried, next[l]));
-        carried = Scan::join(carried, kLanes == 1 ? next[l] : (Wide)__shfl_sync(kAllLanes, +next[l], 31));
+      carried = join(carried, totals[earlier * lines + line]);
+    carried = join_lanes<kLanes>(carried, [](Wide a, Wide b) { return join(a, b); });
+    for (i64 first = begin; first < end; first += kLoads * kLanes * kRun) {
+      Run runs[kLoads];
+      read(values, first, runs);
+      UNROLL for (int r = 0; r < kLoads; ++r) {
+        const Wide before = before_own(runs[r][kRun - 1], carried);
+        LANES(kRun) runs[r][l] = join(before, runs[r][l]);
+        const i64 i = position(first, r);
+        if (i < end) store(results + start + i * inner, narrow<Format>(runs[r]));
       }
     }
   }
