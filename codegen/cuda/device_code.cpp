@@ -34,8 +34,11 @@ const std::string& prelude() {
 }
 
 std::string device_code(const std::vector<std::string_view>& files) {
+  // Attention is generated again for each shape.
+  thread_local std::map<std::vector<std::string>, std::string> joined;
+  std::string& code = joined[{files.begin(), files.end()}];
+  if (!code.empty()) return code;
   std::set<std::string_view> included;
-  std::string code;
   for (const std::string_view file : files) append_device_file(file, included, code);
   return code;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <mutex>
 
 #include "codegen/cuda/device_code.h"
 #include "graph/error.h"
@@ -19,21 +20,31 @@ constexpr int64_t kWorkspaceAlignment = 256;
 struct LoadedKernel {
   Owned<CUmodule> module;
   CUfunction function = nullptr;
+
+  mutable std::mutex mutex;
+  mutable int allowed_shared_bytes = 0;
+
+  /// One source may be launched with more for longer inputs. The limit never falls, as other launches rely on
+  /// it.
+  void allow_shared_memory(const Driver& driver, int bytes) const {
+    const std::lock_guard lock(mutex);
+    if (bytes <= allowed_shared_bytes) return;
+    driver.cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
+    allowed_shared_bytes = bytes;
+  }
 };
 
 std::shared_ptr<const LoadedKernel> load_kernel(const Gpu& gpu, const codegen::cuda::CudaKernel& kernel) {
   static auto* const loaded = new SharedCache<const LoadedKernel>(kCachedModules);  // outlives the driver
-  const std::string source = codegen::cuda::prelude() + kernel.source;
-  const Hash key = combine(hash_text(gpu.compiler().identity()), hash_text(source));
+  static const Hash kPrelude = hash_text(codegen::cuda::prelude());
+  const Hash key = combine(combine(hash_text(gpu.compiler().identity()), kPrelude), hash_text(kernel.source));
   return loaded->get(combine(key, {0, static_cast<uint64_t>(gpu.facts().ordinal)}), [&] {
     count_compiled_kernel();
-    const std::string image = cached_on_disk(key, [&] { return gpu.compiler().compile(source); });
-    auto result = std::make_shared<LoadedKernel>(LoadedKernel{load_module(gpu, image)});
+    const std::string image =
+        cached_on_disk(key, [&] { return gpu.compiler().compile(codegen::cuda::prelude() + kernel.source); });
+    auto result = std::make_shared<LoadedKernel>();
+    result->module = load_module(gpu, image);
     gpu.driver().cuModuleGetFunction(&result->function, result->module.get(), kernel.name.c_str());
-    if (kernel.shared_bytes > gpu.facts().shared_memory) {
-      gpu.driver().cuFuncSetAttribute(result->function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                      kernel.shared_bytes);
-    }
     return result;
   });
 }
@@ -59,6 +70,7 @@ class GeneratedLaunch : public Launch {
       compilations.emplace_back([&, i] {
         const ContextGuard guard(gpu);
         loaded_[i] = load_kernel(gpu, kernels_[i]);
+        loaded_[i]->allow_shared_memory(driver_, kernels_[i].shared_bytes);
       });
     }
     // Split attention is bound again at each token, when nothing compiles and a thread would cost the most.

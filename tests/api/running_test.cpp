@@ -10,6 +10,22 @@ namespace graphrun::api_test {
 namespace {
 
 class Running : public OnDevice {};
+// On a GPU both lengths run one kernel, and the second needs more shared memory.
+TEST_P(Running, AttendsToManyKeysAfterFew) {
+  for (const int64_t head : {64, 128}) {
+    Graph g;
+    const Var x = g.placeholder("x", GRAPHRUN_F32, Shape{1, GRAPHRUN_UNKNOWN_DIM, head});
+    const Var narrow = g.op("cast", {x}, {{"to", "f16"}});
+    const Var attended = g.op("attention", {narrow, narrow, narrow}, {{"heads", 1}, {"kv_heads", 1}});
+    g.output("y", g.op("cast", {attended}, {{"to", "f32"}}));
+    Context context(Model(g, options));
+    for (const int64_t length : {8, 256, 16}) {
+      const Floats ones(length * head, 1);
+      EXPECT_EQ(context.run({{"x", Tensor::of({1, length, head}, ones)}}).at("y").to_vector<float>(), ones);
+    }
+  }
+}
+
 GRAPHRUN_ON_CPU_AND_CUDA(Running);
 
 Floats floats_of(const graphrun_tensor& result) {
