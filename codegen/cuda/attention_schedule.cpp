@@ -35,7 +35,8 @@ constexpr int64_t kMostUnsplitKeys = 128;
 /// One source for all lengths splits the keys always, as decoding needs, or else never.
 constexpr int64_t kMostRowsOfSteadySplits = 32;
 
-/// A split has at least this many keys for each row of its tile, so that its result is small beside them.
+/// A split has about this many keys or more for each row of its tile, so that its result is small beside
+/// them.
 constexpr int64_t kSplitKeysPerRow = 4;
 
 /// With fewer queries or keys, the warpgroups' pipeline is mostly filling and draining.
@@ -133,7 +134,8 @@ void split_keys(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
   const int64_t room =
       int64_t{hardware.multiprocessors} * (schedule.warps == 1 ? schedule.resident_blocks : 1);
   const int64_t shortest = std::max<int64_t>(schedule.tile_keys, kSplitKeysPerRow * schedule.rows());
-  const int64_t wanted = std::clamp<int64_t>(std::min(room / blocks, sizes.keys / shortest), 1, kMostSplits);
+  const int64_t wanted =
+      std::clamp<int64_t>(std::min(room / blocks, ceil_div(sizes.keys, shortest)), 1, kMostSplits);
   const bool is_steady = sizes.steady_for != VaryingSizes::None;
   const bool may_split = !is_steady || has_few_rows(sizes, kMostRowsOfSteadySplits);
   schedule.split_keys = round_up(
