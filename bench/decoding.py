@@ -2,7 +2,8 @@
 """Times a Llama with random f16 weights token by token on the GPU, with state, beside torch.compile.
 
 The peer has a static cache and is replayed as one CUDA graph. Both are given the same tokens, and each token
-is timed on the host's clock through the final synchronize.
+is timed on the host's clock through the final synchronize. --int4 also times the file that
+`graphrun convert --weights int4` makes of it.
 """
 
 import argparse
@@ -149,11 +150,14 @@ def bytes_read(llama: Any, length: int) -> int:
     )
 
 
-def export(name: str, path: Path) -> None:
+def export(name: str, path: Path, converter: str | None) -> None:
     sys.path.append(str(EXAMPLES))
     from export_decoder import export_decoder
 
     export_decoder(make_llama(name).cpu(), path)
+    if converter:
+        words = [converter, "convert", str(path), str(path.with_suffix(".fb")), "--weights", "int4"]
+        subprocess.run(words, check=True, stdout=sys.stderr)
 
 
 def main() -> None:
@@ -162,13 +166,14 @@ def main() -> None:
     parser.add_argument("name", choices=list(WIDTHS))
     parser.add_argument("--prompts", type=int, nargs="+", default=[512, 8192])
     parser.add_argument("--alone", action="store_true", help="without the peer")
+    parser.add_argument("--int4", metavar="GRAPHRUN", help="the command, with which to quantise it")
     parser.add_argument("--export", action="store_true", help="and nothing else")
     options = parser.parse_args()
     torch.set_grad_enabled(False)
     options.models.mkdir(parents=True, exist_ok=True)
     path = options.models / f"llama_{options.name}.onnx"
     if options.export:
-        return export(options.name, path)
+        return export(options.name, path, options.int4)
     exporting = None if path.exists() else subprocess.Popen([sys.executable, *sys.argv, "--export"])
 
     llama = make_llama(options.name)
@@ -177,19 +182,29 @@ def main() -> None:
     if exporting and exporting.wait() != 0:
         raise SystemExit("the export failed")
     model = graphrun.load(path, "cuda", map_files=True)
+    packed = [graphrun.load(path.with_suffix(".fb"), "cuda", map_files=True)] if options.int4 else []
     rows = []
     for prompt in options.prompts:
-        steps = [make_ours(model, ids, prompt), *peers[prompt]]
+        steps = [make_ours(model, ids, prompt), *peers[prompt], *(make_ours(m, ids, prompt) for m in packed)]
         rounds = [[time_tokens(step) for step in steps] for _ in range(ROUNDS)]
         ours, *theirs = (median(seconds for seconds, _ in results) for results in zip(*rounds, strict=True))
+        in_int4 = [f"{theirs[-1] * 1e3:.3f}", f"{ours / theirs.pop():.2f}"] if packed else ["", ""]
         expected = (
             llama(ids[:, : prompt + TOKENS], logits_to_keep=1, use_cache=False).logits.float().cpu().numpy()
         )
-        difference = max(relative_difference(logits, expected) for _, logits in rounds[0])
+        difference = max(relative_difference(logits, expected) for _, logits in rounds[0][: 1 + len(theirs)])
         share = bytes_read(llama, prompt + TOKENS // 2) / ours / copy_rate()
         against = [f"{theirs[0] * 1e3:.3f}", f"{theirs[0] / ours:.2f}"] if theirs else ["", ""]
         rows.append(
-            [options.name, str(prompt), f"{ours * 1e3:.3f}", *against, f"{share:.0%}", f"{difference:.0e}"]
+            [
+                options.name,
+                str(prompt),
+                f"{ours * 1e3:.3f}",
+                *against,
+                f"{share:.0%}",
+                f"{difference:.0e}",
+                *in_int4,
+            ]
         )
     headings = [
         "Widths",
@@ -199,6 +214,8 @@ def main() -> None:
         "Ratio",
         "Of the copy rate",
         "Difference",
+        "In 4 bits, ms",
+        "Speed-up",
     ]
     print(markdown_table(headings, rows))
 

@@ -68,8 +68,7 @@ class PackedProductEmitter {
       declare_table();
     };
     writer_.write(fetch, "product.finishes() && product.row() < n", [&](const std::string& x) {
-      return format("product.multiply<{}<Tile>>({}, n, table)",
-                    schedule_.uses_tensor_cores ? "PackedTensorCoreSums" : "PackedFloatSums", x);
+      return format("product.multiply<{}<Tile>>({}, n, table)", sums_type(), x);
     });
     return writer_.finish("packed_product_kernel", "packed_product.cuh",
                           {{kernel_.extent(0), schedule_.rows}, {kernel_.extents[1], kPackedTileColumns}});
@@ -78,10 +77,23 @@ class PackedProductEmitter {
  private:
   const Buffer& buffer_of(size_t operand) const { return kernel_.buffers[operands_[operand].buffer]; }
 
+  DType zeros_dtype() const { return has_zeros_ ? buffer_of(3).dtype : DType::U8; }
+
+  /// Whether a code less its zero point is exact in the dtype of x.
+  bool has_f16_levels() const {
+    return buffer_of(0).dtype == DType::F16 && zeros_dtype() == DType::U8 && settings_.has_table == 0;
+  }
+
+  const char* sums_type() const {
+    if (!schedule_.uses_tensor_cores) return "PackedFloatSums";
+    const bool has_word_pairs = schedule_.run_codes * settings_.bits % 64 == 0;
+    return kernel_.extent(0) == 1 && has_f16_levels() && has_word_pairs ? "PackedRowSums"
+                                                                        : "PackedTensorCoreSums";
+  }
+
   void declare_tile() {
-    const DType zeros = has_zeros_ ? buffer_of(3).dtype : DType::U8;
-    const bool decodes_in_f16 = buffer_of(0).dtype == DType::F16 && buffer_of(2).dtype == DType::F16 &&
-                                zeros == DType::U8 && settings_.has_table == 0;
+    const DType zeros = zeros_dtype();
+    const bool decodes_in_f16 = has_f16_levels() && buffer_of(2).dtype == DType::F16;
     source_.line("typedef {} Format;", format_of(buffer_of(0).dtype));
     source_.line("typedef {} ScaleFormat;", format_of(buffer_of(2).dtype));
     source_.line("typedef {} ZeroFormat;", format_of(zeros));

@@ -305,12 +305,18 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   return result;
 }
 
-inline unsigned decode_f16_pair(unsigned bits, unsigned mask, unsigned base, unsigned offset,
-                                unsigned scale) {
+inline unsigned decode_f16_pair(unsigned bits, unsigned mask, unsigned base, unsigned offset) {
   unsigned pair = 0;
   for (int shift = 0; shift < 32; shift += 16) {
     const float level = f16_to_f32(((bits & mask) | base) >> shift) - f16_to_f32(offset >> shift);
-    pair |= unsigned(f32_to_f16(level * f16_to_f32(scale >> shift))) << shift;
+    pair |= unsigned(f32_to_f16(level)) << shift;
   }
   return pair;
+}
+
+inline unsigned multiply_f16_pair(unsigned pair, unsigned factors) {
+  unsigned products = 0;
+  for (int shift = 0; shift < 32; shift += 16)
+    products |= unsigned(f32_to_f16(f16_to_f32(pair >> shift) * f16_to_f32(factors >> shift))) << shift;
+  return products;
 }

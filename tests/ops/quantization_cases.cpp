@@ -131,6 +131,8 @@ OpCases packed_cases() {
     cases.push_back(packed_case("bytes", dtype, {11, 384, 16, 8, 128}, Levels::ByteZeros));
     cases.push_back(packed_case("table", dtype, {2, 192, 19, 4, 64}, Levels::Table));
   }
+  cases.push_back(packed_case("one_row_of_short_blocks", DType::F16, {1, 72, 21, 4, 16}, Levels::ByteZeros));
+  cases.push_back(packed_case("one_row_of_bytes", DType::F16, {1, 384, 35, 8, 128}, Levels::ByteZeros));
   cases.push_back(packed_case("float_zeros", DType::BF16, {2, 96, 18}, Levels::FloatZeros));
   cases.push_back(packed_case("many_rows", DType::F32, {53, 608, 35}, Levels::ByteZeros));
   cases.push_back(packed_case("rounded", DType::F32, {7, 160, 35}, Levels::RoundedX));

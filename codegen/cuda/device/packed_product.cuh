@@ -10,12 +10,16 @@
 
 #ifdef __CUDACC_RTC__
 // A code in the low bits of the f16 1024 makes 1024 + code, with no conversion instruction; four bits higher,
-// so does one in 64. This puts codes in both halves of such a base, and gives (that - offset) * scale.
-INLINE u32 decode_f16_pair(u32 bits, u32 mask, u32 base, u32 offset, u32 scale) {
+// so does one in 64. This puts codes in both halves of such a base, and gives that - offset.
+INLINE u32 decode_f16_pair(u32 bits, u32 mask, u32 base, u32 offset) {
   u32 pair;
   asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(pair) : "r"(bits), "r"(mask), "r"(base));
   asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(offset));
-  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(scale));
+  return pair;
+}
+
+INLINE u32 multiply_f16_pair(u32 pair, u32 factors) {
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(factors));
   return pair;
 }
 #endif
@@ -41,15 +45,18 @@ struct PackedRun {
     return Tile::kHasByteZeros ? raised - (8388608 + wide_zero) : raised - 8388608 - wide_zero;
   }
 
-  // The weights at `code` in both halves of a word.
+  // The levels at `code` in both halves of a word, as f16.
+  INLINE u32 level_pair(int word, int code) const {
+    const bool is_high = code * Tile::kBits % 8 != 0;
+    const u32 mask = ((1 << Tile::kBits) - 1) << 4 * is_high;
+    const u32 offset = is_high ? f32_to_f16(64 + (f32)zero) : 0x6400 + (u32)zero;
+    return decode_f16_pair(words[word] >> code * Tile::kBits / 8 * 8, mask * 0x10001,
+                           is_high ? 0x54005400 : 0x64006400, offset * 0x10001);
+  }
+
+  // The weights there.
   INLINE u32 pair(int word, int code, const f32* table) const {
-    if (Tile::kDecodesInF16) {
-      const bool is_high = code * Tile::kBits % 8 != 0;
-      const u32 mask = ((1 << Tile::kBits) - 1) << 4 * is_high;
-      const u32 offset = is_high ? f32_to_f16(64 + (f32)zero) : 0x6400 + (u32)zero;
-      return decode_f16_pair(words[word] >> code * Tile::kBits / 8 * 8, mask * 0x10001,
-                             is_high ? 0x54005400 : 0x64006400, offset * 0x10001, (u32)scale * 0x10001);
-    }
+    if (Tile::kDecodesInF16) return multiply_f16_pair(level_pair(word, code), (u32)scale * 0x10001);
     return pack(typename Tile::Format(), level(word, code, table) * wide_scale(),
                 level(word, code + kCodesPerWord / 2, table) * wide_scale());
   }
@@ -118,7 +125,7 @@ struct PackedProduct {
     }
   }
 
-  // After fetch(0). `Sums` is one of the two below. Returns the sum at row() and column().
+  // After fetch(0). `Sums` is one of those below. Returns the sum at row() and column().
   template <class Sums>
   INLINE f32 multiply(const T* x, u32 rows, const f32* table) {
     Sums sums;
@@ -201,5 +208,45 @@ struct PackedTensorCoreSums {
 
   INLINE void save(f32 (&to)[8][16]) const {
     LANES(4) to[SumFragment::column() + l % 2][SumFragment::row() + l / 2 * 8] = sums[0][l] + sums[1][l];
+  }
+};
+
+// One row would leave seven of mma's eight to spare. Instead each lane's run takes two, for its even and its
+// odd words, with zeros beside the other lanes' codes. So a lane receives the sums of its own run, and scales
+// those rather than each weight.
+template <class Tile>
+struct PackedRowSums {
+  typedef PackedProduct<Tile> Product;
+  static constexpr int kPerWord = Product::kPerWord;
+
+  f32 sums[2] = {};
+
+  INLINE void add(const PackedRun<Tile> (&runs)[2], const u16* x, u32 rows, const f32* /*table*/) {
+    f32 unscaled[2][4] = {};  // of the even words, and of the odd
+    UNROLL for (int word = 0; word < PackedRun<Tile>::kWords; word += 2) {
+      Vec<u32, kPerWord / 2> own = {};
+      if (rows > 0 && SumFragment::row() / 2 == lane_id() % 4) {
+        own = bit_cast<Vec<u32, kPerWord / 2>>(
+            Product::template load_anywhere<kPerWord>(x + (word + SumFragment::row() % 2) * kPerWord));
+      }
+      UNROLL for (int code = 0; code < kPerWord / 2; code += 2) {
+        const u32 low = own[code / 2], high = own[code / 2 + kPerWord / 4];
+        const u32 first = __byte_perm(low, high, 0x5410), second = __byte_perm(low, high, 0x7632);
+        LANES(2) {
+          const u32 levels[4] = {runs[0].level_pair(word + l, code), runs[1].level_pair(word + l, code),
+                                 runs[0].level_pair(word + l, code + 1),
+                                 runs[1].level_pair(word + l, code + 1)};
+          multiply_add(F16Format(), unscaled[l], levels, first, second);
+        }
+      }
+    }
+    LANES(2) sums[l] += (unscaled[0][2 * l] + unscaled[1][2 * l + 1]) * runs[l].wide_scale();
+  }
+
+  INLINE void save(f32 (&to)[8][16]) const {
+    LANES(2) {
+      const f32 sum = sum_of_lanes<4>(sums[l]);
+      if (lane_id() % 4 == 0) to[0][lane_id() / 4 + 8 * l] = sum;
+    }
   }
 };
