@@ -39,6 +39,11 @@ constexpr int64_t kMostThreadsInSmallBlocks = 1 << 19;
 constexpr int64_t kFewestSharingGathers = 4;
 constexpr int kMostSharingLanes = 8;
 
+/// A small map takes as long as one thread does, so it gets fewer lanes: the cell of an LSTM of 512 has 512
+/// threads, not 128. Spread over more than a quarter of an H200's multiprocessors, a GRU's cell is slower
+/// again.
+constexpr int64_t kFewestMapThreadsPerMultiprocessor = 16;
+
 constexpr int64_t kShortestTransposedAxis = 12;
 constexpr size_t kMostStagedLoads = 4;
 
@@ -101,7 +106,7 @@ bool shares_position(const Kernel& kernel, const Expr& load, int inner, int axis
 
 /// A warp of an image gathers each channel at the same positions, so a thread takes several channels of one
 /// pixel. Neighbouring threads then gather from neighbouring places, too.
-Lanes choose_lanes(const Kernel& kernel, int inner) {
+Lanes choose_lanes(const Kernel& kernel, int inner, const Hardware& hardware) {
   for (int axis = 0; axis < kernel.rank() && !kernel.reduces(); ++axis) {
     const auto is_sharing = [&](const Expr& expr) {
       return expr.kind == Expr::Kind::Load && shares_position(kernel, expr, inner, axis);
@@ -111,7 +116,12 @@ Lanes choose_lanes(const Kernel& kernel, int inner) {
       if (kernel.extent(axis).content() % count == 0) return {axis, count};
     }
   }
-  return {inner, lane_count(kernel, inner)};
+  int count = lane_count(kernel, inner);
+  if (is_static(kernel) && !kernel.reduces()) {
+    while (count > 1 && kernel.rows() / count < hardware.multiprocessors * kFewestMapThreadsPerMultiprocessor)
+      count /= 2;
+  }
+  return {inner, count};
 }
 
 int power_of_two_above(int64_t value, int most) {
@@ -158,7 +168,7 @@ bool fits_registers(const LoopSchedule& schedule) {
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   const int inner = contiguous_axis(kernel);
-  LoopSchedule schedule{.lanes = choose_lanes(kernel, inner),
+  LoopSchedule schedule{.lanes = choose_lanes(kernel, inner, hardware),
                         .row_is_contiguous = inner >= kernel.parallel_rank};
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     if (axis != inner)
