@@ -6,4 +6,5 @@ target_link_libraries(graphrun_graph PUBLIC Threads::Threads)
 target_link_options(graphrun_graph INTERFACE LINKER:--build-id=sha1)  # for build_identity()
 
 # Whole weight tensors pass through these loops, even in unoptimised builds.
-set_source_files_properties(tensor.cpp hash.cpp compare.cpp random.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(tensor.cpp strided_copy.cpp hash.cpp compare.cpp random.cpp
+                            PROPERTIES COMPILE_OPTIONS -O2)

@@ -7,48 +7,12 @@
 #include "graph/error.h"
 #include "graph/file_mapping.h"
 #include "graph/run_control.h"
+#include "graph/strided_copy.h"
 
 namespace graphrun {
 namespace {
 
 constexpr int64_t kHostAlignment = 64;
-
-/// Copies a rows x columns plane in tiles, so that a transposed source is read from cache.
-template <class Word>
-void copy_plane(Word* out, const Word* in, int64_t rows, int64_t columns, int64_t row_stride,
-                int64_t column_stride) {
-  const int64_t tile = column_stride == 1 ? columns : 32;
-  for (int64_t top = 0; top < rows; top += tile) {
-    for (int64_t left = 0; left < columns; left += tile) {
-      for (int64_t row = top; row < std::min(rows, top + tile); ++row) {
-        for (int64_t column = left; column < std::min(columns, left + tile); ++column) {
-          out[row * columns + column] = in[row * row_stride + column * column_stride];
-        }
-      }
-    }
-  }
-}
-
-template <class Word>
-void copy_strided(Tensor& to, const std::byte* from, Integers strides) {
-  Shape shape = to.shape();
-  while (shape.size() < 2) {
-    shape.insert(shape.begin(), 1);
-    strides.insert(strides.begin(), 0);
-  }
-  const size_t outer_rank = shape.size() - 2;
-  const int64_t plane_size = shape[outer_rank] * shape.back();
-  for (int64_t plane = 0; plane * plane_size < to.size(); ++plane) {
-    int64_t offset = 0;
-    for (int64_t axis = static_cast<int64_t>(outer_rank) - 1, rest = plane; axis >= 0;
-         rest /= shape[axis--]) {
-      offset += rest % shape[axis] * strides[axis];
-    }
-    copy_plane(reinterpret_cast<Word*>(to.mutable_data()) + plane * plane_size,
-               reinterpret_cast<const Word*>(from) + offset, shape[outer_rank], shape.back(),
-               strides[outer_rank], strides.back());
-  }
-}
 
 bool holds_only_bools(const void* data, int64_t count) {
   const auto* bytes = static_cast<const uint8_t*>(data);
@@ -191,13 +155,7 @@ Tensor Tensor::strided(Shape shape, const Integers& strides, int64_t offset) con
     fail_argument("shape {} with strides {} reaches outside {}", shape, strides, type_);
 
   Tensor result = uninitialized({dtype(), std::move(shape)});
-  const std::byte* start = data() + offset * size_of(dtype());
-  switch (size_of(dtype())) {
-    case 1: copy_strided<uint8_t>(result, start, strides); break;
-    case 2: copy_strided<uint16_t>(result, start, strides); break;
-    case 4: copy_strided<uint32_t>(result, start, strides); break;
-    default: copy_strided<uint64_t>(result, start, strides); break;
-  }
+  copy_strided(result, data() + offset * size_of(dtype()), strides);
   return result;
 }
 

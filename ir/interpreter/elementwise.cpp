@@ -1,5 +1,6 @@
 #include <cmath>
 #include <cstring>
+#include <optional>
 
 #include "ir/interpreter/arithmetic.h"
 #include "ir/interpreter/families.h"
@@ -80,6 +81,25 @@ T apply_integer(Primitive primitive, T a, T b, DType dtype) {
   }
 }
 
+/// With the primitive known, the compiler takes a vector of bytes at a time.
+template <Primitive kPrimitive>
+__attribute__((flatten)) void apply_to_bytes(const uint8_t* a, const uint8_t* b, uint8_t* out,
+                                             int64_t count) {
+  for (int64_t i = 0; i < count; ++i) out[i] = apply_integer(kPrimitive, a[i], b[i], DType::U8);
+}
+
+/// Nothing unless the primitive is one of these.
+template <Primitive... kPrimitives>
+std::optional<Tensor> evaluate_on_bytes(Primitive primitive, Tensors operands) {
+  if (operands[0].dtype() != DType::U8 || ((primitive != kPrimitives) && ...)) return std::nullopt;
+  Tensor result = Tensor::uninitialized(operands[0].type());
+  const uint8_t* a = operands[0].values<uint8_t>().data();
+  const uint8_t* b = operands[1].values<uint8_t>().data();
+  uint8_t* out = result.mutable_values<uint8_t>().data();
+  ((primitive == kPrimitives ? apply_to_bytes<kPrimitives>(a, b, out, result.size()) : void()), ...);
+  return result;
+}
+
 Tensor evaluate_select(Tensors operands) {
   Tensor result = Tensor::uninitialized(operands[1].type());
   const int64_t width = size_of(result.dtype());
@@ -98,6 +118,10 @@ Tensor evaluate_elementwise(const Operation& operation, Tensors operands) {
   if (primitive == Primitive::Convert) return operands[0].cast(operation.type.dtype);
   if (primitive == Primitive::Bitcast) return operands[0].reinterpreted(operation.type);
   if (primitive == Primitive::Select) return evaluate_select(operands);
+  // Those that unpack and pack the codes of whole quantised weights.
+  using enum Primitive;
+  if (auto codes = evaluate_on_bytes<Add, Sub, And, Or, Xor, ShiftLeft, ShiftRight>(primitive, operands))
+    return *codes;
 
   const DType dtype = operands[0].dtype();
   const auto apply_to_all = [&]<class T>() {
@@ -115,7 +139,7 @@ Tensor evaluate_elementwise(const Operation& operation, Tensors operands) {
     }
     return result.cast(operation.type.dtype);
   };
-  // Whole quantised weights come through here, and would take eight times their memory if widened.
+  // Widened, such weights would take eight times their memory.
   return dtype == DType::U8 ? apply_to_all.operator()<uint8_t>() : visit_wide(dtype, apply_to_all);
 }
 

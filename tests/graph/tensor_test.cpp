@@ -38,6 +38,24 @@ TEST(Tensor, TransposesAndChecksStrides) {
   EXPECT_TRUE(fails_with(ErrorKind::InvalidArgument, "reaches outside", [&] { x.strided({2, 3}, {4, 1}); }));
 }
 
+TEST(Tensor, CopiesByAnyStrides) {
+  constexpr int64_t kStart = 200;
+  const Tensor positions = Tensor::integers(axis_range(0, 60'000));
+  for (const Shape& shape : {Shape{2, 35, 37}, {3, 130, 2}, {5, 1, 9}}) {
+    const Integers choices{0, 1, -1, 2, shape[2], shape[1] * shape[2]};
+    for (size_t choice = 0; choice < 216; ++choice) {
+      const Integers strides{choices[choice % 6], choices[choice / 6 % 6] % 500, choices[choice / 36] % 300};
+      Integers expected;
+      for (int64_t i = 0; i < element_count(shape); ++i) {
+        expected.push_back(kStart + i / shape[2] / shape[1] * strides[0] +
+                           i / shape[2] % shape[1] * strides[1] + i % shape[2] * strides[2]);
+      }
+      ASSERT_EQ(positions.strided(shape, strides, kStart).to_integers(), expected)
+          << format("{} by {}", shape, strides);
+    }
+  }
+}
+
 TEST(Tensor, RefusesHugeShapesBeforeAllocating) {
   EXPECT_TRUE(fails_with(ErrorKind::InvalidArgument, "over the limit",
                          [] { Tensor::uninitialized({DType::F32, {1LL << 32, 1LL << 32}}); }));
