@@ -280,9 +280,8 @@ class CpuExecutable::Preparer : public Preparation {
     if (const Tensor* tensor = constant.evaluated())
       return {std::make_shared<Tensor>(*tensor), tensor->data()};
     return resources_.constants.get(constant.key(), [&] {
-      const std::shared_ptr<std::byte> memory = resources_.device.allocate(constant.type().byte_size());
-      std::memcpy(memory.get(), constant.value().data(), constant.type().byte_size());
-      return memory;
+      const auto value = std::make_shared<Tensor>(constant.value());
+      return std::shared_ptr<const std::byte>(value, value->data());
     });
   }
 
