@@ -98,16 +98,25 @@ std::optional<int> transposed_weights(const Kernel& kernel) {
   if (!kernel.head || kernel.head->operation.primitive != Primitive::MatMul) return std::nullopt;
   const Head::Operand& weights = kernel.head->operands[1];
   const Buffer& buffer = kernel.buffers[weights.buffer];
-  const bool is_whole_matrix = weights.shape.size() == 2 && weights.run_time_shape.empty() &&
-                               weights.strides == Integers{weights.shape[1], 1} && buffer.offset == 0 &&
-                               buffer.size == element_count(weights.shape);
-  return buffer.is_constant && is_whole_matrix && weights.shape[0] >= kLongInnerAxis
+  const bool is_whole = weights.run_time_shape.empty() &&
+                        weights.strides == row_major_strides(weights.shape) && buffer.offset == 0 &&
+                        buffer.size == element_count(weights.shape);
+  return buffer.is_constant && is_whole && weights.shape.end()[-2] >= kLongInnerAxis
              ? std::optional(weights.buffer)
              : std::nullopt;
 }
 
+Integers weight_strides(const Kernel& product) {
+  const Head::Operand& weights = product.head->operands[1];
+  Integers strides = weights.strides;
+  if (!transposed_weights(product)) return strides;
+  strides.end()[-2] = 1;
+  strides.back() = weights.shape.end()[-2];
+  return strides;
+}
+
 Kernel with_transposed_weights(Kernel kernel) {
-  if (transposed_weights(kernel)) kernel.head->operands[1].strides = {1, kernel.head->operands[1].shape[0]};
+  if (transposed_weights(kernel)) kernel.head->operands[1].strides = weight_strides(kernel);
   return kernel;
 }
 

@@ -120,7 +120,7 @@ bool comes_in_runs(const Kernel& product) {
   const Head::Operand& right = head.operands[1];
   const int64_t last = product.rank() - 1;
   return has_runs(head.operands[0], head.operands[0].strides, last) &&
-         has_runs(right, transposed_weights(product) ? Integers{1, right.shape[0]} : right.strides,
+         has_runs(right, weight_strides(product),
                   head.operation.primitive == ir::Primitive::Conv ? last : last - 1);
 }
 

@@ -1,6 +1,6 @@
 // Recurrent layers, as loops over time. The product with the inputs is taken once for all steps.
 #include <algorithm>
-#include <span>
+#include <iterator>
 
 #include "ir/ops/op.h"
 #include "ir/ops/registry.h"
@@ -23,9 +23,12 @@ constexpr ActivationParameter kActivationParameters[] = {
     {"thresholded_relu", "threshold", "alphas"},
 };
 
-/// One direction of a recurrent node: its share of the inputs and attributes.
+/// One direction of a recurrent node, or both at once: its share of the inputs and attributes.
 class RecurrentPass {
  public:
+  /// As the index. Values then have a leading axis for the directions.
+  static constexpr int64_t kBoth = -1;
+
   /// The cell has a column block for each letter of `gates`, and `roles` activations.
   RecurrentPass(const OpContext& c, int64_t index, const char* gates, size_t roles)
       : c_(c),
@@ -36,14 +39,33 @@ class RecurrentPass {
     if (!std::ranges::is_permutation(gates_, std::string_view(gates)))
       fail_argument("gates {} are no order of {}", quote(gates_), gates);
     if (activations_.size() == roles * count(c)) {
-      first_activation_ = index * roles;
+      first_activation_ = takes_both() ? 0 : index * roles;
     } else if (activations_.size() != roles) {
       fail_argument("it takes {} activations, for all directions or for each", roles);
     }
   }
 
   static int64_t count(const OpContext& c) { return direction(c) == 2 ? 2 : 1; }
+
+  /// Whether the directions differ in nothing but their inputs.
+  static bool are_alike(const OpContext& c, size_t roles) {
+    const auto repeats = [&](const auto& list) {
+      return list.size() <= roles || std::equal(list.begin() + roles, list.end(), list.begin());
+    };
+    return repeats(c.attributes.texts("activations")) && repeats(c.attributes.reals("alphas", {})) &&
+           repeats(c.attributes.reals("betas", {}));
+  }
+
   bool is_backward() const { return direction(c_) == 1 || index_ == 1; }
+  bool takes_both() const { return index_ == kBoth; }
+
+  /// Of a pass that takes both.
+  RecurrentPass only(int64_t index) const {
+    RecurrentPass one = *this;
+    one.index_ = index;
+    return one;
+  }
+
   const OpContext& context() const { return c_; }
   int64_t width() const { return width_; }
   int64_t columns() const { return width_ * std::ssize(gates_); }
@@ -55,6 +77,7 @@ class RecurrentPass {
     const Dims expected = stacked ? Dims{count(c_)}.followed_by(shape) : shape;
     if (!unify(all.dims(), expected))
       fail_argument("input {} is {}, but needs the shape {}", input, all.type(), expected);
+    if (takes_both()) return shape.size() == 1 ? expand_dims(all, {1}) : all;
     return stacked ? reshape(slice_axis(all, 0, index_, 1), shape) : all;
   }
 
@@ -156,106 +179,105 @@ struct RecurrentCell {
   Values (*step)(const RecurrentPass&, Value projected, const Values& state);
 };
 
-/// One direction's share of a loop. With `is_mirrored`, it is given its series in reverse.
+/// The loop of one pass. If that takes both directions, the second is given its series in reverse.
 class RecurrentSweep {
  public:
-  RecurrentSweep(RecurrentPass pass, const RecurrentCell& cell, bool is_mirrored)
-      : pass_(std::move(pass)), cell_(cell), is_mirrored_(is_mirrored) {
-    const OpContext& c = pass_.context();
-    const Value x = in_order(c.input(kSeries));
-    const Dim steps = x.extent(0);
-    const Dim batch = x.extent(1);
-    Value projected = matmul(x, pass_.operand(kWeights, {x.dim(2), pass_.columns()}));
-    if (c.has_input(kBias)) projected = projected + pass_.operand(kBias, {pass_.columns()});
-    series.push_back(projected);
-    if (c.has_input(kMask)) series.push_back(in_order(reshape(c.input(kMask), {steps, batch, 1})));
-    if (c.has_input(kLengths)) {
-      const Value lengths = convert(reshape(c.input(kLengths), {batch, 1}), DType::I64);
-      series.push_back(in_order(less(along_axis(c.builder.iota(steps), 0, 3), lengths)));
+  RecurrentSweep(RecurrentPass pass, const RecurrentCell& cell)
+      : pass_(std::move(pass)), c_(pass_.context()), cell_(cell), x_(c_.input(kSeries)) {}
+
+  /// The outputs of all steps, then the last state.
+  Values run() const {
+    const Loop loop{.series = series(), .state = initial_state(), .is_backward = pass_.is_backward()};
+    const Values ends = c_.repeat(
+        loop, [&](const Values& parts, const Values& state) { return step(stacked(parts), state); });
+    const Value outputs = ends.back();
+    Values results{pass_.takes_both() ? mirrored_second(outputs) : outputs};
+    for (size_t k = 0; k < cell_.state_count; ++k) results.push_back(convert(ends[k], x_.dtype()));
+    return results;
+  }
+
+ private:
+  /// Of [time, directions, ...].
+  static Value mirrored_second(Value both) {
+    return concat({slice_axis(both, 1, 0, 1), reverse(slice_axis(both, 1, 1, 1), {0})}, 1);
+  }
+
+  Values series_of(const RecurrentPass& direction) const {
+    const auto in_order = [&](Value steps) {
+      return pass_.takes_both() && direction.is_backward() ? reverse(steps, {0}) : steps;
+    };
+    const Dim steps = x_.extent(0);
+    const Dim batch = x_.extent(1);
+    Value projected = matmul(in_order(x_), direction.operand(kWeights, {x_.dim(2), pass_.columns()}));
+    if (c_.has_input(kBias)) projected = projected + direction.operand(kBias, {pass_.columns()});
+    Values all{projected};
+    if (c_.has_input(kMask)) all.push_back(in_order(reshape(c_.input(kMask), {steps, batch, 1})));
+    if (c_.has_input(kLengths)) {
+      const Value lengths = convert(reshape(c_.input(kLengths), {batch, 1}), DType::I64);
+      all.push_back(in_order(less(along_axis(c_.builder.iota(steps), 0, 3), lengths)));
     }
-    for (size_t input = kFirstState; input < kFirstState + cell.state_count; ++input) {
-      initial.push_back(widen(c.has_input(input) ? pass_.operand(input, {batch, pass_.width()})
-                                                 : c.builder.full(x.dtype(), {batch, pass_.width()}, 0)));
-    }
-    if (carries_narrow()) initial.push_back(convert(initial[0], x.dtype()));
+    return all;
+  }
+
+  /// Each direction has its own, since stacking whole series would copy them.
+  Values series() const {
+    if (!pass_.takes_both()) return series_of(pass_);
+    Values all = series_of(pass_.only(0));
+    std::ranges::copy(series_of(pass_.only(1)), std::back_inserter(all));
+    return all;
+  }
+
+  Values stacked(const Values& parts) const {
+    if (!pass_.takes_both()) return parts;
+    Values pairs;
+    for (size_t i = 0; i < parts.size() / 2; ++i)
+      pairs.push_back(stack({parts[i], parts[parts.size() / 2 + i]}, 0));
+    return pairs;
+  }
+
+  Values initial_state() const {
+    const Dims shape{x_.extent(1), pass_.width()};
+    const Value zeros =
+        c_.builder.full(x_.dtype(), pass_.takes_both() ? Dims{2}.followed_by(shape) : shape, 0);
+    Values state;
+    for (size_t input = kFirstState; input < kFirstState + cell_.state_count; ++input)
+      state.push_back(widen(c_.has_input(input) ? pass_.operand(input, shape) : zeros));
+    if (carries_narrow()) state.push_back(convert(state[0], x_.dtype()));
+    return state;
   }
 
   /// The next state, and then the output.
   Values step(const Values& parts, Values state) const {
-    const OpContext& c = pass_.context();
     if (!carries_narrow()) state.push_back(state[0]);
     Values next = cell_.step(pass_, widen(parts[0]), state);
-    for (size_t k = 0; k < next.size() && c.has_input(kMask); ++k)
+    for (size_t k = 0; k < next.size() && c_.has_input(kMask); ++k)
       next[k] = next[k] * convert(parts[1], next[k].dtype());
     Value output = next[0];
-    if (c.has_input(kLengths)) {
+    if (c_.has_input(kLengths)) {
       const Value running = parts.back();
       output = select(running, next[0], 0);
       for (size_t k = 0; k < next.size(); ++k) next[k] = select(running, next[k], state[k]);
     }
-    if (carries_narrow()) next.push_back(convert(next[0], dtype()));
-    next.push_back(convert(output, dtype()));
+    if (carries_narrow()) next.push_back(convert(next[0], x_.dtype()));
+    next.push_back(convert(output, x_.dtype()));
     return next;
   }
-
-  /// The outputs of all steps, then the last state.
-  Values results(Value outputs, const Values& last) const {
-    Values all{in_order(outputs)};
-    for (size_t k = 0; k < cell_.state_count; ++k) all.push_back(convert(last[k], dtype()));
-    return all;
-  }
-
-  Values series;
-  Values initial;
-
- private:
-  DType dtype() const { return pass_.context().input(kSeries).dtype(); }
 
   /// Narrowed by the step that makes it, h needs no kernel of its own.
-  bool carries_narrow() const { return is_half(dtype()); }
-
-  Value in_order(Value steps) const { return is_mirrored_ ? reverse(steps, {0}) : steps; }
+  bool carries_narrow() const { return is_half(x_.dtype()); }
 
   RecurrentPass pass_;
+  const OpContext& c_;
   const RecurrentCell& cell_;
-  bool is_mirrored_;
+  Value x_;
 };
 
-/// One loop for all the sweeps. Gives the results of each.
-std::vector<Values> run_sweeps(const OpContext& c, const std::vector<RecurrentSweep>& sweeps,
-                               bool is_backward) {
-  const auto share_of = [&](size_t sweep, std::span<const Value> all) {
-    const std::span share = all.subspan(sweep * all.size() / sweeps.size(), all.size() / sweeps.size());
-    return Values(share.begin(), share.end());
-  };
-  Loop loop{.is_backward = is_backward};
-  for (const RecurrentSweep& sweep : sweeps) {
-    loop.series.insert(loop.series.end(), sweep.series.begin(), sweep.series.end());
-    loop.state.insert(loop.state.end(), sweep.initial.begin(), sweep.initial.end());
-  }
-  const Values ends = c.repeat(loop, [&](const Values& parts, const Values& state) {
-    Values next;
-    Values outputs;
-    for (size_t i = 0; i < sweeps.size(); ++i) {
-      const Values own = sweeps[i].step(share_of(i, parts), share_of(i, state));
-      next.insert(next.end(), own.begin(), own.end() - 1);
-      outputs.push_back(own.back());
-    }
-    next.insert(next.end(), outputs.begin(), outputs.end());
-    return next;
-  });
-  std::vector<Values> results;
-  for (size_t i = 0; i < sweeps.size(); ++i)
-    results.push_back(sweeps[i].results(ends[loop.state.size() + i],
-                                        share_of(i, std::span(ends).first(loop.state.size()))));
-  return results;
-}
-
-/// In one loop a GPU runs two directions side by side. A CPU then alternates between their weights, which
+/// Taking two directions at once halves a GPU's launches. A CPU then alternates between their weights, which
 /// may not fit its cache together; that matters only while each weight serves few rows.
-bool shares_one_loop(const OpContext& c) {
+bool takes_both_at_once(const OpContext& c, const RecurrentCell& cell) {
   constexpr int64_t kFewestRows = 16;
-  return RecurrentPass::count(c) == 2 && guard_at_most(kFewestRows, c.input(kSeries).extent(1));
+  return RecurrentPass::count(c) == 2 && RecurrentPass::are_alike(c, cell.activation_count) &&
+         guard_at_most(kFewestRows, c.input(kSeries).extent(1));
 }
 
 Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {
@@ -263,15 +285,13 @@ Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {
     fail_argument("the input must be [time, batch, features], not {}", c.input(kSeries).type());
   const bool stacked = c.input(kWeights).rank() == 3;
   if (!stacked && RecurrentPass::count(c) == 2) fail_argument("two directions need weights for each");
-  const auto pass = [&](int64_t index) { return RecurrentPass(c, index, cell.gates, cell.activation_count); };
+  const auto sweep = [&](int64_t index) {
+    return RecurrentSweep({c, index, cell.gates, cell.activation_count}, cell).run();
+  };
+  if (!stacked) return sweep(0);
+  if (takes_both_at_once(c, cell)) return sweep(RecurrentPass::kBoth);
   std::vector<Values> directions;
-  if (shares_one_loop(c)) {
-    directions = run_sweeps(c, {{pass(0), cell, false}, {pass(1), cell, true}}, false);
-  } else {
-    for (int64_t index = 0; index < RecurrentPass::count(c); ++index)
-      directions.push_back(run_sweeps(c, {{pass(index), cell, false}}, pass(index).is_backward())[0]);
-  }
-  if (!stacked) return directions[0];
+  for (int64_t index = 0; index < RecurrentPass::count(c); ++index) directions.push_back(sweep(index));
   Values results;
   for (size_t k = 0; k <= cell.state_count; ++k) {
     Values both;

@@ -19,11 +19,13 @@ namespace {
 
 constexpr size_t kCachedLaunches = 1024;
 
-ir::Constant transposed_matrix(const ir::Constant& constant, const Shape& shape) {
+ir::Constant transposed_matrices(const ir::Constant& constant, Shape shape) {
   const DType dtype = constant.type().dtype;
-  const ir::Constant matrix = ir::Constant::computed({ir::Primitive::Reshape, {dtype, shape}}, {constant});
-  return ir::Constant::computed({ir::Primitive::Transpose, {dtype, {shape[1], shape[0]}}, {.axes = {1, 0}}},
-                                {matrix});
+  const ir::Constant matrices = ir::Constant::computed({ir::Primitive::Reshape, {dtype, shape}}, {constant});
+  Integers axes = axis_range(0, std::ssize(shape));
+  std::swap(axes.end()[-2], axes.back());
+  std::swap(shape.end()[-2], shape.back());
+  return ir::Constant::computed({ir::Primitive::Transpose, {dtype, shape}, {.axes = axes}}, {matrices});
 }
 
 codegen::cuda::Hardware hardware_of(const Gpu& gpu, const DeviceOptions& options) {
@@ -119,7 +121,7 @@ class CudaDevice : public Device {
         const std::optional<ir::Constant>& constant = plan.function[kernel.buffers[buffer].value].constant;
         if (!constant) continue;
         const bool is_transposed = codegen::cuda::transposed_weights(kernel) == buffer;
-        constants.push_back(is_transposed ? transposed_matrix(*constant, kernel.head->operands[1].shape)
+        constants.push_back(is_transposed ? transposed_matrices(*constant, kernel.head->operands[1].shape)
                                           : *constant);
         destinations.push_back(&compiled.steps[i].constants[buffer]);
       }

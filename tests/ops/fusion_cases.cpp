@@ -147,6 +147,11 @@ OpCases product_cases() {
   cases.push_back(on_noise("large_batched_views", {{2, 90, 4, 64}}, [](auto&, const Vars& x) {
     return Vars{tanh(matmul(transpose(x[0], {0, 2, 1, 3}), transpose(x[0], {0, 2, 3, 1})))};
   }));
+  for (const auto& [name, rows] :
+       {std::pair{"large_batch_of_weights", 90}, {"few_rows_by_batch_of_weights", 2}}) {
+    cases.push_back(op_case(name, "matmul", {noise({3, rows, 160}, DType::F16)},
+                            {noise({3, 160, 136}, DType::F16)}, {}, {}));
+  }
   for (const int64_t taps : {3, 7}) {  // whose taps become channels on the GPU, in two ways
     cases.push_back(op_case(format("large_conv_of_image_{}", taps), "conv",
                             {noise({1, 3, 420 / taps, 300 / taps})}, {noise({48, 3, taps, taps})},

@@ -50,34 +50,48 @@ OpCase half_lstm_case() {
           {bools({1}, {1}), bools({1}, {1}), bools({1}, {1})}};
 }
 
-/// Sixteen rows put both directions in one loop, and eight do not.
-OpCase both_ways_in_one_loop_case() {
-  const auto build = [](GraphBuilder& g, const Vars& x) {
-    const auto lstm = [&](int64_t first, int64_t end) {
+/// Sixteen rows take both directions at once, and eight do not. Every input of the layer is given.
+OpCase both_ways_at_once_case(const std::string& name, const std::string& op, int64_t width,
+                              Attributes attributes) {
+  attributes.set({"direction", "both"});
+  const bool is_lstm = op == "lstm";
+  const auto build = [=](GraphBuilder& g, const Vars& x) {
+    const int64_t columns = (is_lstm ? 4 : 3) * width;
+    const auto weights = [&](const Shape& shape) {
+      return g.constant(sines(shape)) * (1.0 / static_cast<double>(width));
+    };
+    const auto layer = [&](int64_t first, int64_t end) {
       const auto rows = [&](Var all, int64_t axis) {
         return g.op("slice", {all, g.integers({first}), g.integers({end}), g.integers({axis})});
       };
-      return g.op_with_outputs(
-          "lstm", 3,
-          {rows(x[0], 1), g.constant(sines({2, 3, 8})), g.constant(sines({2, 2, 8})), {}, rows(x[1], 0)},
-          {{"direction", "both"}});
+      Vars inputs{rows(x[0], 1),
+                  weights({2, 3, columns}),
+                  weights({2, width, columns}),
+                  weights({2, columns}),
+                  rows(x[1], 0),
+                  rows(x[2], 1),
+                  rows(x[3], 1)};
+      if (is_lstm) inputs.push_back(rows(x[3], 1) * 2);
+      inputs.push_back(weights({2, 3 * width}));  // peepholes, or the recurrent bias
+      return g.op_with_outputs(op, is_lstm ? 3 : 2, inputs, attributes);
     };
-    const Vars together = lstm(0, 16);
-    const Vars first = lstm(0, 8);
-    const Vars second = lstm(8, 16);
-    Vars agreements;
+    const Vars together = layer(0, 16);
+    const Vars first = layer(0, 8);
+    const Vars second = layer(8, 16);
+    Vars errors;
     for (size_t i = 0; i < together.size(); ++i) {
       const Var apart = g.op("concat", {first[i], second[i]}, {{"axis", -2}});
-      const Var error = reduce_max(apply("abs", together[i] - apart), axis_range(0, i == 0 ? 4 : 3));
-      agreements.push_back(
-          g.op("reshape", {g.op("less", {error, g.scalar_like(error, 1e-5)}), g.integers({1})}));
+      errors.push_back(reduce_max(apply("abs", together[i] - apart), axis_range(0, i == 0 ? 4 : 3)));
     }
-    return agreements;
+    for (Var& error : errors)
+      error = g.op("reshape", {g.op("less", {error, g.scalar_like(error, 1e-5)}), g.integers({1})});
+    return errors;
   };
-  return {"lstm_both_ways_in_one_loop",
-          {sines({34, 16, 3}), ints({34, 1, 9, 34, 33, 2, 34, 20, 34, 34, 5, 34, 17, 34, 34, 30})},
+  return {name,
+          {sines({34, 16, 3}), ints({34, 1, 9, 34, 33, 2, 34, 20, 34, 34, 5, 34, 17, 34, 34, 30}),
+           sines({34, 16}), sines({2, 16, width})},
           build,
-          {bools({1}, {1}), bools({1}, {1}), bools({1}, {1})}};
+          std::vector(is_lstm ? 3 : 2, bools({1}, {1}))};
 }
 
 }  // namespace
@@ -85,7 +99,11 @@ OpCase both_ways_in_one_loop_case() {
 // The values for sines come from ONNX Runtime 1.32.
 OpCases recurrent_cases() {
   return {
-      both_ways_in_one_loop_case(),
+      both_ways_at_once_case("lstm_both_ways_at_once", "lstm", 2, {}),
+      both_ways_at_once_case("gru_both_ways_at_once", "gru", 2, {{"reset_after", true}}),
+      both_ways_at_once_case("gru_both_ways_reset_before", "gru", 3, {}),
+      both_ways_at_once_case("gru_both_ways_unalike", "gru", 2,
+                             {{"activations", Texts{"sigmoid", "tanh", "sigmoid", "softsign"}}}),
       {"lstm_both_ways_with_lengths_and_peepholes",
        {sines({3, 2, 3}), ints({3, 1}), sines({2, 2, 2})},
        [](GraphBuilder& g, const Vars& x) {

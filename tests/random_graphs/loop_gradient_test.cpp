@@ -88,6 +88,13 @@ TEST_F(LoopGradients, OfAnLstmWithAllItsInputs) {
   EXPECT_EQ(slopes_, 8);
 }
 
+TEST_F(LoopGradients, OfBothDirectionsAtOnce) {
+  check(g.op_with_outputs("gru", 2,
+                          {input({kTurns, 16, 3}), input({2, 3, 6}), input({2, 2, 6}), input({2, 6})},
+                          {{"direction", "both"}, {"reset_after", true}}));
+  EXPECT_EQ(slopes_, 4);
+}
+
 TEST_F(LoopGradients, OfGrusAndRnnsThatShareWeights) {
   const Var weights = input({2, 6});
   Var y = input({kTurns, 2, 2});
