@@ -190,5 +190,17 @@ TEST_F(Command, TheLibraryExportsOnlyItsOwnSymbols) {
   }
 }
 
+// A key that held an address would differ from process to process.
+TEST_F(Command, FindsItsKernelsInTheDiskCacheAgain) {
+  const auto entries = [] {
+    return std::ranges::distance(std::filesystem::recursive_directory_iterator("cache"));
+  };
+  const Finished first = graphrun({triangles_, "--device=cpu"});
+  const auto stored = entries();
+  EXPECT_GT(stored, 0);
+  EXPECT_EQ(graphrun({triangles_, "--device=cpu"}).out, first.out);
+  EXPECT_EQ(entries(), stored);
+}
+
 }  // namespace
 }  // namespace graphrun::test
