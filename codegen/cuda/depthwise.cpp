@@ -125,7 +125,7 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
   });
   const int64_t strips = kernel.extents[0] * down.extent * ceil_div(across.extent, pixels);
   return {.name = "depthwise_kernel",
-          .source = device_code({"depthwise.cuh"}) + source.text(),
+          .source = include_lines({"depthwise.cuh"}) + source.text(),
           .blocks = channels / (groups * lanes) * ceil_div(strips, strips_per_block),
           .threads = threads,
           .scalars = {kernel.extents[0]}};

@@ -8,38 +8,42 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
-void append_device_file(std::string_view name, std::set<std::string_view>& included, std::string& code) {
+void append_expanded(std::string_view text, std::set<std::string_view>& included, std::string& code) {
   static const std::map<std::string_view, std::string_view> kFiles = {
 #include "device_files.inc"
   };
   constexpr std::string_view kInclude = "#include \"";
-  if (!included.insert(name).second) return;
-  for (std::string_view rest = kFiles.at(name); !rest.empty();) {
-    const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
-    rest.remove_prefix(line.size());
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    text.remove_prefix(line.size());
     if (line.starts_with(kInclude)) {
-      append_device_file(line.substr(kInclude.size(), line.rfind('"') - kInclude.size()), included, code);
+      const std::string_view name = line.substr(kInclude.size(), line.rfind('"') - kInclude.size());
+      if (!included.insert(name).second) continue;
+      append_expanded(kFiles.at(name), included, code);
+      code += '\n';
     } else if (!line.starts_with("#pragma once")) {
       code += line;
     }
   }
-  code += '\n';
 }
 
 }  // namespace
 
 const std::string& prelude() {
-  static const std::string text = device_code({"prelude.cuh"});
+  static const std::string text = expand_includes(include_lines({"prelude.cuh"}));
   return text;
 }
 
-std::string device_code(const std::vector<std::string_view>& files) {
-  // Attention is generated again for each shape.
-  thread_local std::map<std::vector<std::string>, std::string> joined;
-  std::string& code = joined[{files.begin(), files.end()}];
-  if (!code.empty()) return code;
+std::string include_lines(const std::vector<std::string_view>& files) {
+  std::string lines;
+  for (const std::string_view file : files) lines += format("#include \"{}\"\n", file);
+  return lines;
+}
+
+std::string expand_includes(std::string_view source) {
   std::set<std::string_view> included;
-  for (const std::string_view file : files) append_device_file(file, included, code);
+  std::string code;
+  append_expanded(source, included, code);
   return code;
 }
 
@@ -57,7 +61,7 @@ std::string format_of(DType dtype) {
 
 KernelWriter::KernelWriter(std::string name, const std::vector<std::string_view>& files, int threads,
                            int resident_blocks)
-    : kernel_{.name = std::move(name), .source = device_code(files), .threads = threads},
+    : kernel_{.name = std::move(name), .source = include_lines(files), .threads = threads},
       resident_blocks_(resident_blocks) {}
 
 void KernelWriter::reads(const std::string& name, const std::string& type, int buffer) {

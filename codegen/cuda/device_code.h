@@ -13,8 +13,11 @@ namespace graphrun::codegen::cuda {
 /// Types and helpers that all kernels share.
 const std::string& prelude();
 
-/// The text of these files, each after those that it includes, and none twice.
-std::string device_code(const std::vector<std::string_view>& files);
+/// A kernel only names its files, since it is copied and hashed for each new shape.
+std::string include_lines(const std::vector<std::string_view>& files);
+
+/// With the text of each file in place of the first line that includes it.
+std::string expand_includes(std::string_view source);
 
 /// A dtype's type in formats.cuh.
 std::string format_of(DType dtype);

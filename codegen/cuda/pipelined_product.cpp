@@ -50,7 +50,7 @@ class PipelinedProductEmitter {
                           : loops_.uses_tensor_cores() ? "product_tensor_cores.cuh"
                                                        : "product_floats.cuh";
     return {.name = loops_.name,
-            .source = device_code({product}) + source_.text(),
+            .source = include_lines({product}) + source_.text(),
             .blocks = loops_.tile_count(tiles_.height(), tiles_.width()),
             .threads = kPipelinedThreads,
             .shared_bytes = tiles_.shared_bytes(loops_.dtype),

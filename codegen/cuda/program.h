@@ -1,4 +1,5 @@
-// What is generated for one step of a plan: CUDA C++ that includes no header, so NVRTC alone can compile it.
+// What is generated for one step of a plan: CUDA C++ that needs none of NVIDIA's headers, so NVRTC alone can
+// compile it.
 #pragma once
 
 #include <string>
@@ -23,7 +24,7 @@ struct RunTimeLaunch {
 
 struct CudaKernel {
   std::string name;
-  std::string source;  // to be compiled after prelude()
+  std::string source;  // to be compiled after prelude(), through expand_includes()
   int64_t blocks = 0;
   int threads = 0;
   int shared_bytes = 0;  // dynamic shared memory

@@ -36,12 +36,13 @@ struct LoadedKernel {
 
 std::shared_ptr<const LoadedKernel> load_kernel(const Gpu& gpu, const codegen::cuda::CudaKernel& kernel) {
   static auto* const loaded = new SharedCache<const LoadedKernel>(kCachedModules);  // outlives the driver
-  static const Hash kPrelude = hash_text(codegen::cuda::prelude());
-  const Hash key = combine(combine(hash_text(gpu.compiler().identity()), kPrelude), hash_text(kernel.source));
-  return loaded->get(combine(key, {0, static_cast<uint64_t>(gpu.facts().ordinal)}), [&] {
+  const Hash compiler = hash_text(gpu.compiler().identity());
+  const Hash place = combine(compiler, {0, static_cast<uint64_t>(gpu.facts().ordinal)});
+  return loaded->get(combine(place, hash_text(kernel.source)), [&] {
     count_compiled_kernel();
+    const std::string source = codegen::cuda::prelude() + codegen::cuda::expand_includes(kernel.source);
     const std::string image =
-        cached_on_disk(key, [&] { return gpu.compiler().compile(codegen::cuda::prelude() + kernel.source); });
+        cached_on_disk(combine(compiler, hash_text(source)), [&] { return gpu.compiler().compile(source); });
     auto result = std::make_shared<LoadedKernel>();
     result->module = load_module(gpu, image);
     gpu.driver().cuModuleGetFunction(&result->function, result->module.get(), kernel.name.c_str());
@@ -96,7 +97,8 @@ class GeneratedLaunch : public Launch {
 
   std::string source() const override {
     std::string text;
-    for (const codegen::cuda::CudaKernel& kernel : kernels_) text += kernel.source;
+    for (const codegen::cuda::CudaKernel& kernel : kernels_)
+      text += codegen::cuda::expand_includes(kernel.source);
     return text;
   }
 

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <sstream>
 
+#include "codegen/cuda/device_code.h"
 #include "codegen/head_rewrites.h"
 #include "codegen/key.h"
 #include "graph/error.h"
@@ -148,7 +149,9 @@ class ProductChooser {
 
   /// A candidate's index means something only to the same release of what listed it.
   std::string maker_of(Way way) const {
-    if (way == Way::Generated) return to_string(hash_text(generate(kernel_, hardware_).kernels[0].source));
+    if (way == Way::Generated)
+      return to_string(
+          hash_text(codegen::cuda::expand_includes(generate(kernel_, hardware_).kernels[0].source)));
     return product_ ? library_for(*product_, gpu_) : "";
   }
 

@@ -51,7 +51,7 @@ std::string program_of(const std::vector<ir::Function>& stages, int capability) 
            generate(codegen::cuda::with_transposed_weights(step.kernel), hardware).kernels) {
         if (!seen.insert(kernel.source).second) continue;
         program += format("#define {0} {0}{1}\nnamespace unit{1} {{\n{2}}}\n#undef {0}\n", kernel.name,
-                          seen.size(), kernel.source);
+                          seen.size(), codegen::cuda::expand_includes(kernel.source));
       }
     }
   }

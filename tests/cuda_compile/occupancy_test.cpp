@@ -91,7 +91,7 @@ TEST_P(Occupancy, LeavesRoomForASecondBlockWithoutSpilling) {
     SCOPED_TRACE(text);
     const Plan plan = make_plan(ir::parse_function(text), codegen::cuda::CudaTarget(card), {});
     const codegen::cuda::CudaKernel kernel = generate(plan.steps.at(0).kernel, card).kernels.at(0);
-    const std::string source = codegen::cuda::prelude() + kernel.source;
+    const std::string source = codegen::cuda::prelude() + codegen::cuda::expand_includes(kernel.source);
     const Hash key = combine(hash_text(compiler->identity()), hash_text(source));
     std::optional<std::string> cubin = load_from_disk_cache(key);
     if (!cubin) store_in_disk_cache(key, cubin.emplace(compiler->compile(source)));
