@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace graphrun {
 
@@ -17,6 +18,9 @@ struct Hash {
 
 Hash hash_bytes(const void* data, size_t size);
 inline Hash hash_text(std::string_view text) { return hash_bytes(text.data(), text.size()); }
+inline Hash hash_of(const std::vector<int64_t>& numbers) {
+  return hash_bytes(numbers.data(), numbers.size() * sizeof(int64_t));
+}
 
 /// Depends on the order of its arguments.
 Hash combine(Hash first, Hash second);

@@ -7,6 +7,7 @@
 #include "codegen/cuda/device_code.h"
 #include "codegen/run_time_sizes.h"
 #include "graph/format.h"
+#include "runtime/plan/arena.h"
 
 namespace graphrun::cuda {
 
@@ -51,12 +52,18 @@ CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir:
 }
 
 void CudaExecutable::lay_out_arena() {
+  Integers needs;  // all that the layout depends on
+  for (const Plan::Temporary& temporary : plan()->temporaries)
+    needs.push_back(ceil_div(temporary.bytes.evaluate(sizes), ArenaLayout::kAlignment));
   std::vector<Plan::Temporary> workspaces;
   for (size_t step = 0; step < launches.size(); ++step) {
-    if (const int64_t bytes = launches[step]->workspace_bytes(); bytes > 0)
-      workspaces.push_back({bytes, {step, compiled->lives.end(step, bytes)}});
+    const int64_t bytes = launches[step]->workspace_bytes();
+    needs.push_back(bytes);
+    if (bytes > 0) workspaces.push_back({bytes, {step, compiled->lives.end(step, bytes)}});
   }
-  arena = plan()->lay_out_arena(sizes, {}, workspaces);
+  arena = *compiled->arenas.get(hash_of(needs), [&] {
+    return std::make_shared<const ArenaPlaces>(plan()->lay_out_arena(sizes, {}, workspaces));
+  });
   workspace_starts.resize(launches.size());
   for (size_t i = 0; i < workspaces.size(); ++i)
     workspace_starts[workspaces[i].life.begin] = arena.starts[plan()->temporaries.size() + i];

@@ -9,6 +9,7 @@
 #include "codegen/cuda/any_size.h"
 #include "runtime/cuda/launch.h"
 #include "runtime/plan/branches.h"
+#include "runtime/shared_cache.h"
 
 namespace graphrun::cuda {
 
@@ -30,6 +31,7 @@ struct CompiledPlan {
   BranchLives lives;
   std::vector<CompiledStep> steps;
   mutable std::atomic<int64_t> bindings = 0;
+  mutable SharedCache<const ArenaPlaces> arenas{1};  // a decoder's changes only now and then
 
   LaunchPointer bind_step(size_t step, const ir::Measure& measure) const;
 };

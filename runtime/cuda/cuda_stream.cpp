@@ -83,7 +83,11 @@ class CudaStream : public Stream {
     if (observer != nullptr || caller_is_capturing()) return;
     Resident& resident = residents_.front();
     resident.anticipated = resident.executable = next;
-    if (resident.edited) return edit_graph(resident);
+    if (resident.edited) {
+      // A caller that holds each result until it has the next makes two sets of addresses take turns.
+      if (!resident.addresses_before_last.empty()) addresses_ = resident.addresses_before_last;
+      return edit_graph(resident);
+    }
     std::vector<PlacedLaunch> steps;
     for (size_t step = 0; step < next->launches.size(); ++step) {
       find_buffers(resident, step);
@@ -137,6 +141,8 @@ class CudaStream : public Stream {
     std::optional<EditableGraph> edited;
     std::shared_ptr<const CudaExecutable> anticipated;
     std::vector<void*> edited_addresses;
+    std::vector<void*> last_addresses;  // these two of the edited graph's launches
+    std::vector<void*> addresses_before_last;
   };
 
   static bool is_misaligned(const void* address) { return device_pointer(address) % kArgumentAlignment != 0; }
@@ -191,6 +197,7 @@ class CudaStream : public Stream {
       if (resident.edited_addresses != addresses_) edit_graph(resident);
       if (const CUgraphExec graph = resident.edited->launchable()) {
         driver_.cuGraphLaunch(graph, current_);
+        resident.addresses_before_last = std::exchange(resident.last_addresses, addresses_);
         return true;
       }
     }

@@ -89,11 +89,15 @@ void Executor::bind_state(ValueId id, std::span<const Input> inputs, Slot& slot)
   const ValueInfo& declared = engine_->graph().values[id];
   const auto has_batch = [](const Input& input) { return input.type.rank() > 0; };
   const auto batched = std::ranges::find_if(inputs, has_batch);
-  const std::optional<Slot> start =
+  std::optional<Slot> start =
       state_.start(engine_->graph(), id, batched != inputs.end() ? batched->type.shape[0] : 1, *stream_);
-  slot = start ? *start : Slot::of(ir::Constant::weight(*declared.data));
+  if (!start) {
+    slot = Slot::of(ir::Constant::weight(*declared.data));
+    return;
+  }
+  slot = std::move(*start);
   slot.origins.clear();
-  if (start) find_varying_axes(declared, slot);
+  find_varying_axes(declared, slot);
 }
 
 void Executor::bind_inputs(std::span<const Input> inputs, bool with_data) {

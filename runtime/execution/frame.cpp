@@ -32,6 +32,13 @@ void let_changes_vary(const Slot& before, Slot& after, uint64_t identity) {
   }
 }
 
+/// As much further as `now` is than `before`. The hashes in a signature wrap around.
+Integers extrapolated(const Integers& before, Integers now) {
+  for (size_t i = 0; i < now.size(); ++i)
+    now[i] = static_cast<int64_t>(2 * static_cast<uint64_t>(now[i]) - static_cast<uint64_t>(before[i]));
+  return now;
+}
+
 /// Apart from those of inputs, which are their axes.
 uint64_t identity_of(const Node& node) {
   return (static_cast<uint64_t>(node.outputs.empty() ? 0 : node.outputs[0]) + 2) << 8;
@@ -77,9 +84,9 @@ std::shared_ptr<const BoundStage> Frame::find_stage(const AnalyzedRegion& region
   for (const Slot& answer : answers) append_signature(signature_, answer);
   next_symbols_.clear();
   if (signature_ != site.signature) {
-    const Hash key = hash_bytes(signature_.data(), signature_.size() * sizeof(int64_t));
     const auto slot_of = [&](ValueId id) -> const Slot& { return (*this)[id]; };
-    const auto stage = engine_.planner().stage(key, {region, position, site.live, slot_of, answers});
+    const auto stage =
+        engine_.planner().stage(hash_of(signature_), {region, position, site.live, slot_of, answers});
     if (!engine_.device().is_host()) watch_growth(site, *stage);
     site.stage = stage;
     site.signature = signature_;
@@ -88,13 +95,15 @@ std::shared_ptr<const BoundStage> Frame::find_stage(const AnalyzedRegion& region
 }
 
 /// A decoder's lengths grow by the same step at each run, so its next binding can be made while the GPU
-/// works.
+/// works. Each size in a signature is one of the plan's symbols or fixed, so the signature grows as they do.
 void Frame::watch_growth(Site& site, const BoundStage& next) {
   Integers growth;
   for (size_t i = 0; site.stage && site.stage->planned == next.planned && i < next.symbols.size(); ++i)
     growth.push_back(next.symbols[i] - site.stage->symbols[i]);
-  for (size_t i = 0; growth == site.growth && i < growth.size(); ++i)
-    next_symbols_.push_back(next.symbols[i] + growth[i]);
+  if (!growth.empty() && growth == site.growth && site.signature.size() == signature_.size()) {
+    next_symbols_ = extrapolated(site.stage->symbols, next.symbols);
+    next_signature_ = extrapolated(site.signature, signature_);
+  }
   site.growth = std::move(growth);
 }
 
@@ -170,8 +179,8 @@ void Frame::run(const AnalyzedRegion& region, std::span<const Destination> desti
     }
     std::vector<Slot> extras = launch(*bound, destinations, answers);
     if (!next_symbols_.empty()) {
-      if (const auto next = engine_.planner().anticipate(*bound->planned, next_symbols_))
-        stream_.anticipate(next);
+      const auto next = engine_.planner().anticipate(*bound, hash_of(next_signature_), next_symbols_);
+      if (next && next->function.executable) stream_.anticipate(next->function.executable);
     }
     define_appended(*bound);
     for (const ValueId id : bound->planned->expiring) define(id).clear();

@@ -78,6 +78,7 @@ class Frame {
   std::map<std::tuple<uint64_t, size_t, size_t>, Site> sites_;
   Integers signature_;
   Integers next_symbols_;  // that the stage at hand is likely to have next time; empty if there is no telling
+  Integers next_signature_;
   std::vector<void*> arguments_;
 };
 

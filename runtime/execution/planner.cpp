@@ -18,8 +18,6 @@ constexpr size_t kCachedBindings = 256;
 constexpr size_t kCachedHostBindings = 48;
 constexpr size_t kAnticipatedBindings = 32;
 
-Hash hash_of(const Integers& numbers) { return hash_bytes(numbers.data(), numbers.size() * sizeof(int64_t)); }
-
 /// An error that a size may have caused. It is raised again, with numbers in its message, by the exact plan.
 bool may_come_from_sizes(const Error& error) {
   return error.kind() == ErrorKind::InvalidArgument || error.kind() == ErrorKind::Unsupported ||
@@ -37,14 +35,16 @@ std::shared_ptr<const Executable> bound_executable(const PlannedFunction& functi
 
 class StageBinder {
  public:
-  StageBinder(const StageSymbols& symbols, ir::Sizes sizes, uint64_t identity,
-              SharedCache<const Executable>& executables)
-      : symbols_(symbols), sizes_(sizes), identity_(identity), executables_(executables) {}
+  StageBinder(const Integers& symbols, const std::vector<SizeOrigin>& origins, ir::Sizes sizes,
+              uint64_t identity, SharedCache<const Executable>& executables)
+      : symbols_(symbols), origins_(origins), sizes_(sizes), identity_(identity), executables_(executables) {}
 
   BoundStage bind(std::shared_ptr<const PlannedStage> planned) const {
     const ir::Stage& stage = planned->stage;
-    BoundStage bound{
-        .symbols = symbols_.values(), .function = bind(planned->function), .identity = identity_};
+    BoundStage bound{.symbols = symbols_,
+                     .symbol_origins = origins_,
+                     .function = bind(planned->function),
+                     .identity = identity_};
     for (size_t i = 0; i < stage.legs.size(); ++i) {
       BoundFunction& leg = bound.legs.emplace_back(bind(planned->legs[i]));
       const std::optional<ir::Leg::Repetition>& repetition = stage.legs[i].repetition;
@@ -77,7 +77,7 @@ class StageBinder {
   SizeOrigin origin_of(const ir::Dim& dim) const {
     if (dim.is_static()) return {};
     const std::optional<int> variable = dim.as_variable();
-    if (variable && *variable < std::ssize(symbols_.values())) return symbols_.origin(*variable);
+    if (variable && *variable < std::ssize(origins_)) return origins_[*variable];
     return {(dim.spelling_hash() ^ identity_) | 1,
             std::clamp<int64_t>(dim.typical(), 3, kLargestTypical) | 1};
   }
@@ -91,7 +91,8 @@ class StageBinder {
   /// Keeps products of typical sizes far from the limit on elements.
   static constexpr int64_t kLargestTypical = 1 << 16;
 
-  const StageSymbols& symbols_;
+  const Integers& symbols_;
+  const std::vector<SizeOrigin>& origins_;
   ir::Sizes sizes_;
   uint64_t identity_;
   SharedCache<const Executable>& executables_;
@@ -117,18 +118,23 @@ std::shared_ptr<const BoundStage> Planner::stage(Hash signature, const StageStar
     const Hash place = hash_of({std::ssize(start.region.region.nodes), static_cast<int64_t>(start.position),
                                 std::ssize(start.answers)});
     auto bound = std::make_shared<const BoundStage>(
-        StageBinder(symbols, sizes, place.low, executables_).bind(std::move(planned)));
+        StageBinder(symbols.values(), symbols.origins(), sizes, place.low, executables_)
+            .bind(std::move(planned)));
     seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
     return bound;
   });
 }
 
-std::shared_ptr<const Executable> Planner::anticipate(const PlannedStage& planned, const Integers& symbols) {
+std::shared_ptr<const BoundStage> Planner::anticipate(const BoundStage& last, Hash signature,
+                                                      const Integers& symbols) {
   Integers sizes;
-  if (std::ranges::min(symbols) < ir::SizeScope::kLeastSymbol || !planned.guards.admit(symbols, sizes))
+  if (std::ranges::min(symbols) < ir::SizeScope::kLeastSymbol || !last.planned->guards.admit(symbols, sizes))
     return nullptr;
   try {
-    return bound_executable(planned.function, sizes, executables_);
+    return bindings_.get(signature, [&] {
+      return std::make_shared<const BoundStage>(
+          StageBinder(symbols, last.symbol_origins, sizes, last.identity, executables_).bind(last.planned));
+    });
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;  // any other is for the run that has those sizes to meet
     return nullptr;

@@ -51,6 +51,7 @@ struct BoundFunction {
 struct BoundStage {
   std::shared_ptr<const PlannedStage> planned;
   Integers symbols;
+  std::vector<SizeOrigin> symbol_origins;
   BoundFunction function;
   std::vector<BoundFunction> legs;
   std::vector<Slot> sizes;
@@ -80,8 +81,9 @@ class Planner {
   /// `signature` tells apart all starts that differ in anything but the contents of their tensors.
   std::shared_ptr<const BoundStage> stage(Hash signature, const StageStart& start);
 
-  /// Binds the plan for symbols that a later run is likely to have, if it serves those. Null otherwise.
-  std::shared_ptr<const Executable> anticipate(const PlannedStage& planned, const Integers& symbols);
+  /// Binds the plan of `last` for a start that is likely to come, if it serves those symbols. Null otherwise.
+  std::shared_ptr<const BoundStage> anticipate(const BoundStage& last, Hash signature,
+                                               const Integers& symbols);
 
   struct Statistics {
     int64_t plans = 0;

@@ -22,7 +22,7 @@ class StageSymbols {
   /// The signatures of those slots with symbols in place of sizes. Runs that agree in it may share a plan.
   const Integers& pattern() const { return pattern_; }
   const Integers& values() const { return values_; }
-  const SizeOrigin& origin(int symbol) const { return origins_[symbol]; }
+  const std::vector<SizeOrigin>& origins() const { return origins_; }
 
   std::shared_ptr<ir::SizeScope> make_scope() const;
 

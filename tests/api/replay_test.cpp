@@ -24,7 +24,8 @@ class Replays : public OnDevice {
   const LaunchCounts* (*counts_)() = nullptr;
 };
 
-TEST_P(Replays, OfOneGraphServeAGrowingCache) {
+/// Keeps the running sums of each x in a cache, and gives their total.
+Context growing_cache(const Options& options) {
   Graph g;
   const Var x = g.placeholder("x", GRAPHRUN_F32, Shape{1, 1, 2});
   const Var past = g.placeholder("past_keys", GRAPHRUN_F32, Shape{1, GRAPHRUN_UNKNOWN_DIM, 2});
@@ -33,6 +34,11 @@ TEST_P(Replays, OfOneGraphServeAGrowingCache) {
   g.output("present_keys", present);
   Context context(Model(g, options));
   context.bind_state();
+  return context;
+}
+
+TEST_P(Replays, OfOneGraphServeAGrowingCache) {
+  Context context = growing_cache(options);
   float tokens = 0;
   const auto step = [&] {
     const Tensors results = context.run({{"x", Tensor::of<float>({1, 1, 2}, {1, 2})}});
@@ -45,6 +51,18 @@ TEST_P(Replays, OfOneGraphServeAGrowingCache) {
   EXPECT_EQ(counts().graphs - before.graphs, 20);
   EXPECT_EQ(counts().kernels, before.kernels);
   EXPECT_LE(counts().edits - before.edits, 2 * 20);  // the append and the sum
+}
+
+TEST_P(Replays, AreEditedOnceForACallerThatHoldsItsLastResult) {
+  Context context = growing_cache(options);
+  const Tensors token{{"x", Tensor::of<float>({1, 1, 2}, {1, 2})}};
+  Tensors held;
+  for (int i = 0; i < 10; ++i) held = context.run(token, {}, GRAPHRUN_DEVICE);
+  const LaunchCounts before = counts();
+  for (int i = 0; i < 20; ++i) held = context.run(token, {}, GRAPHRUN_DEVICE);
+  EXPECT_EQ(counts().kernels, before.kernels);
+  EXPECT_LE(counts().edits - before.edits, 2 * 20);
+  EXPECT_EQ(context.run(token).at("sums").to_vector<float>(), (Floats{31, 93}));
 }
 
 TEST_P(Replays, RunBranchesSideBySide) {
