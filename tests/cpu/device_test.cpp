@@ -31,7 +31,16 @@ OpCases large_cases() {
   const auto reduce = [](GraphBuilder&, const Vars& x) {
     return Vars{softmax(x[0]), reduce_sum(x[0], {0}), reduce_sum(x[0] * x[0], {0, 1})};
   };
+  const auto walk = [](GraphBuilder& g, const Vars& x) {
+    Integers links;
+    for (int64_t place = 0; place < 256; ++place) links.push_back((5 * place + 3) % 256);
+    const Var table = g.constant(Tensor::integers(links).cast(DType::I32));
+    Var places = g.op("and", {x[0], g.scalar_like(x[0], 255)});
+    for (int step = 0; step < 6; ++step) places = g.op("gather", {table, places});
+    return Vars{places};
+  };
   return {
+      {"walk_through_a_table", {noise({20'011}, DType::I32)}, walk},
       op_case("matmul", "matmul", {noise({2, 29, 150}), noise({2, 150, 131}, DType::F32, 2)}, {}, {}, {}),
       op_case("matmul_constant", "matmul", {noise({61, 150})}, {noise({150, 131}, DType::F32, 2)}, {}, {}),
       convolution_case("conv", noise({2, 15, 13, 24}), 70, {1, 1, 1, 1}, 2),

@@ -59,7 +59,8 @@ Point::Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers)
       uses_(kernel.exprs.size()),
       coordinates_(kernel.rank()),
       values_(kernel.exprs.size()),
-      is_assumed_(kernel.exprs.size()) {
+      is_assumed_(kernel.exprs.size()),
+      is_chased_(find_chased_loads(kernel, loop.axis)) {
   for (const Buffer& buffer : kernel.buffers)
     buffers_.push_back(load_pointer(buffers, std::ssize(buffers_), buffer.dtype));
   for (int64_t i = 0; i < std::ssize(size_arguments_->values()); ++i)
@@ -165,7 +166,7 @@ Value Point::compute(int id) const {
   const Expr& expr = kernel_->exprs[id];
   switch (expr.kind) {
     case Expr::Kind::Constant: return builder_->constant(expr.dtype, expr.value);
-    case Expr::Kind::Load: return read(expr);
+    case Expr::Kind::Load: return read(expr, is_chased_[id]);
     case Expr::Kind::Position: return cast(each_lane(expr.index), DType::I64);
     case Expr::Kind::InRange: {
       // Seen without its sign, a negative index is beyond any extent.
@@ -208,13 +209,15 @@ Value Point::apply(int id) const {
   return emit_primitive(expr.primitive, expr.dtype, operands, active_);
 }
 
-Value Point::read(const Expr& expr) const {
+Value Point::read(const Expr& expr, bool is_chased) const {
   const Value guard = expr.guard == kNoGuard || is_assumed_[expr.guard] ? Value() : values_[expr.guard];
   const std::optional<int64_t> stride = stride_of(expr.index);
   if (stride == 0) {
     if (!guard || guard.lanes == 1) return load(address(expr.buffer, expr.index), 1, guard);
     return select(guard, load(address(expr.buffer, expr.index), 1, any_lane(both(guard))), 0);
   }
+  // Its lanes lie far apart, and nothing tells where they go next.
+  if (is_chased && !stride) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
   const bool is_shuffled =
       stride && is_shuffled_stride(*stride, expr.dtype, static_cast<bool>(both(guard)), builder_->isa());
   if (is_shuffled || !stride) prefetch_beyond(address(expr.buffer, expr.index), lanes_ * stride.value_or(0));

@@ -68,7 +68,7 @@ class Point {
   void keep_lanes(Value count);
   Value compute(int id) const;
   Value apply(int id) const;
-  Value read(const Expr& load) const;
+  Value read(const Expr& load, bool is_chased) const;
   Value read_or_zeros(const Expr& load, Value guard) const;
   Value both(Value guard) const;
   std::optional<int64_t> stride_of(const Index& index) const;
@@ -86,6 +86,7 @@ class Point {
   std::vector<Value> coordinates_;
   std::vector<Value> values_;
   std::vector<bool> is_assumed_;
+  std::vector<bool> is_chased_;
   AxisSet fixed_ = 0;
   int lanes_ = 1;
   bool is_aligned_ = true;

@@ -123,8 +123,16 @@ bool fits_32_bits(const Index& index) {
 }
 
 /// Several registers at a time hide the latency of arithmetic, until their values no longer fit.
+/// Each step of such a walk waits for the one before, so a second vector's walk fills the gaps. That takes a
+/// third off a forest of full trees; four vectors spill.
+bool is_long_walk(const Kernel& kernel, int axis) {
+  constexpr int64_t kFewestChasedLoads = 4;
+  return std::ranges::count(find_chased_loads(kernel, axis), true) >= kFewestChasedLoads;
+}
+
 int unroll_factor(const Kernel& kernel, int axis, Isa isa) {
   const int lanes = isa.float_lanes();
+  if (kernel.extents[axis] >= 2 * lanes && is_long_walk(kernel, axis)) return 2;
   int64_t cost = 0;
   int64_t accumulators = 0;
   int64_t widest = 4;
@@ -400,6 +408,21 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel) {
     for (const int reduction : sweep.reductions) sweep.roots.push_back(kernel.exprs[reduction].operands[0]);
   }
   return sweeps;
+}
+
+std::vector<bool> find_chased_loads(const Kernel& kernel, int axis) {
+  std::vector<bool> is_chased;
+  std::vector<bool> is_gathered;  // or computed from what is
+  for (const Expr& expr : kernel.exprs) {
+    const std::vector<int> inputs = inputs_of(expr);
+    const bool follows = std::ranges::any_of(inputs, [&](int input) { return is_gathered[input]; });
+    const bool gathers = expr.kind == Expr::Kind::Load && std::ranges::any_of(inputs, [&](int input) {
+                           return input != expr.guard && (kernel.exprs[input].axes >> axis & 1) != 0;
+                         });
+    is_chased.push_back(gathers && follows);
+    is_gathered.push_back(gathers || follows);
+  }
+  return is_chased;
 }
 
 // AVX2 has no masked loads of narrow elements, and SSE2 none at all, and few shuffles.

@@ -90,6 +90,9 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 /// lanes of a row after each sweep. Nothing if the kernel has no such rows.
 std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel, Isa isa);
 
+/// For each expression, whether it is a gather whose places another gather found, as in a walk down a tree.
+std::vector<bool> find_chased_loads(const Kernel& kernel, int axis);
+
 /// Whether a load with this step between its lanes reads all that they span, and picks from that.
 bool is_shuffled_stride(int64_t stride, DType dtype, bool is_masked, Isa isa);
 
