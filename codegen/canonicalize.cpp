@@ -169,6 +169,11 @@ void find_axes_and_passes(Kernel& kernel) {
   }
 }
 
+void merge_with_next_axis(Kernel& kernel, int axis) {
+  Regrouping(kernel, axis, 2, {kernel.extent(axis) * kernel.extent(axis + 1)}).apply(kernel);
+  find_axes_and_passes(kernel);
+}
+
 void canonicalize_loops(Kernel& kernel) {
   remove_unused(kernel);
   if (!kernel.head) simplify_axes(kernel);

@@ -164,6 +164,9 @@ void canonicalize(Kernel& kernel);
 /// The same, but with the buffers left as they are, for a kernel that a plan has already placed.
 void canonicalize_loops(Kernel& kernel);
 
+/// Whatever divisions that takes.
+void merge_with_next_axis(Kernel& kernel, int axis);
+
 /// Fills in `axes` and `pass` alone.
 void find_axes_and_passes(Kernel& kernel);
 

@@ -23,9 +23,11 @@ bool is_only_batched(const Kernel& kernel) {
          (!kernel.head || std::ranges::all_of(kernel.head->operands, is_batched));
 }
 
-CudaKernel emit_any_size(const Kernel& kernel, const Hardware& hardware) {
-  const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel);
-  return tiles ? emit_transposing(kernel, *tiles) : emit_loops(kernel, schedule_loops(kernel, hardware));
+CudaKernel emit_any_size(Kernel kernel, const Hardware& hardware) {
+  if (const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel))
+    return emit_transposing(kernel, *tiles);
+  kernel = with_wide_stores(std::move(kernel));
+  return emit_loops(kernel, schedule_loops(kernel, hardware));
 }
 
 }  // namespace
@@ -98,8 +100,11 @@ std::optional<CudaProgram> AnySizeStep::attention_for(const Kernel& planned, con
   return emit_attention(bound, hardware_, queries_vary ? VaryingSizes::Queries : VaryingSizes::BatchOrKeys);
 }
 
-bool AnySizeStep::prefers_library(const Kernel& bound) const {
-  return wants_library_ && !is_matrix_vector(bound);
+int64_t AnySizeStep::library_row_unit(const Kernel& planned, const Kernel& bound) const {
+  if (!wants_library_ || is_matrix_vector(bound)) return 0;
+  int64_t unit = 1;
+  for (int axis = 0; axis + 1 < planned.rank(); ++axis) unit *= planned.extent(axis).content();
+  return unit;
 }
 
 }  // namespace graphrun::codegen::cuda

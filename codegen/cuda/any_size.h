@@ -22,8 +22,8 @@ class AnySizeStep {
   /// A matmul that goes to a library may have a kernel for runs of few rows, as a sentence gives.
   const std::optional<CudaKernel>& small_product() const { return small_product_; }
 
-  /// For the product of such a run.
-  bool prefers_library(const Kernel& bound) const;
+  /// If the product of such a run is for a library, what its rows are always a multiple of; else 0.
+  int64_t library_row_unit(const Kernel& planned, const Kernel& bound) const;
 
  private:
   void make_small_product(const Kernel& matmul);

@@ -41,9 +41,10 @@ constexpr int64_t kMostLibraryDilation = 16;
 /// Weights with a shorter inner axis are read as they are.
 constexpr int64_t kLongInnerAxis = 32;
 
-CudaProgram generate_loops(const Kernel& kernel, const Hardware& hardware) {
+CudaProgram generate_loops(Kernel kernel, const Hardware& hardware) {
   if (const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel))
     return emit_transposing(kernel, *tiles);
+  kernel = with_wide_stores(std::move(kernel));
   const LoopSchedule schedule = schedule_loops(kernel, hardware);
   if (std::optional<CudaProgram> split = split_reduction(kernel, schedule, hardware))
     return std::move(*split);

@@ -1,6 +1,8 @@
 // What cuBLASLt and cuDNN can be asked to compute.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "graph/dtype.h"
@@ -47,12 +49,18 @@ struct MatmulProblem {
   bool allow_tf32 = false;
   int alignment = 256;  // in bytes, a power of two that divides every operand's address
 
-  bool m_varies = false;  // from run to run
+  int64_t m_unit = 0;  // if m varies from run to run, what it is a multiple of: the pixels of an image, say
 
-  /// Whether the method is that for the nearest power of two, from kLeastSteadyM up. cuBLASLt has hundreds,
-  /// each of which takes about 5 ms to load, and would choose a new one for nearly every m.
-  bool has_steady_method() const { return m_varies && !transpose_a && batch == 1; }
-  static constexpr int64_t kLeastSteadyM = 16;
+  /// Whether the method is that for steady_m(). cuBLASLt has hundreds, each of which takes about 5 ms to
+  /// load, and would choose a new one for nearly every m.
+  bool has_steady_method() const { return m_unit > 0 && !transpose_a && batch == 1; }
+
+  /// With the nearest power of two of units. So the usual batches get the method that suits them exactly.
+  int64_t steady_m() const {
+    constexpr double kLeastM = 16;
+    const auto log_units = [&](double rows) { return std::log2(rows / static_cast<double>(m_unit)); };
+    return m_unit << std::lround(std::max({log_units(static_cast<double>(m)), log_units(kLeastM), 0.0}));
+  }
 
   /// `output` with both of its zeros filled in.
   MatrixLayout output_layout() const {

@@ -10,6 +10,9 @@ namespace {
 /// With no more elements than this for each thread, the loads of later passes are issued with the first.
 constexpr int64_t kMostEarlyElements = 24;
 
+/// Likewise, a map issues its loads before its arithmetic.
+constexpr int64_t kMostLeadingElements = 128;
+
 constexpr int64_t kMostPrefetchedBytes = 64 * 1024;
 
 class LoopEmitter {
@@ -106,8 +109,18 @@ class LoopEmitter {
     }
   }
 
+  /// The compiler moves no load above a division, whose slow path is a branch. Each would wait in turn.
+  void load_first() {
+    const auto is_load = [&](const Expr& expr) { return expr.kind == Expr::Kind::Load; };
+    if (std::ranges::count_if(kernel_.exprs, is_load) * schedule_.lanes.count > kMostLeadingElements) return;
+    for (int id = 0; id < std::ssize(kernel_.exprs); ++id) {
+      if (is_load(kernel_.exprs[id])) writer_.value(id);
+    }
+  }
+
   void emit_passes() {
     declare_held_values();
+    if (!kernel_.reduces()) load_first();
     for (int pass = 0; pass <= last_pass_; ++pass) emit_pass(pass);
   }
 

@@ -40,9 +40,11 @@ constexpr int64_t kFewestSharingGathers = 4;
 constexpr int kMostSharingLanes = 8;
 
 /// A small map takes as long as one thread does, so it gets fewer lanes: the cell of an LSTM of 512 has 512
-/// threads, not 128. Spread over more than a quarter of an H200's multiprocessors, a GRU's cell is slower
-/// again.
-constexpr int64_t kFewestMapThreadsPerMultiprocessor = 16;
+/// threads, not 128.
+constexpr int64_t kFewestMapThreadsPerMultiprocessor = 64;
+
+/// Its blocks then leave most multiprocessors free for the next kernel to start on.
+constexpr int64_t kMultiprocessorsPerSmallMapBlock = 4;
 
 constexpr int64_t kShortestTransposedAxis = 12;
 constexpr size_t kMostStagedLoads = 4;
@@ -142,21 +144,14 @@ void share_contiguous_rows(LoopSchedule& schedule, int64_t run, const Hardware& 
   schedule.rows_per_block = std::max(1, kBlockThreads / schedule.threads_per_row);
 }
 
-/// Where results are interleaved along a short axis, as in a pixel shuffle, neighbouring threads go along
-/// that.
-void interleave_stores(const Kernel& kernel, std::vector<int>& axes) {
-  const auto interleaved = std::ranges::find_if(axes, [&](int axis) {
-    return axis != 0 && kernel.extent(axis).is_static() && kernel.extents[axis] < kShortestSharedRun &&
-           is_contiguous_along(kernel.stores.back().index, axis);
-  });
-  if (interleaved != axes.end()) std::rotate(interleaved, interleaved + 1, axes.end());
-}
-
 /// Strided rows are shared only when there are too few of them to fill the GPU.
 void share_strided_rows(LoopSchedule& schedule, const Hardware& hardware) {
   const int64_t wanted = hardware.multiprocessors * kThreadsToFillMultiprocessor / schedule.rows;
   schedule.threads_per_row = power_of_two_above(std::min(wanted, schedule.row_length / 8), kMostThreads / 8);
-  const int threads = schedule.rows > kMostThreadsInSmallBlocks ? 2 * kBlockThreads : kBlockThreads;
+  int threads = schedule.rows > kMostThreadsInSmallBlocks ? 2 * kBlockThreads : kBlockThreads;
+  const int64_t on_few = ceil_div(schedule.rows * kMultiprocessorsPerSmallMapBlock, hardware.multiprocessors);
+  if (schedule.row_length == 1 && on_few <= kMostThreads)
+    threads = std::max(threads, power_of_two_above(on_few, kMostThreads));
   schedule.rows_per_block = std::max(8, threads / schedule.threads_per_row);
 }
 
@@ -165,6 +160,16 @@ bool fits_registers(const LoopSchedule& schedule) {
 }
 
 }  // namespace
+
+Kernel with_wide_stores(Kernel kernel) {
+  const int last = kernel.rank() - 1;
+  const Index& stored = kernel.stores.back().index;
+  if (!kernel.reduces() && last > 0 && kernel.extent(last).is_static() &&
+      kernel.extents[last] < kShortestSharedRun && stored.coefficient(last) == 1 &&
+      stored.coefficient(last - 1) == kernel.extent(last) && contiguous_axis(kernel) != last)
+    merge_with_next_axis(kernel, last - 1);
+  return kernel;
+}
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   const int inner = contiguous_axis(kernel);
@@ -175,7 +180,6 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
       (axis < kernel.parallel_rank ? schedule.row_axes : schedule.reduced_axes).push_back(axis);
   }
   (schedule.row_is_contiguous ? schedule.reduced_axes : schedule.row_axes).push_back(inner);
-  if (!kernel.reduces() && inner != 0) interleave_stores(kernel, schedule.row_axes);
   schedule.rows = kernel.rows();
   schedule.row_length = kernel.row_length();
   (schedule.row_is_contiguous ? schedule.row_length : schedule.rows) /= schedule.lanes.count;

@@ -31,6 +31,10 @@ struct LoopSchedule {
   int64_t iterations() const { return ceil_div(row_length, threads_per_row); }
 };
 
+/// Where a map interleaves its results along a short axis, as a pixel shuffle does, that axis is merged with
+/// the one before. Narrow loads mostly hit the first-level cache, but narrow stores all go through it.
+Kernel with_wide_stores(Kernel kernel);
+
 LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware);
 
 /// For a kernel of one contiguous row, within a block of `threads`.

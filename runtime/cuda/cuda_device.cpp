@@ -86,7 +86,7 @@ class CudaDevice : public Device {
         const ContextGuard guard(gpu_);
         compiled->steps[number].launch =
             step.sizes_vary ? compiled->bind_step(number, &ir::Dim::example)
-                            : launch_for(codegen::cuda::with_transposed_weights(step.kernel), false);
+                            : launch_for(codegen::cuda::with_transposed_weights(step.kernel), 0);
       });
     }
     run_in_parallel(tasks);
@@ -103,10 +103,10 @@ class CudaDevice : public Device {
  private:
   static Hash key_of(const codegen::Kernel& kernel) { return hash_text(to_text(kernel)); }
 
-  LaunchPointer launch_for(const codegen::Kernel& kernel, bool prefers_library) {
-    return launches_.get(combine(key_of(kernel), {0, prefers_library}), [&] {
+  LaunchPointer launch_for(const codegen::Kernel& kernel, int64_t library_row_unit) {
+    return launches_.get(combine(key_of(kernel), {0, static_cast<uint64_t>(library_row_unit)}), [&] {
       if (!codegen::cuda::is_product(kernel)) return generated_launch(gpu_, generate(kernel, hardware_));
-      return choose_product(gpu_, hardware_, kernel, options(), {prefers_library, may_be_tuned_});
+      return choose_product(gpu_, hardware_, kernel, options(), {library_row_unit, may_be_tuned_});
     });
   }
 

@@ -24,7 +24,7 @@ LaunchPointer CompiledPlan::bind_step(size_t step, const ir::Measure& measure) c
   }
   if (std::optional<codegen::cuda::CudaProgram> attention = any_size.attention_for(planned, kernel))
     return generated_launch(gpu, std::move(*attention));
-  return find_launch(kernel, any_size.prefers_library(kernel));
+  return find_launch(kernel, any_size.library_row_unit(planned, kernel));
 }
 
 CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled) : compiled(std::move(compiled)) {

@@ -14,7 +14,7 @@
 namespace graphrun::cuda {
 
 /// The launch of a static kernel.
-using LaunchFinder = std::function<LaunchPointer(const codegen::Kernel& kernel, bool prefers_library)>;
+using LaunchFinder = std::function<LaunchPointer(const codegen::Kernel& kernel, int64_t library_row_unit)>;
 
 /// What all runs of a plan share, whatever their sizes.
 struct CompiledPlan {

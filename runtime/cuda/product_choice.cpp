@@ -57,23 +57,23 @@ std::string library_for(const LibraryProduct& product, const Gpu& gpu) {
 }
 
 std::optional<LibraryProduct> library_product(const codegen::Kernel& kernel, bool allows_tf32,
-                                              bool sizes_vary) {
+                                              int64_t row_unit) {
   std::optional<LibraryProduct> product = codegen::cuda::match_library_product(kernel, allows_tf32);
   if (auto* matmul = product ? std::get_if<MatmulProblem>(&product->problem) : nullptr)
-    matmul->m_varies = sizes_vary;
+    matmul->m_unit = row_unit;
   return product;
 }
 
 class ProductChooser {
  public:
   ProductChooser(const Gpu& gpu, const codegen::cuda::Hardware& hardware, const codegen::Kernel& kernel,
-                 int64_t memory_limit, bool prefers_library)
+                 int64_t memory_limit, int64_t row_unit)
       : gpu_(gpu),
         hardware_(hardware),
         kernel_(kernel),
-        product_(library_product(kernel, hardware.allows_tf32, prefers_library)),
+        product_(library_product(kernel, hardware.allows_tf32, row_unit)),
         memory_limit_(memory_limit),
-        prefers_library_(prefers_library) {}
+        prefers_library_(row_unit > 0) {}
 
   std::optional<Candidate> remembered() const {
     std::istringstream entry(load_from_disk_cache(key()).value_or(""));
@@ -126,7 +126,8 @@ class ProductChooser {
     constexpr CUdeviceptr kUnused = 256;
     const Owned<CUstream> stream = create_stream_on(gpu_);
     MatmulProblem other = *matmul;
-    for (other.m = MatmulProblem::kLeastSteadyM; other.m <= kMostPreloadedM; other.m *= 2) {
+    other.m = 1;
+    for (other.m = other.steady_m(); other.m <= kMostPreloadedM; other.m *= 2) {
       for (const auto& call : gpu_.cublas()->candidates(other, 1, 0)) {
         capture_graph(gpu_, stream.get(), [&] {
           call->launch({kUnused, kUnused, kUnused, kUnused, kUnused}, kUnused, stream.get());
@@ -310,7 +311,7 @@ bool may_have_tuned_products(const DeviceOptions& options) {
 LaunchPointer choose_product(const Gpu& gpu, const codegen::cuda::Hardware& hardware,
                              const codegen::Kernel& kernel, const DeviceOptions& options,
                              ProductWishes wishes) {
-  ProductChooser chooser(gpu, hardware, kernel, options.memory_limit, wishes.prefers_library);
+  ProductChooser chooser(gpu, hardware, kernel, options.memory_limit, wishes.library_row_unit);
   std::optional<Candidate> chosen = wishes.may_be_tuned ? chooser.remembered() : std::nullopt;
   if (!chosen) chosen = options.tune ? chooser.fastest() : chooser.first_that_works();
   if (chosen->way == Way::Generated) return chosen->launch;

@@ -9,7 +9,7 @@ namespace graphrun::cuda {
 bool may_have_tuned_products(const DeviceOptions& options);
 
 struct ProductWishes {
-  bool prefers_library = false;  // as one does whose sizes vary
+  int64_t library_row_unit = 0;  // see AnySizeStep
   bool may_be_tuned = false;
 };
 

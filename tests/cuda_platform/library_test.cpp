@@ -16,6 +16,17 @@ constexpr LibraryEpilogue kEpilogues[] = {{},
                                           {.bias = true, .activation = Activation::Relu},
                                           {.bias = true, .residual = true, .activation = Activation::Relu}};
 
+TEST(SteadyMethods, AreThoseForAPowerOfTwoOfUnits) {
+  const auto steady = [](int64_t m, int64_t unit) {
+    return MatmulProblem{.m = m, .m_unit = unit}.steady_m();
+  };
+  EXPECT_EQ(steady(32 * 3136, 3136), 32 * 3136);
+  EXPECT_EQ(steady(7 * 49, 49), 8 * 49);
+  EXPECT_EQ(steady(49, 49), 49);
+  EXPECT_EQ(steady(300, 1), 256);
+  EXPECT_EQ(steady(3, 1), 16);
+}
+
 class Libraries : public ::testing::Test {
  protected:
   std::vector<DType> dtypes() const {

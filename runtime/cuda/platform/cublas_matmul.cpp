@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <climits>
-#include <cmath>
 #include <map>
 #include <mutex>
 #include <numeric>
@@ -18,6 +17,10 @@ namespace {
 
 // What NVIDIA's manual advises for Hopper, the most that it does for any GPU.
 constexpr uint64_t kMatmulWorkspaceLimit = 32 << 20;
+
+// So many fill a card without splitting the depth. Given a workspace, Hopper's kernels for them deal out
+// their tiles from a counter there, and clearing that takes 2 µs and keeps them from starting early.
+constexpr int64_t kFillingResults = 2'000'000;
 
 // Asked for in full, so that a candidate's rank does not depend on how many the caller wants. The best alone
 // is quicker to find, which counts when each request has a new shape.
@@ -81,7 +84,8 @@ class LtProblem {
       check(lt_.cublasLtMatmulPreferenceSetAttribute(created, attribute, &value, sizeof value),
             "cublasLtMatmulPreferenceSetAttribute");
     };
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMatmulWorkspaceLimit);
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+           problem_.m * problem_.n >= kFillingResults ? 0 : kMatmulWorkspaceLimit);
     // The other ways to split k round each partial sum to the output's dtype.
     if (is_half(problem_.dtype)) {
       prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
@@ -225,7 +229,7 @@ class LtLibrary final : public MatmulLibrary {
   Algorithms ranked_algorithms(MatmulProblem problem, const LtProblem& described, int most) const {
     if (!problem.has_steady_method()) return described.ranked_algorithms(most);
     const int64_t m = problem.m;
-    problem.m = std::max(MatmulProblem::kLeastSteadyM, int64_t{1} << std::lround(std::log2(m)));
+    problem.m = problem.steady_m();
     Algorithms steady = remembered_algorithms(problem, most);
     const auto serves = [&](cublasLtMatmulHeuristicResult_t& algorithm) {
       return described.adopt(algorithm);
