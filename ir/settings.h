@@ -140,9 +140,10 @@ struct ScanSettings {
 
 struct ScatterSettings {
   Combiner combiner = Combiner::Sum;
+  bool wraps = false;  // negative indices count from the end; only for a target that sorts scatters
 
   bool operator==(const ScatterSettings&) const = default;
-  static void for_each_field(const auto& /*visit*/) {}
+  static void for_each_field(const auto& visit) { visit("wraps", &ScatterSettings::wraps); }
 };
 
 /// The settings of a head, of whichever type. Copies share them, so they may be as large as they need.

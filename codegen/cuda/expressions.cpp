@@ -1,6 +1,7 @@
 #include "codegen/cuda/expressions.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "graph/error.h"
 
@@ -83,6 +84,29 @@ bool quantizes(const Kernel& kernel, int id) {
   return is_apply(expr, ir::Primitive::Round) && expr.dtype == DType::F32 &&
          is_apply(kernel.exprs[expr.operands[0]], ir::Primitive::Div) &&
          kernel.exprs[expr.operands[0]].pass == expr.pass && becomes_byte(kernel, id, true);
+}
+
+bool is_whole_number(const Kernel& kernel, int id) {
+  const Expr& expr = kernel.exprs[id];
+  const auto is_whole = [&](int term) {
+    return !is_apply(kernel.exprs[term], ir::Primitive::Add) && is_whole_number(kernel, term);
+  };
+  if (expr.kind == Expr::Kind::Constant)
+    return std::floor(expr.value.as<double>()) == expr.value.as<double>();
+  if (is_apply(expr, ir::Primitive::Convert)) return is_integer(kernel.exprs[expr.operands[0]].dtype);
+  return is_apply(expr, ir::Primitive::Round) ||
+         (is_apply(expr, ir::Primitive::Add) && std::ranges::all_of(expr.operands, is_whole));
+}
+
+/// Of a code that is dequantised again at once, the whole f32 that it was made from. A clamp then does for
+/// both conversions.
+std::optional<int> unsaturated_code(const Kernel& kernel, const Expr& expr) {
+  if (!is_apply(expr, ir::Primitive::Convert) || expr.dtype != DType::F32) return std::nullopt;
+  const Expr& code = kernel.exprs[expr.operands[0]];
+  if (!is_apply(code, ir::Primitive::Convert) || code.dtype != DType::U8) return std::nullopt;
+  const int source = code.operands[0];
+  return kernel.exprs[source].dtype == DType::F32 && is_whole_number(kernel, source) ? std::optional(source)
+                                                                                     : std::nullopt;
 }
 
 }  // namespace
@@ -217,6 +241,8 @@ std::string ExprWriter::address(const Index& index, bool at_lane) {
 
 std::string ExprWriter::formula(int id) {
   const Expr& expr = kernel_.exprs[id];
+  if (const std::optional<int> code = unsaturated_code(kernel_, expr))
+    return format("fminf(fmaxf({}, 0.0f), 255.0f)", value(*code));
   const bool is_quantizing = quantizes(kernel_, id);
   std::vector<std::string> operands;
   for (const int operand : (is_quantizing ? kernel_.exprs[expr.operands[0]] : expr).operands)

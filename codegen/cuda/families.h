@@ -21,6 +21,9 @@ CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 
+/// Nothing unless it adds single floats, to neither very few rows nor very many.
+std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardware& hardware);
+
 /// Asks for the constants that all rows of a reduction share. It may come before the previous kernel has
 /// ended.
 void prefetch_constants(const Kernel& kernel, Source& source);

@@ -1,4 +1,4 @@
-// See device/scatter.cuh. Unless the updates are few, the updates are sorted by their
+// See device/scatter.cuh. Unless the updates are few, or single floats to be summed, they are sorted by their
 // row, and a thread applies those of each row in order. So the time is linear in the operand and the updates.
 #include <algorithm>
 #include <bit>
@@ -33,6 +33,7 @@ class ScatterEmitter {
         rows_(kernel.extents[0]),
         columns_(kernel.rows() / rows_),
         updates_(operands_[1].shape[0]),
+        wrap_(kernel.head->operation.as<ir::ScatterSettings>().wraps ? rows_ : 0),
         program_(kernel) {}
 
   CudaProgram emit() {
@@ -40,6 +41,8 @@ class ScatterEmitter {
     const bool comes_sorted = operands_.size() > 3;
     if (!comes_sorted && (updates_ <= kFreeSearchedUpdates || is_small)) {
       search(rows_, columns_, updates_);
+    } else if (auto sums = comes_sorted ? std::nullopt : emit_scatter_sums(kernel_, hardware_)) {
+      return std::move(*sums);
     } else {
       if (!goes_by_row()) search(1, kernel_.rows(), 0);
       apply_sorted(comes_sorted ? list_updates() : sort_updates());
@@ -90,7 +93,8 @@ class ScatterEmitter {
     writer.reads("indices", "i64", operands_[1].buffer);
     writer.writes("results", to_string(dtype_), kernel_.stores[0].buffer);
     writer.scalar("count", updates);
-    writer.body.line("thread.search(rows, indices, updates, count, results);");
+    writer.scalar("wrap", wrap_);
+    writer.body.line("thread.search(rows, indices, wrap, updates, count, results);");
     finish(writer, rows, columns);
   }
 
@@ -101,8 +105,10 @@ class ScatterEmitter {
     const auto define_keys = [&](KernelWriter& writer) {
       writer.reads("indices", "i64", operands_[1].buffer);
       writer.scalar("row_count", rows_);
-      writer.body.line(
-          "const auto key_at = [&](i64 i) {{ return (Key)minimum<u64>(indices[i], row_count); }};");
+      writer.scalar("wrap", wrap_);
+      writer.body.lambda("key_at", "i64 i", [&] {
+        writer.body.line("return (Key)minimum<u64>(wrapped(indices[i], wrap), row_count);");
+      });
     };
     const int sorted = program_.add_temporary(updates_ * 2 * size_of(DType::U32));
     add_sort(program_,
@@ -169,6 +175,7 @@ class ScatterEmitter {
   const int64_t rows_;
   const int64_t columns_;
   const int64_t updates_;
+  const int64_t wrap_;  // what is added to a negative index
   CudaProgram program_;
 };
 

@@ -49,13 +49,15 @@ Tensor evaluate_scan(const Operation& operation, const Tensor& x) {
 
 Tensor evaluate_scatter(const Operation& operation, Tensors operands) {
   const Combiner combiner = operation.as<ScatterSettings>().combiner;
+  const bool wraps = operation.as<ScatterSettings>().wraps;
   const int64_t rows = operation.type.shape[0];
   const int64_t length = operation.type.size() / rows;
   return accumulate_wide(operation.type, operands[0], [&]<class T>(std::span<T> out, std::span<const T> in) {
     std::ranges::copy(in, out.begin());
     const Tensor updates = operands[2].cast(dtype_of<T>());
     for (int64_t place = 0; place < operands[1].size(); ++place) {
-      const int64_t row = operands[1].values<int64_t>()[place];
+      const int64_t index = operands[1].values<int64_t>()[place];
+      const int64_t row = wraps && index < 0 ? index + rows : index;
       const int64_t source = operands.size() > 3 ? operands[3].values<int64_t>()[place] : place;
       const T* update =
           updates.values<T>().data() + std::clamp<int64_t>(source, 0, updates.shape()[0] - 1) * length;

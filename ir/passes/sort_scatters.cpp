@@ -4,10 +4,13 @@
 //
 //   %1 = gather %x, %from                      %0 = argsort %to
 //   %2 = scatter %zeros, %to, %1      =>       %2 = scatter %zeros, (gather %to, %0), %x, (gather %from, %0)
+//
+// Any other scatter takes over the wrapping of its negative indices, which then need not be written out.
 #include <unordered_map>
 
 #include "ir/math.h"
 #include "ir/movement.h"
+#include "ir/passes/constants.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
 
@@ -36,6 +39,23 @@ Value sorted(Value scatter) {
                                  is_gathered ? gather(updates.operand(1), order, 0) : order});
 }
 
+/// Null unless its indices are those that checked_indices() gives.
+Value wrapping(Value scatter) {
+  const Value indices = scatter.operand(1);
+  if (!indices.is(Primitive::Select) || !scatter.extent(0).is_static()) return {};
+  const Value given = indices.operand(2);
+  const auto takes_given = [&](Value value, Primitive primitive, int64_t number) {
+    return value.is(primitive) && value.operand(0).id == given.id &&
+           is_splat(value.operand(1), static_cast<double>(number));
+  };
+  if (!takes_given(indices.operand(0), Primitive::Less, 0) ||
+      !takes_given(indices.operand(1), Primitive::Add, scatter.dim(0)))
+    return {};
+  const ScatterSettings settings{scatter.definition().as<ScatterSettings>().combiner, true};
+  return scatter.builder->add({Primitive::Scatter, {}, {}, settings},
+                              {scatter.operand(0), given, scatter.operand(2)});
+}
+
 }  // namespace
 
 Function sort_scatters(const Function& function) {
@@ -50,7 +70,7 @@ Function sort_scatters(const Function& function) {
     const Dim updates = value.operand(1).extent(0);
     const bool pays = (!updates.is_static() || updates.fixed() >= kFewestSortedUpdates) &&
                       (scatters_by_indices[function[id].operands[1]] > 1 || gathers_rows(value.operand(2)));
-    return pays && guard_less(value.extent(0), INT32_MAX) ? sorted(value) : Value{};
+    return pays && guard_less(value.extent(0), INT32_MAX) ? sorted(value) : wrapping(value);
   });
 }
 

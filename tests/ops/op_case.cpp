@@ -10,6 +10,7 @@ OpCases attention_cases();
 OpCases block_cases();
 OpCases core_cases();
 OpCases decoding_cases();
+OpCases scatter_cases();
 OpCases fusion_cases();
 OpCases gradient_cases();
 OpCases numeric_cases();
@@ -38,7 +39,7 @@ const OpCases& all_op_cases() {
         numeric_cases(),
         pitfall_cases(),
         gradient_cases(),
-        decoding_cases(),
+        decoding_cases(), scatter_cases(),
     };
     // clang-format on
     OpCases cases;

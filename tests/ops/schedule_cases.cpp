@@ -54,6 +54,8 @@ void add_loop_cases(OpCases& cases) {
         format("shuffled_stride_of_{}", step), noise({3, 149}, step == 3 ? DType::F64 : DType::F32),
         [=](Var x) { return with_integers("slice", x, {{0}, {999}, {1}, {step}}) * 2; }));
   }
+  cases.push_back(unary_case("interleaved_planes", noise({3, 2, 2, 5, 12}, DType::F16),
+                             [](Var x) { return transpose(x, {0, 3, 1, 4, 2}); }));
   for (const DType dtype : {DType::U8, DType::F16, DType::F32}) {
     cases.push_back(unary_case(format("colours_to_planes_{}", dtype), noise({139, 3}, dtype),
                                [](Var x) { return transpose(x, {1, 0}); }));
@@ -67,6 +69,13 @@ void add_loop_cases(OpCases& cases) {
   cases.push_back(unary_case("border_apart_backwards", noise({9, 131}), [](Var x) {
     return with_integers("slice", with_integers("pad", x, {{1, 3, 1, 9}}), {{-1}, {-999}, {1}, {-1}});
   }));
+  cases.push_back(op_case("padded_pool_of_short_lines", "max_pool", {noise({1, 3, 6, 28})}, {},
+                          {{"window", Integers{3, 3}}, {"pads", Integers{1, 1, 1, 1}}}, {}));
+  cases.push_back(
+      op_case("strided_pool_of_short_lines", "average_pool", {noise({1, 2, 9, 21})}, {},
+              {{"window", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"pads", Integers{1, 1, 1, 1}}}, {}));
+  cases.push_back(unary_case("pixels_to_larger_planes", noise({3, 11, 2, 2, 19}),
+                             [](Var x) { return transpose(x, {4, 0, 2, 1, 3}); }));
   cases.push_back(op_case("border_apart_in_windows", "average_pool", {noise({1, 2, 11, 131})}, {},
                           {{"window", Integers{3, 5}}, {"pads", Integers{1, 2, 1, 2}}}, {}));
   cases.push_back(
@@ -229,26 +238,6 @@ void add_ordered_cases(OpCases& cases) {
   add_top_k({9001}, DType::I64, 500);
   add_top_k({2, 4500}, DType::F16, 4400);
 
-  for (const std::string combine : {"sum", "replace"}) {
-    Tensor indices = noise({700}, DType::I64);
-    for (int64_t i = 100; i < 650; ++i) indices.set(i, 3);
-    cases.push_back(op_case("scatter_to_one_busy_row_" + combine, "scatter",
-                            {noise({11, 6}), indices, noise({700, 6}, DType::F32, 2)}, {},
-                            {{"combine", combine}}, {}));
-  }
-  cases.push_back(op_case("scatter_thousands", "scatter",
-                          {noise({300}, DType::F16), random_tensor({DType::I64, {4200}}, 1, 0, 300),
-                           noise({4200}, DType::F16, 2)},
-                          {}, {{"combine", "sum"}}, {}));
-  cases.push_back({"scatter_messages_along_edges",
-                   {noise({90, 4}), random_tensor({DType::I64, {4100}}, 1, -90, 90),
-                    random_tensor({DType::I64, {4100}}, 2, 0, 80), noise({4100, 4}, DType::F32, 3)},
-                   [](GraphBuilder& g, const Vars& x) {
-                     const Var messages = g.op("gather", {x[0], x[1]});
-                     const Var heard = g.op("scatter", {x[0], x[2], messages}, {{"combine", "sum"}});
-                     return Vars{heard, g.op("scatter", {heard, x[2], x[3]}),
-                                 g.op("scatter", {x[0], x[2], messages}, {{"combine", "max"}})};
-                   }});
   cases.push_back(op_case("scan_long_lines", "cumsum", {noise({2, 5003, 2})}, {ints({1})}, {}, {}));
   cases.push_back(op_case("scan_in_runs", "cumsum", {noise({2, 9004}, DType::I32)}, {ints({1})}, {}, {}));
   cases.push_back(
@@ -260,6 +249,11 @@ void add_ordered_cases(OpCases& cases) {
 void add_split_reduction_cases(OpCases& cases) {
   cases.push_back(
       unary_case("split_column_sums", noise({1031, 12}), [](Var x) { return reduce_sum(x, {0}); }));
+  cases.push_back(
+      unary_case("sums_of_long_columns", noise({16500, 128}), [](Var x) { return reduce_sum(x, {0}); }));
+  cases.push_back(unary_case("group_norm_in_parts", noise({1, 66000, 8}), [](Var x) {
+    return transpose(apply("group_norm", transpose(x + 3, {0, 2, 1}), {{"groups", 2}}), {0, 2, 1});
+  }));
   cases.push_back(unary_case("split_softmax", noise({2, 9001}), [](Var x) { return softmax(x * 9); }));
   cases.push_back(unary_case("split_pooling", noise({2, 36, 36, 8}, DType::F16),
                              [](Var x) { return reduce_max(x, {1, 2}); }));

@@ -88,16 +88,6 @@ INLINE void prefetch_bytes(const void* start, u32 bytes) {
 #endif
 }
 
-// Likewise, where each lane has a short row of its own. The lanes would take turns at the call above.
-template <int kLength, class T>
-INLINE void prefetch_row(const T* start) {
-#if __CUDA_ARCH__ >= 900
-  LANES((kLength * sizeof(T) + 63) / 64) {
-    asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(start) + 64 * l));
-  }
-#endif
-}
-
 // A buffer that an earlier kernel writes. If the compiler could see that this one only reads it, it would use
 // the read-only cache, and feel free to move those loads above wait_for_previous_kernel().
 template <class T>
@@ -136,6 +126,22 @@ template <class T>
 INLINE T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
+
+#if __CUDA_ARCH__ >= 800
+template <>
+INLINE f32 maximum(f32 a, f32 b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+template <>
+INLINE f32 minimum(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
+INLINE i64 wrapped(i64 index, i64 extent) { return index < 0 ? index + extent : index; }
 
 template <class T>
 INLINE bool is_minus_one(T x) {
@@ -189,7 +195,7 @@ INLINE i8 saturate(f32 x, i8, i8) {
 INLINE f32 quantization_steps(f32 x, f32 scale) {
   constexpr f32 kRounder = 0x1.8p23f, kLargest = 0x1.fffffep127f;
   const f32 range = fabsf(scale) < 0x1p-60f ? 0x1p64f : fabsf(scale) > 0x1p60f ? 0x1p-64f : 1;
-  const f32 dividend = __fmul_rn(x, range), inverse = 1 / (scale * range);
+  const f32 dividend = x * range, inverse = 1 / (scale * range);
   const f32 divisor = fminf(fmaxf(scale * range, -kLargest), kLargest);
   const f32 estimate = __fmul_rn(dividend, inverse);
   const f32 quotient = fmaf(fmaf(-estimate, divisor, dividend), inverse, estimate);

@@ -35,12 +35,13 @@ struct ScatterColumns {
   }
 
   // For few updates: each row looks at all their indices. With none, this is a copy.
-  INLINE void search(const T* rows, const i64* indices, const T* updates, i64 count, T* results) const {
+  INLINE void search(const T* rows, const i64* indices, i64 wrap, const T* updates, i64 count,
+                     T* results) const {
     const Vec<T, kLanes> original = load<kLanes>(rows + item * columns + column);
     Values total = widen<Format>(original);
     bool is_changed = false;
     for (i64 update = 0; update < count; ++update) {
-      if (indices[update] != item) continue;
+      if (wrapped(indices[update], wrap) != item) continue;
       join(total, read(updates, update));
       is_changed = true;
     }

@@ -139,19 +139,6 @@ struct RadixChunk {
     return peers;
   }
 
-  static INLINE u32 sum_of_earlier_threads(u32 value) {
-    __shared__ u32 totals[kWarps];
-    u32 sum = value;
-    UNROLL for (int gap = 1; gap < 32; gap *= 2) {
-      const u32 before = __shfl_up_sync(kAllLanes, sum, gap);
-      if (lane_id() >= gap) sum += before;
-    }
-    if (lane_id() == 31) totals[warp_id()] = sum;
-    __syncthreads();
-    LANES(kWarps) sum += l < warp_id() ? totals[l] : 0;
-    return sum - value;
-  }
-
   // The chunk is first sorted in shared memory, so that the entries of a digit leave together.
   template <class Read, class Write>
   INLINE void move(Read read, const u32* summed_counts, Write write) const {
@@ -178,7 +165,7 @@ struct RadixChunk {
       earlier[l] = total;
       total += places[l][threadIdx.x];
     }
-    const u32 first = sum_of_earlier_threads(total);
+    const u32 first = sum_of_earlier_threads<kThreads>(total);
     LANES(kWarps) places[l][threadIdx.x] = first + earlier[l];
     distances[threadIdx.x] = destination - first;
     __syncthreads();

@@ -29,3 +29,18 @@ template <int kLanes, class T>
 INLINE T least_of_lanes(T value) {
   return join_lanes<kLanes>(value, [](T a, T b) { return min(a, b); });
 }
+
+// Within a block. A barrier must come before the next call.
+template <int kThreads>
+INLINE u32 sum_of_earlier_threads(u32 value) {
+  __shared__ u32 totals[kThreads / 32];
+  u32 sum = value;
+  UNROLL for (int gap = 1; gap < 32; gap *= 2) {
+    const u32 before = __shfl_up_sync(kAllLanes, sum, gap);
+    if (lane_id() >= gap) sum += before;
+  }
+  if (lane_id() == 31) totals[warp_id()] = sum;
+  __syncthreads();
+  LANES(kThreads / 32) sum += l < warp_id() ? totals[l] : 0;
+  return sum - value;
+}

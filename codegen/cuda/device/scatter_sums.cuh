@@ -1,0 +1,196 @@
+// Scatter-add of single floats, with the same bits every time and without a sort. Integers may be added in
+// any order, so each row's updates are summed in fixed point, scaled by the largest of them (as in Demmel and
+// Nguyen, 2013). One kernel groups each tile of the updates by bins of rows. In another, a block takes a bin
+// from all the tiles, and sums it in shared memory.
+//
+// codegen/cuda/scatter_sums.cpp writes `Bins`.
+#pragma once
+
+#include "async_copy.cuh"
+#include "formats.cuh"
+#include "warp.cuh"
+
+// The upper half of an f32, which is all that finding the scales reads. The lower halves lie apart.
+struct __align__(4) BinnedUpdate {
+  u16 row;  // within its bin
+  u16 upper;
+};
+
+// Runs of rows are dealt out to the bins in turn, so that a busy range of rows is not left to one block.
+template <class Bins>
+struct RowPlace {
+  static constexpr u32 kRun = Bins::kRun, kBins = Bins::kBins;
+  static INLINE u32 bin(u32 row) { return row / kRun % kBins; }
+  static INLINE u32 within_bin(u32 row) { return row / kRun / kBins * kRun + row % kRun; }
+  static INLINE i64 row(u32 bin, u32 within) {
+    return ((i64)(within / kRun) * kBins + bin) * kRun + within % kRun;
+  }
+};
+
+// Leaves where each bin starts within the block's tile, as [bin][tile]. One more bin takes the indices out of
+// range.
+template <class Bins>
+INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored* updates, i64 count,
+                         i64 rows, BinnedUpdate* grouped, u16* lowers, u16* starts) {
+  constexpr u32 kThreads = Bins::kThreads, kOwn = Bins::kTile / kThreads,
+                kOwnBins = Bins::kBins / kThreads + 1;
+  __shared__ u32 tallies[kOwnBins * kThreads];
+  __shared__ Vec<BinnedUpdate, Bins::kTile> tile;
+  __shared__ Vec<u16, Bins::kTile> tile_lowers;
+  const i64 first = (i64)blockIdx.x * kOwn * kThreads;
+  const u32 length = min(count - first, (i64)Bins::kTile);
+  u32 own_rows[kOwn], own_bits[kOwn], bins[kOwn];
+  LANES(kOwn) {
+    const u32 place = l * kThreads + threadIdx.x;
+    const u64 row = place < length ? wrapped(indices[first + place], Bins::kWraps ? rows : 0) : -1;
+    own_bits[l] = place < length ? __float_as_uint(Bins::Format::widen(updates[first + place])) : 0;
+    own_rows[l] = row;
+    bins[l] = row < rows ? RowPlace<Bins>::bin(row) : Bins::kBins;
+  }
+  LANES(kOwnBins) tallies[l * kThreads + threadIdx.x] = 0;
+  __syncthreads();
+  u32 ranks[kOwn];
+  LANES(kOwn) ranks[l] = atomicAdd(&tallies[bins[l]], 1u);
+  __syncthreads();
+
+  const u32 first_bin = threadIdx.x * kOwnBins;
+  u32 earlier[kOwnBins], total = 0;
+  LANES(kOwnBins) {
+    earlier[l] = total;
+    total += tallies[first_bin + l];
+  }
+  const u32 start = sum_of_earlier_threads<kThreads>(total);
+  LANES(kOwnBins) {
+    tallies[first_bin + l] = start + earlier[l];
+    if (first_bin + l <= Bins::kBins)
+      starts[(i64)(first_bin + l) * gridDim.x + blockIdx.x] = start + earlier[l];
+  }
+  __syncthreads();
+  LANES(kOwn) {
+    const u32 place = tallies[bins[l]] + ranks[l];
+    tile[place] = {(u16)RowPlace<Bins>::within_bin(own_rows[l]), (u16)(own_bits[l] >> 16)};
+    tile_lowers[place] = own_bits[l];
+  }
+  __syncthreads();
+  LANES(kOwn / 4) {
+    const u32 place = 4 * (l * kThreads + threadIdx.x);
+    store(grouped + first + place, load<4>(tile.lane + place));
+    store(lowers + first + place, load<4>(tile_lowers.lane + place));
+  }
+}
+
+template <class Bins>
+struct BinSums {
+  typedef typename Bins::Format Format;
+  static constexpr u32 kThreads = Bins::kThreads, kRows = Bins::kRows;
+  static constexpr u32 kInfinity = 0x7f800000;
+
+  // Of a row that gets an infinity or a NaN, the low word tells which.
+  static constexpr u32 kUp = 1, kDown = 2;
+
+  const BinnedUpdate* grouped;
+  const u16* lowers;
+  const u16* starts;
+  u32 tiles;
+  u32 spare_bits;  // below the last of the largest update; above its first there is room for all carries
+
+  // Shared memory has no 64-bit addition.
+  static INLINE u32* largest() { return (u32*)dynamic_shared(); }
+  static INLINE u32* low_words() { return largest() + kRows; }
+  static INLINE u32* high_words() { return low_words() + kRows; }
+
+  static INLINE u32 magnitude(u32 bits) { return bits & 0x7fffffff; }
+  static INLINE u32 exponent(u32 bits) { return max(magnitude(bits) >> 23, 1u); }
+
+  // Unless they are read, the lower halves count as 1, so that no update looks like none.
+  // The warps share the bin's updates evenly, however those are spread over the tiles.
+  template <bool kReadsLowers, class Visit>
+  INLINE void for_each_update(Visit visit) const {
+    constexpr u32 kInFlight = 8;
+    __shared__ u32 ends[kThreads], offsets[kThreads];
+    for (u32 first_tile = 0; first_tile < tiles; first_tile += kThreads) {
+      const u32 tile = first_tile + threadIdx.x;
+      const u16* const start = starts + (i64)blockIdx.x * tiles + tile;
+      const u32 begin = tile < tiles ? start[0] : 0, length = tile < tiles ? start[tiles] - begin : 0;
+      const u32 earlier = sum_of_earlier_threads<kThreads>(length);
+      ends[threadIdx.x] = earlier + length;
+      offsets[threadIdx.x] = tile * Bins::kTile + begin - earlier;
+      __syncthreads();
+      const u32 share = (ends[kThreads - 1] + kThreads - 1) / kThreads * 32;
+      const u32 end = min((warp_id() + 1) * share, ends[kThreads - 1]);
+      u32 place = warp_id() * share + lane_id(), at = 0;
+      UNROLL for (u32 step = kThreads / 2; step > 0; step /= 2) at += ends[at + step - 1] <= place ? step : 0;
+      for (; place < end; place += 32 * kInFlight) {
+        BinnedUpdate own[kInFlight];
+        u32 sources[kInFlight];
+        LANES(kInFlight) {
+          const u32 next = min(place + 32 * l, end - 1);
+          while (ends[at] <= next) ++at;
+          sources[l] = offsets[at] + next;
+        }
+        LANES(kInFlight) own[l] = grouped[sources[l]];
+        u32 own_lowers[kInFlight];
+        LANES(kInFlight) own_lowers[l] = kReadsLowers ? lowers[sources[l]] : 1;
+        LANES(kInFlight) if (place + 32 * l < end) visit(own[l].row, (u32)own[l].upper << 16 | own_lowers[l]);
+      }
+      __syncthreads();
+    }
+  }
+
+  static INLINE void add(u32 row, u64 amount) {
+    if (amount == 0) return;
+    const u32 low = amount, carry = atomicAdd(&low_words()[row], low) + low < low;
+    atomicAdd(&high_words()[row], (u32)(amount >> 32) + carry);
+  }
+
+  // A thread gathers its successive updates of one row, so a row that gets most of them takes few atomics.
+  INLINE void sum_updates() const {
+    u32 last_row = 0;
+    u64 gathered = 0;
+    for_each_update<true>([&](u32 row, u32 bits) {
+      const u32 top = largest()[row];
+      if (top >= kInfinity) {
+        if (magnitude(bits) >= kInfinity)
+          atomicOr(&low_words()[row], magnitude(bits) > kInfinity ? kUp | kDown : bits >> 31 ? kDown : kUp);
+        return;
+      }
+      if (row != last_row) {
+        add(last_row, gathered);
+        last_row = row;
+        gathered = 0;
+      }
+      const u64 significand = magnitude(bits) - ((exponent(bits) - 1) << 23);
+      const u64 steps = significand << spare_bits >> min(exponent(top) - exponent(bits), 63u);
+      gathered += bits >> 31 ? 0 - steps : steps;
+    });
+    add(last_row, gathered);
+  }
+
+  INLINE f64 sum_of(u32 row) const {
+    const u32 top = largest()[row], low = low_words()[row];
+    if (top >= kInfinity) return __uint_as_float(low == kUp ? kInfinity : low == kDown ? 0xff800000 : ~0u);
+    const f64 step = bit_cast<f64>((u64)(exponent(top) - spare_bits + (1023 - 127 - 23)) << 52);
+    return (f64)(i64)((u64)high_words()[row] << 32 | low) * step;
+  }
+
+  INLINE void run(const typename Format::Stored* rows, i64 row_count,
+                  typename Format::Stored* results) const {
+    for (u32 word = threadIdx.x; word < 3 * kRows; word += kThreads) largest()[word] = 0;
+    wait_for_previous_kernel();
+    for_each_update<false>([](u32 row, u32 bits) {
+      if (magnitude(bits) > largest()[row]) atomicMax(&largest()[row], magnitude(bits));
+    });
+    sum_updates();
+    __syncthreads();
+    constexpr u32 kOwnRows = (kRows + kThreads - 1) / kThreads;
+    const auto row_of = [](u32 l) { return RowPlace<Bins>::row(blockIdx.x, l * kThreads + threadIdx.x); };
+    typename Format::Stored originals[kOwnRows];
+    LANES(kOwnRows) originals[l] = rows[min(row_of(l), row_count - 1)];
+    LANES(kOwnRows) {
+      if (row_of(l) >= row_count) break;
+      const u32 within = l * kThreads + threadIdx.x;
+      const Vec<f32, 1> total{{(f32)(Format::widen(originals[l]) + sum_of(within))}};
+      results[row_of(l)] = largest()[within] == 0 ? originals[l] : narrow<Format>(total)[0];
+    }
+  }
+};

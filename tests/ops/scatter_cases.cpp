@@ -1,0 +1,69 @@
+// Scatters with updates enough for each way that a GPU takes them.
+#include <algorithm>
+#include <cmath>
+
+#include "graph/random.h"
+#include "tests/ops/op_case.h"
+
+namespace graphrun::test {
+namespace {
+
+OpCase sum_case(const std::string& name, const Tensor& rows, const Tensor& indices, const Tensor& updates) {
+  return op_case("scatter_" + name, "scatter", {rows, indices, updates}, {}, {{"combine", "sum"}}, {});
+}
+
+/// Each row has a scale of its own, from subnormal numbers up. The first few get infinities and a NaN.
+OpCase sums_of_all_sizes() {
+  constexpr int64_t kRows = 270;
+  constexpr int64_t kUpdates = 1900;
+  const Reals specials{INFINITY, -INFINITY, NAN, INFINITY};
+  Tensor indices = noise({kUpdates}, DType::I64);
+  Tensor updates = noise({kUpdates});
+  for (int64_t i = 0; i < kUpdates; ++i) {
+    indices.set(i, i % kRows);
+    updates.set(i, std::ldexp(updates.at(i).as<double>(), static_cast<int>(i % kRows) - 145));
+  }
+  for (int64_t row = 0; row < std::ssize(specials); ++row) updates.set(row, specials[row]);
+  updates.set(kRows + 3, -INFINITY);
+  return sum_case("sums_of_all_sizes", f32({kRows}, std::vector<float>(kRows)), indices, updates);
+}
+
+/// Sorted indices, of which most are one row's, as padding makes them.
+OpCase sums_of_segments() {
+  Tensor indices = noise({9000}, DType::I64);
+  for (int64_t i = 0; i < indices.size(); ++i) indices.set(i, std::max<int64_t>(i - 6000, 0) * 3 / 2);
+  return sum_case("sums_of_segments", noise({5001}), indices, noise({9000}, DType::F32, 2));
+}
+
+}  // namespace
+
+OpCases scatter_cases() {
+  OpCases cases{sum_case("sums_from_the_end", noise({70}), random_tensor({DType::I64, {600}}, 1, -70, 70),
+                         noise({600}, DType::F32, 2)),
+                sums_of_all_sizes(), sums_of_segments(),
+                sum_case("sums_into_few_rows", noise({9}), random_tensor({DType::I64, {4200}}, 1, -9, 9),
+                         noise({4200}, DType::F32, 2))};
+  for (const std::string combine : {"sum", "replace"}) {
+    Tensor indices = noise({700}, DType::I64);
+    for (int64_t i = 100; i < 650; ++i) indices.set(i, 3);
+    cases.push_back(op_case("scatter_to_one_busy_row_" + combine, "scatter",
+                            {noise({11, 6}), indices, noise({700, 6}, DType::F32, 2)}, {},
+                            {{"combine", combine}}, {}));
+  }
+  cases.push_back(op_case("scatter_thousands", "scatter",
+                          {noise({300}, DType::F16), random_tensor({DType::I64, {4200}}, 1, 0, 300),
+                           noise({4200}, DType::F16, 2)},
+                          {}, {{"combine", "sum"}}, {}));
+  cases.push_back({"scatter_messages_along_edges",
+                   {noise({90, 4}), random_tensor({DType::I64, {4100}}, 1, -90, 90),
+                    random_tensor({DType::I64, {4100}}, 2, 0, 80), noise({4100, 4}, DType::F32, 3)},
+                   [](GraphBuilder& g, const Vars& x) {
+                     const Var messages = g.op("gather", {x[0], x[1]});
+                     const Var heard = g.op("scatter", {x[0], x[2], messages}, {{"combine", "sum"}});
+                     return Vars{heard, g.op("scatter", {heard, x[2], x[3]}),
+                                 g.op("scatter", {x[0], x[2], messages}, {{"combine", "max"}})};
+                   }});
+  return cases;
+}
+
+}  // namespace graphrun::test
