@@ -87,7 +87,8 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
       return {{1, 16, 128, 8}, {1, 16, 64, 4}, {1, 16, 32, 2}, {1, 16, 16}};
     }
     if (head <= 128 && fills_gpu(128)) add({{4, 32, 64}, {4, 32, 32}});
-    if (head <= 64) add({{4, 16, 128}});
+    // A tile of 128 keys takes a third longer to compile, and an encoder of any length gains nothing by it.
+    if (head <= 64 && sizes.steady_for != VaryingSizes::Queries) add({{4, 16, 128}});
     add({{4, 16, 64}, {4, 16, 32}, {4, 16, 16}, {2, 16, 16}, {1, 16, 16}});
     return tiles;
   }

@@ -40,18 +40,21 @@ bool is_rearrangement(Value value) {
   return value.is(Primitive::Reshape) || value.is(Primitive::Transpose) || value.is(Primitive::Slice);
 }
 
-/// The zero point as `dtype`; null if it is not known to be such a number.
-Value as_zero_point(Value zero, DType dtype, int depth = 0) {
-  if (is_at_hand(zero)) {
-    const Tensor numbers = contents_of(zero);
-    return numbers.cast(dtype).to_reals() == numbers.to_reals() ? zero.builder->constant(numbers.cast(dtype))
-                                                                : Value{};
+/// A zero point or a scale as `dtype`; null if it is not known to be such a number.
+Value as_exactly(Value parameter, DType dtype, int depth = 0) {
+  if (is_at_hand(parameter)) {
+    const Tensor numbers = contents_of(parameter);
+    return numbers.cast(dtype).to_reals() == numbers.to_reals()
+               ? parameter.builder->constant(numbers.cast(dtype))
+               : Value{};
   }
-  if (zero.is(Primitive::Convert)) return zero.operand(0).dtype() == dtype ? zero.operand(0) : Value{};
-  if (depth == kDeepestDequantization || (!is_rearrangement(zero) && !zero.is(Primitive::Broadcast)))
+  if (parameter.is(Primitive::Convert))
+    return parameter.operand(0).dtype() == dtype ? parameter.operand(0) : Value{};
+  if (depth == kDeepestDequantization ||
+      (!is_rearrangement(parameter) && !parameter.is(Primitive::Broadcast)))
     return {};
-  const Value source = as_zero_point(zero.operand(0), dtype, depth + 1);
-  return source ? with_operands(zero, {source}) : Value{};
+  const Value source = as_exactly(parameter.operand(0), dtype, depth + 1);
+  return source ? with_operands(parameter, {source}) : Value{};
 }
 
 /// Whether unpack_nibbles made them.
@@ -115,7 +118,10 @@ Value as_packed_matmul(Value x, const Dequantization& w) {
   const auto stored = [&](Value values) {
     return x.builder->constant(x.builder->fold(broadcast_to(values, blocks)));
   };
-  Values weights{settings.bits == 4 ? pack_nibbles(codes) : codes, stored(scales->values)};
+  // Scales in f32 would be a fifth of what a product of 4 bits reads.
+  const Value narrow_scales = is_half(x.dtype()) ? as_exactly(scales->values, x.dtype()) : Value{};
+  Values weights{settings.bits == 4 ? pack_nibbles(codes) : codes,
+                 stored(narrow_scales ? narrow_scales : scales->values)};
   if (!is_splat(w.zero, static_cast<double>(settings.middle_code() - shift)))
     weights.push_back(stored(bitcast(zeros->values, DType::U8) + shift));
   return packed_matmul(x, weights, settings);
@@ -171,7 +177,7 @@ class QuantizedRecognizer {
     if (!converted.is(Primitive::Convert)) return std::nullopt;
     const Value codes = converted.operand(0);
     if (codes.dtype() != DType::U8 && codes.dtype() != DType::I8) return std::nullopt;
-    const Value zero = steps.is(Primitive::Sub) ? as_zero_point(steps.operand(1), codes.dtype())
+    const Value zero = steps.is(Primitive::Sub) ? as_exactly(steps.operand(1), codes.dtype())
                                                 : value.builder->full_like(codes, 0);
     if (!zero) return std::nullopt;
     return Dequantization{codes, rewriter_.simplified(zero), value.operand(1)};

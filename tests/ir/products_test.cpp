@@ -159,6 +159,18 @@ TEST(MergeMatmuls, JoinsPackedWeightsThatAreEncodedAlike) {
   EXPECT_EQ(widths, (std::vector<int64_t>{6, 3}));
 }
 
+TEST(RecognizeQuantized, KeepsTheScalesOfAModelInF16Narrow) {
+  Builder builder;
+  const Value x = builder.parameter({DType::F16, {1, 64}});
+  const Value codes = builder.constant(random_tensor({DType::I8, {64, 96}}, 1, -100, 100));
+  const Value scales = builder.constant(random_tensor({DType::F16, {1, 96}}, 2));
+  const Value weights = convert(convert(codes, DType::F32) * convert(scales, DType::F32), DType::F16);
+  const Function function = recognize_quantized(simplify(builder.finish({matmul(x, weights)})));
+  const Instruction& product = function[function.results[0]];
+  ASSERT_EQ(product.primitive, Primitive::PackedMatMul);
+  EXPECT_EQ(function[product.operands[2]].type.dtype, DType::F16);
+}
+
 TEST(NarrowProducts, KeepsBiasResidualAndReluNarrow) {
   expect_rewrite(narrow_to_f16, R"(
     %x = parameter index=0 : f32[1,2]

@@ -53,14 +53,16 @@ struct Attention {
 
   INLINE explicit Attention(const AttentionBlock<Tiles>& block) : block(block) {}
 
-  // A cache of keys is mostly old, so it can be on its way while the previous kernel runs.
+  // A cache of keys is mostly old, so it can be on its way while the previous kernel runs. Asking for it
+  // row by row would cost more than it saves.
   template <class KeyAt, class ValueAt>
   INLINE void prefetch(KeyAt key_at, ValueAt value_at) const {
-    for (int key = block.first_key + threadIdx.x; key < min(block.end_key, block.first_key + 2 * kKeys);
-         key += Tiles::kThreads) {
-      prefetch_row<Tiles::kDepth>(key_at(key));
-      prefetch_row<Tiles::kWidth>(value_at(key));
-    }
+    const int first = block.first_key, count = min(block.end_key - first, 2 * kKeys);
+    if (threadIdx.x > 0 || count <= 0) return;
+    if (key_at(1) - key_at(0) == Tiles::kDepth)
+      prefetch_bytes(key_at(first), count * Tiles::kDepth * sizeof(T));
+    if (value_at(1) - value_at(0) == Tiles::kWidth)
+      prefetch_bytes(value_at(first), count * Tiles::kWidth * sizeof(T));
   }
 
   template <class QueryAt, class KeyAt, class ValueAt, class RangeOf, class BiasOf>
