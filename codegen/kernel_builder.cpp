@@ -160,11 +160,20 @@ class KernelBuilder {
     if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
     if (is_computed_once(id)) {
       const Dim size = count_of(id);
-      const bool fits = size == element_count_ || (size == row_count_ && !varies_within_row(at));
+      const bool fits =
+          size == element_count_ || (size == row_count_ && !varies_within_row(at)) || is_repeated_cheaply(id);
       if (!fits || guard != kNoGuard || !placed_.try_emplace(id, at).second)
         return object("a value would be computed more than once");
     }
     return elements_[key] = is_member(id) ? compute(id, at, guard) : load(id, at, guard);
+  }
+
+  /// As what belongs to a pixel is for three channels. That takes less time than storing it would.
+  bool is_repeated_cheaply(Id id) const {
+    constexpr int64_t kMostRepeats = 4;
+    if (kernel_.head || kernel_.reduces() || !is_elementwise(function_[id].primitive)) return false;
+    const std::optional<Dim> repeats = element_count_.divided_exactly(count_of(id));
+    return repeats && repeats->is_static() && repeats->fixed() <= kMostRepeats;
   }
 
   bool varies_within_row(const Coordinates& at) const {

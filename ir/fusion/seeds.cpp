@@ -20,6 +20,9 @@ constexpr int kLargestInlinedTree = 96;
 constexpr int kMostNestedReshapes = 4;
 constexpr size_t kLongestViewChain = 8;
 
+/// A longer row is beyond a core's cache, and is reduced in parts.
+constexpr int64_t kLongestFusedRow = 1 << 18;
+
 /// A transposed copy pays once a gather reads each element this often.
 constexpr int64_t kFewestSamples = 4;
 
@@ -88,6 +91,14 @@ class Seeder {
     return casts && size_of(instruction.type.dtype) >= size_of(function_[instruction.operands[0]].type.dtype);
   }
 
+  /// Such a row's passes are kernels of their own, and each does better to read the row itself.
+  bool centres_long_row(const Instruction& instruction) const {
+    if (instruction.primitive != Primitive::Sub) return false;
+    const Instruction& centre = function_[instruction.operands[1]];
+    return centre.primitive == Primitive::Broadcast &&
+           typical_size(centre) > kLongestFusedRow * typical_size(function_[centre.operands[0]]);
+  }
+
   /// A library may take a product's bias even if it cannot take what follows, so the bias gets a say of its
   /// own.
   bool adds_bias_to_head(const Instruction& instruction) const {
@@ -114,8 +125,9 @@ class Seeder {
       return instruction.settings.axes.back() != instruction.type.rank() - 1;
     if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
     if (!is_elementwise(instruction.primitive) || !rules_.enabled) return true;
-    if (is_free(instruction)) return false;
     const Reach& reach = reach_[id];
+    if (is_free(instruction) || (reach.repeats == Reach::Repeats::No && centres_long_row(instruction)))
+      return false;
     return adds_bias_to_head(instruction) || quantizes(instruction) || reach.by_several_paths ||
            reach.repeats == Reach::Repeats::Otherwise ||
            (reach.repeats == Reach::Repeats::AlongBroadcast && info(instruction.primitive).cost > kCheapCost);

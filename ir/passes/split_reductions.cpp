@@ -29,6 +29,29 @@ Value merge_reduced_axes(Value x, Integers& axes) {
   return reshape(x, shape);
 }
 
+/// How many of its last elements come from neighbouring axes of a value that is transposed to make it: the
+/// pixels of a channel, if a group norm's image has its channels last. Nothing without such a transpose.
+std::optional<Dim> transposed_run(Value x, int depth = 0) {
+  constexpr int kDeepestSearch = 8;
+  if (x.is(Primitive::Transpose)) {
+    const Integers& order = x.settings().axes;
+    int64_t first = x.rank() - 1;
+    while (first > 0 && order[first - 1] + 1 == order[first]) --first;
+    return x.dims().from(first).count();
+  }
+  const bool keeps_order = x.is(Primitive::Reshape) || is_elementwise(x.definition().primitive);
+  return keeps_order && depth < kDeepestSearch ? transposed_run(x.operand(0), depth + 1) : std::nullopt;
+}
+
+/// Makes such runs an axis, so that a part takes a stretch of each, and is one stretch of memory.
+Value with_runs_apart(Value x, Integers& axes) {
+  const std::optional<Dim> run = axes.back() == x.rank() - 1 ? transposed_run(x) : std::nullopt;
+  const std::optional<Dim> runs = run ? x.extent(-1).divided_exactly(*run) : std::nullopt;
+  if (!runs || *runs == 1 || runs->typical() > run->typical()) return x;
+  axes.push_back(x.rank());
+  return reshape(x, x.dims().first(x.rank() - 1).followed_by({*runs, *run}));
+}
+
 /// What the target is told of a length that varies: where it lies between steps of 8 from 65,536 on, to which
 /// the plan is then tied. No target cuts a shorter row.
 int64_t coarse_length(const Dim& length) {
@@ -50,6 +73,7 @@ Value reduce_in_parts(const Instruction& reduction, Value input, int64_t parts) 
   const Combiner combiner = reduction.settings.combiner;
   Integers axes = reduction.settings.axes;
   Value x = merge_reduced_axes(widen(input), axes);
+  x = with_runs_apart(x, axes);
   const int64_t cut =
       *std::ranges::max_element(axes, {}, [&](int64_t axis) { return x.extent(axis).typical(); });
   const Dim extent = x.extent(cut);

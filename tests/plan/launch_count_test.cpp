@@ -69,6 +69,12 @@ class Launches : public ::testing::Test {
   uint64_t seed_ = 0;
 };
 
+// What belongs to a pixel is computed again for each of its colours, rather than stored.
+TEST_F(Launches, OfWarpingAnImage) {
+  const Var image = input({2, 3, 16, 16});
+  expect_launches(g.op("grid_sample", {image, input({2, 16, 16, 2})}), 1, 1);
+}
+
 TEST_F(Launches, OfATransformerEncoder) {
   expect_launches(transformer_block(transformer_block(input({1, 16, kWidth}))), 14, 14);
 }
