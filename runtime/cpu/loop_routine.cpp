@@ -13,10 +13,11 @@ namespace {
 class LoopRoutine : public Routine {
  public:
   LoopRoutine(const Kernel& kernel, Preparation& preparation) {
-    if (const auto side_by_side = with_rows_side_by_side(kernel, preparation.machine().isa)) {
+    if (const auto side_by_side = with_rows_side_by_side(kernel, preparation.machine())) {
       prepare(side_by_side->first, side_by_side->second, preparation);
     } else {
-      prepare(kernel, schedule_loops(kernel, preparation.machine()), preparation);
+      const Kernel merged = with_interleaving_transposed(kernel);
+      prepare(merged, schedule_loops(merged, preparation.machine()), preparation);
     }
   }
 

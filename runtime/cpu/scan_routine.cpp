@@ -11,10 +11,14 @@ template <class T>
 using Running = std::conditional_t<std::is_integral_v<T>,
                                    std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>, double>;
 
+/// With all that it calls compiled for AVX2, which converts twice as many floats at once.
+[[gnu::target("avx2"), gnu::flatten]] void call_with_avx2(const auto& work) { work(); }
+
 class ScanRoutine : public SequentialRoutine {
  public:
   ScanRoutine(const Kernel& kernel, Preparation& preparation)
-      : SequentialRoutine(kernel, kernel.head->operation.as<ir::ScanSettings>().axis) {
+      : SequentialRoutine(kernel, kernel.head->operation.as<ir::ScanSettings>().axis),
+        has_avx2_(preparation.machine().isa.has(Feature::Avx2)) {
     preparation.reserve_scratch(kLinesPerTask * sizeof(double));
   }
 
@@ -70,7 +74,7 @@ class ScanRoutine : public SequentialRoutine {
   void scan_lines(const T* in, T* out, int64_t lines, Running<T>* totals, Join join) const {
     std::transform(in, in + lines, totals, convert_element<Running<T>, T>);
     std::copy_n(in, lines, out);
-    in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
+    const auto scan_steps = [=, this](int64_t begin, int64_t end) {
       for (int64_t step = std::max<int64_t>(begin, 1); step < end; ++step) {
         const T* from = in + step * inner_;
         T* to = out + step * inner_;
@@ -88,8 +92,16 @@ class ScanRoutine : public SequentialRoutine {
           to[line] = convert_element<T>(totals[line]);
         }
       }
+    };
+    in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
+      if constexpr (std::is_same_v<T, float>) {
+        if (has_avx2_) return call_with_avx2([&] { scan_steps(begin, end); });
+      }
+      scan_steps(begin, end);
     });
   }
+
+  bool has_avx2_;
 };
 
 }  // namespace

@@ -79,7 +79,7 @@ class LoopEmitter {
       point.hoist(roots_);
       if (along_rows_) {
         emit_row(point);
-      } else if (schedule_.lanes_per_row > 1) {
+      } else if (schedule_.lanes_per_row > 0) {
         emit_side_by_side(point, corner[axis_]);
       } else if (schedule_.transposed.empty()) {
         for_each_column(point, corner, [&](Point& columns) { emit_columns(columns, corner); });
@@ -135,6 +135,15 @@ class LoopEmitter {
   }
 
   void for_each_column(const Point& point, const std::vector<Value>& corner, const PointBody& body) const {
+    if (schedule_.unrolls_columns) {
+      const int lanes = schedule_.vector.lanes;
+      for (int64_t first = 0; first < kernel_.extents[axis_]; first += lanes) {
+        Point columns =
+            point.at_vector(builder_.integer(std::min(first, kernel_.extents[axis_] - lanes)), lanes);
+        body(columns);
+      }
+      return;
+    }
     const int64_t granule =
         axis_ == 0 ? 1 : std::gcd(kernel_.extent(axis_).content(), schedule_.item_extents[axis_]);
     point.for_each_vector(corner[axis_], item_end(corner, axis_), granule, body);

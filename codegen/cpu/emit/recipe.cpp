@@ -9,10 +9,11 @@ void add_fields(Key& key, const VectorLoop& loop) {
 
 void add_fields(Key& key, const LoopSchedule& schedule) {
   const auto& [vector, item_extents, transposed, tile_axis, kept, kept_in_result, scratch_length,
-               unrolls_reduced_axes, border_checks, interleaves_last_axis, sharing_axis, prefetches_rows,
-               prefetches_columns, lanes_per_row] = schedule;
-  key.add(vector, item_extents, transposed, kept, unrolls_reduced_axes, border_checks, interleaves_last_axis,
-          sharing_axis.value_or(-1), prefetches_rows, prefetches_columns, lanes_per_row);
+               unrolls_reduced_axes, unrolls_columns, border_checks, interleaves_last_axis, sharing_axis,
+               prefetches_rows, prefetches_columns, lanes_per_row] = schedule;
+  key.add(vector, item_extents, transposed, kept, unrolls_reduced_axes, unrolls_columns, border_checks,
+          interleaves_last_axis, sharing_axis.value_or(-1), prefetches_rows, prefetches_columns,
+          lanes_per_row);
   if (kept_in_result) key.add(kept_in_result->first, kept_in_result->second);
   if (!transposed.empty() || !kept.empty()) key.add(tile_axis, scratch_length);
 }

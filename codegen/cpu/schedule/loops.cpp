@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "codegen/run_time_sizes.h"
 #include "graph/format.h"
 
 namespace graphrun::codegen::cpu {
@@ -42,6 +43,7 @@ constexpr int64_t kWorthSharing = 32;
 
 constexpr size_t kMostExprsEmittedTwice = 32;
 constexpr int64_t kLongestUnrolledRow = 27;
+constexpr int64_t kMostUnrolledTaps = 100;
 constexpr int64_t kLongestInterleaved = 4;
 constexpr int64_t kLongestShuffledStride = 4;
 constexpr int64_t kLongestPrefetchedRow = 8192;
@@ -235,10 +237,13 @@ std::vector<int> loads_contiguous_along(const Kernel& kernel, int axis, int vect
   std::vector<int> loads;
   for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
     const Expr& expr = kernel.exprs[id];
-    if (expr.kind == Expr::Kind::Load && expr.guard == kNoGuard && expr.index.is_affine() &&
-        expr.index.coefficient(axis) == 1 && expr.index.coefficient(vector_axis).typical() > 1) {
-      loads.push_back(id);
-    }
+    if (expr.kind != Expr::Kind::Load || !inputs_of(expr).empty() || expr.index.coefficient(axis) != 1)
+      continue;
+    const AxisSet others = axes_of(kernel, expr.index + Index::axis(axis, kernel.extent(axis)) * -1);
+    const bool crosses = expr.index.is_affine()
+                             ? expr.index.coefficient(vector_axis).typical() > 1
+                             : (others >> vector_axis & 1) != 0 && (others >> axis & 1) == 0;
+    if (crosses) loads.push_back(id);
   }
   return loads;
 }
@@ -338,6 +343,32 @@ std::vector<int> find_border_checks(const Kernel& kernel, const VectorLoop& loop
   return needs_mask ? checks : std::vector<int>();
 }
 
+/// Without AVX-512, the masks would be most of the work of a window over a small plane.
+void unroll_short_lines(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
+  const VectorLoop& loop = schedule.vector;
+  const int64_t extent = kernel.extents[loop.axis];
+  const auto is_check = [](const Expr& expr) {
+    return expr.kind == Expr::Kind::InRange && expr.index.is_affine();
+  };
+  const auto is_along_line = [&](const Expr& expr) { return (expr.axes >> loop.axis & 1) != 0; };
+  const auto may_be_overwritten = [&](const Expr& expr) {  // as state is, in place
+    return expr.kind == Expr::Kind::Load && !kernel.buffers[expr.buffer].is_constant &&
+           (expr.axes & kernel.reduced_axes()) == 0;
+  };
+  if (isa.has(Feature::Avx512) || !schedule.unrolls_reduced_axes || loop.axis == 0 || !is_static(kernel) ||
+      extent < loop.lanes || ceil_div(extent, loop.lanes) * kernel.row_length() > kMostUnrolledTaps ||
+      kernel.exprs.size() > kMostExprsEmittedTwice || std::ranges::any_of(kernel.exprs, may_be_overwritten) ||
+      std::ranges::none_of(kernel.exprs,
+                           [&](const Expr& expr) { return is_check(expr) && is_along_line(expr); }))
+    return;
+  schedule.unrolls_columns = true;
+  schedule.item_extents[loop.axis] = extent;
+  schedule.border_checks.clear();
+  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
+    if (is_check(kernel.exprs[id]) && !is_along_line(kernel.exprs[id])) schedule.border_checks.push_back(id);
+  }
+}
+
 /// Each lane has a short row, as of a classifier's scores, which it would gather element by element.
 void transpose_short_rows(const Kernel& kernel, LoopSchedule& schedule) {
   const VectorLoop& loop = schedule.vector;
@@ -368,6 +399,8 @@ void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
                                   sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
   schedule.prefetches_columns = kernel.reduces() && kernel.extents.back() >= kShortestPrefetchedColumn;
   schedule.border_checks = find_border_checks(kernel, loop, isa);
+  unroll_short_lines(kernel, isa, schedule);
+  if (schedule.unrolls_columns) return;
   if (kernel.reduces()) return transpose_short_rows(kernel, schedule);
   find_transposed_loads(kernel, schedule);
   if (schedule.transposed.empty()) return schedule_sharing(kernel, schedule);
@@ -440,6 +473,15 @@ VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
               std::ranges::all_of(kernel.exprs, is_narrow) && std::ranges::all_of(kernel.stores, is_narrow)};
 }
 
+Kernel with_interleaving_transposed(Kernel kernel) {
+  const int along = kernel.rank() - 2;
+  if (along < 1 || !can_interleave(kernel, along)) return kernel;
+  const std::optional<int> within_lines = find_axis_within_lines(kernel, along);
+  if (within_lines && kernel.extents[*within_lines] >= kShortestTransposed)
+    merge_with_next_axis(kernel, along);
+  return kernel;
+}
+
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
   const Isa isa = machine.isa;
   LoopSchedule schedule{.vector = vector_loop(kernel, cheapest_axis(kernel, isa.float_lanes()), isa),
@@ -475,10 +517,11 @@ std::string to_string(const LoopSchedule& schedule) {
     text += format(", e{} transposed from a{}", id, schedule.tile_axis);
   for (const int id : schedule.kept) text += format(", e{} kept", id);
   if (schedule.kept_in_result) text += format(", e{} kept in the result", schedule.kept_in_result->first);
-  if (schedule.lanes_per_row > 1) text += format(", {} lanes to a row", schedule.lanes_per_row);
+  if (schedule.lanes_per_row > 0) text += format(", {} lanes to a row", schedule.lanes_per_row);
   if (schedule.interleaves_last_axis) text += ", last axis interleaved";
   if (schedule.sharing_axis) text += format(", work shared along a{}", *schedule.sharing_axis);
   if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
+  if (schedule.unrolls_columns) text += ", columns unrolled";
   if (!schedule.border_checks.empty()) text += ", border apart";
   if (schedule.prefetches_rows) text += ", rows prefetched";
   if (schedule.prefetches_columns) text += ", columns prefetched";

@@ -43,6 +43,10 @@ struct LoopSchedule {
 
   bool unrolls_reduced_axes = false;
 
+  /// The vectors of a short padded line are written out, so that their masks are constants. The last one
+  /// overlaps the one before.
+  bool unrolls_columns = false;
+
   /// The range checks of a padding. Vectors that pass them all have code of their own, without masks.
   std::vector<int> border_checks;
 
@@ -60,8 +64,8 @@ struct LoopSchedule {
   /// Sweeps go down long columns, in steps too wide for the processor to fetch ahead by itself.
   bool prefetches_columns = false;
 
-  /// So many neighbouring lanes belong to one row: see with_rows_side_by_side().
-  int lanes_per_row = 1;
+  /// Unless it is 0, so many neighbouring lanes belong to one row: see with_rows_side_by_side().
+  int lanes_per_row = 0;
 
   int64_t scratch_bytes() const {
     return std::ssize(transposed.empty() ? kept : transposed) * scratch_length * 8;
@@ -82,13 +86,18 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel);
 /// The expressions that these stores read.
 std::vector<int> roots_of(const std::vector<Store>& stores);
 
+/// A map that would interleave what it gathers from far apart, as one from pixels to planes twice the size
+/// does, has its last two axes merged. It then reads in transposed tiles.
+Kernel with_interleaving_transposed(Kernel kernel);
+
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 
 /// A row that is many short pieces, as a group's channels are in each pixel, fills vectors badly and leaves
 /// most of each cache line to other rows. This makes the elements of a piece part of a parallel axis, so that
 /// an item holds the pieces of several rows. The kernel is right only with this schedule, which joins the
 /// lanes of a row after each sweep. Nothing if the kernel has no such rows.
-std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel, Isa isa);
+std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel,
+                                                                      const Machine& machine);
 
 /// For each expression, whether it is a gather whose places another gather found, as in a walk down a tree.
 std::vector<bool> find_chased_loads(const Kernel& kernel, int axis);

@@ -16,15 +16,26 @@ namespace {
 constexpr int kNarrowestItem = 4;
 constexpr int kWidestItem = 16;
 
+/// Each is emitted for each register.
+constexpr size_t kMostColumnExprs = 8;
+
 /// With fewer pieces to a row, as in a pooling window, joining the lanes would be most of the work.
 constexpr int64_t kFewestPieces = 8;
 
-/// Whole registers of whole pieces, which cover the rows exactly.
-std::optional<int> item_length(int64_t rows, int64_t piece, int lanes) {
+/// Whole registers of whole pieces, which cover the rows exactly. An item that is too large for the cache
+/// anyway reads memory in the longest runs that leave work for each thread.
+std::optional<int> item_length(const Kernel& kernel, int64_t rows, int64_t piece, const Machine& machine) {
+  const int lanes = machine.isa.float_lanes();
+  const int64_t pieces = kernel.row_length() / piece;
+  std::optional<int> chosen;
   for (int length = kNarrowestItem * lanes; length <= kWidestItem * lanes; length += lanes) {
-    if (length % piece == 0 && rows % (length / piece) == 0) return length;
+    if (length % piece != 0 || rows % (length / piece) != 0) continue;
+    if (chosen && (pieces * *chosen * size_of(DType::F32) <= machine.cache_bytes ||
+                   kernel.rows() / (length / piece) < machine.threads))
+      break;
+    chosen = length;
   }
-  return std::nullopt;
+  return chosen;
 }
 
 Kernel with_axes_joined(Kernel kernel, int parallel, int reduced) {
@@ -59,9 +70,37 @@ bool has_adjacent_pieces(const Kernel& kernel, int parallel, int reduced) {
   return std::ranges::all_of(kernel.exprs, suits) && std::ranges::all_of(kernel.stores, suits) && has_any;
 }
 
+LoopSchedule in_registers(const Kernel& kernel, int axis, int length, int64_t piece, Isa isa) {
+  LoopSchedule schedule{.vector = vector_loop(kernel, axis, isa),
+                        .item_extents = Shape(kernel.parallel_rank, 1),
+                        .prefetches_columns = true,
+                        .lanes_per_row = static_cast<int>(piece)};
+  schedule.item_extents[axis] = length;
+  schedule.vector.wide_lanes = schedule.vector.lanes;
+  return schedule;
+}
+
+/// The pieces of a column are single elements. Only a long one gains, by a wider item than a loop's.
+std::optional<LoopSchedule> columns_side_by_side(const Kernel& kernel, const Machine& machine) {
+  const int axis = kernel.parallel_rank - 1;
+  const auto is_adjacent = [&](const auto& access) {
+    return access.index.is_affine() && access.guard == kNoGuard &&
+           (access.index.coefficient(axis) == 1 ||
+            (axes_of(kernel, access.index) & kernel.reduced_axes()) == 0);
+  };
+  if (kernel.rank() != axis + 2 || !kernel.extent(axis).is_static() ||
+      kernel.exprs.size() > kMostColumnExprs || !std::ranges::all_of(kernel.exprs, is_adjacent) ||
+      !std::ranges::all_of(kernel.stores, is_adjacent))
+    return std::nullopt;
+  const std::optional<int> length = item_length(kernel, kernel.extents[axis], 1, machine);
+  if (length <= kNarrowestItem * machine.isa.float_lanes()) return std::nullopt;
+  return in_registers(kernel, axis, *length, 1, machine.isa);
+}
+
 }  // namespace
 
-std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel, Isa isa) {
+std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel,
+                                                                      const Machine& machine) {
   for (int reduced = kernel.parallel_rank; reduced < kernel.rank(); ++reduced) {
     for (int parallel = 0; parallel < kernel.parallel_rank; ++parallel) {
       if (!kernel.extent(reduced).is_static() || !kernel.extent(parallel).is_static() ||
@@ -69,19 +108,15 @@ std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kern
         continue;
       }
       const int64_t piece = kernel.extents[reduced];
-      const std::optional<int> length = item_length(kernel.extents[parallel], piece, isa.float_lanes());
+      const std::optional<int> length = item_length(kernel, kernel.extents[parallel], piece, machine);
       if (!length || *length == piece || kernel.row_length() < kFewestPieces * piece) continue;
       Kernel joined = with_axes_joined(kernel, parallel, reduced);
-      LoopSchedule schedule{.vector = vector_loop(joined, parallel, isa),
-                            .item_extents = Shape(kernel.parallel_rank, 1),
-                            .prefetches_columns = true,
-                            .lanes_per_row = static_cast<int>(piece)};
-      schedule.item_extents[parallel] = *length;
-      schedule.vector.wide_lanes = schedule.vector.lanes;
+      const LoopSchedule schedule = in_registers(joined, parallel, *length, piece, machine.isa);
       return std::pair(std::move(joined), schedule);
     }
   }
-  return std::nullopt;
+  const std::optional<LoopSchedule> columns = columns_side_by_side(kernel, machine);
+  return columns ? std::optional(std::pair(kernel, *columns)) : std::nullopt;
 }
 
 }  // namespace graphrun::codegen::cpu
