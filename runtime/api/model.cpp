@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <future>
 #include <string_view>
 
 #include "graph/labels.h"
@@ -41,9 +42,20 @@ Graph parse_copied_model(std::string_view bytes, const ReadOptions& options) {
   }
 }
 
-/// The device is opened first, so that what the reader allocates counts against its memory limit.
+/// A GPU takes about as long to open as a model does to read. With a memory limit the device comes first, so
+/// that what the reader allocates counts against that.
 template <class Read>
 graphrun_model* load_within_limit(const graphrun_options* options, const Read& read) {
+  if (complete_options(options).memory_limit == 0) {
+    auto opening = std::async(std::launch::async, open_device_for, options).share();
+    try {
+      Graph graph = read(read_options_for(options));
+      return new graphrun_model(std::move(graph), opening.get());
+    } catch (const Error&) {
+      opening.get();  // its failure comes first
+      throw;
+    }
+  }
   std::shared_ptr<Device> device = open_device_for(options);
   RunControl control(device->host_memory());
   const RunScope scope(&control);
