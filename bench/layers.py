@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ import reporting
 import torch
 from device_model import DeviceModel
 from layer_cases import Layer, cpu_layers, gpu_layers
+from layer_growth import TENFOLD, growing_layers
 
 HERE = Path(__file__).resolve().parent
 ONNX_TYPES = {torch.float16: "float16", torch.float32: "float", torch.int64: "int64"}
@@ -56,13 +58,33 @@ def median_microseconds(call: Callable[[], object], rounds: int = 7) -> float:
     return float(statistics.median(samples))
 
 
+def kernel_microseconds(call: Callable[[], object], rounds: int = 7) -> float:
+    """From the start of its first kernel to the end of its last.
+
+    After a call that waits for the GPU, an event would also count the host's time to wake and record it.
+    """
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(rounds):
+            torch.cuda._sleep(1_000_000)
+            call()
+        torch.cuda.synchronize()
+    on_gpu = (event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA)
+    in_order = sorted(on_gpu, key=lambda event: event.time_range.start)
+    calls = [
+        [event.time_range for event in events]
+        for is_sleep, events in groupby(in_order, lambda event: "spin_kernel" in event.name)
+        if not is_sleep
+    ]
+    return float(statistics.median(max(span.end for span in spans) - spans[0].start for spans in calls))
+
+
 def microseconds(call: Callable[[], object], may_capture: bool) -> float:
     """Of one call among several in a CUDA graph, as within a model."""
     call()
+    if not may_capture:
+        return kernel_microseconds(call)
     alone = median_microseconds(call, 3)
-    if not may_capture or alone > 2000:
-        return alone
-    repeats = 20 if alone < 200 else 4
+    repeats = 20 if alone < 200 else 4 if alone < 2000 else 1
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         for _ in range(repeats):
@@ -132,26 +154,39 @@ def table(rows: list[dict[str, Any]]) -> str:
     return heading + reporting.markdown_table(["Layer", "Peer, µs", "graphrun, µs", "Ratio"], cells)
 
 
+def growth_table(rows: list[dict[str, Any]]) -> str:
+    by_name = {row["name"]: row for row in rows}
+    cells = [
+        [name, *(f"{by_name[name + TENFOLD][side] / row[side]:.1f}" for side in ("peer_us", "us"))]
+        for name, row in by_name.items()
+        if name + TENFOLD in by_name
+    ]
+    return reporting.markdown_table(["Ten times the", "Peer's time grows", "graphrun's"], cells)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefixes", nargs="*", default=[""], help="of the layers' names")
     parser.add_argument("--library", type=Path, default=HERE.parent / "build/release/lib/libgraphrun.so.0")
     parser.add_argument("--results", type=Path, default=HERE.parent / "build/layers.md")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--growth", action="store_true", help="time each kind at two sizes instead")
     given = parser.parse_args()
     torch.set_default_device(given.device)
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cudnn.benchmark = True
+    usual_layers = gpu_layers() if given.device == "cuda" else cpu_layers()
     with torch.cuda.stream(torch.cuda.Stream() if given.device == "cuda" else None):
         rows = [
             measure(name, make(), given.library)
-            for name, make in (gpu_layers() if given.device == "cuda" else cpu_layers())
+            for name, make in (growing_layers(given.device) if given.growth else usual_layers)
             if name.startswith(tuple(given.prefixes))
         ]
-    given.results.write_text(table(rows))
-    print(table(rows))
+    text = table(rows) + ("\n" + growth_table(rows) if given.growth else "")
+    given.results.write_text(text)
+    print(text)
     return 0 if all(row["matches"] for row in rows) else 1
 
 

@@ -7,6 +7,7 @@ softmax, or MODEL_bBATCH[_f32|_f16] with MODEL one of those in architectures.py.
 
 import argparse
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,15 @@ def fusion_workload(name: str, shrink: int) -> Workload:
     return Workload(Formula(layernorm, torch.randn(columns), torch.randn(columns)), inputs)
 
 
+def fold_batch_norms(module: Any) -> None:
+    """Exporter and peer would each do this after rounding to f16, and so come to different weights."""
+    for parent in list(module.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, torch.nn.Conv2d) and isinstance(norm, torch.nn.BatchNorm2d):
+                setattr(parent, conv_name, torch.nn.utils.fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, torch.nn.Identity())
+
+
 def make(name: str, shrink: int = 1) -> Workload:
     """The same weights and inputs in every process. `shrink` divides the fusion workloads' rows."""
     torch.manual_seed(0)
@@ -54,7 +64,10 @@ def make(name: str, shrink: int = 1) -> Workload:
         raise SystemExit(f"there is no workload {name}")
     workload = MODELS[parts[1]](int(parts[2])) if parts else fusion_workload(name, shrink)
     dtype = torch.float16 if parts and parts[3] == "f16" else torch.float32
-    workload.module.eval().to(dtype)
+    workload.module.eval()
+    if dtype == torch.float16:
+        fold_batch_norms(workload.module)
+    workload.module.to(dtype)
     workload.inputs = {key: x.to(dtype) if x.is_floating_point() else x for key, x in workload.inputs.items()}
     return workload
 
