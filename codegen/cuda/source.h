@@ -52,6 +52,7 @@ std::string operation(ir::Primitive primitive, DType from, DType to,
 
 inline std::string combination(ir::Combiner combiner, DType dtype, const std::string& a,
                                const std::string& b) {
+  if (combiner == ir::Combiner::Max && dtype == DType::F32) return format("largest_of({}, {})", a, b);
   return operation(primitive_of(combiner), dtype, dtype, {a, b});
 }
 

@@ -69,6 +69,8 @@ void add_loop_cases(OpCases& cases) {
   cases.push_back(unary_case("border_apart_backwards", noise({9, 131}), [](Var x) {
     return with_integers("slice", with_integers("pad", x, {{1, 3, 1, 9}}), {{-1}, {-999}, {1}, {-1}});
   }));
+  cases.push_back(op_case("maximum_of_two_zeros", "maximum",
+                          {f32({2}, {0.0F, -0.0F}), f32({2}, {-0.0F, 0.0F})}, {}, {}, {}));
   cases.push_back(op_case("padded_pool_of_short_lines", "max_pool", {noise({1, 3, 6, 28})}, {},
                           {{"window", Integers{3, 3}}, {"pads", Integers{1, 1, 1, 1}}}, {}));
   cases.push_back(

@@ -127,19 +127,15 @@ INLINE T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
 
+// For reductions, which may give either of two zeros. One instruction then does for three.
+INLINE f32 largest_of(f32 a, f32 b) {
 #if __CUDA_ARCH__ >= 800
-template <>
-INLINE f32 maximum(f32 a, f32 b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
-}
-
-template <>
-INLINE f32 minimum(f32 a, f32 b) {
-  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
+#else
+  return maximum(a, b);
 #endif
+}
 
 INLINE i64 wrapped(i64 index, i64 extent) { return index < 0 ? index + extent : index; }
 
