@@ -20,9 +20,6 @@ constexpr int64_t kMostPackedWarps = 16;
 /// With fewer on each multiprocessor, one warp's decoding does not overlap another's.
 constexpr int64_t kFewestResidentWarps = 8;
 
-/// About what a thread takes.
-constexpr int kPackedRegisters = 80;
-
 /// The first with tensor cores for bf16.
 constexpr int kFirstPackedMmaCapability = 80;
 
@@ -32,7 +29,6 @@ struct PackedSchedule {
   int64_t run_codes = 0;  // that a lane loads at once
   int64_t warps = 0;
   int64_t loads = 0;
-  int64_t wave = 0;  // the blocks that start before the previous kernel has ended
 };
 
 PackedSchedule schedule_packed(const Kernel& product, const Hardware& hardware) {
@@ -50,9 +46,6 @@ PackedSchedule schedule_packed(const Kernel& product, const Hardware& hardware) 
   schedule.warps = std::clamp(ceil_div(steps, steps_of_warp), for_the_epilogue, kMostPackedWarps);
   const int64_t loads = ceil_div(steps, schedule.warps);
   schedule.loads = ceil_div(loads, ceil_div(loads, kMostPackedLoads));
-  const int resident =
-      hardware.resident_blocks(static_cast<int>(schedule.warps) * kWarpThreads, kPackedRegisters, 0);
-  schedule.wave = int64_t{std::max(resident - 1, 1)} * hardware.multiprocessors;
   return schedule;
 }
 
@@ -74,11 +67,9 @@ class PackedProductEmitter {
       source_.line("product.fetch(0);");
       declare_table();
     };
-    const auto multiply = [&](const std::string& x) {
+    writer_.write(fetch, "product.finishes() && product.row() < n", [&](const std::string& x) {
       return format("product.multiply<{}<Tile>>({}, n, table)", sums_type(), x);
-    };
-    writer_.write(fetch, "product.finishes() && product.row() < n", multiply,
-                  has_next_wave() ? "product.prefetch_next_wave();" : "");
+    });
     return writer_.finish("packed_product_kernel", "packed_product.cuh",
                           {{kernel_.extent(0), schedule_.rows}, {kernel_.extents[1], kPackedTileColumns}});
   }
@@ -91,14 +82,6 @@ class PackedProductEmitter {
   /// Whether a code less its zero point is exact in the dtype of x.
   bool has_f16_levels() const {
     return buffer_of(0).dtype == DType::F16 && zeros_dtype() == DType::U8 && settings_.has_table == 0;
-  }
-
-  /// Whether there are more blocks than a wave, each with two aligned runs of eight columns.
-  bool has_next_wave() const {
-    const int64_t distance = partner_distance(kernel_).value_or(kPackedTileColumns / 2);
-    return kernel_.extent(0) == 1 && kernel_.extents[1] > schedule_.wave * kPackedTileColumns &&
-           distance % (kPackedTileColumns / 2) == 0 && kernel_.extents[1] % (2 * distance) == 0 &&
-           std::min(buffer_of(1).alignment, buffer_of(2).alignment) == kVectorBytes;
   }
 
   const char* sums_type() const {
@@ -119,7 +102,6 @@ class PackedProductEmitter {
     source_.line("static constexpr int kRows = {}, kRunCodes = {}, kWarps = {}, kLoads = {};", schedule_.rows,
                  schedule_.run_codes, schedule_.warps, schedule_.loads);
     source_.line("static constexpr bool kHasOneRow = {};", kernel_.extent(0) == 1);
-    source_.line("static constexpr u32 kWave = {};", schedule_.wave);
     source_.line("static constexpr int kPartnerDistance = {};",
                  partner_distance(kernel_).value_or(kPackedTileColumns / 2));
     source_.line("static constexpr bool kHasZeros = {}, kHasByteZeros = {}, kHasTable = {};", has_zeros_,

@@ -44,15 +44,13 @@ void VectorProductWriter::load_epilogue_operands() {
 }
 
 void VectorProductWriter::write(const std::function<void()>& fetch, const std::string& is_live,
-                                const std::function<std::string(const std::string&)>& multiply,
-                                const std::string& after_wait) {
+                                const std::function<std::string(const std::string&)>& multiply) {
   const Head::Operand& rows = kernel_.head->operands[0];
   source.block("$SIGNATURE", [&] {
     if (!has_constant_weights()) source.line("wait_for_previous_kernel();");
     fetch();
     if (kernel_.prologue) prefetch_constants(*kernel_.prologue, source);
     if (has_constant_weights()) source.line("wait_for_previous_kernel();");
-    if (!after_wait.empty()) source.line("{}", after_wait);
     const char* index = epilogue_.index_type();
     source.line("const bool live = {} && product.column() < {};", is_live, kernel_.extents.back());
     for (int axis = 0; axis + 2 < kernel_.rank(); ++axis) source.line("const {} a{} = 0;", index, axis);

@@ -19,12 +19,10 @@ class VectorProductWriter {
   /// Whether its weights may be fetched before the previous kernel has ended.
   bool has_constant_weights() const;
 
-  /// Writes the kernel. `fetch` declares `product` and starts its loads, and `after_wait` is a statement for
-  /// when the previous kernel has ended. `multiply` gives the call that returns the thread's sum, from the
-  /// pointer to the rows. `is_live` tells whether the thread has a result.
+  /// Writes the kernel. `fetch` declares `product` and starts its loads. `multiply` gives the call that
+  /// returns the thread's sum, from the pointer to the rows. `is_live` tells whether the thread has a result.
   void write(const std::function<void()>& fetch, const std::string& is_live,
-             const std::function<std::string(const std::string& rows)>& multiply,
-             const std::string& after_wait = "");
+             const std::function<std::string(const std::string& rows)>& multiply);
 
   CudaKernel finish(const std::string& name, std::string_view file,
                     std::vector<RunTimeLaunch::Tiling> grid) const;

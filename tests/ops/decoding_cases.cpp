@@ -77,8 +77,6 @@ OpCases decoding_cases() {
       gate_case("is_gated", "rms_norm", DType::BF16, Weights::Dense, 131),
       gate_case("is_gated_after_layer_norm", "layer_norm", DType::F32, Weights::Dense, 160),
       gate_case("is_gated_after_packed_products", "rms_norm", DType::F16, Weights::Packed, 40),
-      // More blocks than an H100 holds at once.
-      gate_case("is_gated_in_two_waves", "rms_norm", DType::F16, Weights::Packed, 5304),
       gate_case("is_gated_in_several_tiles", "rms_norm", DType::F16, Weights::Dense, 3208),
       near_miss_case("adds_its_own_norm", [](GraphBuilder&, Var y, Var row) { return Vars{y + row}; }),
       near_miss_case("reads_the_next_column",

@@ -125,17 +125,6 @@ struct PackedProduct {
     }
   }
 
-  // The memory is idle while the first blocks multiply, so they ask for the weights of those that wait for
-  // their registers. Asked for any sooner, those would delay the kernels that are still running.
-  INLINE void prefetch_next_wave() const {
-    constexpr i64 kColumnBytes = kRuns * 4 * Run::kWords, kColumnScales = Tile::kDepth / Tile::kBlock;
-    const u32 tile = blockIdx.x + Tile::kWave;
-    if (threadIdx.x >= 2 || blockIdx.x >= Tile::kWave || tile >= Tile::kColumns / 16) return;
-    const i64 first = column_of_pair<Tile::kPartnerDistance>(tile * 8, threadIdx.x);
-    prefetch_bytes(codes + first * kColumnBytes, 8 * kColumnBytes);
-    prefetch_bytes(scales + first * kColumnScales, 8 * kColumnScales * sizeof(*scales));
-  }
-
   // After fetch(0). `Sums` is one of those below. Returns the sum at row() and column().
   template <class Sums>
   INLINE f32 multiply(const T* x, u32 rows, const f32* table) {
