@@ -30,7 +30,7 @@ HEADS = 32
 KEY_HEADS = 8
 UNTIMED_TOKENS = 10
 TOKENS = UNTIMED_TOKENS + 300
-ROUNDS = 3
+ROUNDS = 9  # the host alone moves a round by 20 µs
 
 Step = Callable[[int], Any]
 
