@@ -14,6 +14,12 @@ Value add_byte_products(Value sums, Value left, Value right) {
   return sums + dot_pairs_of_words(pairs, splat(pairs.like(1), pairs.lanes));
 }
 
+/// Without VNNI every vector unit is busy, and a Zen 3 broadcasts a float from memory more cheaply.
+Value repeat_word(Value codes, int lanes) {
+  if (has_byte_dot_product(codes.builder->isa())) return splat(reinterpret(codes, DType::I32), lanes);
+  return reinterpret(pinned(splat(reinterpret(codes, DType::F32), lanes)), DType::I32);
+}
+
 /// Adds one step of k: 32 bits of each row, by a line of the panel.
 void accumulate_bytes(const ByteTile& tile, const std::vector<Variable>& sums,
                       const std::vector<Pointer>& rows, Value k, Pointer line) {
@@ -25,7 +31,7 @@ void accumulate_bytes(const ByteTile& tile, const std::vector<Variable>& sums,
     right[vector] = takes_quads ? reinterpret(codes, DType::I32) : convert(codes, DType::I16);
   }
   for (int row = 0; row < tile.rows; ++row) {
-    const Value left = splat(reinterpret(load(rows[row] + k, tile.depth_per_step), DType::I32), tile.lanes);
+    const Value left = repeat_word(load(rows[row] + k, tile.depth_per_step), tile.lanes);
     for (int vector = 0; vector < tile.vectors; ++vector) {
       const Variable& sum = sums[row * tile.vectors + vector];
       sum.set(takes_quads ? add_byte_products(sum.get(), left, right[vector])
