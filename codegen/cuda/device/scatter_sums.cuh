@@ -1,7 +1,7 @@
 // Scatter-add of single floats, with the same bits every time and without a sort. Integers may be added in
-// any order, so each row's updates are summed in fixed point, scaled by the largest of them (as in Demmel and
-// Nguyen, 2013). One kernel groups each tile of the updates by bins of rows. In another, a block takes a bin
-// from all the tiles, and sums it in shared memory.
+// any order, so each row's updates are summed in fixed point, scaled by the largest of them. One kernel
+// groups each tile of the updates by bins of rows. In another, a block takes a bin from all the tiles, and
+// sums it in shared memory.
 //
 // codegen/cuda/scatter_sums.cpp writes `Bins`.
 #pragma once
