@@ -14,6 +14,7 @@ namespace {
 
 constexpr int kAttentionHelperThreads = 128;
 constexpr int kJoiningWarps = 16;
+constexpr int64_t kJoinedColumns = 4;
 
 /// Where sizes vary, smaller runs all share one source. This is 32 heads of 1,024 tokens, or some 30 µs.
 constexpr int64_t kFewestScoresToSpecialize = 1 << 25;
@@ -91,7 +92,7 @@ class AttentionEmitter {
     } else {
       attend_in_warps();
     }
-    if (schedule_.splits_keys) join_splits();
+    if (schedule_.splits_keys) schedule_.joins_by_thread ? join_by_thread() : join_by_block();
     return std::move(program_);
   }
 
@@ -167,6 +168,8 @@ class AttentionEmitter {
                   !masks_.empty(), rows_share_bias(), masks_.size() > 1);
       source.line("static constexpr bool kRangesSlide = {};  // later rows neither start nor end earlier",
                   settings_.has_window() && !ranges_ && !has_groups_);
+      source.line("static constexpr bool kHidesEarlyKeys = {};",
+                  ranges_ || settings_.before != ir::AttentionSettings::kUnbounded);
       source.line("static constexpr bool kScaleIsPositive = {};", static_cast<float>(settings_.scale) > 0);
       source.line("static INLINE f32 scale() {{ return {}; }}", literal(DType::F32, settings_.scale));
     });
@@ -330,31 +333,64 @@ class AttentionEmitter {
     writer.scalar("tasks", schedule_.tasks);
     writer.body.lambda("visit", "u32 task, auto work", [&] {
       define_task(writer, "task");
-      writer.body.line("work(block, q_at, k_at, v_at, {}, range_of, bias_of, out_at);",
-                       schedule_.stages_bias ? "bias_at" : "nullptr");
+      if (schedule_.splits_keys) {
+        writer.writes("states", "SoftmaxState", states_);
+        writer.writes("sums", "f32", sums_);
+        writer.body.line(
+            "const auto out_at = [&](int row) {{ return sums + block.part(row, splits) * Tiles::kWidth; }};");
+        writer.body.line(
+            "const auto state_at = [&](int row) {{ return states + block.part(row, splits); }};");
+      }
+      writer.body.line("work(block, q_at, k_at, v_at, {}, range_of, bias_of, out_at, {});",
+                       schedule_.stages_bias ? "bias_at" : "nullptr",
+                       schedule_.splits_keys ? "state_at" : "nullptr");
     });
     writer.body.line("WarpgroupAttention<Tiles>::run(tasks, section == 0, visit);");
     program_.kernels.push_back(writer.finish(schedule_.blocks, schedule_.shared_bytes));
   }
 
-  void join_splits() {
-    KernelWriter writer("join_splits_kernel", {"attention_rows.cuh"}, kJoiningWarps * kWarpThreads);
+  /// Defines `row`, the result's `epilogue`, and the `first` of the parts of the row with this number.
+  void define_joined_row(KernelWriter& writer, const char* number) const {
     Source& body = writer.body;
     declare_tiles(writer.declarations);
     writer.reads("states", "SoftmaxState", states_);
     writer.reads("sums", "f32", sums_);
     writer.scalar("rows", sizes_.rows);
     writer.scalar("splits", schedule_.splits);
-    body.line("u32 batch = blockIdx.x / (u32)rows;");
+    body.line("u32 batch = {} / (u32)rows;", number);
     define_arrays(writer, {result_}, batch_);
     define_epilogue(body);
-    body.line("const int row = blockIdx.x % (u32)rows;");
-    body.line("const i64 first = blockIdx.x * splits;");
+    body.line("const int row = {} % (u32)rows;", number);
+    body.line("const i64 first = {} * splits;", number);
     body.line("wait_for_previous_kernel();");
+  }
+
+  void join_by_block() {
+    KernelWriter writer("join_splits_kernel", {"attention_rows.cuh"}, kJoiningWarps * kWarpThreads);
+    Source& body = writer.body;
+    define_joined_row(writer, "blockIdx.x");
     body.line("join_splits<Tiles, {}, {}>(states + first, sums + first * Tiles::kWidth, splits,",
               kJoiningWarps, kMostSplits);
     body.line("                   [&](int column, auto results) {{ epilogue(row, column, results); }});");
     program_.kernels.push_back(writer.finish(sizes_.batches * sizes_.rows));
+  }
+
+  void join_by_thread() {
+    KernelWriter writer("join_columns_kernel", {"attention_rows.cuh"}, kAttentionHelperThreads);
+    Source& body = writer.body;
+    const int64_t columns = std::min(kJoinedColumns, run_length());
+    const int64_t threads_per_row = sizes_.width / columns;
+    const int64_t threads = sizes_.batches * sizes_.rows * threads_per_row;
+    writer.scalar("threads", threads);
+    body.line("const u32 thread = blockIdx.x * {} + threadIdx.x;", kAttentionHelperThreads);
+    body.line("const u32 number = thread / {0}, column = thread % {0} * {1};", threads_per_row, columns);
+    define_joined_row(writer, "number");
+    body.line("if (thread >= threads) return;");
+    body.line(
+        "epilogue(row, column, join_columns<Tiles, {}>(states + first, sums + first * Tiles::kWidth + "
+        "column, splits));",
+        columns);
+    program_.kernels.push_back(writer.finish_for_threads(threads));
   }
 
   const Kernel& kernel_;

@@ -40,12 +40,23 @@ constexpr int64_t kMostRowsOfSteadySplits = 32;
 constexpr int64_t kSplitKeysPerRow = 4;
 
 /// With fewer queries or keys, the warpgroups' pipeline is mostly filling and draining.
-constexpr int64_t kFewestWarpgroupRows = 65;
+constexpr int64_t kFewestWarpgroupRows = 33;
 constexpr int64_t kFewestWarpgroupKeys = 129;
 constexpr int kMostWarpgroupStages = 4;
 
-/// With heads of 64 the exponentials take as long as the products, and a third warpgroup hides more of them.
-constexpr double kSpeedOfThreeGroups = 1.12;
+/// The speed of one, two and three warpgroups in a block. With heads of 64 the exponentials take as long as
+/// the products, and each further group hides more of them.
+constexpr double kSpeedOfGroups[] = {0.7, 1, 1.12};
+
+// In microseconds on an H200: a group's time for each key, and each element of its depth and width; a block's
+// for a task besides; and what joining splits takes, and each of their sums adds.
+constexpr double kGroupTimePerElement = 3.3e-5;
+constexpr double kTaskTime = 2;
+constexpr double kJoiningTime = 2.5;
+constexpr double kTimePerJoinedSum = 2.5e-6;
+
+/// From this many rows on, a block for each would take longer to start than to join their splits.
+constexpr int64_t kFewestRowsJoinedByThread = 512;
 
 /// The keys and values of a section take this part of the cache.
 constexpr int64_t kCachePerSection = 2;
@@ -149,15 +160,42 @@ int64_t task_count(const AttentionSizes& sizes, int64_t rows) {
   return sizes.batches * ceil_div(sizes.rows, rows);
 }
 
-int warpgroup_count(const AttentionSizes& sizes, const Hardware& hardware) {
-  const auto time_with = [&](int64_t groups) {
-    return static_cast<double>(groups * ceil_div(task_count(sizes, 64 * groups), hardware.multiprocessors));
-  };
+struct WarpgroupTasks {
+  int groups = 0;
+  int64_t split_keys = 0;
+};
+
+double estimated_time(const WarpgroupTasks& tasks, const AttentionSizes& sizes, const Hardware& hardware) {
+  const int64_t splits = ceil_div(sizes.keys, tasks.split_keys);
+  const int64_t count = task_count(sizes, 64 * tasks.groups) * splits;
+  const int64_t elements = tasks.groups * tasks.split_keys *
+                           (std::max<int64_t>(sizes.depth, 64) + std::max<int64_t>(sizes.width, 64));
+  const double work = kGroupTimePerElement * static_cast<double>(elements) / kSpeedOfGroups[tasks.groups - 1];
+  double time = static_cast<double>(ceil_div(count, hardware.multiprocessors)) * (kTaskTime + work);
+  if (sizes.ranges_vary) {  // as under a causal mask, where short tasks fill in beside long ones
+    const double seen =
+        1 - 0.5 * static_cast<double>(std::min(sizes.rows, sizes.keys)) / static_cast<double>(sizes.keys);
+    time = std::max(kTaskTime + work,
+                    static_cast<double>(count) / hardware.multiprocessors * (kTaskTime + seen * work));
+  }
+  const auto sums = static_cast<double>(splits * sizes.batches * sizes.rows * sizes.width);
+  return time + (splits > 1 ? kJoiningTime + kTimePerJoinedSum * sums : 0);
+}
+
+/// Fewer groups, or splits of the keys, make more tasks where those would leave multiprocessors idle.
+WarpgroupTasks choose_tasks(const AttentionSizes& sizes, int tile_keys, const Hardware& hardware) {
   const bool wastes_diagonal = sizes.ranges_vary && sizes.keys < 2048;
-  return std::max(sizes.depth, sizes.width) <= 64 && !sizes.bias_comes_in_runs && !wastes_diagonal &&
-                 time_with(3) < time_with(2) * kSpeedOfThreeGroups
-             ? 3
-             : 2;
+  const bool may_take_three =
+      std::max(sizes.depth, sizes.width) <= 64 && !sizes.bias_comes_in_runs && !wastes_diagonal;
+  std::vector<WarpgroupTasks> choices;
+  for (int groups = 1; groups <= (may_take_three ? 3 : 2); ++groups) {
+    const int64_t tasks = task_count(sizes, 64 * groups);
+    const int64_t most_splits = tasks < hardware.multiprocessors ? 2 * hardware.multiprocessors / tasks : 1;
+    for (int64_t splits = 1; splits <= std::min<int64_t>(most_splits, kMostSplits); ++splits)
+      choices.push_back({groups, round_up(ceil_div(sizes.keys, splits), tile_keys)});
+  }
+  return std::ranges::min(
+      choices, {}, [&](const WarpgroupTasks& tasks) { return estimated_time(tasks, sizes, hardware); });
 }
 
 /// As WarpgroupAttention in device/attention_warpgroups.cuh lays out its shared memory.
@@ -169,18 +207,20 @@ std::optional<AttentionSchedule> schedule_warpgroups(const AttentionSizes& sizes
       sizes.keys < kFewestWarpgroupKeys)
     return std::nullopt;
   const bool is_wide = std::max(sizes.depth, sizes.width) > 128;
-  const int groups = warpgroup_count(sizes, hardware);
+  const int tile_keys = is_wide ? 64 : 128;
+  const auto [groups, split_keys] = choose_tasks(sizes, tile_keys, hardware);
   AttentionSchedule schedule{.unit = Unit::Warpgroups,
                              .warps = groups * kWarpgroupWarps,
-                             .tile_keys = is_wide ? 64 : 128,
+                             .tile_keys = tile_keys,
                              .query_stages = groups == 3 ? 2 : 1,
-                             .holds_queries = groups == 2 && !is_wide,
+                             .holds_queries = groups < 3 && !is_wide,
                              .stages_bias = sizes.bias_comes_in_runs,
                              .padded_depth = static_cast<int>(round_up(sizes.depth, 16)),
                              .padded_width = static_cast<int>(round_up(sizes.width, kPanelColumns)),
                              .resident_blocks = 1,
-                             .split_keys = sizes.keys};
-  if (2 * task_count(sizes, schedule.rows()) < hardware.multiprocessors) return std::nullopt;
+                             .splits_keys = split_keys < sizes.keys,
+                             .splits = ceil_div(sizes.keys, split_keys),
+                             .split_keys = split_keys};
   const auto bytes = static_cast<int>(size_of(sizes.dtype));
   const auto depth = static_cast<int>(round_up(sizes.depth, kPanelColumns));
   const int stage_bytes = schedule.tile_keys *
@@ -198,6 +238,8 @@ void deal_tasks(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
   if (sizes.ranges_vary)
     schedule.section = std::clamp<int64_t>(hardware.cache_bytes / kCachePerSection / line_bytes, 1, lines);
   schedule.tasks = schedule.blocks = task_count(sizes, schedule.rows()) * schedule.splits;
+  schedule.joins_by_thread =
+      sizes.steady_for == VaryingSizes::None && sizes.batches * sizes.rows >= kFewestRowsJoinedByThread;
   if (schedule.unit != Unit::Warpgroups) return;
   const int64_t pairs = ceil_div(schedule.tasks, 2);
   if (!sizes.ranges_vary || schedule.section == lines) {

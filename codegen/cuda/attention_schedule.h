@@ -60,6 +60,7 @@ struct AttentionSchedule {
   bool splits_keys = false;
   int64_t splits = 1;
   int64_t split_keys = 0;
+  bool joins_by_thread = false;  // else a block joins the splits of each row
 
   // As AttentionBlock in device/attention_softmax.cuh counts them. Warpgroups take several tasks in a block.
   int64_t section = 1;  // 0 for pairs

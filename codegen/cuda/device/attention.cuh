@@ -136,10 +136,10 @@ struct Attention {
     }
   }
 
-  // Leaves this split's part of each row for join_splits(), as [batch][row][split].
+  // Leaves this split's part of each row for a joining kernel.
   INLINE void save_split(SoftmaxState* states, f32* sums, int splits) {
     constexpr int kWarps = Tiles::kKeyWarps, kWidth = Tiles::kWidth;
-    const i64 first = ((i64)block.batch * block.rows + block.first_row) * splits + block.split;
+    const i64 first = block.part(block.first_row, splits);
     if constexpr (kWarps == 1) return save_parts(states + first, sums + first * kWidth, splits);
 
     SoftmaxState* const warp_states = (SoftmaxState*)keys(0);

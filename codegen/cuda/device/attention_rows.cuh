@@ -84,6 +84,26 @@ INLINE void join_splits(const SoftmaxState* states, const f32* sums, int splits,
   }
 }
 
+// Where rows are many, a thread joins kColumns of one by itself. `sums` points to its first.
+template <class Tiles, int kColumns>
+INLINE Vec<typename Tiles::Format::Stored, kColumns> join_columns(const SoftmaxState* states, const f32* sums,
+                                                                  int splits) {
+  f32 largest = -infinity(), total = 0;
+#pragma unroll 4
+  for (int split = 0; split < splits; ++split) largest = fmaxf(largest, states[split].shift);
+  Vec<f32, kColumns> joined{};
+#pragma unroll 4
+  for (int split = 0; split < splits; ++split) {
+    const SoftmaxState state = states[split];
+    const Vec<f32, kColumns> part = load<kColumns>(sums + split * Tiles::kWidth);
+    const f32 weight = quick_exp2(state.shift - shift_for(largest));
+    total += weight * state.total;
+    LANES(kColumns) joined[l] += guarded<Tiles::kGuarded>(weight) * part[l];
+  }
+  LANES(kColumns) joined[l] = normalized<Tiles::kGuarded>(joined[l], total);
+  return narrow<typename Tiles::Format>(joined);
+}
+
 // For a warp that finds which keys one row of a mask leaves. Beside an offset above kVisible, and any
 // plausible scores, one of kHidden or less has a weight of exactly 0.
 template <class BiasOf>

@@ -36,6 +36,9 @@ struct AttentionBlock {
     end_key = min(keys, first_key + split_keys);
   }
 
+  // Among the splits' parts of all rows, which lie as [batch][row][split].
+  INLINE i64 part(int row, int splits) const { return ((i64)batch * rows + row) * splits + split; }
+
   // Spare rows repeat the last one.
   INLINE int row(int within) const { return min(first_row + within, rows - 1); }
 };
@@ -151,7 +154,7 @@ struct OnlineSoftmax {
       const int origin = first + Products::key(0), begin = range.begin - origin, end = range.end - origin;
       LANES(Products::kScores) {
         const int key = Products::key(l) - Products::key(0);
-        if (key < begin || key >= end) products.score(r, l) = -infinity();
+        if ((Tiles::kHidesEarlyKeys && key < begin) || key >= end) products.score(r, l) = -infinity();
       }
     }
   }

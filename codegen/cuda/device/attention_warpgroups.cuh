@@ -50,7 +50,7 @@ struct WarpgroupAttention {
   template <class RangeOf>
   static INLINE BlockKeys keys_of(const Task& task, RangeOf range_of) {
     BlockKeys seen(task, range_of);
-    if (seen.any.begin >= seen.any.end) seen.any = {0, 1}, seen.all = {};
+    if (seen.any.begin >= seen.any.end) seen.any = {task.first_key, task.first_key + 1}, seen.all = {};
     return seen;
   }
 
@@ -113,8 +113,8 @@ struct WarpgroupAttention {
 
     OnlineSoftmax<Tiles, Fragments> softmax;
     u32 held_queries[Tiles::kHoldsQueries ? Tiles::kPaddedDepth / 16 : 1][4];
-    u32 weights[kKeys / 16][4] = {};      // of the tile before
-    u16* results[Fragments::kRows] = {};  // where the rows of the sums go; null for spare ones
+    u32 weights[kKeys / 16][4] = {};       // of the tile before
+    void* results[Fragments::kRows] = {};  // where the rows of the sums go; null for spare ones
 
     INLINE explicit Worker(u32 group) : group(group) {}
 
@@ -185,8 +185,18 @@ struct WarpgroupAttention {
       }
     }
 
+    INLINE void store_parts() {
+      UNROLL for (int r = 0; r < Fragments::kRows; ++r) {
+        UNROLL for (int c = 0; c < Tiles::kWidth / 4; c += 2) {
+          const Vec<f32, 2> pair{{softmax.products.sum(r, c), softmax.products.sum(r, c + 1)}};
+          if (results[r] != nullptr) store((f32*)results[r] + Fragments::column(c), pair);
+        }
+      }
+    }
+
     // Each four lanes swap their pairs of 32 columns, so that each has a run of 16 bytes.
     INLINE void store_results(const f32 (&normalizers)[Fragments::kRows]) {
+      if constexpr (Tiles::kSplitsKeys) return store_parts();
       UNROLL for (int r = 0; r < Fragments::kRows; ++r) {
         UNROLL for (int left = 0; left < Tiles::kWidth; left += 32) {
           Vec<u32, 4> pairs;
@@ -196,14 +206,16 @@ struct WarpgroupAttention {
           }
           transpose_among_four_lanes(pairs);
           const int column = left + lane_id() % 4 * 8;
-          if (results[r] != nullptr && column < Tiles::kWidth) store((u32*)(results[r] + column), pairs);
+          if (results[r] != nullptr && column < Tiles::kWidth) store((u32*)results[r] + column / 2, pairs);
         }
       }
     }
 
-    // The task's results are stored after the first tile of the next, or by finish().
-    template <class RangeOf, class BiasOf, class ResultAt>
-    INLINE void attend(const Task& task, RangeOf range_of, BiasOf bias_of, ResultAt result_at) {
+    // The task's results are stored after the first tile of the next, or by finish(). A split leaves its
+    // sums as they are, and their states, for a joining kernel.
+    template <class RangeOf, class BiasOf, class ResultAt, class StateAt>
+    INLINE void attend(const Task& task, RangeOf range_of, BiasOf bias_of, ResultAt result_at,
+                       StateAt state_at) {
       const BlockKeys seen = keys_of(task, range_of);
       f32 normalizers[Fragments::kRows];
       LANES(Fragments::kRows) normalizers[l] = softmax.normalizer(l);
@@ -245,6 +257,10 @@ struct WarpgroupAttention {
       LANES(Fragments::kRows) {
         const int row = task.first_row + softmax.within_block(l);
         results[l] = row < task.rows ? result_at(row) : nullptr;
+        if constexpr (Tiles::kSplitsKeys) {
+          const SoftmaxState state{softmax.shift[l], softmax.whole_total(l)};
+          if (row < task.rows && lane_id() % Fragments::kLanesPerRow == 0) *state_at(row) = state;
+        }
       }
     }
 
@@ -289,18 +305,18 @@ struct WarpgroupAttention {
     };
     const u32 group = __shfl_sync(kAllLanes, threadIdx.x / kWarpgroupThreads, 0);  // known to be uniform
     if (group == kGroups) {
-      set_warpgroup_registers<kGroups == 2 ? 40 : 32, false>();
+      if constexpr (kGroups > 1) set_warpgroup_registers<kGroups == 2 ? 40 : 32, false>();
       Copier copier;
-      visit_own(
-          [&](const Task& task, auto query_at, auto key_at, auto value_at, auto bias_at, auto range_of, auto,
-              auto) { copier.copy(task, keys_of(task, range_of).any, query_at, key_at, value_at, bias_at); });
+      visit_own([&](const Task& task, auto query_at, auto key_at, auto value_at, auto bias_at, auto range_of,
+                    auto...) {
+        copier.copy(task, keys_of(task, range_of).any, query_at, key_at, value_at, bias_at);
+      });
       copier.finish();
     } else {
-      set_warpgroup_registers<kGroups == 2 ? 232 : 160, true>();
+      if constexpr (kGroups > 1) set_warpgroup_registers<kGroups == 2 ? 232 : 160, true>();
       Worker worker(group);
-      visit_own([&](const Task& task, auto, auto, auto, auto, auto range_of, auto bias_of, auto result_at) {
-        worker.attend(task, range_of, bias_of, result_at);
-      });
+      visit_own([&](const Task& task, auto, auto, auto, auto, auto range_of, auto bias_of, auto result_at,
+                    auto state_at) { worker.attend(task, range_of, bias_of, result_at, state_at); });
       worker.finish();
     }
   }
