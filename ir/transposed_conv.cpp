@@ -3,9 +3,13 @@
 #include "graph/error.h"
 #include "ir/math.h"
 #include "ir/movement.h"
+#include "ir/overlap_add.h"
 
 namespace graphrun::ir {
 namespace {
+
+/// Each is a kernel of its own.
+constexpr int64_t kMostSeparatePhases = 8;
 
 /// What convolving x, spread out by `strides`, with w gives, without the arithmetic on zeros. Each phase of
 /// the result meets only every stride-th tap, so it gets filters of its own. The strides must divide the
@@ -47,16 +51,31 @@ Value convolve_by_phases(Value x, Value w, const Integers& strides, const ConvSe
                   x.builder->scalar(x.dtype(), 0));
 }
 
-}  // namespace
-
-Value spread_out(Value x, int64_t axis, int64_t stride) {
-  const Value zero = x.builder->scalar(x.dtype(), 0);
-  Dims shape = x.dims();
-  shape[axis] = shape[axis] * stride;
-  const Value spread =
-      reshape(pad_axes(expand_dims(x, {axis + 1}), {axis + 1}, {0}, {stride - 1}, zero), shape);
-  return pad_axes(spread, {axis}, {0}, {1 - stride}, zero);
+/// The same for any window and groups, by a convolution for each phase of the axes from `axis` on. Those
+/// differ in their number of taps, and padding them with zeros would turn an infinity's neighbours into NaN.
+Value convolve_each_phase(Value x, Value w, const Integers& strides, ConvSettings geometry,
+                          int64_t axis = 1) {
+  if (axis == x.rank() - 1) return conv(x, w, geometry);
+  const int64_t stride = strides[axis - 1];
+  const int64_t before = geometry.before[axis - 1];
+  const int64_t growth =
+      before + geometry.after[axis - 1] + 2 - stride - w.dim(axis);  // beyond stride * extent
+  const int64_t phase_growth = divide_up(Dim(growth), stride).fixed();
+  Values phases;
+  for (int64_t phase = 0; phase < stride; ++phase) {
+    const int64_t first_tap = ((before - phase) % stride + stride) % stride;
+    const int64_t taps = ceil_div(w.dim(axis) - first_tap, stride);
+    geometry.before[axis - 1] = (before - phase - first_tap) / stride;
+    geometry.after[axis - 1] = phase_growth + taps - 1 - geometry.before[axis - 1];
+    phases.push_back(
+        convolve_each_phase(x, slice_axis(w, axis, first_tap, taps, stride), strides, geometry, axis + 1));
+  }
+  Dims interleaved = phases[0].dims();
+  interleaved[axis] = interleaved[axis] * stride;
+  return slice_axis(reshape(stack(phases, axis + 1), interleaved), axis, 0, x.extent(axis) * stride + growth);
 }
+
+}  // namespace
 
 Value transposed_conv_filters(Value w, int64_t groups) {
   if (groups < 1 || w.dim(-1) % groups != 0)
@@ -69,13 +88,19 @@ Value transposed_conv_filters(Value w, int64_t groups) {
 }
 
 Value conv_of_spread(Value x, Value w, const Integers& strides, const ConvSettings& geometry) {
-  bool has_phases = geometry.groups == 1 && x.count() != 0 && w.size() > 0 && x.dim(-1) == w.dim(-1);
+  bool has_phases = strides != geometry.strides && x.count() != 0 && w.size() > 0 &&
+                    x.dim(-1) == w.dim(-1) * geometry.groups;
+  bool are_alike = geometry.groups == 1;
+  bool may_go_apart = element_count(strides) <= kMostSeparatePhases;
   for (int64_t i = 0; i < std::ssize(strides); ++i) {
     const int64_t taps = w.dim(i + 1);
     const Dim padded = geometry.before[i] + (x.extent(i + 1) - 1) * strides[i] + 1 + geometry.after[i];
-    has_phases &= geometry.dilations[i] == 1 && taps % strides[i] == 0 && guard_at_most(taps, padded);
+    has_phases &= geometry.dilations[i] == 1 && taps >= strides[i] && guard_at_most(taps, padded);
+    are_alike &= taps % strides[i] == 0;
+    may_go_apart &= geometry.before[i] >= 0 && geometry.after[i] >= 0 && guard_less(1, x.extent(i + 1));
   }
-  if (has_phases && strides != geometry.strides) return convolve_by_phases(x, w, strides, geometry);
+  if (has_phases && are_alike) return convolve_by_phases(x, w, strides, geometry);
+  if (has_phases && may_go_apart) return convolve_each_phase(x, w, strides, geometry);
   for (int64_t i = 0; i < std::ssize(strides); ++i) x = spread_out(x, i + 1, strides[i]);
   return conv(x, w, geometry);
 }

@@ -5,9 +5,6 @@
 
 namespace graphrun::ir {
 
-/// Puts stride - 1 zeros between the elements of an axis.
-Value spread_out(Value x, int64_t axis, int64_t stride);
-
 /// [o / groups, window..., i] as the flipped [o, window..., i / groups] of the equivalent convolution.
 Value transposed_conv_filters(Value w, int64_t groups);
 

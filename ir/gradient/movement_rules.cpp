@@ -5,15 +5,10 @@
 #include "ir/gradient/rules.h"
 #include "ir/math.h"
 #include "ir/movement.h"
-#include "ir/transposed_conv.h"
+#include "ir/overlap_add.h"
 
 namespace graphrun::ir {
 namespace {
-
-/// x within zeros, from `start` on an axis of this extent. What reaches past the end is dropped.
-Value placed(Value x, int64_t axis, const Dim& start, const Dim& extent) {
-  return pad_axes(x, {axis}, {start}, {extent - start - x.extent(axis)}, x.builder->scalar(x.dtype(), 0));
-}
 
 Value broadcast_gradient(Value y, Value g) {
   Integers repeated = axis_range(0, y.rank());
@@ -35,29 +30,9 @@ Value slice_gradient(Value y, Value g) {
   return g;
 }
 
-/// Overlap-add along one axis, whose taps are on g's last axis. Runs of `stride` taps do not overlap between
-/// windows, so each run is a reshape, and pooling without overlap needs no sum at all.
-Value overlap_add(Value g, int64_t axis, int64_t stride, int64_t dilation, int64_t extent) {
-  if (g.dim(axis) == 1) stride = extent;
-  const Value taps = move_axis(spread_out(g, g.rank() - 1, g.dim(-1) == 1 ? 1 : dilation), -1, axis + 1);
-  Dims merged = g.dims().first(g.rank() - 1);
-  merged[axis] = merged[axis] * stride;
-  Value total;
-  for (int64_t first = 0; first < taps.dim(axis + 1); first += stride) {
-    const Value run = placed(taps, axis + 1, -first, stride);
-    const Value term = placed(reshape(run, merged), axis, first, extent);
-    total = total ? total + term : term;
-  }
-  return total;
-}
-
 Value window_gradient(Value y, Value g) {
   const Settings& settings = y.settings();
-  for (int64_t i = std::ssize(settings.axes) - 1; i >= 0; --i) {
-    const int64_t axis = settings.axes[i];
-    g = overlap_add(g, axis, settings.strides[i], settings.dilations[i], y.operand(0).dim(axis));
-  }
-  return g;
+  return overlap_add(g, settings.axes, settings.strides, settings.dilations, y.operand(0).shape());
 }
 
 Value pad_gradient(Value y, size_t operand, Value g) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/ops/windows.h"
+#include "ir/overlap_add.h"
 
 namespace graphrun::ir {
 namespace {
@@ -31,17 +32,20 @@ Outputs lower_col2im(OpContext& c) {
   const Value pixels = reshape(c.builder.iota(element_count(image)), joined(joined({1}, image), {1}));
   const WindowGeometry geometry = window_geometry(c, pixels, sizes);
   const Value padded =
-      pad_axes(pixels, axes, geometry.before, geometry.after, c.builder.scalar(DType::I64, -1));
-  const Value targets = flatten(window(padded, axes, sizes, geometry.strides, geometry.dilations));
-  if (x.rank() != 3 || taps == 0 || x.dim(1) % taps != 0 || x.dim(2) != targets.size() / taps)
+      pad_axes(pixels, axes, geometry.before, geometry.after, c.builder.scalar(DType::I64, 0));
+  const Shape positions =
+      permuted(window(padded, axes, sizes, geometry.strides, geometry.dilations).shape(), axes);
+  if (x.rank() != 3 || taps == 0 || x.dim(1) % taps != 0 || x.dim(2) != element_count(positions))
     fail_argument("{} is not the windows of {} over images of {}", x.type(), sizes, image);
 
-  const int64_t planes = x.dim(0) * (x.dim(1) / taps);
-  const Value updates =
-      reshape(transpose(reshape(x, {planes, taps, x.dim(2)}), {2, 1, 0}), {targets.size(), planes});
-  const Value sums =
-      scatter(Combiner::Sum, c.builder.full({x.dtype(), {pixels.size(), planes}}, 0), targets, updates);
-  return reshape(swap_axes(sums, 0, 1), joined({x.dim(0), x.dim(1) / taps}, image));
+  const Dim planes = x.extent(0) * (x.dim(1) / taps);
+  const Integers taps_last = joined(joined({0}, axis_range(axes.back() + 1, 2 * axes.back() + 1)), axes);
+  const Value windows =
+      transpose(reshape(widen(x), Dims{planes}.followed_by(joined(sizes, positions))), taps_last);
+  const Value sums = overlap_add(windows, axes, geometry.strides, geometry.dilations, padded.shape());
+  const Dims starts = Dims{0}.followed_by(geometry.before);
+  const Value cropped = slice(sums, starts, Dims{planes}.followed_by(image), Integers(sums.rank(), 1));
+  return reshape(convert(cropped, x.dtype()), Dims{x.extent(0), x.dim(1) / taps}.followed_by(image));
 }
 
 /// The inputs `blocks` and `margins` of space_to_batch and its inverse.
