@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -61,18 +62,7 @@ class Resampler {
   Value resize(Value x, const std::vector<ResizedAxis>& axes) const {
     const DType dtype = x.dtype();
     if (filter_ != Filter::Nearest) x = convert(x, is_float(dtype) ? compute_dtype(dtype) : DType::F64);
-    for (const ResizedAxis& axis : axes) {
-      const bool blurs = filter_ == Filter::Gaussian || filter_ == Filter::Mitchell;
-      if (!blurs && axis.from == axis.to && axis.numerator == axis.denominator && axis.crop_begin == 0 &&
-          axis.crop_end == 1)
-        continue;
-      if (axis.from == 0 && axis.to != 0) fail_argument("axis {} of {} is empty", axis.axis, x.type());
-      if (axis.to == 0) {
-        x = slice_axis(x, axis.axis, 0, 0);
-      } else {
-        x = fill_outside(filter_ == Filter::Nearest ? pick_nearest(x, axis) : interpolate(x, axis), axis);
-      }
-    }
+    x = resample(x, axes);
     return convert(is_float(x.dtype()) && !is_float(dtype) ? round_even(x) : x, dtype);
   }
 
@@ -93,6 +83,19 @@ class Resampler {
 
   Value real(double number) const { return c_.builder.scalar(DType::F64, number); }
   Value counting(const Dim& count) const { return convert(c_.builder.iota(count), DType::F64); }
+
+  Value resample(Value x, std::span<const ResizedAxis> axes) const {
+    if (axes.empty()) return x;
+    const ResizedAxis& a = axes.back();
+    const std::span<const ResizedAxis> earlier = axes.first(axes.size() - 1);
+    const bool blurs = filter_ == Filter::Gaussian || filter_ == Filter::Mitchell;
+    if (!blurs && a.from == a.to && a.numerator == a.denominator && a.crop_begin == 0 && a.crop_end == 1)
+      return resample(x, earlier);
+    if (a.from == 0 && a.to != 0) fail_argument("axis {} of {} is empty", a.axis, x.type());
+    if (a.to == 0) return slice_axis(resample(x, earlier), a.axis, 0, 0);
+    return fill_outside(
+        filter_ == Filter::Nearest ? pick_nearest(resample(x, earlier), a) : interpolate(x, earlier, a), a);
+  }
 
   /// Where on the input each output element lies.
   Value sources(const ResizedAxis& a) const {
@@ -168,7 +171,7 @@ class Resampler {
                   ((-7 * x + 36) * x - 60) * x / 18 + 16.0 / 9);
   }
 
-  Value interpolate(Value x, const ResizedAxis& a) const {
+  Value interpolate(Value x, std::span<const ResizedAxis> earlier, const ResizedAxis& a) const {
     const bool antialias = c_.attributes.flag("antialias") && filter_ != Filter::Area;
     const double phases = c_.attributes.real("phases", 0);
     const Value stretch = antialias ? maximum(a.unscaled(1), 1) : real(1);
@@ -182,17 +185,24 @@ class Resampler {
     const Value weights = select(counts, weight_within_radius(a, distances), 0);
     const Value total = sum(weights, {1});
     const Value shares = convert(weights / select(equal(total, 0), 1, total), x.dtype());
-    return weighted_sum(x, a.axis, clamped(a, taps), tabulated(shares));
+    return weighted_sum(x, earlier, a.axis, clamped(a, taps), tabulated(shares));
   }
 
-  static Value weighted_sum(Value x, int64_t axis, Value taps, Value weights) {
+  Value weighted_sum(Value x, std::span<const ResizedAxis> earlier, int64_t axis, Value taps,
+                     Value weights) const {
     if (taps.dim(1) > kMostUnrolledTaps) {
       const Value spread = reshape(weights, weights.dims().followed_by(Dims(x.rank() - axis - 1, 1)));
-      return squeeze(sum(gather(x, taps, axis) * spread, {axis + 1}), {axis + 1});
+      return squeeze(sum(gather(resample(x, earlier), taps, axis) * spread, {axis + 1}), {axis + 1});
     }
+    // Where the axis halves, or skips inputs, each tap resamples the earlier axes itself, and nothing is
+    // stored between.
+    const int64_t inputs = x.extent(axis).typical();
+    const int64_t outputs = taps.extent(0).typical();
+    const bool are_apart = taps.dim(1) == 2 && (inputs == 2 * outputs || inputs >= 3 * outputs);
+    if (!are_apart) x = resample(x, std::exchange(earlier, {}));
     Value total;
     for (int64_t k = 0; k < taps.dim(1); ++k) {
-      const Value term = gather(x, flatten(slice_axis(taps, 1, k, 1)), axis) *
+      const Value term = resample(gather(x, flatten(slice_axis(taps, 1, k, 1)), axis), earlier) *
                          along_axis(slice_axis(weights, 1, k, 1), axis, x.rank());
       total = total ? total + term : term;
     }
