@@ -175,9 +175,10 @@ Value gather(Value x, Value indices, int64_t axis) {
                         {x, convert(indices, DType::I64)});
 }
 
-Value scatter(Combiner combiner, Value x, Value indices, Value updates) {
-  return x.builder->add({Primitive::Scatter, {}, {}, ScatterSettings{combiner}},
-                        {x, convert(indices, DType::I64), updates});
+Value scatter(Combiner combiner, Value x, Value indices, Value updates, int64_t segment_rows) {
+  return x.builder->add(
+      {Primitive::Scatter, {}, {}, ScatterSettings{.combiner = combiner, .segment_rows = segment_rows}},
+      {x, convert(indices, DType::I64), updates});
 }
 
 Value checked_indices(Value indices, const Dim& extent) {

@@ -55,7 +55,8 @@ Value stack(const Values& pieces, int64_t axis);
 Value gather(Value x, Value indices, int64_t axis);
 
 /// Joins row u of `updates` into row indices[u] of x, in order. An index out of range is dropped.
-Value scatter(Combiner combiner, Value x, Value indices, Value updates);
+/// ScatterSettings explains the last.
+Value scatter(Combiner combiner, Value x, Value indices, Value updates, int64_t segment_rows = 0);
 
 /// As i64, with negative ones counted from the end. The run fails if any is out of range for `extent`.
 Value checked_indices(Value indices, const Dim& extent);

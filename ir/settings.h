@@ -142,8 +142,14 @@ struct ScatterSettings {
   Combiner combiner = Combiner::Sum;
   bool wraps = false;  // negative indices count from the end; only for a target that sorts scatters
 
+  /// Unless 0, a promise: the rows are segments of this many, and each gets an equal stretch of the updates.
+  int64_t segment_rows = 0;
+
   bool operator==(const ScatterSettings&) const = default;
-  static void for_each_field(const auto& visit) { visit("wraps", &ScatterSettings::wraps); }
+  static void for_each_field(const auto& visit) {
+    visit("wraps", &ScatterSettings::wraps);
+    visit("segment_rows", &ScatterSettings::segment_rows);
+  }
 };
 
 /// The settings of a head, of whichever type. Copies share them, so they may be as large as they need.

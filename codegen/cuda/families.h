@@ -21,6 +21,9 @@ CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 
+/// Nothing unless it replaces, and each block can search the updates that may go to its rows.
+std::optional<CudaKernel> emit_scatter_election(const Kernel& kernel, const Hardware& hardware);
+
 /// Nothing unless it adds single floats, to neither very few rows nor very many.
 std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardware& hardware);
 

@@ -1,5 +1,6 @@
-// See device/scatter.cuh. Unless the updates are few, or single floats to be summed, they are sorted by their
-// row, and a thread applies those of each row in order. So the time is linear in the operand and the updates.
+// See device/scatter.cuh. Unless the updates are few, only replace, or are single floats to be summed, they
+// are sorted by their row, and a thread applies those of each row in order. So the time is linear in the
+// operand and the updates.
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -41,6 +42,8 @@ class ScatterEmitter {
     const bool comes_sorted = operands_.size() > 3;
     if (!comes_sorted && (updates_ <= kFreeSearchedUpdates || is_small)) {
       search(rows_, columns_, updates_);
+    } else if (auto election = comes_sorted ? std::nullopt : emit_scatter_election(kernel_, hardware_)) {
+      return std::move(*election);
     } else if (auto sums = comes_sorted ? std::nullopt : emit_scatter_sums(kernel_, hardware_)) {
       return std::move(*sums);
     } else {

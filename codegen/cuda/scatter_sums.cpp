@@ -19,6 +19,9 @@ constexpr int64_t kMostBins = 4096;
 /// With fewer rows, few blocks would have all the work.
 constexpr int64_t kFewestBinnedRows = 64;
 
+/// With fewer updates, sorting them takes less time than the bins' passes over all rows.
+constexpr int64_t kMostRowsPerUpdate = 64;
+
 /// A sector of f32, so that a block writes whole ones.
 constexpr int64_t kRowsOfRun = 8;
 
@@ -54,7 +57,8 @@ std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardwar
   const int64_t updates = operands[1].shape[0];
   const RowBins bins = bins_of(rows, hardware);
   if (settings.combiner != ir::Combiner::Sum || compute_dtype(dtype) != DType::F32 || kernel.rows() != rows ||
-      rows < kFewestBinnedRows || bins.count > kMostBins || updates > std::numeric_limits<int32_t>::max())
+      rows < kFewestBinnedRows || rows > kMostRowsPerUpdate * updates || bins.count > kMostBins ||
+      updates > std::numeric_limits<int32_t>::max())
     return std::nullopt;
 
   const int64_t tiles = ceil_div(updates, kTileUpdates);

@@ -54,7 +54,7 @@ Value tuple_positions(Value x, Value tuples, int64_t batch) {
 }
 
 /// Scatters into x with its first `merged` axes taken as one.
-Value scatter_at(const OpContext& c, Value positions, int64_t merged) {
+Value scatter_at(const OpContext& c, Value positions, int64_t merged, int64_t segment_rows = 0) {
   const Value x = c.input(0);
   constexpr Combiner kCombiners[] = {Combiner::Replace, Combiner::Sum, Combiner::Product, Combiner::Max,
                                      Combiner::Min};
@@ -63,7 +63,7 @@ Value scatter_at(const OpContext& c, Value positions, int64_t merged) {
   if (x.dtype() == DType::Bool && combiner == Combiner::Product) combiner = Combiner::Min;  // and
   const Value updates = broadcast_to(c.input(2), positions.dims().followed_by(x.dims().from(merged)));
   return reshape(scatter(combiner, merge_leading(x, merged), flatten(positions),
-                         merge_leading(updates, positions.rank())),
+                         merge_leading(updates, positions.rank()), segment_rows),
                  x.dims());
 }
 
@@ -88,8 +88,13 @@ Outputs lower_scatter(OpContext& c) {
 }
 
 Outputs lower_scatter_elements(OpContext& c) {
+  const Dims dims = c.input(0).dims();
   const Value positions = element_positions(c.input(0), c.input(1), c.attributes.integer("axis"));
-  return scatter_at(c, positions, positions.rank());
+  const int64_t axis = normalize_axis(c.attributes.integer("axis"), std::ssize(dims));
+  const Dim segment = dims.first(positions.rank()).from(axis).count();
+  const bool has_segments =
+      axis > 0 && segment.is_static() && positions.dims().first(axis) == dims.first(axis);
+  return scatter_at(c, positions, positions.rank(), has_segments ? segment.fixed() : 0);
 }
 
 Outputs lower_scatter_nd(OpContext& c) {

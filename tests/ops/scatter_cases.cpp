@@ -50,6 +50,16 @@ OpCases scatter_cases() {
                             {noise({11, 6}), indices, noise({700, 6}, DType::F32, 2)}, {},
                             {{"combine", combine}}, {}));
   }
+  const auto add_replacing = [&](const std::string& name, const Shape& rows, const Shape& updates) {
+    cases.push_back(
+        op_case("scatter_replaces_" + name, "scatter_elements",
+                {noise(rows, DType::F16), random_tensor({DType::I64, updates}, 1, -rows[1], rows[1]),
+                 noise(updates, DType::F16, 2)},
+                {}, {{"axis", 1}}, {}));
+  };
+  add_replacing("in_short_segments", {151, 7}, {151, 3});
+  add_replacing("in_slices_of_segments", {2, 301, 3}, {2, 200, 2});
+  add_replacing("in_some_rows", {90, 11}, {70, 5});
   cases.push_back(op_case("scatter_thousands", "scatter",
                           {noise({300}, DType::F16), random_tensor({DType::I64, {4200}}, 1, 0, 300),
                            noise({4200}, DType::F16, 2)},
