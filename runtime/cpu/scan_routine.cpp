@@ -18,25 +18,28 @@ class ScanRoutine : public SequentialRoutine {
  public:
   ScanRoutine(const Kernel& kernel, Preparation& preparation)
       : SequentialRoutine(kernel, kernel.head->operation.as<ir::ScanSettings>().axis),
-        has_avx2_(preparation.machine().isa.has(Feature::Avx2)) {
-    preparation.reserve_scratch(kLinesPerTask * sizeof(double));
+        has_avx2_(preparation.machine().isa.has(Feature::Avx2)),
+        lines_per_task_(
+            std::clamp(round_up(inner_ * outer_ / preparation.machine().threads, kFewestLinesPerTask),
+                       kFewestLinesPerTask, kMostLinesPerTask)) {
+    preparation.reserve_scratch(lines_per_task_ * size_of(DType::F64));
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
     visit_dtype(dtype_, [&]<class T>() {
       with_join(head_.operation.as<ir::ScanSettings>().combiner, [&](auto join) {
-        const int64_t bands = ceil_div(inner_, kLinesPerTask);
+        const int64_t bands = ceil_div(inner_, lines_per_task_);
         workers.for_ranges(outer_ * bands, size() * kCyclesPerElement,
                            [&](int64_t begin, int64_t end, std::byte* scratch) {
                              for (int64_t task = begin; task < end; ++task) {
-                               const int64_t line = task % bands * kLinesPerTask;
+                               const int64_t line = task % bands * lines_per_task_;
                                const int64_t start = task / bands * length_ * inner_ + line;
                                const T* in = operand<T>(buffers, 0) + start;
                                T* out = result<T>(buffers) + start;
                                if (inner_ == 1) {
                                  scan_line(in, out, join);
                                } else {
-                                 scan_lines(in, out, std::min(kLinesPerTask, inner_ - line),
+                                 scan_lines(in, out, std::min(lines_per_task_, inner_ - line),
                                             reinterpret_cast<Running<T>*>(scratch), join);
                                }
                              }
@@ -46,8 +49,9 @@ class ScanRoutine : public SequentialRoutine {
   }
 
  private:
-  /// The neighbouring lines that a task takes together, so that it uses whole cache lines.
-  static constexpr int64_t kLinesPerTask = 256;
+  /// The neighbouring lines that a task takes together. Their totals stay in the first-level cache.
+  static constexpr int64_t kFewestLinesPerTask = 256;
+  static constexpr int64_t kMostLinesPerTask = 2048;
   static constexpr int kLinesAtOnce = 4;
 
   /// Where totals are wider than the elements, two steps wait for only one join.
@@ -102,6 +106,7 @@ class ScanRoutine : public SequentialRoutine {
   }
 
   bool has_avx2_;
+  int64_t lines_per_task_;
 };
 
 }  // namespace

@@ -29,6 +29,20 @@ constexpr int64_t kSoftmaxMultiplyAdds = 32;
 /// The code for few queries spells out each vector of a head: 64 of them for this many elements with AVX2.
 constexpr int64_t kWidestUnrolledHead = 512;
 
+/// Over a long cache, a few more queries also take less time than packing it would.
+constexpr int64_t kMostQueriesOverLongCache = 16;
+constexpr int64_t kShortestLongCache = 256;
+
+/// The queries, of one head or of several, that read the same keys and values.
+int64_t sharing_rows(const Kernel& kernel) {
+  const std::vector<Head::Operand>& operands = kernel.head->operands;
+  int64_t rows = kernel.extents.end()[-2];
+  for (int axis = kernel.rank() - 3;
+       axis >= 0 && operands[1].strides[axis] == 0 && operands[2].strides[axis] == 0; --axis)
+    rows *= kernel.extents[axis];
+  return rows;
+}
+
 }  // namespace
 
 AttentionSchedule schedule_attention(const Kernel& kernel, const Machine& machine) {
@@ -63,17 +77,18 @@ bool has_few_queries(const Kernel& kernel) {
   const auto has_dense_lines = [](const Head::Operand& operand) {
     return operand.strides.back() == 1 && operand.shape.back() <= kWidestUnrolledHead;
   };
-  return kernel.extents.end()[-2] <= kMostFewQueryRows &&
+  const int64_t queries = kernel.extents.end()[-2];
+  const bool reads_long_cache = queries <= kMostQueriesOverLongCache &&
+                                kernel.head->operands[1].shape.end()[-2] >= kShortestLongCache &&
+                                sharing_rows(kernel) % kMostFewQueryRows == 0;
+  return (queries <= kMostFewQueryRows || reads_long_cache) &&
          std::ranges::all_of(std::span(kernel.head->operands).first(3), has_dense_lines);
 }
 
 FewQueriesSchedule schedule_few_queries(const Kernel& kernel, const Machine& machine) {
   const Head::Operand& keys = kernel.head->operands[1];
   const Head::Operand& values = kernel.head->operands[2];
-  int64_t sharing = kernel.extents.end()[-2];
-  for (int axis = kernel.rank() - 3; axis >= 0 && keys.strides[axis] == 0 && values.strides[axis] == 0;
-       --axis)
-    sharing *= kernel.extents[axis];
+  const int64_t sharing = sharing_rows(kernel);
   const int64_t rows = kernel.rows() / kernel.extents.back();
   int task_rows = kMostFewQueryRows;
   while (task_rows > 1 && (sharing % task_rows != 0 || rows / task_rows < machine.threads)) --task_rows;
