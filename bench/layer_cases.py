@@ -216,7 +216,8 @@ def max_pool(shape: tuple[int, ...], taps: int, stride: int) -> Layer:
 def grid_sample(*shape: int) -> Layer:
     """A warp by a few pixels, as in optical flow."""
     still = functional.affine_grid(torch.eye(2, 3).expand(shape[0], 2, 3), list(shape), align_corners=False)
-    inputs = {"x": noise(*shape, dtype=F32), "grid": still + torch.randn_like(still) / shape[-1]}
+    flow = torch.randn_like(still) / torch.tensor([shape[-1], shape[-2]])
+    inputs = {"x": noise(*shape, dtype=F32), "grid": still + flow}
     return Layer("y = GridSample(x, grid)", inputs, partial(functional.grid_sample, align_corners=False))
 
 

@@ -156,6 +156,9 @@ std::optional<int64_t> steady_stride(const Kernel& kernel, const Index& index, i
 /// Whether the first of each such group of lanes is at a multiple of `lanes`.
 bool lanes_are_aligned(const Kernel& kernel, const Index& index, int axis, int64_t lanes);
 
+/// Whether the columns of a head's result are stored apart, and a map could move whole tiles of it instead.
+bool scatters_its_columns(const Kernel& kernel);
+
 /// Drops unused expressions and axes of size 1, splits and merges axes to make indices as plain as can be,
 /// moves constant offsets out into the buffers, and fills in `axes` and `pass`. Axes of a head are left
 /// alone.

@@ -278,14 +278,26 @@ class KernelBuilder {
     return result ? *result : editor_.literal(compute_dtype(concat.type.dtype), 0);
   }
 
+  /// An index that comes from an i32 is clamped as such, which is far cheaper in vectors.
+  int clamped(int index, const Dim& extent) {
+    const Expr& wide = kernel_.exprs[index];
+    const bool is_narrow = wide.kind == Expr::Kind::Apply && wide.primitive == Primitive::Convert &&
+                           kernel_.exprs[wide.operands[0]].dtype == DType::I32 &&
+                           guard_less(extent, INT32_MAX);
+    const DType dtype = is_narrow ? DType::I32 : DType::I64;
+    if (is_narrow) index = wide.operands[0];
+    index = editor_.apply(Primitive::Max, dtype, {index, editor_.literal(dtype, 0)});
+    const int last = extent.is_static() ? editor_.literal(dtype, extent.fixed() - 1)
+                                        : editor_.convert(editor_.size(extent - 1), dtype);
+    return editor_.convert(editor_.apply(Primitive::Min, dtype, {index, last}), DType::I64);
+  }
+
   int compute_gather(const ir::Instruction& gather, const Coordinates& at, int guard) {
     const int64_t axis = gather.settings.axes[0];
     const Dim extent = shape_of(gather.operands[0])[axis];
     const auto first = at.begin() + axis;
     const auto last = first + std::ssize(shape_of(gather.operands[1]));
-    int index = element(gather.operands[1], {first, last}, guard);
-    index = editor_.apply(Primitive::Max, DType::I64, {index, editor_.literal(DType::I64, 0)});
-    index = editor_.apply(Primitive::Min, DType::I64, {index, editor_.size(extent - 1)});
+    const int index = clamped(element(gather.operands[1], {first, last}, guard), extent);
     Coordinates source(at.begin(), first);
     source.push_back(Index::value(index, extent));
     source.insert(source.end(), last, at.end());

@@ -5,6 +5,7 @@
 
 #include "codegen/kernel.h"
 #include "ir/fusion/fusion.h"
+#include "ir/reduction_sizes.h"
 
 namespace graphrun::codegen {
 
@@ -35,6 +36,9 @@ class Target {
   /// Whether convolutions over very few channels should take some of their taps as channels.
   virtual bool packs_conv_taps() const { return false; }
 
+  /// Whether one sweep with 64-bit keys finds an argmax faster than two sweeps with floats do.
+  virtual bool packs_arg_extremes() const { return false; }
+
   /// Whether it takes a Scatter whose updates are sorted, and gains by that.
   virtual bool sorts_scatters() const { return false; }
 
@@ -46,7 +50,7 @@ class Target {
   virtual int64_t filling_results() const { return 0; }
 
   /// Into how many parts a reduction is cut, whose results a second kernel then joins. 1 leaves it whole.
-  virtual int64_t reduction_parts(int64_t rows, int64_t row_length) const = 0;
+  virtual int64_t reduction_parts(const ir::ReductionSizes& sizes) const = 0;
 };
 
 }  // namespace graphrun::codegen

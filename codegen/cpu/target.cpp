@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "codegen/cpu/isa.h"
 #include "graph/format.h"
 
 namespace graphrun::codegen::cpu {
@@ -18,26 +17,22 @@ constexpr int64_t kShortestPart = 16384;
 /// The sum of a longer row would lose too many digits in f32.
 constexpr int64_t kLongestPart = 1 << 18;
 
-/// With fewer, a transposing map has no whole tiles.
-constexpr int64_t kFewestTransposedColumns = 8;
-constexpr int64_t kFewestTransposedRows = 16;
+/// A part that is swept twice stays in the first-level cache. One of interleaved rows has far more to join,
+/// and stays in the second.
+constexpr int64_t kTwiceSweptPart = 8192;
+constexpr int64_t kInterleavedPart = 65536;
+constexpr int64_t kShortestInterleavedPart = 64;
+
+/// Interleaved rows are swept a few at a time, which wastes little while they stay in the last cache.
+constexpr int64_t kLongestSpan = 1 << 21;
+
+/// That cache also holds a softmax's row of this length, which is then faster whole, given rows for the
+/// threads.
+constexpr int64_t kLongestWholeSoftmax = 1 << 20;
+constexpr int64_t kFewestWholeSoftmaxRows = 8;
 
 /// A smaller result stays in the cache, where its order matters less than one more kernel does.
 constexpr int64_t kFewestTransposedElements = 65536;
-
-/// Whether each column of a product's result goes to a cache line of its own.
-bool scatters_its_columns(const Kernel& kernel) {
-  const int last = kernel.rank() - 1;
-  if (last < 0 || kernel.extents[last] < kFewestTransposedColumns ||
-      kernel.rows() < std::max(kFewestTransposedElements, kFewestTransposedRows * kernel.extents[last]))
-    return false;
-  return std::ranges::any_of(kernel.stores, [&](const Store& store) {
-    const int64_t stride = store.index.is_affine()
-                               ? store.index.coefficient(last).typical()
-                               : lane_stride(kernel, store.index, last, kFewestTransposedColumns).value_or(0);
-    return stride * size_of(kernel.buffers[store.buffer].dtype) >= kCacheLine;
-  });
-}
 
 }  // namespace
 
@@ -45,7 +40,8 @@ std::string CpuTarget::objection(const Kernel& kernel) const {
   if (kernel.exprs.size() > kMostFusedExprs) return format("it has over {} expressions", kMostFusedExprs);
   if (kernel.reduces() && kernel.rows() == 1 && kernel.row_length() > kLongestPart)
     return "its one long row would keep a single thread busy";
-  if (kernel.head && scatters_its_columns(kernel)) return "a map would transpose its result faster, in tiles";
+  if (kernel.rows() >= kFewestTransposedElements && scatters_its_columns(kernel))
+    return "a map would transpose its result faster, in tiles";
   return "";
 }
 
@@ -60,9 +56,20 @@ bool CpuTarget::fuses_attention(std::span<const TensorType> operands) const {
   return operands[0].dtype == DType::F32;
 }
 
-int64_t CpuTarget::reduction_parts(int64_t rows, int64_t row_length) const {
-  const int64_t for_threads = std::min(kEnoughRows / rows, row_length / kShortestPart);
-  return std::max(for_threads > 3 ? for_threads : 1, ceil_div(row_length, kLongestPart));
+int64_t CpuTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
+  using Purpose = ir::ReductionSizes::Purpose;
+  const int64_t for_threads = std::min(kEnoughRows / sizes.rows, sizes.row_length / kShortestPart);
+  const int64_t parts = std::max(for_threads > 3 ? for_threads : 1, ceil_div(sizes.row_length, kLongestPart));
+  const int64_t span = sizes.row_length * sizes.interleaved_rows;
+  if (sizes.interleaved_rows > 1) {
+    if (span <= kLongestSpan) return parts;
+    return std::max(parts,
+                    std::min(ceil_div(span, kInterleavedPart), sizes.row_length / kShortestInterleavedPart));
+  }
+  if (sizes.purpose == Purpose::Softmax && sizes.rows >= kFewestWholeSoftmaxRows &&
+      span <= kLongestWholeSoftmax)
+    return 1;
+  return sizes.purpose == Purpose::Plain || parts == 1 ? parts : ceil_div(span, kTwiceSweptPart);
 }
 
 }  // namespace graphrun::codegen::cpu

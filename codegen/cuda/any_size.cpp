@@ -24,10 +24,10 @@ bool is_only_batched(const Kernel& kernel) {
 }
 
 CudaKernel emit_any_size(Kernel kernel, const Hardware& hardware) {
+  kernel = with_wide_stores(std::move(kernel));
   if (const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel))
     return emit_transposing(kernel, *tiles);
-  kernel = with_wide_stores(std::move(kernel));
-  return emit_loops(kernel, schedule_loops(kernel, hardware));
+  return emit_loops(kernel, hardware);
 }
 
 }  // namespace

@@ -56,6 +56,9 @@ class ExprWriter {
   /// When the expression is needed, assign it to this existing variable, which outlives the scope.
   void keep_in(int expr, const std::string& variable) { kept_in_[expr] = variable; }
 
+  /// Undoes that: the expression is written anew when it is next needed.
+  void release(int expr) { kept_in_[expr] = variables_[expr] = ""; }
+
   /// Source::block, after which what was declared inside is forgotten.
   void block(const std::string& header, const std::function<void()>& body);
 

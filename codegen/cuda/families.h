@@ -8,7 +8,7 @@
 
 namespace graphrun::codegen::cuda {
 
-CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule);
+CudaKernel emit_loops(const Kernel& kernel, const Hardware& hardware);
 CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule);
 CudaKernel emit_tiled_product(const Kernel& kernel);
 CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule);

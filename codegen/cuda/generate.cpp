@@ -42,13 +42,13 @@ constexpr int64_t kMostLibraryDilation = 16;
 constexpr int64_t kLongInnerAxis = 32;
 
 CudaProgram generate_loops(Kernel kernel, const Hardware& hardware) {
+  kernel = with_wide_stores(std::move(kernel));
   if (const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel))
     return emit_transposing(kernel, *tiles);
-  kernel = with_wide_stores(std::move(kernel));
   const LoopSchedule schedule = schedule_loops(kernel, hardware);
   if (std::optional<CudaProgram> split = split_reduction(kernel, schedule, hardware))
     return std::move(*split);
-  return emit_loops(kernel, schedule);
+  return emit_loops(kernel, hardware);
 }
 
 bool has_little_reuse(const Kernel& product) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/ragged_rows.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -12,6 +13,12 @@ constexpr int64_t kMostEarlyElements = 24;
 
 /// Likewise, a map issues its loads before its arithmetic.
 constexpr int64_t kMostLeadingElements = 128;
+
+/// In a long row, a thread has loads in flight for about this many registers, and for two points at least.
+constexpr int64_t kBatchRegisters = 16;
+
+/// A window of up to this many taps is written out, which turns its divisions into constants.
+constexpr int64_t kMostUnrolledIterations = 9;
 
 constexpr int64_t kMostPrefetchedBytes = 64 * 1024;
 
@@ -26,11 +33,20 @@ class LoopEmitter {
     if (schedule_.takes_sizes_at_run_time) writer_.take_sizes_at_run_time();
     source_.block("$SIGNATURE", [&] {
       prefetch_constants(kernel_, source_);
+      source_.line("const {} rows = {};", writer_.index_type(), writer_.position_count(schedule_.row_axes));
+      if (schedule_.rows_per_thread > 1) return emit_several_rows();
       find_row();
       emit_passes();
     });
-    return writer_.finish(kind_of(kernel_) + "_kernel", schedule_.threads(),
-                          {{lane_groups(schedule_.row_axes), schedule_.rows_per_block}});
+    return writer_.finish(
+        kind_of(kernel_) + "_kernel", schedule_.threads(),
+        {{lane_groups(schedule_.row_axes), schedule_.rows_per_block * schedule_.rows_per_thread}});
+  }
+
+  /// For the body of ragged rows, whose edges `whole` takes.
+  CudaKernel emit_with_edges(LoopEmitter& whole, const Index& skipped) {
+    emit_edges_ = [&](int pass) { whole.emit_edges(pass, skipped, kernel_.extents.back()); };
+    return emit();
   }
 
   void emit_prologue(const SharedCopy& copy) {
@@ -45,6 +61,8 @@ class LoopEmitter {
   }
 
  private:
+  using Body = std::function<void()>;
+
   bool is_per_element(AxisSet axes) const { return (axes & kernel_.reduced_axes()) != 0; }
   bool shares_rows() const { return schedule_.threads_per_row > 1; }
 
@@ -63,7 +81,6 @@ class LoopEmitter {
       source_.line("const u32 part = threadIdx.x {} {};", contiguous ? '%' : '/', width);
       slot += format(" {} {}", contiguous ? '/' : '%', width);
     }
-    source_.line("const {} rows = {};", index, writer_.position_count(schedule_.row_axes));
     source_.line("{0} row = ({0})blockIdx.x * {1} + {2};", index, schedule_.rows_per_block, slot);
     if (shares_rows()) {
       source_.line(
@@ -73,17 +90,70 @@ class LoopEmitter {
     } else {
       source_.line("if (row >= rows) return;");
     }
-    // Axis 0 has no fixed extent, so it must come first among the digits of `row`, unless it is the only one.
+    declare_row_axes();
+    source_.line("wait_for_previous_kernel();");
+  }
+
+  void declare_row_axes() {
+    // The extent of axis 0 stays out of the source, so that other batch sizes share it.
     std::vector<int> axes = schedule_.row_axes;
     if (axes.size() > 1 && axes.back() == 0) {
-      source_.line("const {} columns = {};", index, writer_.position_count({0}));
+      source_.line("const {} columns = {};", writer_.index_type(), writer_.position_count({0}));
       writer_.declare_axes({0}, "row % columns");
       axes.pop_back();
       writer_.declare_axes(axes, "row / columns");
     } else {
       writer_.declare_axes(axes, "row");
     }
+  }
+
+  /// The loads that these read at each point of `axes`.
+  std::vector<int> loads_for(const std::vector<int>& operands, const std::vector<const Store*>& stores,
+                             AxisSet axes) const {
+    std::vector<bool> is_read(kernel_.exprs.size());
+    for (const int id : operands) is_read[id] = true;
+    for (const Store* store : stores) is_read[store->value] = true;
+    std::vector<int> loads;
+    for (int id = static_cast<int>(is_read.size()); id-- > 0;) {
+      const Expr& expr = kernel_.exprs[id];
+      if (!is_read[id] || (expr.axes & axes) == 0) continue;
+      if (expr.kind == Expr::Kind::Load) loads.insert(loads.begin(), id);
+      for (const int input : inputs_of(expr)) is_read[input] = true;
+    }
+    return loads;
+  }
+
+  /// The body at `count` points i, after the loads of them all. The compiler would move no load above a store
+  /// or a branch. `at_point` declares the axes around what it is given.
+  void emit_batch(int64_t count, const std::vector<int>& loads,
+                  const std::function<void(const Body&)>& at_point, const Body& body) {
+    const std::string header = format("UNROLL for (u32 i = 0; i < {}; ++i)", count);
+    for (const int id : loads) {
+      source_.line("{} e{}[{}];", writer_.type_of(id), id, count);
+      writer_.keep_in(id, format("e{}[i]", id));
+    }
+    writer_.block(
+        header, [&] { at_point([&] { std::ranges::for_each(loads, [&](int id) { writer_.value(id); }); }); });
+    writer_.block(header, [&] { at_point(body); });
+    for (const int id : loads) writer_.release(id);
+  }
+
+  void emit_several_rows() {
+    const char* index = writer_.index_type();
+    source_.line("const {0} first_row = ({0})blockIdx.x * {1} + threadIdx.x;", index,
+                 schedule_.rows_per_block * schedule_.rows_per_thread);
     source_.line("wait_for_previous_kernel();");
+    std::vector<const Store*> stores;
+    for (const Store& store : kernel_.stores) stores.push_back(&store);
+    const auto at_row = [&](const Body& body) {
+      source_.line("const {0} place = first_row + i * {1}, row = minimum<{0}>(place, rows - 1);", index,
+                   schedule_.rows_per_block);
+      declare_row_axes();
+      body();
+    };
+    emit_batch(schedule_.rows_per_thread, loads_for({}, stores, ~AxisSet{0}), at_row, [&] {
+      for (const Store* store : stores) writer_.store(*store, "place < rows");
+    });
   }
 
   int sweep_count() const {
@@ -124,22 +194,52 @@ class LoopEmitter {
     for (int pass = 0; pass <= last_pass_; ++pass) emit_pass(pass);
   }
 
-  void emit_pass(int pass) {
+  /// Those that this pass completes.
+  std::vector<int> reductions_of(int pass) const {
     std::vector<int> reductions;
     for (int id = 0; id < std::ssize(kernel_.exprs); ++id) {
-      const Expr& expr = kernel_.exprs[id];
-      if (expr.pass == pass && !is_per_element(expr.axes)) writer_.value(id);
-      if (expr.pass == pass + 1 && expr.kind == Expr::Kind::Reduce) reductions.push_back(id);
+      if (kernel_.exprs[id].pass == pass + 1 && kernel_.exprs[id].kind == Expr::Kind::Reduce)
+        reductions.push_back(id);
     }
-    std::vector<const Store*> element_stores;
+    return reductions;
+  }
+
+  std::vector<const Store*> element_stores_of(int pass) const {
+    std::vector<const Store*> stores;
     for (const Store& store : kernel_.stores) {
-      if (store.pass != pass) continue;
-      if (is_per_element(store.axes)) {
-        element_stores.push_back(&store);
-      } else {
-        writer_.store(store, shares_rows() ? "live && part == 0" : "");
-      }
+      if (store.pass == pass && is_per_element(store.axes)) stores.push_back(&store);
     }
+    return stores;
+  }
+
+  void emit_point(int pass) {
+    for (const int id : reductions_of(pass)) accumulate(id);
+    for (const Store* store : element_stores_of(pass)) store_element(*store);
+  }
+
+  /// The first threads of a row each take one of the elements around its body.
+  void emit_edges(int pass, const Index& skipped, int64_t body_length) {
+    for (int id = 0; id < std::ssize(kernel_.exprs); ++id) {
+      if (kernel_.exprs[id].pass <= pass && !is_per_element(kernel_.exprs[id].axes))
+        writer_.bind(id, format("e{}", id));
+    }
+    writer_.block(format("if (part < {})", kernel_.extents.back() - body_length), [&] {
+      source_.line("const {} a{} = part < {} ? part : part + {};", writer_.index_type(), kernel_.rank() - 1,
+                   writer_.address(skipped, false), body_length);
+      emit_point(pass);
+    });
+  }
+
+  void emit_pass(int pass) {
+    for (int id = 0; id < std::ssize(kernel_.exprs); ++id) {
+      if (kernel_.exprs[id].pass == pass && !is_per_element(kernel_.exprs[id].axes)) writer_.value(id);
+    }
+    for (const Store& store : kernel_.stores) {
+      if (store.pass == pass && !is_per_element(store.axes))
+        writer_.store(store, shares_rows() ? "live && part == 0" : "");
+    }
+    const std::vector<int> reductions = reductions_of(pass);
+    const std::vector<const Store*> element_stores = element_stores_of(pass);
     if (reductions.empty() && element_stores.empty()) return;
 
     for (const int id : reductions) {
@@ -148,11 +248,13 @@ class LoopEmitter {
                    writer_.per_lane(id, format("{} = {};", total(id),
                                                literal(expr.dtype, identity_of(expr.combiner, expr.dtype)))));
     }
-    sweep([&] {
+    std::vector<int> terms;
+    for (const int id : reductions) terms.push_back(kernel_.exprs[id].operands[0]);
+    sweep(loads_for(terms, element_stores, kernel_.reduced_axes()), [&] {
       if (pass == 0) std::ranges::for_each(early_loads_, [&](int id) { writer_.value(id); });
-      for (const int id : reductions) accumulate(id);
-      for (const Store* store : element_stores) store_element(*store);
+      emit_point(pass);
     });
+    if (emit_edges_) emit_edges_(pass);
     for (const int id : reductions) {
       if (shares_rows() && schedule_.row_is_contiguous) join_neighbours(id);
       if (shares_rows() && !schedule_.row_is_contiguous) join_across_block(id);
@@ -169,28 +271,57 @@ class LoopEmitter {
     });
   }
 
-  void sweep(const std::function<void()>& body) {
+  void sweep(const std::vector<int>& loads, const Body& body) {
+    if (schedule_.row_varies) return sweep_any_length(body);
+    if (!schedule_.keeps_row_in_registers && schedule_.iterations() > kMostUnrolledIterations)
+      return sweep_in_batches(loads, body);
+    writer_.block(format("UNROLL for (u32 i = 0; i < {}; ++i)", schedule_.iterations()),
+                  [&] { at_column("i", has_tail(), body); });
+  }
+
+  bool has_tail() const { return schedule_.row_length % schedule_.threads_per_row != 0; }
+
+  void at_column(const std::string& iteration, bool may_overshoot, const Body& body) {
+    source_.line("const {} column = {};", writer_.index_type(),
+                 shares_rows() ? format("{} * {} + part", iteration, schedule_.threads_per_row) : iteration);
+    source_.block(may_overshoot ? format("if (column < {})", schedule_.row_length) : "", [&] {
+      writer_.declare_axes(schedule_.reduced_axes, "column");
+      body();
+    });
+  }
+
+  void sweep_any_length(const Body& body) {
+    source_.line("#pragma unroll 4");
+    const std::string header = format(
+        "for ({} column = {}; column < {}; column += {})", writer_.index_type(), shares_rows() ? "part" : "0",
+        writer_.size(lane_groups(schedule_.reduced_axes)), schedule_.threads_per_row);
+    writer_.block(header, [&] {
+      writer_.declare_axes(schedule_.reduced_axes, "column");
+      body();
+    });
+  }
+
+  void sweep_in_batches(const std::vector<int>& loads, const Body& body) {
+    int64_t registers = 0;
+    for (const int id : loads)
+      registers +=
+          ceil_div((writer_.varies(id) ? schedule_.lanes.count : 1) * size_of(kernel_.exprs[id].dtype), 4);
+    const int64_t batch = std::max<int64_t>(kBatchRegisters / std::max<int64_t>(registers, 1), 2);
+    const auto emit_from_first = [&](int64_t count, bool may_overshoot) {
+      emit_batch(
+          count, loads, [&](const Body& inner) { at_column("(first + i)", may_overshoot, inner); }, body);
+    };
     const char* index = writer_.index_type();
-    if (schedule_.row_varies) {
-      source_.line("#pragma unroll 4");
-      const std::string header =
-          format("for ({} column = {}; column < {}; column += {})", index, shares_rows() ? "part" : "0",
-                 writer_.size(lane_groups(schedule_.reduced_axes)), schedule_.threads_per_row);
-      return writer_.block(header, [&] {
-        writer_.declare_axes(schedule_.reduced_axes, "column");
-        body();
-      });
+    const int64_t whole = schedule_.row_length / schedule_.threads_per_row / batch * batch;
+    if (whole > 0) {
+      source_.line("#pragma unroll 1");
+      writer_.block(format("for ({} first = 0; first < {}; first += {})", index, whole, batch),
+                    [&] { emit_from_first(batch, false); });
     }
-    source_.line("#pragma unroll{}",
-                 schedule_.keeps_row_in_registers || schedule_.iterations() <= 9 ? "" : " 4");
-    writer_.block(format("for ({} i = 0; i < {}; ++i)", index, schedule_.iterations()), [&] {
-      source_.line("const {} column = {};", index,
-                   shares_rows() ? format("i * {} + part", schedule_.threads_per_row) : "i");
-      const bool has_tail = schedule_.row_length % schedule_.threads_per_row != 0;
-      source_.block(has_tail ? format("if (column < {})", schedule_.row_length) : "", [&] {
-        writer_.declare_axes(schedule_.reduced_axes, "column");
-        body();
-      });
+    if (whole == schedule_.iterations()) return;
+    writer_.block("/* the rest */", [&] {
+      source_.line("const {} first = {};", index, whole);
+      emit_from_first(schedule_.iterations() - whole, has_tail());
     });
   }
 
@@ -256,6 +387,7 @@ class LoopEmitter {
   Source& source_;
   ExprWriter writer_;
   const SharedCopy* copy_ = nullptr;
+  std::function<void(int pass)> emit_edges_;
   int last_pass_ = 0;
   std::vector<int> early_loads_;
   bool has_scratch_ = false;
@@ -278,9 +410,14 @@ void prefetch_constants(const Kernel& kernel, Source& source) {
   }
 }
 
-CudaKernel emit_loops(const Kernel& kernel, const LoopSchedule& schedule) {
+CudaKernel emit_loops(const Kernel& kernel, const Hardware& hardware) {
   Source source;
-  return LoopEmitter(kernel, schedule, source).emit();
+  LoopSchedule schedule = schedule_loops(kernel, hardware);
+  const std::optional<RaggedRows> ragged = as_ragged_rows(kernel, schedule, hardware);
+  if (!ragged) return LoopEmitter(kernel, schedule, source).emit();
+  schedule.lanes.count = 1;
+  LoopEmitter whole(kernel, schedule, source);
+  return LoopEmitter(ragged->body, ragged->schedule, source).emit_with_edges(whole, ragged->skipped);
 }
 
 void emit_prologue(const Kernel& kernel, const Hardware& hardware, int threads, const SharedCopy& copy,

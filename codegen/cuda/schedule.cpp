@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "codegen/run_time_sizes.h"
 
@@ -14,9 +15,6 @@ constexpr int kMostThreads = 512;
 /// A row up to this many vectors long goes to one warp, which needs no barrier. In longer rows each thread
 /// takes two vectors: on an H200, four in flight make memory 2% slower.
 constexpr int64_t kLongestWarpRow = 3 * kWarpThreads;
-
-/// Of accesses of one or two elements, as in a row of odd length, a warp takes this many.
-constexpr int64_t kLongestNarrowWarpRow = 12 * kWarpThreads;
 
 /// A small window that is contiguous for only a few taps, as in pooling, goes to one thread.
 constexpr int64_t kLargestThreadWindow = 32;
@@ -34,9 +32,14 @@ constexpr int64_t kMostLatencyBoundThreads = 1 << 17;
 /// An H200 starts about one block in a nanosecond, so past this many threads larger blocks are faster.
 constexpr int64_t kMostThreadsInSmallBlocks = 1 << 19;
 
-/// The corners of a bilinear sample. With this many gathers, their positions cost more than a wide store
-/// saves.
-constexpr int64_t kFewestSharingGathers = 4;
+/// For the same reason a thread of a large map takes several narrow accesses, with up to this many loads.
+constexpr int64_t kMostLoadsOfSeveralRows = 24;
+
+/// With more threads to a strided row, a small block would read too little of each line.
+constexpr int kMostSharersInSmallBlocks = 8;
+
+/// The taps of a linear resize. With this many gathers, their positions cost more than a wide store saves.
+constexpr int64_t kFewestSharingGathers = 2;
 constexpr int kMostSharingLanes = 8;
 
 /// A small map takes as long as one thread does, so it gets fewer lanes: the cell of an LSTM of 512 has 512
@@ -48,6 +51,7 @@ constexpr int64_t kMultiprocessorsPerSmallMapBlock = 4;
 
 constexpr int64_t kShortestTransposedAxis = 12;
 constexpr size_t kMostStagedLoads = 4;
+constexpr int64_t kFewestPointsForWideTiles = 1 << 21;
 
 struct MemoryAccess {
   const Index& index;
@@ -87,14 +91,34 @@ int contiguous_axis(const Kernel& kernel) {
 }
 
 /// Enough lanes for a 16-byte access to the narrowest contiguous buffer.
-int lane_count(const Kernel& kernel, int axis) {
+int widest_lanes(const Kernel& kernel, int axis) {
   int64_t count = 1;
   for (const MemoryAccess& access : accesses_of(kernel)) {
     if (access.index.coefficient(axis) == 1)
       count = std::max(count, std::min<int64_t>(kVectorBytes / size_of(access.buffer.dtype), 8));
   }
-  while (kernel.extent(axis).content() % count != 0) count /= 2;
   return static_cast<int>(count);
+}
+
+/// Whether every access that spans both axes takes longer steps along the first.
+bool lies_outside(const std::vector<MemoryAccess>& accesses, int axis, int other) {
+  bool is_spanned = false;
+  for (const MemoryAccess& access : accesses) {
+    if ((access.axes >> axis & access.axes >> other & 1) == 0) continue;
+    const int64_t step = std::abs(access.index.coefficient(other).typical());
+    if (step == 0 || std::abs(access.index.coefficient(axis).typical()) <= step) return false;
+    is_spanned = true;
+  }
+  return is_spanned;
+}
+
+/// The loops have the order of the model's axes, which a group norm with its channels last does not keep.
+void put_in_memory_order(const Kernel& kernel, std::vector<int>& axes) {
+  const std::vector<MemoryAccess> accesses = accesses_of(kernel);
+  for (size_t next = 1; next < axes.size(); ++next) {
+    for (size_t i = next; i > 0 && lies_outside(accesses, axes[i], axes[i - 1]); --i)
+      std::swap(axes[i], axes[i - 1]);
+  }
 }
 
 /// Whether a load's position is computed for each point along `inner`, and serves all those along `axis`.
@@ -118,7 +142,8 @@ Lanes choose_lanes(const Kernel& kernel, int inner, const Hardware& hardware) {
       if (kernel.extent(axis).content() % count == 0) return {axis, count};
     }
   }
-  int count = lane_count(kernel, inner);
+  auto count =
+      static_cast<int>(std::gcd<int64_t>(widest_lanes(kernel, inner), kernel.extent(inner).content()));
   if (is_static(kernel) && !kernel.reduces()) {
     while (count > 1 && kernel.rows() / count < hardware.multiprocessors * kFewestMapThreadsPerMultiprocessor)
       count /= 2;
@@ -130,29 +155,51 @@ int power_of_two_above(int64_t value, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, most))));
 }
 
-void share_contiguous_rows(LoopSchedule& schedule, int64_t run, const Hardware& hardware) {
+int threads_for_row(int64_t vectors) {
+  if (vectors <= kLongestWarpRow) return power_of_two_above(vectors, kWarpThreads);
+  return static_cast<int>(std::min<int64_t>(round_up(ceil_div(vectors, 2), kWarpThreads), kMostThreads));
+}
+
+/// In a row of odd length it takes `pieces` accesses to make a vector. A thread has them all, while that
+/// leaves enough threads.
+void share_contiguous_rows(LoopSchedule& schedule, int64_t run, int pieces, const Hardware& hardware) {
   const int64_t filling = hardware.multiprocessors * kThreadsToFillMultiprocessor;
-  const bool are_narrow = schedule.lanes.count <= 2 && schedule.rows * kWarpThreads >= filling;
   const bool is_window =
       run < kShortestSharedRun && schedule.row_length <= kLargestThreadWindow && schedule.rows >= filling;
-  schedule.threads_per_row =
-      is_window ? 1
-      : schedule.row_length <= (are_narrow ? kLongestNarrowWarpRow : kLongestWarpRow)
-          ? power_of_two_above(schedule.row_length, kWarpThreads)
-          : static_cast<int>(
-                std::min<int64_t>(round_up(ceil_div(schedule.row_length, 2), kWarpThreads), kMostThreads));
-  schedule.rows_per_block = std::max(1, kBlockThreads / schedule.threads_per_row);
+  while (pieces > 1 && schedule.rows * threads_for_row(ceil_div(schedule.row_length, pieces)) < filling)
+    pieces /= 2;
+  schedule.threads_per_row = is_window ? 1 : threads_for_row(ceil_div(schedule.row_length, pieces));
+  const bool are_many = schedule.rows * schedule.threads_per_row > kMostThreadsInSmallBlocks;
+  schedule.rows_per_block = std::max(1, (are_many ? 2 : 1) * kBlockThreads / schedule.threads_per_row);
 }
 
 /// Strided rows are shared only when there are too few of them to fill the GPU.
-void share_strided_rows(LoopSchedule& schedule, const Hardware& hardware) {
-  const int64_t wanted = hardware.multiprocessors * kThreadsToFillMultiprocessor / schedule.rows;
-  schedule.threads_per_row = power_of_two_above(std::min(wanted, schedule.row_length / 8), kMostThreads / 8);
-  int threads = schedule.rows > kMostThreadsInSmallBlocks ? 2 * kBlockThreads : kBlockThreads;
+void share_strided_rows(LoopSchedule& schedule, int64_t adjacent_rows, const Hardware& hardware) {
+  const int64_t wanted = hardware.multiprocessors * 2 * kThreadsToFillMultiprocessor / schedule.rows;
+  schedule.threads_per_row =
+      power_of_two_above(std::min(wanted, schedule.row_length / 8), kMostThreads / kFewestStridedRows);
+  int threads =
+      schedule.rows > kMostThreadsInSmallBlocks || schedule.threads_per_row > kMostSharersInSmallBlocks
+          ? 2 * kBlockThreads
+          : kBlockThreads;
   const int64_t on_few = ceil_div(schedule.rows * kMultiprocessorsPerSmallMapBlock, hardware.multiprocessors);
   if (schedule.row_length == 1 && on_few <= kMostThreads)
     threads = std::max(threads, power_of_two_above(on_few, kMostThreads));
-  schedule.rows_per_block = std::max(8, threads / schedule.threads_per_row);
+  schedule.rows_per_block = std::max(kFewestStridedRows, threads / schedule.threads_per_row);
+  if (adjacent_rows < kFewestStridedRows && schedule.threads_per_row >= kWarpThreads &&
+      schedule.rows >= hardware.multiprocessors * adjacent_rows) {
+    schedule.rows_per_block = static_cast<int>(adjacent_rows);  // so that a warp reads one stretch
+  }
+}
+
+int map_rows_per_thread(const Kernel& kernel, const LoopSchedule& schedule, int inner) {
+  int64_t loads = 0;
+  for (const Expr& expr : kernel.exprs) loads += expr.kind == Expr::Kind::Load ? schedule.lanes.count : 0;
+  int count = std::max(widest_lanes(kernel, inner) / schedule.lanes.count, 1);
+  while (count > 1 &&
+         (count * loads > kMostLoadsOfSeveralRows || 2 * schedule.rows / count < kMostThreadsInSmallBlocks))
+    count /= 2;
+  return count;
 }
 
 bool fits_registers(const LoopSchedule& schedule) {
@@ -179,15 +226,18 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
     if (axis != inner)
       (axis < kernel.parallel_rank ? schedule.row_axes : schedule.reduced_axes).push_back(axis);
   }
+  put_in_memory_order(kernel, schedule.row_axes);
   (schedule.row_is_contiguous ? schedule.reduced_axes : schedule.row_axes).push_back(inner);
   schedule.rows = kernel.rows();
   schedule.row_length = kernel.row_length();
   (schedule.row_is_contiguous ? schedule.row_length : schedule.rows) /= schedule.lanes.count;
   if (schedule.row_is_contiguous) {
-    share_contiguous_rows(schedule, kernel.extents[inner], hardware);
+    share_contiguous_rows(schedule, kernel.extents[inner], widest_lanes(kernel, inner) / schedule.lanes.count,
+                          hardware);
   } else {
-    share_strided_rows(schedule, hardware);
+    share_strided_rows(schedule, kernel.extents[inner] / schedule.lanes.count, hardware);
   }
+  if (!kernel.reduces()) schedule.rows_per_thread = map_rows_per_thread(kernel, schedule, inner);
   schedule.row_varies = !kernel.has_static_rows();
   schedule.keeps_row_in_registers = fits_registers(schedule);
 
@@ -220,15 +270,25 @@ std::optional<TransposeSchedule> schedule_transpose(const Kernel& kernel) {
   for (int id = 0; id < std::ssize(kernel.exprs) && schedule.write_axis >= 0; ++id) {
     const Expr& expr = kernel.exprs[id];
     const int axis = expr.kind == Expr::Kind::Load ? long_contiguous_axis(expr.index) : -1;
-    const bool crosses = axis >= 0 && expr.index.coefficient(schedule.write_axis) != 0 &&
-                         !is_contiguous_along(expr.index, schedule.write_axis);
+    const bool is_gathered = std::ssize(inputs_of(expr)) > (expr.guard == kNoGuard ? 0 : 1);
+    const bool moves = is_gathered ? expr.index.coefficient(schedule.write_axis) != 0
+                                   : (axes_of(kernel, expr.index) >> schedule.write_axis & 1) != 0;
+    const bool crosses = axis >= 0 && moves && !is_contiguous_along(expr.index, schedule.write_axis);
     if (!crosses || (schedule.read_axis >= 0 && axis != schedule.read_axis) ||
         schedule.staged_loads.size() == kMostStagedLoads)
       continue;
     schedule.read_axis = axis;
     schedule.staged_loads.push_back(id);
   }
-  return schedule.staged_loads.empty() ? std::nullopt : std::optional(schedule);
+  if (schedule.staged_loads.empty()) return std::nullopt;
+  const auto widen_if_full = [&](int axis, int& tile) {
+    if (kernel.rows() >= kFewestPointsForWideTiles && schedule.staged_loads.size() == 1 &&
+        4 * round_up(kernel.extents[axis], 2 * tile) <= 5 * kernel.extents[axis])
+      tile *= 2;
+  };
+  widen_if_full(schedule.read_axis, schedule.read_tile);
+  widen_if_full(schedule.write_axis, schedule.write_tile);
+  return schedule;
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -9,6 +9,9 @@
 
 namespace graphrun::codegen::cuda {
 
+/// A block takes at least this many neighbouring strided rows, if there are such.
+inline constexpr int kFewestStridedRows = 8;
+
 /// A block takes `rows_per_block` rows, and `threads_per_row` threads share the reduction of each.
 ///
 /// Neighbouring threads go along the axis on which memory is contiguous. If that is a reduced axis, a row's
@@ -20,8 +23,9 @@ struct LoopSchedule {
   std::vector<int> reduced_axes;
   bool row_is_contiguous = false;
   int threads_per_row = 1;
-  int rows_per_block = 1;
-  int64_t rows = 1;  // these two are in groups of lanes
+  int rows_per_block = 1;   // at a time
+  int rows_per_thread = 1;  // of a map; they are a block's width apart
+  int64_t rows = 1;         // these two are in groups of lanes
   int64_t row_length = 1;
   bool row_varies = false;               // so that its length above is only typical
   bool keeps_row_in_registers = false;   // so that later passes read nothing again
@@ -44,6 +48,8 @@ LoopSchedule schedule_row_in_block(const Kernel& kernel, const Hardware& hardwar
 struct TransposeSchedule {
   int read_axis = 0;
   int write_axis = 0;
+  int read_tile = 32;  // along those axes
+  int write_tile = 32;
   std::vector<int> staged_loads;
 };
 

@@ -29,7 +29,11 @@ constexpr int64_t kFewestSerialLoads = 16;
 /// The parts aim for this many threads, each with at least this many loads.
 constexpr int64_t kPartThreadsPerMultiprocessor = 1024;
 constexpr int64_t kFewestLoadsPerPart = 16;
-constexpr int64_t kMostParts = 128;
+
+/// Joining takes longer with more parts than the first number, which only a few rows need.
+constexpr int64_t kUsualMostParts = 128;
+constexpr int64_t kMostParts = 1024;
+constexpr int64_t kFewestPartRows = 8192;
 
 /// A block shares a contiguous part: 128 threads with two loads each, at the least.
 constexpr int64_t kThreadsPerContiguousPart = 128;
@@ -71,11 +75,14 @@ Cut choose_cut(const Kernel& kernel, const LoopSchedule& schedule, const Hardwar
   } else if (schedule.row_is_contiguous) {
     threads_per_part *= kThreadsPerContiguousPart;
     fewest_loads = kFewestLoadsPerContiguousPart;
+  } else if (inner_loads < kFewestStridedRows) {  // then only threads that share a part read whole sectors
+    threads_per_part *= kThreadsPerContiguousPart;
+    fewest_loads *= kThreadsPerContiguousPart;
   }
   const int64_t filling =
       ceil_div(hardware.multiprocessors * kPartThreadsPerMultiprocessor, threads_per_part);
-  const int64_t wanted =
-      std::clamp<int64_t>(std::min(filling, schedule.row_length / fewest_loads), 1, kMostParts);
+  const int64_t most = std::clamp(kFewestPartRows / threads_per_part, kUsualMostParts, kMostParts);
+  const int64_t wanted = std::clamp<int64_t>(std::min(filling, schedule.row_length / fewest_loads), 1, most);
   cut.length =
       part_length_for(*longest, ceil_div(*longest, wanted), cut.axis == inner ? schedule.lanes.count : 1);
   cut.parts = ceil_div(*longest, cut.length);
@@ -140,7 +147,7 @@ class SplitPiece {
   void add_to(CudaProgram& program, const Hardware& hardware) {
     if (kernel_.stores.empty()) return;
     canonicalize_loops(kernel_);
-    program.kernels.push_back(emit_loops(kernel_, schedule_loops(kernel_, hardware)));
+    program.kernels.push_back(emit_loops(kernel_, hardware));
     program.kernels.back().buffers = buffers_;
   }
 

@@ -13,10 +13,14 @@ namespace {
 /// One block sums about this many elements in the time of another launch.
 constexpr int64_t kElementsPerPart = 16384;
 
-constexpr int64_t kBlocksPerMultiprocessor = 8;
-
 /// More rows are left to split_reduction(), which sees their layout, and keeps a norm's passes fused.
 constexpr int64_t kMostRowsToCut = 16;
+
+/// The rows under way at once then outgrow the cache, and each pass would read them from memory.
+constexpr int64_t kShortestUncachedRow = 1 << 16;
+
+/// The scattered stores of a smaller result take less time than one more kernel does.
+constexpr int64_t kFewestTransposedElements = 1 << 19;
 
 }  // namespace
 
@@ -31,6 +35,8 @@ std::string CudaTarget::objection(const Kernel& planned) const {
                ? ""
                : "attention stores whole rows";
   }
+  if (kernel.rows() >= kFewestTransposedElements && scatters_its_columns(kernel))
+    return "a map would transpose its result faster, in tiles";
   if (wants_library_for_any_size(planned, hardware_) && !match_library_product(kernel, false) &&
       !is_shallow_product(planned, hardware_))
     return "the library's epilogue is bias, residual, and ReLU or a half-precision GELU";
@@ -51,10 +57,11 @@ bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const {
   return supports_attention(operands, hardware_);
 }
 
-int64_t CudaTarget::reduction_parts(int64_t rows, int64_t row_length) const {
-  if (rows > kMostRowsToCut) return 1;
-  const int64_t parts =
-      std::min(row_length / kElementsPerPart, hardware_.multiprocessors * kBlocksPerMultiprocessor / rows);
+int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
+  const bool is_uncached = sizes.purpose == ir::ReductionSizes::Purpose::Moments &&
+                           sizes.interleaved_rows == 1 && sizes.row_length >= kShortestUncachedRow;
+  if (sizes.rows > kMostRowsToCut && !is_uncached) return 1;
+  const int64_t parts = sizes.row_length / kElementsPerPart;
   return parts >= 4 ? parts : 1;
 }
 

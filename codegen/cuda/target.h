@@ -20,11 +20,12 @@ class CudaTarget : public Target {
   /// bytes.
   std::optional<int64_t> most_packed_rows() const override { return 48; }
 
+  bool packs_arg_extremes() const override { return true; }
   bool sorts_scatters() const override { return true; }
   bool packs_conv_taps() const override { return true; }
   /// A tile of 64 by 64 for each multiprocessor.
   int64_t filling_results() const override { return int64_t{hardware_.multiprocessors} * 64 * 64; }
-  int64_t reduction_parts(int64_t rows, int64_t row_length) const override;
+  int64_t reduction_parts(const ir::ReductionSizes& sizes) const override;
 
  private:
   Hardware hardware_;

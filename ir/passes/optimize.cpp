@@ -40,9 +40,11 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (converts_bytes(function)) run("recognize_quantized", recognize_quantized);
   if (options.fuses_attention && has(Primitive::MatMul) && has(Primitive::Exp))
     run("recognize_attention", recognize_attention, options.fuses_attention);
+  if (options.packs_arg_extremes) run("pack_arg_extremes", pack_arg_extremes);
   if (options.filling_results > 0 && has(Primitive::Conv)) run("unfold_wide_convs", unfold_wide_convs);
   if (has(Primitive::Transpose)) run("assign_layouts", assign_layouts);
   if (has(Primitive::MatMul) || has(Primitive::Conv)) run("fold_scales", fold_scales);
+  if (has(Primitive::Transpose) && has(Primitive::Conv)) run("keep_channels_first", keep_channels_first);
   if (has(Primitive::MatMul) || has(Primitive::PackedMatMul)) run("merge_matmuls", merge_matmuls);
   if (has(Primitive::Transpose) || has(Primitive::Conv)) run("forget_layouts", forget_layouts);
   if (options.filling_results > 0 && has(Primitive::MatMul))

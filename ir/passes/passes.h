@@ -9,17 +9,19 @@
 #include <span>
 
 #include "ir/function.h"
+#include "ir/reduction_sizes.h"
 
 namespace graphrun::ir {
 
 using AttentionFilter = std::function<bool(std::span<const TensorType> operands)>;
-using ReductionSplitter = std::function<int64_t(int64_t rows, int64_t row_length)>;
+using ReductionSplitter = std::function<int64_t(const ReductionSizes&)>;
 
 struct OptimizeOptions {
   std::optional<DType> product_dtype;  // f16 or bf16, to run f32 matmuls and convolutions in
   AttentionFilter fuses_attention;     // empty for none
   ReductionSplitter reduction_parts;   // empty to leave reductions whole
   bool packs_conv_taps = false;
+  bool packs_arg_extremes = false;
   bool sorts_scatters = false;
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
   int64_t filling_results = 0;  // if set, deep products become matmuls, and those with fewer are split
@@ -30,9 +32,11 @@ Function optimize(Function function, const OptimizeOptions& options);
 Function simplify(const Function& function);
 Function recognize_quantized(const Function& function);
 Function recognize_attention(const Function& function, const AttentionFilter& accepts);
+Function pack_arg_extremes(const Function& function);
 Function unfold_wide_convs(const Function& function);
 Function assign_layouts(const Function& function);
 Function fold_scales(const Function& function);
+Function keep_channels_first(const Function& function);
 Function merge_matmuls(const Function& function);
 Function forget_layouts(const Function& function);
 Function split_depth(const Function& function, int64_t filling_results, std::optional<DType> product_dtype);

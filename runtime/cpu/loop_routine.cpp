@@ -16,7 +16,7 @@ class LoopRoutine : public Routine {
     if (const auto side_by_side = with_rows_side_by_side(kernel, preparation.machine())) {
       prepare(side_by_side->first, side_by_side->second, preparation);
     } else {
-      const Kernel merged = with_interleaving_transposed(kernel);
+      const Kernel merged = with_longer_lines(kernel, preparation.machine().isa);
       prepare(merged, schedule_loops(merged, preparation.machine()), preparation);
     }
   }

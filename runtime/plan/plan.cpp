@@ -23,10 +23,9 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
     options.fuses_attention = [&](std::span<const TensorType> operands) {
       return target.fuses_attention(operands);
     };
-  options.reduction_parts = [&](int64_t rows, int64_t row_length) {
-    return target.reduction_parts(rows, row_length);
-  };
+  options.reduction_parts = [&](const ir::ReductionSizes& sizes) { return target.reduction_parts(sizes); };
   options.packs_conv_taps = target.packs_conv_taps();
+  options.packs_arg_extremes = target.packs_arg_extremes();
   options.sorts_scatters = target.sorts_scatters();
   options.most_packed_rows = target.most_packed_rows();
   options.filling_results = target.filling_results();

@@ -41,6 +41,18 @@ void expect_one_transpose(const std::function<Value(Value)>& network) {
   }
 }
 
+TEST(KeepChannelsFirst, SparesOnlyALoneConvolutionItsTransposes) {
+  for (const int layers : {1, 2}) {
+    Builder builder;
+    Value x = builder.parameter({DType::F32, {2, 4, 16, 16}});
+    for (int layer = 0; layer < layers; ++layer) x = norm_and_relu(conv_layer(x, 4, 1));
+    const Function original = builder.finish({x});
+    const Function optimized = optimize(original, {});
+    EXPECT_EQ(count_of(optimized, Primitive::Transpose), layers == 1 ? 0 : 2);
+    EXPECT_TRUE(agree(original, optimized));
+  }
+}
+
 TEST(AssignLayouts, CancelsTransposesAroundElementwiseOps) {
   expect_rewrite(assign_layouts, R"(
     %x = parameter index=0 : f32[2,4,3]

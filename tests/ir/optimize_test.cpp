@@ -112,9 +112,20 @@ TEST(Optimize, NeedsNoDeepRecursionForLongChains) {
   EXPECT_EQ(optimized.size(), 1 + 2000);
 }
 
+TEST(PackArgExtremes, LeavesOneReduction) {
+  for (const Combiner combiner : {Combiner::Max, Combiner::Min}) {
+    Builder builder;
+    const Function twice =
+        simplify(builder.finish({arg_extreme(combiner, builder.parameter({DType::F16, {3, 9}}), 1)}));
+    const Function once = pack_arg_extremes(twice);
+    EXPECT_EQ(count_of(once, Primitive::Reduce), 1);
+    EXPECT_TRUE(agree(twice, once));
+  }
+}
+
 TEST(SplitReductions, ReducesInTwoSteps) {
   const auto in_four = [](const Function& function) {
-    return split_reductions(function, [](int64_t, int64_t) { return 4; });
+    return split_reductions(function, [](const ReductionSizes&) { return 4; });
   };
   expect_rewrite(in_four, R"(
     %x = parameter index=0 : f32[3,9]
@@ -129,6 +140,18 @@ TEST(SplitReductions, ReducesInTwoSteps) {
     %5 = reduce.max %4 axes=[1] : f32[4,1]
     %6 = reduce.max %5 axes=[0] : f32[1,1]
     return %6)");
+}
+
+TEST(SplitReductions, ReadsARowOnceForItsSoftmaxOrItsVariance) {
+  for (const bool is_softmax : {false, true}) {
+    Builder builder;
+    const Value x = builder.parameter({DType::F32, {2, 37}});
+    const Function whole = simplify(builder.finish({is_softmax ? softmax(x, 1) : variance(x, {1})}));
+    const Function split = split_reductions(whole, [](const ReductionSizes&) { return 4; });
+    EXPECT_TRUE(agree(whole, split));
+    const auto reads_input = [](const Instruction& each) { return std::ranges::count(each.operands, 0) > 0; };
+    EXPECT_EQ(std::ranges::count_if(split.instructions, reads_input), 1);
+  }
 }
 
 }  // namespace

@@ -10,6 +10,8 @@ OpCases attention_cases();
 OpCases block_cases();
 OpCases core_cases();
 OpCases decoding_cases();
+OpCases long_row_cases();
+OpCases lone_conv_cases();
 OpCases scatter_cases();
 OpCases fusion_cases();
 OpCases gradient_cases();
@@ -39,7 +41,10 @@ const OpCases& all_op_cases() {
         numeric_cases(),
         pitfall_cases(),
         gradient_cases(),
-        decoding_cases(), scatter_cases(),
+        decoding_cases(),
+        long_row_cases(),
+        lone_conv_cases(),
+        scatter_cases(),
     };
     // clang-format on
     OpCases cases;
@@ -73,6 +78,12 @@ OpCase op_case(std::string name, std::string op, std::vector<Tensor> inputs, std
     return g.op_with_outputs(op, outputs, operands, attributes);
   };
   return {std::move(name), std::move(inputs), build, std::move(expected)};
+}
+
+OpCase unary_case(std::string name, Tensor input, const std::function<Var(Var)>& function) {
+  return {std::move(name), {std::move(input)}, [=](GraphBuilder&, const Vars& x) {
+            return Vars{function(x[0])};
+          }};
 }
 
 Tensor f32(Shape shape, const std::vector<float>& values) { return Tensor::of(std::move(shape), values); }

@@ -26,6 +26,9 @@ struct OpCase {
 OpCase op_case(std::string name, std::string op, std::vector<Tensor> inputs, std::vector<Tensor> constants,
                Attributes attributes, std::vector<Tensor> expected);
 
+/// A case of one input and one output, which the interpreter judges.
+OpCase unary_case(std::string name, Tensor input, const std::function<Var(Var)>& function);
+
 Tensor f32(Shape shape, const std::vector<float>& values);
 Tensor i64(Shape shape, const Integers& values);
 Tensor bools(Shape shape, const Integers& values);

@@ -8,14 +8,6 @@
 namespace graphrun::test {
 namespace {
 
-using Unary = std::function<Var(Var)>;
-
-OpCase unary_case(std::string name, Tensor input, const Unary& function) {
-  return {std::move(name), {std::move(input)}, [=](GraphBuilder&, const Vars& x) {
-            return Vars{function(x[0])};
-          }};
-}
-
 Var with_integers(const std::string& op, Var x, const std::vector<Integers>& arguments,
                   const Attributes& attributes = {}) {
   Vars inputs{x};
@@ -100,6 +92,16 @@ void add_loop_cases(OpCases& cases) {
     const Var channels_first = transpose(x + 3, {0, 2, 1});
     return transpose(apply("group_norm", channels_first, {{"groups", 32}}), {0, 2, 1});
   }));
+  cases.push_back({"several_rows_to_a_thread",
+                   {noise({3, 3571, 49}, DType::F16), noise({3571, 1}, DType::F16, 2)},
+                   [](GraphBuilder&, const Vars& x) {
+                     return Vars{with_integers("pad", x[0] + x[1], {{0, 1, 0, 0, 0, 0}})};
+                   }});
+  cases.push_back(unary_case("wide_transposing_tiles", noise({1451, 1449}, DType::F16),
+                             [](Var x) { return transpose(x, {1, 0}); }));
+  cases.push_back({"lines_of_short_groups",
+                   {noise({21, 7, 10}), noise({7, 1}, DType::F32, 2)},
+                   [](GraphBuilder&, const Vars& x) { return Vars{x[0] * x[1]}; }});
   cases.push_back(unary_case("repeated_lanes", noise({2, 5}), [](Var x) {
     return with_integers("pad", with_integers("repeat", x, {{1, 16}}), {{0, 3, 0, 2}});
   }));
@@ -218,6 +220,15 @@ void add_tiled_attention_cases(OpCases& cases) {
                                   {noise({5, 70, 136}, DType::F16, 4)}));
   cases.push_back(tiled_attention("in_turns_of_three", DType::F16, {3, 1, 150, 8}, {3, 1, 300, 8}, {},
                                   {noise({3, 1, 1, 300}, DType::Bool)}));
+  cases.push_back(tiled_attention("one_group", DType::F16, {1, 4, 40, 24}, {1, 4, 200, 24}));
+  cases.push_back(tiled_attention("split_turns", DType::F16, {1, 1, 70, 24}, {1, 1, 2100, 24}));
+  cases.push_back(tiled_attention("split_turns_sliding", DType::F16, {1, 1, 60, 8}, {1, 1, 2900, 8},
+                                  {{"before", 5}, {"after", 1000}}));
+  cases.push_back(tiled_attention("split_turns_padded", DType::BF16, {1, 1, 50, 8}, {1, 1, 2000, 8}, {},
+                                  {noise({1, 1, 1, 2000}, DType::Bool)}));
+  cases.push_back(tiled_attention("joined_by_thread", DType::F16, {1, 3, 180, 8}, {1, 3, 2500, 8}));
+  cases.push_back(
+      tiled_attention("drafted_tokens", DType::F32, {1, 4, 6, 16}, {1, 2, 270, 16}, {{"after", 260}}));
   cases.push_back(tiled_attention("odd_head", DType::BF16, {1, 2, 19, 13}, {1, 2, 70, 13}));
 }
 
@@ -244,25 +255,8 @@ void add_ordered_cases(OpCases& cases) {
   cases.push_back(op_case("scan_in_runs", "cumsum", {noise({2, 9004}, DType::I32)}, {ints({1})}, {}, {}));
   cases.push_back(
       op_case("scan_halves_in_runs", "cumsum", {noise({3, 1096}, DType::F16)}, {ints({1})}, {}, {}));
+  cases.push_back(op_case("scan_wide_columns", "cumsum", {noise({3, 4999})}, {ints({0})}, {}, {}));
   cases.push_back(op_case("scan_long_columns", "cumsum", {noise({301, 9}, DType::I32)}, {ints({0})}, {}, {}));
-}
-
-/// Too few rows to fill a GPU.
-void add_split_reduction_cases(OpCases& cases) {
-  cases.push_back(
-      unary_case("split_column_sums", noise({1031, 12}), [](Var x) { return reduce_sum(x, {0}); }));
-  cases.push_back(
-      unary_case("sums_of_long_columns", noise({16500, 128}), [](Var x) { return reduce_sum(x, {0}); }));
-  cases.push_back(unary_case("group_norm_in_parts", noise({1, 66000, 8}), [](Var x) {
-    return transpose(apply("group_norm", transpose(x + 3, {0, 2, 1}), {{"groups", 2}}), {0, 2, 1});
-  }));
-  cases.push_back(unary_case("split_softmax", noise({2, 9001}), [](Var x) { return softmax(x * 9); }));
-  cases.push_back(unary_case("split_pooling", noise({2, 36, 36, 8}, DType::F16),
-                             [](Var x) { return reduce_max(x, {1, 2}); }));
-  cases.push_back(unary_case("split_group_norm", noise({1, 1700, 10}), [](Var x) {
-    const Var channels_first = transpose(x + 3, {0, 2, 1});
-    return transpose(apply("group_norm", channels_first, {{"groups", 2}}), {0, 2, 1});
-  }));
 }
 
 struct ConvShape {
@@ -320,7 +314,6 @@ OpCases schedule_cases() {
   add_attention_cases(cases);
   add_tiled_attention_cases(cases);
   add_ordered_cases(cases);
-  add_split_reduction_cases(cases);
   add_conv_cases(cases);
   return cases;
 }

@@ -78,7 +78,7 @@ class LoopEmitter {
       }
       point.hoist(roots_);
       if (along_rows_) {
-        emit_row(point);
+        emit_inside_or_on_border(point);
       } else if (schedule_.lanes_per_row > 0) {
         emit_side_by_side(point, corner[axis_]);
       } else if (schedule_.transposed.empty()) {

@@ -26,7 +26,9 @@ Index shared_by_lanes(const Kernel& kernel, const Index& index, int axis) {
 bool is_less_its_maximum(const Kernel& kernel, int id) {
   const Expr& difference = kernel.exprs[id];
   if (difference.kind != Expr::Kind::Apply || difference.primitive != ir::Primitive::Sub) return false;
-  const Expr& largest = kernel.exprs[difference.operands[1]];
+  const Expr& shift = kernel.exprs[difference.operands[1]];
+  const bool is_raised = shift.kind == Expr::Kind::Apply && shift.primitive == ir::Primitive::Max;
+  const Expr& largest = is_raised ? kernel.exprs[shift.operands[0]] : shift;
   return largest.kind == Expr::Kind::Reduce && largest.combiner == ir::Combiner::Max &&
          largest.operands[0] == difference.operands[0];
 }
@@ -232,6 +234,7 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   }
   if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
   if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
+  if (guard && !kernel_->reduces()) prefetch_beyond(address(expr.buffer, expr.index), lanes_);
   return load(address(expr.buffer, expr.index), lanes_, both(guard));
 }
 

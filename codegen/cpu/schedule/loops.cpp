@@ -38,7 +38,7 @@ constexpr int64_t kLongestTransposedRow = 32;
 constexpr int64_t kTransposedDepth = 16;
 
 /// Each position has streams of its own through memory, which often fall in the same sets of the cache.
-constexpr int64_t kSharingPositions = 4;
+constexpr int64_t kSharingPositions = 8;
 constexpr int64_t kWorthSharing = 32;
 
 constexpr size_t kMostExprsEmittedTwice = 32;
@@ -276,7 +276,10 @@ bool shares_lines_with_next_items(const Kernel& kernel, const VectorLoop& loop) 
 
 /// Whether the lanes of a gather lie the same distances apart all along `axis`, as in resizing each row.
 bool gathers_alike(const Kernel& kernel, const Expr& load, int along, int axis) {
-  if (load.kind != Expr::Kind::Load || (load.axes >> axis & 1) == 0) return false;
+  if (load.kind != Expr::Kind::Load) return false;
+  if ((load.axes >> axis & 1) == 0)
+    return axis + 1 == along && !load.index.is_affine() && inputs_of(load).empty() &&
+           !steady_stride(kernel, load.index, along);
   return std::ranges::any_of(load.index.terms(), [&](const Index::Term& term) {
     if (term.atom.kind != Index::Atom::Kind::Value) return false;
     const AxisSet axes = kernel.exprs[term.atom.id].axes;
@@ -316,6 +319,26 @@ std::optional<int> find_axis_within_lines(const Kernel& kernel, int along) {
   return std::nullopt;
 }
 
+bool interleaves_from_far_apart(const Kernel& kernel, int along) {
+  const std::optional<int> within_lines =
+      can_interleave(kernel, along) ? find_axis_within_lines(kernel, along) : std::nullopt;
+  return within_lines && kernel.extents[*within_lines] >= kShortestTransposed;
+}
+
+/// Whether a map's lines are short groups that fill no vectors, and lie end to end wherever there are many.
+bool has_ragged_groups(const Kernel& kernel, int along, Isa isa) {
+  const ir::Dim group = kernel.extent(along + 1);
+  const auto runs_on = [&](const auto& access) {
+    return access.index.is_affine() && access.guard == kNoGuard &&
+           (access.index.coefficient(along) == group * access.index.coefficient(along + 1) ||
+            (access.axes >> (along - 1) & 1) == 0);
+  };
+  return !kernel.reduces() && !can_interleave(kernel, along) && group.is_static() &&
+         group.fixed() < 3 * isa.float_lanes() && group.fixed() % isa.float_lanes() != 0 &&
+         kernel.stores[0].index.coefficient(along + 1) == 1 && std::ranges::all_of(kernel.stores, runs_on) &&
+         std::ranges::all_of(kernel.exprs, runs_on);
+}
+
 void schedule_sharing(const Kernel& kernel, LoopSchedule& schedule) {
   const std::optional<int> within_lines = find_axis_within_lines(kernel, schedule.vector.axis);
   schedule.sharing_axis = within_lines ? within_lines : find_sharing_axis(kernel, schedule.vector.axis);
@@ -341,6 +364,13 @@ std::vector<int> find_border_checks(const Kernel& kernel, const VectorLoop& loop
     needs_mask |= (expr.axes >> loop.axis & 1) != 0;
   }
   return needs_mask ? checks : std::vector<int>();
+}
+
+/// Those that all rows pass but the last part of one that was cut.
+std::vector<int> find_last_part_checks(const Kernel& kernel, const VectorLoop& loop, Isa isa) {
+  std::vector<int> checks = find_border_checks(kernel, loop, isa);
+  std::erase_if(checks, [&](int id) { return (kernel.exprs[id].axes & ~kernel.reduced_axes()) == 0; });
+  return checks;
 }
 
 /// Without AVX-512, the masks would be most of the work of a window over a small plane.
@@ -473,11 +503,9 @@ VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
               std::ranges::all_of(kernel.exprs, is_narrow) && std::ranges::all_of(kernel.stores, is_narrow)};
 }
 
-Kernel with_interleaving_transposed(Kernel kernel) {
+Kernel with_longer_lines(Kernel kernel, Isa isa) {
   const int along = kernel.rank() - 2;
-  if (along < 1 || !can_interleave(kernel, along)) return kernel;
-  const std::optional<int> within_lines = find_axis_within_lines(kernel, along);
-  if (within_lines && kernel.extents[*within_lines] >= kShortestTransposed)
+  if (along >= 1 && (interleaves_from_far_apart(kernel, along) || has_ragged_groups(kernel, along, isa)))
     merge_with_next_axis(kernel, along);
   return kernel;
 }
@@ -490,6 +518,7 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
     schedule_columns(kernel, isa, schedule);
   } else {
     schedule_rows(kernel, schedule);
+    schedule.border_checks = find_last_part_checks(kernel, schedule.vector, isa);
     schedule.prefetches_rows = gains_from_prefetch(kernel, schedule.vector, machine);
   }
   return schedule;

@@ -86,9 +86,10 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel);
 /// The expressions that these stores read.
 std::vector<int> roots_of(const std::vector<Store>& stores);
 
-/// A map that would interleave what it gathers from far apart, as one from pixels to planes twice the size
-/// does, has its last two axes merged. It then reads in transposed tiles.
-Kernel with_interleaving_transposed(Kernel kernel);
+/// Merges the last two axes of some maps. One that would interleave what it gathers from far apart, as from
+/// pixels to planes twice the size, then reads in transposed tiles. One over groups of ten channels fills its
+/// vectors.
+Kernel with_longer_lines(Kernel kernel, Isa isa);
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 

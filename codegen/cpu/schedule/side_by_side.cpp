@@ -22,17 +22,24 @@ constexpr size_t kMostColumnExprs = 8;
 /// With fewer pieces to a row, as in a pooling window, joining the lanes would be most of the work.
 constexpr int64_t kFewestPieces = 8;
 
+/// Shorter columns are read no faster by a wider item.
+constexpr int64_t kFewestStreamedPieces = 64;
+
 /// Whole registers of whole pieces, which cover the rows exactly. An item that is too large for the cache
 /// anyway reads memory in the longest runs that leave work for each thread.
 std::optional<int> item_length(const Kernel& kernel, int64_t rows, int64_t piece, const Machine& machine) {
   const int lanes = machine.isa.float_lanes();
   const int64_t pieces = kernel.row_length() / piece;
+  const bool is_swept_once = sweeps_of(kernel).size() == 1;
+  const auto stays_in_cache = [&](int64_t length) {
+    return pieces * (is_swept_once && pieces >= kFewestStreamedPieces ? kernel.rows() * piece : length) *
+               size_of(DType::F32) <=
+           machine.cache_bytes;
+  };
   std::optional<int> chosen;
   for (int length = kNarrowestItem * lanes; length <= kWidestItem * lanes; length += lanes) {
     if (length % piece != 0 || rows % (length / piece) != 0) continue;
-    if (chosen && (pieces * *chosen * size_of(DType::F32) <= machine.cache_bytes ||
-                   kernel.rows() / (length / piece) < machine.threads))
-      break;
+    if (chosen && (stays_in_cache(*chosen) || kernel.rows() / (length / piece) < machine.threads)) break;
     chosen = length;
   }
   return chosen;
@@ -56,14 +63,19 @@ Kernel with_axes_joined(Kernel kernel, int parallel, int reduced) {
   return kernel;
 }
 
+bool is_masked(const Kernel& kernel, int guard, AxisSet lanes) {
+  return guard != kNoGuard && (kernel.exprs[guard].axes & lanes) != 0;
+}
+
 /// Whether all that the sweeps read and write has the pieces of neighbouring rows next to each other.
 bool has_adjacent_pieces(const Kernel& kernel, int parallel, int reduced) {
   const AxisSet others = kernel.reduced_axes() & ~(AxisSet{1} << reduced);
+  const AxisSet lanes = AxisSet{1} << parallel | AxisSet{1} << reduced;
   bool has_any = false;
   const auto suits = [&](const auto& access) {
     const Index& index = access.index;
-    if (!index.is_affine() || access.guard != kNoGuard) return false;
-    if ((axes_of(kernel, index) & others) == 0) return true;
+    if (!index.is_affine() || is_masked(kernel, access.guard, lanes)) return false;
+    if ((axes_of(kernel, index) & others) == 0 || (axes_of(kernel, index) & lanes) == 0) return true;
     has_any = true;
     return index.coefficient(reduced) == 1 && index.coefficient(parallel) == kernel.extent(reduced);
   };
@@ -84,8 +96,8 @@ LoopSchedule in_registers(const Kernel& kernel, int axis, int length, int64_t pi
 std::optional<LoopSchedule> columns_side_by_side(const Kernel& kernel, const Machine& machine) {
   const int axis = kernel.parallel_rank - 1;
   const auto is_adjacent = [&](const auto& access) {
-    return access.index.is_affine() && access.guard == kNoGuard &&
-           (access.index.coefficient(axis) == 1 ||
+    return access.index.is_affine() && !is_masked(kernel, access.guard, AxisSet{1} << axis) &&
+           (access.index.coefficient(axis) == 1 || access.index.coefficient(axis) == 0 ||
             (axes_of(kernel, access.index) & kernel.reduced_axes()) == 0);
   };
   if (kernel.rank() != axis + 2 || !kernel.extent(axis).is_static() ||

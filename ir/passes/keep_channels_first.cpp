@@ -1,0 +1,98 @@
+// A convolution has its channels last. Where no neighbour shares that order, it stands between two
+// transposes, which take longer than a light one does itself. Those are done with the channels first instead.
+//
+//   %1 = transpose %x axes=[0,2,3,1]
+//   %2 = conv %1, %w : f32[1,56,56,64]       =>      %3 = matmul reshape(%w), reshape(%x) : f32[1,64,3136]
+//   %3 = transpose %2 axes=[0,3,1,2]
+#include <algorithm>
+
+#include "ir/axes.h"
+#include "ir/math.h"
+#include "ir/movement.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/rewriter.h"
+
+namespace graphrun::ir {
+namespace {
+
+/// A larger depthwise window gains more from its own kernel than the transposes cost.
+constexpr int64_t kMostDepthwiseTaps = 9;
+
+/// Deeper windows take longer to write out than a convolution loses by the transposes.
+constexpr int64_t kMostUnfoldedDepth = 128;
+
+/// With fewer, the pixels fill no tile of a product.
+constexpr int64_t kFewestPixels = 256;
+
+Integers channels_last_order(int64_t rank) { return joined(joined({0}, axis_range(2, rank)), {1}); }
+
+/// For each value, whether its only use is to have its channels moved first, perhaps after elementwise work,
+/// or after the views that interleave the phases of a transposed convolution.
+std::vector<bool> find_transposed_back(const Function& function) {
+  std::vector<bool> is_sole_use(function.size(), true);
+  for (const Id result : function.results) is_sole_use[result] = false;
+  for (Id id = function.size() - 1; id >= 0; --id) {
+    const Instruction& reader = function[id];
+    const bool transposes = reader.primitive == Primitive::Transpose;
+    const bool hands_on =
+        is_elementwise(reader.primitive) || transposes || reader.primitive == Primitive::Reshape;
+    const bool moves_channels =
+        transposes && reader.type.rank() > 2 && reader.settings.axes[1] == reader.type.rank() - 1;
+    for (const Id operand : reader.operands)
+      is_sole_use[operand] = is_sole_use[operand] && (moves_channels || (hands_on && is_sole_use[id]));
+  }
+  return is_sole_use;
+}
+
+/// As [n, channel, space..., tap...].
+Value windows_of(Value conv) {
+  const auto& settings = conv.definition().as<ConvSettings>();
+  const Value x = conv.operand(0).operand(0);
+  const Integers space = axis_range(2, x.rank());
+  return window(pad_axes(x, space, settings.before, settings.after, x.builder->scalar(x.dtype(), 0)), space,
+                permuted(conv.operand(1).shape(), axis_range(1, x.rank() - 1)), settings.strides,
+                settings.dilations);
+}
+
+/// Null unless it is light: depthwise, or with windows that take no more room than its input or its result.
+Value with_channels_first(Value conv) {
+  const Value w = conv.operand(1);
+  const int64_t rank = conv.rank();
+  const int64_t groups = conv.definition().as<ConvSettings>().groups;
+  const int64_t filters = w.dim(0);
+  const int64_t depth = w.size() / filters;
+  const Dims space = conv.dims().first(rank - 1).from(1);
+  const Dims result = Dims{conv.extent(0), filters}.followed_by(space);
+  const Integers taps = axis_range(rank, 2 * rank - 2);
+  if (space.count().typical() < kFewestPixels) return {};
+  if (groups == 1 && (depth == w.dim(-1) || depth <= std::min(filters, kMostUnfoldedDepth))) {
+    const Value columns = transpose(windows_of(conv), joined(joined({0}, taps), axis_range(1, rank)));
+    return reshape(
+        matmul(reshape(w, {filters, depth}), reshape(columns, {conv.extent(0), depth, space.count()})),
+        result);
+  }
+  if (groups != filters || w.dim(-1) != 1 || depth > kMostDepthwiseTaps) return {};
+  const Value windows = windows_of(conv);
+  const Dims by_channel = Dims{filters}.followed_by(Dims(rank - 2, 1)).followed_by(windows.dims().from(rank));
+  return convert(reshape(sum(widen(windows) * widen(reshape(w, by_channel)), taps), result), conv.dtype());
+}
+
+}  // namespace
+
+Function keep_channels_first(const Function& function) {
+  const std::vector<bool> is_transposed_back = find_transposed_back(function);
+  const auto is_alone = [&](Id id) {
+    const Instruction& conv = function[id];
+    return conv.primitive == Primitive::Conv && is_transposed_back[id] && is_float(conv.type.dtype) &&
+           function[conv.operands[0]].primitive == Primitive::Transpose &&
+           function[conv.operands[0]].settings.axes == channels_last_order(conv.type.rank());
+  };
+  if (std::ranges::none_of(axis_range(0, function.size()), is_alone)) return function;
+  return assign_layouts(rewrite(function, [&](Value value, Id id) {
+    const Value result =
+        is_alone(id) && value.operand(0).is(Primitive::Transpose) ? with_channels_first(value) : Value{};
+    return result ? transpose(result, channels_last_order(result.rank())) : Value{};
+  }));
+}
+
+}  // namespace graphrun::ir

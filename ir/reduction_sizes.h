@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+namespace graphrun::ir {
+
+/// What a target is told of a reduction, to say into how many parts it is cut.
+struct ReductionSizes {
+  /// A mean and a variance, or a softmax's maximum and sum, read a part that stays in the cache once for
+  /// both.
+  enum class Purpose : uint8_t { Plain, Moments, Softmax };
+
+  Purpose purpose = Purpose::Plain;
+  int64_t rows = 1;
+  int64_t row_length = 1;
+
+  /// The rows that share one stretch of memory, as a group norm's do with the channels last.
+  int64_t interleaved_rows = 1;
+};
+
+}  // namespace graphrun::ir

@@ -1,0 +1,78 @@
+// Convolutions with their channels first and no other beside them, and their transposes.
+#include <cmath>
+
+#include "graph/format.h"
+#include "tests/ops/op_case.h"
+
+namespace graphrun::test {
+namespace {
+
+struct TransposedConv {
+  int64_t taps;
+  int64_t stride;
+  int64_t padding;
+  int64_t extra;
+  int64_t groups;
+};
+
+/// By the definition: each element of x [1, c, h, w] adds its multiple of the filters to the result.
+Tensor added_filters(const Tensor& x, const Tensor& w, const TransposedConv& conv) {
+  const auto grown = [&](int64_t extent) {
+    return (extent - 1) * conv.stride + conv.taps - 2 * conv.padding + conv.extra;
+  };
+  const Shape& in = x.shape();
+  const int64_t filters = w.shape()[1];
+  const Shape out{1, filters * conv.groups, grown(in[2]), grown(in[3])};
+  Tensor sums = Tensor::full({DType::F32, out}, 0);
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const int64_t channel = i / (in[2] * in[3]);
+    const int64_t filter_size = filters * conv.taps * conv.taps;
+    for (int64_t j = 0; j < filter_size; ++j) {
+      const int64_t plane = channel / (in[1] / conv.groups) * filters + j / (conv.taps * conv.taps);
+      const int64_t row = i / in[3] % in[2] * conv.stride + j / conv.taps % conv.taps - conv.padding;
+      const int64_t column = i % in[3] * conv.stride + j % conv.taps - conv.padding;
+      if (row < 0 || row >= out[2] || column < 0 || column >= out[3]) continue;
+      const int64_t place = (plane * out[2] + row) * out[3] + column;
+      sums.set(place, sums.at(place).as<double>() +
+                          x.at(i).as<double>() * w.at(channel * filter_size + j).as<double>());
+    }
+  }
+  return sums;
+}
+
+OpCase transposed_case(const TransposedConv& conv, int64_t side) {
+  Tensor x = noise({1, 4, side, side + 1});
+  x.set(side + 3, INFINITY);  // which only its own window may spread
+  const Tensor w = noise({4, 3, conv.taps, conv.taps}, DType::F32, 2);
+  return op_case(format("transposed_conv_{}_by_{}_less_{}", conv.taps, conv.stride, conv.padding),
+                 "conv_transpose", {x}, {w},
+                 {{"strides", Integers(2, conv.stride)},
+                  {"pads", Integers(4, conv.padding)},
+                  {"output_padding", Integers(2, conv.extra)},
+                  {"groups", conv.groups}},
+                 {added_filters(x, w, conv)});
+}
+
+OpCase lone_case(const std::string& name, const Shape& input, const Shape& weights,
+                 const Attributes& attributes, DType dtype = DType::F32) {
+  return op_case("lone_conv_" + name, "conv", {noise(input, dtype)},
+                 {noise(weights, dtype, 2), noise({weights[0]}, dtype, 3)}, attributes, {});
+}
+
+}  // namespace
+
+OpCases lone_conv_cases() {
+  return {
+      lone_case("pointwise", {2, 5, 17, 16}, {7, 5, 1, 1}, {}),
+      lone_case("stem", {1, 2, 35, 33}, {19, 2, 3, 3},
+                {{"strides", Integers{2, 2}}, {"pads", Integers{1, 0, 1, 2}}}),
+      lone_case("depthwise", {1, 3, 300}, {3, 1, 3},
+                {{"groups", 3}, {"dilations", Integers{2}}, {"pads", Integers{2, 2}}}, DType::F16),
+      transposed_case({.taps = 3, .stride = 2, .padding = 1, .extra = 1, .groups = 1}, 4),
+      transposed_case({.taps = 5, .stride = 2, .padding = 0, .extra = 0, .groups = 2}, 3),
+      transposed_case({.taps = 4, .stride = 2, .padding = 3, .extra = 0, .groups = 4}, 5),
+      transposed_case({.taps = 2, .stride = 2, .padding = 0, .extra = 0, .groups = 1}, 16),
+  };
+}
+
+}  // namespace graphrun::test
