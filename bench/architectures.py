@@ -44,12 +44,13 @@ def on_images(module: Any, batch: int, size: int) -> Workload:
         if not parameter.any():  # which exporters drop
             parameter.normal_(std=0.02)
     # Batch norms take their statistics from one batch, or values would grow or fade layer by layer. Small
-    # gains at the end of residual branches keep rounding errors from being amplified, as training does.
+    # gains at the end of residual branches, and ReLUs that are open more often than not, keep rounding errors
+    # from being amplified until even PyTorch's f16 is 1e-2 from its f32.
     norms = {name: layer for name, layer in module.named_modules() if isinstance(layer, nn.BatchNorm2d)}
     for name, layer in norms.items():
         layer.momentum = 1.0
         nn.init.constant_(layer.weight, 0.2 if name.endswith(("bn3", "f.c.1", "block.3.1")) else 1.0)
-        nn.init.normal_(layer.bias, std=0.1)
+        nn.init.normal_(layer.bias, mean=0.5, std=0.1)
     if norms:
         module(torch.randn(4, 3, 224, 224) * torch.arange(1, 5).view(4, 1, 1, 1) / 2)
     return Workload(module, {"x": torch.randn(batch, 3, size, size)})

@@ -2,7 +2,7 @@
 """The benchmark workloads as PyTorch modules with seeded random weights, and their export to ONNX.
 
 `workloads.py FOLDER NAME...` writes NAME.onnx, and its inputs as NAME.npz. Names are gelu_chain, layernorm,
-softmax, or MODEL_bBATCH[_f32|_f16] with MODEL one of those in architectures.py.
+softmax, or MODEL_bBATCH[_f32|_f16] with MODEL from architectures.py or other_architectures.py.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from architectures import MODELS
+from other_architectures import OTHER_MODELS
 from workload import Formula, Workload
 
 
@@ -59,10 +60,11 @@ def make(name: str, shrink: int = 1) -> Workload:
     """The same weights and inputs in every process. `shrink` divides the fusion workloads' rows."""
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
-    parts = re.fullmatch(rf"({'|'.join(MODELS)})_b(\d+)(?:_(f32|f16))?", name)
+    models = MODELS | OTHER_MODELS
+    parts = re.fullmatch(rf"({'|'.join(models)})_b(\d+)(?:_(f32|f16))?", name)
     if parts is None and name not in ("gelu_chain", "layernorm", "softmax"):
         raise SystemExit(f"there is no workload {name}")
-    workload = MODELS[parts[1]](int(parts[2])) if parts else fusion_workload(name, shrink)
+    workload = models[parts[1]](int(parts[2])) if parts else fusion_workload(name, shrink)
     dtype = torch.float16 if parts and parts[3] == "f16" else torch.float32
     workload.module.eval()
     if dtype == torch.float16:
