@@ -23,6 +23,7 @@ import torch
 from device_model import DeviceModel
 from layer_cases import Layer, cpu_layers, gpu_layers
 from layer_growth import TENFOLD, growing_layers
+from layer_variety import varied_layers
 
 HERE = Path(__file__).resolve().parent
 ONNX_TYPES = {torch.float16: "float16", torch.float32: "float", torch.int64: "int64"}
@@ -170,18 +171,23 @@ def main() -> int:
     parser.add_argument("--library", type=Path, default=HERE.parent / "build/release/lib/libgraphrun.so.0")
     parser.add_argument("--results", type=Path, default=HERE.parent / "build/layers.md")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--growth", action="store_true", help="time each kind at two sizes instead")
+    others = parser.add_mutually_exclusive_group()
+    others.add_argument("--growth", action="store_true", help="time each kind at two sizes instead")
+    others.add_argument("--variety", action="store_true", help="time more kinds, and odd sizes, instead")
     given = parser.parse_args()
     torch.set_default_device(given.device)
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cudnn.benchmark = True
-    usual_layers = gpu_layers() if given.device == "cuda" else cpu_layers()
+    if given.growth or given.variety:
+        layers = (growing_layers if given.growth else varied_layers)(given.device)
+    else:
+        layers = gpu_layers() if given.device == "cuda" else cpu_layers()
     with torch.cuda.stream(torch.cuda.Stream() if given.device == "cuda" else None):
         rows = [
             measure(name, make(), given.library)
-            for name, make in (growing_layers(given.device) if given.growth else usual_layers)
+            for name, make in layers
             if name.startswith(tuple(given.prefixes))
         ]
     text = table(rows) + ("\n" + growth_table(rows) if given.growth else "")

@@ -41,7 +41,10 @@ def main(name: str, output: str) -> None:
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cudnn.benchmark = True
     workload = workloads.make(name)
-    module = workload.module.cuda().to(memory_format=torch.channels_last)
+    has_volumes = any(weight.dim() == 5 for weight in workload.module.parameters())
+    module = workload.module.cuda().to(
+        memory_format=torch.channels_last_3d if has_volumes else torch.channels_last
+    )
     inputs = [x.cuda() for x in workload.inputs.values()]
     if len(inputs) == 1 and inputs[0].dim() == 4:
         inputs = [inputs[0].contiguous(memory_format=torch.channels_last)]

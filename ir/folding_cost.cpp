@@ -16,13 +16,16 @@ constexpr double kFreeFoldingSteps = 1 << 26;
 constexpr int64_t kFoldingElementsPerSource = 8;
 constexpr double kFoldingStepsPerSource = 32;
 
+/// A matmul goes in tiles. This lets in a table of positions times a weight, which every run would repeat.
+constexpr double kMultiplyAddsPerStep = 8;
+
 double steps_to_evaluate(Value value) {
   const auto size = static_cast<double>(value.size());
   const auto times = [&](int64_t count) { return size * static_cast<double>(count); };
   if (!is_head(value.definition().primitive)) return size;
   switch (as_head(value.definition().primitive)) {
-    case HeadKind::PackedMatMul:
-    case HeadKind::MatMul: return times(value.operand(0).dim(-1));
+    case HeadKind::PackedMatMul: return times(value.operand(0).dim(-1));
+    case HeadKind::MatMul: return times(value.operand(0).dim(-1)) / kMultiplyAddsPerStep;
     case HeadKind::Conv: return times(value.operand(1).size() / value.dim(-1));
     case HeadKind::Attention: return times(2 * value.operand(1).dim(-2));
     case HeadKind::Scan:

@@ -43,9 +43,10 @@ class LoopEmitter {
         {{lane_groups(schedule_.row_axes), schedule_.rows_per_block * schedule_.rows_per_thread}});
   }
 
-  /// For the body of ragged rows, whose edges `whole` takes.
+  /// For the body of ragged rows. `whole` takes the rest, by single elements.
   CudaKernel emit_with_edges(LoopEmitter& whole, const Index& skipped) {
-    emit_edges_ = [&](int pass) { whole.emit_edges(pass, skipped, kernel_.extents.back()); };
+    whole_ = &whole;
+    skipped_ = skipped;
     return emit();
   }
 
@@ -217,17 +218,42 @@ class LoopEmitter {
     for (const Store* store : element_stores_of(pass)) store_element(*store);
   }
 
-  /// The first threads of a row each take one of the elements around its body.
-  void emit_edges(int pass, const Index& skipped, int64_t body_length) {
+  /// What belongs to the row, the emitter of its body has written.
+  void adopt_row_values(int pass) {
     for (int id = 0; id < std::ssize(kernel_.exprs); ++id) {
       if (kernel_.exprs[id].pass <= pass && !is_per_element(kernel_.exprs[id].axes))
         writer_.bind(id, format("e{}", id));
     }
+  }
+
+  /// The first threads of a row each take one of the elements around its body.
+  void emit_edges(int pass, const Index& skipped, int64_t body_length) {
     writer_.block(format("if (part < {})", kernel_.extents.back() - body_length), [&] {
       source_.line("const {} a{} = part < {} ? part : part + {};", writer_.index_type(), kernel_.rank() - 1,
                    writer_.address(skipped, false), body_length);
       emit_point(pass);
     });
+  }
+
+  void sweep_pass(int pass) {
+    std::vector<int> terms;
+    for (const int id : reductions_of(pass)) terms.push_back(kernel_.exprs[id].operands[0]);
+    sweep(loads_for(terms, element_stores_of(pass), kernel_.reduced_axes()), [&] {
+      if (pass == 0) std::ranges::for_each(early_loads_, [&](int id) { writer_.value(id); });
+      emit_point(pass);
+    });
+  }
+
+  /// Where a result's rows start otherwise than the body's, each lane would store to a sector of its own.
+  void sweep_ragged_pass(int pass) {
+    whole_->adopt_row_values(pass);
+    const auto is_aligned = [&](const Store* store) {
+      return lanes_are_aligned(kernel_, store->index, schedule_.lanes.axis, schedule_.lanes.count);
+    };
+    if (pass == last_pass_ && !std::ranges::all_of(element_stores_of(pass), is_aligned))
+      return whole_->sweep_pass(pass);
+    sweep_pass(pass);
+    whole_->emit_edges(pass, skipped_, kernel_.extents.back());
   }
 
   void emit_pass(int pass) {
@@ -239,8 +265,7 @@ class LoopEmitter {
         writer_.store(store, shares_rows() ? "live && part == 0" : "");
     }
     const std::vector<int> reductions = reductions_of(pass);
-    const std::vector<const Store*> element_stores = element_stores_of(pass);
-    if (reductions.empty() && element_stores.empty()) return;
+    if (reductions.empty() && element_stores_of(pass).empty()) return;
 
     for (const int id : reductions) {
       const Expr& expr = kernel_.exprs[id];
@@ -248,13 +273,7 @@ class LoopEmitter {
                    writer_.per_lane(id, format("{} = {};", total(id),
                                                literal(expr.dtype, identity_of(expr.combiner, expr.dtype)))));
     }
-    std::vector<int> terms;
-    for (const int id : reductions) terms.push_back(kernel_.exprs[id].operands[0]);
-    sweep(loads_for(terms, element_stores, kernel_.reduced_axes()), [&] {
-      if (pass == 0) std::ranges::for_each(early_loads_, [&](int id) { writer_.value(id); });
-      emit_point(pass);
-    });
-    if (emit_edges_) emit_edges_(pass);
+    whole_ == nullptr ? sweep_pass(pass) : sweep_ragged_pass(pass);
     for (const int id : reductions) {
       if (shares_rows() && schedule_.row_is_contiguous) join_neighbours(id);
       if (shares_rows() && !schedule_.row_is_contiguous) join_across_block(id);
@@ -387,7 +406,8 @@ class LoopEmitter {
   Source& source_;
   ExprWriter writer_;
   const SharedCopy* copy_ = nullptr;
-  std::function<void(int pass)> emit_edges_;
+  LoopEmitter* whole_ = nullptr;
+  Index skipped_;
   int last_pass_ = 0;
   std::vector<int> early_loads_;
   bool has_scratch_ = false;
@@ -412,11 +432,14 @@ void prefetch_constants(const Kernel& kernel, Source& source) {
 
 CudaKernel emit_loops(const Kernel& kernel, const Hardware& hardware) {
   Source source;
-  LoopSchedule schedule = schedule_loops(kernel, hardware);
+  const LoopSchedule schedule = schedule_loops(kernel, hardware);
   const std::optional<RaggedRows> ragged = as_ragged_rows(kernel, schedule, hardware);
   if (!ragged) return LoopEmitter(kernel, schedule, source).emit();
-  schedule.lanes.count = 1;
-  LoopEmitter whole(kernel, schedule, source);
+  LoopSchedule by_elements = ragged->schedule;
+  by_elements.lanes.count = 1;
+  by_elements.row_length = kernel.row_length();
+  by_elements.keeps_row_in_registers = false;
+  LoopEmitter whole(kernel, by_elements, source);
   return LoopEmitter(ragged->body, ragged->schedule, source).emit_with_edges(whole, ragged->skipped);
 }
 

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/ragged_rows.h"
 #include "codegen/kernel_editor.h"
 #include "ir/movement.h"
 
@@ -294,6 +295,8 @@ std::optional<CudaProgram> split_reduction(const Kernel& kernel, const LoopSched
   if (schedule.iterations() < kFewestSerialLoads || std::ranges::none_of(kernel.exprs, is_reduction) ||
       schedule.rows * schedule.threads_per_row > hardware.multiprocessors * kTooFewThreadsPerMultiprocessor)
     return std::nullopt;
+  const std::optional<RaggedRows> ragged = as_ragged_rows(kernel, schedule, hardware);
+  if (ragged && ragged->schedule.iterations() < kFewestSerialLoads) return std::nullopt;
   const Cut cut = choose_cut(kernel, schedule, hardware);
   if (cut.parts < 2) return std::nullopt;
   return ReductionSplitter(kernel, cut, hardware).split();

@@ -19,6 +19,12 @@ constexpr int64_t kMostRowsToCut = 16;
 /// The rows under way at once then outgrow the cache, and each pass would read them from memory.
 constexpr int64_t kShortestUncachedRow = 1 << 16;
 
+/// Interleaved rows that span this much are too few for one kernel, and their parts take three in place of
+/// five.
+constexpr int64_t kShortestCutSpan = 750'000;
+constexpr int64_t kElementsPerInterleavedPart = 16384;
+constexpr int64_t kShortestInterleavedPart = 32;
+
 /// The scattered stores of a smaller result take less time than one more kernel does.
 constexpr int64_t kFewestTransposedElements = 1 << 19;
 
@@ -58,8 +64,11 @@ bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const {
 }
 
 int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
-  const bool is_uncached = sizes.purpose == ir::ReductionSizes::Purpose::Moments &&
-                           sizes.interleaved_rows == 1 && sizes.row_length >= kShortestUncachedRow;
+  const bool finds_moments = sizes.purpose == ir::ReductionSizes::Purpose::Moments;
+  const int64_t span = sizes.row_length * sizes.interleaved_rows;
+  if (finds_moments && sizes.interleaved_rows > 1 && span >= kShortestCutSpan)
+    return std::min(span / kElementsPerInterleavedPart, sizes.row_length / kShortestInterleavedPart);
+  const bool is_uncached = finds_moments && sizes.row_length >= kShortestUncachedRow;
   if (sizes.rows > kMostRowsToCut && !is_uncached) return 1;
   const int64_t parts = sizes.row_length / kElementsPerPart;
   return parts >= 4 ? parts : 1;

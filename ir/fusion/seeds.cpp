@@ -83,9 +83,19 @@ class Seeder {
     return source.constant && source.type.size() == 1;
   }
 
+  /// A sum of repeated indices, as for gathering along the rows of each head, is far smaller in its terms.
+  bool offsets_positions(const Instruction& instruction, int depth = 0) const {
+    constexpr int kMostTerms = 4;
+    return instruction.primitive == Primitive::Add && instruction.type.dtype == DType::I64 &&
+           depth + 1 < kMostTerms && std::ranges::all_of(instruction.operands, [&](Id term) {
+             return function_[term].primitive == Primitive::Broadcast ||
+                    offsets_positions(function_[term], depth + 1);
+           });
+  }
+
   /// Reading it again costs no more than reading a stored copy would.
   bool is_free(const Instruction& instruction) const {
-    if (category(instruction.primitive) == Category::Movement) return true;
+    if (category(instruction.primitive) == Category::Movement || offsets_positions(instruction)) return true;
     const bool casts =
         instruction.primitive == Primitive::Convert || instruction.primitive == Primitive::Bitcast;
     return casts && size_of(instruction.type.dtype) >= size_of(function_[instruction.operands[0]].type.dtype);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "graph/run_control.h"
@@ -19,6 +20,43 @@ double dot_product(const double* a, const double* b, int64_t length) {
   return sum;
 }
 
+constexpr int64_t kTileSide = 4;
+
+/// The dot products of four rows with four columns, which `panel` has interleaved. Each adds up in the same
+/// order as alone. It is for products of weights, which a model leaves to be folded.
+void multiply_tile(const double* rows, const double* panel, int64_t depth, double* out, int64_t out_stride) {
+  std::array<std::array<double, kTileSide>, kTileSide> sums{};
+  for (int64_t i = 0; i < depth; ++i) {
+#pragma GCC unroll 4
+    for (int64_t row = 0; row < kTileSide; ++row) {
+#pragma GCC unroll 4
+      for (int64_t column = 0; column < kTileSide; ++column)
+        sums[row][column] += rows[row * depth + i] * panel[i * kTileSide + column];
+    }
+  }
+  for (int64_t row = 0; row < kTileSide; ++row) std::ranges::copy(sums[row], out + row * out_stride);
+}
+
+/// [m, k] by [n, k].
+void multiply_matrices(const double* rows, const double* columns, int64_t m, int64_t n, int64_t k,
+                       double* out) {
+  const int64_t tiled_rows = m - m % kTileSide;
+  const int64_t tiled_columns = tiled_rows > 0 ? n - n % kTileSide : 0;
+  std::vector<double> panel(tiled_columns > 0 ? k * kTileSide : 0);
+  for (int64_t column = 0; column < tiled_columns; column += kTileSide) {
+    check_cancelled();
+    for (int64_t i = 0; i < k * kTileSide; ++i)
+      panel[i] = columns[(column + i % kTileSide) * k + i / kTileSide];
+    for (int64_t row = 0; row < tiled_rows; row += kTileSide)
+      multiply_tile(rows + row * k, panel.data(), k, out + row * n + column, n);
+  }
+  for (int64_t row = 0; row < m; ++row) {
+    check_cancelled();
+    for (int64_t column = row < tiled_rows ? tiled_columns : 0; column < n; ++column)
+      out[row * n + column] = dot_product(rows + row * k, columns + column * k, k);
+  }
+}
+
 /// [batch..., m, k] by [batch..., n, k], in f64.
 Tensor multiply_rows(const Tensor& left, const Tensor& right) {
   const int64_t m = left.shape().end()[-2];
@@ -32,11 +70,8 @@ Tensor multiply_rows(const Tensor& left, const Tensor& right) {
   const double* rows = a.values<double>().data();
   const double* columns = b.values<double>().data();
   double* out = result.mutable_values<double>().data();
-  for (int64_t row = 0; row * n < result.size(); ++row) {
-    check_cancelled();
-    for (int64_t column = 0; column < n; ++column)
-      *out++ = dot_product(rows + row * k, columns + (row / m * n + column) * k, k);
-  }
+  for (int64_t batch = 0; batch * m * n < result.size(); ++batch)
+    multiply_matrices(rows + batch * m * k, columns + batch * n * k, m, n, k, out + batch * m * n);
   return result;
 }
 

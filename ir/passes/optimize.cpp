@@ -52,6 +52,7 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (options.product_dtype)
     run("narrow_products", narrow_products, *options.product_dtype, options.fuses_attention);
   if (options.packs_conv_taps && has(Primitive::Conv)) run("pack_conv_taps", pack_conv_taps);
+  if (options.pads_products) run("pad_products", pad_products);
   run("fold_constants", fold_constants);
   if (options.most_packed_rows && has(Primitive::PackedMatMul))
     run("decode_weights", decode_weights, *options.most_packed_rows);

@@ -22,6 +22,7 @@ struct OptimizeOptions {
   ReductionSplitter reduction_parts;   // empty to leave reductions whole
   bool packs_conv_taps = false;
   bool packs_arg_extremes = false;
+  bool pads_products = false;
   bool sorts_scatters = false;
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
   int64_t filling_results = 0;  // if set, deep products become matmuls, and those with fewer are split
@@ -42,6 +43,7 @@ Function forget_layouts(const Function& function);
 Function split_depth(const Function& function, int64_t filling_results, std::optional<DType> product_dtype);
 Function narrow_products(const Function& function, DType narrow, const AttentionFilter& accepts);
 Function pack_conv_taps(const Function& function);
+Function pad_products(const Function& function);
 Function fold_constants(const Function& function);
 Function decode_weights(const Function& function, int64_t most_packed_rows);
 Function sort_scatters(const Function& function);

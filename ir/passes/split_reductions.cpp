@@ -13,151 +13,14 @@
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
+#include "ir/passes/reduction_parts.h"
 #include "ir/passes/rewriter.h"
 
 namespace graphrun::ir {
 namespace {
 
-/// Merges neighbouring reduced axes, and updates `axes` to match.
-Value merge_reduced_axes(Value x, Integers& axes) {
-  Dims shape;
-  Integers merged;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (contains(axes, axis) && contains(axes, axis - 1)) {
-      shape.back() = shape.back() * x.extent(axis);
-      continue;
-    }
-    if (contains(axes, axis)) merged.push_back(std::ssize(shape));
-    shape.push_back(x.extent(axis));
-  }
-  axes = merged;
-  return reshape(x, shape);
-}
-
-/// The transpose that makes it, if only reshapes and elementwise work follow.
-Value source_transpose(Value x, int depth = 0) {
-  constexpr int kDeepestSearch = 8;
-  if (x.is(Primitive::Transpose)) return x;
-  const bool keeps_order = x.is(Primitive::Reshape) || is_elementwise(x.definition().primitive);
-  return keeps_order && depth < kDeepestSearch ? source_transpose(x.operand(0), depth + 1) : Value{};
-}
-
-/// Of the last elements of a transposed value, those that come from neighbouring axes: the pixels of a
-/// channel, if a group norm's image has its channels last.
-struct TransposedRuns {
-  Dim length;
-  Dim in_row;
-  Dim interleaved;  // in memory
-};
-
-/// Nothing unless the last of the reduced `axes` is several long runs.
-std::optional<TransposedRuns> transposed_runs(Value x, const Integers& axes) {
-  const Value transposed = axes.back() == x.rank() - 1 ? source_transpose(x) : Value{};
-  if (!transposed) return std::nullopt;
-  const Integers& order = transposed.settings().axes;
-  int64_t first = transposed.rank() - 1;
-  while (first > 0 && order[first - 1] + 1 == order[first]) --first;
-  const Dim length = transposed.dims().from(first).count();
-  const std::optional<Dim> in_row = x.extent(-1).divided_exactly(length);
-  if (!in_row || *in_row == 1 || in_row->typical() > length.typical()) return std::nullopt;
-  return TransposedRuns{length, *in_row, transposed.operand(0).dims().from(order.back() + 1).count()};
-}
-
-/// What the target is told of a length that varies: where it lies between steps of 8 from 65,536 on, to which
-/// the plan is then tied. No target cuts a shorter row.
-int64_t coarse_length(const Dim& length) {
-  if (length.is_static()) return length.fixed();
-  int64_t coarse = 1;
-  for (int64_t step = 1 << 16; guard_at_most(step, length); step *= 8) coarse = 2 * step;
-  return coarse;
-}
-
-/// A piece length near `wanted` that needs no padding, if there is one; multiples of 8 keep vectors aligned.
-int64_t piece_length(int64_t extent, int64_t wanted) {
-  for (int64_t length = round_up(wanted, 8); length <= 2 * wanted; length += 8) {
-    if (extent % length == 0) return length;
-  }
-  return wanted >= 64 ? round_up(wanted, 8) : wanted;
-}
-
-/// Values of one shape with their longest reduced axis cut in two: into pieces, and what is within each.
-class Parts {
- public:
-  Parts(Value x, Integers axes, int64_t count) : whole_(x.dims()), within_(std::move(axes)) {
-    x = merge_reduced_axes(x, within_);
-    merged_ = x.dims();
-    // With the runs as an axis, a part takes a stretch of each, and is one stretch of memory.
-    const std::optional<TransposedRuns> runs = transposed_runs(x, within_);
-    if (runs) {
-      merged_ = merged_.first(x.rank() - 1).followed_by({runs->in_row, runs->length});
-      within_.push_back(x.rank());
-    }
-    cut_ = *std::ranges::max_element(within_, {}, [&](int64_t axis) { return merged_[axis].typical(); });
-    const int64_t known = std::max(coarse_length(merged_[cut_]), merged_[cut_].typical());
-    length_ = piece_length(known, ceil_div(known, count));
-    pieces_ = divide_up(merged_[cut_], length_);
-    place_ = runs ? std::max<int64_t>(std::min(cut_, x.rank() - 2), 0) : cut_;
-    for (int64_t& axis : within_) axis += axis >= place_ ? 1 : 0;
-  }
-
-  /// Widened, and with the combiner's identity after the end.
-  Value of(Value x, Combiner combiner) const {
-    x = reshape(widen(x), merged_);
-    x = pad_axes(x, {cut_}, {0}, {padding()}, x.builder->scalar(x.dtype(), identity_of(combiner, x.dtype())));
-    Dims shape = x.dims();
-    shape[cut_] = length_;
-    shape.insert(shape.begin() + cut_, pieces_);
-    return move_axis(reshape(x, shape), cut_, place_);
-  }
-
-  Value whole(Value parts) const {
-    Dims padded = merged_;
-    padded[cut_] = pieces_ * length_;
-    return reshape(slice_axis(reshape(move_axis(parts, place_, cut_), padded), cut_, 0, merged_[cut_]),
-                   whole_);
-  }
-
-  Value each(Combiner combiner, Value parts) const { return reduce(combiner, parts, within_); }
-  Value joined(Combiner combiner, Value of_each) const { return reduce(combiner, of_each, {place_}); }
-
-  /// What belongs to each row, in the shape that joined() gives.
-  Value for_rows(Value x, Value of_each) const {
-    Dims shape = of_each.dims();
-    shape[place_] = 1;
-    return reshape(x, shape);
-  }
-
-  /// The elements of each part before the end.
-  Value counts(Value parts) const {
-    Builder& builder = *parts.builder;
-    const Dim across = *parts.dims().permuted(within_).count().divided_exactly(length_);
-    const Value lengths = padding() == 0
-                              ? builder.scalar(DType::I64, length_)
-                              : minimum(merged_[cut_] - positions_along(parts, place_) * length_, length_);
-    return convert(lengths * across, parts.dtype());
-  }
-
-  Value zeroed_after_end(Value parts) const {
-    if (padding() == 0) return parts;
-    return select(
-        less(positions_along(parts, place_) * length_ + positions_along(parts, cut_ + 1), merged_[cut_]),
-        parts, 0);
-  }
-
- private:
-  Dim padding() const { return pieces_ * length_ - merged_[cut_]; }
-
-  Dims whole_;
-  Dims merged_;
-  Integers within_;
-  int64_t cut_ = 0;
-  int64_t place_ = 0;  // of the axis of pieces: outside interleaved rows, as in memory
-  int64_t length_ = 0;
-  Dim pieces_;
-};
-
 /// The sum of (x - centre)^2, as that around each part's own mean, and what the means add.
-Value squared_distances(const Parts& parts, Value x, Value centre) {
+Value squared_distances(const ReductionParts& parts, Value x, Value centre) {
   const Value pieces = parts.of(x, Combiner::Sum);
   const Value counts = parts.counts(pieces);
   const Value means = parts.each(Combiner::Sum, pieces) / counts;
@@ -172,7 +35,7 @@ struct Exponentials {
   Value total;
 };
 
-Exponentials exponentials(const Parts& parts, Value x, Value largest) {
+Exponentials exponentials(const ReductionParts& parts, Value x, Value largest) {
   const Value pieces = parts.of(x, Combiner::Max);
   const Value own = maximum(parts.each(Combiner::Max, pieces),
                             -std::numeric_limits<float>::max());  // a part may be all masked
@@ -262,12 +125,12 @@ class Splitter {
   }
 
   /// Of x, which has the shape of the reduction's operand. Nothing if it is to stay whole.
-  std::optional<Parts> parts_for(const Instruction& reduction, Value x) const {
+  std::optional<ReductionParts> parts_for(const Instruction& reduction, Value x) const {
     ReductionSizes sizes = sizes_of(reduction);
     if (const std::optional<TransposedRuns> runs = transposed_runs(x, reduction.settings.axes))
       sizes.interleaved_rows = std::max<int64_t>(runs->interleaved.typical() / runs->in_row.typical(), 1);
     const int64_t count = wanted_(sizes);
-    return count > 1 ? std::optional(Parts(x, reduction.settings.axes, count)) : std::nullopt;
+    return count > 1 ? std::optional(ReductionParts(x, reduction.settings.axes, count)) : std::nullopt;
   }
 
   Value split_exponentials(Id id) {
@@ -275,7 +138,7 @@ class Splitter {
     if (!shift) return {};
     const Instruction& largest = function_[*shift];
     const Value x = rewritten(largest, 0);
-    const std::optional<Parts> parts = parts_for(largest, x);
+    const std::optional<ReductionParts> parts = parts_for(largest, x);
     if (!parts) return {};
     const Exponentials split = exponentials(*parts, x, rewriter_.rewritten(*shift));
     totals_[{id, largest.settings.axes}] = split.total;
@@ -294,7 +157,7 @@ class Splitter {
     if (known != totals_.end() && combiner == Combiner::Sum) return as_result(known->second);
     const std::optional<Id> centred = centred_in_variance(id);
     const Value x = rewritten(centred ? function_[*centred] : reduction, 0);
-    const std::optional<Parts> parts = parts_for(reduction, x);
+    const std::optional<ReductionParts> parts = parts_for(reduction, x);
     if (!parts) return {};
     return as_result(centred ? squared_distances(*parts, x, rewriter_.rewritten(*subtracted(*centred)))
                              : parts->joined(combiner, parts->each(combiner, parts->of(x, combiner))));

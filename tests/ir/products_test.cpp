@@ -247,5 +247,24 @@ TEST(NarrowProducts, SeesTheRangeOfLargeWeightsThroughViews) {
   }
 }
 
+TEST(PadProducts, GivesALargeOneWholeRuns) {
+  Builder builder;
+  const Value x = builder.parameter({DType::F16, {256, 67}});
+  const Function odd = builder.finish({matmul(x, random_weights(builder, {67, 14601}, DType::F16))});
+  const Function padded = pad_products(odd);
+  for (const Instruction& instruction : padded.instructions) {
+    if (instruction.primitive != Primitive::MatMul) continue;
+    EXPECT_EQ(padded[instruction.operands[1]].type.shape, (Shape{72, 14608}));
+  }
+  EXPECT_TRUE(agree(odd, padded));
+}
+
+TEST(FoldConstants, MultipliesATableOfPositionsByAWeightOnce) {
+  Builder builder;
+  const Value projected = matmul(random_weights(builder, {512, 768}), random_weights(builder, {768, 768}));
+  const Function function = builder.finish({builder.parameter(projected.type()) + projected});
+  EXPECT_EQ(count_of(fold_constants(function), Primitive::MatMul), 0);
+}
+
 }  // namespace
 }  // namespace graphrun::ir::test

@@ -60,6 +60,10 @@ void add_ragged_row_cases(OpCases& cases) {
                              [](Var x) { return apply("log_softmax", x * 9); }));
   cases.push_back(op_case("ragged_layer_norm", "layer_norm", {noise({5, 4102}), noise({4102}, DType::F32, 2)},
                           {}, {}, {}));
+  cases.push_back(unary_case("ragged_softmax_of_padded_rows", noise({3, 4112}, DType::F16), [](Var x) {
+    GraphBuilder& g = *x.builder;
+    return softmax(g.op("slice", {x, g.integers({0}), g.integers({4105}), g.integers({1})}) * 9);
+  }));
   cases.push_back(op_case("ragged_arg_max", "arg_max", {noise({17, 20483})}, {ints({1})}, {}, {}));
   cases.push_back(
       unary_case("sums_of_three_columns", noise({40001, 3}), [](Var x) { return reduce_sum(x * x, {0}); }));
