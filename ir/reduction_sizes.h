@@ -16,6 +16,7 @@ struct ReductionSizes {
 
   /// The rows that share one stretch of memory, as a group norm's do with the channels last.
   int64_t interleaved_rows = 1;
+  int64_t adjacent_elements = 1;  // of each such row, as a group's channels are
 };
 
 }  // namespace graphrun::ir

@@ -25,6 +25,7 @@ constexpr int64_t kShortestInterleavedPart = 64;
 
 /// Interleaved rows are swept a few at a time, which wastes little while they stay in the last cache.
 constexpr int64_t kLongestSpan = 1 << 21;
+constexpr int64_t kVectorFloats = 8;
 
 /// That cache also holds a softmax's row of this length, which is then faster whole, given rows for the
 /// threads.
@@ -62,7 +63,9 @@ int64_t CpuTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
   const int64_t parts = std::max(for_threads > 3 ? for_threads : 1, ceil_div(sizes.row_length, kLongestPart));
   const int64_t span = sizes.row_length * sizes.interleaved_rows;
   if (sizes.interleaved_rows > 1) {
-    if (span <= kLongestSpan) return parts;
+    // After the parts, a map applies what they found. It is slow if a vector spans several groups.
+    const bool splits_vectors = sizes.adjacent_elements > 1 && sizes.adjacent_elements % kVectorFloats != 0;
+    if (span <= kLongestSpan || (splits_vectors && parts == 1)) return parts;
     return std::max(parts,
                     std::min(ceil_div(span, kInterleavedPart), sizes.row_length / kShortestInterleavedPart));
   }

@@ -39,7 +39,7 @@ int64_t piece_length(int64_t extent, int64_t wanted, bool is_innermost) {
   for (int64_t length = round_up(wanted, unit); length <= 2 * wanted; length += unit) {
     if (extent % length == 0) return length;
   }
-  return wanted >= 64 ? round_up(wanted, 8) : wanted;
+  return round_up(wanted, wanted >= 1024 ? 64 : wanted >= 64 ? 8 : 1);
 }
 
 }  // namespace
@@ -114,9 +114,12 @@ Value ReductionParts::counts(Value parts) const {
 
 Value ReductionParts::zeroed_after_end(Value parts) const {
   if (padding() == 0) return parts;
-  return select(
-      less(positions_along(parts, place_) * length_ + positions_along(parts, cut_ + 1), merged_[cut_]), parts,
-      0);
+  Builder& builder = *parts.builder;
+  Dims shape(parts.rank(), 1);
+  shape[place_] = pieces_;
+  shape[cut_ + 1] = length_;
+  const Value all = builder.full(DType::Bool, {merged_[cut_]}, true);
+  return select(reshape(pad(all, {0}, {padding()}, builder.scalar(DType::Bool, false)), shape), parts, 0);
 }
 
 }  // namespace graphrun::ir

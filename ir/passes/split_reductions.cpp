@@ -127,8 +127,10 @@ class Splitter {
   /// Of x, which has the shape of the reduction's operand. Nothing if it is to stay whole.
   std::optional<ReductionParts> parts_for(const Instruction& reduction, Value x) const {
     ReductionSizes sizes = sizes_of(reduction);
-    if (const std::optional<TransposedRuns> runs = transposed_runs(x, reduction.settings.axes))
+    if (const std::optional<TransposedRuns> runs = transposed_runs(x, reduction.settings.axes)) {
       sizes.interleaved_rows = std::max<int64_t>(runs->interleaved.typical() / runs->in_row.typical(), 1);
+      sizes.adjacent_elements = runs->in_row.typical();
+    }
     const int64_t count = wanted_(sizes);
     return count > 1 ? std::optional(ReductionParts(x, reduction.settings.axes, count)) : std::nullopt;
   }

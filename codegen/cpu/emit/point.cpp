@@ -101,12 +101,13 @@ void Point::keep_lanes(Value count) {
 
 void Point::for_each_vector(Value begin, Value end, int64_t granule, const std::function<void(Point&)>& body,
                             bool is_aligned) const {
-  const auto run = [&](Value from, Value to, int lanes, bool is_masked) {
+  const auto run = [&](Value from, Value to, int lanes, bool may_overshoot) {
+    const bool overlaps = may_overshoot && loop_.overlaps_at_end;
     builder_->loop(from, to, lanes, [&](Value first) {
-      Point point = at(loop_.axis, first);
+      Point point = at(loop_.axis, overlaps ? at_most(first, end - lanes) : first);
       point.lanes_ = lanes;
-      point.is_aligned_ = is_aligned;
-      if (is_masked) point.keep_lanes(at_most(end - first, lanes));
+      point.is_aligned_ = is_aligned && !overlaps;
+      if (may_overshoot && !overlaps) point.keep_lanes(at_most(end - first, lanes));
       body(point);
     });
   };

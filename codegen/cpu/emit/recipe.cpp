@@ -3,8 +3,8 @@
 namespace graphrun::codegen::cpu {
 
 void add_fields(Key& key, const VectorLoop& loop) {
-  const auto& [axis, lanes, wide_lanes, has_narrow_indices] = loop;
-  key.add(axis, lanes, wide_lanes, has_narrow_indices);
+  const auto& [axis, lanes, wide_lanes, has_narrow_indices, overlaps_at_end] = loop;
+  key.add(axis, lanes, wide_lanes, has_narrow_indices, overlaps_at_end);
 }
 
 void add_fields(Key& key, const LoopSchedule& schedule) {

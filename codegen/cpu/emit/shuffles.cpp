@@ -7,14 +7,15 @@
 namespace graphrun::codegen::cpu {
 
 std::vector<Value> transpose_registers(std::vector<Value> rows) {
-  // Each round interleaves the rows of the upper half with those of the lower.
+  // Each round swaps one bit of the row with that of the lane. Only the last ones cross a register's halves.
   const auto size = static_cast<int>(rows.size());
-  for (int round = 1; round < size; round *= 2) {
+  for (int bit = 1; bit < size; bit *= 2) {
     std::vector<Value> next;
     for (int row = 0; row < size; ++row) {
       std::vector<int> picks(size);
-      for (int lane = 0; lane < size; ++lane) picks[lane] = row % 2 * size / 2 + lane / 2 + lane % 2 * size;
-      next.push_back(pick_lanes(rows[row / 2], rows[row / 2 + size / 2], picks));
+      for (int lane = 0; lane < size; ++lane)
+        picks[lane] = ((lane & bit) != 0 ? size : 0) + (lane & ~bit) + (row & bit);
+      next.push_back(pick_lanes(rows[row & ~bit], rows[row | bit], picks));
     }
     rows = std::move(next);
   }

@@ -333,9 +333,13 @@ bool has_ragged_groups(const Kernel& kernel, int along, Isa isa) {
            (access.index.coefficient(along) == group * access.index.coefficient(along + 1) ||
             (access.axes >> (along - 1) & 1) == 0);
   };
-  return !kernel.reduces() && !can_interleave(kernel, along) && group.is_static() &&
-         group.fixed() < 3 * isa.float_lanes() && group.fixed() % isa.float_lanes() != 0 &&
-         kernel.stores[0].index.coefficient(along + 1) == 1 && std::ranges::all_of(kernel.stores, runs_on) &&
+  const auto streams = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && expr.index.coefficient(along + 1) == 1 &&
+           (expr.axes >> (along - 1) & 1) != 0;
+  };
+  return !kernel.reduces() && group.is_static() && group.fixed() < 3 * isa.float_lanes() &&
+         group.fixed() % isa.float_lanes() != 0 && kernel.stores[0].index.coefficient(along + 1) == 1 &&
+         std::ranges::any_of(kernel.exprs, streams) && std::ranges::all_of(kernel.stores, runs_on) &&
          std::ranges::all_of(kernel.exprs, runs_on);
 }
 
@@ -412,6 +416,25 @@ void transpose_short_rows(const Kernel& kernel, LoopSchedule& schedule) {
   schedule.tile_axis = last;
   schedule.item_extents[loop.axis] = kTransposedChunk;
   schedule.scratch_length = kTransposedChunk * round_up(kernel.extents[last], loop.lanes);
+}
+
+/// Without AVX-512, a masked store or gather takes as long as several whole vectors.
+bool may_overlap_at_end(const Kernel& kernel, const LoopSchedule& schedule, Isa isa) {
+  const VectorLoop& loop = schedule.vector;
+  const int64_t extent = kernel.extents[loop.axis];
+  const auto starts_anywhere = [&](const auto& access) {
+    return steady_stride(kernel, access.index, loop.axis) ||
+           !lane_stride(kernel, access.index, loop.axis, loop.lanes);
+  };
+  const auto may_be_overwritten = [&](const Expr& expr) {  // as state is, in place
+    return expr.kind == Expr::Kind::Load && !kernel.buffers[expr.buffer].is_constant &&
+           std::ranges::count(kernel.stores, expr.index, &Store::index) > 0;
+  };
+  return !isa.has(Feature::Avx512) && loop.axis > 0 && kernel.extent(loop.axis).is_static() &&
+         extent % loop.lanes != 0 && extent > loop.lanes && extent <= schedule.item_extents[loop.axis] &&
+         !schedule.interleaves_last_axis && std::ranges::all_of(kernel.exprs, starts_anywhere) &&
+         std::ranges::all_of(kernel.stores, starts_anywhere) &&
+         std::ranges::none_of(kernel.exprs, may_be_overwritten);
 }
 
 void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
@@ -516,6 +539,7 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
                         .item_extents = Shape(kernel.parallel_rank, 1)};
   if (schedule.vector.axis < kernel.parallel_rank) {
     schedule_columns(kernel, isa, schedule);
+    schedule.vector.overlaps_at_end = may_overlap_at_end(kernel, schedule, isa);
   } else {
     schedule_rows(kernel, schedule);
     schedule.border_checks = find_last_part_checks(kernel, schedule.vector, isa);
@@ -536,7 +560,8 @@ double cycles_per_point(const Kernel& kernel, const LoopSchedule& schedule) {
 }
 
 std::string to_string(const VectorLoop& loop) {
-  return format("a{} in steps of {} and {}{}", loop.axis, loop.wide_lanes, loop.lanes,
+  return format("a{} in steps of {} and {}{}{}", loop.axis, loop.wide_lanes, loop.lanes,
+                loop.overlaps_at_end ? ", the last overlapping" : "",
                 loop.has_narrow_indices ? "" : ", 64-bit indices");
 }
 

@@ -17,6 +17,7 @@ struct VectorLoop {
   int lanes = 0;                    // the 32-bit elements of one register
   int wide_lanes = 0;               // a multiple of that
   bool has_narrow_indices = false;  // every index of the kernel fits 32 bits
+  bool overlaps_at_end = false;     // the last register is moved back instead
 };
 
 /// Along a reduced axis, an item is a row and lanes are joined at the end of each sweep. Along a parallel
