@@ -4,6 +4,7 @@
 
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/ragged_rows.h"
+#include "codegen/cuda/row_totals.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -214,7 +215,7 @@ class LoopEmitter {
   }
 
   void emit_point(int pass) {
-    for (const int id : reductions_of(pass)) accumulate(id);
+    for (const int id : reductions_of(pass)) totals_.accumulate(id);
     for (const Store* store : element_stores_of(pass)) store_element(*store);
   }
 
@@ -267,18 +268,9 @@ class LoopEmitter {
     const std::vector<int> reductions = reductions_of(pass);
     if (reductions.empty() && element_stores_of(pass).empty()) return;
 
-    for (const int id : reductions) {
-      const Expr& expr = kernel_.exprs[id];
-      source_.line("{} e{}; {}", writer_.type_of(id), id,
-                   writer_.per_lane(id, format("{} = {};", total(id),
-                                               literal(expr.dtype, identity_of(expr.combiner, expr.dtype)))));
-    }
+    for (const int id : reductions) totals_.start(id);
     whole_ == nullptr ? sweep_pass(pass) : sweep_ragged_pass(pass);
-    for (const int id : reductions) {
-      if (shares_rows() && schedule_.row_is_contiguous) join_neighbours(id);
-      if (shares_rows() && !schedule_.row_is_contiguous) join_across_block(id);
-      writer_.bind(id, format("e{}", id));
-    }
+    for (const int id : reductions) totals_.finish(id);
   }
 
   void store_element(const Store& store) {
@@ -344,73 +336,16 @@ class LoopEmitter {
     });
   }
 
-  std::string total(int id) const { return format("e{}{}", id, writer_.varies(id) ? "[l]" : ""); }
-
-  std::string join_into_total(int id, const std::string& value) const {
-    const Expr& expr = kernel_.exprs[id];
-    return format("{} = {};", total(id), combination(expr.combiner, expr.dtype, total(id), value));
-  }
-
-  void accumulate(int id) {
-    const std::string statement = join_into_total(id, writer_.value(kernel_.exprs[id].operands[0]));
-    const bool lanes_are_reduced = schedule_.row_is_contiguous && schedule_.lanes.count > 1;
-    source_.line("{}", lanes_are_reduced ? format("LANES({}) {}", schedule_.lanes.count, statement)
-                                         : writer_.per_lane(id, statement));
-  }
-
-  /// A butterfly leaves the same bits in every lane, since each step is commutative.
-  void join_neighbours(int id) {
-    const DType dtype = kernel_.exprs[id].dtype;
-    const int warps = schedule_.threads_per_row / 32;
-    source_.line("UNROLL for (int flip = {}; flip > 0; flip /= 2) {{",
-                 std::min(schedule_.threads_per_row, 32) / 2);
-    source_.line("  const {0} other = ({0})__shfl_xor_sync(~0u, +e{1}, flip);", dtype, id);
-    source_.line("  {}", join_into_total(id, "other"));
-    source_.line("}}");
-    if (warps <= 1) return;
-    source_.line("__shared__ {} all_parts{}[{}][{}];", dtype, id, schedule_.rows_per_block, warps);
-    source_.line("{0}* const parts{1} = all_parts{1}[threadIdx.x / {2}];", dtype, id,
-                 schedule_.threads_per_row);
-    source_.line("if (part % 32 == 0) parts{0}[part / 32] = e{0};", id);
-    source_.line("__syncthreads();");
-    source_.line("e{0} = parts{0}[0];", id);
-    source_.line("UNROLL for (int warp = 1; warp < {}; ++warp) {}", warps,
-                 join_into_total(id, format("parts{}[warp]", id)));
-  }
-
-  /// A tree, since the threads of a row are a power of two. It ends with a barrier, so that all reductions
-  /// can share one array.
-  void join_across_block(int id) {
-    const int width = schedule_.rows_per_block;
-    if (!has_scratch_)
-      source_.line("__shared__ Vec<u64, {}> scratch[{}];", schedule_.lanes.count, schedule_.threads());
-    has_scratch_ = true;
-    source_.line("{0}* const parts{1} = ({0}*)scratch;", writer_.type_of(id), id);
-    source_.line("parts{0}[threadIdx.x] = e{0};", id);
-    source_.line("__syncthreads();");
-    source_.block(format("UNROLL for (u32 gap = {}; gap > 0; gap /= 2)", schedule_.threads_per_row / 2), [&] {
-      source_.block("if (part < gap)", [&] {
-        source_.line("const {} next = parts{}[threadIdx.x + gap * {}];", writer_.type_of(id), id, width);
-        source_.line("{}",
-                     writer_.per_lane(id, join_into_total(id, writer_.varies(id) ? "next[l]" : "next")));
-        source_.line("parts{0}[threadIdx.x] = e{0};", id);
-      });
-      source_.line("__syncthreads();");
-    });
-    source_.line("e{0} = parts{0}[threadIdx.x % {1}];", id, width);
-    source_.line("__syncthreads();");
-  }
-
   const Kernel& kernel_;
   const LoopSchedule& schedule_;
   Source& source_;
   ExprWriter writer_;
+  RowTotals totals_{kernel_, schedule_, writer_, source_};
   const SharedCopy* copy_ = nullptr;
   LoopEmitter* whole_ = nullptr;
   Index skipped_;
   int last_pass_ = 0;
   std::vector<int> early_loads_;
-  bool has_scratch_ = false;
 };
 
 }  // namespace

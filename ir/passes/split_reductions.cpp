@@ -92,14 +92,20 @@ class Splitter {
     return operand(id, 1).operands[0];
   }
 
-  /// If it sums the squares of values less something of their row, that difference.
+  /// If it sums the squares of values less the mean of their row, that difference.
   std::optional<Id> centred_in_variance(Id id) const {
     const Instruction& total = function_[id];
     if (total.primitive != Primitive::Reduce || total.settings.combiner != Combiner::Sum) return std::nullopt;
     const Instruction& square = operand(id, 0);
     if (square.primitive != Primitive::Mul || square.operands[0] != square.operands[1]) return std::nullopt;
     const std::optional<Id> centre = subtracted(square.operands[0]);
-    return centre && same_shape(function_[*centre], total) ? std::optional(square.operands[0]) : std::nullopt;
+    if (!centre || !same_shape(function_[*centre], total)) return std::nullopt;
+    const auto sums_row = [&](Id term) {
+      return function_[term].primitive == Primitive::Reduce &&
+             function_[term].operands[0] == function_[square.operands[0]].operands[0];
+    };
+    return std::ranges::any_of(function_[*centre].operands, sums_row) ? std::optional(square.operands[0])
+                                                                      : std::nullopt;
   }
 
   /// If it is exp(x - max(x)), that maximum.
