@@ -93,8 +93,11 @@ Value arg_extreme(Combiner max_or_min, Value x, int64_t axis, bool last_of_ties)
   if (x.extent(axis) == 0) fail_argument("axis {} of {} is empty", axis, x.type());
   Value found = equal(x, reduce(max_or_min, x, {axis}));
   if (is_float(x.dtype())) found = found | is_nan(x);
-  const Value positions = select(found, positions_along(x, axis), last_of_ties ? 0 : x.extent(axis) - 1);
-  return reduce(last_of_ties ? Combiner::Max : Combiner::Min, positions, {axis});
+  // Vectors of i32 compare far faster.
+  const Value along =
+      convert(positions_along(x, axis), guard_less(x.extent(axis), INT32_MAX) ? DType::I32 : DType::I64);
+  const Value positions = select(found, along, last_of_ties ? 0 : x.extent(axis) - 1);
+  return convert(reduce(last_of_ties ? Combiner::Max : Combiner::Min, positions, {axis}), DType::I64);
 }
 
 Value softmax(Value x, int64_t axis) {

@@ -6,9 +6,9 @@ namespace graphrun::ir {
 
 /// What a target is told of a reduction, to say into how many parts it is cut.
 struct ReductionSizes {
-  /// A mean and a variance, or a softmax's maximum and sum, read a part that stays in the cache once for
-  /// both.
-  enum class Purpose : uint8_t { Plain, Moments, Softmax };
+  /// A mean and a variance, a softmax's maximum and sum, or an extreme and its position, read a part that
+  /// stays in the cache once for both.
+  enum class Purpose : uint8_t { Plain, Moments, Softmax, Position };
 
   Purpose purpose = Purpose::Plain;
   int64_t rows = 1;

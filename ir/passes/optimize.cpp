@@ -40,7 +40,9 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (converts_bytes(function)) run("recognize_quantized", recognize_quantized);
   if (options.fuses_attention && has(Primitive::MatMul) && has(Primitive::Exp))
     run("recognize_attention", recognize_attention, options.fuses_attention);
-  if (options.packs_arg_extremes) run("pack_arg_extremes", pack_arg_extremes);
+  if (has(Primitive::Reduce))
+    run("sweep_arg_extremes_once", sweep_arg_extremes_once, options.packs_arg_extremes,
+        options.reduction_parts);
   if (options.filling_results > 0 && has(Primitive::Conv)) run("unfold_wide_convs", unfold_wide_convs);
   if (has(Primitive::Transpose)) run("assign_layouts", assign_layouts);
   if (has(Primitive::MatMul) || has(Primitive::Conv)) run("fold_scales", fold_scales);

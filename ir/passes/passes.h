@@ -33,7 +33,7 @@ Function optimize(Function function, const OptimizeOptions& options);
 Function simplify(const Function& function);
 Function recognize_quantized(const Function& function);
 Function recognize_attention(const Function& function, const AttentionFilter& accepts);
-Function pack_arg_extremes(const Function& function);
+Function sweep_arg_extremes_once(const Function& function, bool packs, const ReductionSplitter& parts);
 Function unfold_wide_convs(const Function& function);
 Function assign_layouts(const Function& function);
 Function fold_scales(const Function& function);

@@ -112,12 +112,31 @@ TEST(Optimize, NeedsNoDeepRecursionForLongChains) {
   EXPECT_EQ(optimized.size(), 1 + 2000);
 }
 
-TEST(PackArgExtremes, LeavesOneReduction) {
+TEST(SweepArgExtremesOnce, FindsTheSameTiesInParts) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  std::vector<float> rows(4 * 21, -kInfinity);
+  std::fill_n(rows.begin() + 21, 21, kInfinity);
+  rows[42 + 3] = rows[42 + 19] = 5;
+  rows[63 + 2] = 5;
+  rows[63 + 9] = rows[63 + 17] = std::numeric_limits<float>::quiet_NaN();
+  for (const Combiner combiner : {Combiner::Max, Combiner::Min}) {
+    for (const bool last : {false, true}) {
+      Builder builder;
+      const Function whole = simplify(
+          builder.finish({arg_extreme(combiner, builder.parameter({DType::F32, {4, 21}}), 1, last)}));
+      const Function cut = sweep_arg_extremes_once(whole, false, [](const ReductionSizes&) { return 4; });
+      EXPECT_EQ(count_of(cut, Primitive::Pad), 1);
+      EXPECT_TRUE(agree(whole, cut, {}, {Tensor::of<float>({4, 21}, rows)}));
+    }
+  }
+}
+
+TEST(SweepArgExtremesOnce, LeavesOneReductionOfPackedKeys) {
   for (const Combiner combiner : {Combiner::Max, Combiner::Min}) {
     Builder builder;
     const Function twice =
         simplify(builder.finish({arg_extreme(combiner, builder.parameter({DType::F16, {3, 9}}), 1)}));
-    const Function once = pack_arg_extremes(twice);
+    const Function once = sweep_arg_extremes_once(twice, true, {});
     EXPECT_EQ(count_of(once, Primitive::Reduce), 1);
     EXPECT_TRUE(agree(twice, once));
   }
