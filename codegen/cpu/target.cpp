@@ -27,9 +27,7 @@ constexpr int64_t kShortestInterleavedPart = 64;
 constexpr int64_t kLongestSpan = 1 << 21;
 constexpr int64_t kVectorFloats = 8;
 
-/// That cache also holds a softmax's row of this length, which is then faster whole, given rows for the
-/// threads.
-constexpr int64_t kLongestWholeSoftmax = 1 << 20;
+/// A softmax is faster whole, given this many rows for the threads.
 constexpr int64_t kFewestWholeSoftmaxRows = 8;
 
 /// A smaller result stays in the cache, where its order matters less than one more kernel does.
@@ -69,8 +67,7 @@ int64_t CpuTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
     return std::max(parts,
                     std::min(ceil_div(span, kInterleavedPart), sizes.row_length / kShortestInterleavedPart));
   }
-  if (sizes.purpose == Purpose::Softmax && sizes.rows >= kFewestWholeSoftmaxRows &&
-      span <= kLongestWholeSoftmax)
+  if (sizes.purpose == Purpose::Softmax && sizes.rows >= kFewestWholeSoftmaxRows && span <= kLongestPart)
     return 1;
   return sizes.purpose == Purpose::Plain || parts == 1 ? parts : ceil_div(span, kTwiceSweptPart);
 }

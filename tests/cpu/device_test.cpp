@@ -292,5 +292,15 @@ TEST(CpuDevice, ALongProductDoesNotAddUpInOneChain) {
             std::nullopt);
 }
 
+TEST(CpuSoftmax, KeepsItsDigitsOverAMillionEqualScores) {
+  constexpr int64_t kLength = 1'000'000;
+  Tensor scores = Tensor::full({DType::F32, {8, kLength}}, -0.37);
+  scores.set(0, 0);
+  const OpCase op = unary_case("", scores, [](Var x) { return softmax(x); });
+  const double expected = 1 / (1 + (kLength - 1) * std::exp(-0.37));
+  EXPECT_NEAR(run_graph(op.graph(), "cpu", op.named_inputs())[0].tensor.at(0).as<double>() / expected, 1,
+              2e-5);
+}
+
 }  // namespace
 }  // namespace graphrun::test
