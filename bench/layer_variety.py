@@ -111,10 +111,14 @@ def sorted_scatter_add(rows: int, updates: int) -> Layer:
     return layer
 
 
+def named(kind: str, setting: tuple[Any, ...]) -> str:
+    words = ("x".join(map(str, part)) if isinstance(part, tuple) else str(part) for part in setting)
+    return " ".join([kind, *filter(None, words)])
+
+
 def each(layer: Callable[..., Layer], *settings: tuple[Any, ...]) -> Cases:
     for setting in settings:
-        words = ("x".join(map(str, part)) if isinstance(part, tuple) else str(part) for part in setting)
-        yield " ".join([layer.__name__.replace("_", " "), *filter(None, words)]), partial(layer, *setting)
+        yield named(layer.__name__.replace("_", " "), setting), partial(layer, *setting)
 
 
 def varied_layers(device: str) -> Cases:

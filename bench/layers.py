@@ -22,6 +22,7 @@ import reporting
 import torch
 from device_model import DeviceModel
 from layer_cases import Layer, cpu_layers, gpu_layers
+from layer_draws import drawn_layers
 from layer_growth import TENFOLD, growing_layers
 from layer_variety import varied_layers
 
@@ -174,13 +175,16 @@ def main() -> int:
     others = parser.add_mutually_exclusive_group()
     others.add_argument("--growth", action="store_true", help="time each kind at two sizes instead")
     others.add_argument("--variety", action="store_true", help="time more kinds, and odd sizes, instead")
+    others.add_argument("--drawn", type=int, metavar="SEED", help="time each kind at random sizes instead")
     given = parser.parse_args()
     torch.set_default_device(given.device)
     torch.manual_seed(0)
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cudnn.benchmark = True
-    if given.growth or given.variety:
+    if given.drawn is not None:
+        layers = drawn_layers(given.device, given.drawn)
+    elif given.growth or given.variety:
         layers = (growing_layers if given.growth else varied_layers)(given.device)
     else:
         layers = gpu_layers() if given.device == "cuda" else cpu_layers()
