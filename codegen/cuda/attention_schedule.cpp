@@ -26,6 +26,8 @@ constexpr int kMostRegisters = 255;
 constexpr int kEnoughWarps = 8;
 constexpr int kEnoughDecodingBlocks = 2;
 
+constexpr int kSharedGranule = 1024;
+
 /// The compiler is never asked to leave registers for more.
 constexpr int kMostPromisedBlocks = 3;
 
@@ -39,9 +41,11 @@ constexpr int64_t kMostRowsOfSteadySplits = 32;
 /// them.
 constexpr int64_t kSplitKeysPerRow = 4;
 
-/// With fewer queries or keys, the warpgroups' pipeline is mostly filling and draining.
+/// With fewer queries or keys, the warpgroups' pipeline is mostly filling and draining. So it is with one
+/// tile of keys, unless there are tasks for most multiprocessors.
 constexpr int64_t kFewestWarpgroupRows = 33;
-constexpr int64_t kFewestWarpgroupKeys = 129;
+constexpr int64_t kFewestWarpgroupKeys = 33;
+constexpr int64_t kFewestKeysOfFewTasks = 129;
 constexpr int kMostWarpgroupStages = 4;
 
 /// The speed of one, two and three warpgroups in a block. With heads of 64 the exponentials take as long as
@@ -123,14 +127,18 @@ AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& size
   AttentionSchedule schedule{uses_tensor_cores ? Unit::TensorCores : Unit::Floats, tile.warps, tile.warp_rows,
                              tile.keys, tile.key_warps};
   // Each pitch is an odd number of 16-byte runs, so rows that are read together fall in different banks.
+  // Tensor cores read rows of a multiple of 64 bytes swizzled instead.
   const auto bytes = static_cast<int>(size_of(sizes.dtype));
   const int run = kVectorBytes / bytes;
   const int lanes_per_row = uses_tensor_cores ? 1 : kWarpThreads * kRowsPerFloatThread / tile.warp_rows;
   schedule.padded_depth = static_cast<int>(round_up(sizes.depth, 2 * run));
   schedule.padded_width = static_cast<int>(round_up(sizes.width, std::max(2 * run, lanes_per_row)));
-  schedule.key_pitch = schedule.padded_depth + run;
-  schedule.value_pitch = schedule.padded_width + run;
-  schedule.query_pitch = std::max(schedule.key_pitch, schedule.value_pitch);
+  const auto pitch_for = [&](int length) {
+    return uses_tensor_cores && length % (4 * run) == 0 ? length : length + run;
+  };
+  schedule.key_pitch = pitch_for(schedule.padded_depth);
+  schedule.value_pitch = pitch_for(schedule.padded_width);
+  schedule.query_pitch = std::max(schedule.padded_depth, schedule.padded_width) + run;
 
   constexpr int kBiasBytes = 8;
   schedule.stage_bytes = tile.keys * (schedule.key_pitch + schedule.value_pitch) * bytes;
@@ -138,6 +146,8 @@ AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& size
   schedule.shared_bytes = schedule.rows() * schedule.query_pitch * bytes + schedule.scratch_bytes +
                           2 * (schedule.stage_bytes + tile.keys * kBiasBytes);
   schedule.resident_blocks = resident_blocks(schedule, schedule.shared_bytes, hardware);
+  if (tile.key_warps > 1)
+    schedule.resident_blocks = std::min(schedule.resident_blocks, kEnoughDecodingBlocks);
   return schedule;
 }
 
@@ -202,9 +212,10 @@ WarpgroupTasks choose_tasks(const AttentionSizes& sizes, int tile_keys, const Ha
 std::optional<AttentionSchedule> schedule_warpgroups(const AttentionSizes& sizes, const Hardware& hardware) {
   constexpr int kPanelColumns = 64;
   constexpr int kAlignmentAndBarrierBytes = 1024 + 128;
+  const bool has_few_tasks = 2 * task_count(sizes, 64) < hardware.multiprocessors;
   if (!hardware.has_warpgroups() || !is_half(sizes.dtype) || !sizes.comes_in_runs ||
       sizes.steady_for != VaryingSizes::None || sizes.rows < kFewestWarpgroupRows ||
-      sizes.keys < kFewestWarpgroupKeys)
+      sizes.keys < (has_few_tasks ? kFewestKeysOfFewTasks : kFewestWarpgroupKeys))
     return std::nullopt;
   const bool is_wide = std::max(sizes.depth, sizes.width) > 128;
   const int tile_keys = is_wide ? 64 : 128;
@@ -272,6 +283,11 @@ std::optional<AttentionSchedule> schedule_warps(const AttentionSizes& sizes, con
   if (sizes.steady_for == VaryingSizes::Queries || (has_one_tile && sizes.steady_for == VaryingSizes::None))
     best.resident_blocks = resident_blocks(best, one_stage_bytes, hardware);
   best.resident_blocks = std::min(best.resident_blocks, kMostPromisedBlocks);
+  // With room for more, the splits would crowd onto some multiprocessors, and take the cache from the next
+  // kernel.
+  if (best.key_warps > 1 &&
+      hardware.resident_blocks(best.threads(), 1, best.shared_bytes) > kEnoughDecodingBlocks)
+    best.shared_bytes = hardware.shared_for_each_of(kEnoughDecodingBlocks + 1) + kSharedGranule;
   return best;
 }
 

@@ -25,14 +25,15 @@ struct PipelinedLimits {
   int64_t matmul;
   int64_t convolution;
 };
-constexpr PipelinedLimits kTensorCoreLimits{160'000'000, 300'000'000};
+constexpr PipelinedLimits kTensorCoreLimits{160'000'000, 1'200'000'000};
 constexpr PipelinedLimits kFloatLimits{300'000'000, 2'000'000'000};
 
 /// Launches are no slower on the slowest cards.
 constexpr double kLeastRelativeSpeed = 1.0 / 16;
 
-/// cuDNN's kernels waste most of their depth on fewer channels than this.
+/// cuDNN's kernels waste most of their tiles on fewer channels or filters than these.
 constexpr int64_t kFewChannels = 32;
+constexpr int64_t kFewFilters = 16;
 
 /// Beyond these, along an axis, it falls back on kernels that are several times slower.
 constexpr int64_t kMostLibraryTaps = 32;
@@ -61,7 +62,7 @@ bool has_little_reuse(const Kernel& product) {
 
 bool suits_cudnn(const Head& conv) {
   const Shape& weights = conv.operands[1].shape;
-  return weights.back() >= kFewChannels &&
+  return weights.back() >= kFewChannels && weights[0] >= kFewFilters &&
          *std::max_element(weights.begin() + 1, weights.end() - 1) <= kMostLibraryTaps &&
          std::ranges::max(conv.operation.as<ir::ConvSettings>().dilations) <= kMostLibraryDilation;
 }

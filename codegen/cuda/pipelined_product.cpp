@@ -69,8 +69,8 @@ class PipelinedProductEmitter {
   void declare_warp() {
     source_.line("const int kHeight = {}, kWidth = {}, kDepth = {};  // a warp's share", tiles_.warp_height,
                  tiles_.warp_width, tiles_.slab / tiles_.warps_deep());
-    source_.line("const int kPitch = {}, kSumsPitch = {}, kStages = {};",
-                 tiles_.row_bytes(loops_.dtype) / size_of(loops_.dtype), tiles_.sums_pitch(), tiles_.stages);
+    source_.line("const int kPitch = {}, kSumsPitch = {}, kStages = {};", tiles_.slab, tiles_.sums_pitch(),
+                 tiles_.stages);
     source_.line("const u32 warp_top = warp_id() % {} * kHeight;", tiles_.warps_down);
     source_.line("const u32 warp_left = warp_id() / {} % {} * kWidth;", tiles_.warps_down,
                  tiles_.warps_across);
@@ -96,6 +96,9 @@ class PipelinedProductEmitter {
     const Expr& load = load_of(is_left);
     source_.lambda(is_left ? "fetch_left" : "fetch_right", "u32 slab", [&] {
       source_.line("const {} run = slab * {} + threadIdx.x % {};", operands_.index_type(), runs, runs);
+      source_.line(
+          "const u32 place = swizzled_column<kPitch, {0}>(threadIdx.x / {1}, threadIdx.x % {1} * {2});",
+          loops_.dtype, runs, run_);
       operands_.declare_axes(loops_.depth_axes, "run");
       operands_.block(format("UNROLL for (u32 i = 0; i < {}; i += {})", count, step), [&] {
         source_.line("const u32 across = i + threadIdx.x / {};", runs);
@@ -106,11 +109,8 @@ class PipelinedProductEmitter {
         if (loops_.depth % tiles_.slab != 0) valid += format(" && run < {}", loops_.depth / run_);
         if (load.guard != kNoGuard) valid += " && " + operands_.value(load.guard);
         source_.line("const bool valid = {};", valid);
-        source_.line("auto* const to = stage(slab) + ({} + across) * kPitch + {} * {};",
-                     is_left ? 0 : tiles_.height(),
-                     tiles_.uses_warpgroups ? "Panel::place(threadIdx.x / 8, threadIdx.x % 8)"
-                                            : format("threadIdx.x % {}", runs),
-                     run_);
+        source_.line("auto* const to = stage(slab) + ({} + across) * kPitch + place;",
+                     is_left ? 0 : tiles_.height());
         source_.line("copy_async(to, b{} + (valid ? {} : 0), valid);", load.buffer,
                      operands_.address(load.index, false));
       });
@@ -131,7 +131,7 @@ class PipelinedProductEmitter {
       source_.line("wait_for_copies<{}>();", ahead - 1);
       if (tiles_.uses_warpgroups) source_.line("publish_copies();");
       source_.line("__syncthreads();");
-      source_.line("const {}* const first = stage(slab) + warp_deep * kDepth;", loops_.dtype);
+      source_.line("const {}* const first = stage(slab);", loops_.dtype);
       source_.line("const {}* const right = first + ({} + warp_left) * kPitch;", loops_.dtype,
                    tiles_.height());
       if (tiles_.uses_warpgroups) source_.line("product.start(first + warp_top / 64 * 64 * kPitch, right);");
@@ -140,7 +140,7 @@ class PipelinedProductEmitter {
                      slabs);
       source_.line("commit_copies();");
       if (tiles_.uses_warpgroups) return source_.line("product.wait();");
-      source_.line("product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right);");
+      source_.line("product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right, warp_deep * kDepth);");
     });
   }
 

@@ -19,7 +19,8 @@ constexpr int kPanelRowBytes = 128;
 constexpr int kPanelAlignment = 1024;
 
 /// In cycles of one multiprocessor. They are a least-squares fit to the times of about 600 tilings of
-/// ResNet-50's and BERT's layers on an H100, so they rank well but are not the hardware's own rates.
+/// ResNet-50's and BERT's layers on an H100, with the fetching then tuned on whole models. So they rank well,
+/// but are not the hardware's own rates.
 struct Costs {
   double byte_fetched;
   double byte_read;  // from shared memory
@@ -29,10 +30,10 @@ struct Costs {
   double round;     // of the blocks that are resident together
   double unhidden;  // the part of one block's work that the others of its round do not overlap
 };
-constexpr Costs kHalfCosts{1 / 37.0, 1 / 128.0, 1 / 917.0, 1 / 8.0, 8, 2000, 0};
-constexpr Costs kByteCosts{1 / 37.0, 1 / 128.0, 1 / 1834.0, 1 / 8.0,
+constexpr Costs kHalfCosts{1 / 57.0, 1 / 128.0, 1 / 917.0, 1 / 8.0, 8, 2000, 0};
+constexpr Costs kByteCosts{1 / 57.0, 1 / 128.0, 1 / 1834.0, 1 / 8.0,
                            8,        2000,      0};  // not fitted: f16's, at twice the rate
-constexpr Costs kFloatCosts{1 / 86.0, 1 / 52.0, 1 / 596.0, 1 / 15.0, 18, 1500, 1.5};
+constexpr Costs kFloatCosts{1 / 132.0, 1 / 52.0, 1 / 596.0, 1 / 15.0, 18, 1500, 1.5};
 
 /// Not fitted: wgmma's nominal rates. Its reads overlap its products. Bytes are multiplied too quickly to
 /// hide a block's own copies.

@@ -30,10 +30,7 @@ struct PipelinedSchedule {
   int width() const { return warp_width * warps_across; }
   int warps_deep() const { return kWarps / (warps_down * warps_across); }
 
-  /// A row is 16 bytes longer than a slab, which spreads rows over the banks. A panel is swizzled instead.
-  int row_bytes(DType dtype) const {
-    return slab * static_cast<int>(size_of(dtype)) + (uses_warpgroups ? 0 : kVectorBytes);
-  }
+  int row_bytes(DType dtype) const { return slab * static_cast<int>(size_of(dtype)); }
   int stage_bytes(DType dtype) const { return (height() + width()) * row_bytes(dtype); }
 
   /// The warps' sums take the place of the stages at the end, in 32-bit rows of this length.

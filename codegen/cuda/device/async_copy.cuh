@@ -1,8 +1,16 @@
 // Dynamic shared memory, and copies into it. Below compute capability 8.0 they are done at once.
 #pragma once
 
+// Where a row is a multiple of 64 bytes, its runs of 16 change places, so that those of eight rows fall in
+// different banks. Padding would do that too, but a copy whose lines it shifts takes up to twice as long.
+template <int kPitch, class T>
+INLINE u32 swizzled_column(u32 row, u32 column) {
+  constexpr u32 kRun = 16 / sizeof(T);
+  return column ^ (kPitch % (8 * kRun) == 0 ? row % 8 : kPitch % (4 * kRun) == 0 ? row / 2 % 4 : 0) * kRun;
+}
+
 #ifdef __CUDACC_RTC__
-extern __shared__ __align__(16) u8 dynamic_shared_bytes[];
+extern __shared__ __align__(128) u8 dynamic_shared_bytes[];
 INLINE u8* dynamic_shared() { return dynamic_shared_bytes; }
 INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
 

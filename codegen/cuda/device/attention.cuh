@@ -14,10 +14,11 @@ INLINE void fetch_tile(T* tile, int valid_rows, RowStart row_start) {
     const int row = number / kRuns, column = number % kRuns * kRun;
     const bool valid = row < valid_rows && (kWidth == kPadded || column < kWidth);
     const T* const from = valid ? row_start(row) + column : row_start(0);
+    T* const to = tile + row * kPitch + swizzled_column<kPitch, T>(row, column);
     if constexpr (kRun > 1) {
-      copy_async(tile + row * kPitch + column, from, valid);
+      copy_async(to, from, valid);
     } else {
-      tile[row * kPitch + column] = valid ? *from : 0;
+      *to = valid ? *from : 0;
     }
   };
   if constexpr (kRun > 1 && kRows * kRuns % Tiles::kThreads == 0) {

@@ -23,13 +23,13 @@ struct TensorCoreAttention {
 
   INLINE void score_keys(const u16* queries, const u16* keys) {
     UNROLL for (int r = 0; r < kRows; ++r) LANES(kScores) score(r, l) = 0;
-    queries += RowMajorFragment::offset(Tiles::kQueryPitch);
-    keys += ColumnMajorFragment::offset(Tiles::kKeyPitch);
     UNROLL for (int d = 0; d < Tiles::kPaddedDepth; d += 16) {
       u32 a[kBlocks][4], b[4];
-      LANES(kBlocks) load_matrices(a[l], queries + 16 * l * Tiles::kQueryPitch + d);
+      LANES(kBlocks)
+      load_matrices(a[l],
+                    queries + 16 * l * Tiles::kQueryPitch + RowMajorFragment::offset<Tiles::kQueryPitch>(d));
       UNROLL for (int n = 0; n < Tiles::kKeys / 8; n += 2) {
-        load_matrices(b, keys + 8 * n * Tiles::kKeyPitch + d);
+        load_matrices(b, keys + 8 * n * Tiles::kKeyPitch + ColumnMajorFragment::offset<Tiles::kKeyPitch>(d));
         LANES(kBlocks) {
           multiply_add(Format(), scores[l][n], a[l], b[0], b[1]);
           multiply_add(Format(), scores[l][n + 1], a[l], b[2], b[3]);
@@ -47,12 +47,12 @@ struct TensorCoreAttention {
   }
 
   INLINE void mix_values(const u16* values, u8* /*scratch*/) {
-    values += RowMajorFragment::offset(Tiles::kValuePitch);
     UNROLL for (int j = 0; j < Tiles::kKeys / 8; j += 2) {
       u32 a[kBlocks][4], b[4];
       LANES(kBlocks) pack_weights(a[l], l, j / 2);
       UNROLL for (int n = 0; n < Tiles::kPaddedWidth / 8; n += 2) {
-        load_matrices_transposed(b, values + 8 * j * Tiles::kValuePitch + 8 * n);
+        load_matrices_transposed(
+            b, values + 8 * j * Tiles::kValuePitch + RowMajorFragment::offset<Tiles::kValuePitch>(8 * n));
         LANES(kBlocks) {
           multiply_add(Format(), sums[l][n], a[l], b[0], b[1]);
           multiply_add(Format(), sums[l][n + 1], a[l], b[2], b[3]);

@@ -13,13 +13,15 @@ struct FloatProduct {
   static INLINE u32 column(int j) { return 8 * j + lane_id() % 8; }
 
   template <int kDepth, int kPitch>
-  INLINE void multiply(const f32* a, const f32* b) {
+  INLINE void multiply(const f32* a, const f32* b, u32 first) {
 #pragma unroll 2
     for (int k = 0; k < kDepth; k += 4) {
       Vec<f32, 4> from_a[kHeight / 4];
-      UNROLL for (int i = 0; i < kHeight / 4; ++i) from_a[i] = load<4>(a + row(i) * kPitch + k);
+      UNROLL for (int i = 0; i < kHeight / 4; ++i) from_a[i] =
+          load<4>(a + row(i) * kPitch + swizzled_column<kPitch, f32>(row(i), first + k));
       UNROLL for (int j = 0; j < kWidth / 8; ++j) {
-        const Vec<f32, 4> from_b = load<4>(b + column(j) * kPitch + k);
+        const Vec<f32, 4> from_b =
+            load<4>(b + column(j) * kPitch + swizzled_column<kPitch, f32>(lane_id(), first + k));
         LANES(4) UNROLL for (int i = 0; i < kHeight / 4; ++i) sums[i][j] += from_a[i][l] * from_b[l];
       }
     }

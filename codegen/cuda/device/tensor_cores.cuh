@@ -24,13 +24,19 @@ INLINE void save_fragments(const Sum (&sums)[kEighths][4], Sum* to) {
 // Where a lane points for load_matrices() to give a 16 x 16 left operand, stored as [row][depth]. The same
 // gives load_matrices_transposed() two 16 x 8 right operands, stored as [depth][column].
 struct RowMajorFragment {
-  static INLINE u32 offset(u32 pitch) { return lane_id() % 16 * pitch + lane_id() / 16 * 8; }
+  template <int kPitch>
+  static INLINE u32 offset(u32 column) {
+    return lane_id() % 16 * kPitch + column / 64 * 64 +
+           swizzled_column<kPitch, u16>(lane_id(), column % 64 + lane_id() / 16 * 8);
+  }
 };
 
 // Where a lane points for load_matrices() to give two 16 x 8 right operands, stored as [column][depth].
 struct ColumnMajorFragment {
-  static INLINE u32 offset(u32 pitch) {
-    return (lane_id() / 16 * 8 + lane_id() % 8) * pitch + lane_id() / 8 % 2 * 8;
+  template <int kPitch>
+  static INLINE u32 offset(u32 column) {
+    return (lane_id() / 16 * 8 + lane_id() % 8) * kPitch + column / 64 * 64 +
+           swizzled_column<kPitch, u16>(lane_id(), column % 64 + lane_id() / 8 % 2 * 8);
   }
 };
 
