@@ -24,7 +24,13 @@ CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 /// Nothing unless it replaces, and each block can search the updates that may go to its rows.
 std::optional<CudaKernel> emit_scatter_election(const Kernel& kernel, const Hardware& hardware);
 
-/// Nothing unless it adds single floats, to neither very few rows nor very many.
+/// Nothing unless the updates are some thousands at most, and go to rows enough for all warps.
+std::optional<CudaKernel> emit_scatter_list(const Kernel& kernel, const Hardware& hardware);
+
+/// The members `Format` and join(), for a structure.
+void declare_scatter_join(const Kernel& kernel, Source& source);
+
+/// Nothing unless it adds floats, singly or not too many, to neither very few elements nor very many.
 std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardware& hardware);
 
 /// Asks for the constants that all rows of a reduction share. It may come before the previous kernel has

@@ -1,6 +1,6 @@
-// See device/scatter.cuh. Unless the updates are few, only replace, or are single floats to be summed, they
-// are sorted by their row, and a thread applies those of each row in order. So the time is linear in the
-// operand and the updates.
+// See device/scatter.cuh. Unless the updates are few, only replace, or are floats that are summed element by
+// element, they are sorted by their row, and a thread applies those of each row in order. So the time is
+// linear in the operand and the updates.
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -19,9 +19,9 @@ constexpr int64_t kPieceUpdates = 256;
 /// Reading this many indices costs a thread no more than its own load and store do.
 constexpr int64_t kFreeSearchedUpdates = 8;
 
-/// Up to this many updates, and reads of an index in all, searching takes less time than two more launches.
-constexpr int64_t kMostSearchedUpdates = 256;
-constexpr int64_t kMostSearchSteps = 1 << 24;
+/// A warp shares the updates of a row if they are this many on average, and threads would be this few.
+constexpr int64_t kFewestUpdatesForWarp = 32;
+constexpr int64_t kMostLoneThreadsPerMultiprocessor = 256;
 
 class ScatterEmitter {
  public:
@@ -38,18 +38,21 @@ class ScatterEmitter {
         program_(kernel) {}
 
   CudaProgram emit() {
-    const bool is_small = updates_ <= kMostSearchedUpdates && kernel_.rows() <= kMostSearchSteps / updates_;
     const bool comes_sorted = operands_.size() > 3;
-    if (!comes_sorted && (updates_ <= kFreeSearchedUpdates || is_small)) {
-      search(rows_, columns_, updates_);
-    } else if (auto election = comes_sorted ? std::nullopt : emit_scatter_election(kernel_, hardware_)) {
-      return std::move(*election);
-    } else if (auto sums = comes_sorted ? std::nullopt : emit_scatter_sums(kernel_, hardware_)) {
-      return std::move(*sums);
-    } else {
-      if (!goes_by_row()) search(1, kernel_.rows(), 0);
-      apply_sorted(comes_sorted ? list_updates() : sort_updates());
+    if (!comes_sorted) {
+      if (updates_ <= kFreeSearchedUpdates) {
+        search(rows_, columns_, updates_);
+        return std::move(program_);
+      }
+      if (auto election = emit_scatter_election(kernel_, hardware_)) return std::move(*election);
+      std::optional<CudaProgram> sums = emit_scatter_sums(kernel_, hardware_);
+      // A list gives each update a whole warp, which single elements would leave idle.
+      if (auto list = sums && columns_ == 1 ? std::nullopt : emit_scatter_list(kernel_, hardware_))
+        return std::move(*list);
+      if (sums) return std::move(*sums);
     }
+    if (!goes_by_row()) search(1, kernel_.rows(), 0);
+    apply_sorted(comes_sorted ? list_updates() : sort_updates());
     return std::move(program_);
   }
 
@@ -64,30 +67,33 @@ class ScatterEmitter {
     return std::gcd(columns, bytes / size_of(dtype_));
   }
 
-  /// With `updates`, and a `thread` for each of `items` and each group of columns.
-  KernelWriter begin(const char* name, int64_t items, int64_t columns) const {
-    const DType wide = compute_dtype(dtype_);
-    const bool replaces = combiner_ == ir::Combiner::Replace;
+  /// The threads that share the updates of a run of columns.
+  int team() const {
+    const bool is_shared =
+        combiner_ != ir::Combiner::Replace && updates_ >= kFewestUpdatesForWarp * rows_ &&
+        kernel_.rows() / lanes_for(columns_) <= kMostLoneThreadsPerMultiprocessor * hardware_.multiprocessors;
+    return is_shared ? kWarpThreads : 1;
+  }
+
+  /// With `updates`, and a `thread` for each of `items` and each run of columns, or a team of them.
+  KernelWriter begin(const char* name, int64_t items, int64_t columns, int team = 1) const {
     KernelWriter writer(name, {"scatter.cuh"}, kScatterThreads);
     writer.declarations.structure("Scatter", [&] {
-      writer.declarations.line("typedef {} Format;", format_of(dtype_));
-      writer.declarations.line("static constexpr int kLanes = {}, kPiece = {};", lanes_for(columns),
-                               kPieceUpdates);
-      writer.declarations.line("static constexpr bool kReplaces = {};", replaces);
-      writer.declarations.line("static INLINE {0} join({0} a, {0} b) {{ return {1}; }}", wide,
-                               replaces ? "b" : combination(combiner_, wide, "a", "b"));
+      declare_scatter_join(kernel_, writer.declarations);
+      writer.declarations.line("static constexpr int kLanes = {}, kTeam = {}, kPiece = {};",
+                               lanes_for(columns), team, kPieceUpdates);
+      writer.declarations.line("static constexpr bool kReplaces = {};", combiner_ == ir::Combiner::Replace);
     });
     writer.reads("updates", to_string(dtype_), operands_[2].buffer);
     writer.scalar("items", items);
     writer.scalar("columns", columns);
     writer.body.line("const ScatterColumns<Scatter> thread(columns);");
     writer.body.line("wait_for_previous_kernel();");
-    writer.body.line("if (thread.item >= items) return;");
     return writer;
   }
 
-  void finish(KernelWriter& writer, int64_t items, int64_t columns) {
-    program_.kernels.push_back(writer.finish_for_threads(items * (columns / lanes_for(columns))));
+  int64_t threads_for(int64_t items, int64_t columns, int team = 1) const {
+    return items * (columns / lanes_for(columns)) * team;
   }
 
   void search(int64_t rows, int64_t columns, int64_t updates) {
@@ -97,8 +103,8 @@ class ScatterEmitter {
     writer.writes("results", to_string(dtype_), kernel_.stores[0].buffer);
     writer.scalar("count", updates);
     writer.scalar("wrap", wrap_);
-    writer.body.line("thread.search(rows, indices, wrap, updates, count, results);");
-    finish(writer, rows, columns);
+    writer.body.line("if (thread.item < items) thread.search(rows, indices, wrap, updates, count, results);");
+    program_.kernels.push_back(writer.finish_for_threads(threads_for(rows, columns)));
   }
 
   /// Returns the buffer of their entries.
@@ -150,24 +156,35 @@ class ScatterEmitter {
     const DType wide = compute_dtype(dtype_);
     const int64_t piece_count = combiner_ == ir::Combiner::Replace ? 0 : updates_ / kPieceUpdates;
     const int pieces = program_.add_temporary(piece_count * columns_ * size_of(wide));
-    if (piece_count > 0) {
-      KernelWriter writer = begin("scatter_pieces_kernel", piece_count, columns_);
+    const int64_t start_count = goes_by_row() ? rows_ + 1 : 0;
+    const int starts = program_.add_temporary(start_count * size_of(DType::U32));
+    if (piece_count + start_count > 0) {
+      KernelWriter writer = begin("scatter_pieces_kernel", piece_count, columns_, team());
       writer.reads("sorted", "SortEntry<u32>", sorted);
       writer.writes("pieces", to_string(wide), pieces);
-      writer.body.line("thread.join_piece(sorted, updates, pieces);");
-      finish(writer, piece_count, columns_);
+      writer.writes("starts", "u32", starts);
+      writer.scalar("count", updates_);
+      writer.scalar("start_count", start_count);
+      writer.body.line("find_row_starts(sorted, count, starts, start_count);");
+      writer.body.line("if (thread.item < items) thread.join_piece(sorted, updates, pieces);");
+      program_.kernels.push_back(
+          writer.finish_for_threads(std::max(threads_for(piece_count, columns_, team()), start_count)));
     }
     const int64_t items = goes_by_row() ? rows_ : updates_;
-    KernelWriter writer = begin("scatter_sorted_kernel", items, columns_);
-    writer.scalar("count", updates_);
+    KernelWriter writer = begin("scatter_sorted_kernel", items, columns_, team());
     writer.reads("rows", to_string(dtype_), operands_[0].buffer);
     writer.reads("sorted", "SortEntry<u32>", sorted);
     writer.reads("pieces", to_string(wide), pieces);
     writer.writes("results", to_string(dtype_), kernel_.stores[0].buffer);
-    writer.scalar("row_count", rows_);
-    writer.body.line("thread.apply_by_{}(rows, row_count, sorted, updates, count, pieces, results);",
-                     goes_by_row() ? "row" : "update");
-    finish(writer, items, columns_);
+    writer.body.line("if (thread.item >= items) return;");
+    if (goes_by_row()) {
+      writer.reads("starts", "u32", starts);
+      writer.body.line("thread.apply_by_row(rows, starts, sorted, updates, pieces, results);");
+    } else {
+      writer.scalar("row_count", rows_);
+      writer.body.line("thread.apply_by_update(rows, row_count, sorted, updates, items, pieces, results);");
+    }
+    program_.kernels.push_back(writer.finish_for_threads(threads_for(items, columns_, team())));
   }
 
   const Kernel& kernel_;
@@ -183,6 +200,15 @@ class ScatterEmitter {
 };
 
 }  // namespace
+
+void declare_scatter_join(const Kernel& kernel, Source& source) {
+  const DType dtype = kernel.head->operation.type.dtype;
+  const DType wide = compute_dtype(dtype);
+  const ir::Combiner combiner = kernel.head->operation.as<ir::ScatterSettings>().combiner;
+  source.line("typedef {} Format;", format_of(dtype));
+  source.line("static INLINE {0} join({0} a, {0} b) {{ return {1}; }}", wide,
+              combiner == ir::Combiner::Replace ? "b" : combination(combiner, wide, "a", "b"));
+}
 
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware) {
   return ScatterEmitter(kernel, hardware).emit();

@@ -11,7 +11,18 @@ namespace {
 
 constexpr int kGroupingThreads = 512;
 constexpr int kSummingThreads = 1024;
-constexpr int64_t kTileUpdates = 4096;
+
+/// The smaller tiles are for updates that would otherwise leave multiprocessors idle.
+constexpr int64_t kLargeTile = 4096;
+constexpr int64_t kSmallTile = 2048;
+
+/// A block holds this many in its registers.
+constexpr int64_t kMostUngroupedUpdates = 8 * kSummingThreads;
+
+/// Rows of several elements are sorted whole, unless those are this few in all.
+constexpr int64_t kMostColumnsOfShortRow = 8;
+constexpr int64_t kMostBinnedElementsOfShortRows = 1 << 21;
+constexpr int64_t kMostBinnedElementsOfLongRows = 1 << 20;
 
 /// Their tallies and a tile fit the 48 kB of any card.
 constexpr int64_t kMostBins = 4096;
@@ -22,8 +33,10 @@ constexpr int64_t kFewestBinnedRows = 64;
 /// With fewer updates, sorting them takes less time than the bins' passes over all rows.
 constexpr int64_t kMostRowsPerUpdate = 64;
 
-/// A sector of f32, so that a block writes whole ones.
-constexpr int64_t kRowsOfRun = 8;
+/// A sector of f32, so that a block writes whole ones; or a line, where they come from memory.
+constexpr int64_t kRowsOfShortRun = 8;
+constexpr int64_t kRowsOfLongRun = 32;
+constexpr int64_t kFewestRowsInLongRuns = 1 << 20;
 
 /// Its largest update, and two words of its sum.
 constexpr int64_t kRowBytes = 12;
@@ -39,12 +52,22 @@ struct RowBins {
 };
 
 /// Whole waves of the largest bins that fit, since a tile then has long stretches for each.
-RowBins bins_of(int64_t rows, const Hardware& hardware) {
-  const int64_t run = rows >= kRowsOfRun * hardware.multiprocessors ? kRowsOfRun : 1;
+RowBins bins_of(int64_t rows, int resident_blocks, const Hardware& hardware) {
+  const int64_t run = rows >= kFewestRowsInLongRuns                        ? kRowsOfLongRun
+                      : rows >= kRowsOfShortRun * hardware.multiprocessors ? kRowsOfShortRun
+                                                                           : 1;
   const int64_t runs = ceil_div(rows, run);
-  const int64_t most_runs = (hardware.shared_for_each_of(1) - kOtherSummingBytes) / kRowBytes / run;
-  const int64_t count = std::min(runs, round_up(ceil_div(runs, most_runs), hardware.multiprocessors));
+  const int64_t most_runs =
+      (hardware.shared_for_each_of(resident_blocks) - kOtherSummingBytes / resident_blocks) / kRowBytes / run;
+  const int64_t count =
+      std::min(runs, round_up(ceil_div(runs, most_runs), resident_blocks * hardware.multiprocessors));
   return {run, count, ceil_div(runs, count) * run};
+}
+
+/// Updates that are not grouped are all one tile.
+int64_t tile_length(int64_t updates, bool is_grouped, const Hardware& hardware) {
+  if (!is_grouped) return std::max<int64_t>(std::bit_ceil(static_cast<uint64_t>(updates)), kSummingThreads);
+  return updates < kLargeTile * hardware.multiprocessors ? kSmallTile : kLargeTile;
 }
 
 }  // namespace
@@ -53,54 +76,69 @@ std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardwar
   const std::vector<Head::Operand>& operands = kernel.head->operands;
   const auto& settings = kernel.head->operation.as<ir::ScatterSettings>();
   const DType dtype = kernel.head->operation.type.dtype;
-  const int64_t rows = kernel.extents[0];
-  const int64_t updates = operands[1].shape[0];
-  const RowBins bins = bins_of(rows, hardware);
-  if (settings.combiner != ir::Combiner::Sum || compute_dtype(dtype) != DType::F32 || kernel.rows() != rows ||
+  const int64_t rows = kernel.rows();
+  const int64_t columns = rows / kernel.extents[0];
+  const int64_t updates = operands[1].shape[0] * columns;
+  // Where the copy is most of the work, blocks that take turns at it keep memory busy.
+  const int resident_blocks = rows >= kFewestRowsInLongRuns && rows > 2 * updates ? 2 : 1;
+  const RowBins bins = bins_of(rows, resident_blocks, hardware);
+  const bool is_grouped = updates > kMostUngroupedUpdates || bins.count > hardware.multiprocessors;
+  const bool beats_sorting = columns == 1 || updates <= kMostBinnedElementsOfLongRows ||
+                             (columns <= kMostColumnsOfShortRow && updates <= kMostBinnedElementsOfShortRows);
+  if (settings.combiner != ir::Combiner::Sum || compute_dtype(dtype) != DType::F32 || !beats_sorting ||
       rows < kFewestBinnedRows || rows > kMostRowsPerUpdate * updates || bins.count > kMostBins ||
       updates > std::numeric_limits<int32_t>::max())
     return std::nullopt;
 
-  const int64_t tiles = ceil_div(updates, kTileUpdates);
-  CudaProgram program(kernel);
-  const int grouped = program.add_temporary(tiles * kTileUpdates * size_of(DType::U32));
-  const int lowers = program.add_temporary(tiles * kTileUpdates * size_of(DType::U16));
-  const int starts = program.add_temporary((bins.count + 1) * tiles * size_of(DType::U16));
-  const auto begin = [&](const char* name, int threads, int resident_blocks) {
-    KernelWriter writer(name, {"scatter_sums.cuh"}, threads, resident_blocks);
+  const int64_t tile = tile_length(updates, is_grouped, hardware);
+  const auto begin = [&](const char* name, int threads, int resident) {
+    KernelWriter writer(name, {"scatter_sums.cuh"}, threads, resident);
     Source& source = writer.declarations;
     source.structure("Bins", [&] {
       source.line("typedef {} Format;", format_of(dtype));
-      source.line("static constexpr u32 kThreads = {}, kTile = {};", threads, kTileUpdates);
+      source.line("static constexpr u32 kThreads = {}, kTile = {}, kColumns = {};", threads, tile, columns);
       source.line("static constexpr u32 kRun = {}, kBins = {}, kRows = {};", bins.run, bins.count, bins.rows);
       source.line("static constexpr bool kWraps = {};", settings.wraps);
     });
     writer.scalar("row_count", rows);
     return writer;
   };
+  const auto read_updates = [&](KernelWriter& writer) {
+    writer.reads("indices", "i64", operands[1].buffer);
+    writer.reads("updates", to_string(dtype), operands[2].buffer);
+    writer.scalar("count", updates);
+  };
 
-  KernelWriter grouper = begin("group_by_bin_kernel", kGroupingThreads,
-                               std::min(3, hardware.threads_per_multiprocessor / kGroupingThreads));
-  grouper.reads("indices", "i64", operands[1].buffer);
-  grouper.reads("updates", to_string(dtype), operands[2].buffer);
-  grouper.writes("grouped", "BinnedUpdate", grouped);
-  grouper.writes("lowers", "u16", lowers);
-  grouper.writes("starts", "u16", starts);
-  grouper.scalar("count", updates);
-  grouper.body.line("wait_for_previous_kernel();");
-  grouper.body.line("group_by_bin<Bins>(indices, updates, count, row_count, grouped, lowers, starts);");
-  program.kernels.push_back(grouper.finish(tiles));
+  CudaProgram program(kernel);
+  KernelWriter summer = begin("sum_bins_kernel", kSummingThreads / resident_blocks, resident_blocks);
+  if (is_grouped) {
+    const int64_t tiles = ceil_div(updates, tile);
+    const int grouped = program.add_temporary(tiles * tile * size_of(DType::U32));
+    const int lowers = program.add_temporary(tiles * tile * size_of(DType::U16));
+    const int starts = program.add_temporary((bins.count + 1) * tiles * size_of(DType::U16));
+    KernelWriter grouper = begin("group_by_bin_kernel", kGroupingThreads,
+                                 std::min(3, hardware.threads_per_multiprocessor / kGroupingThreads));
+    read_updates(grouper);
+    grouper.writes("grouped", "BinnedUpdate", grouped);
+    grouper.writes("lowers", "u16", lowers);
+    grouper.writes("starts", "u16", starts);
+    grouper.body.line("wait_for_previous_kernel();");
+    grouper.body.line("group_by_bin<Bins>(indices, updates, count, row_count, grouped, lowers, starts);");
+    program.kernels.push_back(grouper.finish(tiles));
 
-  KernelWriter summer = begin("sum_bins_kernel", kSummingThreads, 1);
-  summer.reads("grouped", "BinnedUpdate", grouped);
-  summer.reads("lowers", "u16", lowers);
-  summer.reads("starts", "u16", starts);
+    summer.reads("grouped", "BinnedUpdate", grouped);
+    summer.reads("lowers", "u16", lowers);
+    summer.reads("starts", "u16", starts);
+    summer.scalar("tiles", tiles);
+    summer.body.line("const GroupedUpdates<Bins> source{{grouped, lowers, starts, (u32)tiles}};");
+  } else {
+    read_updates(summer);
+    summer.body.line("const AllUpdates<Bins> source{{indices, updates, (u32)count, (u32)row_count}};");
+  }
   summer.reads("rows", to_string(dtype), operands[0].buffer);
   summer.writes("results", to_string(dtype), kernel.stores[0].buffer);
-  summer.scalar("tiles", tiles);
   summer.scalar("spare_bits", kFreeSumBits - std::bit_width(static_cast<uint64_t>(updates)));
-  summer.body.line("const BinSums<Bins> sums{{grouped, lowers, starts, (u32)tiles, (u32)spare_bits}};");
-  summer.body.line("sums.run(rows, row_count, results);");
+  summer.body.line("BinSums<Bins>{{(u32)spare_bits}}.run(source, rows, row_count, results);");
   program.kernels.push_back(summer.finish(bins.count, static_cast<int>(kRowBytes * bins.rows)));
   return program;
 }

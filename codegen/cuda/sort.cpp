@@ -19,7 +19,16 @@ namespace {
 
 // As in device/sort.cuh.
 constexpr int kEntriesPerThread = 8;
+constexpr int kRankedByWarp = 4;
 constexpr int kDigitBits = 8;
+
+/// Counting ranks is quadratic work, which pays only while its blocks run at once.
+constexpr int kRankingThreads = 256;
+constexpr int64_t kMostRankingBlocksPerMultiprocessor = 6;
+
+/// Each block sums the counts of up to this many chunks in less time than a scan's launch takes.
+constexpr int64_t kMostChunksWithoutScan = 64;
+constexpr int64_t kShortestChunk = 1024;
 
 /// A block's entries take this much shared memory at most: 4,096 with keys of up to 32 bits.
 constexpr int64_t kMostSortBytes = 32 * 1024;
@@ -43,6 +52,9 @@ class SortEmitter {
       sort_in_blocks(from, most_entries, to);
       from = to;
     }
+    if (sort_.rows * ranking_blocks(from.length) <=
+        kMostRankingBlocksPerMultiprocessor * hardware_.multiprocessors)
+      return sort_by_ranks(from, most_entries);
     const auto span = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(from.length)));
     sort_in_blocks(from, std::max<int64_t>(span, kEntriesPerThread), {.length = sort_.kept});
   }
@@ -111,19 +123,46 @@ class SortEmitter {
     program_.kernels.push_back(writer.finish(ceil_div(sort_.rows * spans_per_row * span, entries)));
   }
 
+  static int64_t ranking_blocks(int64_t length) {
+    return ceil_div(length, kRankedByWarp * kRankingThreads / kWarpThreads);
+  }
+
+  void sort_by_ranks(const Entries& from, int64_t longest_row) {
+    KernelWriter writer = reading_kernel("rank_kernel", kRankingThreads, from);
+    define_write(writer, {.length = sort_.kept});
+    writer.scalar("blocks_per_row", ranking_blocks(from.length));
+    Source& body = writer.body;
+    body.line("const u32 row = blockIdx.x / (u32)blocks_per_row, part = blockIdx.x % (u32)blocks_per_row;");
+    body.line("sort_by_ranks<Entry, {0}, {1}>(length, part * kRankedByWarp * {0} / 32,", kRankingThreads,
+              longest_row);
+    body.line(
+        "    [&](u32 i) {{ return read(row, i); }}, [&](u32 i, Entry entry) {{ write(row, i, entry); }});");
+    program_.kernels.push_back(writer.finish(sort_.rows * ranking_blocks(from.length)));
+  }
+
+  /// Shorter chunks are done sooner, while multiprocessors are idle and no scan is added.
+  int64_t radix_chunk_length() const {
+    int64_t length = kMostSortBytes / entry_bytes_;
+    while (length > kShortestChunk && 2 * ceil_div(sort_.length, length) <= kMostChunksWithoutScan &&
+           sort_.rows * ceil_div(sort_.length, length) < hardware_.multiprocessors)
+      length /= 2;
+    return length;
+  }
+
   void sort_by_digits() {
     constexpr int kThreads = 1 << kDigitBits;
-    const int64_t chunk_length = kMostSortBytes / entry_bytes_;
+    const int64_t chunk_length = radix_chunk_length();
     const int64_t chunks = ceil_div(sort_.length, chunk_length);
-    const int64_t counts_per_row = chunks << kDigitBits;
-    const ScanProblem summing{
-        .dtype = DType::U32,
-        .outer = sort_.rows,
-        .length = counts_per_row,
-        .values = program_.add_temporary(sort_.rows * counts_per_row * size_of(DType::U32)),
-        .results = program_.add_temporary(sort_.rows * counts_per_row * size_of(DType::U32))};
-    const std::array buffers{temporary(sort_.length), temporary(sort_.length)};
+    const bool has_few_chunks = chunks <= kMostChunksWithoutScan;
     const int64_t blocks = sort_.rows * chunks;
+    const auto add_counts = [&] { return program_.add_temporary(blocks * kThreads * size_of(DType::U32)); };
+    const int counts = add_counts();
+    const ScanProblem summing{.dtype = DType::U32,
+                              .outer = sort_.rows,
+                              .length = chunks * kThreads,
+                              .values = counts,
+                              .results = has_few_chunks ? counts : add_counts()};
+    const std::array buffers{temporary(sort_.length), temporary(sort_.length)};
 
     Entries from{.length = sort_.length};
     for (int shift = 0; shift < sort_.key_bits; shift += kDigitBits) {
@@ -131,24 +170,24 @@ class SortEmitter {
         KernelWriter writer = reading_kernel(name, kThreads, from);
         writer.scalar("chunks", chunks);
         writer.scalar("shift", shift);
-        writer.body.line("const RadixChunk<Entry, {}> chunk(length, chunks, shift);",
-                         chunk_length / kThreads);
+        writer.body.line("const RadixChunk<Entry, {}, {}> chunk(length, chunks, shift);",
+                         chunk_length / kThreads, has_few_chunks);
         return writer;
       };
       KernelWriter counter = begin("count_digits_kernel");
-      counter.writes("counts", "u32", summing.values);
+      counter.writes("counts", "u32", counts);
       counter.body.line("chunk.count(read, counts);");
       program_.kernels.push_back(counter.finish(blocks));
 
-      add_scan(program_, summing, hardware_);
+      if (!has_few_chunks) add_scan(program_, summing, hardware_);
 
       const bool is_last = shift + kDigitBits >= sort_.key_bits;
       const Entries to =
           is_last ? Entries{.length = sort_.kept} : Entries{buffers[shift / kDigitBits % 2], sort_.length};
       KernelWriter mover = begin("move_by_digit_kernel");
-      mover.reads("summed_counts", "u32", summing.results);
+      mover.reads("counts", "u32", summing.results);
       define_write(mover, to);
-      mover.body.line("chunk.move(read, summed_counts, write);");
+      mover.body.line("chunk.move(read, counts, write);");
       program_.kernels.push_back(mover.finish(blocks));
       from = to;
     }

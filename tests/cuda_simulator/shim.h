@@ -156,8 +156,10 @@ inline int __float_as_int(float value) { return simulated::bits_as<int>(value); 
 inline unsigned __float_as_uint(float value) { return simulated::bits_as<unsigned>(value); }
 inline long long __double_as_longlong(double value) { return simulated::bits_as<long long>(value); }
 
-inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
+// The built-in one would call libgcc, which a module is not linked with.
+inline int __popcll(unsigned long long bits) { return bits == 0 ? 0 : 1 + __popcll(bits & (bits - 1)); }
+inline int __popc(unsigned bits) { return __popcll(bits); }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline int __clz(int bits) { return bits ? __builtin_clz(bits) : 32; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 

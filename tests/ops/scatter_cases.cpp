@@ -50,6 +50,19 @@ OpCases scatter_cases() {
                             {noise({11, 6}), indices, noise({700, 6}, DType::F32, 2)}, {},
                             {{"combine", combine}}, {}));
   }
+  const auto add_spread = [&](const std::string& name, const Shape& rows, int64_t count, DType dtype,
+                              const std::string& combine) {
+    cases.push_back(op_case("scatter_" + name, "scatter",
+                            {noise(rows, dtype), random_tensor({DType::I64, {count}}, 1, -rows[0], rows[0]),
+                             noise({count, rows[1]}, dtype, 2)},
+                            {}, {{"combine", combine}}, {}));
+  };
+  add_spread("lists_odd_rows", {45001, 3}, 900, DType::F32, "sum");
+  add_spread("lists_long_rows", {171, 808}, 90, DType::F16, "sum");
+  add_spread("lists_products", {40, 37}, 60, DType::I64, "product");
+  add_spread("sums_short_rows_in_bins", {500, 3}, 7001, DType::F32, "sum");
+  add_spread("shares_rows_among_warps", {70, 8}, 2500, DType::I32, "max");
+  add_spread("sorts_in_few_chunks", {300, 20}, 4500, DType::I32, "sum");
   const auto add_replacing = [&](const std::string& name, const Shape& rows, const Shape& updates) {
     cases.push_back(
         op_case("scatter_replaces_" + name, "scatter_elements",

@@ -1,16 +1,31 @@
-// Scatter without atomics, so that it gives the same bits every time. A thread takes kLanes columns.
+// Scatter without atomics, so that it gives the same bits every time. A team of one thread, or of a warp,
+// takes kLanes columns.
 //
-// `Scatter` has a Format, kLanes, kReplaces and join().
+// `Scatter` has a Format, kLanes, kTeam, kReplaces and join().
 #pragma once
 
 #include "formats.cuh"
 #include "sort.cuh"
 
+// For each row, the first place whose update goes to that row or a later one.
+INLINE void find_row_starts(const SortEntry<u32>* sorted, u32 count, u32* starts, i64 rows) {
+  const i64 row = (i64)blockIdx.x * blockDim.x + threadIdx.x;
+  if (row >= rows) return;
+  u32 place = 0;
+  for (u32 step = 1u << (31 - __clz(count)) / 2 * 2; step > 0; step /= 4) {
+    u32 keys[3];
+    LANES(3) keys[l] = sorted[min(place + (u64)(l + 1) * step, (u64)count) - 1].key;
+    const u32 first = place;
+    LANES(3) place += first + (u64)(l + 1) * step <= count && keys[l] < row ? step : 0;
+  }
+  starts[row] = place;
+}
+
 template <class Scatter>
 struct ScatterColumns {
   typedef typename Scatter::Format Format;
   typedef typename Format::Stored T;
-  static constexpr int kLanes = Scatter::kLanes;
+  static constexpr int kLanes = Scatter::kLanes, kTeam = Scatter::kTeam;
   typedef Vec<typename Format::Wide, kLanes> Values;
 
   // Where this many sorted updates, from a multiple of it on, all go to one row, they are joined beforehand.
@@ -21,7 +36,7 @@ struct ScatterColumns {
   i64 item;  // a row, a piece or a place among the sorted updates
 
   INLINE explicit ScatterColumns(i64 columns) : columns(columns) {
-    const i64 element = ((i64)blockIdx.x * blockDim.x + threadIdx.x) * kLanes;
+    const i64 element = ((i64)blockIdx.x * blockDim.x + threadIdx.x) / kTeam * kLanes;
     item = element / columns;
     column = element % columns;
   }
@@ -48,11 +63,32 @@ struct ScatterColumns {
     store(results + item * columns + column, is_changed ? narrow<Format>(total) : original);
   }
 
+  // The values from `begin` to `end`. A team's members take them in turn, and the first ends up with them
+  // all.
+  template <class ValueAt>
+  static INLINE void join_range(Values& total, u32 begin, u32 end, ValueAt value_at) {
+    constexpr u32 kInFlight = 4;
+    if (begin >= end) return;
+    const u32 member = threadIdx.x % kTeam;
+    if (member > 0) total = value_at(min(begin + member - 1, end - 1));
+    for (u32 first = begin + member + kTeam - 1; first < end; first += kInFlight * kTeam) {
+      Values next[kInFlight];
+      LANES(kInFlight) next[l] = value_at(min(first + l * kTeam, end - 1));
+      LANES(kInFlight) if (first + l * kTeam < end) join(total, next[l]);
+    }
+    UNROLL for (u32 gap = kTeam / 2; gap > 0; gap /= 2) {
+      Values other;
+      LANES(kLanes) other[l] = __shfl_down_sync(kAllLanes, +total[l], gap);
+      if (begin + member + gap <= end) join(total, other);
+    }
+  }
+
   INLINE void join_updates(Values& total, const SortEntry<u32>* sorted, const T* updates, u32 begin,
                            u32 end) const {
-#pragma unroll 8
-    for (u32 place = begin; place < end; ++place) join(total, read(updates, sorted[place].index));
+    join_range(total, begin, end, [&](u32 place) { return read(updates, sorted[place].index); });
   }
+
+  static INLINE bool leads_team() { return threadIdx.x % kTeam == 0; }
 
   INLINE void join_piece(const SortEntry<u32>* sorted, const T* updates,
                          typename Format::Wide* pieces) const {
@@ -60,7 +96,7 @@ struct ScatterColumns {
     if (sorted[begin].key != sorted[begin + kPiece - 1].key) return;
     Values total = read(updates, sorted[begin].index);
     join_updates(total, sorted, updates, begin + 1, begin + kPiece);
-    store(pieces + item * columns + column, total);
+    if (leads_team()) store(pieces + item * columns + column, total);
   }
 
   // The end of the updates that go where that at `begin` does, by a galloping search.
@@ -73,14 +109,6 @@ struct ScatterColumns {
     return last + 1;
   }
 
-  // The first place whose update goes to this row or a later one.
-  static INLINE u32 start_of_row(const SortEntry<u32>* sorted, u32 row, u32 count) {
-    u32 place = 0;
-    for (u32 step = 1u << (31 - __clz(count)); step > 0; step /= 2)
-      place += place + step <= count && sorted[place + step - 1].key < row ? step : 0;
-    return place;
-  }
-
   // For fewer updates than rows: the thread at a row's first update applies them all, to a copy that is there
   // already. Those out of range have the key `row_count`.
   INLINE void apply_by_update(const T* rows, i64 row_count, const SortEntry<u32>* sorted, const T* updates,
@@ -90,13 +118,12 @@ struct ScatterColumns {
     apply(rows, row, sorted, begin, end_of_row(sorted, begin, count), updates, pieces, results);
   }
 
-  // For more: each row finds its own.
-  INLINE void apply_by_row(const T* rows, i64 /*row_count*/, const SortEntry<u32>* sorted, const T* updates,
-                           u32 count, const typename Format::Wide* pieces, T* results) const {
-    const u32 begin = start_of_row(sorted, item, count);
-    if (begin < count && sorted[begin].key == item)
-      return apply(rows, item, sorted, begin, end_of_row(sorted, begin, count), updates, pieces, results);
-    store(results + item * columns + column, load<kLanes>(rows + item * columns + column));
+  // For more: each row takes its own.
+  INLINE void apply_by_row(const T* rows, const u32* starts, const SortEntry<u32>* sorted, const T* updates,
+                           const typename Format::Wide* pieces, T* results) const {
+    const u32 begin = starts[item], end = starts[item + 1];
+    if (begin < end) return apply(rows, item, sorted, begin, end, updates, pieces, results);
+    if (leads_team()) store(results + item * columns + column, load<kLanes>(rows + item * columns + column));
   }
 
   INLINE void apply(const T* rows, u32 row, const SortEntry<u32>* sorted, u32 begin, u32 end,
@@ -106,11 +133,10 @@ struct ScatterColumns {
     if constexpr (!Scatter::kReplaces) {
       const u32 first_piece = (begin + kPiece - 1) / kPiece, end_piece = max(end / kPiece, first_piece);
       join_updates(total, sorted, updates, begin, min(first_piece * kPiece, end));
-#pragma unroll 8
-      for (u32 piece = first_piece; piece < end_piece; ++piece)
-        join(total, load<kLanes>(pieces + piece * columns + column));
+      join_range(total, first_piece, end_piece,
+                 [&](u32 piece) { return load<kLanes>(pieces + piece * columns + column); });
       join_updates(total, sorted, updates, end_piece * kPiece, end);
     }
-    store(results + row * columns + column, narrow<Format>(total));
+    if (leads_team()) store(results + row * columns + column, narrow<Format>(total));
   }
 };

@@ -1,7 +1,8 @@
-// Scatter-add of single floats, with the same bits every time and without a sort. Integers may be added in
+// Scatter-add of floats, with the same bits every time and without a sort. Integers may be added in
 // any order, so each row's updates are summed in fixed point, scaled by the largest of them. One kernel
 // groups each tile of the updates by bins of rows. In another, a block takes a bin from all the tiles, and
-// sums it in shared memory.
+// sums it in shared memory. If the updates are few, it looks through them all instead. Here each element is a
+// row, and each element of an update is an update.
 //
 // codegen/cuda/scatter_sums.cpp writes `Bins`.
 #pragma once
@@ -22,27 +23,32 @@ struct RowPlace {
   static constexpr u32 kRun = Bins::kRun, kBins = Bins::kBins;
   static INLINE u32 bin(u32 row) { return row / kRun % kBins; }
   static INLINE u32 within_bin(u32 row) { return row / kRun / kBins * kRun + row % kRun; }
-  static INLINE i64 row(u32 bin, u32 within) {
-    return ((i64)(within / kRun) * kBins + bin) * kRun + within % kRun;
-  }
+  static INLINE u32 row(u32 bin, u32 within) { return (within / kRun * kBins + bin) * kRun + within % kRun; }
 };
+
+// Beyond all rows if its index is out of range.
+template <class Bins>
+INLINE u32 row_of_update(const i64* indices, u32 update, u32 count, u32 rows) {
+  constexpr u32 kColumns = Bins::kColumns;
+  const u64 index = wrapped(indices[min(update, count - 1) / kColumns], Bins::kWraps ? rows / kColumns : 0);
+  return (update < count) & (index < rows / kColumns) ? (u32)index * kColumns + update % kColumns : ~0u;
+}
 
 // Leaves where each bin starts within the block's tile, as [bin][tile]. One more bin takes the indices out of
 // range.
 template <class Bins>
-INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored* updates, i64 count,
-                         i64 rows, BinnedUpdate* grouped, u16* lowers, u16* starts) {
+INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored* updates, u32 count,
+                         u32 rows, BinnedUpdate* grouped, u16* lowers, u16* starts) {
   constexpr u32 kThreads = Bins::kThreads, kOwn = Bins::kTile / kThreads,
                 kOwnBins = Bins::kBins / kThreads + 1;
   __shared__ u32 tallies[kOwnBins * kThreads];
   __shared__ Vec<BinnedUpdate, Bins::kTile> tile;
   __shared__ Vec<u16, Bins::kTile> tile_lowers;
-  const i64 first = (i64)blockIdx.x * kOwn * kThreads;
-  const u32 length = min(count - first, (i64)Bins::kTile);
+  const u32 first = blockIdx.x * Bins::kTile, length = min(count - first, Bins::kTile);
   u32 own_rows[kOwn], own_bits[kOwn], bins[kOwn];
   LANES(kOwn) {
     const u32 place = l * kThreads + threadIdx.x;
-    const u64 row = place < length ? wrapped(indices[first + place], Bins::kWraps ? rows : 0) : -1;
+    const u32 row = row_of_update<Bins>(indices, first + place, count, rows);
     own_bits[l] = place < length ? __float_as_uint(Bins::Format::widen(updates[first + place])) : 0;
     own_rows[l] = row;
     bins[l] = row < rows ? RowPlace<Bins>::bin(row) : Bins::kBins;
@@ -79,34 +85,56 @@ INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored
   }
 }
 
+// The two sources of a bin's updates. Each visits them all twice, with a barrier between, and gives the row
+// within the bin and the bits of an f32.
 template <class Bins>
-struct BinSums {
-  typedef typename Bins::Format Format;
-  static constexpr u32 kThreads = Bins::kThreads, kRows = Bins::kRows;
-  static constexpr u32 kInfinity = 0x7f800000;
+struct AllUpdates {
+  const i64* indices;
+  const typename Bins::Format::Stored* updates;
+  u32 count, rows;
 
-  // Of a row that gets an infinity or a NaN, the low word tells which.
-  static constexpr u32 kUp = 1, kDown = 2;
+  template <class First, class Second>
+  INLINE void visit_twice(First first_visit, Second second_visit) const {
+    constexpr u32 kOwn = Bins::kTile / Bins::kThreads;
+    u32 own_rows[kOwn], own_bits[kOwn];
+    LANES(kOwn) own_rows[l] = row_of_update<Bins>(indices, l * Bins::kThreads + threadIdx.x, count, rows);
+    const auto is_in_bin = [&](u32 l) {
+      return own_rows[l] < rows && RowPlace<Bins>::bin(own_rows[l]) == blockIdx.x;
+    };
+    LANES(kOwn)
+    own_bits[l] =
+        __float_as_uint(Bins::Format::widen(updates[min(l * Bins::kThreads + threadIdx.x, count - 1)]));
+    __syncthreads();
+    LANES(kOwn) if (is_in_bin(l)) first_visit(RowPlace<Bins>::within_bin(own_rows[l]), own_bits[l]);
+    __syncthreads();
+    LANES(kOwn) if (is_in_bin(l)) second_visit(RowPlace<Bins>::within_bin(own_rows[l]), own_bits[l]);
+  }
+};
+
+template <class Bins>
+struct GroupedUpdates {
+  static constexpr u32 kThreads = Bins::kThreads, kInFlight = 8;
 
   const BinnedUpdate* grouped;
   const u16* lowers;
   const u16* starts;
   u32 tiles;
-  u32 spare_bits;  // below the last of the largest update; above its first there is room for all carries
 
-  // Shared memory has no 64-bit addition.
-  static INLINE u32* largest() { return (u32*)dynamic_shared(); }
-  static INLINE u32* low_words() { return largest() + kRows; }
-  static INLINE u32* high_words() { return low_words() + kRows; }
+  // The thread's latest batch. If that was the only one of any thread, the second visit reads nothing.
+  BinnedUpdate own[kInFlight];
+  u32 own_lowers[kInFlight];
+  u32 own_count = 0;
+  bool holds_all = false;
 
-  static INLINE u32 magnitude(u32 bits) { return bits & 0x7fffffff; }
-  static INLINE u32 exponent(u32 bits) { return max(magnitude(bits) >> 23, 1u); }
+  template <class Visit>
+  INLINE void visit_own(Visit visit) const {
+    LANES(kInFlight) if (l < own_count) visit(own[l].row, (u32)own[l].upper << 16 | own_lowers[l]);
+  }
 
   // Unless they are read, the lower halves count as 1, so that no update looks like none.
   // The warps share the bin's updates evenly, however those are spread over the tiles.
-  template <bool kReadsLowers, class Visit>
-  INLINE void for_each_update(Visit visit) const {
-    constexpr u32 kInFlight = 8;
+  template <class Visit>
+  INLINE void read_and_visit(bool needs_lowers, Visit visit) {
     __shared__ u32 ends[kThreads], offsets[kThreads];
     for (u32 first_tile = 0; first_tile < tiles; first_tile += kThreads) {
       const u32 tile = first_tile + threadIdx.x;
@@ -118,24 +146,51 @@ struct BinSums {
       __syncthreads();
       const u32 share = (ends[kThreads - 1] + kThreads - 1) / kThreads * 32;
       const u32 end = min((warp_id() + 1) * share, ends[kThreads - 1]);
+      holds_all = tiles <= kThreads && share <= 32 * kInFlight;
       u32 place = warp_id() * share + lane_id(), at = 0;
       UNROLL for (u32 step = kThreads / 2; step > 0; step /= 2) at += ends[at + step - 1] <= place ? step : 0;
       for (; place < end; place += 32 * kInFlight) {
-        BinnedUpdate own[kInFlight];
+        own_count = (end - place + 31) / 32;
         u32 sources[kInFlight];
         LANES(kInFlight) {
-          const u32 next = min(place + 32 * l, end - 1);
+          const u32 next = l < own_count ? place + 32 * l : place;
           while (ends[at] <= next) ++at;
           sources[l] = offsets[at] + next;
         }
-        LANES(kInFlight) own[l] = grouped[sources[l]];
-        u32 own_lowers[kInFlight];
-        LANES(kInFlight) own_lowers[l] = kReadsLowers ? lowers[sources[l]] : 1;
-        LANES(kInFlight) if (place + 32 * l < end) visit(own[l].row, (u32)own[l].upper << 16 | own_lowers[l]);
+        LANES(kInFlight) if (l < own_count) own[l] = grouped[sources[l]];
+        LANES(kInFlight)
+        own_lowers[l] = l < own_count && (needs_lowers || holds_all) ? lowers[sources[l]] : 1;
+        visit_own(visit);
       }
       __syncthreads();
     }
   }
+
+  template <class First, class Second>
+  INLINE void visit_twice(First first_visit, Second second_visit) {
+    read_and_visit(false, first_visit);
+    holds_all ? visit_own(second_visit) : read_and_visit(true, second_visit);
+  }
+};
+
+template <class Bins>
+struct BinSums {
+  typedef typename Bins::Format Format;
+  static constexpr u32 kThreads = Bins::kThreads, kRows = Bins::kRows;
+  static constexpr u32 kInfinity = 0x7f800000;
+
+  // Of a row that gets an infinity or a NaN, the low word tells which.
+  static constexpr u32 kUp = 1, kDown = 2;
+
+  u32 spare_bits;  // below the last of the largest update; above its first there is room for all carries
+
+  // Shared memory has no 64-bit addition.
+  static INLINE u32* largest() { return (u32*)dynamic_shared(); }
+  static INLINE u32* low_words() { return largest() + kRows; }
+  static INLINE u32* high_words() { return low_words() + kRows; }
+
+  static INLINE u32 magnitude(u32 bits) { return bits & 0x7fffffff; }
+  static INLINE u32 exponent(u32 bits) { return max(magnitude(bits) >> 23, 1u); }
 
   static INLINE void add(u32 row, u64 amount) {
     if (amount == 0) return;
@@ -144,10 +199,14 @@ struct BinSums {
   }
 
   // A thread gathers its successive updates of one row, so a row that gets most of them takes few atomics.
-  INLINE void sum_updates() const {
+  template <class Updates>
+  INLINE void sum_updates(Updates& updates) const {
+    const auto find_largest = [](u32 row, u32 bits) {
+      if (magnitude(bits) > largest()[row]) atomicMax(&largest()[row], magnitude(bits));
+    };
     u32 last_row = 0;
     u64 gathered = 0;
-    for_each_update<true>([&](u32 row, u32 bits) {
+    updates.visit_twice(find_largest, [&](u32 row, u32 bits) {
       const u32 top = largest()[row];
       if (top >= kInfinity) {
         if (magnitude(bits) >= kInfinity)
@@ -173,24 +232,23 @@ struct BinSums {
     return (f64)(i64)((u64)high_words()[row] << 32 | low) * step;
   }
 
-  INLINE void run(const typename Format::Stored* rows, i64 row_count,
+  template <class Updates>
+  INLINE void run(Updates updates, const typename Format::Stored* rows, u32 row_count,
                   typename Format::Stored* results) const {
+    constexpr u32 kOwnRows = (kRows + kThreads - 1) / kThreads, kEarlyRows = kOwnRows < 4 ? kOwnRows : 4;
+    const auto row_of = [](u32 l) { return RowPlace<Bins>::row(blockIdx.x, l * kThreads + threadIdx.x); };
     for (u32 word = threadIdx.x; word < 3 * kRows; word += kThreads) largest()[word] = 0;
     wait_for_previous_kernel();
-    for_each_update<false>([](u32 row, u32 bits) {
-      if (magnitude(bits) > largest()[row]) atomicMax(&largest()[row], magnitude(bits));
-    });
-    sum_updates();
+    typename Format::Stored own[kOwnRows];
+    LANES(kEarlyRows) own[l] = rows[min(row_of(l), row_count - 1)];
+    sum_updates(updates);
+    LANES(kOwnRows) if (l >= kEarlyRows) own[l] = rows[min(row_of(l), row_count - 1)];
     __syncthreads();
-    constexpr u32 kOwnRows = (kRows + kThreads - 1) / kThreads;
-    const auto row_of = [](u32 l) { return RowPlace<Bins>::row(blockIdx.x, l * kThreads + threadIdx.x); };
-    typename Format::Stored originals[kOwnRows];
-    LANES(kOwnRows) originals[l] = rows[min(row_of(l), row_count - 1)];
     LANES(kOwnRows) {
       if (row_of(l) >= row_count) break;
       const u32 within = l * kThreads + threadIdx.x;
-      const Vec<f32, 1> total{{(f32)(Format::widen(originals[l]) + sum_of(within))}};
-      results[row_of(l)] = largest()[within] == 0 ? originals[l] : narrow<Format>(total)[0];
+      if (largest()[within] != 0) own[l] = Format::narrow((f32)(Format::widen(own[l]) + sum_of(within)));
+      results[row_of(l)] = own[l];
     }
   }
 };

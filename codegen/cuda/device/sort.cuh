@@ -1,4 +1,4 @@
-// Stable sorts of rows: a merge sort within a block, and a radix sort over many.
+// Stable sorts of rows: a merge sort within a block, and over many blocks a count of ranks or a radix sort.
 #pragma once
 
 #include "warp.cuh"
@@ -90,20 +90,47 @@ INLINE void sort_spans(u32 span, u32 kept, Read read, Write write) {
   }
 }
 
+constexpr u32 kRankedByWarp = 4;
+
+// A few short rows would keep a few blocks merging for long. Instead a block takes the entries of a row from
+// `first` on, and counts those that come before each.
+template <class Entry, u32 kThreads, u32 kLongestRow, class Read, class Write>
+INLINE void sort_by_ranks(u32 length, u32 first, Read read, Write write) {
+  constexpr u32 kInFlight = 8;
+  __shared__ Entry row[kLongestRow];
+  for (u32 place = threadIdx.x; place < length; place += kInFlight * kThreads) {
+    Entry loaded[kInFlight];
+    LANES(kInFlight) loaded[l] = read(min(place + l * kThreads, length - 1));
+    LANES(kInFlight) if (place + l * kThreads < length) row[place + l * kThreads] = loaded[l];
+  }
+  __syncthreads();
+  first += warp_id() * kRankedByWarp;
+  Entry own[kRankedByWarp];
+  u32 ranks[kRankedByWarp] = {};
+  LANES(kRankedByWarp) own[l] = row[min(first + l, length - 1)];
+#pragma unroll 4
+  for (u32 other = lane_id(); other < length; other += 32)
+    LANES(kRankedByWarp) ranks[l] += row[other] < own[l];
+  LANES(kRankedByWarp) ranks[l] = sum_of_lanes<32>(ranks[l]);
+  LANES(kRankedByWarp) if (lane_id() == 0 && first + l < length) write(ranks[l], own[l]);
+}
+
 // One pass of a least-significant-digit radix sort, for the chunk of a row that a block owns. One kernel
 // counts the digits as [row][digit][chunk], a scan sums those counts, and another kernel moves the entries.
-template <class Entry, int kOwn>
+// With kHasFewChunks the counts lie as [row][chunk][digit], and each block sums them itself.
+template <class Entry, int kOwn, bool kHasFewChunks>
 struct RadixChunk {
   static constexpr int kDigitBits = 8, kDigits = 1 << kDigitBits;
   static constexpr int kThreads = kDigits, kWarps = kThreads / 32, kLength = kOwn * kThreads;
 
   i64 row, own_count;  // where the count of the thread's digit lies
-  u32 begin, length, shift;
+  u32 chunks, chunk, begin, length, shift;
 
-  INLINE RadixChunk(i64 row_length, u32 chunks, u32 shift) : shift(shift) {
-    const u32 chunk = blockIdx.x % chunks;
+  INLINE RadixChunk(i64 row_length, u32 chunks, u32 shift)
+      : chunks(chunks), chunk(blockIdx.x % chunks), shift(shift) {
     row = blockIdx.x / chunks;
-    own_count = (row * kDigits + threadIdx.x) * chunks + chunk;
+    own_count = kHasFewChunks ? (i64)blockIdx.x * kDigits + threadIdx.x
+                              : (row * kDigits + threadIdx.x) * chunks + chunk;
     begin = chunk * kLength;
     length = min(row_length - begin, (i64)kLength);
   }
@@ -139,14 +166,29 @@ struct RadixChunk {
     return peers;
   }
 
+  // Of the chunk's first entry with the thread's digit.
+  INLINE u32 destination_of_digit(const u32* counts) const {
+    if constexpr (!kHasFewChunks) return threadIdx.x == 0 && begin == 0 ? 0 : counts[own_count - 1];
+    constexpr u32 kInFlight = 16;
+    counts += own_count - chunk * kDigits;
+    u32 total = 0, earlier = 0;
+    for (u32 first = 0; first < chunks; first += kInFlight) {
+      u32 loaded[kInFlight];
+      LANES(kInFlight) loaded[l] = first + l < chunks ? counts[(first + l) * kDigits] : 0;
+      LANES(kInFlight) total += loaded[l];
+      LANES(kInFlight) earlier += first + l < chunk ? loaded[l] : 0;
+    }
+    return sum_of_earlier_threads<kThreads>(total) + earlier;
+  }
+
   // The chunk is first sorted in shared memory, so that the entries of a digit leave together.
   template <class Read, class Write>
-  INLINE void move(Read read, const u32* summed_counts, Write write) const {
+  INLINE void move(Read read, const u32* counts, Write write) const {
     __shared__ u32 places[kWarps][kDigits], distances[kDigits];
     __shared__ Entry sorted[kLength];
     Entry own[kOwn];
     read_own(own, read);
-    const u32 destination = threadIdx.x == 0 && begin == 0 ? 0 : summed_counts[own_count - 1];
+    const u32 destination = destination_of_digit(counts);
 
     u32* const tallies = places[warp_id()];
     u32 ranks[kOwn];  // among the warp's entries with that digit
@@ -154,7 +196,7 @@ struct RadixChunk {
     LANES(kOwn) {
       const u32 digit = digit_of(own[l]), peers = lanes_with(digit, place_of(l) < length);
       __syncwarp();
-      ranks[l] = tallies[digit] + __popc(peers & ((1u << lane_id()) - 1));
+      ranks[l] = tallies[digit] + __popc(peers & earlier_lanes());
       __syncwarp();
       if (peers >> lane_id() == 1) tallies[digit] = ranks[l] + 1;
     }

@@ -4,6 +4,7 @@ constexpr u32 kAllLanes = ~0u;
 
 INLINE u32 lane_id() { return threadIdx.x % 32; }
 INLINE u32 warp_id() { return threadIdx.x / 32; }
+INLINE u32 earlier_lanes() { return (1u << lane_id()) - 1; }
 
 // Joins the values of each kLanes neighbouring lanes. They all get the same bits, if `join` is commutative.
 template <int kLanes, class T, class Join>
@@ -41,6 +42,8 @@ INLINE u32 sum_of_earlier_threads(u32 value) {
   }
   if (lane_id() == 31) totals[warp_id()] = sum;
   __syncthreads();
+  if constexpr (kThreads > 256)
+    return sum - value + sum_of_lanes<32>(lane_id() < warp_id() ? totals[lane_id()] : 0);
   LANES(kThreads / 32) sum += l < warp_id() ? totals[l] : 0;
   return sum - value;
 }
