@@ -2,9 +2,11 @@
 // the results of the row's threads.
 #include <algorithm>
 
+#include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/ragged_rows.h"
 #include "codegen/cuda/row_totals.h"
+#include "codegen/cuda/shared_rows.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -30,25 +32,31 @@ class LoopEmitter {
     for (const Store& store : kernel.stores) last_pass_ = std::max(last_pass_, store.pass);
   }
 
-  CudaKernel emit() {
+  CudaKernel emit(const Hardware& hardware) {
     if (schedule_.takes_sizes_at_run_time) writer_.take_sizes_at_run_time();
     source_.block("$SIGNATURE", [&] {
       prefetch_constants(kernel_, source_);
       source_.line("const {} rows = {};", writer_.index_type(), writer_.position_count(schedule_.row_axes));
       if (schedule_.rows_per_thread > 1) return emit_several_rows();
       find_row();
+      std::vector<std::vector<int>> loads;
+      for (int pass = 0; pass <= last_pass_; ++pass) loads.push_back(loads_of(pass));
+      shared_rows_.declare(loads, hardware);
       emit_passes();
     });
-    return writer_.finish(
+    CudaKernel emitted = writer_.finish(
         kind_of(kernel_) + "_kernel", schedule_.threads(),
         {{lane_groups(schedule_.row_axes), schedule_.rows_per_block * schedule_.rows_per_thread}});
+    emitted.shared_bytes = shared_rows_.bytes();
+    if (emitted.shared_bytes > 0) emitted.source.insert(0, include_lines({"async_copy.cuh"}));
+    return emitted;
   }
 
   /// For the body of ragged rows. `whole` takes the rest, by single elements.
-  CudaKernel emit_with_edges(LoopEmitter& whole, const Index& skipped) {
+  CudaKernel emit_with_edges(LoopEmitter& whole, const Index& skipped, const Hardware& hardware) {
     whole_ = &whole;
     skipped_ = skipped;
-    return emit();
+    return emit(hardware);
   }
 
   void emit_prologue(const SharedCopy& copy) {
@@ -134,9 +142,15 @@ class LoopEmitter {
       source_.line("{} e{}[{}];", writer_.type_of(id), id, count);
       writer_.keep_in(id, format("e{}[i]", id));
     }
-    writer_.block(
-        header, [&] { at_point([&] { std::ranges::for_each(loads, [&](int id) { writer_.value(id); }); }); });
-    writer_.block(header, [&] { at_point(body); });
+    writer_.block(header, [&] {
+      at_point([&] { std::ranges::for_each(loads, [&](int id) { shared_rows_.fetch(id, pass_); }); });
+    });
+    writer_.block(header, [&] {
+      at_point([&] {
+        for (const int id : loads) shared_rows_.keep(id, pass_);
+        body();
+      });
+    });
     for (const int id : loads) writer_.release(id);
   }
 
@@ -193,7 +207,7 @@ class LoopEmitter {
   void emit_passes() {
     declare_held_values();
     if (!kernel_.reduces()) load_first();
-    for (int pass = 0; pass <= last_pass_; ++pass) emit_pass(pass);
+    for (; pass_ <= last_pass_; ++pass_) emit_pass(pass_);
   }
 
   /// Those that this pass completes.
@@ -236,10 +250,14 @@ class LoopEmitter {
     });
   }
 
-  void sweep_pass(int pass) {
+  std::vector<int> loads_of(int pass) const {
     std::vector<int> terms;
     for (const int id : reductions_of(pass)) terms.push_back(kernel_.exprs[id].operands[0]);
-    sweep(loads_for(terms, element_stores_of(pass), kernel_.reduced_axes()), [&] {
+    return loads_for(terms, element_stores_of(pass), kernel_.reduced_axes());
+  }
+
+  void sweep_pass(int pass) {
+    sweep(loads_of(pass), [&] {
       if (pass == 0) std::ranges::for_each(early_loads_, [&](int id) { writer_.value(id); });
       emit_point(pass);
     });
@@ -284,7 +302,8 @@ class LoopEmitter {
 
   void sweep(const std::vector<int>& loads, const Body& body) {
     if (schedule_.row_varies) return sweep_any_length(body);
-    if (!schedule_.keeps_row_in_registers && schedule_.iterations() > kMostUnrolledIterations)
+    if (shared_rows_.bytes() > 0 ||
+        (!schedule_.keeps_row_in_registers && schedule_.iterations() > kMostUnrolledIterations))
       return sweep_in_batches(loads, body);
     writer_.block(format("UNROLL for (u32 i = 0; i < {}; ++i)", schedule_.iterations()),
                   [&] { at_column("i", has_tail(), body); });
@@ -341,9 +360,11 @@ class LoopEmitter {
   Source& source_;
   ExprWriter writer_;
   RowTotals totals_{kernel_, schedule_, writer_, source_};
+  SharedRows shared_rows_{kernel_, schedule_, writer_, source_};
   const SharedCopy* copy_ = nullptr;
   LoopEmitter* whole_ = nullptr;
   Index skipped_;
+  int pass_ = 0;  // being written
   int last_pass_ = 0;
   std::vector<int> early_loads_;
 };
@@ -369,13 +390,14 @@ CudaKernel emit_loops(const Kernel& kernel, const Hardware& hardware) {
   Source source;
   const LoopSchedule schedule = schedule_loops(kernel, hardware);
   const std::optional<RaggedRows> ragged = as_ragged_rows(kernel, schedule, hardware);
-  if (!ragged) return LoopEmitter(kernel, schedule, source).emit();
+  if (!ragged) return LoopEmitter(kernel, schedule, source).emit(hardware);
   LoopSchedule by_elements = ragged->schedule;
   by_elements.lanes.count = 1;
   by_elements.row_length = kernel.row_length();
   by_elements.keeps_row_in_registers = false;
   LoopEmitter whole(kernel, by_elements, source);
-  return LoopEmitter(ragged->body, ragged->schedule, source).emit_with_edges(whole, ragged->skipped);
+  return LoopEmitter(ragged->body, ragged->schedule, source)
+      .emit_with_edges(whole, ragged->skipped, hardware);
 }
 
 void emit_prologue(const Kernel& kernel, const Hardware& hardware, int threads, const SharedCopy& copy,

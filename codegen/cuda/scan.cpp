@@ -2,6 +2,7 @@
 #include "codegen/cuda/scan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
@@ -13,7 +14,11 @@ constexpr int kScanThreads = 128;
 
 /// From this many neighbouring lines on, threads that take a line each read whole sectors together.
 constexpr int64_t kFewestNeighbouringLines = 8;
-constexpr int64_t kShortestLineForWarp = 64;
+
+/// Otherwise, a line of this length or more is shared by threads that have up to this many elements each.
+constexpr int64_t kShortestSharedLine = 8;
+constexpr int64_t kMostElementsOfScanner = 8;
+constexpr int64_t kFewestSharingScanners = 4;
 
 /// Lines are cut until each multiprocessor has this many threads. Each part joins the totals of all those
 /// before it, which bounds their number.
@@ -28,6 +33,13 @@ constexpr int64_t kFewestScanParts = 4;
 constexpr int64_t kShortestLineOfRuns = 1024;
 constexpr int64_t kLongestScanRun = 8;
 
+int threads_for_line(const ScanProblem& scan) {
+  if (scan.inner >= kFewestNeighbouringLines || scan.length < kShortestSharedLine) return 1;
+  const int64_t wanted = std::clamp<int64_t>(ceil_div(scan.length, kMostElementsOfScanner),
+                                             kFewestSharingScanners, kWarpThreads);
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(wanted)));
+}
+
 /// A thread that takes neighbouring elements shuffles once for them all.
 int64_t run_length(const ScanProblem& scan) {
   const int64_t run = std::min(kVectorBytes / size_of(scan.dtype), kLongestScanRun);
@@ -40,8 +52,7 @@ int64_t run_length(const ScanProblem& scan) {
 void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& hardware) {
   const DType wide = compute_dtype(scan.dtype);
   const int64_t lines = scan.outer * scan.inner;
-  const int lanes =
-      scan.inner < kFewestNeighbouringLines && scan.length >= kShortestLineForWarp ? kWarpThreads : 1;
+  const int lanes = threads_for_line(scan);
   const int64_t wanted = std::min({hardware.multiprocessors * kScanThreadsPerMultiprocessor / lanes / lines,
                                    scan.length / (kShortestPartPerLane * lanes), kMostPartsPerLane * lanes});
   const int64_t run = run_length(scan);

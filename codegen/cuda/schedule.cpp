@@ -20,6 +20,9 @@ constexpr int64_t kLongestWarpRow = 3 * kWarpThreads;
 constexpr int64_t kLargestThreadWindow = 32;
 constexpr int64_t kShortestSharedRun = 8;
 
+/// Two threads on a longer row of single elements would store to each sector too many times.
+constexpr int64_t kLongestRowOfPair = 12;
+
 /// The most elements of a row that a thread holds between passes.
 constexpr int64_t kMostHeldElements = 32;
 
@@ -168,6 +171,8 @@ void share_contiguous_rows(LoopSchedule& schedule, int64_t run, int pieces, cons
       run < kShortestSharedRun && schedule.row_length <= kLargestThreadWindow && schedule.rows >= filling;
   while (pieces > 1 && schedule.rows * threads_for_row(ceil_div(schedule.row_length, pieces)) < filling)
     pieces /= 2;
+  if (pieces > 1 && schedule.row_length > kLongestRowOfPair && ceil_div(schedule.row_length, pieces) <= 2)
+    pieces /= 2;
   schedule.threads_per_row = is_window ? 1 : threads_for_row(ceil_div(schedule.row_length, pieces));
   const bool are_many = schedule.rows * schedule.threads_per_row > kMostThreadsInSmallBlocks;
   schedule.rows_per_block = std::max(1, (are_many ? 2 : 1) * kBlockThreads / schedule.threads_per_row);
@@ -212,7 +217,7 @@ Kernel with_wide_stores(Kernel kernel) {
   const int last = kernel.rank() - 1;
   const Index& stored = kernel.stores.back().index;
   if (!kernel.reduces() && last > 0 && kernel.extent(last).is_static() &&
-      kernel.extents[last] < kShortestSharedRun && stored.coefficient(last) == 1 &&
+      kernel.extents[last] < kShortestTransposedAxis && stored.coefficient(last) == 1 &&
       stored.coefficient(last - 1) == kernel.extent(last) && contiguous_axis(kernel) != last)
     merge_with_next_axis(kernel, last - 1);
   return kernel;

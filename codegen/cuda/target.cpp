@@ -20,8 +20,9 @@ constexpr int64_t kMostRowsToCut = 16;
 constexpr int64_t kShortestUncachedRow = 1 << 16;
 
 /// Interleaved rows that span this much are too few for one kernel, and their parts take three in place of
-/// five.
+/// five. So do those of which few elements lie together, where one kernel would use little of each sector.
 constexpr int64_t kShortestCutSpan = 750'000;
+constexpr int64_t kFewestAdjacentElements = 8;
 constexpr int64_t kElementsPerInterleavedPart = 16384;
 constexpr int64_t kShortestInterleavedPart = 32;
 
@@ -66,7 +67,10 @@ bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const {
 int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
   const bool finds_moments = sizes.purpose == ir::ReductionSizes::Purpose::Moments;
   const int64_t span = sizes.row_length * sizes.interleaved_rows;
-  if (finds_moments && sizes.interleaved_rows > 1 && span >= kShortestCutSpan)
+  const bool wastes_sectors = sizes.adjacent_elements < kFewestAdjacentElements &&
+                              sizes.rows * sizes.row_length >= kShortestCutSpan &&
+                              span >= kShortestUncachedRow;
+  if (finds_moments && sizes.interleaved_rows > 1 && (span >= kShortestCutSpan || wastes_sectors))
     return std::min(span / kElementsPerInterleavedPart, sizes.row_length / kShortestInterleavedPart);
   const bool is_uncached = finds_moments && sizes.row_length >= kShortestUncachedRow;
   if (sizes.rows > kMostRowsToCut && !is_uncached) return 1;

@@ -1,7 +1,7 @@
 // An inclusive scan along lines, each cut into parts. One kernel takes the total of each part, and a second
 // scans the parts from the totals before them. The order of operations is fixed, so the bits are too.
 //
-// `Scan` has a Format, identity() and join(), and kLanes: a part is scanned by one thread, or by a warp.
+// `Scan` has a Format, identity() and join(), and kLanes: a part is scanned by that many threads of a warp.
 // A thread loads kRun neighbouring elements at once.
 #pragma once
 
@@ -67,7 +67,7 @@ struct ScanPart {
     if constexpr (kLanes > 1) {
       const Wide previous = (Wide)__shfl_up_sync(kAllLanes, +own, 1);
       if (lane() > 0) before = previous;
-      own = (Wide)__shfl_sync(kAllLanes, +own, kLanes - 1);
+      own = (Wide)__shfl_sync(kAllLanes, +own, kLanes - 1, kLanes);
     }
     carried = own;
     return before;
@@ -84,6 +84,7 @@ struct ScanPart {
       Run runs[kLoads];
       read(values, first, runs);
       UNROLL for (int r = 0; r < kLoads; ++r) {
+        if (kLanes > 1 && kRun == 1 && first + r * kLanes >= end) break;
         const Wide before = before_own(runs[r][kRun - 1], carried);
         LANES(kRun) runs[r][l] = join(before, runs[r][l]);
         const i64 i = position(first, r);
