@@ -18,7 +18,8 @@ class FloatWinogradRoutine : public WinogradRoutine {
       : WinogradRoutine(kernel, winograd_transforms(size), /*narrows_last_panel=*/true, preparation),
         tiles_(schedule_.tile, schedule_.patches, filters_, preparation),
         evaluate_weights_(preparation.original(weights_, filters_ * kTaps * channels_)) {
-    preparation.rearrange(weights_, key_of("winograd", size, channels_, filters_, schedule_.tile.width()),
+    preparation.rearrange(weights_,
+                          key_of("winograd", size, deep_.taps, channels_, filters_, schedule_.tile.width()),
                           packed_bytes(), [this](const std::byte* from, std::byte* to) {
                             transform_weights(from, reinterpret_cast<float*>(to));
                           });
@@ -30,14 +31,15 @@ class FloatWinogradRoutine : public WinogradRoutine {
     std::vector<float> taps(depth * schedule_.tile.width());
     for (int64_t filter = 0; filter < filters_; filter += schedule_.tile.width()) {
       const int64_t width = panel_width(filter);
-      const int64_t length = channels_ * width;
+      const int64_t length = slice_channels_ * width;
       pack_panel({sizeof(float), depth, std::min(width, filters_ - filter), 1, depth},
                  from + filter * depth * sizeof(float), width, reinterpret_cast<std::byte*>(taps.data()));
-      for (int64_t position = 0; position < positions_; ++position, to += length) {
+      for (int64_t line = 0; line < positions_ * deep_.taps; ++line, to += length) {
+        const float* const slice = &taps[line % deep_.taps * kTaps * length];
         std::vector<ScaledLine> terms;
         for (int tap = 0; tap < kTaps; ++tap) {
-          const double factor = weight_factor(position, tap);
-          if (factor != 0) terms.push_back({&taps[tap * length], static_cast<float>(factor)});
+          const double factor = weight_factor(line / deep_.taps, tap);
+          if (factor != 0) terms.push_back({slice + tap * length, static_cast<float>(factor)});
         }
         sum_lines(terms, length, to);
       }
@@ -60,10 +62,10 @@ class FloatWinogradRoutine : public WinogradRoutine {
     for (int64_t filter = filters.begin; filter < filters.end; ++filter) {
       const float* weights = plain_weights_.values<float>().data() + filter * kTaps * channels_;
       float sum = 0;
-      for (int tap = 0; tap < kTaps && !std::isnan(sum); ++tap) {
-        const auto* values =
-            reinterpret_cast<const float*>(source(buffers, pixel, tap / kWindow, tap % kWindow));
-        sum = std::inner_product(values, values + channels_, weights + tap * channels_, sum);
+      for (int tap = 0; tap < deep_.taps * kTaps && !std::isnan(sum); ++tap) {
+        const auto* values = reinterpret_cast<const float*>(
+            source(image_under(buffers, pixel, tap / kTaps), pixel, tap % kTaps / kWindow, tap % kWindow));
+        sum = std::inner_product(values, values + slice_channels_, weights + tap * slice_channels_, sum);
       }
       reinterpret_cast<float*>(results)[filter - filters.begin] = sum;
     }

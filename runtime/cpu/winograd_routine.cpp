@@ -18,15 +18,17 @@ WinogradRoutine::WinogradRoutine(const Kernel& kernel, const WinogradTransforms&
     : size_(std::ssize(transforms.output)),
       positions_((size_ + 2) * (size_ + 2)),
       weights_(kernel.head->operands[1].buffer),
-      channels_(kernel.head->operands[0].shape[3]),
-      filters_(kernel.extents[3]),
+      deep_(WinogradAxes(kernel).deep),
+      slice_channels_(kernel.head->operands[0].shape.back()),
+      channels_(deep_.taps * slice_channels_),
+      filters_(kernel.extents.back()),
       schedule_(schedule_winograd(kernel, static_cast<int>(size_), preparation.machine())),
       input_(kernel.head->operands[0].buffer),
-      down_{size_, window_axis(kernel, 1)},
-      across_{size_, window_axis(kernel, 2)},
+      down_{size_, WinogradAxes(kernel).down},
+      across_{size_, WinogradAxes(kernel).across},
       patches_down_(down_.count()),
       patches_across_(across_.count()),
-      pixel_bytes_(channels_ * size_of(kernel.buffers[input_].dtype)),
+      pixel_bytes_(slice_channels_ * size_of(kernel.buffers[input_].dtype)),
       element_bytes_(size_of(is_float(kernel.buffers[input_].dtype) ? DType::F32 : DType::I16)),
       line_bytes_(channels_ * element_bytes_),
       padded_filters_(round_up(filters_, narrows_last_panel ? schedule_.tile.lanes : schedule_.tile.width())),
@@ -67,13 +69,20 @@ void WinogradRoutine::run(void* const* buffers, const Workers& workers) const {
   });
 }
 
-const std::byte* WinogradRoutine::source(void* const* buffers, const Pixel& pixel, int64_t down,
+const std::byte* WinogradRoutine::image_under(void* const* buffers, const Pixel& pixel, int64_t deep) const {
+  const int64_t z = deep_.source(pixel.image % deep_.extent, deep);
+  if (!deep_.is_inside(z)) return nullptr;
+  const int64_t image = pixel.image / deep_.extent * deep_.input_extent + z;
+  return static_cast<const std::byte*>(buffers[input_]) +
+         image * down_.window.input_extent * across_.window.input_extent * pixel_bytes_;
+}
+
+const std::byte* WinogradRoutine::source(const std::byte* image, const Pixel& pixel, int64_t down,
                                          int64_t across) const {
   const int64_t y = down_.window.source(pixel.y, down);
   const int64_t x = across_.window.source(pixel.x, across);
-  if (!down_.window.is_inside(y) || !across_.window.is_inside(x)) return zeros_.data();
-  return static_cast<const std::byte*>(buffers[input_]) +
-         ((pixel.image * down_.window.input_extent + y) * across_.window.input_extent + x) * pixel_bytes_;
+  if (image == nullptr || !down_.window.is_inside(y) || !across_.window.is_inside(x)) return zeros_.data();
+  return image + (y * across_.window.input_extent + x) * pixel_bytes_;
 }
 
 double WinogradRoutine::weight_factor(int64_t position, int tap) const {
@@ -95,12 +104,16 @@ void WinogradRoutine::transform_patches(void* const* buffers, int64_t first, int
   std::array<const std::byte*, kMostPositions> pixels{};
   for (int64_t i = 0; i < count; ++i) {
     const Pixel corner = corner_of(first + i);
-    for (int64_t down = 0; down < size_ + 2; ++down) {
-      for (int64_t across = 0; across < size_ + 2; ++across)
-        pixels[down * (size_ + 2) + across] = source(buffers, corner, down, across);
+    for (int64_t deep = 0; deep < deep_.taps; ++deep) {
+      const std::byte* const image = image_under(buffers, corner, deep);
+      for (int64_t down = 0; down < size_ + 2; ++down) {
+        for (int64_t across = 0; across < size_ + 2; ++across)
+          pixels[down * (size_ + 2) + across] = source(image, corner, down, across);
+      }
+      std::byte* const line =
+          scratch + transformed_ + i * line_bytes_ + deep * slice_channels_ * element_bytes_;
+      transform_input_(WinogradInputCall{pixels.data(), line, transformed_stride_, slice_channels_});
     }
-    transform_input_(WinogradInputCall{pixels.data(), scratch + transformed_ + i * line_bytes_,
-                                       transformed_stride_, channels_});
   }
 }
 

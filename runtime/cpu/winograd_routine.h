@@ -20,7 +20,7 @@ class WinogradRoutine : public Routine {
 
   /// A pixel of the result.
   struct Pixel {
-    int64_t image;
+    int64_t image;  // or slice, among those of all volumes
     int64_t y;
     int64_t x;
   };
@@ -45,8 +45,11 @@ class WinogradRoutine : public Routine {
   virtual void mend(void* const* /*buffers*/, const Pixel& /*pixel*/, Range /*filters*/,
                     std::byte* /*results*/) const {}
 
-  /// The channels that a tap reads for this pixel.
-  const std::byte* source(void* const* buffers, const Pixel& pixel, int64_t down, int64_t across) const;
+  /// The slice of the input that the taps at this depth read. Null in the padding.
+  const std::byte* image_under(void* const* buffers, const Pixel& pixel, int64_t deep) const;
+
+  /// The channels that a tap reads there for this pixel.
+  const std::byte* source(const std::byte* image, const Pixel& pixel, int64_t down, int64_t across) const;
 
   /// What a tap of the weights adds to a position of their transform, for each unit.
   double weight_factor(int64_t position, int tap) const;
@@ -57,7 +60,9 @@ class WinogradRoutine : public Routine {
   int64_t size_;
   int64_t positions_;
   int weights_;
-  int64_t channels_;
+  WindowAxis deep_;
+  int64_t slice_channels_;
+  int64_t channels_;  // of all slices under the window
   int64_t filters_;
   WinogradSchedule schedule_;
   Integers row_offsets_;

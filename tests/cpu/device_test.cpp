@@ -52,6 +52,10 @@ OpCases large_cases() {
       convolution_case("winograd_4", noise({1, 19, 22, 32}), 33, {2, 0, 0, 1}),
       op_case("winograd_dilated", "conv", {noise({1, 23, 26, 32})}, {noise({40, 32, 3, 3}, DType::F32, 2)},
               {{"channels_last", true}, {"pads", Integers{3, 2, 3, 2}}, {"dilations", Integers{3, 2}}}, {}),
+      op_case("winograd_volume", "conv", {noise({2, 5, 9, 10, 16})},
+              {noise({19, 16, 3, 3, 3}, DType::F32, 2)},
+              {{"channels_last", true}, {"pads", Integers{1, 1, 0, 2, 1, 1}}, {"strides", Integers{2, 1, 1}}},
+              {}),
       op_case("clipped", "conv", {noise({1, 13, 24, 270})}, {noise({70, 270, 3, 3}, DType::F32, 2)},
               {{"channels_last", true}, {"pads", Integers{12, 12, 12, 12}}, {"dilations", Integers{12, 12}}},
               {}),
@@ -229,6 +233,14 @@ TEST(CpuDevice, KeepsInfinitiesWhereTheyBelongInAWinogradConvolution) {
   input.set(33 * 32 + 5, INFINITY);
   input.set(99 * 32, NAN);
   const OpCase op = convolution_case("conv", input, 32, {1, 1, 1, 1});
+  expect_like_reference(op, run_on(op, open_cpu_device({})));
+}
+
+TEST(CpuDevice, KeepsInfinitiesWhereTheyBelongInAVolume) {
+  Tensor input = noise({1, 7, 8, 8, 16});
+  input.set(219 * 16 + 5, INFINITY);
+  const OpCase op = op_case("conv", "conv", {input}, {noise({16, 16, 3, 3, 3}, DType::F32, 2)},
+                            {{"channels_last", true}, {"pads", Integers(6, 1)}}, {});
   expect_like_reference(op, run_on(op, open_cpu_device({})));
 }
 

@@ -13,7 +13,8 @@ namespace graphrun::codegen::cpu {
 namespace {
 
 /// With fewer channels or filters, the transforms cost what the products save.
-constexpr int64_t kFewestChannels = 32;
+constexpr int64_t kFewestChannels = 16;
+constexpr int64_t kFewestChannelsOfBytes = 32;
 
 /// The transformed weights are 4 or 16/9 times as large. With fewer tiles to use each of them, the time goes
 /// into fetching them.
@@ -102,6 +103,11 @@ WinogradTransforms integer_winograd_transforms(int tile_size) {
   return transforms;
 }
 
+WinogradAxes::WinogradAxes(const Kernel& kernel)
+    : deep(kernel.rank() > 4 ? window_axis(kernel, 1) : WindowAxis()),
+      down(window_axis(kernel, kernel.rank() - 3)),
+      across(window_axis(kernel, kernel.rank() - 2)) {}
+
 std::optional<int> winograd_tile_size(const Kernel& kernel) {
   const ir::Operation& operation = kernel.head->operation;
   const bool may_round = operation.type.dtype == DType::F32 && !is_turned_off();
@@ -109,22 +115,23 @@ std::optional<int> winograd_tile_size(const Kernel& kernel) {
     return std::nullopt;
   const auto& settings = operation.as<ir::ConvSettings>();
   const Head::Operand& weights = kernel.head->operands[1];
-  if (settings.groups != 1 || settings.strides != Integers{1, 1} || weights.shape[1] != 3 ||
-      weights.shape[2] != 3 || !kernel.buffers[weights.buffer].is_constant) {
+  const bool is_volume = kernel.rank() == 5 && may_round;
+  if (settings.groups != 1 || (kernel.rank() != 4 && !is_volume) ||
+      !kernel.buffers[weights.buffer].is_constant)
     return std::nullopt;
-  }
-  const int64_t channels = weights.shape[3];
-  if (channels < kFewestChannels || channels % kAvx512.float_lanes() != 0 ||
-      weights.shape[0] < kFewestChannels)
+  const auto [deep, down, across] = WinogradAxes(kernel);
+  const int64_t channels = weights.shape.back();
+  if (down.taps != 3 || across.taps != 3 || down.stride != 1 || across.stride != 1 ||
+      channels % kAvx512.float_lanes() != 0 ||
+      std::min(channels, weights.shape[0]) < (may_round ? kFewestChannels : kFewestChannelsOfBytes))
     return std::nullopt;
-  const WindowAxis down = window_axis(kernel, 1);
-  const WindowAxis across = window_axis(kernel, 2);
   std::optional<int> best;
   double fewest = kMostMultiplications * static_cast<double>(down.inner_taps() * across.inner_taps());
   for (const int size : {4, 2}) {
     const int64_t patches = PatchAxis{size, down}.count() * PatchAxis{size, across}.count();
     const auto multiplications = static_cast<double>(patches * (size + 2) * (size + 2));
-    if (down.extent < size || across.extent < size || patches < kFewestTiles || multiplications >= fewest)
+    if (down.extent < size || across.extent < size || deep.extent * patches < kFewestTiles ||
+        multiplications >= fewest)
       continue;
     best = size;
     fewest = multiplications;
@@ -133,11 +140,12 @@ std::optional<int> winograd_tile_size(const Kernel& kernel) {
 }
 
 WinogradSchedule schedule_winograd(const Kernel& kernel, int tile_size, const Machine& machine) {
-  const int64_t filters = kernel.extents[3];
-  const int64_t channels = kernel.head->operands[0].shape[3];
+  const auto [deep, down, across] = WinogradAxes(kernel);
+  const int64_t filters = kernel.extents.back();
+  const int64_t channels = deep.taps * kernel.head->operands[0].shape.back();
   const int64_t positions = int64_t{tile_size + 2} * (tile_size + 2);
-  const int64_t patches = kernel.extents[0] * PatchAxis{tile_size, window_axis(kernel, 1)}.count() *
-                          PatchAxis{tile_size, window_axis(kernel, 2)}.count();
+  const int64_t patches = kernel.extents[0] * deep.extent * PatchAxis{tile_size, down}.count() *
+                          PatchAxis{tile_size, across}.count();
   const TileShape tile = choose_tile(DType::F32, filters, machine.isa);
   WinogradSchedule schedule{
       .tile = tile, .patches = patches, .cycles = patches * positions * channels * filters / tile.lanes};

@@ -3,6 +3,7 @@
 //   A [(G w G') * (B x B')] A'
 //
 // where the elementwise product, summed over channels, is one matrix product for each of (m + 2)^2 positions.
+// In a volume, the slices under the window count as further channels.
 #pragma once
 
 #include <algorithm>
@@ -28,6 +29,15 @@ WinogradTransforms winograd_transforms(int tile_size);
 /// The same in whole numbers, with which u8 pixels and i8 weights stay within i16. The sums may wrap around
 /// in i32. An odd factor of the excess is undone even so, but each factor of 2 takes a bit from the range.
 WinogradTransforms integer_winograd_transforms(int tile_size);
+
+/// Of a convolution in two or three dimensions. An image is one slice deep.
+struct WinogradAxes {
+  explicit WinogradAxes(const Kernel& kernel);
+
+  WindowAxis deep;
+  WindowAxis down;
+  WindowAxis across;
+};
 
 /// The patches along one axis. With a dilation d, a patch takes every d-th pixel, and d of them interleave.
 struct PatchAxis {
