@@ -109,6 +109,28 @@ bool split_an_axis(Kernel& kernel) {
   return false;
 }
 
+/// Before an axis of 9, a1 < 416 is 9*a1 + a2 < 3744. So the lines of a concat or a padding can be merged.
+void merge_lines_under_bounds(Kernel& kernel) {
+  const int last = kernel.rank() - 1;
+  if (kernel.reduces() || last < 1 || !kernel.extent(last).is_static()) return;
+  const int64_t length = kernel.extents[last];
+  const auto bounds_lines = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::InRange && expr.index.coefficient(last - 1) == 1 &&
+           expr.index.terms().size() == 1;
+  };
+  if (std::ranges::none_of(kernel.exprs, bounds_lines)) return;
+  Kernel merged = kernel;
+  for (Expr& expr : merged.exprs) {
+    if (!bounds_lines(expr)) continue;
+    expr.index = expr.index * length + Index::axis(last, length);
+    expr.extent = expr.extent * length;
+  }
+  const Regrouping merge(merged, last - 1, 2, {merged.extent(last - 1) * length});
+  if (added_divisions(merged, merge) > 0) return;
+  merge.apply(merged);
+  kernel = std::move(merged);
+}
+
 void simplify_axes(Kernel& kernel) {
   for (int axis = kernel.rank() - 1; axis >= 0; --axis) {
     const bool is_only_reduced_axis = axis == kernel.parallel_rank && axis + 1 == kernel.rank();
@@ -122,6 +144,7 @@ void simplify_axes(Kernel& kernel) {
     const Regrouping merge(kernel, axis, 2, {kernel.extent(axis) * kernel.extent(axis + 1)});
     if (added_divisions(kernel, merge) <= 0) merge.apply(kernel);
   }
+  merge_lines_under_bounds(kernel);
 }
 
 /// Lets the steps of an unrolled loop, which read different rows of one value, share a kernel.

@@ -153,6 +153,11 @@ std::optional<int64_t> lane_stride(const Kernel& kernel, const Index& index, int
 /// The same for lanes that start anywhere.
 std::optional<int64_t> steady_stride(const Kernel& kernel, const Index& index, int axis);
 
+/// Whether lanes that start anywhere move no less regularly than those that start at a multiple of `lanes`.
+inline bool may_start_anywhere(const Kernel& kernel, const Index& index, int axis, int64_t lanes) {
+  return steady_stride(kernel, index, axis) || !lane_stride(kernel, index, axis, lanes);
+}
+
 /// Whether the first of each such group of lanes is at a multiple of `lanes`.
 bool lanes_are_aligned(const Kernel& kernel, const Index& index, int axis, int64_t lanes);
 

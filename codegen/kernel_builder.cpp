@@ -4,6 +4,7 @@
 #include "codegen/kernel_builder.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -297,7 +298,11 @@ class KernelBuilder {
     const Dim extent = shape_of(gather.operands[0])[axis];
     const auto first = at.begin() + axis;
     const auto last = first + std::ssize(shape_of(gather.operands[1]));
-    const int index = clamped(element(gather.operands[1], {first, last}, guard), extent);
+    // A guard on another axis would make the index vary along that one too.
+    const Dims shape = shape_of(gather.operands[1]);
+    const bool is_safe = !is_member(gather.operands[1]) &&
+                         std::equal(first, last, shape.begin(), std::mem_fn(&Index::is_within));
+    const int index = clamped(element(gather.operands[1], {first, last}, is_safe ? kNoGuard : guard), extent);
     Coordinates source(at.begin(), first);
     source.push_back(Index::value(index, extent));
     source.insert(source.end(), last, at.end());

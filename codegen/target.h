@@ -42,6 +42,9 @@ class Target {
   /// Whether large products in f16 and bf16 need rows of a multiple of 16 bytes to be fast.
   virtual bool pads_products() const { return false; }
 
+  /// Whether a line is copied faster in pieces than it is gathered through a table.
+  virtual bool slices_gathered_runs() const { return false; }
+
   /// Whether it takes a Scatter whose updates are sorted, and gains by that.
   virtual bool sorts_scatters() const { return false; }
 

@@ -23,15 +23,16 @@ constexpr int64_t kTwiceSweptPart = 8192;
 constexpr int64_t kInterleavedPart = 65536;
 constexpr int64_t kShortestInterleavedPart = 64;
 
-/// Interleaved rows are swept a few at a time, which wastes little while they stay in the last cache.
+/// Interleaved rows are swept a few at a time, which wastes little while they stay in the last cache, or for
+/// several sweeps in the second.
 constexpr int64_t kLongestSpan = 1 << 21;
-constexpr int64_t kVectorFloats = 8;
+constexpr int64_t kLongestTwiceSweptSpan = 1 << 18;
 
 /// A softmax is faster whole, given this many rows for the threads.
 constexpr int64_t kFewestWholeSoftmaxRows = 8;
 
 /// A smaller result stays in the cache, where its order matters less than one more kernel does.
-constexpr int64_t kFewestTransposedElements = 65536;
+constexpr int64_t kFewestTransposedElements = 8192;
 
 }  // namespace
 
@@ -61,9 +62,7 @@ int64_t CpuTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
   const int64_t parts = std::max(for_threads > 3 ? for_threads : 1, ceil_div(sizes.row_length, kLongestPart));
   const int64_t span = sizes.row_length * sizes.interleaved_rows;
   if (sizes.interleaved_rows > 1) {
-    // After the parts, a map applies what they found. It is slow if a vector spans several groups.
-    const bool splits_vectors = sizes.adjacent_elements > 1 && sizes.adjacent_elements % kVectorFloats != 0;
-    if (span <= kLongestSpan || (splits_vectors && parts == 1)) return parts;
+    if (span <= (sizes.purpose == Purpose::Moments ? kLongestTwiceSweptSpan : kLongestSpan)) return parts;
     return std::max(parts,
                     std::min(ceil_div(span, kInterleavedPart), sizes.row_length / kShortestInterleavedPart));
   }

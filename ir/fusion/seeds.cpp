@@ -20,8 +20,8 @@ constexpr int kLargestInlinedTree = 96;
 constexpr int kMostNestedReshapes = 4;
 constexpr size_t kLongestViewChain = 8;
 
-/// A longer row is beyond a core's cache, and is reduced in parts.
-constexpr int64_t kLongestFusedRow = 1 << 18;
+/// A longer row may be reduced in parts.
+constexpr int64_t kLongestFusedRow = (1 << 16) - 1;
 
 /// A transposed copy pays once a gather reads each element this often.
 constexpr int64_t kFewestSamples = 4;

@@ -64,7 +64,7 @@ Value with_channels_first(Value conv) {
   const Dims space = conv.dims().first(rank - 1).from(1);
   const Dims result = Dims{conv.extent(0), filters}.followed_by(space);
   const Integers taps = axis_range(rank, 2 * rank - 2);
-  if (space.count().typical() < kFewestPixels) return {};
+  if (groups == 1 && space.count().typical() < kFewestPixels) return {};
   if (groups == 1 && (depth == w.dim(-1) || depth <= std::min(filters, kMostUnfoldedDepth))) {
     const Value columns = transpose(windows_of(conv), joined(joined({0}, taps), axis_range(1, rank)));
     return reshape(

@@ -23,6 +23,7 @@ struct OptimizeOptions {
   bool packs_conv_taps = false;
   bool packs_arg_extremes = false;
   bool pads_products = false;
+  bool slices_gathered_runs = false;
   bool sorts_scatters = false;
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
   int64_t filling_results = 0;  // if set, deep products become matmuls, and those with fewer are split
@@ -46,6 +47,7 @@ Function pack_conv_taps(const Function& function);
 Function pad_products(const Function& function);
 Function fold_constants(const Function& function);
 Function decode_weights(const Function& function, int64_t most_packed_rows);
+Function slice_gathered_runs(const Function& function);
 Function sort_scatters(const Function& function);
 Function split_reductions(const Function& function, const ReductionSplitter& parts);
 

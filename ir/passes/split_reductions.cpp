@@ -52,8 +52,10 @@ class Splitter {
     for (Id id = 0; id < function.size(); ++id) {
       if (const std::optional<Id> centred = centred_in_variance(id))
         purposes_[function[id].operands[0]] = purposes_[function[*centred].operands[0]] = Purpose::Moments;
-      if (const std::optional<Id> largest = maximum_in_softmax(id))
-        purposes_[function[*largest].operands[0]] = purposes_[id] = Purpose::Softmax;
+      if (function[id].primitive != Primitive::Reduce) continue;
+      const Id summed = function[id].operands[0];
+      if (const std::optional<Id> largest = maximum_in_softmax(summed))
+        purposes_[function[*largest].operands[0]] = purposes_[summed] = Purpose::Softmax;
     }
   }
 
@@ -143,7 +145,7 @@ class Splitter {
 
   Value split_exponentials(Id id) {
     const std::optional<Id> shift = maximum_in_softmax(id);
-    if (!shift) return {};
+    if (!shift || !purposes_.contains(id)) return {};
     const Instruction& largest = function_[*shift];
     const Value x = rewritten(largest, 0);
     const std::optional<ReductionParts> parts = parts_for(largest, x);

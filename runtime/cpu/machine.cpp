@@ -63,7 +63,7 @@ int64_t second_level_cache_bytes() {
 bool gains_from_row_prefetch() {
   std::array<unsigned, 4> words{};
   __get_cpuid(0, words.data(), &words[1], &words[2], &words[3]);
-  return words[1] == signature_INTEL_ebx;
+  return words[1] == signature_INTEL_ebx || __builtin_cpu_supports("avx512f");
 }
 
 std::string processor_name() {

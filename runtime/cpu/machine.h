@@ -17,8 +17,8 @@ std::optional<int> cgroup_cpu_quota(const std::filesystem::path& root = "/");
 
 int64_t second_level_cache_bytes();
 
-/// Whether a kernel should fetch its next row itself. That makes softmax faster on Ice Lake, and slower on
-/// Zen 5.
+/// Whether a kernel should fetch its next row itself. That makes softmax faster on Ice Lake and on
+/// Zen 5, but not on Zen 3.
 bool gains_from_row_prefetch();
 
 std::string processor_name();

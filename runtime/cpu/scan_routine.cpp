@@ -28,35 +28,39 @@ class ScanRoutine : public SequentialRoutine {
   void run(void* const* buffers, const Workers& workers) const override {
     visit_dtype(dtype_, [&]<class T>() {
       with_join(head_.operation.as<ir::ScanSettings>().combiner, [&](auto join) {
+        const T* const in = operand<T>(buffers, 0);
+        T* const out = result<T>(buffers);
         const int64_t bands = ceil_div(inner_, lines_per_task_);
-        workers.for_ranges(outer_ * bands, size() * kCyclesPerElement,
-                           [&](int64_t begin, int64_t end, std::byte* scratch) {
-                             for (int64_t task = begin; task < end; ++task) {
-                               const int64_t line = task % bands * lines_per_task_;
-                               const int64_t start = task / bands * length_ * inner_ + line;
-                               const T* in = operand<T>(buffers, 0) + start;
-                               T* out = result<T>(buffers) + start;
-                               if (inner_ == 1) {
-                                 scan_line(in, out, join);
-                               } else {
-                                 scan_lines(in, out, std::min(lines_per_task_, inner_ - line),
-                                            reinterpret_cast<Running<T>*>(scratch), join);
-                               }
-                             }
-                           });
+        const auto scan_rows = [=, this](int64_t begin, int64_t end, std::byte* /*scratch*/) {
+          for (int64_t row = begin; row < end; ++row)
+            scan_line(in + row * length_, out + row * length_, join);
+        };
+        const auto scan_bands = [=, this](int64_t begin, int64_t end, std::byte* scratch) {
+          for (int64_t task = begin; task < end; ++task) {
+            const int64_t line = task % bands * lines_per_task_;
+            const int64_t start = task / bands * length_ * inner_ + line;
+            scan_lines(in + start, out + start, std::min(lines_per_task_, inner_ - line),
+                       reinterpret_cast<Running<T>*>(scratch), join);
+          }
+        };
+        if (inner_ == 1) return workers.for_ranges(outer_, size() * kCyclesPerElement, scan_rows);
+        workers.for_ranges(outer_ * bands, size() * kCyclesPerElement, scan_bands);
       });
     });
   }
 
  private:
-  /// The neighbouring lines that a task takes together. Their totals stay in the first-level cache.
+  /// The neighbouring lines that a task takes together. Their totals stay in the second-level cache.
   static constexpr int64_t kFewestLinesPerTask = 256;
-  static constexpr int64_t kMostLinesPerTask = 2048;
+  static constexpr int64_t kMostLinesPerTask = 32768;
   static constexpr int kLinesAtOnce = 4;
+
+  /// The totals of more lines leave the first-level cache, and are then visited for two steps at once.
+  static constexpr int64_t kMostLinesBySingleSteps = 2048;
 
   /// Where totals are wider than the elements, two steps wait for only one join.
   template <class T, class Join>
-  void scan_line(const T* in, T* out, Join join) const {
+  [[gnu::always_inline]] void scan_line(const T* in, T* out, Join join) const {
     const auto at = [&](int64_t step) { return convert_element<Running<T>>(in[step]); };
     Running<T> carried = at(0);
     out[0] = in[0];
@@ -74,28 +78,34 @@ class ScanRoutine : public SequentialRoutine {
     });
   }
 
+  template <int kSteps, class T, class Join>
+  void advance(const T* from, T* to, int64_t lines, Running<T>* totals, Join join) const {
+    const int64_t stride = inner_;
+    const auto take = [&]<int kLines>(int64_t line) {
+      // All is read before anything is written, which lets the compiler make vectors of it.
+      std::array<Running<T>, kLines> next;
+      for (int i = 0; i < kLines; ++i) next[i] = totals[line + i];
+      for (int step = 0; step < kSteps; ++step) {
+        for (int i = 0; i < kLines; ++i)
+          next[i] = join(next[i], convert_element<Running<T>>(from[step * stride + line + i]));
+        for (int i = 0; i < kLines; ++i) to[step * stride + line + i] = convert_element<T>(next[i]);
+      }
+      for (int i = 0; i < kLines; ++i) totals[line + i] = next[i];
+    };
+    int64_t line = 0;
+    for (; line + kLinesAtOnce <= lines; line += kLinesAtOnce) take.template operator()<kLinesAtOnce>(line);
+    for (; line < lines; ++line) take.template operator()<1>(line);
+  }
+
   template <class T, class Join>
   void scan_lines(const T* in, T* out, int64_t lines, Running<T>* totals, Join join) const {
     std::transform(in, in + lines, totals, convert_element<Running<T>, T>);
     std::copy_n(in, lines, out);
     const auto scan_steps = [=, this](int64_t begin, int64_t end) {
-      for (int64_t step = std::max<int64_t>(begin, 1); step < end; ++step) {
-        const T* from = in + step * inner_;
-        T* to = out + step * inner_;
-        int64_t line = 0;
-        for (; line + kLinesAtOnce <= lines; line += kLinesAtOnce) {
-          // All is read before anything is written, which lets the compiler make vectors of it.
-          std::array<Running<T>, kLinesAtOnce> next;
-          for (int i = 0; i < kLinesAtOnce; ++i)
-            next[i] = join(totals[line + i], convert_element<Running<T>>(from[line + i]));
-          for (int i = 0; i < kLinesAtOnce; ++i) totals[line + i] = next[i];
-          for (int i = 0; i < kLinesAtOnce; ++i) to[line + i] = convert_element<T>(next[i]);
-        }
-        for (; line < lines; ++line) {
-          totals[line] = join(totals[line], convert_element<Running<T>>(from[line]));
-          to[line] = convert_element<T>(totals[line]);
-        }
-      }
+      int64_t step = std::max<int64_t>(begin, 1);
+      for (; lines > kMostLinesBySingleSteps && step + 2 <= end; step += 2)
+        advance<2>(in + step * inner_, out + step * inner_, lines, totals, join);
+      for (; step < end; ++step) advance<1>(in + step * inner_, out + step * inner_, lines, totals, join);
     };
     in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
       if constexpr (std::is_same_v<T, float>) {

@@ -42,6 +42,8 @@ void add_corrected_part_cases(OpCases& cases) {
   }
   cases.push_back(unary_case("exponentials_of_masked_parts", masked_scores(65536, DType::F32),
                              [](Var x) { return exp(x - reduce_max(x, {1}, true)); }));
+  cases.push_back(unary_case("log_softmax_in_parts", noise({2, 70001}),
+                             [](Var x) { return apply("log_softmax", x * 9); }));
   Tensor drifting = noise({2, 70001});
   for (int64_t i = 0; i < drifting.size(); ++i)
     drifting.set(i, drifting.at(i).as<double>() + 1e-4 * static_cast<double>(i));
@@ -64,6 +66,8 @@ void add_ragged_row_cases(OpCases& cases) {
     GraphBuilder& g = *x.builder;
     return softmax(g.op("slice", {x, g.integers({0}), g.integers({4105}), g.integers({1})}) * 9);
   }));
+  cases.push_back(unary_case("ragged_softmax_in_shared_memory", noise({17, 20483}, DType::F16),
+                             [](Var x) { return softmax(x * 9); }));
   cases.push_back(op_case("ragged_arg_max", "arg_max", {noise({17, 20483})}, {ints({1})}, {}, {}));
   cases.push_back(
       unary_case("sums_of_three_columns", noise({40001, 3}), [](Var x) { return reduce_sum(x * x, {0}); }));

@@ -23,6 +23,7 @@ OpCases rearranging_cases();
 OpCases recurrent_cases();
 OpCases sampling_cases();
 OpCases schedule_cases();
+OpCases short_line_cases();
 
 const OpCases& all_op_cases() {
   static const OpCases all = [] {
@@ -45,6 +46,7 @@ const OpCases& all_op_cases() {
         long_row_cases(),
         lone_conv_cases(),
         scatter_cases(),
+        short_line_cases(),
     };
     // clang-format on
     OpCases cases;

@@ -122,7 +122,7 @@ TEST_F(Launches, OfAStepOfGradientDescentOnAConvolution) {
   const Var filters = input({8, 3, 3, 8});
   const Var y =
       g.op("conv", {input({16, 14, 14, 8}), filters}, {{"channels_last", true}, {"weight_layout", "o*i"}});
-  expect_launches(filters - g.op("gradient", {tanh(y), filters}) * 0.125, 3, 4);
+  expect_launches(filters - g.op("gradient", {tanh(y), filters}) * 0.125, 4, 4);
 }
 
 TEST_F(Launches, OfALargeTransposedProductOnTheCpuEndInAMap) {

@@ -51,6 +51,14 @@ void prefetch_beyond(Pointer first, int64_t span) {
     prefetch(first.as(DType::U8) + (kBytesAhead + byte));
 }
 
+/// A gather takes as long with no lane on, as for the pieces of a concat that lie elsewhere.
+Value gather_if_any(Pointer from, Value mask) {
+  const Variable result(splat(from.builder->constant(from.dtype, 0), from.lanes));
+  from.builder->when(mask.lanes > 1 ? any_lane(mask) : mask,
+                     [&] { result.set(load(from, from.lanes, mask)); });
+  return result.get();
+}
+
 }  // namespace
 
 Point::Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers)
@@ -61,7 +69,7 @@ Point::Point(const Kernel& kernel, const VectorLoop& loop, Pointer buffers)
       uses_(kernel.exprs.size()),
       coordinates_(kernel.rank()),
       values_(kernel.exprs.size()),
-      is_assumed_(kernel.exprs.size()),
+      known_(kernel.exprs.size()),
       is_chased_(find_chased_loads(kernel, loop.axis)) {
   for (const Buffer& buffer : kernel.buffers)
     buffers_.push_back(load_pointer(buffers, std::ssize(buffers_), buffer.dtype));
@@ -86,11 +94,25 @@ Point Point::at(int axis, Value coordinate) const {
   return point;
 }
 
+Point Point::in_kernel(const Kernel& kernel) const {
+  Point point = *this;
+  point.kernel_ = &kernel;
+  return point;
+}
+
 Point Point::at_vector(Value first, int64_t count) const {
   Point point = at(loop_.axis, first);
   point.lanes_ = loop_.lanes;
   point.is_aligned_ = false;
   if (count < loop_.lanes) point.keep_lanes(builder_->integer(count));
+  return point;
+}
+
+Point Point::at_rows(int axis, Value first, Value count) const {
+  Point point = *this;
+  point.loop_.axis = axis;
+  point = point.at_vector(first, loop_.lanes);
+  point.keep_lanes(count);
   return point;
 }
 
@@ -155,13 +177,17 @@ Value Point::holds_throughout(int check) const {
   return (first + below >= 0) & (first + above < size(expr.extent));
 }
 
-void Point::assume(std::span<const int> checks) {
-  for (const int check : checks) is_assumed_[check] = true;
+void Point::assume(std::span<const int> checks, bool hold) {
+  for (const int check : checks) known_[check] = hold;
   for (int id = 0; id < std::ssize(values_); ++id) {
     const Expr& expr = kernel_->exprs[id];
-    if (expr.kind == Expr::Kind::Apply && expr.primitive == ir::Primitive::And)
-      is_assumed_[id] = is_assumed_[expr.operands[0]] && is_assumed_[expr.operands[1]];
-    if (is_assumed_[id]) values_[id] = builder_->constant(DType::Bool, true);
+    if (expr.kind == Expr::Kind::Apply && expr.primitive == ir::Primitive::And) {
+      const std::optional<bool> first = known_[expr.operands[0]];
+      const std::optional<bool> second = known_[expr.operands[1]];
+      if (first == false || second == false) known_[id] = false;
+      if (first == true && second == true) known_[id] = true;
+    }
+    if (const std::optional<bool> holds = known_[id]) values_[id] = builder_->constant(DType::Bool, *holds);
   }
 }
 
@@ -193,7 +219,8 @@ Value Point::apply(int id) const {
   const Value a = operands.front();
   const Value b = operands.back();
 
-  if (expr.primitive == ir::Primitive::Select && is_assumed_[expr.operands[0]]) return operands[1];
+  if (expr.primitive == ir::Primitive::Select && known_[expr.operands[0]])
+    return operands[known_[expr.operands[0]] == true ? 1 : 2];
 
   // All readers of a product must see the same rounding, or x - max(x) could be far above 0.
   if (expr.primitive == ir::Primitive::Mul && uses_[id] == 1) return fusible_product(a, b);
@@ -213,7 +240,8 @@ Value Point::apply(int id) const {
 }
 
 Value Point::read(const Expr& expr, bool is_chased) const {
-  const Value guard = expr.guard == kNoGuard || is_assumed_[expr.guard] ? Value() : values_[expr.guard];
+  if (expr.guard != kNoGuard && known_[expr.guard] == false) return builder_->constant(expr.dtype, 0);
+  const Value guard = expr.guard == kNoGuard || known_[expr.guard] ? Value() : values_[expr.guard];
   const std::optional<int64_t> stride = stride_of(expr.index);
   if (stride == 0) {
     if (!guard || guard.lanes == 1) return load(address(expr.buffer, expr.index), 1, guard);
@@ -227,16 +255,23 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   if (is_shuffled)
     return load_every(static_cast<int>(*stride), address(expr.buffer, expr.index), lanes_, both(guard));
   const Isa isa = builder_->isa();
-  if (!stride && !both(guard) && loop_.has_narrow_indices && size_of(expr.dtype) == 4 &&
+  if (!stride && !guard && loop_.has_narrow_indices && size_of(expr.dtype) == 4 &&
       lanes_ == isa.float_lanes() && isa.has(Feature::Avx2)) {
     // With the terms that all lanes share left out, the test of their distances can leave outer loops.
     const Index shared = shared_by_lanes(*kernel_, expr.index, loop_.axis);
-    return gather_or_permute(address(expr.buffer, shared), each_lane(expr.index + shared * -1));
+    const Index own = expr.index + shared * -1;
+    const bool is_reused = axes_of(*kernel_, own) == AxisSet{1} << loop_.axis && kernel_->rank() > 1;
+    return gather_or_permute(address(expr.buffer, shared), each_lane(own), mask_, is_reused);
   }
-  if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
+  if (stride != 1 && guard) return gather_if_any(buffers_[expr.buffer] + each_lane(expr.index), both(guard));
+  if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, mask_);
   if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
-  if (guard && !kernel_->reduces()) prefetch_beyond(address(expr.buffer, expr.index), lanes_);
-  return load(address(expr.buffer, expr.index), lanes_, both(guard));
+  Pointer from = address(expr.buffer, expr.index);
+  if (guard && loop_.axis < kernel_->parallel_rank) prefetch_beyond(from, lanes_);
+  // The piece of a concat may be far from here. Even with no lane on, an unmapped page costs hundreds of
+  // cycles.
+  if (guard && !kernel_->reduces()) from = select(any_lane(guard), from, builder_->zeros(expr.dtype));
+  return load(from, lanes_, both(guard));
 }
 
 /// With one guard for all lanes, as in padding, it is cheaper to choose the address than to mask the load.

@@ -22,8 +22,15 @@ class Point {
 
   Point at(int axis, Value coordinate) const;
 
+  /// The same place in a kernel that differs only in the indices of some buffers, and where those now lie.
+  Point in_kernel(const Kernel& kernel) const;
+  void move_buffer(int buffer, Pointer to) { buffers_[buffer] = to; }
+
   /// One register of the vector loop, of which the first `count` lanes are in range.
   Point at_vector(Value first, int64_t count) const;
+
+  /// Likewise, but of rows along a parallel axis, where the vector loop goes along a reduced one.
+  Point at_rows(int axis, Value first, Value count) const;
 
   /// Runs the vector loop over [begin, end), whose length is a multiple of `granule`. `begin` is one of the
   /// wide lanes, or else `is_aligned` must be false.
@@ -53,8 +60,8 @@ class Point {
   /// Whether an affine InRange holds in all lanes, and throughout the reduced axes.
   Value holds_throughout(int check) const;
 
-  /// Loads that only such checks guard then take no mask.
-  void assume(std::span<const int> checks);
+  /// Loads that only such checks guard then take no mask, or are not done.
+  void assume(std::span<const int> checks, bool hold);
 
   void perform(const Store& store);
 
@@ -85,7 +92,7 @@ class Point {
   std::vector<int> uses_;
   std::vector<Value> coordinates_;
   std::vector<Value> values_;
-  std::vector<bool> is_assumed_;
+  std::vector<std::optional<bool>> known_;  // of range checks, and of their conjunctions
   std::vector<bool> is_chased_;
   AxisSet fixed_ = 0;
   int lanes_ = 1;

@@ -7,13 +7,19 @@ void add_fields(Key& key, const VectorLoop& loop) {
   key.add(axis, lanes, wide_lanes, has_narrow_indices, overlaps_at_end);
 }
 
+void add_fields(Key& key, const Segment& segment) {
+  const auto& [begin, end, granule, goes_by_elements, passed_checks, failed_checks] = segment;
+  key.add(begin, end.value_or(-1), granule, goes_by_elements, passed_checks, failed_checks);
+}
+
 void add_fields(Key& key, const LoopSchedule& schedule) {
   const auto& [vector, item_extents, transposed, tile_axis, kept, kept_in_result, scratch_length,
                unrolls_reduced_axes, unrolls_columns, border_checks, interleaves_last_axis, sharing_axis,
-               prefetches_rows, prefetches_columns, lanes_per_row] = schedule;
+               shared_lines, prefetches_rows, prefetches_columns, batches_rows, segments, planes,
+               lanes_per_row] = schedule;
   key.add(vector, item_extents, transposed, kept, unrolls_reduced_axes, unrolls_columns, border_checks,
-          interleaves_last_axis, sharing_axis.value_or(-1), prefetches_rows, prefetches_columns,
-          lanes_per_row);
+          interleaves_last_axis, sharing_axis.value_or(-1), shared_lines, prefetches_rows, prefetches_columns,
+          batches_rows, segments, !planes.empty(), lanes_per_row);
   if (kept_in_result) key.add(kept_in_result->first, kept_in_result->second);
   if (!transposed.empty() || !kept.empty()) key.add(tile_axis, scratch_length);
 }

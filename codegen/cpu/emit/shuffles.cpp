@@ -4,22 +4,43 @@
 #include <bit>
 #include <utility>
 
+#include "codegen/cpu/emit/elementwise.h"
+
 namespace graphrun::codegen::cpu {
+
+namespace {
+
+/// Those lanes of a whose number has `bit` as wanted, and beside each that of b.
+Value paired_lanes(Value a, Value b, int bit, int wanted) {
+  std::vector<int> picks(a.lanes);
+  for (int lane = 0; lane < a.lanes; ++lane)
+    picks[lane] = ((lane & bit) != 0 ? a.lanes : 0) + (lane & ~bit) + wanted;
+  return pick_lanes(a, b, picks);
+}
+
+}  // namespace
 
 std::vector<Value> transpose_registers(std::vector<Value> rows) {
   // Each round swaps one bit of the row with that of the lane. Only the last ones cross a register's halves.
   const auto size = static_cast<int>(rows.size());
   for (int bit = 1; bit < size; bit *= 2) {
-    std::vector<Value> next;
-    for (int row = 0; row < size; ++row) {
-      std::vector<int> picks(size);
-      for (int lane = 0; lane < size; ++lane)
-        picks[lane] = ((lane & bit) != 0 ? size : 0) + (lane & ~bit) + (row & bit);
-      next.push_back(pick_lanes(rows[row & ~bit], rows[row | bit], picks));
-    }
+    std::vector<Value> next(size);
+    for (int row = 0; row < size; ++row)
+      next[row] = paired_lanes(rows[row & ~bit], rows[row | bit], bit, row & bit);
     rows = std::move(next);
   }
   return rows;
+}
+
+Value fold_each(ir::Combiner combiner, std::vector<Value> rows) {
+  const auto size = static_cast<int>(rows.size());
+  for (int bit = 1; bit < size; bit *= 2) {
+    for (int row = 0; row < size; row += 2 * bit) {
+      const Value lower = paired_lanes(rows[row], rows[row + bit], bit, 0);
+      rows[row] = emit_combiner(combiner, lower, paired_lanes(rows[row], rows[row + bit], bit, bit));
+    }
+  }
+  return rows[0];
 }
 
 Value interleave(std::vector<Value> pieces) {
@@ -47,13 +68,15 @@ Value load_every(int stride, Pointer from, int lanes, Value mask) {
   return pick_lanes(span, span, picks);
 }
 
-Value gather_or_permute(Pointer buffer, Value positions) {
+Value gather_or_permute(Pointer buffer, Value positions, Value mask, bool are_reused) {
   Builder& builder = *buffer.builder;
   const int lanes = positions.lanes;
-  const Value first = slice_lanes(positions, 0, 1);
+  if (mask) positions = select(mask, positions, slice_lanes(positions, 0, 1));
+  const bool searches = are_reused || mask;
+  const Value first = searches ? fold_lanes(ir::Combiner::Min, positions) : slice_lanes(positions, 0, 1);
   const Value offsets = bitcast(positions - first, DType::U32);
-  const Value span = slice_lanes(offsets, lanes - 1, 1);
-  const Value are_apart = any_lane(offsets > span) | (span >= lanes);
+  const Value span = searches ? fold_lanes(ir::Combiner::Max, offsets) : slice_lanes(offsets, lanes - 1, 1);
+  const Value are_apart = searches ? span >= lanes : any_lane(offsets > span) | (span >= lanes);
   const Variable result(splat(builder.constant(buffer.dtype, 0), lanes));
   builder.when(are_apart, [&] { result.set(load(buffer + positions, lanes)); });
   builder.when(~are_apart, [&] {

@@ -4,11 +4,15 @@
 #include <vector>
 
 #include "codegen/cpu/llvm/builder.h"
+#include "ir/primitive.h"
 
 namespace graphrun::codegen::cpu {
 
 /// Of a square matrix.
 std::vector<Value> transpose_registers(std::vector<Value> rows);
+
+/// Lane i is all the lanes of row i, joined in the same order for every row.
+Value fold_each(ir::Combiner combiner, std::vector<Value> rows);
 
 /// Lane 0 of each, then lane 1 of each, and so on.
 Value interleave(std::vector<Value> pieces);
@@ -17,7 +21,8 @@ Value interleave(std::vector<Value> pieces);
 Value load_every(int stride, Pointer from, int lanes, Value mask);
 
 /// Where the positions rise by less than a register's length, as in padding and upsampling, one load and a
-/// permutation do for a gather. The load reaches no further than the last lane's element.
-Value gather_or_permute(Pointer buffer, Value positions);
+/// permutation do for a gather. The load reaches no further than the last lane's element. Positions that are
+/// reused are worth searching for their least, so they may also fall, as in a reflection. `mask` may be null.
+Value gather_or_permute(Pointer buffer, Value positions, Value mask, bool are_reused);
 
 }  // namespace graphrun::codegen::cpu

@@ -1,24 +1,17 @@
 #include "codegen/cpu/schedule/loops.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 #include <optional>
 
-#include "codegen/run_time_sizes.h"
+#include "codegen/cpu/schedule/borders.h"
+#include "codegen/cpu/schedule/loop_costs.h"
+#include "codegen/cpu/schedule/shared_work.h"
 #include "graph/format.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
-
-// Costs are in vector instructions.
-constexpr double kLoopStartCost = 8;
-constexpr double kLaneFoldCost = 16;
-constexpr double kShuffleCost = 3;
-constexpr double kScatterOverGather = 3;
-constexpr int64_t kLoadCost = 2;
-
-/// Lanes this many bytes apart each fetch a line, and crowd into a few sets of the cache.
-constexpr int64_t kFarStride = 256;
 
 /// Keeping a value takes a store and a load.
 constexpr int64_t kWorthKeeping = 2 * kLoadCost;
@@ -31,88 +24,19 @@ constexpr int64_t kItemElements = 4096;
 
 /// The tiles of one item stay in the first-level cache.
 constexpr int64_t kTransposedChunk = 128;
-constexpr int64_t kShortestTransposed = 8;
-constexpr int64_t kLongestTransposedRow = 32;
 
-/// An item reads this much along the tile axis, so that it uses the whole of each cache line.
-constexpr int64_t kTransposedDepth = 16;
+/// An item reads this much along the tile axis, so that it uses the whole of each cache line, wherever that
+/// starts.
+constexpr int64_t kTransposedDepth = 64;
 
-/// Each position has streams of its own through memory, which often fall in the same sets of the cache.
-constexpr int64_t kSharingPositions = 8;
-constexpr int64_t kWorthSharing = 32;
-
-constexpr size_t kMostExprsEmittedTwice = 32;
 constexpr int64_t kLongestUnrolledRow = 27;
-constexpr int64_t kMostUnrolledTaps = 100;
-constexpr int64_t kLongestInterleaved = 4;
-constexpr int64_t kLongestShuffledStride = 4;
-constexpr int64_t kLongestPrefetchedRow = 8192;
+constexpr int64_t kPrefetchedRowsPerCache = 4;
 constexpr int64_t kShortestPrefetchedColumn = 256;
+constexpr int64_t kMostRegistersOfColumns = 8;
+constexpr size_t kMostExprsOfColumns = 8;
 
 /// As with an exponential. In a cheaper sweep, prefetches only get in the way.
 constexpr int64_t kCostlySweep = 16;
-
-int64_t cost_of(const Expr& expr) {
-  if (expr.kind == Expr::Kind::Apply) return ir::info(expr.primitive).cost;
-  if (expr.kind == Expr::Kind::Constant) return 0;
-  return expr.kind == Expr::Kind::Load ? kLoadCost : 1;
-}
-
-bool moves_in_order(const Kernel& kernel, const Index& index, int axis, int lanes) {
-  const std::optional<int64_t> stride = lane_stride(kernel, index, axis, lanes);
-  return stride == 0 || stride == 1;
-}
-
-bool can_interleave(const Kernel& kernel, int axis) {
-  const int last = kernel.rank() - 1;
-  const auto is_dense = [&](const Store& store) {
-    return store.guard == kNoGuard && store.index.is_affine() && store.index.coefficient(last) == 1 &&
-           store.index.coefficient(axis) == kernel.extents[last];
-  };
-  return !kernel.reduces() && axis == last - 1 && kernel.extent(last).is_static() &&
-         kernel.extents[last] <= kLongestInterleaved && kernel.exprs.size() <= 64 &&
-         std::ranges::all_of(kernel.stores, is_dense);
-}
-
-/// The cost of one vector along `axis`. What is done once for each row counts for a part of each point.
-double vector_cost(const Kernel& kernel, int axis, int lanes) {
-  const auto share = [&](AxisSet axes) {
-    return (axes & kernel.reduced_axes()) != 0 ? 1.0 : 1.0 / static_cast<double>(kernel.row_length());
-  };
-  const auto scattered_cost = [&](const auto& access) -> double {
-    if (moves_in_order(kernel, access.index, axis, lanes)) return 0;
-    const std::optional<int64_t> stride = lane_stride(kernel, access.index, axis, lanes);
-    const bool is_far =
-        stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kFarStride;
-    return lanes * (is_far ? 2.5 : stride ? 1 : 2);
-  };
-  const auto sweeps = static_cast<double>(std::max<size_t>(sweeps_of(kernel).size(), 1));
-  double cost = 1;
-  for (const Expr& expr : kernel.exprs) {
-    const double access = expr.kind == Expr::Kind::Load ? sweeps * scattered_cost(expr) : 0;
-    cost += share(expr.axes) * (static_cast<double>(cost_of(expr)) + access);
-  }
-  for (const Store& store : kernel.stores)
-    cost += share(store.axes) *
-            (1 + (can_interleave(kernel, axis) ? kShuffleCost : kScatterOverGather * scattered_cost(store)));
-  return cost;
-}
-
-double cost_per_point(const Kernel& kernel, int axis, int lanes) {
-  const int64_t extent = kernel.extents[axis];
-  const double loop = vector_cost(kernel, axis, lanes) * static_cast<double>(ceil_div(extent, lanes));
-  const auto row_length = static_cast<double>(kernel.row_length());
-  if (axis < kernel.parallel_rank) return (loop + kLoopStartCost / row_length) / static_cast<double>(extent);
-  const auto reductions =
-      static_cast<double>(std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind));
-  return (loop + kLoopStartCost) / static_cast<double>(extent) + reductions * kLaneFoldCost / row_length;
-}
-
-int cheapest_axis(const Kernel& kernel, int lanes) {
-  std::vector<double> costs(kernel.rank());
-  for (int axis = 0; axis < kernel.rank(); ++axis) costs[axis] = cost_per_point(kernel, axis, lanes);
-  return static_cast<int>(std::min_element(costs.rbegin(), costs.rend()).base() - costs.begin()) - 1;
-}
 
 bool fits_32_bits(const Index& index) {
   constexpr int64_t kLimit = int64_t{1} << 30;
@@ -206,13 +130,15 @@ std::optional<int> store_with_room_for(const Kernel& kernel, int id, int axis) {
 
 void schedule_rows(const Kernel& kernel, LoopSchedule& schedule) {
   const int axis = schedule.vector.axis;
+  schedule.batches_rows = can_batch_rows(kernel, schedule.vector.lanes);
+  if (schedule.batches_rows) schedule.item_extents.back() = schedule.vector.lanes;
   const std::vector<int> costly = worth_keeping(kernel, axis);
   if (costly.empty()) return;
   const int64_t extent = kernel.extents[axis];
   const int64_t padded_row = kernel.row_length() / extent * round_up(extent, schedule.vector.lanes);
   if (kernel.has_static_rows() && padded_row <= kLongestKeptRow) {
     schedule.kept = costly;
-    schedule.scratch_length = padded_row;
+    schedule.scratch_length = padded_row * schedule.item_extents.back();
   } else if (const std::optional<int> store = store_with_room_for(kernel, costly.back(), axis)) {
     schedule.kept_in_result = {costly.back(), *store};
   }
@@ -223,7 +149,8 @@ bool gains_from_prefetch(const Kernel& kernel, const VectorLoop& loop, const Mac
   const int64_t length = kernel.row_length();
   const bool ends_in_masked_load = length % loop.lanes != 0;  // at which the processor stops fetching ahead
   if ((!machine.gains_from_row_prefetch && !ends_in_masked_load) || !kernel.has_static_rows() ||
-      length != kernel.extents[loop.axis] || length < 4 * loop.lanes || length > kLongestPrefetchedRow ||
+      length != kernel.extents[loop.axis] || length < 4 * loop.lanes ||
+      length * size_of(DType::F32) * kPrefetchedRowsPerCache > machine.cache_bytes ||
       kernel.rows() * length <= machine.cache_bytes / size_of(DType::F32))
     return false;
   int64_t cost = 0;
@@ -231,33 +158,6 @@ bool gains_from_prefetch(const Kernel& kernel, const VectorLoop& loop, const Mac
     if (expr.pass == 1 && (expr.axes >> loop.axis & 1) != 0) cost += cost_of(expr);
   }
   return cost >= kCostlySweep;
-}
-
-std::vector<int> loads_contiguous_along(const Kernel& kernel, int axis, int vector_axis) {
-  std::vector<int> loads;
-  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
-    const Expr& expr = kernel.exprs[id];
-    if (expr.kind != Expr::Kind::Load || !inputs_of(expr).empty() || expr.index.coefficient(axis) != 1)
-      continue;
-    const AxisSet others = axes_of(kernel, expr.index + Index::axis(axis, kernel.extent(axis)) * -1);
-    const bool crosses = expr.index.is_affine()
-                             ? expr.index.coefficient(vector_axis).typical() > 1
-                             : (others >> vector_axis & 1) != 0 && (others >> axis & 1) == 0;
-    if (crosses) loads.push_back(id);
-  }
-  return loads;
-}
-
-void find_transposed_loads(const Kernel& kernel, LoopSchedule& schedule) {
-  const int along = schedule.vector.axis;
-  for (int axis = 0; axis < kernel.rank(); ++axis) {
-    if (axis == along || std::min(kernel.extents[axis], kernel.extents[along]) < kShortestTransposed)
-      continue;
-    const std::vector<int> loads = loads_contiguous_along(kernel, axis, along);
-    if (loads.size() <= schedule.transposed.size()) continue;
-    schedule.transposed = loads;
-    schedule.tile_axis = axis;
-  }
 }
 
 /// Whether each lane of some access has a cache line of its own, of which the next items want the rest.
@@ -272,51 +172,6 @@ bool shares_lines_with_next_items(const Kernel& kernel, const VectorLoop& loop) 
   };
   return loop.axis + 1 < kernel.parallel_rank && (std::ranges::any_of(kernel.exprs, is_scattered_load) ||
                                                   std::ranges::any_of(kernel.stores, is_scattered));
-}
-
-/// Whether the lanes of a gather lie the same distances apart all along `axis`, as in resizing each row.
-bool gathers_alike(const Kernel& kernel, const Expr& load, int along, int axis) {
-  if (load.kind != Expr::Kind::Load) return false;
-  if ((load.axes >> axis & 1) == 0)
-    return axis + 1 == along && !load.index.is_affine() && inputs_of(load).empty() &&
-           !steady_stride(kernel, load.index, along);
-  return std::ranges::any_of(load.index.terms(), [&](const Index::Term& term) {
-    if (term.atom.kind != Index::Atom::Kind::Value) return false;
-    const AxisSet axes = kernel.exprs[term.atom.id].axes;
-    return (axes >> along & 1) != 0 && (axes >> axis & 1) == 0;
-  });
-}
-
-/// The axis along which most of the work of a map's vector is the same, if that is much.
-std::optional<int> find_sharing_axis(const Kernel& kernel, int along) {
-  std::optional<int> best;
-  int64_t most = kWorthSharing;
-  for (int axis = 0; axis < along; ++axis) {
-    int64_t shared = 0;
-    for (const Expr& expr : kernel.exprs) {
-      if ((expr.axes >> along & 1) != 0 && (expr.axes >> axis & 1) == 0) shared += cost_of(expr);
-    }
-    if (std::ranges::any_of(kernel.exprs,
-                            [&](const Expr& expr) { return gathers_alike(kernel, expr, along, axis); }))
-      shared += kWorthSharing;
-    if (kernel.extents[axis] == 1 || shared < most) continue;
-    best = axis;
-    most = shared;
-  }
-  return best;
-}
-
-/// An outer axis that goes through the cache lines of a load whose lanes each have one of their own.
-std::optional<int> find_axis_within_lines(const Kernel& kernel, int along) {
-  for (const Expr& expr : kernel.exprs) {
-    if (expr.kind != Expr::Kind::Load || !expr.index.is_affine() ||
-        expr.index.coefficient(along).typical() * size_of(expr.dtype) < kCacheLine)
-      continue;
-    for (int axis = 0; axis < along; ++axis) {
-      if (expr.index.coefficient(axis) == 1) return axis;
-    }
-  }
-  return std::nullopt;
 }
 
 bool interleaves_from_far_apart(const Kernel& kernel, int along) {
@@ -343,101 +198,54 @@ bool has_ragged_groups(const Kernel& kernel, int along, Isa isa) {
          std::ranges::all_of(kernel.exprs, runs_on);
 }
 
-void schedule_sharing(const Kernel& kernel, LoopSchedule& schedule) {
-  const std::optional<int> within_lines = find_axis_within_lines(kernel, schedule.vector.axis);
-  schedule.sharing_axis = within_lines ? within_lines : find_sharing_axis(kernel, schedule.vector.axis);
-  if (!schedule.sharing_axis) return;
-  schedule.item_extents[*schedule.sharing_axis] =
-      within_lines ? kCacheLine / size_of(DType::F32) : kSharingPositions;
+bool may_unroll_rows(const Kernel& kernel) {
+  return kernel.reduces() && kernel.has_static_rows() && kernel.row_length() <= kLongestUnrolledRow &&
+         sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
 }
 
-/// None unless they would need masks, which are dear without AVX-512, and most vectors pass them.
-std::vector<int> find_border_checks(const Kernel& kernel, const VectorLoop& loop, Isa isa) {
-  if (isa.has(Feature::Avx512) || kernel.exprs.size() > kMostExprsEmittedTwice || !kernel.has_static_rows() ||
-      kernel.extents[loop.axis] < 3 * loop.wide_lanes)
-    return {};
-  std::vector<int> checks;
-  bool needs_mask = false;
-  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
-    const Expr& expr = kernel.exprs[id];
-    if (expr.kind != Expr::Kind::InRange || !expr.index.is_affine()) continue;
-    const auto is_static = [](const Index::Term& term) { return term.coefficient.is_static(); };
-    const int64_t span = (expr.index.highest() - expr.index.lowest()).typical();
-    if (!std::ranges::all_of(expr.index.terms(), is_static) || 4 * expr.extent.typical() < 3 * span) continue;
-    checks.push_back(id);
-    needs_mask |= (expr.axes >> loop.axis & 1) != 0;
+/// Nothing unless they cost less than `cost`.
+std::optional<LoopSchedule> schedule_planes(const Kernel& kernel, double cost, Isa isa) {
+  constexpr int64_t kElementsPerWord = 2;
+  const int lanes = isa.float_lanes();
+  std::optional<LoopSchedule> best;
+  for (int axis = 0; axis < kernel.parallel_rank && kernel.reduces(); ++axis) {
+    if (2 * kernel.extents[axis] <= lanes) continue;
+    const std::vector<Plane> planes = find_planes(kernel, axis);
+    if (planes.empty() || cost_in_planes(kernel, planes, axis, lanes) >= cost) continue;
+    cost = cost_in_planes(kernel, planes, axis, lanes);
+    best = {.vector = vector_loop(kernel, axis, isa),
+            .item_extents = {kernel.extents.begin(), kernel.extents.begin() + kernel.parallel_rank},
+            .scratch_length = std::ranges::max(planes, {}, &Plane::length).length * lanes / kElementsPerWord,
+            .unrolls_reduced_axes = may_unroll_rows(kernel),
+            .planes = planes};
+    std::fill_n(best->item_extents.begin(), axis, 1);
+    best->item_extents[axis] = best->vector.wide_lanes = lanes;
   }
-  return needs_mask ? checks : std::vector<int>();
+  return best;
 }
 
-/// Those that all rows pass but the last part of one that was cut.
-std::vector<int> find_last_part_checks(const Kernel& kernel, const VectorLoop& loop, Isa isa) {
-  std::vector<int> checks = find_border_checks(kernel, loop, isa);
-  std::erase_if(checks, [&](int id) { return (kernel.exprs[id].axes & ~kernel.reduced_axes()) == 0; });
-  return checks;
-}
-
-/// Without AVX-512, the masks would be most of the work of a window over a small plane.
-void unroll_short_lines(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
-  const VectorLoop& loop = schedule.vector;
+/// A few registers' worth of long columns are swept together under a mask, so that memory is read only once.
+void take_columns_at_once(const Kernel& kernel, Isa isa, VectorLoop& loop) {
   const int64_t extent = kernel.extents[loop.axis];
-  const auto is_check = [](const Expr& expr) {
-    return expr.kind == Expr::Kind::InRange && expr.index.is_affine();
+  const auto in_order = [&](const Expr& expr) {
+    const std::optional<int64_t> stride = steady_stride(kernel, expr.index, loop.axis);
+    return stride == 0 || stride == 1;
   };
-  const auto is_along_line = [&](const Expr& expr) { return (expr.axes >> loop.axis & 1) != 0; };
-  const auto may_be_overwritten = [&](const Expr& expr) {  // as state is, in place
-    return expr.kind == Expr::Kind::Load && !kernel.buffers[expr.buffer].is_constant &&
-           (expr.axes & kernel.reduced_axes()) == 0;
-  };
-  if (isa.has(Feature::Avx512) || !schedule.unrolls_reduced_axes || loop.axis == 0 || !is_static(kernel) ||
-      extent < loop.lanes || ceil_div(extent, loop.lanes) * kernel.row_length() > kMostUnrolledTaps ||
-      kernel.exprs.size() > kMostExprsEmittedTwice || std::ranges::any_of(kernel.exprs, may_be_overwritten) ||
-      std::ranges::none_of(kernel.exprs,
-                           [&](const Expr& expr) { return is_check(expr) && is_along_line(expr); }))
-    return;
-  schedule.unrolls_columns = true;
-  schedule.item_extents[loop.axis] = extent;
-  schedule.border_checks.clear();
-  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
-    if (is_check(kernel.exprs[id]) && !is_along_line(kernel.exprs[id])) schedule.border_checks.push_back(id);
-  }
-}
-
-/// Each lane has a short row, as of a classifier's scores, which it would gather element by element.
-void transpose_short_rows(const Kernel& kernel, LoopSchedule& schedule) {
-  const VectorLoop& loop = schedule.vector;
-  const int last = kernel.rank() - 1;
-  if (last != kernel.parallel_rank || !kernel.has_static_rows() ||
-      kernel.extents[last] > kLongestTransposedRow || kernel.extents[last] <= kLongestShuffledStride ||
-      kernel.extents[loop.axis] < kShortestTransposed)
-    return;
-  schedule.transposed = loads_contiguous_along(kernel, last, loop.axis);
-  if (schedule.transposed.empty()) return;
-  schedule.tile_axis = last;
-  schedule.item_extents[loop.axis] = kTransposedChunk;
-  schedule.scratch_length = kTransposedChunk * round_up(kernel.extents[last], loop.lanes);
-}
-
-/// Without AVX-512, a masked store or gather takes as long as several whole vectors.
-bool may_overlap_at_end(const Kernel& kernel, const LoopSchedule& schedule, Isa isa) {
-  const VectorLoop& loop = schedule.vector;
-  const int64_t extent = kernel.extents[loop.axis];
-  const auto starts_anywhere = [&](const auto& access) {
-    return steady_stride(kernel, access.index, loop.axis) ||
-           !lane_stride(kernel, access.index, loop.axis, loop.lanes);
-  };
-  const auto may_be_overwritten = [&](const Expr& expr) {  // as state is, in place
-    return expr.kind == Expr::Kind::Load && !kernel.buffers[expr.buffer].is_constant &&
-           std::ranges::count(kernel.stores, expr.index, &Store::index) > 0;
-  };
-  return !isa.has(Feature::Avx512) && loop.axis > 0 && kernel.extent(loop.axis).is_static() &&
-         extent % loop.lanes != 0 && extent > loop.lanes && extent <= schedule.item_extents[loop.axis] &&
-         !schedule.interleaves_last_axis && std::ranges::all_of(kernel.exprs, starts_anywhere) &&
-         std::ranges::all_of(kernel.stores, starts_anywhere) &&
-         std::ranges::none_of(kernel.exprs, may_be_overwritten);
+  if (isa.has(Feature::Avx2) && loop.axis > 0 && kernel.extent(loop.axis).is_static() &&
+      kernel.row_length() >= kShortestPrefetchedColumn && extent > loop.wide_lanes &&
+      extent < kMostRegistersOfColumns * loop.lanes && kernel.exprs.size() <= kMostExprsOfColumns &&
+      std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind) == 1 &&
+      std::ranges::all_of(kernel.exprs, in_order))
+    loop.lanes = loop.wide_lanes = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(extent)));
 }
 
 void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
+  take_columns_at_once(kernel, isa, schedule.vector);
+  // Narrower steps leave more of a line clear of its borders.
+  VectorLoop narrow = schedule.vector;
+  narrow.wide_lanes = narrow.lanes;
+  if (isa.has(Feature::Avx512) && kernel.reduces() && !find_border_checks(kernel, narrow).empty())
+    schedule.vector = narrow;
   const VectorLoop& loop = schedule.vector;
   schedule.item_extents[loop.axis] = round_up(ceil_div(kItemElements, kernel.row_length()), loop.wide_lanes);
   if (can_interleave(kernel, loop.axis)) {
@@ -447,19 +255,22 @@ void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
     return;
   }
   if (shares_lines_with_next_items(kernel, loop)) schedule.item_extents[loop.axis] = loop.wide_lanes;
-  schedule.unrolls_reduced_axes = kernel.reduces() && kernel.has_static_rows() &&
-                                  kernel.row_length() <= kLongestUnrolledRow &&
-                                  sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
+  schedule.unrolls_reduced_axes = may_unroll_rows(kernel);
   schedule.prefetches_columns = kernel.reduces() && kernel.extents.back() >= kShortestPrefetchedColumn;
-  schedule.border_checks = find_border_checks(kernel, loop, isa);
+  schedule.border_checks = find_border_checks(kernel, loop);
   unroll_short_lines(kernel, isa, schedule);
-  if (schedule.unrolls_columns) return;
-  if (kernel.reduces()) return transpose_short_rows(kernel, schedule);
-  find_transposed_loads(kernel, schedule);
-  if (schedule.transposed.empty()) return schedule_sharing(kernel, schedule);
-  schedule.item_extents[loop.axis] = kTransposedChunk;
-  schedule.item_extents[schedule.tile_axis] = kTransposedDepth;
-  schedule.scratch_length = kTransposedChunk * loop.lanes;
+  if (kernel.reduces()) return;
+  if (const std::optional<int> tile_axis = find_tile_axis(kernel, loop.axis)) {
+    schedule.tile_axis = *tile_axis;
+    schedule.transposed = loads_contiguous_along(kernel, *tile_axis, loop.axis);
+    schedule.item_extents[loop.axis] = kTransposedChunk;
+    schedule.item_extents[*tile_axis] = kTransposedDepth;
+    schedule.scratch_length = kTransposedChunk * loop.lanes;
+    return;
+  }
+  schedule.segments = find_segments(kernel, loop.axis, schedule.item_extents[loop.axis], loop.lanes);
+  if (schedule.segments.empty()) return schedule_sharing(kernel, schedule);
+  schedule.border_checks.clear();
 }
 
 }  // namespace
@@ -535,14 +346,17 @@ Kernel with_longer_lines(Kernel kernel, Isa isa) {
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
   const Isa isa = machine.isa;
-  LoopSchedule schedule{.vector = vector_loop(kernel, cheapest_axis(kernel, isa.float_lanes()), isa),
+  const int axis = cheapest_axis(kernel, isa.float_lanes());
+  if (auto planes = schedule_planes(kernel, cost_per_point(kernel, axis, isa.float_lanes()), isa))
+    return *planes;
+  LoopSchedule schedule{.vector = vector_loop(kernel, axis, isa),
                         .item_extents = Shape(kernel.parallel_rank, 1)};
   if (schedule.vector.axis < kernel.parallel_rank) {
     schedule_columns(kernel, isa, schedule);
     schedule.vector.overlaps_at_end = may_overlap_at_end(kernel, schedule, isa);
   } else {
     schedule_rows(kernel, schedule);
-    schedule.border_checks = find_last_part_checks(kernel, schedule.vector, isa);
+    if (!schedule.batches_rows) schedule.border_checks = find_last_part_checks(kernel, schedule.vector);
     schedule.prefetches_rows = gains_from_prefetch(kernel, schedule.vector, machine);
   }
   return schedule;
@@ -556,7 +370,10 @@ int64_t item_count(const Shape& extents, const LoopSchedule& schedule) {
 }
 
 double cycles_per_point(const Kernel& kernel, const LoopSchedule& schedule) {
-  return cost_per_point(kernel, schedule.vector.axis, schedule.vector.lanes) / 2;
+  const VectorLoop& loop = schedule.vector;
+  return (schedule.planes.empty() ? cost_per_point(kernel, loop.axis, loop.lanes)
+                                  : cost_in_planes(kernel, schedule.planes, loop.axis, loop.lanes)) /
+         2;
 }
 
 std::string to_string(const VectorLoop& loop) {
@@ -571,9 +388,14 @@ std::string to_string(const LoopSchedule& schedule) {
     text += format(", e{} transposed from a{}", id, schedule.tile_axis);
   for (const int id : schedule.kept) text += format(", e{} kept", id);
   if (schedule.kept_in_result) text += format(", e{} kept in the result", schedule.kept_in_result->first);
+  for (const Plane& plane : schedule.planes)
+    text += format(", b{} in planes of {}", plane.buffer, plane.length);
+  if (schedule.batches_rows) text += ", rows batched";
+  for (const Segment& segment : schedule.segments) text += format(", a segment from {}", segment.begin);
   if (schedule.lanes_per_row > 0) text += format(", {} lanes to a row", schedule.lanes_per_row);
   if (schedule.interleaves_last_axis) text += ", last axis interleaved";
   if (schedule.sharing_axis) text += format(", work shared along a{}", *schedule.sharing_axis);
+  for (const int id : schedule.shared_lines) text += format(", e{} in a shared line", id);
   if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
   if (schedule.unrolls_columns) text += ", columns unrolled";
   if (!schedule.border_checks.empty()) text += ", border apart";

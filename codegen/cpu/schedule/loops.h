@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "codegen/cpu/isa.h"
+#include "codegen/cpu/schedule/planes.h"
+#include "codegen/cpu/schedule/segments.h"
 #include "codegen/kernel.h"
 
 namespace graphrun::codegen::cpu {
@@ -29,7 +31,7 @@ struct LoopSchedule {
   Shape item_extents;
 
   /// These loads are contiguous along `tile_axis` instead, so an item reads them in square tiles, which it
-  /// transposes into scratch memory. If the kernel reduces, that is its one reduced axis.
+  /// transposes into scratch memory.
   std::vector<int> transposed;
   int tile_axis = 0;
 
@@ -39,7 +41,7 @@ struct LoopSchedule {
   /// Instead, for rows that vary or are long: one that waits where the last sweep will store its result.
   std::optional<std::pair<int, int>> kept_in_result;  // the expression, and the store
 
-  /// The elements of scratch memory for each transposed or kept expression.
+  /// The elements of scratch memory for each expression or plane that waits there.
   int64_t scratch_length = 0;
 
   bool unrolls_reduced_axes = false;
@@ -59,17 +61,29 @@ struct LoopSchedule {
   /// its cache lines. An item covers several of them, and goes through them for each vector.
   std::optional<int> sharing_axis;
 
+  /// If there are any, these shared values wait in scratch memory instead, and each position goes through its
+  /// whole line, in the order of memory.
+  std::vector<int> shared_lines;
+
   /// The second sweep, which would leave memory idle, fetches the next row.
   bool prefetches_rows = false;
 
   /// Sweeps go down long columns, in steps too wide for the processor to fetch ahead by itself.
   bool prefetches_columns = false;
 
+  /// An item is as many short rows as a register has lanes. Each sweep goes through them all. Their lanes are
+  /// then joined together, and what belongs to the rows is computed as one vector.
+  bool batches_rows = false;
+
+  std::vector<Segment> segments;
+  std::vector<Plane> planes;
+
   /// Unless it is 0, so many neighbouring lanes belong to one row: see with_rows_side_by_side().
   int lanes_per_row = 0;
 
   int64_t scratch_bytes() const {
-    return std::ssize(transposed.empty() ? kept : transposed) * scratch_length * 8;
+    return static_cast<int64_t>(transposed.size() + kept.size() + shared_lines.size() + planes.size()) *
+           scratch_length * 8;
   }
 };
 

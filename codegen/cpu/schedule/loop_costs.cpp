@@ -1,0 +1,151 @@
+#include "codegen/cpu/schedule/loop_costs.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+constexpr double kLoopStartCost = 8;
+constexpr double kLaneFoldCost = 16;
+constexpr double kBatchedLaneFoldCost = 5;
+constexpr double kShuffleCost = 3;
+constexpr double kTileCost = 6;
+constexpr double kPlaneCost = 10;
+constexpr double kScatterOverGather = 3;
+
+/// Lanes this many bytes apart each fetch a line, and crowd into a few sets of the cache.
+constexpr int64_t kFarStride = 256;
+
+/// A batch of rows stays near the first-level cache. Longer rows must be more, to leave items for all
+/// threads.
+constexpr int64_t kLongestBatchedRow = 1024;
+constexpr int64_t kBatchedElementsPerRow = 4;
+
+constexpr int64_t kLongestInterleaved = 4;
+
+/// The cost of one vector along `axis`. What is done once for each row counts for a part of each point.
+double vector_cost(const Kernel& kernel, int axis, int lanes) {
+  const auto share = [&](AxisSet axes) {
+    return (axes & kernel.reduced_axes()) != 0 ? 1.0 : 1.0 / static_cast<double>(kernel.row_length());
+  };
+  const auto scattered_cost = [&](const auto& access, bool is_load) -> double {
+    if (moves_in_order(kernel, access.index, axis, lanes)) return 0;
+    const std::optional<int64_t> stride = lane_stride(kernel, access.index, axis, lanes);
+    const bool is_far =
+        stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kFarStride;
+    if (stride >= 2 && stride <= kLongestShuffledStride && is_load)
+      return kShuffleCost * static_cast<double>(*stride);
+    return lanes * (is_far ? 2.5 : stride ? 1 : 2);
+  };
+  const auto sweeps = static_cast<double>(std::max<size_t>(sweeps_of(kernel).size(), 1));
+  double cost = 1;
+  const std::optional<int> tile_axis = find_tile_axis(kernel, axis);
+  const std::vector<int> tiled =
+      tile_axis ? loads_contiguous_along(kernel, *tile_axis, axis) : std::vector<int>();
+  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
+    const Expr& expr = kernel.exprs[id];
+    cost += share(expr.axes) * static_cast<double>(cost_of(expr));
+    if (expr.kind != Expr::Kind::Load) continue;
+    cost += share(expr.axes) *
+            (std::ranges::count(tiled, id) > 0 ? kTileCost : sweeps * scattered_cost(expr, true));
+  }
+  for (const Store& store : kernel.stores)
+    cost += share(store.axes) *
+            (1 + (can_interleave(kernel, axis) ? kShuffleCost
+                                               : kScatterOverGather * scattered_cost(store, false)));
+  return cost;
+}
+
+}  // namespace
+
+int64_t cost_of(const Expr& expr) {
+  if (expr.kind == Expr::Kind::Apply) return ir::info(expr.primitive).cost;
+  if (expr.kind == Expr::Kind::Constant) return 0;
+  return expr.kind == Expr::Kind::Load ? kLoadCost : 1;
+}
+
+bool moves_in_order(const Kernel& kernel, const Index& index, int axis, int lanes) {
+  const std::optional<int64_t> stride = lane_stride(kernel, index, axis, lanes);
+  return stride == 0 || stride == 1;
+}
+
+bool can_interleave(const Kernel& kernel, int axis) {
+  const int last = kernel.rank() - 1;
+  const auto is_dense = [&](const Store& store) {
+    return store.guard == kNoGuard && store.index.is_affine() && store.index.coefficient(last) == 1 &&
+           store.index.coefficient(axis) == kernel.extents[last];
+  };
+  return !kernel.reduces() && axis == last - 1 && kernel.extent(last).is_static() &&
+         kernel.extents[last] <= kLongestInterleaved && kernel.exprs.size() <= 64 &&
+         std::ranges::all_of(kernel.stores, is_dense);
+}
+
+std::vector<int> loads_contiguous_along(const Kernel& kernel, int axis, int vector_axis) {
+  std::vector<int> loads;
+  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
+    const Expr& expr = kernel.exprs[id];
+    if (expr.kind != Expr::Kind::Load || !inputs_of(expr).empty() || expr.index.coefficient(axis) != 1)
+      continue;
+    const AxisSet others = axes_of(kernel, expr.index + Index::axis(axis, kernel.extent(axis)) * -1);
+    const bool crosses = expr.index.is_affine()
+                             ? expr.index.coefficient(vector_axis).typical() > 1
+                             : (others >> vector_axis & 1) != 0 && (others >> axis & 1) == 0;
+    if (crosses) loads.push_back(id);
+  }
+  return loads;
+}
+
+std::optional<int> find_tile_axis(const Kernel& kernel, int along) {
+  std::optional<int> best;
+  size_t most = 0;
+  for (int axis = 0; axis < kernel.rank() && !kernel.reduces(); ++axis) {
+    if (axis == along || kernel.extents[axis] <= kLongestShuffledStride ||
+        kernel.extents[along] < kShortestTransposed)
+      continue;
+    const size_t loads = loads_contiguous_along(kernel, axis, along).size();
+    if (loads <= most) continue;
+    best = axis;
+    most = loads;
+  }
+  return best;
+}
+
+bool can_batch_rows(const Kernel& kernel, int lanes) {
+  return kernel.has_static_rows() && kernel.row_length() <= kLongestBatchedRow &&
+         kernel.extents[kernel.parallel_rank - 1] >= lanes &&
+         kernel.rows() * kBatchedElementsPerRow >= kernel.row_length();
+}
+
+double cost_per_point(const Kernel& kernel, int axis, int lanes) {
+  const int64_t extent = kernel.extents[axis];
+  const double loop = vector_cost(kernel, axis, lanes) * static_cast<double>(ceil_div(extent, lanes));
+  const auto row_length = static_cast<double>(kernel.row_length());
+  if (axis < kernel.parallel_rank) return (loop + kLoopStartCost / row_length) / static_cast<double>(extent);
+  const auto reductions =
+      static_cast<double>(std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind));
+  const double fold = can_batch_rows(kernel, lanes) ? kBatchedLaneFoldCost : kLaneFoldCost;
+  return (loop + kLoopStartCost) / static_cast<double>(extent) + reductions * fold / row_length;
+}
+
+int cheapest_axis(const Kernel& kernel, int lanes) {
+  std::vector<double> costs(kernel.rank());
+  for (int axis = 0; axis < kernel.rank(); ++axis) costs[axis] = cost_per_point(kernel, axis, lanes);
+  return static_cast<int>(std::min_element(costs.rbegin(), costs.rend()).base() - costs.begin()) - 1;
+}
+
+double cost_in_planes(const Kernel& kernel, const std::vector<Plane>& planes, int axis, int lanes) {
+  const auto is_scalar_check = [&](const Expr& expr) {
+    return expr.dtype == DType::Bool && (expr.axes >> axis & 1) == 0 &&
+           (expr.axes & kernel.reduced_axes()) != 0;
+  };
+  double cost = vector_cost(with_transposed_planes(kernel, planes, axis, lanes), axis, lanes) -
+                static_cast<double>(std::ranges::count_if(kernel.exprs, is_scalar_check));
+  const int64_t points = element_count({kernel.extents.begin() + axis + 1, kernel.extents.end()});
+  for (const Plane& plane : planes)
+    cost += kPlaneCost * static_cast<double>(round_up(plane.length, lanes)) / static_cast<double>(points);
+  return cost * static_cast<double>(ceil_div(kernel.extents[axis], lanes)) /
+         static_cast<double>(kernel.extents[axis]);
+}
+
+}  // namespace graphrun::codegen::cpu

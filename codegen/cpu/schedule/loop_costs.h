@@ -1,0 +1,33 @@
+// The ways in which a kernel's accesses can be laid on vectors, and what they cost in vector instructions.
+#pragma once
+
+#include "codegen/cpu/schedule/loops.h"
+
+namespace graphrun::codegen::cpu {
+
+inline constexpr int64_t kLoadCost = 2;
+inline constexpr int64_t kShortestTransposed = 8;
+inline constexpr int64_t kLongestShuffledStride = 4;
+
+int64_t cost_of(const Expr& expr);
+
+/// Whether the lanes are neighbours, or all the same.
+bool moves_in_order(const Kernel& kernel, const Index& index, int axis, int lanes);
+
+// See the members of LoopSchedule that these decide.
+bool can_interleave(const Kernel& kernel, int axis);
+bool can_batch_rows(const Kernel& kernel, int lanes);
+
+/// Those that cross `vector_axis`.
+std::vector<int> loads_contiguous_along(const Kernel& kernel, int axis, int vector_axis);
+
+/// The axis along which a map's tiles would take the most loads.
+std::optional<int> find_tile_axis(const Kernel& kernel, int along);
+
+// With vectors along `axis`. Both are for one point.
+double cost_per_point(const Kernel& kernel, int axis, int lanes);
+double cost_in_planes(const Kernel& kernel, const std::vector<Plane>& planes, int axis, int lanes);
+
+int cheapest_axis(const Kernel& kernel, int lanes);
+
+}  // namespace graphrun::codegen::cpu

@@ -1,0 +1,68 @@
+// Rows and planes that fill vectors badly, and lines that a concat or a padding cuts into pieces.
+#include <cmath>
+
+#include "graph/format.h"
+#include "tests/ops/op_case.h"
+
+namespace graphrun::test {
+namespace {
+
+void add_short_row_cases(OpCases& cases) {
+  for (const int64_t length : {11, 45}) {
+    cases.push_back(unary_case(format("log_softmax_of_many_rows_of_{}", length), noise({2, 19, length}),
+                               [](Var x) { return apply("log_softmax", x * 9); }));
+  }
+  cases.push_back({"softmax_and_sums_of_many_rows",
+                   {noise({37, 70}), noise({37, 1}, DType::F32, 2)},
+                   [](GraphBuilder&, const Vars& x) {
+                     return Vars{softmax(x[0] * x[1]), reduce_sum(x[0], {1}, true) + x[1]};
+                   }});
+  cases.push_back(op_case("arg_max_of_many_rows", "arg_max", {noise({37, 70})}, {ints({1})}, {}, {}));
+  cases.push_back(unary_case("sums_of_forty_long_columns", noise({2, 300, 41}),
+                             [](Var x) { return reduce_sum(x, {1}); }));
+  for (const int64_t length : {9, 41}) {
+    cases.push_back(op_case(format("cumsum_of_many_rows_of_{}", length), "cumsum", {noise({23, length})},
+                            {ints({1})}, {}, {}));
+  }
+  cases.push_back(
+      op_case("cumsum_of_thousands_of_columns", "cumsum", {noise({6, 4503})}, {ints({0})}, {}, {}));
+}
+
+void add_small_plane_cases(OpCases& cases) {
+  Tensor planes = noise({1, 21, 7, 6});
+  planes.set(100, NAN);
+  for (const int64_t stride : {1, 2}) {
+    cases.push_back(op_case(
+        format("pool_of_small_planes_by_{}", stride), "max_pool", {planes}, {},
+        {{"window", Integers{3, 3}}, {"strides", Integers(2, stride)}, {"pads", Integers{1, 1, 1, 0}}}, {}));
+  }
+  cases.push_back(op_case("lone_depthwise_of_small_planes", "conv", {noise({2, 19, 5, 5})},
+                          {noise({19, 1, 3, 3}, DType::F32, 2), noise({19}, DType::F32, 3)},
+                          {{"groups", 19}, {"pads", Integers(4, 1)}}, {}));
+}
+
+void add_cut_line_cases(OpCases& cases) {
+  cases.push_back(
+      op_case("concat_of_odd_lines", "concat",
+              {noise({3, 11, 7}), noise({3, 2, 7}, DType::F32, 2), noise({3, 9, 7}, DType::F32, 3)}, {},
+              {{"axis", 1}}, {}));
+  for (const std::string mode : {"constant", "edge", "reflect", "wrap"}) {
+    cases.push_back(op_case("long_lines_padded_by_" + mode, "pad", {noise({2, 5, 67})},
+                            {ints({0, 2, 3, 0, 1, 6})}, {{"mode", mode}}, {}));
+  }
+  cases.push_back({"statistics_of_groups_along_long_lines",
+                   {noise({37, 110, 10}), noise({110, 1}, DType::F32, 2)},
+                   [](GraphBuilder&, const Vars& x) { return Vars{x[0] * x[1]}; }});
+}
+
+}  // namespace
+
+OpCases short_line_cases() {
+  OpCases cases;
+  add_short_row_cases(cases);
+  add_small_plane_cases(cases);
+  add_cut_line_cases(cases);
+  return cases;
+}
+
+}  // namespace graphrun::test
