@@ -11,6 +11,19 @@ namespace {
 /// Each is a kernel of its own.
 constexpr int64_t kMostSeparatePhases = 8;
 
+/// Fewer would leave most of a product's lanes idle in each phase.
+constexpr int64_t kFewestFiltersOfPhase = 12;
+
+Value with_borders(Value full, Value w, const ConvSettings& geometry) {
+  Integers before = geometry.before;
+  Integers after = geometry.after;
+  for (int64_t i = 0; i < std::ssize(before); ++i) {
+    before[i] -= w.dim(i + 1) - 1;
+    after[i] -= w.dim(i + 1) - 1;
+  }
+  return pad_axes(full, axis_range(1, full.rank() - 1), before, after, full.builder->scalar(full.dtype(), 0));
+}
+
 /// What convolving x, spread out by `strides`, with w gives, without the arithmetic on zeros. Each phase of
 /// the result meets only every stride-th tap, so it gets filters of its own. The strides must divide the
 /// window.
@@ -37,18 +50,25 @@ Value convolve_by_phases(Value x, Value w, const Integers& strides, const ConvSe
   const Dims positions = phases.dims().first(space + 1);
   Integers interleaving{0};
   Dims full{x.extent(0)};
-  Integers before;
-  Integers after;
   for (int64_t i = 0; i < space; ++i) {
     interleaving = joined(interleaving, {i + 1, space + i + 1});
     full.push_back(positions[i + 1] * strides[i]);
-    before.push_back(geometry.before[i] - (w.dim(i + 1) - 1));
-    after.push_back(geometry.after[i] - (w.dim(i + 1) - 1));
   }
   const Value interleaved = transpose(reshape(phases, positions.followed_by(joined(strides, {w.dim(0)}))),
                                       joined(interleaving, {2 * space + 1}));
-  return pad_axes(reshape(interleaved, full.followed_by({w.dim(0)})), axis_range(1, space + 1), before, after,
-                  x.builder->scalar(x.dtype(), 0));
+  return with_borders(reshape(interleaved, full.followed_by({w.dim(0)})), w, geometry);
+}
+
+/// The same by one product with all the taps, whose windows are then added up. In f16 each term would be
+/// rounded.
+Value add_overlapping_windows(Value x, Value w, const Integers& strides, const ConvSettings& geometry) {
+  const Integers space = axis_range(1, x.rank() - 1);
+  const Value taps = reshape(reverse(w, space), {w.size() / w.dim(-1), w.dim(-1)});
+  const Value windows = reshape(matmul(x, swap_axes(taps, 0, 1)),
+                                x.dims().first(x.rank() - 1).followed_by(w.dims().first(w.rank() - 1)));
+  Shape full(x.rank());
+  for (const int64_t axis : space) full[axis] = (x.dim(axis) - 1) * strides[axis - 1] + w.dim(axis);
+  return with_borders(overlap_add(windows, space, strides, geometry.dilations, full), w, geometry);
 }
 
 /// The same for any window and groups, by a convolution for each phase of the axes from `axis` on. Those
@@ -100,6 +120,9 @@ Value conv_of_spread(Value x, Value w, const Integers& strides, const ConvSettin
     may_go_apart &= geometry.before[i] >= 0 && geometry.after[i] >= 0 && guard_less(1, x.extent(i + 1));
   }
   if (has_phases && are_alike) return convolve_by_phases(x, w, strides, geometry);
+  if (has_phases && geometry.groups == 1 && w.dim(0) < kFewestFiltersOfPhase && !is_half(x.dtype()) &&
+      x.dims().from(1).is_static())
+    return add_overlapping_windows(x, w, strides, geometry);
   if (has_phases && may_go_apart) return convolve_each_phase(x, w, strides, geometry);
   for (int64_t i = 0; i < std::ssize(strides); ++i) x = spread_out(x, i + 1, strides[i]);
   return conv(x, w, geometry);

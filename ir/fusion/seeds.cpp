@@ -26,6 +26,9 @@ constexpr int64_t kLongestFusedRow = (1 << 16) - 1;
 /// A transposed copy pays once a gather reads each element this often.
 constexpr int64_t kFewestSamples = 4;
 
+/// Fewer are gathered in less time than another kernel takes.
+constexpr int64_t kFewestTiledElements = 1 << 15;
+
 /// How the stored values downstream reach a value that is inlined into them.
 struct Reach {
   enum class Repeats : uint8_t { No, AlongBroadcast, Otherwise };
@@ -34,12 +37,14 @@ struct Reach {
   bool by_several_paths = false;  // from different stored values, or through different movement
   uint64_t path = 0;
   Repeats repeats = Repeats::No;
-  bool is_sampled = false;  // by a gather that reads each row many times
+  bool is_sampled = false;     // by a gather that reads each row many times
+  bool is_transposed = false;  // so that its last axis is no longer the last
 
   void add(const Reach& other) {
     by_several_paths |= other.by_several_paths || (is_reached && path != other.path);
     repeats = std::max(repeats, other.repeats);
     is_sampled |= other.is_sampled;
+    is_transposed |= other.is_transposed;
     path = other.path;
     is_reached = true;
   }
@@ -128,11 +133,23 @@ class Seeder {
            size_of(instruction.type.dtype) == 1 && is_float(function_[instruction.operands[0]].type.dtype);
   }
 
+  /// As the phases of a transposed convolution are. Tiles can transpose the result, but not its pieces.
+  bool interleaves_rows(const Instruction& instruction) const {
+    if (instruction.primitive != Primitive::Reshape || typical_size(instruction) < kFewestTiledElements)
+      return false;
+    const Instruction& stack = function_[instruction.operands[0]];
+    return stack.primitive == Primitive::Concat && !is_written_in_pieces(stack) &&
+           stack.settings.axes[0] + 1 < stack.type.rank() &&
+           stack.dims()[stack.settings.axes[0]] == std::ssize(stack.operands) &&
+           stack.dims().back() == instruction.dims().back();
+  }
+
   bool must_be_stored(Id id) const {
     const Instruction& instruction = function_[id];
     // Once stored, the rows that a gather takes are contiguous.
     if (instruction.primitive == Primitive::Transpose && reach_[id].is_sampled)
       return instruction.settings.axes.back() != instruction.type.rank() - 1;
+    if (reach_[id].is_transposed && interleaves_rows(instruction)) return true;
     if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
     if (!is_elementwise(instruction.primitive) || !rules_.enabled) return true;
     const Reach& reach = reach_[id];
@@ -170,6 +187,8 @@ class Seeder {
     if (category(instruction.primitive) != Category::Movement) return reach;
     reach.path =
         (reach.path + 1) * 0x9e3779b97f4a7c15 + static_cast<uint64_t>(id) * kMostSelectedPieces + operand;
+    reach.is_transposed |= instruction.primitive == Primitive::Transpose &&
+                           instruction.settings.axes.back() != instruction.type.rank() - 1;
     const bool grows = typical_size(instruction) > typical_size(function_[instruction.operands[operand]]);
     if (grows && instruction.primitive != Primitive::Pad && instruction.primitive != Primitive::Concat) {
       const bool broadcasts = instruction.primitive == Primitive::Broadcast || operand == 1;

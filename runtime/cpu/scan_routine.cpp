@@ -58,12 +58,20 @@ class ScanRoutine : public SequentialRoutine {
   /// The totals of more lines leave the first-level cache, and are then visited for two steps at once.
   static constexpr int64_t kMostLinesBySingleSteps = 2048;
 
+  /// The processor overlaps the joins of several such lines by itself.
+  static constexpr int64_t kLongestPlainLine = 16;
+
   /// Where totals are wider than the elements, two steps wait for only one join.
   template <class T, class Join>
   [[gnu::always_inline]] void scan_line(const T* in, T* out, Join join) const {
     const auto at = [&](int64_t step) { return convert_element<Running<T>>(in[step]); };
     Running<T> carried = at(0);
     out[0] = in[0];
+    if (length_ <= kLongestPlainLine) {
+      for (int64_t step = 1; step < length_; ++step)
+        out[step] = convert_element<T>(carried = join(carried, at(step)));
+      return;
+    }
     in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
       Running<T> total = carried;
       int64_t step = std::max<int64_t>(begin, 1);

@@ -13,6 +13,7 @@ struct TransposedConv {
   int64_t padding;
   int64_t extra;
   int64_t groups;
+  int64_t filters = 3;  // of each group
 };
 
 /// By the definition: each element of x [1, c, h, w] adds its multiple of the filters to the result.
@@ -43,7 +44,7 @@ Tensor added_filters(const Tensor& x, const Tensor& w, const TransposedConv& con
 OpCase transposed_case(const TransposedConv& conv, int64_t side) {
   Tensor x = noise({1, 4, side, side + 1});
   x.set(side + 3, INFINITY);  // which only its own window may spread
-  const Tensor w = noise({4, 3, conv.taps, conv.taps}, DType::F32, 2);
+  const Tensor w = noise({4, conv.filters, conv.taps, conv.taps}, DType::F32, 2);
   return op_case(format("transposed_conv_{}_by_{}_less_{}", conv.taps, conv.stride, conv.padding),
                  "conv_transpose", {x}, {w},
                  {{"strides", Integers(2, conv.stride)},
@@ -69,6 +70,8 @@ OpCases lone_conv_cases() {
       lone_case("depthwise", {1, 3, 300}, {3, 1, 3},
                 {{"groups", 3}, {"dilations", Integers{2}}, {"pads", Integers{2, 2}}}, DType::F16),
       transposed_case({.taps = 3, .stride = 2, .padding = 1, .extra = 1, .groups = 1}, 4),
+      transposed_case({.taps = 3, .stride = 2, .padding = 0, .extra = 0, .groups = 1, .filters = 20}, 20),
+      transposed_case({.taps = 4, .stride = 3, .padding = 4, .extra = 2, .groups = 1}, 5),
       transposed_case({.taps = 5, .stride = 2, .padding = 0, .extra = 0, .groups = 2}, 3),
       transposed_case({.taps = 4, .stride = 2, .padding = 3, .extra = 0, .groups = 4}, 5),
       transposed_case({.taps = 2, .stride = 2, .padding = 0, .extra = 0, .groups = 1}, 16),

@@ -6,6 +6,11 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
+/// Without AVX-512, a few narrow stores take less time than a masked one.
+void store_first(int count, Pointer to, Value x, Value mask) {
+  to.builder->isa().has(Feature::Avx512) ? store(to, x, mask) : store(to, slice_lanes(x, 0, count));
+}
+
 class PlaneEmitter {
  public:
   PlaneEmitter(const Kernel& kernel, const LoopSchedule& schedule, Pointer scratch, Value begin, Value end)
@@ -66,9 +71,12 @@ class PlaneEmitter {
                                       : load(in_memory(i), lanes_, mask);
       vectors = transpose_registers(vectors);
       for (int i = lanes_ - 1; i >= 0; --i) {
-        if (is_written(slot)) store(in_memory(i), vectors[i], mask);
+        if (is_written(slot)) store_first(elements, in_memory(i), vectors[i], mask);
         if (!is_written(slot) && i < elements) store(in_scratch(i), vectors[i]);
       }
+      // The processor fetches ahead of neither masked loads nor so many streams.
+      const Pointer ahead = point.at(axis_, end_).address(plane.buffer, plane.start) + next * lanes_;
+      for (int i = 0; i < elements; ++i) prefetch(ahead + i * lanes_);
     });
   }
 

@@ -294,6 +294,9 @@ void Point::perform(const Store& target) {
   const Pointer to = lanes_ == 1 || stride_of(target.index) == 1
                          ? address(target.buffer, target.index)
                          : buffers_[target.buffer] + splat(each_lane(target.index), lanes_);
+  // Such lines have only masked stores, ahead of which the processor does not fetch.
+  if (mask_ && to.lanes == 1 && loop_.axis > 0 && kernel_->extents[loop_.axis] < lanes_)
+    prefetch_beyond(to, lanes_);
   store(to, splat(value(target.value), lanes_), both(guard));
 }
 

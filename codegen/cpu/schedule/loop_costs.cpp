@@ -124,7 +124,8 @@ double cost_per_point(const Kernel& kernel, int axis, int lanes) {
   if (axis < kernel.parallel_rank) return (loop + kLoopStartCost / row_length) / static_cast<double>(extent);
   const auto reductions =
       static_cast<double>(std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind));
-  const double fold = can_batch_rows(kernel, lanes) ? kBatchedLaneFoldCost : kLaneFoldCost;
+  // Rows shorter than a vector gain little by batches, since all their loads are masked.
+  const double fold = can_batch_rows(kernel, lanes) && extent >= lanes ? kBatchedLaneFoldCost : kLaneFoldCost;
   return (loop + kLoopStartCost) / static_cast<double>(extent) + reductions * fold / row_length;
 }
 

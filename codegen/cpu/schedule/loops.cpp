@@ -231,7 +231,7 @@ void take_columns_at_once(const Kernel& kernel, Isa isa, VectorLoop& loop) {
     const std::optional<int64_t> stride = steady_stride(kernel, expr.index, loop.axis);
     return stride == 0 || stride == 1;
   };
-  if (isa.has(Feature::Avx2) && loop.axis > 0 && kernel.extent(loop.axis).is_static() &&
+  if (isa.has(Feature::Avx512) && loop.axis > 0 && kernel.extent(loop.axis).is_static() &&
       kernel.row_length() >= kShortestPrefetchedColumn && extent > loop.wide_lanes &&
       extent < kMostRegistersOfColumns * loop.lanes && kernel.exprs.size() <= kMostExprsOfColumns &&
       std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind) == 1 &&
@@ -347,8 +347,6 @@ Kernel with_longer_lines(Kernel kernel, Isa isa) {
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
   const Isa isa = machine.isa;
   const int axis = cheapest_axis(kernel, isa.float_lanes());
-  if (auto planes = schedule_planes(kernel, cost_per_point(kernel, axis, isa.float_lanes()), isa))
-    return *planes;
   LoopSchedule schedule{.vector = vector_loop(kernel, axis, isa),
                         .item_extents = Shape(kernel.parallel_rank, 1)};
   if (schedule.vector.axis < kernel.parallel_rank) {
@@ -359,7 +357,8 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
     if (!schedule.batches_rows) schedule.border_checks = find_last_part_checks(kernel, schedule.vector);
     schedule.prefetches_rows = gains_from_prefetch(kernel, schedule.vector, machine);
   }
-  return schedule;
+  if (schedule.unrolls_columns) return schedule;
+  return schedule_planes(kernel, cost_per_point(kernel, axis, isa.float_lanes()), isa).value_or(schedule);
 }
 
 int64_t item_count(const Shape& extents, const LoopSchedule& schedule) {
