@@ -35,6 +35,12 @@ constexpr int64_t kMostLatencyBoundThreads = 1 << 17;
 /// An H200 starts about one block in a nanosecond, so past this many threads larger blocks are faster.
 constexpr int64_t kMostThreadsInSmallBlocks = 1 << 19;
 
+/// Blocks whose threads share no rows end sooner, so that holds from fewer on. A map that takes some
+/// microseconds gains by the largest.
+constexpr int64_t kMostLoneThreadsInSmallBlocks = 1 << 16;
+constexpr int64_t kFewestThreadsInLargestBlocks = 1 << 18;
+constexpr int64_t kMostThreadsInLargestBlocks = 1 << 21;
+
 /// For the same reason a thread of a large map takes several narrow accesses, with up to this many loads.
 constexpr int64_t kMostLoadsOfSeveralRows = 24;
 
@@ -184,9 +190,12 @@ void share_strided_rows(LoopSchedule& schedule, int64_t adjacent_rows, const Har
   schedule.threads_per_row =
       power_of_two_above(std::min(wanted, schedule.row_length / 8), kMostThreads / kFewestStridedRows);
   int threads =
-      schedule.rows > kMostThreadsInSmallBlocks || schedule.threads_per_row > kMostSharersInSmallBlocks
+      schedule.rows > kMostLoneThreadsInSmallBlocks || schedule.threads_per_row > kMostSharersInSmallBlocks
           ? 2 * kBlockThreads
           : kBlockThreads;
+  if (schedule.row_length == 1 && schedule.rows > kFewestThreadsInLargestBlocks &&
+      schedule.rows <= kMostThreadsInLargestBlocks)
+    threads = kMostThreads;
   const int64_t on_few = ceil_div(schedule.rows * kMultiprocessorsPerSmallMapBlock, hardware.multiprocessors);
   if (schedule.row_length == 1 && on_few <= kMostThreads)
     threads = std::max(threads, power_of_two_above(on_few, kMostThreads));

@@ -129,12 +129,14 @@ MOCK_API nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
 MOCK_API nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
   Version version;
   nvrtcVersion(&version.major, &version.minor);
-  // Like the real one, it finds its builtins only by their soname, and knows --no-cache only from 12.9.
+  // Like the real one, it finds its builtins only by their soname, and knows some options only in later
+  // releases.
   if (!dlopen("libnvrtc-builtins.so.99.0", RTLD_NOW)) {
     return NVRTC_ERROR_BUILTIN_OPERATION_FAILURE;
   }
   for (const std::string_view option : std::vector(options, options + count)) {
     if (option == "--no-cache" && version < Version{12, 9}) return NVRTC_ERROR_INVALID_OPTION;
+    if (option == "--minimal" && version < Version{12, 4}) return NVRTC_ERROR_INVALID_OPTION;
     program->is_ptx |= option.starts_with("--gpu-architecture=compute_");
   }
   return compile(*program) ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
