@@ -41,11 +41,15 @@ constexpr int64_t kMostRowsOfSteadySplits = 32;
 /// them.
 constexpr int64_t kSplitKeysPerRow = 4;
 
-/// With fewer queries or keys, the warpgroups' pipeline is mostly filling and draining. So it is with one
-/// tile of keys, unless there are tasks for most multiprocessors.
+/// With fewer queries or keys, the warpgroups' pipeline is mostly filling and draining.
 constexpr int64_t kFewestWarpgroupRows = 33;
-constexpr int64_t kFewestWarpgroupKeys = 33;
-constexpr int64_t kFewestKeysOfFewTasks = 129;
+constexpr int64_t kFewestWarpgroupKeys = 129;
+
+/// One tile of keys will do if they, and the head, fill over half of it, and most multiprocessors have a
+/// task.
+constexpr int64_t kFewestKeysOfOneTile = 65;
+constexpr int64_t kNarrowestHeadOfOneTile = 33;
+
 constexpr int kMostWarpgroupStages = 4;
 
 /// The speed of one, two and three warpgroups in a block. With heads of 64 the exponentials take as long as
@@ -212,10 +216,11 @@ WarpgroupTasks choose_tasks(const AttentionSizes& sizes, int tile_keys, const Ha
 std::optional<AttentionSchedule> schedule_warpgroups(const AttentionSizes& sizes, const Hardware& hardware) {
   constexpr int kPanelColumns = 64;
   constexpr int kAlignmentAndBarrierBytes = 1024 + 128;
-  const bool has_few_tasks = 2 * task_count(sizes, 64) < hardware.multiprocessors;
+  const bool suits_one_tile =
+      sizes.depth >= kNarrowestHeadOfOneTile && 2 * task_count(sizes, 64) >= hardware.multiprocessors;
   if (!hardware.has_warpgroups() || !is_half(sizes.dtype) || !sizes.comes_in_runs ||
       sizes.steady_for != VaryingSizes::None || sizes.rows < kFewestWarpgroupRows ||
-      sizes.keys < (has_few_tasks ? kFewestKeysOfFewTasks : kFewestWarpgroupKeys))
+      sizes.keys < (suits_one_tile ? kFewestKeysOfOneTile : kFewestWarpgroupKeys))
     return std::nullopt;
   const bool is_wide = std::max(sizes.depth, sizes.width) > 128;
   const int tile_keys = is_wide ? 64 : 128;

@@ -40,7 +40,9 @@ constexpr int64_t kFewestRowsInLongRuns = 1 << 20;
 
 /// Its largest update, and two words of its sum.
 constexpr int64_t kRowBytes = 12;
-constexpr int kOtherSummingBytes = 10 * 1024;
+
+/// Each of the two visits to the grouped updates has two words for each thread.
+constexpr int kOtherSummingBytes = 16 * kSummingThreads + 1024;
 
 /// A signed 64-bit sum, less the significand of an f32.
 constexpr int kFreeSumBits = 63 - 24;

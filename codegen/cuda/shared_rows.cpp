@@ -8,8 +8,8 @@ namespace {
 /// One block reads its row while the other works on its own.
 constexpr int kFewestBlocksWithSharedRows = 2;
 
-/// For joining the threads' totals.
-constexpr int kOtherRowBytes = 1024;
+/// For joining the totals of its warps.
+constexpr int64_t kBytesOfReduction = 128;
 
 }  // namespace
 
@@ -28,7 +28,7 @@ void SharedRows::declare(const std::vector<std::vector<int>>& loads_of_passes, c
     return round_up(schedule_.row_length * schedule_.lanes.count * size_of(kernel_.exprs[load].dtype),
                     kVectorBytes);
   };
-  int64_t wanted = kOtherRowBytes;
+  int64_t wanted = kBytesOfReduction * std::ranges::count(kernel_.exprs, Expr::Kind::Reduce, &Expr::kind);
   for (const auto& [load, pass] : first_passes_) wanted += bytes_of(load);
   // Rows that stay in the second-level cache are better read from there, which leaves room for more blocks.
   const int64_t under_way = std::min<int64_t>(

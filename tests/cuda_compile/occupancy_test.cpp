@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <functional>
 
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/generate.h"
@@ -57,6 +58,14 @@ KernelResources resources_of(const std::string& cubin, const std::string& kernel
   return resources;
 }
 
+KernelResources resources_of(const codegen::cuda::CudaKernel& kernel, const cuda::Compiler& compiler) {
+  const std::string source = codegen::cuda::prelude() + codegen::cuda::expand_includes(kernel.source);
+  const Hash key = combine(hash_text(compiler.identity()), hash_text(source));
+  std::optional<std::string> cubin = load_from_disk_cache(key);
+  if (!cubin) store_in_disk_cache(key, cubin.emplace(compiler.compile(source)));
+  return resources_of(*cubin, kernel.name);
+}
+
 std::string function_text(const std::vector<std::string>& operands, const std::string& operation) {
   std::string text;
   for (size_t i = 0; i < operands.size(); ++i)
@@ -91,12 +100,7 @@ TEST_P(Occupancy, LeavesRoomForASecondBlockWithoutSpilling) {
     SCOPED_TRACE(text);
     const Plan plan = make_plan(ir::parse_function(text), codegen::cuda::CudaTarget(card), {});
     const codegen::cuda::CudaKernel kernel = generate(plan.steps.at(0).kernel, card).kernels.at(0);
-    const std::string source = codegen::cuda::prelude() + codegen::cuda::expand_includes(kernel.source);
-    const Hash key = combine(hash_text(compiler->identity()), hash_text(source));
-    std::optional<std::string> cubin = load_from_disk_cache(key);
-    if (!cubin) store_in_disk_cache(key, cubin.emplace(compiler->compile(source)));
-
-    const KernelResources used = resources_of(*cubin, kernel.name);
+    const KernelResources used = resources_of(kernel, *compiler);
     ASSERT_GT(used.registers, 0);
     // Where a kernel has a section for shared memory, newer cards count CUDA's own kilobyte in it.
     const int shared_bytes = kernel.shared_bytes > 0 ? kernel.shared_bytes : used.static_shared_bytes;
@@ -106,6 +110,52 @@ TEST_P(Occupancy, LeavesRoomForASecondBlockWithoutSpilling) {
               has_warpgroups ? 1 : wanted_blocks)
         << kernel.threads << " threads, " << used.registers << " registers, " << shared_bytes << " bytes";
     EXPECT_LE(used.stack_bytes, kMostStackBytes);
+  }
+}
+
+/// A family of functions, of which the kernel with the most dynamic shared memory is the tightest.
+using Family = std::function<std::string(int64_t size)>;
+
+codegen::cuda::CudaKernel fullest_kernel(const Family& family, const codegen::cuda::Hardware& card) {
+  codegen::cuda::CudaKernel fullest;
+  for (int64_t size = 2048; size < 8'000'000; size += size / 512 * 8) {
+    const Plan plan = make_plan(ir::parse_function(family(size)), codegen::cuda::CudaTarget(card), {});
+    for (const codegen::cuda::CudaKernel& kernel : generate(plan.steps.back().kernel, card).kernels) {
+      if (kernel.shared_bytes > fullest.shared_bytes) fullest = kernel;
+    }
+  }
+  return fullest;
+}
+
+Family scatters(const std::string& combiner, int64_t columns, int64_t rows_per_update) {
+  return [=](int64_t updates) {
+    const std::string rows = format("f32[{},{}]", updates * rows_per_update, columns);
+    return function_text({rows, format("i64[{}]", updates), format("f32[{},{}]", updates, columns)},
+                         format("scatter.{} %0, %1, %2 : {}", combiner, rows));
+  };
+}
+
+std::string shifted_rows(int64_t length) {
+  return format(
+      "%0 = parameter index=0 : f32[1000,{0}]\n%1 = reduce.max %0 axes=[1] : f32[1000,1]\n"
+      "%2 = broadcast %1 : f32[1000,{0}]\n%3 = sub %0, %2 : f32[1000,{0}]\nreturn %3\n",
+      length);
+}
+
+TEST_P(Occupancy, LeavesRoomForStaticSharedMemoryBesideTheLargestDynamic) {
+  const std::optional<cuda::Compiler> compiler = cuda::Compiler::find({GetParam()});
+  if (!compiler) GTEST_SKIP() << "no NVRTC for sm_" << GetParam() << " was found";
+  const codegen::cuda::Hardware card = codegen::cuda::typical_card(GetParam()).value();
+  // Newer cards count CUDA's own kilobyte as static.
+  const int reserved_bytes = GetParam() >= 90 ? 1024 : 0;
+  for (const Family& family : {scatters("sum", 1, 1), scatters("sum", 1, 3), scatters("max", 16, 8),
+                               scatters("replace", 1, 100), Family(shifted_rows)}) {
+    const codegen::cuda::CudaKernel kernel = fullest_kernel(family, card);
+    if (kernel.shared_bytes == 0) continue;
+    const int static_bytes =
+        std::max(resources_of(kernel, *compiler).static_shared_bytes - reserved_bytes, 0);
+    EXPECT_LE(static_bytes + kernel.shared_bytes, card.shared_per_block)
+        << kernel.name << ", " << static_bytes << " static";
   }
 }
 
