@@ -32,6 +32,8 @@ class ScanRoutine : public SequentialRoutine {
         T* const out = result<T>(buffers);
         const int64_t bands = ceil_div(inner_, lines_per_task_);
         const auto scan_rows = [=, this](int64_t begin, int64_t end, std::byte* /*scratch*/) {
+          if (length_ <= kLongestPlainLine)
+            return scan_short_lines(in + begin * length_, out + begin * length_, end - begin, join);
           for (int64_t row = begin; row < end; ++row)
             scan_line(in + row * length_, out + row * length_, join);
         };
@@ -61,17 +63,23 @@ class ScanRoutine : public SequentialRoutine {
   /// The processor overlaps the joins of several such lines by itself.
   static constexpr int64_t kLongestPlainLine = 16;
 
+  template <class T, class Join>
+  void scan_short_lines(const T* in, T* out, int64_t lines, Join join) const {
+    const int64_t length = length_;
+    for (int64_t line = 0; line < lines; ++line, in += length, out += length) {
+      auto total = convert_element<Running<T>>(in[0]);
+      out[0] = in[0];
+      for (int64_t step = 1; step < length; ++step)
+        out[step] = convert_element<T>(total = join(total, convert_element<Running<T>>(in[step])));
+    }
+  }
+
   /// Where totals are wider than the elements, two steps wait for only one join.
   template <class T, class Join>
-  [[gnu::always_inline]] void scan_line(const T* in, T* out, Join join) const {
+  void scan_line(const T* in, T* out, Join join) const {
     const auto at = [&](int64_t step) { return convert_element<Running<T>>(in[step]); };
     Running<T> carried = at(0);
     out[0] = in[0];
-    if (length_ <= kLongestPlainLine) {
-      for (int64_t step = 1; step < length_; ++step)
-        out[step] = convert_element<T>(carried = join(carried, at(step)));
-      return;
-    }
     in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
       Running<T> total = carried;
       int64_t step = std::max<int64_t>(begin, 1);
