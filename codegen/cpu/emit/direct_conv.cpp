@@ -70,14 +70,18 @@ class DirectConvEmitter {
                                               : filter / shape_.group_filters * shape_.group_channels;
   }
 
-  /// For each lane, the channel of its group that corresponds to `address` in the first group.
-  Value load_channel(Pointer address, int lanes) const {
+  /// For each lane, this channel of its group. The first group starts at `address`.
+  Value load_channel(Pointer address, Value channel, int lanes) const {
     const auto size = static_cast<int>(shape_.group_channels);
-    if (!shape_.has_groups_within_vectors()) return splat(load(address), lanes);
+    if (!shape_.has_groups_within_vectors()) return splat(load(address + channel), lanes);
     if (size == 1) return load(address, lanes);
+    if (lanes == shape_.lanes && builder_.isa().has(Feature::Avx2)) {
+      const Value firsts = builder_.steps(DType::I32, lanes) & -size;
+      return permute_lanes(load(address, lanes), firsts + cast(channel, DType::I32));
+    }
     std::vector<int> picks(lanes);
     for (int lane = 0; lane < lanes; ++lane) picks[lane] = lane - lane % size;
-    const Value x = load(address, lanes, builder_.steps(DType::I32, lanes) <= picks.back());
+    const Value x = load(address + channel, lanes, builder_.steps(DType::I32, lanes) <= picks.back());
     return pick_lanes(x, x, picks);
   }
 
@@ -103,7 +107,7 @@ class DirectConvEmitter {
                                             channel * shape_.lanes);
         for (const auto& [column, uses] : readers) {
           const Value x = across.is_inside(column)
-                              ? load_channel(line + channel + column * shape_.channels(), lanes)
+                              ? load_channel(line + column * shape_.channels(), channel, lanes)
                               : zero;
           for (const auto& [pixel, tap] : uses)
             sums[pixel].set(multiply_add(x, load(weights + tap * tap_weights, lanes), sums[pixel].get()));
