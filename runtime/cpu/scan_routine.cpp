@@ -58,7 +58,7 @@ class ScanRoutine : public SequentialRoutine {
   static constexpr int kLinesAtOnce = 4;
 
   /// The totals of more lines leave the first-level cache, and are then visited for two steps at once.
-  static constexpr int64_t kMostLinesBySingleSteps = 2048;
+  static constexpr int64_t kMostLinesBySingleSteps = 4096;
 
   /// The processor overlaps the joins of several such lines by itself.
   static constexpr int64_t kLongestPlainLine = 16;

@@ -55,6 +55,20 @@ void add_cut_line_cases(OpCases& cases) {
                    [](GraphBuilder&, const Vars& x) { return Vars{x[0] * x[1]}; }});
 }
 
+/// An axis too short for square tiles goes outermost, or innermost.
+void add_short_axis_cases(OpCases& cases) {
+  for (const int64_t colours : {2, 3, 4, 6, 7}) {
+    cases.push_back(unary_case(format("planes_of_{}_colours", colours), noise({2, 531, colours}),
+                               [](Var x) { return transpose(x * 2, {0, 2, 1}); }));
+    cases.push_back(unary_case(format("pixels_of_{}_colours", colours), noise({2, colours, 45}),
+                               [](Var x) { return transpose(x * 2, {0, 2, 1}); }));
+  }
+  cases.push_back(unary_case("planes_of_an_image_of_bytes", noise({37, 3}, DType::U8),
+                             [](Var x) { return transpose(cast(x, DType::F32) / 255, {1, 0}); }));
+  cases.push_back(unary_case("transpose_of_several_items", noise({523, 261}),
+                             [](Var x) { return transpose(x, {1, 0}); }));
+}
+
 }  // namespace
 
 OpCases short_line_cases() {
@@ -62,6 +76,7 @@ OpCases short_line_cases() {
   add_short_row_cases(cases);
   add_small_plane_cases(cases);
   add_cut_line_cases(cases);
+  add_short_axis_cases(cases);
   return cases;
 }
 

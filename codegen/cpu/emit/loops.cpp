@@ -13,6 +13,8 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
+constexpr int64_t kElementsWrittenAhead = 256;
+
 using PointBody = std::function<void(Point&)>;
 
 class LoopEmitter {
@@ -106,9 +108,12 @@ class LoopEmitter {
       }
       return;
     }
-    const int64_t granule =
-        axis_ == 0 ? 1 : std::gcd(kernel_.extent(axis_).content(), schedule_.item_extents[axis_]);
-    point.for_each_vector(corner[axis_], item_end(corner, axis_), granule, body);
+    point.for_each_vector(corner[axis_], item_end(corner, axis_), granule(), body);
+  }
+
+  /// Each item's length along the vectors is a multiple of this.
+  int64_t granule() const {
+    return axis_ == 0 ? 1 : std::gcd(kernel_.extent(axis_).content(), schedule_.item_extents[axis_]);
   }
 
   void emit_columns(Point& columns, const std::vector<Value>& corner) {
@@ -118,7 +123,12 @@ class LoopEmitter {
     if (!schedule_.sharing_axis) return emit_at(columns);
     const int axis = *schedule_.sharing_axis;
     columns.hoist(roots_);
-    builder_.loop(corner[axis], item_end(corner, axis), 1, [&](Value at) { emit_at(columns.at(axis, at)); });
+    builder_.loop(corner[axis], item_end(corner, axis), 1, [&](Value at) {
+      const Point line = columns.at(axis, at);
+      if (!schedule_.interleaves_last_axis)
+        line.prefetch_results([&](const Store&) { return builder_.integer(kElementsWrittenAhead); });
+      emit_at(line);
+    });
   }
 
   void emit_inside_or_on_border(Point& columns) {
@@ -150,16 +160,29 @@ class LoopEmitter {
   void emit_tiles(const Point& point, const std::vector<Value>& corner) {
     const int axis = schedule_.tile_axis;
     const int lanes = schedule_.vector.lanes;
-    const TransposedTiles tiles(kernel_, schedule_, scratch_, corner[axis_], item_end(corner, axis_));
-    builder_.loop(corner[axis], item_end(corner, axis), lanes, [&](Value top) {
-      tiles.fill(point, top, extent(axis));
-      builder_.loop(top, at_most(top + lanes, extent(axis)), 1, [&](Value coordinate) {
-        Point line = point.at(axis, coordinate);
-        line.hoist(roots_);
-        for_each_column(line, corner, [&](Point& columns) {
-          tiles.read(columns, coordinate - top);
-          emit_inside_or_on_border(columns);
-        });
+    const TransposedTiles tiles(builder_, kernel_, schedule_);
+    const Value bottom = item_end(corner, axis);
+    const Value right = item_end(corner, axis_);
+    const bool overlaps = schedule_.vector.overlaps_at_end;
+    const auto emit_lines = [&](Point& columns, Value top) {
+      columns.hoist(roots_);
+      const auto emit_line = [&](Value number) {
+        Point line = columns.at(axis, top + number);
+        tiles.read(line, number);
+        if (schedule_.dense_tile_lines == 0) tiles.prefetch_results(line);
+        emit_inside_or_on_border(line);
+      };
+      // The processor fetches ahead of a store only if that keeps to one line.
+      for (int number = 0; number < schedule_.dense_tile_lines; ++number) emit_line(builder_.integer(number));
+      if (schedule_.dense_tile_lines == 0) builder_.loop(0, at_most(bottom - top, lanes), 1, emit_line);
+    };
+    builder_.loop(corner[axis], bottom, tiles.lines(), [&](Value top) {
+      builder_.loop(corner[axis_], right, lanes, [&](Value first) {
+        const Value left = overlaps ? at_most(first, right - lanes) : first;
+        tiles.fill(point, top, bottom, left, right);
+        point.for_each_vector(
+            left, at_most(left + lanes, right), overlaps ? lanes : granule(),
+            [&](Point& columns) { emit_lines(columns, top); }, !overlaps);
       });
     });
   }

@@ -45,10 +45,10 @@ bool is_added_to_one(const Kernel& kernel, int id) {
 
 /// The processor does not fetch ahead of masked loads and gathers. Most gathers of single elements, as in
 /// resizing or warping an image, also move on through memory.
-void prefetch_beyond(Pointer first, int64_t span) {
+void prefetch_beyond(Pointer first, int64_t span, CacheLevel level = CacheLevel::Second) {
   constexpr int64_t kBytesAhead = 2048;
   for (int64_t byte = 0; byte < std::max<int64_t>(span * size_of(first.dtype), 1); byte += kCacheLine)
-    prefetch(first.as(DType::U8) + (kBytesAhead + byte));
+    prefetch(first.as(DType::U8) + (kBytesAhead + byte), level);
 }
 
 /// A gather takes as long with no lane on, as for the pieces of a concat that lie elsewhere.
@@ -251,9 +251,11 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   if (is_chased && !stride) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
   const bool is_shuffled =
       stride && is_shuffled_stride(*stride, expr.dtype, static_cast<bool>(both(guard)), builder_->isa());
-  if (is_shuffled || !stride) prefetch_beyond(address(expr.buffer, expr.index), lanes_ * stride.value_or(0));
-  if (is_shuffled)
+  if (is_shuffled) {
+    prefetch_beyond(address(expr.buffer, expr.index), lanes_ * *stride, CacheLevel::First);
     return load_every(static_cast<int>(*stride), address(expr.buffer, expr.index), lanes_, both(guard));
+  }
+  if (!stride) prefetch_beyond(address(expr.buffer, expr.index), 0);
   const Isa isa = builder_->isa();
   if (!stride && !guard && loop_.has_narrow_indices && size_of(expr.dtype) == 4 &&
       lanes_ == isa.float_lanes() && isa.has(Feature::Avx2)) {
@@ -298,6 +300,13 @@ void Point::perform(const Store& target) {
   if (mask_ && to.lanes == 1 && loop_.axis > 0 && kernel_->extents[loop_.axis] < lanes_)
     prefetch_beyond(to, lanes_);
   store(to, splat(value(target.value), lanes_), both(guard));
+}
+
+void Point::prefetch_results(const std::function<Value(const Store&)>& distance) const {
+  for (const Store& target : kernel_->stores) {
+    if (target.index.is_affine())
+      prefetch(address(target.buffer, target.index) + distance(target), CacheLevel::First);
+  }
 }
 
 void Point::finish(const std::function<Value(DType)>& head) {

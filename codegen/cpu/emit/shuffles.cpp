@@ -53,6 +53,19 @@ Value interleave(std::vector<Value> pieces) {
   return pick_lanes(all, all, picks);
 }
 
+std::vector<Value> deinterleave(std::vector<Value> pieces) {
+  const auto count = static_cast<int>(pieces.size());
+  std::vector<int> picks(pieces[0].lanes);
+  pieces.resize(std::bit_ceil(pieces.size()), pieces.back());
+  const Value all = concatenate(pieces);
+  std::vector<Value> lines;
+  for (int line = 0; line < count; ++line) {
+    for (int lane = 0; lane < std::ssize(picks); ++lane) picks[lane] = lane * count + line;
+    lines.push_back(pick_lanes(all, all, picks));
+  }
+  return lines;
+}
+
 Value load_every(int stride, Pointer from, int lanes, Value mask) {
   const Value none = splat(from.builder->constant(DType::Bool, false), lanes);
   const int overhang = mask ? 0 : stride - 1;  // by which the last piece is moved back

@@ -17,6 +17,9 @@ Value fold_each(ir::Combiner combiner, std::vector<Value> rows);
 /// Lane 0 of each, then lane 1 of each, and so on.
 Value interleave(std::vector<Value> pieces);
 
+/// The reverse, from and to so many vectors.
+std::vector<Value> deinterleave(std::vector<Value> pieces);
+
 /// Touches no memory beyond the last element, and with a mask none between them.
 Value load_every(int stride, Pointer from, int lanes, Value mask);
 

@@ -5,47 +5,86 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
-constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kBytesReadAhead = 2 * kCacheLine;
+constexpr int64_t kBytesReadAheadOfStretch = 2048;
+constexpr int64_t kVectorsWrittenAhead = 3;
+
+/// Ahead of such a line lies what the band has just written, so the next band is fetched instead.
+constexpr int64_t kLongestShortLine = 256;
 
 }  // namespace
 
-Pointer TransposedTiles::address(size_t slot, Value line, Value column) const {
-  return (scratch_ + slot * schedule_.scratch_length).as(kernel_.exprs[schedule_.transposed[slot]].dtype) +
-         (line * schedule_.item_extents[schedule_.vector.axis] - begin_) + column;
+TransposedTiles::TransposedTiles(Builder& builder, const Kernel& kernel, const LoopSchedule& schedule)
+    : builder_(builder), kernel_(kernel), schedule_(schedule) {
+  const int lanes = schedule.vector.lanes;
+  for (const int id : schedule.transposed)
+    tiles_.push_back(builder.stack_array(kernel.exprs[id].dtype, lines() * lanes));
+}
+
+int TransposedTiles::lines() const {
+  return schedule_.dense_tile_lines > 0 ? schedule_.dense_tile_lines : schedule_.vector.lanes;
 }
 
 void TransposedTiles::read(Point& point, Value line) const {
-  for (size_t slot = 0; slot < schedule_.transposed.size(); ++slot)
-    point.define(schedule_.transposed[slot],
-                 load(address(slot, line, point.coordinate(schedule_.vector.axis)), point.lanes()));
+  for (size_t slot = 0; slot < tiles_.size(); ++slot)
+    point.define(schedule_.transposed[slot], load(tiles_[slot] + line * point.lanes(), point.lanes()));
 }
 
-void TransposedTiles::fill(const Point& point, Value top, Value extent) const {
-  Builder& builder = *scratch_.builder;
-  const int along = schedule_.vector.axis;
+void TransposedTiles::prefetch_results(const Point& point) const {
+  const bool has_short_lines = kernel_.extents[schedule_.vector.axis] <= kLongestShortLine;
+  point.prefetch_results([&](const Store& store) {
+    return has_short_lines ? point.size(store.index.coefficient(schedule_.tile_axis)) * point.lanes()
+                           : builder_.integer(kVectorsWrittenAhead * point.lanes());
+  });
+}
+
+void TransposedTiles::fill(const Point& point, Value top, Value bottom, Value left, Value right) const {
+  const int lanes = schedule_.vector.lanes;
+  const Point band = point.at(schedule_.tile_axis, top);
+  for (size_t slot = 0; slot < tiles_.size(); ++slot) {
+    const Expr& expr = kernel_.exprs[schedule_.transposed[slot]];
+    const auto keep = [&](const std::vector<Value>& lines) {
+      for (int line = 0; line < std::ssize(lines); ++line) store(tiles_[slot] + line * lanes, lines[line]);
+    };
+    if (schedule_.dense_tile_lines == 0) {
+      keep(transpose_registers(load_columns(band, expr, bottom - top, left, right)));
+      continue;
+    }
+    const Pointer from = band.at(schedule_.vector.axis, left).address(expr.buffer, expr.index);
+    const Value width = right - left;
+    builder_.when(width >= lanes, [&] { keep(deinterleave(load_stretch(from, {}))); });
+    builder_.when(width < lanes, [&] { keep(deinterleave(load_stretch(from, width))); });
+  }
+}
+
+std::vector<Value> TransposedTiles::load_columns(const Point& band, const Expr& expr, Value height,
+                                                 Value left, Value right) const {
   const int lanes = schedule_.vector.lanes;
   const int axis = schedule_.tile_axis;
   const bool is_full = axis != 0 && kernel_.extent(axis).content() % lanes == 0;
-  const Value height = at_most(extent - top, lanes);
-  const Value mask = is_full ? Value() : builder.steps(DType::I32, lanes) < cast(height, DType::I32);
-  const Point band = point.at(axis, top);
-  for (size_t slot = 0; slot < schedule_.transposed.size(); ++slot) {
-    const Expr& expr = kernel_.exprs[schedule_.transposed[slot]];
-    // With a page for each, they are too many for the processor to follow.
-    const bool has_many_streams = along > 0 && kernel_.extents[along] > schedule_.item_extents[along] &&
-                                  expr.index.coefficient(along).typical() * size_of(expr.dtype) >= kPageBytes;
-    builder.loop(begin_, end_, lanes, [&](Value first) {
-      std::vector<Value> columns(lanes);
-      for (int lane = 0; lane < lanes; ++lane) {
-        const Point column = band.at(along, at_most(first + lane, end_ - 1));
-        const Pointer from = column.address(expr.buffer, expr.index);
-        columns[lane] = load(from, lanes, mask);
-        if (has_many_streams) prefetch(from.as(DType::U8) + 2 * kCacheLine);
-      }
-      const std::vector<Value> rows = transpose_registers(columns);
-      for (int row = 0; row < lanes; ++row) store(address(slot, builder.integer(row), first), rows[row]);
-    });
+  const Value mask =
+      is_full ? Value() : builder_.steps(DType::I32, lanes) < cast(at_most(height, lanes), DType::I32);
+  std::vector<Value> columns(lanes);
+  for (int lane = 0; lane < lanes; ++lane) {
+    const Pointer from =
+        band.at(schedule_.vector.axis, at_most(left + lane, right - 1)).address(expr.buffer, expr.index);
+    columns[lane] = load(from, lanes, mask);
+    prefetch(from.as(DType::U8) + kBytesReadAhead, CacheLevel::First);
   }
+  return columns;
+}
+
+std::vector<Value> TransposedTiles::load_stretch(Pointer from, Value width) const {
+  const int lanes = schedule_.vector.lanes;
+  const int lines = schedule_.dense_tile_lines;
+  std::vector<Value> pieces;
+  for (int first = 0; first < lines * lanes; first += lanes) {
+    const Value mask =
+        width ? builder_.steps(DType::I32, lanes) + first < cast(width * lines, DType::I32) : Value();
+    pieces.push_back(load(from + first, lanes, mask));
+    if (!width) prefetch((from + first).as(DType::U8) + kBytesReadAheadOfStretch, CacheLevel::First);
+  }
+  return pieces;
 }
 
 }  // namespace graphrun::codegen::cpu

@@ -4,27 +4,33 @@
 
 namespace graphrun::codegen::cpu {
 
-/// The loads of LoopSchedule::transposed, for the item whose vector loop goes from `begin` to `end`. They
-/// wait in scratch memory, in a line for each position along the tile axis.
+/// A tile of each load of LoopSchedule::transposed. It waits on the stack, in a vector for each position
+/// along the tile axis.
 class TransposedTiles {
  public:
-  TransposedTiles(const Kernel& kernel, const LoopSchedule& schedule, Pointer scratch, Value begin, Value end)
-      : kernel_(kernel), schedule_(schedule), scratch_(scratch), begin_(begin), end_(end) {}
+  TransposedTiles(Builder& builder, const Kernel& kernel, const LoopSchedule& schedule);
 
-  /// One register's length of the tile axis, from `top`. That axis ends at `extent`.
-  void fill(const Point& point, Value top, Value extent) const;
+  int lines() const;
 
-  /// Defines the loads at this point.
+  /// From `top` along the tile axis and `left` along the vectors. Those end at `bottom` and `right`.
+  void fill(const Point& point, Value top, Value bottom, Value left, Value right) const;
+
+  /// Defines the loads at this point, which is on that line of the tile.
   void read(Point& point, Value line) const;
 
- private:
-  Pointer address(size_t slot, Value line, Value column) const;
+  void prefetch_results(const Point& point) const;
 
+ private:
+  std::vector<Value> load_columns(const Point& band, const Expr& expr, Value height, Value left,
+                                  Value right) const;
+
+  /// Of a dense tile, whole unless it has a `width`.
+  std::vector<Value> load_stretch(Pointer from, Value width) const;
+
+  Builder& builder_;
   const Kernel& kernel_;
   const LoopSchedule& schedule_;
-  Pointer scratch_;
-  Value begin_;
-  Value end_;
+  std::vector<Pointer> tiles_;
 };
 
 }  // namespace graphrun::codegen::cpu

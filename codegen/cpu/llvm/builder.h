@@ -125,8 +125,10 @@ void store(Pointer to, Value value, Value mask = {});
 /// Element `index` of an array of pointers.
 Pointer load_pointer(Pointer array, int64_t index, DType dtype);
 
-/// Asks for a line to be brought into the second-level cache. Any address will do.
-void prefetch(Pointer address);
+enum class CacheLevel : uint8_t { First, Second };
+
+/// Asks for a line to be brought into the cache. Any address will do.
+void prefetch(Pointer address, CacheLevel level = CacheLevel::Second);
 
 /// A value that changes within loops.
 class Variable {

@@ -244,14 +244,14 @@ Pointer load_pointer(Pointer array, int64_t index, DType dtype) {
   return {array.builder, LLVMBuildLoad2(at(array), array.builder->pointer_type(), address.handle, ""), dtype};
 }
 
-void prefetch(Pointer address) {
+void prefetch(Pointer address, CacheLevel level) {
   Builder& builder = *address.builder;
   const auto setting = [&](int number) { return builder.constant(DType::I32, number).handle; };
   constexpr int kRead = 0;
-  constexpr int kSecondLevel = 2;
+  const int locality = level == CacheLevel::First ? 3 : 2;
   constexpr int kData = 1;
   builder.call_intrinsic("llvm.prefetch", {builder.pointer_type()},
-                         {address.handle, setting(kRead), setting(kSecondLevel), setting(kData)});
+                         {address.handle, setting(kRead), setting(locality), setting(kData)});
 }
 
 }  // namespace graphrun::codegen::cpu

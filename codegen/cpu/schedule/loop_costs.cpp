@@ -22,7 +22,25 @@ constexpr int64_t kFarStride = 256;
 constexpr int64_t kLongestBatchedRow = 1024;
 constexpr int64_t kBatchedElementsPerRow = 4;
 
-constexpr int64_t kLongestInterleaved = 4;
+constexpr int64_t kMostUnrolledExprs = 256;
+
+/// Whether the lanes of a gather lie alike in each line, as in resizing. They are then mostly one
+/// permutation.
+bool has_steady_gaps(const Kernel& kernel, const Index& index, int axis) {
+  return index.coefficient(axis) == 0 && std::ranges::all_of(index.terms(), [&](const Index::Term& term) {
+           const AxisSet axes =
+               term.atom.kind == Index::Atom::Kind::Value ? kernel.exprs[term.atom.id].axes : 0;
+           if (term.atom.dividend) return false;
+           return (axes >> axis & 1) == 0 || (axes == AxisSet{1} << axis && term.coefficient == 1);
+         });
+}
+
+/// Whether the body may be written out for each position of this axis, which is too short for square tiles.
+bool can_unroll(const Kernel& kernel, int axis) {
+  return kernel.extent(axis).is_static() && kernel.extents[axis] < kShortestTransposed &&
+         std::ssize(kernel.exprs) * std::max(kernel.extents[axis], kLongestShuffledStride) <=
+             kMostUnrolledExprs;
+}
 
 /// The cost of one vector along `axis`. What is done once for each row counts for a part of each point.
 double vector_cost(const Kernel& kernel, int axis, int lanes) {
@@ -36,6 +54,7 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
         stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kFarStride;
     if (stride >= 2 && stride <= kLongestShuffledStride && is_load)
       return kShuffleCost * static_cast<double>(*stride);
+    if (is_load && !stride && has_steady_gaps(kernel, access.index, axis)) return lanes / 2.0;
     return lanes * (is_far ? 2.5 : stride ? 1 : 2);
   };
   const auto sweeps = static_cast<double>(std::max<size_t>(sweeps_of(kernel).size(), 1));
@@ -76,8 +95,7 @@ bool can_interleave(const Kernel& kernel, int axis) {
     return store.guard == kNoGuard && store.index.is_affine() && store.index.coefficient(last) == 1 &&
            store.index.coefficient(axis) == kernel.extents[last];
   };
-  return !kernel.reduces() && axis == last - 1 && kernel.extent(last).is_static() &&
-         kernel.extents[last] <= kLongestInterleaved && kernel.exprs.size() <= 64 &&
+  return !kernel.reduces() && axis == last - 1 && can_unroll(kernel, last) &&
          std::ranges::all_of(kernel.stores, is_dense);
 }
 
@@ -96,11 +114,20 @@ std::vector<int> loads_contiguous_along(const Kernel& kernel, int axis, int vect
   return loads;
 }
 
+bool fills_gaps(const Kernel& kernel, int axis, int vector_axis) {
+  return can_unroll(kernel, axis) &&
+         std::ranges::all_of(loads_contiguous_along(kernel, axis, vector_axis), [&](int id) {
+           const Index& index = kernel.exprs[id].index;
+           return index.is_affine() && index.coefficient(vector_axis) == kernel.extent(axis);
+         });
+}
+
 std::optional<int> find_tile_axis(const Kernel& kernel, int along) {
   std::optional<int> best;
   size_t most = 0;
   for (int axis = 0; axis < kernel.rank() && !kernel.reduces(); ++axis) {
-    if (axis == along || kernel.extents[axis] <= kLongestShuffledStride ||
+    if (axis == along ||
+        (kernel.extents[axis] <= kLongestShuffledStride && !fills_gaps(kernel, axis, along)) ||
         kernel.extents[along] < kShortestTransposed)
       continue;
     const size_t loads = loads_contiguous_along(kernel, axis, along).size();

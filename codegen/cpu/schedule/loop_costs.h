@@ -21,6 +21,9 @@ bool can_batch_rows(const Kernel& kernel, int lanes);
 /// Those that cross `vector_axis`.
 std::vector<int> loads_contiguous_along(const Kernel& kernel, int axis, int vector_axis);
 
+/// Whether a short axis fills the gaps between the lanes of those loads, as the colours of an image do.
+bool fills_gaps(const Kernel& kernel, int axis, int vector_axis);
+
 /// The axis along which a map's tiles would take the most loads.
 std::optional<int> find_tile_axis(const Kernel& kernel, int along);
 

@@ -22,12 +22,12 @@ constexpr int64_t kLongestKeptRow = 32768;
 /// Long enough to hide the cost of finding an item's coordinates, short enough to share out evenly.
 constexpr int64_t kItemElements = 4096;
 
-/// The tiles of one item stay in the first-level cache.
-constexpr int64_t kTransposedChunk = 128;
+/// An item writes lines this long. What it reads for one band of them stays in the cache for the next.
+constexpr int64_t kTransposedChunk = 512;
 
 /// An item reads this much along the tile axis, so that it uses the whole of each cache line, wherever that
 /// starts.
-constexpr int64_t kTransposedDepth = 64;
+constexpr int64_t kTransposedDepth = 256;
 
 constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kPrefetchedRowsPerCache = 4;
@@ -265,7 +265,10 @@ void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
     schedule.transposed = loads_contiguous_along(kernel, *tile_axis, loop.axis);
     schedule.item_extents[loop.axis] = kTransposedChunk;
     schedule.item_extents[*tile_axis] = kTransposedDepth;
-    schedule.scratch_length = kTransposedChunk * loop.lanes;
+    if (fills_gaps(kernel, *tile_axis, loop.axis))
+      schedule.dense_tile_lines = static_cast<int>(kernel.extents[*tile_axis]);
+    schedule.vector.wide_lanes = loop.lanes;
+    schedule.unrolls_columns = false;
     return;
   }
   schedule.segments = find_segments(kernel, loop.axis, schedule.item_extents[loop.axis], loop.lanes);
@@ -385,6 +388,7 @@ std::string to_string(const LoopSchedule& schedule) {
   std::string text = format("{}, items of {}", schedule.vector, schedule.item_extents);
   for (const int id : schedule.transposed)
     text += format(", e{} transposed from a{}", id, schedule.tile_axis);
+  if (schedule.dense_tile_lines > 0) text += format(" in dense tiles of {}", schedule.dense_tile_lines);
   for (const int id : schedule.kept) text += format(", e{} kept", id);
   if (schedule.kept_in_result) text += format(", e{} kept in the result", schedule.kept_in_result->first);
   for (const Plane& plane : schedule.planes)

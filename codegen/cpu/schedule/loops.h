@@ -31,9 +31,12 @@ struct LoopSchedule {
   Shape item_extents;
 
   /// These loads are contiguous along `tile_axis` instead, so an item reads them in square tiles, which it
-  /// transposes into scratch memory.
+  /// transposes in registers.
   std::vector<int> transposed;
   int tile_axis = 0;
+
+  /// Unless it is 0, the tile axis has so many positions, and a tile is one stretch of memory.
+  int dense_tile_lines = 0;
 
   /// Expressions that one sweep leaves in scratch memory for later ones.
   std::vector<int> kept;
@@ -82,8 +85,7 @@ struct LoopSchedule {
   int lanes_per_row = 0;
 
   int64_t scratch_bytes() const {
-    return static_cast<int64_t>(transposed.size() + kept.size() + shared_lines.size() + planes.size()) *
-           scratch_length * 8;
+    return static_cast<int64_t>(kept.size() + shared_lines.size() + planes.size()) * scratch_length * 8;
   }
 };
 
