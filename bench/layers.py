@@ -30,6 +30,7 @@ HERE = Path(__file__).resolve().parent
 ONNX_TYPES = {torch.float16: "float16", torch.float32: "float", torch.int64: "int64"}
 
 # Of the largest output.
+CPU_TURN_SECONDS = 0.03
 ALLOWED_DIFFERENCE = {torch.float16: 1e-2, torch.float32: 1e-4, torch.int64: 0}
 
 
@@ -95,13 +96,18 @@ def microseconds(call: Callable[[], object], may_capture: bool) -> float:
 
 
 def cpu_microseconds(calls: Sequence[Callable[[], object]], rounds: int = 7) -> list[float]:
-    """The calls take turns. Each turn's first call is not timed, since the others' threads may still spin."""
+    """The calls take turns, and only the last of each turn is timed.
+
+    The others' threads may still spin at its start, and it takes several calls to win the cache back from them.
+    """
     clock = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
     samples: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for call, times in zip(calls, samples, strict=True):
-            time.sleep(0.03)
+            end = time.perf_counter() + CPU_TURN_SECONDS
             call()
+            while time.perf_counter() < end:
+                call()
             start = clock()
             call()
             times.append(1e6 * (clock() - start))
