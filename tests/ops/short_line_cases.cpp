@@ -36,6 +36,13 @@ void add_small_plane_cases(OpCases& cases) {
         format("pool_of_small_planes_by_{}", stride), "max_pool", {planes}, {},
         {{"window", Integers{3, 3}}, {"strides", Integers(2, stride)}, {"pads", Integers{1, 1, 1, 0}}}, {}));
   }
+  Tensor wider = noise({1, 21, 27, 27});
+  wider.set(1000, NAN);
+  for (const int64_t stride : {1, 2}) {
+    cases.push_back(op_case(
+        format("pool_of_planes_that_share_masks_by_{}", stride), "max_pool", {wider}, {},
+        {{"window", Integers{3, 3}}, {"strides", Integers(2, stride)}, {"pads", Integers(4, 1)}}, {}));
+  }
   cases.push_back(op_case("lone_depthwise_of_small_planes", "conv", {noise({2, 19, 5, 5})},
                           {noise({19, 1, 3, 3}, DType::F32, 2), noise({19}, DType::F32, 3)},
                           {{"groups", 19}, {"pads", Integers(4, 1)}}, {}));

@@ -15,6 +15,8 @@ namespace {
 
 constexpr int64_t kElementsWrittenAhead = 256;
 
+constexpr int64_t kMostPrefetchedPieces = 2;
+
 using PointBody = std::function<void(Point&)>;
 
 class LoopEmitter {
@@ -124,11 +126,38 @@ class LoopEmitter {
     const int axis = *schedule_.sharing_axis;
     columns.hoist(roots_);
     builder_.loop(corner[axis], item_end(corner, axis), 1, [&](Value at) {
-      const Point line = columns.at(axis, at);
-      if (!schedule_.interleaves_last_axis)
+      Point line = columns.at(axis, at);
+      if (kernel_.reduces()) {
+        prefetch_next_planes(line, axis);
+      } else if (!schedule_.interleaves_last_axis) {
         line.prefetch_results([&](const Store&) { return builder_.integer(kElementsWrittenAhead); });
+      }
       emit_at(line);
     });
+  }
+
+  /// An item goes through its planes in turn for each vector, which the processor cannot follow.
+  void prefetch_next_planes(Point& point, int axis) const {
+    const auto fetch = [&](const Point& at, const auto& access) {
+      const ir::Dim step = access.index.coefficient(axis);
+      if (!access.index.is_affine() || step == 0 || (access.axes >> axis_ & 1) == 0) return;
+      const Pointer first =
+          at.address(access.buffer, access.index) + at.size(step) * schedule_.item_extents[axis];
+      for (int64_t piece = 0;
+           piece < std::min(access.index.coefficient(axis_).typical(), kMostPrefetchedPieces); ++piece)
+        prefetch(first + piece * at.lanes());
+    };
+    Point tap = point;
+    for (int reduced = kernel_.parallel_rank; reduced < kernel_.rank(); ++reduced)
+      tap = tap.at(reduced, builder_.integer(kernel_.extents[reduced] / 2));
+    for (const Expr& expr : kernel_.exprs) {
+      if (expr.kind != Expr::Kind::Load) continue;
+      fetch(tap, expr);
+      if (!expr.index.is_affine() || expr.index.coefficient(axis_) == 1) continue;
+      fetch(tap.at(kernel_.parallel_rank, builder_.integer(0)), expr);
+    }
+    for (const Store& store : kernel_.stores) fetch(point, store);
+    point.leave_out_prefetches();
   }
 
   void emit_inside_or_on_border(Point& columns) {

@@ -43,14 +43,6 @@ bool is_added_to_one(const Kernel& kernel, int id) {
   });
 }
 
-/// The processor does not fetch ahead of masked loads and gathers. Most gathers of single elements, as in
-/// resizing or warping an image, also move on through memory.
-void prefetch_beyond(Pointer first, int64_t span, CacheLevel level = CacheLevel::Second) {
-  constexpr int64_t kBytesAhead = 2048;
-  for (int64_t byte = 0; byte < std::max<int64_t>(span * size_of(first.dtype), 1); byte += kCacheLine)
-    prefetch(first.as(DType::U8) + (kBytesAhead + byte), level);
-}
-
 /// A gather takes as long with no lane on, as for the pieces of a concat that lie elsewhere.
 Value gather_if_any(Pointer from, Value mask) {
   const Variable result(splat(from.builder->constant(from.dtype, 0), from.lanes));
@@ -222,6 +214,11 @@ Value Point::apply(int id) const {
   if (expr.primitive == ir::Primitive::Select && known_[expr.operands[0]])
     return operands[known_[expr.operands[0]] == true ? 1 : 2];
 
+  if (is_masked_fill(expr)) {
+    const Expr& padded = kernel_->exprs[expr.operands[1]];
+    return load(address(padded.buffer, padded.index), lanes_, both(a), b);
+  }
+
   // All readers of a product must see the same rounding, or x - max(x) could be far above 0.
   if (expr.primitive == ir::Primitive::Mul && uses_[id] == 1) return fusible_product(a, b);
 
@@ -237,6 +234,15 @@ Value Point::apply(int id) const {
     if (expr.primitive == ir::Primitive::Min) return select(a >= b, b, a);
   }
   return emit_primitive(expr.primitive, expr.dtype, operands, active_);
+}
+
+/// Whether it only fills the lanes of a window's tap that lie in the padding, as a masked load can.
+bool Point::is_masked_fill(const Expr& choice) const {
+  if (choice.primitive != ir::Primitive::Select || !kernel_->reduces() || choice.dtype == DType::Bool)
+    return false;
+  const Expr& padded = kernel_->exprs[choice.operands[1]];
+  return padded.kind == Expr::Kind::Load && padded.guard == choice.operands[0] &&
+         uses_[choice.operands[1]] == 1 && values_[padded.guard].lanes > 1 && stride_of(padded.index) == 1;
 }
 
 Value Point::read(const Expr& expr, bool is_chased) const {
@@ -274,6 +280,15 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   // cycles.
   if (guard && !kernel_->reduces()) from = select(any_lane(guard), from, builder_->zeros(expr.dtype));
   return load(from, lanes_, both(guard));
+}
+
+/// The processor does not fetch ahead of masked loads and gathers. Most gathers of single elements, as in
+/// resizing or warping an image, also move on through memory.
+void Point::prefetch_beyond(Pointer first, int64_t span, CacheLevel level) const {
+  constexpr int64_t kBytesAhead = 2048;
+  if (!prefetches_) return;
+  for (int64_t byte = 0; byte < std::max<int64_t>(span * size_of(first.dtype), 1); byte += kCacheLine)
+    prefetch(first.as(DType::U8) + (kBytesAhead + byte), level);
 }
 
 /// With one guard for all lanes, as in padding, it is cheaper to choose the address than to mask the load.

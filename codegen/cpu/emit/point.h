@@ -63,6 +63,9 @@ class Point {
   /// Loads that only such checks guard then take no mask, or are not done.
   void assume(std::span<const int> checks, bool hold);
 
+  /// For the taps of a window before its last, which read what that has fetched ahead.
+  void leave_out_prefetches() { prefetches_ = false; }
+
   void perform(const Store& store);
 
   /// So many elements beyond each store. The processor fetches ahead in only a few lines that are written in
@@ -80,7 +83,9 @@ class Point {
   Value compute(int id) const;
   Value apply(int id) const;
   Value read(const Expr& load, bool is_chased) const;
+  bool is_masked_fill(const Expr& choice) const;
   Value read_or_zeros(const Expr& load, Value guard) const;
+  void prefetch_beyond(Pointer first, int64_t span, CacheLevel level = CacheLevel::Second) const;
   Value both(Value guard) const;
   std::optional<int64_t> stride_of(const Index& index) const;
   Value first_lane(const Index& index) const { return evaluate(index, DType::I64, false); }
@@ -101,6 +106,7 @@ class Point {
   AxisSet fixed_ = 0;
   int lanes_ = 1;
   bool is_aligned_ = true;
+  bool prefetches_ = true;
   Value active_;  // the number of lanes in the mask
   Value mask_;
 };

@@ -207,6 +207,11 @@ void RowEmitter::sweep_side_by_side(std::vector<Point>& registers, const Sweep& 
   });
   for (size_t i = 0; i < sweep.reductions.size(); ++i) {
     const Expr& reduction = kernel_.exprs[sweep.reductions[i]];
+    if (schedule_.lanes_per_row == 1) {
+      for (size_t number = 0; number < registers.size(); ++number)
+        registers[number].define(sweep.reductions[i], accumulators[number][i].total());
+      continue;
+    }
     const Pointer totals = builder_.stack_array(reduction.dtype, schedule_.item_extents[axis_]);
     for (size_t number = 0; number < registers.size(); ++number)
       store(totals + number * lanes, accumulators[number][i].total());
@@ -230,8 +235,17 @@ void RowEmitter::for_each_reduced(Point& point, int axis, const std::vector<int>
     for_each_reduced(inner, axis + 1, roots, body);
   };
   if (!schedule_.unrolls_reduced_axes) return builder_.loop(0, point.size(kernel_.extent(axis)), 1, step);
-  for (int64_t coordinate = 0; coordinate < kernel_.extents[axis]; ++coordinate)
-    step(builder_.integer(coordinate));
+  for (int64_t coordinate = 0; coordinate < kernel_.extents[axis]; ++coordinate) {
+    Point inner = point.at(axis, builder_.integer(coordinate));
+    if (coordinate + 1 < kernel_.extents[axis] && is_window_axis(axis)) inner.leave_out_prefetches();
+    for_each_reduced(inner, axis + 1, roots, body);
+  }
+}
+
+bool RowEmitter::is_window_axis(int axis) const {
+  return std::ranges::any_of(kernel_.exprs, [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::InRange && (expr.axes >> axis & 1) != 0;
+  });
 }
 
 Pointer RowEmitter::kept_address(const Point& point, size_t slot, Value row) const {

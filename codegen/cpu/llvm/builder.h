@@ -118,8 +118,9 @@ struct Pointer {
 Pointer operator+(Pointer pointer, Operand offset);
 Pointer select(Value condition, Pointer if_true, Pointer if_false);
 
-/// Lanes outside the mask, if there is one, touch no memory and read as 0.
-Value load(Pointer from, int lanes = 1, Value mask = {});
+/// Lanes outside the mask, if there is one, touch no memory and read as 0. Those of a vector may have a
+/// `fill` instead.
+Value load(Pointer from, int lanes = 1, Value mask = {}, Value fill = {});
 void store(Pointer to, Value value, Value mask = {});
 
 /// Element `index` of an array of pointers.

@@ -202,16 +202,17 @@ Pointer select(Value condition, Pointer if_true, Pointer if_false) {
   return if_true;
 }
 
-Value load(Pointer from, int lanes, Value mask) {
+Value load(Pointer from, int lanes, Value mask, Value fill) {
   if (from.dtype == DType::Bool) return ~equal(load(from.as(DType::U8), lanes, mask), 0);
   Builder& builder = *from.builder;
   if (mask && lanes == 1) return load(select(mask, from, builder.zeros(from.dtype)));
   LLVMTypeRef type = builder.type(from.dtype, lanes);
   LLVMValueRef result = nullptr;
   if (mask || from.lanes > 1) {
-    result = builder.call_intrinsic(
-        from.lanes > 1 ? "llvm.masked.gather" : "llvm.masked.load", {type, LLVMTypeOf(from.handle)},
-        {from.handle, alignment_of(from), lane_mask(builder, mask, lanes), LLVMConstNull(type)});
+    result = builder.call_intrinsic(from.lanes > 1 ? "llvm.masked.gather" : "llvm.masked.load",
+                                    {type, LLVMTypeOf(from.handle)},
+                                    {from.handle, alignment_of(from), lane_mask(builder, mask, lanes),
+                                     fill ? splat(fill, lanes).handle : LLVMConstNull(type)});
   } else {
     result = LLVMBuildLoad2(at(from), type, from.handle, "");
     LLVMSetAlignment(result, size_of(from.dtype));

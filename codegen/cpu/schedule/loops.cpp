@@ -29,6 +29,10 @@ constexpr int64_t kTransposedChunk = 512;
 /// starts.
 constexpr int64_t kTransposedDepth = 256;
 
+/// Most vectors of a larger plane are clear of its borders.
+constexpr int64_t kLargestMaskedPlane = 2048;
+constexpr int64_t kPlanesSharingMasks = 16;
+
 constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kPrefetchedRowsPerCache = 4;
 constexpr int64_t kShortestPrefetchedColumn = 256;
@@ -203,6 +207,46 @@ bool may_unroll_rows(const Kernel& kernel) {
          sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
 }
 
+/// Whether small windows slide over short lines that lie end to end, in the result as in the input.
+bool slides_over_short_lines(const Kernel& kernel, int along, Isa isa) {
+  const ir::Dim width = kernel.extent(along + 1);
+  const auto runs_on = [&](const auto& access) {
+    const ir::Dim step = access.index.coefficient(along + 1);
+    return access.index.is_affine() && (step == 0 || step == 1) &&
+           access.index.coefficient(along) == width * step;
+  };
+  const auto suits = [&](const Expr& expr) { return expr.kind != Expr::Kind::Load || runs_on(expr); };
+  return isa.has(Feature::Avx512) && may_unroll_rows(kernel) && width.is_static() &&
+         kernel.extent(along).is_static() && width.fixed() * kernel.extents[along] <= kLargestMaskedPlane &&
+         kernel.stores[0].index.coefficient(along + 1) == 1 && std::ranges::all_of(kernel.exprs, suits) &&
+         std::ranges::all_of(kernel.stores, runs_on);
+}
+
+/// The axis of the planes over which a window's masks are the same, if those are dear: in joined lines they
+/// take divisions, and in short lines at a stride, shuffles.
+std::optional<int> find_axis_sharing_masks(const Kernel& kernel, const LoopSchedule& schedule, Isa isa) {
+  const int along = schedule.vector.axis;
+  AxisSet checked = 0;
+  bool are_dear = false;
+  for (const Expr& expr : kernel.exprs) {
+    if (expr.kind != Expr::Kind::InRange) continue;
+    checked |= expr.axes;
+    are_dear |=
+        (expr.axes >> along & 1) != 0 && (!expr.index.is_affine() || (expr.index.coefficient(along) != 1));
+  }
+  if (!are_dear || !schedule.unrolls_reduced_axes || !schedule.border_checks.empty() ||
+      !isa.has(Feature::Avx512))
+    return std::nullopt;
+  for (int axis = along - 1; axis >= 0; --axis) {
+    if ((checked >> axis & 1) != 0 || kernel.extents[axis] == 1) continue;
+    const auto is_small = [&](const Expr& expr) {
+      return expr.index.coefficient(axis).typical() <= kLargestMaskedPlane;
+    };
+    return std::ranges::all_of(kernel.exprs, is_small) ? std::optional(axis) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
 /// Nothing unless they cost less than `cost`.
 std::optional<LoopSchedule> schedule_planes(const Kernel& kernel, double cost, Isa isa) {
   constexpr int64_t kElementsPerWord = 2;
@@ -259,6 +303,12 @@ void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
   schedule.prefetches_columns = kernel.reduces() && kernel.extents.back() >= kShortestPrefetchedColumn;
   schedule.border_checks = find_border_checks(kernel, loop);
   unroll_short_lines(kernel, isa, schedule);
+  if (const std::optional<int> planes = find_axis_sharing_masks(kernel, schedule, isa)) {
+    schedule.vector.wide_lanes = loop.lanes;
+    schedule.sharing_axis = planes;
+    schedule.item_extents[*planes] = kPlanesSharingMasks;
+    schedule.item_extents[loop.axis] = kItemElements;
+  }
   if (kernel.reduces()) return;
   if (const std::optional<int> tile_axis = find_tile_axis(kernel, loop.axis)) {
     schedule.tile_axis = *tile_axis;
@@ -341,8 +391,9 @@ VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
 }
 
 Kernel with_longer_lines(Kernel kernel, Isa isa) {
-  const int along = kernel.rank() - 2;
-  if (along >= 1 && (interleaves_from_far_apart(kernel, along) || has_ragged_groups(kernel, along, isa)))
+  const int along = kernel.parallel_rank - 2;
+  if (along >= 1 && (slides_over_short_lines(kernel, along, isa) ||
+                     interleaves_from_far_apart(kernel, along) || has_ragged_groups(kernel, along, isa)))
     merge_with_next_axis(kernel, along);
   return kernel;
 }

@@ -60,8 +60,8 @@ struct LoopSchedule {
   /// shuffles its vectors together so that the stores are contiguous.
   bool interleaves_last_axis = false;
 
-  /// The positions of this axis share most of a map's work, as channels share the pixels to sample, or else
-  /// its cache lines. An item covers several of them, and goes through them for each vector.
+  /// The positions of this axis share most of a map's work, as channels share the pixels to sample; or its
+  /// cache lines; or a window's masks. An item covers several of them, and goes through them for each vector.
   std::optional<int> sharing_axis;
 
   /// If there are any, these shared values wait in scratch memory instead, and each position goes through its
@@ -105,7 +105,7 @@ std::vector<int> roots_of(const std::vector<Store>& stores);
 
 /// Merges the last two axes of some maps. One that would interleave what it gathers from far apart, as from
 /// pixels to planes twice the size, then reads in transposed tiles. One over groups of ten channels fills its
-/// vectors.
+/// vectors, and so does a window that slides over a small plane.
 Kernel with_longer_lines(Kernel kernel, Isa isa);
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);

@@ -100,9 +100,9 @@ std::optional<LoopSchedule> columns_side_by_side(const Kernel& kernel, const Mac
            (access.index.coefficient(axis) == 1 || access.index.coefficient(axis) == 0 ||
             (axes_of(kernel, access.index) & kernel.reduced_axes()) == 0);
   };
-  if (kernel.rank() != axis + 2 || !kernel.extent(axis).is_static() ||
-      kernel.exprs.size() > kMostColumnExprs || !std::ranges::all_of(kernel.exprs, is_adjacent) ||
-      !std::ranges::all_of(kernel.stores, is_adjacent))
+  if (kernel.rank() != axis + 2 || kernel.row_length() < kFewestStreamedPieces ||
+      !kernel.extent(axis).is_static() || kernel.exprs.size() > kMostColumnExprs ||
+      !std::ranges::all_of(kernel.exprs, is_adjacent) || !std::ranges::all_of(kernel.stores, is_adjacent))
     return std::nullopt;
   const std::optional<int> length = item_length(kernel, kernel.extents[axis], 1, machine);
   if (length <= kNarrowestItem * machine.isa.float_lanes()) return std::nullopt;
