@@ -5,10 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csetjmp>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <span>
+#include <utility>
 
 namespace graphrun::simulator {
 namespace {
@@ -17,7 +20,7 @@ constexpr unsigned kWarpSize = 32;
 constexpr int kMostPauses = 20000;  // of a block, before it counts as stuck
 constexpr size_t kFiberStackSize = 256 << 10;
 
-enum class Wait { Nothing, Barrier, Exchange, Others, Finished };
+enum class Wait { Nothing, Barrier, ClusterBarrier, Exchange, Others, Finished };
 
 // The compiler's own setjmp switches stacks without the system call that swapcontext makes.
 using JumpBuffer = void* [5];
@@ -76,9 +79,10 @@ std::vector<Fiber*> take_fibers(size_t count) {
   return {pool.begin(), pool.begin() + count};
 }
 
-void wait_at_barrier(int line) {
+template <Wait kBarrier>
+void wait_at(int line) {
   running_fiber->barrier_line = line;
-  yield(Wait::Barrier);
+  yield(kBarrier);
 }
 
 unsigned long long exchange_in_warp(unsigned mask, unsigned long long value, unsigned source_lane) {
@@ -123,7 +127,7 @@ bool complete_exchange(Fiber* const* lanes, unsigned lane_count) {
   return false;
 }
 
-bool resume_paused(const std::vector<Fiber*>& fibers) {
+bool resume_paused(std::span<Fiber* const> fibers) {
   bool any = false;
   for (Fiber* fiber : fibers) {
     if (fiber->wait != Wait::Others) continue;
@@ -133,13 +137,10 @@ bool resume_paused(const std::vector<Fiber*>& fibers) {
   return any;
 }
 
-// Each warp runs as far as it can before the next starts, so a missing barrier shows as a wrong result.
-const char* run_block_on_fibers(const std::vector<Fiber*>& fibers, RunningThread& state) {
-  for (size_t k = 0; k < fibers.size(); ++k) {
-    fibers[k]->index = unflatten(k, state.block_size);
-    fibers[k]->wait = Wait::Nothing;
-    std::memcpy(fibers[k]->resume, fibers[k]->start, sizeof(JumpBuffer));
-  }
+// Up to its end or its cluster's next barrier. Each warp runs as far as it can before the next starts, so a
+// missing barrier shows as a wrong result.
+const char* advance_block(std::span<Fiber* const> fibers, RunningThread& state) {
+  for (Fiber* fiber : fibers) fiber->wait = Wait::Nothing;
   for (int pauses = 0; pauses < kMostPauses;) {
     for (size_t first = 0; first < fibers.size(); first += kWarpSize) {
       const unsigned lane_count = std::min<size_t>(kWarpSize, fibers.size() - first);
@@ -160,26 +161,94 @@ const char* run_block_on_fibers(const std::vector<Fiber*>& fibers, RunningThread
       state.thread = fiber->index;
       if (fiber->wait == Wait::Exchange) return "a shuffle or __syncwarp whose lanes do not all arrive";
       if (fiber->wait != leader.wait ||
-          (fiber->wait == Wait::Barrier && fiber->barrier_line != leader.barrier_line)) {
+          (fiber->wait != Wait::Finished && fiber->barrier_line != leader.barrier_line)) {
         return "a divergent barrier";
       }
     }
-    if (leader.wait == Wait::Finished) return nullptr;
+    if (leader.wait != Wait::Barrier) return nullptr;
     for (Fiber* fiber : fibers) fiber->wait = Wait::Nothing;
   }
   return "a wait that never ends";
 }
 
+// The static and then the dynamic shared memory of each block of the cluster, while another has its turn.
+// That of a block which has not started, or has ended, is empty.
+std::vector<std::vector<char>> parked_shared;
+
+// So that each part stays aligned.
+size_t padded(size_t bytes) { return (bytes + 15) / 16 * 16; }
+
+std::array<std::span<char>, 2> shared_memory() {
+  const RunningThread& state = *running_launch->state;
+  const auto begin = reinterpret_cast<uintptr_t>(state.static_shared_begin);
+  return {{{state.static_shared_begin + (padded(begin) - begin), state.static_shared_end},
+           {static_cast<char*>(state.dynamic_shared), running_launch->dynamic_shared_bytes}}};
+}
+
+void park_shared_memory(std::vector<char>& parked) {
+  for (const std::span<char> part : shared_memory()) {
+    parked.insert(parked.end(), part.begin(), part.end());
+    parked.resize(padded(parked.size()));
+  }
+}
+
+void restore_shared_memory(std::vector<char>& parked) {
+  const char* from = parked.data();
+  for (const std::span<char> part : shared_memory()) {
+    if (parked.empty()) {
+      std::memset(part.data(), kPoison, part.size());
+    } else {
+      std::memcpy(part.data(), std::exchange(from, from + padded(part.size())), part.size());
+    }
+  }
+  parked.clear();
+}
+
+// Null, which faults, if that block is not there.
+void* in_block(void* shared, unsigned rank) {
+  if (rank == running_launch->state->block.x % parked_shared.size()) return shared;
+  if (rank >= parked_shared.size() || parked_shared[rank].empty()) return nullptr;
+  char* parked = parked_shared[rank].data();
+  for (const std::span<char> part : shared_memory()) {
+    const auto offset = static_cast<size_t>(static_cast<char*>(shared) - part.data());
+    if (offset < part.size()) return parked + offset;
+    parked += padded(part.size());
+  }
+  return nullptr;
+}
+
+const char* run_cluster(const Launch& launch, unsigned long long first_block,
+                        std::span<Fiber* const> fibers) {
+  RunningThread& state = *launch.state;
+  const size_t threads = volume(launch.block_size);
+  for (size_t k = 0; k < fibers.size(); ++k) {
+    fibers[k]->index = unflatten(k % threads, launch.block_size);
+    std::memcpy(fibers[k]->resume, fibers[k]->start, sizeof(JumpBuffer));
+  }
+  do {
+    for (size_t rank = 0; rank < parked_shared.size(); ++rank) {
+      const std::span<Fiber* const> block = fibers.subspan(rank * threads, threads);
+      state.block = unflatten(first_block + rank, launch.grid_size);
+      restore_shared_memory(parked_shared[rank]);
+      if (const char* fault = advance_block(block, state)) return fault;
+      if (block[0]->wait != fibers[0]->wait) return "a divergent barrier";
+      if (block[0]->wait != Wait::Finished) park_shared_memory(parked_shared[rank]);
+    }
+  } while (fibers[0]->wait != Wait::Finished);
+  return nullptr;
+}
+
 const char* run_grid(const Launch& launch, const std::vector<Fiber*>& fibers) {
   RunningThread& state = *launch.state;
-  for (unsigned long long block = 0; block < volume(launch.grid_size); ++block) {
-    state.block = unflatten(block, launch.grid_size);
-    std::memset(state.static_shared_begin, kPoison, state.static_shared_end - state.static_shared_begin);
-    std::memset(state.dynamic_shared, kPoison, launch.dynamic_shared_bytes);
+  parked_shared.assign(launch.kernel->cluster_blocks, {});
+  if (launch.grid_size.x % parked_shared.size() != 0) return "a grid that is not whole clusters";
+  for (unsigned long long block = 0; block < volume(launch.grid_size); block += parked_shared.size()) {
     if (state.needs_fibers) {
-      if (const char* fault = run_block_on_fibers(fibers, state)) return fault;
+      if (const char* fault = run_cluster(launch, block, fibers)) return fault;
       continue;
     }
+    state.block = unflatten(block, launch.grid_size);
+    restore_shared_memory(parked_shared[0]);
     for (unsigned thread = 0; thread < volume(launch.block_size); ++thread) {
       state.thread = unflatten(thread, launch.block_size);
       launch.kernel->call(launch.parameters.data());
@@ -249,12 +318,14 @@ std::string execute(const Launch& launch) {
   state.block_size = launch.block_size;
   state.grid_size = launch.grid_size;
   state.dynamic_shared = dynamic_shared.data();
-  state.barrier = wait_at_barrier;
+  state.barrier = wait_at<Wait::Barrier>;
+  state.cluster_barrier = wait_at<Wait::ClusterBarrier>;
+  state.in_block = in_block;
   state.exchange = exchange_in_warp;
   state.pause = [] { yield(Wait::Others); };
   running_launch = &launch;
-  const char* fault =
-      run_grid_catching_faults(launch, take_fibers(state.needs_fibers ? volume(launch.block_size) : 0));
+  const size_t fibers = state.needs_fibers ? volume(launch.block_size) * launch.kernel->cluster_blocks : 0;
+  const char* fault = run_grid_catching_faults(launch, take_fibers(fibers));
   if (!fault) return "";
   return std::string(fault) + " in thread " + to_string(state.thread) + " of block " + to_string(state.block);
 }

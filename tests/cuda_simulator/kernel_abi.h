@@ -25,13 +25,20 @@ struct RunningThread {
 
   /// Lets the block's other threads run, for one that polls.
   void (*pause)();
+
+  /// Waits for the cluster's blocks.
+  void (*cluster_barrier)(int line);
+
+  /// Where the cluster's block of this rank has what the running one has at `shared`.
+  void* (*in_block)(void* shared, unsigned rank);
 };
 
 /// The module's symbol `simulated_<kernel>`.
 struct KernelEntry {
   void (*call)(const unsigned long long* parameters);
   int parameter_count;
-  unsigned thread_limit;  // from __launch_bounds__
+  unsigned thread_limit;    // from __launch_bounds__
+  unsigned cluster_blocks;  // from __cluster_dims__
 };
 
 /// A compiled image is this, followed by a shared object of `size` bytes.

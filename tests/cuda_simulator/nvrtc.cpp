@@ -28,11 +28,12 @@ std::string read_file(const std::string& path) {
   return bytes.str();
 }
 
-// One SIMULATOR_KERNEL line for each `__global__ void [__launch_bounds__(...)] name(`.
+// One SIMULATOR_KERNEL line for each `__global__ void [__launch_bounds__(...)] [__cluster_dims__(n)] name(`.
 std::string kernel_entries(const std::string& source) {
   std::string entries;
   for (size_t at = source.find("__global__"); at != source.npos; at = source.find("__global__", at)) {
     std::string bounds;
+    std::string cluster_blocks = "1";
     while (true) {
       const size_t open = source.find('(', at);
       if (open == source.npos) return entries;
@@ -41,11 +42,11 @@ std::string kernel_entries(const std::string& source) {
       while (std::isalnum(source[begin - 1]) || source[begin - 1] == '_') --begin;
       const std::string name = source.substr(begin, end - begin);
       at = open + 1;
-      if (name != "__launch_bounds__") {
-        entries += "SIMULATOR_KERNEL(" + name + ", " + bounds + ")\n";
+      if (name != "__launch_bounds__" && name != "__cluster_dims__") {
+        entries += "SIMULATOR_KERNEL(" + name + ", " + cluster_blocks + ", " + bounds + ")\n";
         break;
       }
-      bounds = source.substr(at, source.find(')', at) - at);
+      (name == "__launch_bounds__" ? bounds : cluster_blocks) = source.substr(at, source.find(')', at) - at);
     }
   }
   return entries;

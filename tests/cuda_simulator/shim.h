@@ -9,11 +9,13 @@
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(...)
+#define __cluster_dims__(blocks)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
-// Blocks run one after another, and nothing else of a module lies in its zeroed data.
+// Blocks take turns at it, and nothing else of a module lies in its zeroed data.
 #define __shared__ static
 extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
+__attribute__((used, aligned(16))) static char aligns_zeroed_data;
 
 #define SIMULATOR_EXPORT extern "C" __attribute__((visibility("default")))
 SIMULATOR_EXPORT graphrun::simulator::RunningThread simulated_thread;
@@ -71,16 +73,23 @@ constexpr unsigned thread_limit(unsigned threads = 1024, unsigned /*blocks*/ = 1
 
 }  // namespace simulated
 
-#define SIMULATOR_KERNEL(name, ...)                                                                      \
+#define SIMULATOR_KERNEL(name, cluster_blocks, ...)                                                      \
   static void simulated_call_##name(const unsigned long long* values) { simulated::call(name, values); } \
   SIMULATOR_EXPORT const graphrun::simulator::KernelEntry simulated_##name = {                           \
-      simulated_call_##name, simulated::parameter_count(name), simulated::thread_limit(__VA_ARGS__)};
+      simulated_call_##name, simulated::parameter_count(name), simulated::thread_limit(__VA_ARGS__),     \
+      cluster_blocks};
 
 // Barriers, shuffles and atomics
 
 #define __syncthreads() simulated_thread.barrier(__LINE__)
 inline void __syncwarp(unsigned mask = ~0u) { simulated::read_lane(mask, 0, simulated::lane()); }
 inline void __threadfence() {}
+
+#define sync_cluster() simulated_thread.cluster_barrier(__LINE__)
+template <class T>
+T* in_block(T* shared, unsigned rank) {
+  return static_cast<T*>(simulated_thread.in_block(shared, rank));
+}
 
 template <class T>
 auto __shfl_sync(unsigned mask, T value, int source, int width = 32) {
