@@ -39,6 +39,9 @@ class Target {
   /// Whether one sweep with 64-bit keys finds an argmax faster than two sweeps with floats do.
   virtual bool packs_arg_extremes() const { return false; }
 
+  /// Whether the exponentials of a row that is cut are computed again sooner than they are stored and loaded.
+  virtual bool repeats_exponentials() const { return false; }
+
   /// Whether large products in f16 and bf16 need rows of a multiple of 16 bytes to be fast.
   virtual bool pads_products() const { return false; }
 

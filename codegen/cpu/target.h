@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codegen/cpu/isa.h"
 #include "codegen/target.h"
 
 namespace graphrun::codegen::cpu {
@@ -7,12 +8,18 @@ namespace graphrun::codegen::cpu {
 /// Its answers do not depend on the number of threads, so neither do plans and their results.
 class CpuTarget : public Target {
  public:
+  explicit CpuTarget(Isa isa = kAvx512) : isa_(isa) {}
+
   std::string objection(const Kernel& kernel) const override;
   bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                       const ir::View& view) const override;
   bool fuses_attention(std::span<const TensorType> operands) const override;
   bool slices_gathered_runs() const override { return true; }
+  bool repeats_exponentials() const override { return isa_.has(Feature::Avx512); }
   int64_t reduction_parts(const ir::ReductionSizes& sizes) const override;
+
+ private:
+  Isa isa_;
 };
 
 }  // namespace graphrun::codegen::cpu

@@ -61,7 +61,7 @@ Function optimize(Function function, const OptimizeOptions& options) {
     run("decode_weights", decode_weights, *options.most_packed_rows);
   if (options.sorts_scatters && has(Primitive::Scatter)) run("sort_scatters", sort_scatters);
   if (options.reduction_parts && has(Primitive::Reduce))
-    run("split_reductions", split_reductions, options.reduction_parts);
+    run("split_reductions", split_reductions, options.reduction_parts, options.repeats_exponentials);
   return function;
 }
 

@@ -22,6 +22,7 @@ struct OptimizeOptions {
   ReductionSplitter reduction_parts;   // empty to leave reductions whole
   bool packs_conv_taps = false;
   bool packs_arg_extremes = false;
+  bool repeats_exponentials = false;
   bool pads_products = false;
   bool slices_gathered_runs = false;
   bool sorts_scatters = false;
@@ -49,6 +50,7 @@ Function fold_constants(const Function& function);
 Function decode_weights(const Function& function, int64_t most_packed_rows);
 Function slice_gathered_runs(const Function& function);
 Function sort_scatters(const Function& function);
-Function split_reductions(const Function& function, const ReductionSplitter& parts);
+Function split_reductions(const Function& function, const ReductionSplitter& parts,
+                          bool repeats_exponentials);
 
 }  // namespace graphrun::ir

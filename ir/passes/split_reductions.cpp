@@ -29,6 +29,11 @@ Value squared_distances(const ReductionParts& parts, Value x, Value centre) {
   return parts.joined(Combiner::Sum, parts.each(Combiner::Sum, near * near) + counts * far * far);
 }
 
+/// They are finite even where a part is all masked.
+Value own_maxima(const ReductionParts& parts, Value pieces) {
+  return maximum(parts.each(Combiner::Max, pieces), -std::numeric_limits<float>::max());
+}
+
 /// exp(x - largest), and its sum.
 struct Exponentials {
   Value elements;
@@ -37,8 +42,7 @@ struct Exponentials {
 
 Exponentials exponentials(const ReductionParts& parts, Value x, Value largest) {
   const Value pieces = parts.of(x, Combiner::Max);
-  const Value own = maximum(parts.each(Combiner::Max, pieces),
-                            -std::numeric_limits<float>::max());  // a part may be all masked
+  const Value own = own_maxima(parts, pieces);
   const Value near = exp(pieces - own);
   const Value overall = parts.for_rows(largest, own);
   const Value factors = select(equal(own, overall), 1, exp(own - overall));  // for infinities too
@@ -46,16 +50,36 @@ Exponentials exponentials(const ReductionParts& parts, Value x, Value largest) {
           parts.joined(Combiner::Sum, parts.each(Combiner::Sum, near) * factors)};
 }
 
+/// A log-softmax sums the exponentials of all but the largest of x, and counts those apart.
+struct LargestAndRest {
+  Value count;
+  Value rest;
+};
+
+LargestAndRest largest_and_rest(const ReductionParts& parts, Value x, Value largest) {
+  const Value pieces = parts.of(x, Combiner::Max);
+  const Value own = own_maxima(parts, pieces);
+  const Value is_own = equal(pieces - own, 0);
+  const Value count = parts.each(Combiner::Sum, convert(is_own, own.dtype()));
+  const Value rest = parts.each(Combiner::Sum, select(is_own, 0, exp(pieces - own)));
+  const Value overall = parts.for_rows(largest, own);
+  const Value holds_largest = equal(own, overall);
+  return {parts.joined(Combiner::Sum, select(holds_largest, count, 0)),
+          parts.joined(Combiner::Sum, select(holds_largest, rest, (rest + count) * exp(own - overall)))};
+}
+
 class Splitter {
  public:
-  Splitter(const Function& function, const ReductionSplitter& wanted) : function_(function), wanted_(wanted) {
+  Splitter(const Function& function, const ReductionSplitter& wanted, bool repeats_exponentials)
+      : function_(function), wanted_(wanted), repeats_exponentials_(repeats_exponentials) {
     for (Id id = 0; id < function.size(); ++id) {
       if (const std::optional<Id> centred = centred_in_variance(id))
         purposes_[function[id].operands[0]] = purposes_[function[*centred].operands[0]] = Purpose::Moments;
       if (function[id].primitive != Primitive::Reduce) continue;
       const Id summed = function[id].operands[0];
-      if (const std::optional<Id> largest = maximum_in_softmax(summed))
-        purposes_[function[*largest].operands[0]] = purposes_[summed] = Purpose::Softmax;
+      for (const std::optional<Id> largest : {maximum_in_softmax(summed), maximum_in_log_softmax(id)}) {
+        if (largest) purposes_[function[*largest].operands[0]] = purposes_[summed] = Purpose::Softmax;
+      }
     }
   }
 
@@ -86,6 +110,13 @@ class Splitter {
     return rewriter_.rewritten(reader.operands[number]);
   }
 
+  bool is_zero(Id id) const {
+    const Instruction& source =
+        function_[id].primitive == Primitive::Broadcast ? operand(id, 0) : function_[id];
+    const Tensor* tensor = source.primitive == Primitive::Constant ? source.constant->evaluated() : nullptr;
+    return tensor != nullptr && tensor->size() == 1 && tensor->at(0).as<double>() == 0;
+  }
+
   /// Of x - broadcast(y), y.
   std::optional<Id> subtracted(Id id) const {
     if (function_[id].primitive != Primitive::Sub || function_[id].type.dtype != DType::F32 ||
@@ -110,16 +141,40 @@ class Splitter {
                                                                       : std::nullopt;
   }
 
-  /// If it is exp(x - max(x)), that maximum.
-  std::optional<Id> maximum_in_softmax(Id id) const {
-    const std::optional<Id> shift =
-        function_[id].primitive == Primitive::Exp ? subtracted(function_[id].operands[0]) : std::nullopt;
+  /// If it is x - max(x), that maximum.
+  std::optional<Id> subtracted_maximum(Id id) const {
+    const std::optional<Id> shift = subtracted(id);
     if (!shift) return std::nullopt;
     const Instruction& largest = function_[*shift];
     return largest.primitive == Primitive::Reduce && largest.settings.combiner == Combiner::Max &&
-                   largest.operands[0] == operand(id, 0).operands[0]
+                   largest.operands[0] == function_[id].operands[0]
                ? shift
                : std::nullopt;
+  }
+
+  /// Likewise, if it is exp(x - max(x)).
+  std::optional<Id> maximum_in_softmax(Id id) const {
+    if (function_[id].primitive != Primitive::Exp) return std::nullopt;
+    return subtracted_maximum(function_[id].operands[0]);
+  }
+
+  /// Likewise, if it is either sum of LargestAndRest.
+  std::optional<Id> maximum_in_log_softmax(Id id) const {
+    const Instruction& total = function_[id];
+    if (total.primitive != Primitive::Reduce || total.settings.combiner != Combiner::Sum ||
+        total.type.dtype != DType::F32)
+      return std::nullopt;
+    const Id term = total.operands[0];
+    const bool selects = function_[term].primitive == Primitive::Select;
+    if (!selects && function_[term].primitive != Primitive::Convert) return std::nullopt;
+    const Instruction& test = operand(term, 0);
+    if (test.primitive != Primitive::Equal || !is_zero(test.operands[1])) return std::nullopt;
+    const Id shifted = test.operands[0];
+    if (selects && !(is_zero(function_[term].operands[1]) && operand(term, 2).primitive == Primitive::Exp &&
+                     operand(term, 2).operands[0] == shifted))
+      return std::nullopt;
+    const std::optional<Id> shift = subtracted_maximum(shifted);
+    return shift && function_[*shift].settings.axes == total.settings.axes ? shift : std::nullopt;
   }
 
   ReductionSizes sizes_of(const Instruction& reduction) const {
@@ -154,7 +209,7 @@ class Splitter {
     totals_[{id, largest.settings.axes}] = split.total;
     // Stored, they would be twice the size of such an input, which is better read again.
     const bool is_widened = x.is(Primitive::Convert) && is_half(x.operand(0).dtype());
-    return is_widened ? Value{} : split.elements;
+    return is_widened || repeats_exponentials_ ? Value{} : split.elements;
   }
 
   Value split_reduction(Id id) {
@@ -165,6 +220,13 @@ class Splitter {
     };
     const auto known = totals_.find({reduction.operands[0], reduction.settings.axes});
     if (known != totals_.end() && combiner == Combiner::Sum) return as_result(known->second);
+    if (const std::optional<Id> shift = maximum_in_log_softmax(id)) {
+      const Value x = rewritten(function_[*shift], 0);
+      const std::optional<ReductionParts> parts = parts_for(function_[*shift], x);
+      if (!parts) return {};
+      const LargestAndRest sums = largest_and_rest(*parts, x, rewriter_.rewritten(*shift));
+      return as_result(operand(id, 0).primitive == Primitive::Convert ? sums.count : sums.rest);
+    }
     const std::optional<Id> centred = centred_in_variance(id);
     const Value x = rewritten(centred ? function_[*centred] : reduction, 0);
     const std::optional<ReductionParts> parts = parts_for(reduction, x);
@@ -175,6 +237,7 @@ class Splitter {
 
   const Function& function_;
   const ReductionSplitter& wanted_;
+  const bool repeats_exponentials_;
   Rewriter rewriter_{function_};
   std::map<Id, Purpose> purposes_;                   // of the reductions of these values
   std::map<std::pair<Id, Integers>, Value> totals_;  // of exponentials, over these axes
@@ -182,8 +245,9 @@ class Splitter {
 
 }  // namespace
 
-Function split_reductions(const Function& function, const ReductionSplitter& parts) {
-  Splitter splitter(function, parts);
+Function split_reductions(const Function& function, const ReductionSplitter& parts,
+                          bool repeats_exponentials) {
+  Splitter splitter(function, parts, repeats_exponentials);
   return splitter.may_split() ? splitter.run() : function;
 }
 

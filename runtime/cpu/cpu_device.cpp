@@ -39,7 +39,7 @@ class CpuDevice : public Device {
   }
 
   std::shared_ptr<const Executable> compile(ir::Function function) override {
-    return std::make_shared<CpuExecutable>(make_plan(std::move(function), CpuTarget(), options()),
+    return std::make_shared<CpuExecutable>(make_plan(std::move(function), CpuTarget(machine_.isa), options()),
                                            Resources{*this, machine_, *pool_, constants_});
   }
 

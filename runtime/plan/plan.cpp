@@ -26,6 +26,7 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
   options.reduction_parts = [&](const ir::ReductionSizes& sizes) { return target.reduction_parts(sizes); };
   options.packs_conv_taps = target.packs_conv_taps();
   options.packs_arg_extremes = target.packs_arg_extremes();
+  options.repeats_exponentials = target.repeats_exponentials();
   options.pads_products = target.pads_products();
   options.slices_gathered_runs = target.slices_gathered_runs();
   options.sorts_scatters = target.sorts_scatters();

@@ -144,7 +144,7 @@ TEST(SweepArgExtremesOnce, LeavesOneReductionOfPackedKeys) {
 
 TEST(SplitReductions, ReducesInTwoSteps) {
   const auto in_four = [](const Function& function) {
-    return split_reductions(function, [](const ReductionSizes&) { return 4; });
+    return split_reductions(function, [](const ReductionSizes&) { return 4; }, false);
   };
   expect_rewrite(in_four, R"(
     %x = parameter index=0 : f32[3,9]
@@ -161,12 +161,21 @@ TEST(SplitReductions, ReducesInTwoSteps) {
     return %6)");
 }
 
+TEST(SplitReductions, ReadsARowOnceForTheSumsOfItsLogSoftmax) {
+  Builder builder;
+  const Function whole = simplify(builder.finish({log_softmax(builder.parameter({DType::F32, {2, 37}}), 1)}));
+  const Function split = split_reductions(whole, [](const ReductionSizes&) { return 4; }, false);
+  EXPECT_TRUE(agree(whole, split));
+  const auto reads_input = [](const Instruction& each) { return std::ranges::count(each.operands, 0) > 0; };
+  EXPECT_EQ(std::ranges::count_if(split.instructions, reads_input), 2);  // and again for the result
+}
+
 TEST(SplitReductions, ReadsARowOnceForItsSoftmaxOrItsVariance) {
   for (const bool is_softmax : {false, true}) {
     Builder builder;
     const Value x = builder.parameter({DType::F32, {2, 37}});
     const Function whole = simplify(builder.finish({is_softmax ? softmax(x, 1) : variance(x, {1})}));
-    const Function split = split_reductions(whole, [](const ReductionSizes&) { return 4; });
+    const Function split = split_reductions(whole, [](const ReductionSizes&) { return 4; }, false);
     EXPECT_TRUE(agree(whole, split));
     const auto reads_input = [](const Instruction& each) { return std::ranges::count(each.operands, 0) > 0; };
     EXPECT_EQ(std::ranges::count_if(split.instructions, reads_input), 1);
