@@ -62,6 +62,11 @@ class Sizes(random.Random):
         rows, depth, columns = (self.between(8, 2048) for _ in range(3))
         return self.rest(max(rows * depth, depth * columns, rows * columns)), rows, depth, columns
 
+    def dense(self) -> Setting:
+        self.elements //= 8
+        depth, columns = (8 * self.between(4, 512) for _ in range(2))
+        return self.rest(max(depth, columns)), depth, columns
+
     def convolution(self) -> Setting:
         self.elements //= 4
         channels, filters = (self.choice([3, *CHANNELS[:-3]]) for _ in range(2))
@@ -149,6 +154,7 @@ KINDS: list[tuple[str, Callable[..., Layer], Callable[[Sizes], Setting]]] = [
     ("cumsum", cases.running_sum, lambda s: (*s.rows(), s.randrange(2))),
     ("top-k", cases.top_k, Sizes.top_k),
     ("scatter-add", cases.scatter_add, Sizes.scatter_add),
+    ("dense", variety.dense, Sizes.dense),
 ]
 DRAWS_OF_EACH = 4
 

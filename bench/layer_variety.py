@@ -21,6 +21,12 @@ def attention(queries: Shape, keys: int, groups: int = 0, mask: str = "", dtype:
     return cases.attention(batch, heads, count, keys, width, groups=groups, mask=mask, dtype=dtype)
 
 
+def dense(rows: int, depth: int, columns: int) -> Layer:
+    w, b = noise(columns, depth) * depth**-0.5, noise(columns)
+    node = "Gemm<transB = 1>(x, w, b)"
+    return of_one(node, noise(rows, depth), lambda x: functional.linear(x, w, b), w=w, b=b)
+
+
 def convolution(shape: Shape, filters: int, taps: int, stride: int = 1, groups: int = 1) -> Layer:
     axes = len(shape) - 2
     w, b = noise(filters, shape[1] // groups, *[taps] * axes) / 10, noise(filters)
