@@ -84,6 +84,11 @@ graphrun_simulate_card(when_cudnn_wants_too_much ${library_cases} "workspace=900
 graphrun_run_tests(ops_in_warpgroups ops Ops.*/cuda_tiled_attention_*f16:Ops.*/cuda_large_*f16:Ops.*/cuda_integer_*
                    GRAPHRUN_SIMULATOR=capability=90
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
+set(cluster_cases cluster_* ragged_softmax* split_softmax softmax_of_masked_parts_* tiled_attention_decoding_*f16)
+list(TRANSFORM cluster_cases PREPEND :Ops.*/cuda_)
+string(JOIN "" cluster_cases OpsOfAnySize.*/cuda_cluster_* ${cluster_cases})
+graphrun_run_tests(ops_in_clusters ops ${cluster_cases} "GRAPHRUN_SIMULATOR=capability=90 multiprocessors=16"
+                   GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 graphrun_run_tests(ops_without_tensor_cores ops Ops.*/cuda_tiled_attention_*f16 GRAPHRUN_CUDA_OPTIONS=as-sm61
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 

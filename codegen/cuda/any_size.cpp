@@ -4,6 +4,7 @@
 
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/split_reduction.h"
+#include "codegen/cuda/spreading.h"
 #include "codegen/head_rewrites.h"
 #include "codegen/run_time_sizes.h"
 
@@ -85,13 +86,13 @@ void AnySizeStep::make_small_product(const Kernel& matmul) {
 
 std::optional<CudaKernel> AnySizeStep::loops_for(const Kernel& planned, const ir::Measure& measure) const {
   if (small_product_ && measure(planned.extent(0)) <= most_small_rows_)
-    return bound(*small_product_, measure);
+    return spread_evenly(bound(*small_product_, measure), hardware_);
   if (!loops_) return std::nullopt;
   if (is_only_batched_ && planned.reduces()) {
     const Kernel kernel = bound(planned, measure);
     if (split_reduction(kernel, schedule_loops(kernel, hardware_), hardware_)) return std::nullopt;
   }
-  return bound(*loops_, measure);
+  return spread_evenly(bound(*loops_, measure), hardware_);
 }
 
 std::optional<CudaProgram> AnySizeStep::attention_for(const Kernel& planned, const Kernel& bound) const {

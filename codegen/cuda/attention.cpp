@@ -82,7 +82,7 @@ class AttentionEmitter {
 
   CudaProgram emit() {
     if (is_mask_worth_measuring()) measure_mask();
-    if (schedule_.splits_keys) {
+    if (schedule_.saves_splits()) {
       const int64_t parts = sizes_.batches * sizes_.rows * schedule_.splits;
       states_ = program_.add_temporary(parts * kSoftmaxStateBytes);
       sums_ = program_.add_temporary(parts * sizes_.width * size_of(DType::F32));
@@ -92,7 +92,8 @@ class AttentionEmitter {
     } else {
       attend_in_warps();
     }
-    if (schedule_.splits_keys) schedule_.joins_by_thread ? join_by_thread() : join_by_block();
+    if (schedule_.saves_splits())
+      schedule_.joiner == AttentionSchedule::Joiner::Thread ? join_by_thread() : join_by_block();
     return std::move(program_);
   }
 
@@ -263,7 +264,7 @@ class AttentionEmitter {
     if (rows_share_bias()) ranges_->strides.end()[-2] = 0;
     for (size_t axis = 0; axis < batch.size(); ++axis) ranges_->strides[axis] *= batch[axis] > 1 ? 1 : 0;
 
-    KernelWriter writer("measure_mask_kernel", {"attention_rows.cuh"}, kAttentionHelperThreads);
+    KernelWriter writer("measure_mask_kernel", {"attention_rows.cuh"}, {kAttentionHelperThreads});
     Source& body = writer.body;
     writer.writes("ranges", "KeyRange", ranges_->buffer);
     writer.scalar("rows", rows);
@@ -297,7 +298,7 @@ class AttentionEmitter {
     std::vector<AttentionArray> arrays = factors_;
     arrays.insert(arrays.end(), masks_.begin(), masks_.end());
     if (ranges_) arrays.push_back(*ranges_);
-    if (!schedule_.splits_keys) arrays.push_back(result_);
+    if (!schedule_.saves_splits()) arrays.push_back(result_);
     define_arrays(writer, arrays, batch_);
     define_mask_steps(writer);
     define_bias(writer.body);
@@ -309,7 +310,7 @@ class AttentionEmitter {
     KernelWriter writer(
         "attention_kernel",
         {"attention.cuh", tensor_cores ? "attention_tensor_cores.cuh" : "attention_floats.cuh"},
-        schedule_.threads(), schedule_.resident_blocks);
+        {schedule_.threads(), schedule_.resident_blocks, schedule_.joining_blocks()});
     Source& body = writer.body;
     define_task(writer, "blockIdx.x");
     body.line("Attention<Tiles, {}<Tiles>> attention(block);",
@@ -317,19 +318,20 @@ class AttentionEmitter {
     if (schedule_.splits_keys && run_length() > 1) body.line("attention.prefetch(k_at, v_at);");
     body.line("wait_for_previous_kernel();");
     body.line("attention.attend(q_at, k_at, v_at, range_of, bias_of);");
-    if (schedule_.splits_keys) {
+    if (schedule_.saves_splits()) {
       writer.writes("states", "SoftmaxState", states_);
       writer.writes("sums", "f32", sums_);
       body.line("attention.save_split(states, sums, splits);");
     } else {
       define_epilogue(body);
-      body.line("attention.finish(epilogue);");
+      body.line("attention.{}(epilogue);",
+                schedule_.splits_keys ? format("finish_with_cluster<{}>", schedule_.splits) : "finish");
     }
     program_.kernels.push_back(writer.finish(schedule_.blocks, schedule_.shared_bytes));
   }
 
   void attend_in_warpgroups() {
-    KernelWriter writer("attention_kernel", {"attention_warpgroups.cuh"}, schedule_.threads(), 1);
+    KernelWriter writer("attention_kernel", {"attention_warpgroups.cuh"}, {schedule_.threads(), 1});
     writer.scalar("tasks", schedule_.tasks);
     writer.body.lambda("visit", "u32 task, auto work", [&] {
       define_task(writer, "task");
@@ -366,7 +368,7 @@ class AttentionEmitter {
   }
 
   void join_by_block() {
-    KernelWriter writer("join_splits_kernel", {"attention_rows.cuh"}, kJoiningWarps * kWarpThreads);
+    KernelWriter writer("join_splits_kernel", {"attention_rows.cuh"}, {kJoiningWarps * kWarpThreads});
     Source& body = writer.body;
     define_joined_row(writer, "blockIdx.x");
     body.line("join_splits<Tiles, {}, {}>(states + first, sums + first * Tiles::kWidth, splits,",
@@ -376,7 +378,7 @@ class AttentionEmitter {
   }
 
   void join_by_thread() {
-    KernelWriter writer("join_columns_kernel", {"attention_rows.cuh"}, kAttentionHelperThreads);
+    KernelWriter writer("join_columns_kernel", {"attention_rows.cuh"}, {kAttentionHelperThreads});
     Source& body = writer.body;
     const int64_t columns = std::min(kJoinedColumns, run_length());
     const int64_t threads_per_row = sizes_.width / columns;

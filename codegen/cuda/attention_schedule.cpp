@@ -8,6 +8,7 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
+using Joiner = AttentionSchedule::Joiner;
 using Unit = AttentionSchedule::Unit;
 
 /// A thread's sums for a wider head would not fit its registers.
@@ -26,13 +27,14 @@ constexpr int kMostRegisters = 255;
 constexpr int kEnoughWarps = 8;
 constexpr int kEnoughDecodingBlocks = 2;
 
-constexpr int kSharedGranule = 1024;
-
 /// The compiler is never asked to leave registers for more.
 constexpr int kMostPromisedBlocks = 3;
 
 /// Up to this many keys, joining splits takes longer than they save.
 constexpr int64_t kMostUnsplitKeys = 128;
+
+/// Up to this many, a block's further keys take less time than a kernel to join more splits would.
+constexpr int64_t kMostKeysOfClusterBlock = 256;
 
 /// One source for all lengths splits the keys always, as decoding needs, or else never.
 constexpr int64_t kMostRowsOfSteadySplits = 32;
@@ -101,8 +103,10 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
   };
   if (has_tensor_cores(sizes.dtype, hardware)) {
     if (has_few_rows(sizes, 16)) {
-      if (sizes.steady_for == VaryingSizes::None && sizes.keys <= kMostUnsplitKeys)
+      const bool is_short = sizes.steady_for == VaryingSizes::None && sizes.keys <= kMostUnsplitKeys;
+      if (is_short && sizes.batches >= 2 * hardware.multiprocessors)
         return {{1, 16, 64}, {1, 16, 32}, {1, 16, 16}};
+      if (is_short && sizes.keys <= 64) return {{1, 16, 64, 4}, {1, 16, 32, 2}, {1, 16, 16}};
       return {{1, 16, 128, 8}, {1, 16, 64, 4}, {1, 16, 32, 2}, {1, 16, 16}};
     }
     if (head <= 128 && fills_gpu(128)) add({{4, 32, 64}, {4, 32, 32}});
@@ -160,9 +164,13 @@ void split_keys(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
   const int64_t room =
       int64_t{hardware.multiprocessors} * (schedule.warps == 1 ? schedule.resident_blocks : 1);
   const int64_t shortest = std::max<int64_t>(schedule.tile_keys, kSplitKeysPerRow * schedule.rows());
-  const int64_t wanted =
-      std::clamp<int64_t>(std::min(room / blocks, ceil_div(sizes.keys, shortest)), 1, kMostSplits);
   const bool is_steady = sizes.steady_for != VaryingSizes::None;
+  const int cluster = hardware.most_cluster_blocks();
+  const bool suits_cluster =
+      !is_steady && schedule.key_warps > 1 && cluster > 1 && sizes.keys <= cluster * kMostKeysOfClusterBlock;
+  const int64_t most = suits_cluster ? cluster : kMostSplits;
+  const int64_t wanted =
+      std::clamp<int64_t>(std::min(room / blocks, ceil_div(sizes.keys, shortest)), 1, most);
   const bool may_split = !is_steady || has_few_rows(sizes, kMostRowsOfSteadySplits);
   schedule.split_keys = round_up(
       ceil_div(sizes.keys, may_split && sizes.keys > kMostUnsplitKeys ? wanted : 1), schedule.tile_keys);
@@ -248,14 +256,21 @@ std::optional<AttentionSchedule> schedule_warpgroups(const AttentionSizes& sizes
   return schedule.stages >= 2 ? std::optional(schedule) : std::nullopt;
 }
 
+Joiner joiner_for(const AttentionSchedule& schedule, const AttentionSizes& sizes, const Hardware& hardware) {
+  if (sizes.steady_for != VaryingSizes::None) return Joiner::Block;
+  if (schedule.key_warps > 1 && schedule.splits <= hardware.most_cluster_blocks() &&
+      (schedule.splits == 1 || schedule.blocks <= hardware.multiprocessors))
+    return Joiner::Cluster;
+  return sizes.batches * sizes.rows >= kFewestRowsJoinedByThread ? Joiner::Thread : Joiner::Block;
+}
+
 void deal_tasks(AttentionSchedule& schedule, const AttentionSizes& sizes, const Hardware& hardware) {
   const int64_t lines = sizes.batches * schedule.splits;
   const int64_t line_bytes = schedule.split_keys * (sizes.depth + sizes.width) * size_of(sizes.dtype);
   if (sizes.ranges_vary)
     schedule.section = std::clamp<int64_t>(hardware.cache_bytes / kCachePerSection / line_bytes, 1, lines);
   schedule.tasks = schedule.blocks = task_count(sizes, schedule.rows()) * schedule.splits;
-  schedule.joins_by_thread =
-      sizes.steady_for == VaryingSizes::None && sizes.batches * sizes.rows >= kFewestRowsJoinedByThread;
+  schedule.joiner = joiner_for(schedule, sizes, hardware);
   if (schedule.unit != Unit::Warpgroups) return;
   const int64_t pairs = ceil_div(schedule.tasks, 2);
   if (!sizes.ranges_vary || schedule.section == lines) {
@@ -292,7 +307,7 @@ std::optional<AttentionSchedule> schedule_warps(const AttentionSizes& sizes, con
   // kernel.
   if (best.key_warps > 1 &&
       hardware.resident_blocks(best.threads(), 1, best.shared_bytes) > kEnoughDecodingBlocks)
-    best.shared_bytes = hardware.shared_for_each_of(kEnoughDecodingBlocks + 1) + kSharedGranule;
+    best.shared_bytes = hardware.shared_for_at_most(kEnoughDecodingBlocks);
   return best;
 }
 

@@ -60,13 +60,19 @@ struct AttentionSchedule {
   bool splits_keys = false;
   int64_t splits = 1;
   int64_t split_keys = 0;
-  bool joins_by_thread = false;  // else a block joins the splits of each row
+
+  /// The blocks of a row's splits are a cluster, and join them themselves; or in another kernel, a thread or
+  /// a block does so for each row.
+  enum class Joiner : uint8_t { Cluster, Thread, Block };
+  Joiner joiner = Joiner::Block;
 
   // As AttentionBlock in device/attention_softmax.cuh counts them. Warpgroups take several tasks in a block.
   int64_t section = 1;  // 0 for pairs
   int64_t tasks = 0;
   int64_t blocks = 0;
 
+  bool saves_splits() const { return splits_keys && joiner != Joiner::Cluster; }
+  int joining_blocks() const { return joiner == Joiner::Cluster ? static_cast<int>(splits) : 1; }
   int rows() const { return warps * warp_rows; }
   int threads() const {
     return (warps * key_warps + (unit == Unit::Warpgroups ? kWarpgroupWarps : 0)) * kWarpThreads;

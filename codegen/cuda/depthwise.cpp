@@ -9,9 +9,13 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
-constexpr int kDepthwiseThreads = 128;
+/// A larger window has more weights to stage, and more lines that a block's threads share.
+constexpr int kThreadsForSmallWindow = 128;
+constexpr int kThreadsForLargeWindow = 256;
+constexpr int64_t kMostTapsOfSmallWindow = 9;
 
-/// With 7 x 7 taps, a thread's 8 pixels of 4 channels take 224 multiply-adds for each 14 loads.
+/// With 7 x 7 taps, a thread's 8 pixels of 4 channels take 224 multiply-adds for each 14 loads. At a stride
+/// it takes half as many, or its loads would outgrow its registers.
 constexpr int64_t kMostThreadChannels = 4;
 constexpr int64_t kMostThreadPixels = 8;
 
@@ -46,10 +50,13 @@ DepthwiseAxis depthwise_axis(const Kernel& kernel, int axis) {
 }
 
 /// The most pixels for each thread that fill the GPU and waste at most an eighth of a line.
-int64_t pixels_per_thread(const Kernel& kernel, int64_t width, int64_t lanes, const Hardware& hardware) {
+int64_t pixels_per_thread(const Kernel& kernel, const DepthwiseAxis& across, int64_t lanes,
+                          const Hardware& hardware) {
+  const int64_t width = across.extent;
+  const int64_t most = across.stride > 1 ? kMostThreadPixels / 2 : kMostThreadPixels;
   const int64_t filling =
       kernel.rows() / lanes / (hardware.multiprocessors * kDepthwiseThreadsPerMultiprocessor);
-  int64_t pixels = std::clamp<int64_t>(filling, 1, std::min(kMostThreadPixels, width));
+  int64_t pixels = std::clamp<int64_t>(filling, 1, std::min(most, width));
   while (8 * (round_up(width, pixels) - width) > width) --pixels;
   return ceil_div(width, ceil_div(width, pixels));
 }
@@ -84,9 +91,11 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
   const int64_t group_bytes = down.taps * across.taps * lanes * size_of(compute_dtype(dtype));
   int64_t groups = std::min(kMostChannelGroups, kMostStagedWeightBytes / group_bytes - 1);
   while (channels / lanes % groups != 0) --groups;
-  const int64_t strips_per_block = kDepthwiseThreads / groups;
+  const int64_t strips_per_block =
+      (down.taps * across.taps > kMostTapsOfSmallWindow ? kThreadsForLargeWindow : kThreadsForSmallWindow) /
+      groups;
   const auto threads = static_cast<int>(strips_per_block * groups);
-  const int64_t pixels = pixels_per_thread(kernel, across.extent, lanes, hardware);
+  const int64_t pixels = pixels_per_thread(kernel, across, lanes, hardware);
 
   const SumOfProducts sum = as_sum_of_products(kernel);
   Source source;
@@ -105,7 +114,7 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
     source.line("static constexpr int kTapsAcross = {}, kStrideAcross = {}, kDilationAcross = {};",
                 across.taps, across.stride, across.dilation);
   });
-  source.block(signature("depthwise_kernel", sum.kernel, threads, {"n"}), [&] {
+  source.block(signature("depthwise_kernel", sum.kernel, {threads}, {"n"}), [&] {
     const bool has_constant_weights = kernel.buffers[operands[1].buffer].is_constant;
     const char* index = epilogue.index_type();
     source.line("Depthwise<Tile> tile;");
@@ -128,7 +137,8 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
           .source = include_lines({"depthwise.cuh"}) + source.text(),
           .blocks = channels / (groups * lanes) * ceil_div(strips, strips_per_block),
           .threads = threads,
-          .scalars = {kernel.extents[0]}};
+          .scalars = {kernel.extents[0]},
+          .spreads = true};
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -59,10 +59,9 @@ std::string format_of(DType dtype) {
   return format("PlainFormat<{}>", dtype);
 }
 
-KernelWriter::KernelWriter(std::string name, const std::vector<std::string_view>& files, int threads,
-                           int resident_blocks)
-    : kernel_{.name = std::move(name), .source = include_lines(files), .threads = threads},
-      resident_blocks_(resident_blocks) {}
+KernelWriter::KernelWriter(std::string name, const std::vector<std::string_view>& files, LaunchBounds bounds)
+    : kernel_{.name = std::move(name), .source = include_lines(files), .threads = bounds.threads},
+      bounds_(bounds) {}
 
 void KernelWriter::reads(const std::string& name, const std::string& type, int buffer) {
   pointers_.push_back(format("Input<{}> {}", type, name));
@@ -80,10 +79,9 @@ void KernelWriter::scalar(const std::string& name, int64_t value) {
 }
 
 CudaKernel KernelWriter::finish(int64_t blocks, int shared_bytes) {
-  kernel_.source += format(
-      "{}\nextern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {}{}) {{\n{}}}\n",
-      declarations.text(), kernel_.threads, resident_blocks_ > 0 ? format(", {}", resident_blocks_) : "",
-      kernel_.name, join(pointers_, ", "), join(scalars_, ""), body.text());
+  kernel_.source +=
+      format("{}\n{}(\n    {}{}) {{\n{}}}\n", declarations.text(), kernel_heading(kernel_.name, bounds_),
+             join(pointers_, ", "), join(scalars_, ""), body.text());
   kernel_.blocks = blocks;
   kernel_.shared_bytes = shared_bytes;
   return std::move(kernel_);

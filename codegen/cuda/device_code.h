@@ -25,9 +25,7 @@ std::string format_of(DType dtype);
 /// Writes a kernel that names its parameters, binds the templates of some files, and calls them.
 class KernelWriter {
  public:
-  /// The compiler leaves registers for `resident_blocks` blocks on a multiprocessor, unless that is 0.
-  KernelWriter(std::string name, const std::vector<std::string_view>& files, int threads,
-               int resident_blocks = 0);
+  KernelWriter(std::string name, const std::vector<std::string_view>& files, LaunchBounds bounds);
 
   // Each adds a parameter. `buffer` is a number within the program.
   void reads(const std::string& name, const std::string& type, int buffer);
@@ -44,7 +42,7 @@ class KernelWriter {
 
  private:
   CudaKernel kernel_;
-  int resident_blocks_;
+  LaunchBounds bounds_;
   std::vector<std::string> pointers_;
   std::vector<std::string> scalars_;
 };

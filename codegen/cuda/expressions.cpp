@@ -165,13 +165,14 @@ std::string ExprWriter::size(const ir::Dim& value) {
   return is_passed ? argument(value) : to_string(value);
 }
 
-CudaKernel ExprWriter::finish(const std::string& name, int threads,
+CudaKernel ExprWriter::finish(const std::string& name, LaunchBounds bounds,
                               std::vector<RunTimeLaunch::Tiling> grid) const {
+  if (bounds.cluster_blocks > 1) grid.push_back({bounds.cluster_blocks});
   std::vector<std::string> names{"n"};
   for (size_t i = 0; i < sizes_.size(); ++i) names.push_back(format("s{}", i));
   return bound({.name = name,
-                .source = fill_in(source_.text(), {{"$SIGNATURE", signature(name, kernel_, threads, names)}}),
-                .threads = threads,
+                .source = fill_in(source_.text(), {{"$SIGNATURE", signature(name, kernel_, bounds, names)}}),
+                .threads = bounds.threads,
                 .run_time = {std::move(grid), ir::Dims{kernel_.extent(0)}.followed_by(sizes_)}},
                &ir::Dim::typical);
 }

@@ -26,7 +26,8 @@ class ExprWriter {
   std::string size(const ir::Dim& value);
 
   /// The kernel of a source that was written with this, and has $SIGNATURE for its signature.
-  CudaKernel finish(const std::string& name, int threads, std::vector<RunTimeLaunch::Tiling> grid) const;
+  CudaKernel finish(const std::string& name, LaunchBounds bounds,
+                    std::vector<RunTimeLaunch::Tiling> grid) const;
 
   /// "u32", or "u64" if an index could need it.
   const char* index_type() const { return index_type_; }

@@ -5,6 +5,7 @@
 
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/split_reduction.h"
+#include "codegen/cuda/spreading.h"
 #include "codegen/head_rewrites.h"
 
 namespace graphrun::codegen::cuda {
@@ -60,11 +61,38 @@ bool has_little_reuse(const Kernel& product) {
   return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1;
 }
 
-bool suits_cudnn(const Head& conv) {
+/// On Hopper a generated matmul also starts, and fetches its weights, while the kernel before it ends. In a
+/// model that outweighs a slower loop over the depth, up to these sizes.
+bool beats_cublas_in_warpgroups(const Kernel& matmul, int64_t operations) {
+  constexpr int64_t kMostOperations = 640'000'000;
+  constexpr int64_t kMostShallowOperations = 2'560'000'000;
+  constexpr int64_t kMostShallowDepth = 800;
+  constexpr int64_t kMostRowsBoundByWeights = 32;
+  const Head& head = *matmul.head;
+  if (!is_half(head.operation.type.dtype) || !matmul.buffers[head.operands[1].buffer].is_constant)
+    return false;
+  const bool is_shallow = head.operands[0].shape.back() <= kMostShallowDepth;
+  return operations <= (is_shallow ? kMostShallowOperations : kMostOperations) ||
+         matmul.rows() <= kMostRowsBoundByWeights * matmul.extents.back();
+}
+
+/// On Hopper cuDNN's fast kernels take no larger windows, and waste part of their tiles unless filters and
+/// channels fill them.
+bool beats_cudnn_in_warpgroups(const Head& conv) {
+  constexpr int64_t kLibraryTile = 64;
+  const Shape& weights = conv.operands[1].shape;
+  const int64_t taps = element_count(weights) / weights[0] / weights.back();
+  return is_half(conv.operation.type.dtype) && conv.operation.as<ir::ConvSettings>().groups == 1 &&
+         (taps > kMostLibraryTaps || weights[0] < kLibraryTile ||
+          (weights.back() % kLibraryTile != 0 && weights.back() < 2 * kLibraryTile));
+}
+
+bool suits_cudnn(const Head& conv, const Hardware& hardware) {
   const Shape& weights = conv.operands[1].shape;
   return weights.back() >= kFewChannels && weights[0] >= kFewFilters &&
          *std::max_element(weights.begin() + 1, weights.end() - 1) <= kMostLibraryTaps &&
-         std::ranges::max(conv.operation.as<ir::ConvSettings>().dilations) <= kMostLibraryDilation;
+         std::ranges::max(conv.operation.as<ir::ConvSettings>().dilations) <= kMostLibraryDilation &&
+         !(hardware.has_warpgroups() && beats_cudnn_in_warpgroups(conv));
 }
 
 CudaProgram generate_product(const Kernel& product, const Hardware& hardware, int variant) {
@@ -74,6 +102,20 @@ CudaProgram generate_product(const Kernel& product, const Hardware& hardware, in
   if (!can_pipeline(product, hardware)) return emit_tiled_product(product);
   const ProductLoops loops(product);
   return emit_pipelined_product(loops, pipelined_schedules(loops, hardware).at(variant));
+}
+
+CudaProgram generate_family(const Kernel& kernel, const Hardware& hardware, int variant) {
+  if (!kernel.head) return generate_loops(kernel, hardware);
+  switch (as_head(kernel.head->operation.primitive)) {
+    case ir::HeadKind::Attention: return emit_attention(kernel, hardware);
+    case ir::HeadKind::Scan: return emit_scan(kernel, hardware);
+    case ir::HeadKind::ArgSort: return emit_arg_sort(kernel, hardware);
+    case ir::HeadKind::Scatter: return emit_scatter(kernel, hardware);
+    case ir::HeadKind::PackedMatMul: return emit_packed_product(kernel, hardware);
+    case ir::HeadKind::MatMul:
+    case ir::HeadKind::Conv: break;
+  }
+  return generate_product(kernel, hardware, variant);
 }
 
 }  // namespace
@@ -92,8 +134,10 @@ bool wants_library(const Kernel& kernel, const Hardware& hardware) {
       is_half(head.operation.type.dtype) || hardware.allows_tf32 ? kTensorCoreLimits : kFloatLimits;
   const auto operations = static_cast<int64_t>(static_cast<double>(operation_count(kernel)) /
                                                std::max(hardware.relative_speed(), kLeastRelativeSpeed));
-  if (head.operation.primitive == Primitive::MatMul) return operations > limits.matmul;
-  return operations > limits.convolution && suits_cudnn(head);
+  if (head.operation.primitive == Primitive::MatMul)
+    return operations > limits.matmul &&
+           !(hardware.has_warpgroups() && beats_cublas_in_warpgroups(kernel, operations));
+  return operations > limits.convolution && suits_cudnn(head, hardware);
 }
 
 std::optional<int> transposed_weights(const Kernel& kernel) {
@@ -128,17 +172,9 @@ int variant_count(const Kernel& kernel, const Hardware& hardware) {
 }
 
 CudaProgram generate(const Kernel& kernel, const Hardware& hardware, int variant) {
-  if (!kernel.head) return generate_loops(kernel, hardware);
-  switch (as_head(kernel.head->operation.primitive)) {
-    case ir::HeadKind::Attention: return emit_attention(kernel, hardware);
-    case ir::HeadKind::Scan: return emit_scan(kernel, hardware);
-    case ir::HeadKind::ArgSort: return emit_arg_sort(kernel, hardware);
-    case ir::HeadKind::Scatter: return emit_scatter(kernel, hardware);
-    case ir::HeadKind::PackedMatMul: return emit_packed_product(kernel, hardware);
-    case ir::HeadKind::MatMul:
-    case ir::HeadKind::Conv: break;
-  }
-  return generate_product(kernel, hardware, variant);
+  CudaProgram program = generate_family(kernel, hardware, variant);
+  for (CudaKernel& each : program.kernels) each = spread_evenly(std::move(each), hardware);
+  return program;
 }
 
 }  // namespace graphrun::codegen::cuda

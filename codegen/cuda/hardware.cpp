@@ -1,6 +1,7 @@
 #include "codegen/cuda/hardware.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/shape.h"
 
@@ -41,6 +42,14 @@ double shared_in_all(const Hardware& hardware) {
 
 }  // namespace
 
+int Hardware::most_cluster_blocks() const {
+  constexpr int kMostPortable = 8;
+  if (capability < 90) return 1;
+  // Its blocks must all find room in one part of the card, or of a slice of it.
+  return static_cast<int>(
+      std::bit_floor(static_cast<unsigned>(std::clamp(multiprocessors / 2, 1, kMostPortable))));
+}
+
 int Hardware::resident_blocks(int threads, int registers_per_thread, int shared_bytes) const {
   if (shared_bytes > shared_per_block) return 0;
   const auto registers = static_cast<int>(round_up(registers_per_thread, kRegisterGranule)) * threads;
@@ -51,6 +60,8 @@ int Hardware::resident_blocks(int threads, int registers_per_thread, int shared_
 int Hardware::shared_for_each_of(int blocks) const {
   return std::min(shared_per_block, shared_per_multiprocessor / blocks - reserved_shared(*this));
 }
+
+int Hardware::shared_for_at_most(int blocks) const { return shared_for_each_of(blocks + 1) + kKilobyte; }
 
 double Hardware::relative_speed() const { return shared_in_all(*this) / shared_in_all(kH100); }
 

@@ -26,11 +26,20 @@ struct Hardware {
   /// wgmma, which no later card has either.
   bool has_warpgroups() const { return capability == 90 && compiler_has_warpgroups; }
 
+  /// See wait_for_previous_kernel() in device/prelude.cuh.
+  bool starts_kernels_early() const { return capability >= 90; }
+
+  /// Of a cluster, a power of two: see device/cluster.cuh. It is 1 on cards that have none.
+  int most_cluster_blocks() const;
+
   /// The blocks that a multiprocessor holds at once; 0 if one is too large.
   int resident_blocks(int threads, int registers_per_thread, int shared_bytes) const;
 
   /// The most shared memory with which a multiprocessor holds this many blocks.
   int shared_for_each_of(int blocks) const;
+
+  /// The least with which it holds no more.
+  int shared_for_at_most(int blocks) const;
 
   /// Roughly, its speed at products over an H100's, judged by its shared memory in all: 0.59 for an A100,
   /// 0.43 for an RTX 4090 and 0.09 for an RTX 3060.

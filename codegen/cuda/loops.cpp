@@ -12,6 +12,7 @@ namespace graphrun::codegen::cuda {
 namespace {
 
 /// With no more elements than this for each thread, the loads of later passes are issued with the first.
+/// Where rows are many, their registers are better left to other rows.
 constexpr int64_t kMostEarlyElements = 24;
 
 /// Likewise, a map issues its loads before its arithmetic.
@@ -38,17 +39,24 @@ class LoopEmitter {
       prefetch_constants(kernel_, source_);
       source_.line("const {} rows = {};", writer_.index_type(), writer_.position_count(schedule_.row_axes));
       if (schedule_.rows_per_thread > 1) return emit_several_rows();
-      find_row();
+      schedule_.blocks_per_row > 1 ? find_row_of_cluster() : find_row_in_block();
+      declare_row_axes();
+      source_.line("wait_for_previous_kernel();");
       std::vector<std::vector<int>> loads;
       for (int pass = 0; pass <= last_pass_; ++pass) loads.push_back(loads_of(pass));
       shared_rows_.declare(loads, hardware);
       emit_passes();
     });
     CudaKernel emitted = writer_.finish(
-        kind_of(kernel_) + "_kernel", schedule_.threads(),
+        kind_of(kernel_) + "_kernel",
+        {.threads = schedule_.threads(),
+
+         .cluster_blocks = schedule_.blocks_per_row},
         {{lane_groups(schedule_.row_axes), schedule_.rows_per_block * schedule_.rows_per_thread}});
     emitted.shared_bytes = shared_rows_.bytes();
+    emitted.spreads = kernel_.reduces() && schedule_.blocks_per_row == 1;
     if (emitted.shared_bytes > 0) emitted.source.insert(0, include_lines({"async_copy.cuh"}));
+    if (schedule_.blocks_per_row > 1) emitted.source.insert(0, include_lines({"cluster.cuh"}));
     return emitted;
   }
 
@@ -82,7 +90,15 @@ class LoopEmitter {
     return std::ranges::count(axes, schedule_.lanes.axis) > 0 ? count / schedule_.lanes.count : count;
   }
 
-  void find_row() {
+  void find_row_of_cluster() {
+    source_.line("const u32 part = blockIdx.x % {} * {} + threadIdx.x;", schedule_.blocks_per_row,
+                 schedule_.threads());
+    source_.line("const {} row = blockIdx.x / {};", writer_.index_type(), schedule_.blocks_per_row);
+    source_.line("const bool live = true;");
+    source_.line("sync_cluster();");
+  }
+
+  void find_row_in_block() {
     const char* index = writer_.index_type();
     std::string slot = "threadIdx.x";
     if (shares_rows()) {
@@ -100,8 +116,6 @@ class LoopEmitter {
     } else {
       source_.line("if (row >= rows) return;");
     }
-    declare_row_axes();
-    source_.line("wait_for_previous_kernel();");
   }
 
   void declare_row_axes() {
@@ -190,7 +204,8 @@ class LoopEmitter {
       if (!is_per_element(expr.axes)) continue;
       source_.line("{} e{}[{}];", writer_.type_of(id), id, schedule_.iterations());
       writer_.keep_in(id, format("e{}[i]", id));
-      const bool is_small = schedule_.iterations() * schedule_.lanes.count <= kMostEarlyElements;
+      const bool is_small = schedule_.iterations() * schedule_.lanes.count <= kMostEarlyElements &&
+                            schedule_.is_bound_by_latency();
       if (is_small && expr.kind == Expr::Kind::Load && expr.pass == 0) early_loads_.push_back(id);
     }
   }

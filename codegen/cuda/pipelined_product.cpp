@@ -38,7 +38,7 @@ class PipelinedProductEmitter {
 
   CudaKernel emit() {
     const int resident_blocks = tiles_.uses_warpgroups ? PipelinedSchedule::kFewestResidentBlocks : 0;
-    source_.block(signature(loops_.name, kernel_, kPipelinedThreads, {"n"}, resident_blocks), [&] {
+    source_.block(signature(loops_.name, kernel_, {kPipelinedThreads, resident_blocks}, {"n"}), [&] {
       loops_.declare_tile(tiles_.height(), tiles_.width(), operands_, source_);
       declare_warp();
       define_fetch(true);
@@ -57,7 +57,8 @@ class PipelinedProductEmitter {
             .scalars = {kernel_.extents[0]},
             .summary = format("tiles of {} x {} by {} x {} x {} warps, {} stages of {}{}", tiles_.height(),
                               tiles_.width(), tiles_.warps_down, tiles_.warps_across, tiles_.warps_deep(),
-                              tiles_.stages, tiles_.slab, tiles_.uses_warpgroups ? ", with wgmma" : "")};
+                              tiles_.stages, tiles_.slab, tiles_.uses_warpgroups ? ", with wgmma" : ""),
+            .spreads = true};
   }
 
  private:

@@ -41,6 +41,9 @@ struct CudaKernel {
 
   /// Of a map or a reduction. If its sizes vary, `blocks` and `scalars` are only typical until it is bound.
   RunTimeLaunch run_time;
+
+  /// Whether its blocks slow each other down on one multiprocessor: see spreading.h.
+  bool spreads = false;
 };
 
 inline CudaKernel bound(CudaKernel kernel, const ir::Measure& measure) {

@@ -32,14 +32,33 @@ void RowTotals::accumulate(int id) {
 }
 
 /// A butterfly leaves the same bits in every lane, since each step is commutative.
+void RowTotals::join_lanes(int id) {
+  source_.line("UNROLL for (int flip = {}; flip > 0; flip /= 2) {{",
+               std::min(schedule_.threads_per_row, 32) / 2);
+  source_.line("  const {0} other = ({0})__shfl_xor_sync(~0u, +e{1}, flip);", kernel_.exprs[id].dtype, id);
+  source_.line("  {}", join_into_total(id, "other"));
+  source_.line("}}");
+}
+
+/// Each warp gives its total to all the blocks.
+void RowTotals::join_across_cluster(int id) {
+  const Expr& expr = kernel_.exprs[id];
+  const int warps = schedule_.threads_per_row / 32;
+  source_.line("__shared__ {} parts{}[{}];", expr.dtype, id, warps);
+  source_.line("if (part % 32 < {1}) *in_block(parts{0} + part / 32, part % 32) = e{0};", id,
+               schedule_.blocks_per_row);
+  source_.line("sync_cluster();");
+  source_.line("e{} = {};", id, literal(expr.dtype, identity_of(expr.combiner, expr.dtype)));
+  source_.line("UNROLL for (u32 first = 0; first < {0}; first += 32) if (first + part % 32 < {0}) {1}", warps,
+               join_into_total(id, format("parts{}[first + part % 32]", id)));
+  join_lanes(id);
+}
+
 void RowTotals::join_neighbours(int id) {
   const DType dtype = kernel_.exprs[id].dtype;
   const int warps = schedule_.threads_per_row / 32;
-  source_.line("UNROLL for (int flip = {}; flip > 0; flip /= 2) {{",
-               std::min(schedule_.threads_per_row, 32) / 2);
-  source_.line("  const {0} other = ({0})__shfl_xor_sync(~0u, +e{1}, flip);", dtype, id);
-  source_.line("  {}", join_into_total(id, "other"));
-  source_.line("}}");
+  join_lanes(id);
+  if (schedule_.blocks_per_row > 1) return join_across_cluster(id);
   if (warps <= 1) return;
   source_.line("__shared__ {} all_parts{}[{}][{}];", dtype, id, schedule_.rows_per_block, warps);
   source_.line("{0}* const parts{1} = all_parts{1}[threadIdx.x / {2}];", dtype, id,

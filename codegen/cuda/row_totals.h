@@ -20,7 +20,9 @@ class RowTotals {
  private:
   std::string total(int id) const;
   std::string join_into_total(int id, const std::string& value) const;
+  void join_lanes(int id);
   void join_neighbours(int id);
+  void join_across_cluster(int id);
   void join_across_block(int id);
 
   const Kernel& kernel_;

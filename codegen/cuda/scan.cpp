@@ -65,7 +65,7 @@ void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& har
   const bool adds_floats = is_float(wide) && scan.combiner == ir::Combiner::Sum;
   const Scalar identity = adds_floats ? Scalar(-0.0) : identity_of(scan.combiner, wide);
   const auto begin = [&](const char* name) {
-    KernelWriter writer(name, {"scan.cuh"}, kScanThreads);
+    KernelWriter writer(name, {"scan.cuh"}, {kScanThreads});
     writer.declarations.structure("Scan", [&] {
       writer.declarations.line("typedef {} Format;", format_of(scan.dtype));
       writer.declarations.line("static constexpr int kLanes = {}, kRun = {};", lanes, run);

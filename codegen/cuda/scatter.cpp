@@ -77,7 +77,7 @@ class ScatterEmitter {
 
   /// With `updates`, and a `thread` for each of `items` and each run of columns, or a team of them.
   KernelWriter begin(const char* name, int64_t items, int64_t columns, int team = 1) const {
-    KernelWriter writer(name, {"scatter.cuh"}, kScatterThreads);
+    KernelWriter writer(name, {"scatter.cuh"}, {kScatterThreads});
     writer.declarations.structure("Scatter", [&] {
       declare_scatter_join(kernel_, writer.declarations);
       writer.declarations.line("static constexpr int kLanes = {}, kTeam = {}, kPiece = {};",
@@ -137,7 +137,7 @@ class ScatterEmitter {
     if (std::max(sources, updates_) > std::numeric_limits<uint32_t>::max())
       fail_unsupported("the GPU scatters fewer than 2^32 updates, from fewer than 2^32 rows");
     const int sorted = program_.add_temporary(updates_ * 2 * size_of(DType::U32));
-    KernelWriter writer("scatter_entries_kernel", {"sort.cuh"}, kScatterThreads);
+    KernelWriter writer("scatter_entries_kernel", {"sort.cuh"}, {kScatterThreads});
     writer.reads("indices", "i64", operands_[1].buffer);
     writer.reads("sources", "i64", operands_[3].buffer);
     writer.writes("sorted", "SortEntry<u32>", sorted);

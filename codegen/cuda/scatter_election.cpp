@@ -44,7 +44,7 @@ std::optional<CudaKernel> emit_scatter_election(const Kernel& kernel, const Hard
     run_bytes = std::min(run_bytes, kernel.buffers[buffer].alignment);
   const int64_t width = columns * size_of(dtype) / run_bytes;
   const int threads = owned <= kUsualOwnedRows && slices == 1 ? 256 : 1024;
-  KernelWriter writer("scatter_election_kernel", {"scatter_election.cuh"}, threads);
+  KernelWriter writer("scatter_election_kernel", {"scatter_election.cuh"}, {threads});
   Source& body = writer.body;
   writer.declarations.line("typedef Vec<{}, {}> Run;", dtype, run_bytes / size_of(dtype));
   writer.reads("rows", "Run", operands[0].buffer);

@@ -49,7 +49,7 @@ std::optional<CudaKernel> emit_scatter_list(const Kernel& kernel, const Hardware
       std::max(kernel.rows(), updates * columns) > kMostListedElements)
     return std::nullopt;
 
-  KernelWriter writer("scatter_list_kernel", {"scatter_list.cuh"}, kListingThreads, 1);
+  KernelWriter writer("scatter_list_kernel", {"scatter_list.cuh"}, {kListingThreads, 1});
   writer.declarations.structure("Scatter", [&] {
     declare_scatter_join(kernel, writer.declarations);
     writer.declarations.line(

@@ -9,12 +9,18 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
-constexpr int kGroupingThreads = 512;
+constexpr LaunchBounds kGroupingBounds{512, 3};
+constexpr LaunchBounds kBoundsForHugeTile{1024, 1};
 constexpr int kSummingThreads = 1024;
 
 /// The smaller tiles are for updates that would otherwise leave multiprocessors idle.
 constexpr int64_t kLargeTile = 4096;
 constexpr int64_t kSmallTile = 2048;
+
+/// With more waves of bins than this, each would read only a few updates from a large tile.
+constexpr int64_t kMostWavesOfLargeTile = 2;
+constexpr int64_t kHugeTile = 16384;
+constexpr int64_t kTileBytesPerUpdate = 6;
 
 /// A block holds this many in its registers.
 constexpr int64_t kMostUngroupedUpdates = 8 * kSummingThreads;
@@ -26,6 +32,7 @@ constexpr int64_t kMostBinnedElementsOfLongRows = 1 << 20;
 
 /// Their tallies and a tile fit the 48 kB of any card.
 constexpr int64_t kMostBins = 4096;
+constexpr int64_t kMostTallyBytes = 24 * 1024;
 
 /// With fewer rows, few blocks would have all the work.
 constexpr int64_t kFewestBinnedRows = 64;
@@ -53,22 +60,29 @@ struct RowBins {
   int64_t rows = 0;  // of each
 };
 
-/// Whole waves of the largest bins that fit, since a tile then has long stretches for each.
-RowBins bins_of(int64_t rows, int resident_blocks, const Hardware& hardware) {
+/// Whole waves of the largest bins that fit, since a tile then has long stretches for each. One more wave
+/// pays if a block then holds all its updates.
+RowBins bins_of(int64_t rows, int64_t updates, int resident_blocks, const Hardware& hardware) {
   const int64_t run = rows >= kFewestRowsInLongRuns                        ? kRowsOfLongRun
                       : rows >= kRowsOfShortRun * hardware.multiprocessors ? kRowsOfShortRun
                                                                            : 1;
   const int64_t runs = ceil_div(rows, run);
   const int64_t most_runs =
       (hardware.shared_for_each_of(resident_blocks) - kOtherSummingBytes / resident_blocks) / kRowBytes / run;
-  const int64_t count =
-      std::min(runs, round_up(ceil_div(runs, most_runs), resident_blocks * hardware.multiprocessors));
+  const int64_t wave = int64_t{resident_blocks} * hardware.multiprocessors;
+  int64_t count = std::min(runs, round_up(ceil_div(runs, most_runs), wave));
+  const int64_t holding = ceil_div(updates * resident_blocks, kMostUngroupedUpdates * 7 / 8);
+  if (count > wave && holding > count && holding <= count + wave) count += wave;
   return {run, count, ceil_div(runs, count) * run};
 }
 
 /// Updates that are not grouped are all one tile.
-int64_t tile_length(int64_t updates, bool is_grouped, const Hardware& hardware) {
+int64_t tile_length(int64_t updates, int64_t bins, bool is_grouped, const Hardware& hardware) {
   if (!is_grouped) return std::max<int64_t>(std::bit_ceil(static_cast<uint64_t>(updates)), kSummingThreads);
+  if (bins > kMostWavesOfLargeTile * hardware.multiprocessors &&
+      updates >= kHugeTile * hardware.multiprocessors &&
+      kHugeTile * kTileBytesPerUpdate + kMostTallyBytes <= hardware.shared_per_block)
+    return kHugeTile;
   return updates < kLargeTile * hardware.multiprocessors ? kSmallTile : kLargeTile;
 }
 
@@ -83,7 +97,7 @@ std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardwar
   const int64_t updates = operands[1].shape[0] * columns;
   // Where the copy is most of the work, blocks that take turns at it keep memory busy.
   const int resident_blocks = rows >= kFewestRowsInLongRuns && rows > 2 * updates ? 2 : 1;
-  const RowBins bins = bins_of(rows, resident_blocks, hardware);
+  const RowBins bins = bins_of(rows, updates, resident_blocks, hardware);
   const bool is_grouped = updates > kMostUngroupedUpdates || bins.count > hardware.multiprocessors;
   const bool beats_sorting = columns == 1 || updates <= kMostBinnedElementsOfLongRows ||
                              (columns <= kMostColumnsOfShortRow && updates <= kMostBinnedElementsOfShortRows);
@@ -92,13 +106,14 @@ std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardwar
       updates > std::numeric_limits<int32_t>::max())
     return std::nullopt;
 
-  const int64_t tile = tile_length(updates, is_grouped, hardware);
-  const auto begin = [&](const char* name, int threads, int resident) {
-    KernelWriter writer(name, {"scatter_sums.cuh"}, threads, resident);
+  const int64_t tile = tile_length(updates, bins.count, is_grouped, hardware);
+  const auto begin = [&](const char* name, LaunchBounds bounds) {
+    KernelWriter writer(name, {"scatter_sums.cuh"}, bounds);
     Source& source = writer.declarations;
     source.structure("Bins", [&] {
       source.line("typedef {} Format;", format_of(dtype));
-      source.line("static constexpr u32 kThreads = {}, kTile = {}, kColumns = {};", threads, tile, columns);
+      source.line("static constexpr u32 kThreads = {}, kTile = {}, kColumns = {};", bounds.threads, tile,
+                  columns);
       source.line("static constexpr u32 kRun = {}, kBins = {}, kRows = {};", bins.run, bins.count, bins.rows);
       source.line("static constexpr bool kWraps = {};", settings.wraps);
     });
@@ -112,21 +127,23 @@ std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardwar
   };
 
   CudaProgram program(kernel);
-  KernelWriter summer = begin("sum_bins_kernel", kSummingThreads / resident_blocks, resident_blocks);
+  KernelWriter summer = begin("sum_bins_kernel", {kSummingThreads / resident_blocks, resident_blocks});
   if (is_grouped) {
     const int64_t tiles = ceil_div(updates, tile);
     const int grouped = program.add_temporary(tiles * tile * size_of(DType::U32));
     const int lowers = program.add_temporary(tiles * tile * size_of(DType::U16));
     const int starts = program.add_temporary((bins.count + 1) * tiles * size_of(DType::U16));
-    KernelWriter grouper = begin("group_by_bin_kernel", kGroupingThreads,
-                                 std::min(3, hardware.threads_per_multiprocessor / kGroupingThreads));
+    LaunchBounds bounds = tile == kHugeTile ? kBoundsForHugeTile : kGroupingBounds;
+    bounds.resident_blocks =
+        std::min(bounds.resident_blocks, hardware.threads_per_multiprocessor / bounds.threads);
+    KernelWriter grouper = begin("group_by_bin_kernel", bounds);
     read_updates(grouper);
     grouper.writes("grouped", "BinnedUpdate", grouped);
     grouper.writes("lowers", "u16", lowers);
     grouper.writes("starts", "u16", starts);
     grouper.body.line("wait_for_previous_kernel();");
     grouper.body.line("group_by_bin<Bins>(indices, updates, count, row_count, grouped, lowers, starts);");
-    program.kernels.push_back(grouper.finish(tiles));
+    program.kernels.push_back(grouper.finish(tiles, static_cast<int>(tile * kTileBytesPerUpdate)));
 
     summer.reads("grouped", "BinnedUpdate", grouped);
     summer.reads("lowers", "u16", lowers);

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "codegen/cuda/shared_rows.h"
 #include "codegen/run_time_sizes.h"
 
 namespace graphrun::codegen::cuda {
@@ -11,10 +12,19 @@ namespace {
 
 constexpr int kBlockThreads = 128;
 constexpr int kMostThreads = 512;
+constexpr int kLargestBlock = 1024;
+
+/// For each thread. With fewer, a cluster's barriers take longer than it saves.
+constexpr int64_t kFewestLoadsInCluster = 2;
+constexpr int kBlocksToFillMultiprocessor = 2;
 
 /// A row up to this many vectors long goes to one warp, which needs no barrier. In longer rows each thread
 /// takes two vectors: on an H200, four in flight make memory 2% slower.
 constexpr int64_t kLongestWarpRow = 3 * kWarpThreads;
+
+/// Halves take twice their size in registers, so fewer rows are under way. Their threads take four.
+constexpr int kLanesOfHalves = 8;
+constexpr int64_t kShortestRowOfFourLoads = 256;
 
 /// A small window that is contiguous for only a few taps, as in pooling, goes to one thread.
 constexpr int64_t kLargestThreadWindow = 32;
@@ -29,7 +39,6 @@ constexpr int64_t kMostHeldElements = 32;
 /// Threads that a multiprocessor needs to hide memory latency.
 constexpr int64_t kThreadsToFillMultiprocessor = 512;
 
-/// With up to this many threads, a kernel waits for memory longer than it takes to divide by a variable.
 constexpr int64_t kMostLatencyBoundThreads = 1 << 17;
 
 /// An H200 starts about one block in a nanosecond, so past this many threads larger blocks are faster.
@@ -164,9 +173,10 @@ int power_of_two_above(int64_t value, int most) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(value, 1, most))));
 }
 
-int threads_for_row(int64_t vectors) {
+int threads_for_row(int64_t vectors, int64_t for_each = 2) {
   if (vectors <= kLongestWarpRow) return power_of_two_above(vectors, kWarpThreads);
-  return static_cast<int>(std::min<int64_t>(round_up(ceil_div(vectors, 2), kWarpThreads), kMostThreads));
+  return static_cast<int>(
+      std::min<int64_t>(round_up(ceil_div(vectors, for_each), kWarpThreads), kMostThreads));
 }
 
 /// In a row of odd length it takes `pieces` accesses to make a vector. A thread has them all, while that
@@ -180,8 +190,42 @@ void share_contiguous_rows(LoopSchedule& schedule, int64_t run, int pieces, cons
   if (pieces > 1 && schedule.row_length > kLongestRowOfPair && ceil_div(schedule.row_length, pieces) <= 2)
     pieces /= 2;
   schedule.threads_per_row = is_window ? 1 : threads_for_row(ceil_div(schedule.row_length, pieces));
+  if (schedule.lanes.count == kLanesOfHalves && schedule.row_length >= kShortestRowOfFourLoads &&
+      !schedule.is_bound_by_latency())
+    schedule.threads_per_row = threads_for_row(schedule.row_length, 4);
   const bool are_many = schedule.rows * schedule.threads_per_row > kMostThreadsInSmallBlocks;
   schedule.rows_per_block = std::max(1, (are_many ? 2 : 1) * kBlockThreads / schedule.threads_per_row);
+}
+
+bool reads_rows_again(const Kernel& kernel) {
+  const auto is_later = [&](const auto& use) {
+    return use.pass > 0 && (use.axes & kernel.reduced_axes()) != 0;
+  };
+  return std::ranges::any_of(kernel.exprs, is_later) || std::ranges::any_of(kernel.stores, is_later);
+}
+
+/// A few long rows each get all the threads that a cluster can use. More rows get one only to stay in its
+/// shared memory between passes, or to fill the GPU: in registers they would leave no room for other blocks
+/// to load meanwhile.
+void spread_over_cluster(LoopSchedule& schedule, bool has_passes, int64_t row_bytes,
+                         const Hardware& hardware) {
+  const int most = hardware.most_cluster_blocks();
+  const int64_t wanted = schedule.row_length / kFewestLoadsInCluster;
+  if (most == 1 || wanted <= kLargestBlock) return;
+  const int64_t holding = ceil_div(schedule.row_length * schedule.lanes.count, kMostHeldElements);
+  if (schedule.rows * most <= (has_passes ? kBlocksToFillMultiprocessor : 1) * hardware.multiprocessors) {
+    schedule.blocks_per_row = power_of_two_above(ceil_div(wanted, kMostThreads / 2), most);
+    const int64_t threads = std::max(holding, std::min<int64_t>(wanted, most * kMostThreads));
+    schedule.threads_per_row = static_cast<int>(
+        std::min<int64_t>(round_up(ceil_div(threads, schedule.blocks_per_row), kWarpThreads), kLargestBlock));
+  } else if (has_passes) {
+    const int64_t sharing = ceil_div(row_bytes, SharedRows::most_row_bytes(hardware));
+    const int64_t filling = kBlocksToFillMultiprocessor * hardware.multiprocessors / schedule.rows;
+    schedule.blocks_per_row = power_of_two_above(std::max(sharing, filling), most);
+    schedule.threads_per_row = static_cast<int>(std::min<int64_t>(
+        round_up(ceil_div(holding, schedule.blocks_per_row), kWarpThreads), schedule.threads_per_row));
+  }
+  schedule.threads_per_row *= schedule.blocks_per_row;
 }
 
 /// Strided rows are shared only when there are too few of them to fill the GPU.
@@ -222,6 +266,8 @@ bool fits_registers(const LoopSchedule& schedule) {
 
 }  // namespace
 
+bool LoopSchedule::is_bound_by_latency() const { return rows * threads_per_row <= kMostLatencyBoundThreads; }
+
 Kernel with_wide_stores(Kernel kernel) {
   const int last = kernel.rank() - 1;
   const Index& stored = kernel.stores.back().index;
@@ -230,6 +276,11 @@ Kernel with_wide_stores(Kernel kernel) {
       stored.coefficient(last - 1) == kernel.extent(last) && contiguous_axis(kernel) != last)
     merge_with_next_axis(kernel, last - 1);
   return kernel;
+}
+
+int64_t longest_held_row(const Hardware& hardware) {
+  const int blocks = hardware.most_cluster_blocks();
+  return kMostHeldElements * (blocks > 1 ? blocks * kLargestBlock : kMostThreads);
 }
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
@@ -246,8 +297,10 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   schedule.row_length = kernel.row_length();
   (schedule.row_is_contiguous ? schedule.row_length : schedule.rows) /= schedule.lanes.count;
   if (schedule.row_is_contiguous) {
-    share_contiguous_rows(schedule, kernel.extents[inner], widest_lanes(kernel, inner) / schedule.lanes.count,
-                          hardware);
+    const int pieces = widest_lanes(kernel, inner) / schedule.lanes.count;
+    share_contiguous_rows(schedule, kernel.extents[inner], pieces, hardware);
+    spread_over_cluster(schedule, reads_rows_again(kernel),
+                        schedule.row_length * kVectorBytes / std::max(pieces, 1), hardware);
   } else {
     share_strided_rows(schedule, kernel.extents[inner] / schedule.lanes.count, hardware);
   }
@@ -257,8 +310,7 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
 
   const auto is_bound = [](const Expr& expr) { return expr.kind == Expr::Kind::InRange; };
   const bool may_hold_lengths = kernel.parallel_rank > 1 || std::ranges::any_of(kernel.exprs, is_bound);
-  const bool is_cheap = schedule.threads_per_row >= kWarpThreads ||
-                        schedule.rows * schedule.threads_per_row <= kMostLatencyBoundThreads;
+  const bool is_cheap = schedule.threads_per_row >= kWarpThreads || schedule.is_bound_by_latency();
   schedule.takes_sizes_at_run_time = may_hold_lengths && is_cheap && is_static(kernel);
   return schedule;
 }
@@ -266,6 +318,7 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
 LoopSchedule schedule_row_in_block(const Kernel& kernel, const Hardware& hardware, int threads) {
   LoopSchedule schedule = schedule_loops(kernel, hardware);
   schedule.threads_per_row = threads;
+  schedule.blocks_per_row = 1;
   schedule.rows_per_block = 1;
   schedule.keeps_row_in_registers = fits_registers(schedule);
   schedule.takes_sizes_at_run_time = false;

@@ -16,13 +16,14 @@ inline constexpr int kFewestStridedRows = 8;
 ///
 /// Neighbouring threads go along the axis on which memory is contiguous. If that is a reduced axis, a row's
 /// threads are neighbours and join their results by shuffles. If it is a parallel one, they are a block's
-/// width apart and join them in shared memory.
+/// width apart and join them in shared memory. A long contiguous row may have a cluster of blocks.
 struct LoopSchedule {
   Lanes lanes;
   std::vector<int> row_axes;  // outermost first
   std::vector<int> reduced_axes;
   bool row_is_contiguous = false;
   int threads_per_row = 1;
+  int blocks_per_row = 1;
   int rows_per_block = 1;   // at a time
   int rows_per_thread = 1;  // of a map; they are a block's width apart
   int64_t rows = 1;         // these two are in groups of lanes
@@ -31,13 +32,20 @@ struct LoopSchedule {
   bool keeps_row_in_registers = false;   // so that later passes read nothing again
   bool takes_sizes_at_run_time = false;  // so that another sequence length needs no compiling
 
-  int threads() const { return threads_per_row * rows_per_block; }
+  int threads() const { return threads_per_row / blocks_per_row * rows_per_block; }
+
+  /// Whether its threads are so few that their instructions and registers matter less than their waits.
+  bool is_bound_by_latency() const;
+
   int64_t iterations() const { return ceil_div(row_length, threads_per_row); }
 };
 
 /// Where a map interleaves its results along a short axis, as a pixel shuffle does, that axis is merged with
 /// the one before. Narrow loads mostly hit the first-level cache, but narrow stores all go through it.
 Kernel with_wide_stores(Kernel kernel);
+
+/// The most elements of a contiguous row that stay in registers between passes.
+int64_t longest_held_row(const Hardware& hardware);
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware);
 

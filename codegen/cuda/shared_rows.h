@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <string>
 #include <vector>
 
 #include "codegen/cuda/schedule.h"
@@ -14,16 +15,22 @@ class SharedRows {
   SharedRows(const Kernel& kernel, const LoopSchedule& schedule, ExprWriter& writer, Source& source)
       : kernel_(kernel), schedule_(schedule), writer_(writer), source_(source) {}
 
+  /// That a block can keep, beside a few reductions.
+  static int64_t most_row_bytes(const Hardware& hardware);
+
   /// Takes those that several passes load, if they fit.
   void declare(const std::vector<std::vector<int>>& loads_of_passes, const Hardware& hardware);
 
   int bytes() const { return bytes_; }
 
-  // Both are for the point at `column`, whose loads go to e<id>[i].
+  // Both are for the point at `column`, in the iteration `first + i`, whose loads go to e<id>[i].
   void fetch(int load, int pass);
   void keep(int load, int pass);
 
  private:
+  /// Among the columns of the block.
+  std::string place() const;
+
   const Kernel& kernel_;
   const LoopSchedule& schedule_;
   ExprWriter& writer_;

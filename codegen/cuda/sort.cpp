@@ -70,7 +70,7 @@ class SortEmitter {
 
   /// With `rows`, `length` and read(row, i).
   KernelWriter reading_kernel(const char* name, int threads, const Entries& from) const {
-    KernelWriter writer(name, {"sort.cuh"}, threads);
+    KernelWriter writer(name, {"sort.cuh"}, {threads});
     writer.declarations.line("typedef {} Key;", entry_bytes_ == 8 ? "u32" : "u64");
     writer.declarations.line("typedef SortEntry<Key> Entry;");
     writer.scalar("rows", sort_.rows);

@@ -88,8 +88,15 @@ void Source::lambda(const std::string& name, const std::string& parameters,
   text_.insert(text_.size() - 1, ";");
 }
 
-std::string signature(const std::string& name, const Kernel& kernel, int threads,
-                      const std::vector<std::string>& scalars, int resident_blocks) {
+std::string kernel_heading(const std::string& name, LaunchBounds bounds) {
+  return format("extern \"C\" __global__ void __launch_bounds__({}{}){} {}", bounds.threads,
+                bounds.resident_blocks > 0 ? format(", {}", bounds.resident_blocks) : "",
+                bounds.cluster_blocks > 1 ? format(" __cluster_dims__({})", bounds.cluster_blocks) : "",
+                name);
+}
+
+std::string signature(const std::string& name, const Kernel& kernel, LaunchBounds bounds,
+                      const std::vector<std::string>& scalars) {
   std::vector<std::string> parameters;
   for (const Buffer& buffer : kernel.buffers) {
     const std::string type = buffer.is_written    ? format("{}* __restrict__", buffer.dtype)
@@ -98,8 +105,7 @@ std::string signature(const std::string& name, const Kernel& kernel, int threads
     parameters.push_back(format("{} b{}", type, parameters.size()));
   }
   for (const std::string& scalar : scalars) parameters.push_back("i64 " + scalar);
-  return format("extern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {})", threads,
-                resident_blocks > 0 ? format(", {}", resident_blocks) : "", name, join(parameters, ", "));
+  return format("{}(\n    {})", kernel_heading(name, bounds), join(parameters, ", "));
 }
 
 std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values) {

@@ -35,10 +35,19 @@ class Source {
   int depth_;
 };
 
-/// The start of a kernel's definition. Its buffers are b0, b1, ..., followed by these i64 scalars. With
-/// `resident_blocks`, the compiler leaves registers for that many on a multiprocessor.
-std::string signature(const std::string& name, const Kernel& kernel, int threads,
-                      const std::vector<std::string>& scalars, int resident_blocks = 0);
+/// What a kernel's definition says of its blocks.
+struct LaunchBounds {
+  int threads = 0;
+  int resident_blocks = 0;  // unless it is 0, the compiler leaves registers for so many on a multiprocessor
+  int cluster_blocks = 1;
+};
+
+/// The start of a kernel's definition, up to its parameters.
+std::string kernel_heading(const std::string& name, LaunchBounds bounds);
+
+/// With them. Its buffers are b0, b1, ..., followed by these i64 scalars.
+std::string signature(const std::string& name, const Kernel& kernel, LaunchBounds bounds,
+                      const std::vector<std::string>& scalars);
 
 /// `text` with each $NAME replaced.
 std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values);

@@ -44,6 +44,10 @@ constexpr int64_t kFewestLoadsPerContiguousPart = 256;
 /// that neighbouring threads read neighbouring rows.
 constexpr int64_t kShortestContiguousAxis = 64;
 
+/// A line is a part if it is this long, and there are this many in all.
+constexpr int64_t kShortestLineOfPart = 4096;
+constexpr int64_t kFewestLines = 256;
+
 struct Cut {
   int axis = 0;
   int64_t length = 0;  // of a part
@@ -62,8 +66,19 @@ int64_t part_length_for(int64_t extent, int64_t wanted, int64_t unit) {
   return nearest;
 }
 
+/// A row of several long lines, as a channel is over a batch. Whole lines are read in vectors at any length.
+std::optional<Cut> cut_into_lines(const Kernel& kernel, const LoopSchedule& schedule) {
+  const int outer = kernel.parallel_rank;
+  if (kernel.rank() != outer + 2 || !schedule.row_is_contiguous || schedule.lanes.axis != outer + 1 ||
+      kernel.extents.back() < kShortestLineOfPart || kernel.extents[outer] > kMostParts ||
+      kernel.rows() * kernel.extents[outer] < kFewestLines)
+    return std::nullopt;
+  return Cut{.axis = outer, .length = 1, .parts = kernel.extents[outer]};
+}
+
 Cut choose_cut(const Kernel& kernel, const LoopSchedule& schedule, const Hardware& hardware) {
   const auto longest = std::max_element(kernel.extents.begin() + kernel.parallel_rank, kernel.extents.end());
+  if (const std::optional<Cut> lines = cut_into_lines(kernel, schedule)) return *lines;
   Cut cut{.axis = static_cast<int>(longest - kernel.extents.begin())};
   const int inner = schedule.lanes.axis;
   const int64_t inner_loads = kernel.extents[inner] / schedule.lanes.count;
@@ -293,8 +308,10 @@ std::optional<CudaProgram> split_reduction(const Kernel& kernel, const LoopSched
                                            const Hardware& hardware) {
   const auto is_reduction = [](const Expr& expr) { return expr.kind == Expr::Kind::Reduce; };
   if (schedule.iterations() < kFewestSerialLoads || std::ranges::none_of(kernel.exprs, is_reduction) ||
-      schedule.rows * schedule.threads_per_row > hardware.multiprocessors * kTooFewThreadsPerMultiprocessor)
+      schedule.rows * schedule.threads_per_row / schedule.blocks_per_row >
+          hardware.multiprocessors * kTooFewThreadsPerMultiprocessor)
     return std::nullopt;
+  if (schedule.blocks_per_row > 1 && kernel.row_length() <= longest_held_row(hardware)) return std::nullopt;
   const std::optional<RaggedRows> ragged = as_ragged_rows(kernel, schedule, hardware);
   if (ragged && ragged->schedule.iterations() < kFewestSerialLoads) return std::nullopt;
   const Cut cut = choose_cut(kernel, schedule, hardware);

@@ -5,6 +5,7 @@
 #include "codegen/cuda/any_size.h"
 #include "codegen/cuda/joining.h"
 #include "codegen/cuda/library_product.h"
+#include "codegen/cuda/schedule.h"
 #include "codegen/run_time_sizes.h"
 
 namespace graphrun::codegen::cuda {
@@ -72,7 +73,11 @@ int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
                               span >= kShortestUncachedRow;
   if (finds_moments && sizes.interleaved_rows > 1 && (span >= kShortestCutSpan || wastes_sectors))
     return std::min(span / kElementsPerInterleavedPart, sizes.row_length / kShortestInterleavedPart);
-  const bool is_uncached = finds_moments && sizes.row_length >= kShortestUncachedRow;
+  const bool is_contiguous = sizes.interleaved_rows == 1;
+  if (is_contiguous && sizes.row_length <= longest_held_row(hardware_)) return 1;
+  const bool has_passes =
+      finds_moments || (is_contiguous && sizes.purpose == ir::ReductionSizes::Purpose::Softmax);
+  const bool is_uncached = has_passes && sizes.row_length >= kShortestUncachedRow;
   if (sizes.rows > kMostRowsToCut && !is_uncached) return 1;
   const int64_t parts = sizes.row_length / kElementsPerPart;
   return parts >= 4 ? parts : 1;

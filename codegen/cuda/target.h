@@ -21,6 +21,7 @@ class CudaTarget : public Target {
   std::optional<int64_t> most_packed_rows() const override { return 48; }
 
   bool packs_arg_extremes() const override { return true; }
+  bool repeats_exponentials() const override { return true; }
   bool pads_products() const override { return true; }
   bool sorts_scatters() const override { return true; }
   bool packs_conv_taps() const override { return true; }

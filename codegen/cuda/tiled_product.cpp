@@ -21,7 +21,7 @@ class TiledProductEmitter {
         epilogue_(loops_.sum.kernel, {loops_.column_axis, loops_.columns % 4 == 0 ? 4 : 1}, source_) {}
 
   CudaKernel emit() {
-    source_.block(signature(loops_.name, loops_.sum.kernel, kProductThreads, {"n"}), [&] {
+    source_.block(signature(loops_.name, loops_.sum.kernel, {kProductThreads}, {"n"}), [&] {
       loops_.declare_tile(kProductTile, kProductTile, operands_, source_);
       source_.line("const u32 x = threadIdx.x % 16, y = threadIdx.x / 16;");
       source_.line("wait_for_previous_kernel();");

@@ -68,7 +68,7 @@ CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& sched
       for (const Store& store : kernel.stores) writer.store(store, "");
     });
   });
-  return writer.finish("transpose_kernel", kThreads, std::move(grid));
+  return writer.finish("transpose_kernel", {kThreads}, std::move(grid));
 }
 
 }  // namespace graphrun::codegen::cuda

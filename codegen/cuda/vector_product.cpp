@@ -74,7 +74,7 @@ void VectorProductWriter::write(const std::function<void()>& fetch, const std::s
 
 CudaKernel VectorProductWriter::finish(const std::string& name, std::string_view file,
                                        std::vector<RunTimeLaunch::Tiling> grid) const {
-  CudaKernel kernel = epilogue_.finish(name, threads_, std::move(grid));
+  CudaKernel kernel = epilogue_.finish(name, {threads_}, std::move(grid));
   kernel.source.insert(0, include_lines({file}));
   return kernel;
 }

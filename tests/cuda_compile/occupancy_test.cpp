@@ -106,8 +106,9 @@ TEST_P(Occupancy, LeavesRoomForASecondBlockWithoutSpilling) {
     const int shared_bytes = kernel.shared_bytes > 0 ? kernel.shared_bytes : used.static_shared_bytes;
     // Warpgroups overlap loads and products within one block, which is meant to fill its multiprocessor.
     const bool has_warpgroups = kernel.source.find("WarpgroupAttention<Tiles>::run") != std::string::npos;
-    EXPECT_GE(card.resident_blocks(kernel.threads, used.registers, shared_bytes),
-              has_warpgroups ? 1 : wanted_blocks)
+    EXPECT_GE(
+        card.resident_blocks(kernel.threads, used.registers, shared_bytes),
+        has_warpgroups ? 1 : std::min<int64_t>(wanted_blocks, ceil_div(kernel.blocks, card.multiprocessors)))
         << kernel.threads << " threads, " << used.registers << " registers, " << shared_bytes << " bytes";
     EXPECT_LE(used.stack_bytes, kMostStackBytes);
   }

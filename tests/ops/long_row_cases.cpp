@@ -19,6 +19,8 @@ void add_split_reduction_cases(OpCases& cases) {
       unary_case("sums_of_long_columns", noise({16500, 128}), [](Var x) { return reduce_sum(x, {0}); }));
   cases.push_back(unary_case("group_norm_in_parts", noise({1, 66000, 8}),
                              [](Var x) { return group_norm_with_channels_last(x + 3, 2); }));
+  cases.push_back(unary_case("split_sums_of_odd_lines", noise({90, 3, 4099}),
+                             [](Var x) { return reduce_sum(x, {0, 2}); }));
   cases.push_back(unary_case("split_softmax", noise({2, 9001}), [](Var x) { return softmax(x * 9); }));
   cases.push_back(unary_case("split_pooling", noise({2, 36, 36, 8}, DType::F16),
                              [](Var x) { return reduce_max(x, {1, 2}); }));
@@ -44,6 +46,10 @@ void add_corrected_part_cases(OpCases& cases) {
                              [](Var x) { return exp(x - reduce_max(x, {1}, true)); }));
   cases.push_back(unary_case("log_softmax_in_parts", noise({2, 70001}),
                              [](Var x) { return apply("log_softmax", x * 9); }));
+  Tensor tied = masked_scores(70001, DType::F32);
+  for (const int64_t column : {3, 4, 40000}) tied.set(3 * 70001 + column, 30);
+  cases.push_back(unary_case("log_softmax_of_masked_and_tied_parts", tied,
+                             [](Var x) { return apply("log_softmax", x); }));
   Tensor drifting = noise({2, 70001});
   for (int64_t i = 0; i < drifting.size(); ++i)
     drifting.set(i, drifting.at(i).as<double>() + 1e-4 * static_cast<double>(i));
@@ -73,6 +79,23 @@ void add_ragged_row_cases(OpCases& cases) {
       unary_case("sums_of_three_columns", noise({40001, 3}), [](Var x) { return reduce_sum(x * x, {0}); }));
 }
 
+/// Too long for the registers of one block.
+void add_cluster_row_cases(OpCases& cases) {
+  for (const DType dtype : {DType::F16, DType::F32}) {
+    cases.push_back(unary_case(format("cluster_softmax_{}", dtype), masked_scores(40003, dtype),
+                               [](Var x) { return softmax(x); }));
+  }
+  cases.push_back(op_case("cluster_layer_norm", "layer_norm",
+                          {noise({3, 17000}), noise({17000}, DType::F32, 2)}, {}, {}, {}));
+  cases.push_back(unary_case("cluster_group_norm", noise({2, 6, 9001}),
+                             [](Var x) { return apply("group_norm", x + 3, {{"groups", 2}}); }));
+  cases.push_back(unary_case("cluster_softmax_in_shared_memory", noise({5, 140001}, DType::F16),
+                             [](Var x) { return softmax(x * 9); }));
+  cases.push_back(op_case("cluster_arg_max", "arg_max", {noise({2, 50001})}, {ints({1})}, {}, {}));
+  cases.push_back(unary_case("cluster_log_softmax_of_longest_held_row", noise({1, 262144}, DType::F16),
+                             [](Var x) { return apply("log_softmax", x * 9); }));
+}
+
 void add_arg_extreme_cases(OpCases& cases) {
   const Tensor rows =
       f32({5, 4}, {-0.0F,    0,    -1,        0,         0,         -0.0F,     1,  -0.0F, 2,  NAN,
@@ -94,6 +117,7 @@ OpCases long_row_cases() {
   add_split_reduction_cases(cases);
   add_corrected_part_cases(cases);
   add_ragged_row_cases(cases);
+  add_cluster_row_cases(cases);
   add_arg_extreme_cases(cases);
   return cases;
 }

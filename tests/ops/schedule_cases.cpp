@@ -199,6 +199,8 @@ Tensor ragged_mask(int64_t queries, int64_t keys, DType dtype) {
 void add_tiled_attention_cases(OpCases& cases) {
   for (const DType dtype : {DType::F16, DType::F32}) {
     cases.push_back(tiled_attention("decoding_in_groups", dtype, {1, 6, 1, 16}, {1, 2, 333, 16}));
+    cases.push_back(tiled_attention("decoding_over_few_keys", dtype, {2, 3, 1, 24}, {2, 3, 45, 24}));
+    cases.push_back(tiled_attention("decoding_over_many_keys", dtype, {1, 2, 1, 16}, {1, 1, 2300, 16}));
     cases.push_back(tiled_attention("decoding_with_padding", dtype, {2, 2, 2, 8}, {2, 1, 200, 8}, {},
                                     {noise({2, 1, 1, 200}, DType::Bool)}));
     cases.push_back(tiled_attention("causal", dtype, {1, 4, 131, 8}, {1, 4, 131, 8}, {{"after", 0}}));

@@ -4,6 +4,7 @@
 
 #include "async_copy.cuh"
 #include "attention_softmax.cuh"
+#include "cluster.cuh"
 
 // Copies kRows rows of kWidth elements to shared memory, with zeros up to kPadded and from row `valid_rows`
 // on.
@@ -31,7 +32,8 @@ INLINE void fetch_tile(T* tile, int valid_rows, RowStart row_start) {
 template <class Tiles, class Products>
 struct Attention {
   typedef typename Tiles::Format::Stored T;
-  static constexpr int kKeys = Tiles::kKeys * Tiles::kKeyWarps, kRows = Products::kRows;
+  static constexpr int kKeys = Tiles::kKeys * Tiles::kKeyWarps, kRows = Products::kRows,
+                       kWidth = Tiles::kWidth;
   static constexpr int kStageElements = kKeys * (Tiles::kKeyPitch + Tiles::kValuePitch);
   static constexpr int kBiasesPerThread = (kKeys + Tiles::kThreads - 1) / Tiles::kThreads;
 
@@ -139,30 +141,65 @@ struct Attention {
 
   // Leaves this split's part of each row for a joining kernel.
   INLINE void save_split(SoftmaxState* states, f32* sums, int splits) {
-    constexpr int kWarps = Tiles::kKeyWarps, kWidth = Tiles::kWidth;
     const i64 first = block.part(block.first_row, splits);
-    if constexpr (kWarps == 1) return save_parts(states + first, sums + first * kWidth, splits);
+    if constexpr (Tiles::kKeyWarps == 1) return save_parts(states + first, sums + first * kWidth, splits);
+    join_warps([&](u32 row, u32 column, SoftmaxPart part) {
+      if (column == 0) states[first + row * splits] = part.state;
+      sums[(first + row * splits) * kWidth + column] = part.sum;
+    });
+  }
 
-    SoftmaxState* const warp_states = (SoftmaxState*)keys(0);
-    f32* const warp_sums = (f32*)(warp_states + Tiles::kRows * kWarps);
-    __syncthreads();
-    save_parts(warp_states + warp_id(), warp_sums + warp_id() * kWidth, kWarps);
-    __syncthreads();
-    const u32 count = min(Tiles::kRows, block.rows - block.first_row) * kWidth;
-    for (u32 number = threadIdx.x; number < count; number += Tiles::kThreads) {
-      const u32 row = number / kWidth, column = number % kWidth;
-      SoftmaxState joined{-infinity(), 0};
-      f32 sum = 0;
-      LANES(kWarps) joined.shift = fmaxf(joined.shift, warp_states[row * kWarps + l].shift);
-      LANES(kWarps) {
-        const SoftmaxState own = warp_states[row * kWarps + l];
-        const f32 weight = quick_exp2(own.shift - shift_for(joined.shift));
-        joined.total += weight * own.total;
-        sum += guarded<Tiles::kGuarded>(weight) * warp_sums[(row * kWarps + l) * kWidth + column];
-      }
-      if (column == 0) states[first + row * splits] = joined;
-      sums[(first + row * splits) * kWidth + column] = sum;
+  // Where the warps divide the keys, and the splits are the kBlocks of a cluster.
+  template <int kBlocks, class Epilogue>
+  INLINE void finish_with_cluster(Epilogue epilogue) {
+    const auto give = [&](u32 row, u32 column, SoftmaxPart whole) {
+      const Vec<f32, 1> result{{normalized<Tiles::kGuarded>(whole.sum, whole.state.total)}};
+      epilogue(block.first_row + row, column, narrow<typename Tiles::Format>(result));
+    };
+    if constexpr (kBlocks == 1) {
+      join_warps(give);
+    } else {
+      __shared__ SoftmaxState states[Tiles::kRows];
+      join_warps([&](u32 row, u32 column, SoftmaxPart part) {
+        if (column == 0) states[row] = part.state;
+        *warp_sums(row, 0, column) = part.sum;
+      });
+      sync_cluster();
+      for_each_result(block.split * Tiles::kThreads, kBlocks * Tiles::kThreads, [&](u32 row, u32 column) {
+        give(row, column, join_parts<Tiles::kGuarded, kBlocks>([&](u32 rank) {
+               return SoftmaxPart{*in_block(states + row, rank), *in_block(warp_sums(row, 0, column), rank)};
+             }));
+      });
+      sync_cluster();
     }
+  }
+
+ private:
+  // The warps' parts take the place of the keys.
+  static INLINE SoftmaxState* warp_states(u32 row, u32 warp) {
+    return (SoftmaxState*)keys(0) + row * Tiles::kKeyWarps + warp;
+  }
+  static INLINE f32* warp_sums(u32 row, u32 warp, u32 column) {
+    return (f32*)warp_states(Tiles::kRows, 0) + (row * Tiles::kKeyWarps + warp) * kWidth + column;
+  }
+
+  template <class Visit>
+  INLINE void for_each_result(u32 first, u32 step, Visit visit) const {
+    const u32 count = min(Tiles::kRows, block.rows - block.first_row) * kWidth;
+    for (u32 number = first + threadIdx.x; number < count; number += step)
+      visit(number / kWidth, number % kWidth);
+  }
+
+  template <class Take>
+  INLINE void join_warps(Take take) {
+    __syncthreads();
+    save_parts(warp_states(0, warp_id()), warp_sums(0, warp_id(), 0), Tiles::kKeyWarps);
+    __syncthreads();
+    for_each_result(0, Tiles::kThreads, [&](u32 row, u32 column) {
+      take(row, column, join_parts<Tiles::kGuarded, Tiles::kKeyWarps>([&](u32 warp) {
+             return SoftmaxPart{*warp_states(row, warp), *warp_sums(row, warp, column)};
+           }));
+    });
   }
 
   // The warp's, of which a row has `parts` in all.

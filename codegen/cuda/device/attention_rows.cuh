@@ -45,6 +45,25 @@ INLINE f32 normalized(f32 sum, f32 total) {
   return sum * (kGuarded && !(total > 0) ? 0 : 1 / total);
 }
 
+// One column of a row's result, over some of the keys.
+struct SoftmaxPart {
+  SoftmaxState state;
+  f32 sum;
+};
+
+template <bool kGuarded, int kCount, class PartAt>
+INLINE SoftmaxPart join_parts(PartAt part_at) {
+  SoftmaxPart parts[kCount], joined{{-infinity(), 0}, 0};
+  LANES(kCount) parts[l] = part_at(l);
+  LANES(kCount) joined.state.shift = fmaxf(joined.state.shift, parts[l].state.shift);
+  LANES(kCount) {
+    const f32 weight = quick_exp2(parts[l].state.shift - shift_for(joined.state.shift));
+    joined.state.total += weight * parts[l].state.total;
+    joined.sum += guarded<kGuarded>(weight) * parts[l].sum;
+  }
+  return joined;
+}
+
 // For a block that joins the splits of one row's keys, as in Flash-Decoding (Dao et al., 2023). All its loads
 // are in flight at once.
 template <class Tiles, int kWarps, int kMostSplits, class Epilogue>

@@ -42,8 +42,8 @@ INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored
   constexpr u32 kThreads = Bins::kThreads, kOwn = Bins::kTile / kThreads,
                 kOwnBins = Bins::kBins / kThreads + 1;
   __shared__ u32 tallies[kOwnBins * kThreads];
-  __shared__ Vec<BinnedUpdate, Bins::kTile> tile;
-  __shared__ Vec<u16, Bins::kTile> tile_lowers;
+  BinnedUpdate* const tile = (BinnedUpdate*)dynamic_shared();
+  u16* const tile_lowers = (u16*)(tile + Bins::kTile);
   const u32 first = blockIdx.x * Bins::kTile, length = min(count - first, Bins::kTile);
   u32 own_rows[kOwn], own_bits[kOwn], bins[kOwn];
   LANES(kOwn) {
@@ -80,8 +80,8 @@ INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored
   __syncthreads();
   LANES(kOwn / 4) {
     const u32 place = 4 * (l * kThreads + threadIdx.x);
-    store(grouped + first + place, load<4>(tile.lane + place));
-    store(lowers + first + place, load<4>(tile_lowers.lane + place));
+    store(grouped + first + place, load<4>(tile + place));
+    store(lowers + first + place, load<4>(tile_lowers + place));
   }
 }
 

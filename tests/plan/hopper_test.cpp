@@ -1,0 +1,100 @@
+// What is scheduled for cards with clusters, warpgroups, and kernels that start early.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "codegen/cuda/generate.h"
+#include "codegen/cuda/target.h"
+#include "runtime/plan/plan.h"
+#include "tests/ops/op_case.h"
+#include "tests/support/recording.h"
+
+namespace graphrun::test {
+namespace {
+
+using codegen::cuda::CudaKernel;
+using codegen::cuda::Hardware;
+
+Hardware card_of(int capability) { return codegen::cuda::typical_card(capability).value(); }
+
+Plan plan_for(const OpCase& op, const Hardware& card) {
+  return make_plan(stages_of(op.graph(), op.named_inputs()).at(0), codegen::cuda::CudaTarget(card), {});
+}
+
+std::vector<CudaKernel> launches_of(const OpCase& op, int capability) {
+  const Hardware card = card_of(capability);
+  std::vector<CudaKernel> kernels;
+  for (const Step& step : plan_for(op, card).steps) {
+    for (const CudaKernel& kernel : generate(step.kernel, card).kernels) kernels.push_back(kernel);
+  }
+  return kernels;
+}
+
+OpCase dense(int64_t rows, int64_t depth, int64_t columns) {
+  return unary_case("", noise({rows, depth}, DType::F16), [=](Var x) {
+    return matmul(x, x.builder->constant(noise({depth, columns}, DType::F16, 2)));
+  });
+}
+
+bool goes_to_library(const OpCase& op, int capability) {
+  const Hardware card = card_of(capability);
+  return std::ranges::any_of(plan_for(op, card).steps, [&](const Step& step) {
+    return codegen::cuda::wants_library(codegen::cuda::with_transposed_weights(step.kernel), card);
+  });
+}
+
+TEST(Hopper, TakesTheSoftmaxOfAVocabularyInOneLaunch) {
+  for (const Shape& shape : {Shape{1, 128256}, {37, 92031}, {3, 262144}}) {
+    for (const char* op : {"softmax", "log_softmax"})
+      EXPECT_EQ(launches_of(op_case("", op, {noise(shape, DType::F16)}, {}, {}, {}), 90).size(), 1)
+          << op << shape[1];
+  }
+}
+
+TEST(Hopper, ReadsLongerRowsTwice) {
+  for (const char* op : {"softmax", "log_softmax"}) {
+    for (const int capability : {86, 90})
+      EXPECT_EQ(
+          launches_of(op_case("", op, {noise({17, 300001}, DType::F16)}, {}, {}, {}), capability).size(), 3)
+          << op;
+  }
+}
+
+TEST(Hopper, JoinsAFewSplitsOfAttentionInTheirCluster) {
+  const auto launches = [](int64_t keys, int capability) {
+    const Tensor cache = noise({1, 4, keys, 64}, DType::F16);
+    return launches_of(op_case("", "attention", {noise({1, 4, 1, 64}, DType::F16), cache, cache}, {}, {}, {}),
+                       capability)
+        .size();
+  };
+  EXPECT_EQ(launches(1500, 90), 1);
+  EXPECT_EQ(launches(1500, 86), 2);
+  EXPECT_EQ(launches(100, 86), 1);
+  EXPECT_EQ(launches(8192, 90), 2);
+}
+
+TEST(Hopper, LeavesNoRoomForBlocksToPileUp) {
+  const Hardware card = card_of(90);
+  for (const int64_t rows : {128, 512, 2048}) {
+    const CudaKernel kernel = launches_of(dense(rows, 256, 768), 90).at(0);
+    EXPECT_EQ(card.resident_blocks(kernel.threads, 1, kernel.shared_bytes),
+              ceil_div(kernel.blocks, card.multiprocessors))
+        << kernel.blocks << " blocks";
+  }
+}
+
+TEST(Hopper, KeepsLargeWindowsAndSmallMatmulsFromTheLibraries) {
+  const auto conv = [](int64_t taps) {
+    return op_case("", "conv", {noise({8, 128, 40, 40}, DType::F16)},
+                   {noise({128, 128, taps, taps}, DType::F16)}, {}, {});
+  };
+  EXPECT_TRUE(goes_to_library(conv(3), 90));
+  EXPECT_FALSE(goes_to_library(conv(7), 90));
+  EXPECT_TRUE(goes_to_library(conv(7), 86));
+  EXPECT_FALSE(goes_to_library(dense(128, 768, 3072), 90));
+  EXPECT_TRUE(goes_to_library(dense(128, 768, 3072), 86));
+  EXPECT_TRUE(goes_to_library(dense(512, 3072, 768), 90));
+}
+
+}  // namespace
+}  // namespace graphrun::test
