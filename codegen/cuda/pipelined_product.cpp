@@ -6,6 +6,7 @@
 
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/slab_fetch.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -31,9 +32,9 @@ class PipelinedProductEmitter {
       : loops_(loops),
         kernel_(loops.sum.kernel),
         tiles_(tiles),
-        run_(16 / static_cast<int>(size_of(loops.dtype))),
         lanes_(epilogue_lanes(loops, tiles)),
-        operands_(kernel_, {loops.depth_axes.back(), run_}, source_),
+        operands_(kernel_, {loops.depth_axes.back(), kVectorBytes / static_cast<int>(size_of(loops.dtype))},
+                  source_),
         epilogue_(kernel_, {loops.column_axis, lanes_}, source_) {}
 
   CudaKernel emit() {
@@ -41,8 +42,8 @@ class PipelinedProductEmitter {
     source_.block(signature(loops_.name, kernel_, {kPipelinedThreads, resident_blocks}, {"n"}), [&] {
       loops_.declare_tile(tiles_.height(), tiles_.width(), operands_, source_);
       declare_warp();
-      define_fetch(true);
-      define_fetch(false);
+      for (const Side side : {Side::Left, Side::Right})
+        define_slab_fetch(loops_, tiles_, side, operands_, source_);
       multiply();
       finish();
     });
@@ -62,11 +63,6 @@ class PipelinedProductEmitter {
   }
 
  private:
-  const Expr& load_of(bool is_left) const {
-    const Expr& factor = kernel_.exprs[is_left ? loops_.sum.left : loops_.sum.right];
-    return factor.kind == Expr::Kind::Load ? factor : kernel_.exprs[factor.operands[0]];
-  }
-
   void declare_warp() {
     source_.line("const int kHeight = {}, kWidth = {}, kDepth = {};  // a warp's share", tiles_.warp_height,
                  tiles_.warp_width, tiles_.slab / tiles_.warps_deep());
@@ -76,8 +72,8 @@ class PipelinedProductEmitter {
     source_.line("const u32 warp_left = warp_id() / {} % {} * kWidth;", tiles_.warps_down,
                  tiles_.warps_across);
     source_.line("const u32 warp_deep = warp_id() / {};", tiles_.warps_down * tiles_.warps_across);
-    source_.line("const auto stage = [](u32 slab) {{ return ({}*)({} + slab % kStages * {}); }};",
-                 loops_.dtype, tiles_.uses_warpgroups ? "Panel::first()" : "dynamic_shared()",
+    source_.line("const auto stage = [](u32 number) {{ return ({}*)({} + number * {}); }};", loops_.dtype,
+                 tiles_.uses_warpgroups ? "Panel::first()" : "dynamic_shared()",
                  tiles_.stage_bytes(loops_.dtype));
     const std::string factors = is_half(loops_.dtype) ? format_of(loops_.dtype) : "ByteFactors";
     if (tiles_.uses_warpgroups) {
@@ -89,60 +85,41 @@ class PipelinedProductEmitter {
     }
   }
 
-  /// A thread copies the same run of several rows. Whatever lies outside the operand becomes zeros.
-  void define_fetch(bool is_left) {
-    const int count = is_left ? tiles_.height() : tiles_.width();
-    const int runs = tiles_.slab / run_;
-    const int step = kPipelinedThreads / runs;
-    const Expr& load = load_of(is_left);
-    source_.lambda(is_left ? "fetch_left" : "fetch_right", "u32 slab", [&] {
-      source_.line("const {} run = slab * {} + threadIdx.x % {};", operands_.index_type(), runs, runs);
-      source_.line(
-          "const u32 place = swizzled_column<kPitch, {0}>(threadIdx.x / {1}, threadIdx.x % {1} * {2});",
-          loops_.dtype, runs, run_);
-      operands_.declare_axes(loops_.depth_axes, "run");
-      operands_.block(format("UNROLL for (u32 i = 0; i < {}; i += {})", count, step), [&] {
-        source_.line("const u32 across = i + threadIdx.x / {};", runs);
-        if (count % step != 0) source_.line("if (across >= {}) break;", count);
-        if (is_left) operands_.declare_axes(loops_.row_axes, "(top + across)");
-        loops_.declare_column(is_left ? "0" : "left + across", operands_, source_);
-        std::string valid = is_left ? "top + across < rows" : format("left + across < {}", loops_.columns);
-        if (loops_.depth % tiles_.slab != 0) valid += format(" && run < {}", loops_.depth / run_);
-        if (load.guard != kNoGuard) valid += " && " + operands_.value(load.guard);
-        source_.line("const bool valid = {};", valid);
-        source_.line("auto* const to = stage(slab) + ({} + across) * kPitch + place;",
-                     is_left ? 0 : tiles_.height());
-        source_.line("copy_async(to, b{} + (valid ? {} : 0), valid);", load.buffer,
-                     operands_.address(load.index, false));
-      });
-    });
-  }
-
   void multiply() {
     const int64_t slabs = ceil_div(loops_.depth, tiles_.slab);
     const int ahead = slabs == tiles_.stages ? tiles_.stages : tiles_.stages - 1;
-    const bool has_weights = kernel_.buffers[load_of(false).buffer].is_constant;
-    if (has_weights) source_.line("for (u32 slab = 0; slab < {}; ++slab) fetch_right(slab);", ahead);
+    const bool has_weights = kernel_.buffers[load_of(loops_, Side::Right).buffer].is_constant;
+    if (has_weights)
+      source_.line("for (u32 slab = 0; slab < {}; ++slab) fetch_right(slab, stage(slab));", ahead);
     source_.line("wait_for_previous_kernel();");
-    source_.line("for (u32 slab = 0; slab < {}; ++slab) {{ fetch_left(slab); {}commit_copies(); }}", ahead,
-                 has_weights ? "" : "fetch_right(slab); ");
+    source_.line(
+        "for (u32 slab = 0; slab < {}; ++slab) {{ fetch_left(slab, stage(slab)); {}commit_copies(); }}",
+        ahead, has_weights ? "" : "fetch_right(slab, stage(slab)); ");
     if (has_few_results()) prefetch_epilogue();
     source_.line("#pragma unroll 1");
-    source_.block(format("for (u32 slab = 0; slab < {}; ++slab)", slabs), [&] {
-      source_.line("wait_for_copies<{}>();", ahead - 1);
-      if (tiles_.uses_warpgroups) source_.line("publish_copies();");
-      source_.line("__syncthreads();");
-      source_.line("const {}* const first = stage(slab);", loops_.dtype);
-      source_.line("const {}* const right = first + ({} + warp_left) * kPitch;", loops_.dtype,
-                   tiles_.height());
-      if (tiles_.uses_warpgroups) source_.line("product.start(first + warp_top / 64 * 64 * kPitch, right);");
-      if (ahead < slabs)
-        source_.line("if (slab + {0} < {1}) {{ fetch_left(slab + {0}); fetch_right(slab + {0}); }}", ahead,
-                     slabs);
-      source_.line("commit_copies();");
-      if (tiles_.uses_warpgroups) return source_.line("product.wait();");
-      source_.line("product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right, warp_deep * kDepth);");
-    });
+    source_.block(
+        format("for (u32 slab = 0, now = 0, last = kStages - 1; slab < {}; ++slab, last = now, now = now + 1 "
+               "< kStages ? now + 1 : 0)",
+               slabs),
+        [&] {
+          source_.line("wait_for_copies<{}>();", ahead - 1);
+          if (tiles_.uses_warpgroups) source_.line("publish_copies();");
+          source_.line("__syncthreads();");
+          source_.line("const {}* const first = stage(now);", loops_.dtype);
+          source_.line("const {}* const right = first + ({} + warp_left) * kPitch;", loops_.dtype,
+                       tiles_.height());
+          if (tiles_.uses_warpgroups)
+            source_.line("product.start(first + warp_top / 64 * 64 * kPitch, right);");
+          if (ahead < slabs)
+            source_.line(
+                "if (slab + {0} < {1}) {{ fetch_left(slab + {0}, stage(last)); fetch_right(slab + {0}, "
+                "stage(last)); }}",
+                ahead, slabs);
+          source_.line("commit_copies();");
+          if (tiles_.uses_warpgroups) return source_.line("product.wait();");
+          source_.line(
+              "product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right, warp_deep * kDepth);");
+        });
   }
 
   int threads_across() const { return tiles_.width() / lanes_; }
@@ -211,7 +188,6 @@ class PipelinedProductEmitter {
   const ProductLoops& loops_;
   const Kernel& kernel_;
   const PipelinedSchedule& tiles_;
-  const int run_;    // elements in 16 bytes
   const int lanes_;  // of the epilogue
   Source source_;
   ExprWriter operands_;

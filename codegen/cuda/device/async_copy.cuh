@@ -9,12 +9,22 @@ INLINE u32 swizzled_column(u32 row, u32 column) {
   return column ^ (kPitch % (8 * kRun) == 0 ? row % 8 : kPitch % (4 * kRun) == 0 ? row / 2 % 4 : 0) * kRun;
 }
 
+// The compiler would take a sum apart again, and repeat its multiplications wherever it is used.
+INLINE u32 kept_whole(u32 index) {
+#ifdef __CUDA_ARCH__
+  asm("" : "+r"(index));
+#endif
+  return index;
+}
+
+INLINE u64 kept_whole(u64 index) { return index; }
+
 #ifdef __CUDACC_RTC__
 extern __shared__ __align__(128) u8 dynamic_shared_bytes[];
 INLINE u8* dynamic_shared() { return dynamic_shared_bytes; }
 INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
 
-// Starts copying 16 bytes to shared memory, or zeros unless `valid`.
+// Starts copying 16 bytes to shared memory, or zeros unless `valid`, in which case `from` may be anywhere.
 INLINE void copy_async(void* to, const void* from, bool valid) {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"

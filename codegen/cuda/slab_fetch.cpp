@@ -1,0 +1,117 @@
+// A thread copies the same run of several rows. Each index is a part that belongs to the row, which is found
+// once, plus one that belongs to the run. Left to the compiler, whole indices took most of a slab's time.
+#include "codegen/cuda/slab_fetch.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+class SlabFetch {
+ public:
+  SlabFetch(const ProductLoops& loops, const PipelinedSchedule& tiles, Side side, ExprWriter& writer,
+            Source& source)
+      : loops_(loops),
+        tiles_(tiles),
+        is_left_(side == Side::Left),
+        writer_(writer),
+        source_(source),
+        load_(load_of(loops, side)),
+        name_(is_left_ ? "left" : "right"),
+        run_(kVectorBytes / static_cast<int>(size_of(loops.dtype))),
+        runs_(tiles.slab / run_),
+        rows_(is_left_ ? tiles.height() : tiles.width()),
+        step_(PipelinedSchedule::kWarps * kWarpThreads / runs_) {
+    add_checks(load_.guard);
+  }
+
+  void define() {
+    find_row_parts();
+    source_.lambda("fetch_" + name_, format("u32 slab, {}* stage", loops_.dtype), [&] {
+      source_.line("const {0} run = slab * {1} + threadIdx.x % {1};", writer_.index_type(), runs_);
+      source_.line(
+          "const u32 place = swizzled_column<kPitch, {0}>(threadIdx.x / {1}, threadIdx.x % {1} * {2});",
+          loops_.dtype, runs_, run_);
+      writer_.declare_axes(loops_.depth_axes, "run");
+      for_each_row([&] { copy_run(); });
+    });
+  }
+
+ private:
+  void add_checks(int guard) {
+    if (guard == kNoGuard) return;
+    const Expr& expr = loops_.sum.kernel.exprs[guard];
+    if (expr.kind == Expr::Kind::InRange) return checks_.push_back(&expr);
+    for (const int operand : expr.operands) add_checks(operand);
+  }
+
+  /// The load's index is number 0, and those of its checks follow.
+  const Index& index(size_t number) const { return number == 0 ? load_.index : checks_[number - 1]->index; }
+
+  Index run_part(size_t number) const {
+    Index part;
+    for (const int axis : loops_.depth_axes)
+      part = part + Index::axis(axis, loops_.sum.kernel.extent(axis)) * index(number).coefficient(axis);
+    return part;
+  }
+
+  std::string whole(size_t number) {
+    return format("({}_rows{}[i] + {})", name_, number, writer_.address(run_part(number), false));
+  }
+
+  void for_each_row(const std::function<void()>& body) {
+    writer_.block(format("UNROLL for (u32 i = 0; i < {}; ++i)", ceil_div(rows_, step_)), [&] {
+      source_.line("const u32 across = i * {} + threadIdx.x / {};", step_, runs_);
+      body();
+    });
+  }
+
+  void find_row_parts() {
+    const char* type = writer_.index_type();
+    for (size_t number = 0; number <= checks_.size(); ++number)
+      source_.line("{} {}_rows{}[{}];", type, name_, number, ceil_div(rows_, step_));
+    for_each_row([&] {
+      if (is_left_) writer_.declare_axes(loops_.row_axes, "(top + across)");
+      loops_.declare_column(is_left_ ? "0" : "left + across", writer_, source_);
+      for (size_t number = 0; number <= checks_.size(); ++number)
+        source_.line("{}_rows{}[i] = kept_whole(({})({}));", name_, number, type,
+                     writer_.address(index(number) + run_part(number) * -1, false));
+    });
+  }
+
+  void copy_run() {
+    if (rows_ % step_ != 0) source_.line("if (across >= {}) break;", rows_);
+    std::string valid = is_left_ ? "(top + across < rows)" : format("(left + across < {})", loops_.columns);
+    if (loops_.depth % tiles_.slab != 0) valid += format(" & (run < {})", loops_.depth / run_);
+    for (size_t check = 0; check < checks_.size(); ++check)
+      valid += format(" & ({} < {})", whole(check + 1), writer_.size(checks_[check]->extent));
+    source_.line("copy_async(stage + ({} + across) * kPitch + place, b{} + {}, {});",
+                 is_left_ ? 0 : tiles_.height(), load_.buffer, whole(0), valid);
+  }
+
+  const ProductLoops& loops_;
+  const PipelinedSchedule& tiles_;
+  const bool is_left_;
+  ExprWriter& writer_;
+  Source& source_;
+  const Expr& load_;
+  const std::string name_;
+  const int run_;   // elements in 16 bytes
+  const int runs_;  // of a row's slab
+  const int rows_;
+  const int step_;  // between the rows of a thread
+  std::vector<const Expr*> checks_;
+};
+
+}  // namespace
+
+const Expr& load_of(const ProductLoops& loops, Side side) {
+  const std::vector<Expr>& exprs = loops.sum.kernel.exprs;
+  const Expr& factor = exprs[side == Side::Left ? loops.sum.left : loops.sum.right];
+  return factor.kind == Expr::Kind::Load ? factor : exprs[factor.operands[0]];
+}
+
+void define_slab_fetch(const ProductLoops& loops, const PipelinedSchedule& tiles, Side side,
+                       ExprWriter& writer, Source& source) {
+  SlabFetch(loops, tiles, side, writer, source).define();
+}
+
+}  // namespace graphrun::codegen::cuda
