@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/product_limits.h"
 #include "codegen/cuda/split_reduction.h"
 #include "codegen/cuda/spreading.h"
 #include "codegen/head_rewrites.h"
@@ -50,7 +51,7 @@ bool wants_library_for_any_size(const Kernel& planned, Hardware hardware) {
   if (!is_product(planned)) return false;
   if (is_static(planned)) return wants_library(planned, hardware);
   hardware.prefers_libraries |= !is_only_batched(planned);
-  return wants_library(typical(planned), hardware);
+  return is_library_sized(typical(planned), hardware);
 }
 
 AnySizeStep::AnySizeStep(const Kernel& planned, const Hardware& hardware)
@@ -73,8 +74,8 @@ void AnySizeStep::make_small_product(const Kernel& matmul) {
   const auto with_rows = [&](int64_t rows) {
     return bound(matmul, [&](const ir::Dim& dim) { return dim.is_static() ? dim.fixed() : rows; });
   };
-  for (int64_t rows = kFewestSmallRows; rows <= kMostSmallRows && !wants_library(with_rows(rows), hardware_);
-       rows *= 2)
+  for (int64_t rows = kFewestSmallRows;
+       rows <= kMostSmallRows && !is_library_sized(with_rows(rows), hardware_); rows *= 2)
     most_small_rows_ = rows;
   if (most_small_rows_ == 0 || !can_pipeline(with_rows(most_small_rows_), hardware_)) return;
   const ProductLoops loops(with_rows(most_small_rows_));
@@ -102,7 +103,7 @@ std::optional<CudaProgram> AnySizeStep::attention_for(const Kernel& planned, con
 }
 
 int64_t AnySizeStep::library_row_unit(const Kernel& planned, const Kernel& bound) const {
-  if (!wants_library_ || is_matrix_vector(bound)) return 0;
+  if (!(wants_library_ || is_library_sized(bound, hardware_)) || is_matrix_vector(bound)) return 0;
   int64_t unit = 1;
   for (int axis = 0; axis + 1 < planned.rank(); ++axis) unit *= planned.extent(axis).content();
   return unit;

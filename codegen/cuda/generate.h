@@ -15,9 +15,6 @@ int variant_count(const Kernel& kernel, const Hardware& hardware);
 
 bool is_product(const Kernel& kernel);
 
-/// Whether a product is best left to cuBLASLt or cuDNN. Generated kernels win where latency counts.
-bool wants_library(const Kernel& kernel, const Hardware& hardware);
-
 /// The buffer, if any, that is to hold the transpose of a matmul's constant right-hand side: as [..., n, k]
 /// it suits every schedule, so all batch sizes share one copy.
 std::optional<int> transposed_weights(const Kernel& kernel);

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "codegen/cuda/device_code.h"
+#include "codegen/cuda/product_limits.h"
 #include "codegen/head_rewrites.h"
 #include "codegen/key.h"
 #include "graph/error.h"

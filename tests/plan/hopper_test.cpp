@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/generate.h"
+#include "codegen/cuda/product_limits.h"
 #include "codegen/cuda/target.h"
 #include "runtime/plan/plan.h"
 #include "tests/ops/op_case.h"

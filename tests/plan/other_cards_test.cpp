@@ -1,6 +1,7 @@
 // What is planned for cards that are not an H100.
 #include <gtest/gtest.h>
 
+#include "codegen/cuda/product_limits.h"
 #include "codegen/cuda/target.h"
 #include "graph/format.h"
 #include "runtime/plan/plan.h"

@@ -1,0 +1,108 @@
+#include "codegen/cuda/product_limits.h"
+
+#include <algorithm>
+
+#include "codegen/cuda/families.h"
+
+namespace graphrun::codegen::cuda {
+namespace {
+
+using ir::Primitive;
+
+/// Below this many operations a product is bound by latency, which a plain reduction has least of.
+constexpr int64_t kSmallProduct = 8'000'000;
+
+/// With this few rows, each weight is hardly reused.
+constexpr int64_t kFewRows = 2;
+
+/// Up to this many operations the pipelined product is about as fast as the libraries on an H100, or faster.
+/// It also takes any epilogue, and spares opening them. Those are the products that take a few microseconds,
+/// so a slower card has lower limits: 15 million for a matmul in f16 on an RTX 3060.
+struct PipelinedLimits {
+  int64_t matmul;
+  int64_t convolution;
+};
+constexpr PipelinedLimits kTensorCoreLimits{160'000'000, 1'200'000'000};
+constexpr PipelinedLimits kFloatLimits{300'000'000, 2'000'000'000};
+
+/// Launches are no slower on the slowest cards.
+constexpr double kLeastRelativeSpeed = 1.0 / 16;
+
+/// cuDNN's kernels waste most of their tiles on fewer channels or filters than these.
+constexpr int64_t kFewChannels = 32;
+constexpr int64_t kFewFilters = 16;
+
+/// Beyond these, along an axis, it falls back on kernels that are several times slower.
+constexpr int64_t kMostLibraryTaps = 32;
+constexpr int64_t kMostLibraryDilation = 16;
+
+/// Those that an H100 would do in the same time.
+int64_t relative_operations(const Kernel& product, const Hardware& hardware) {
+  return static_cast<int64_t>(static_cast<double>(operation_count(product)) /
+                              std::max(hardware.relative_speed(), kLeastRelativeSpeed));
+}
+
+/// On Hopper a generated matmul also starts, and fetches its weights, while the kernel before it ends. In a
+/// model that outweighs a slower loop over the depth, up to these sizes.
+bool beats_cublas_in_warpgroups(const Kernel& matmul, const Hardware& hardware) {
+  constexpr int64_t kMostOperations = 640'000'000;
+  constexpr int64_t kMostShallowOperations = 2'560'000'000;
+  constexpr int64_t kMostShallowDepth = 800;
+  constexpr int64_t kMostRowsBoundByWeights = 32;
+  const Head& head = *matmul.head;
+  if (head.operation.primitive != Primitive::MatMul || !is_half(head.operation.type.dtype) ||
+      !matmul.buffers[head.operands[1].buffer].is_constant)
+    return false;
+  const bool is_shallow = head.operands[0].shape.back() <= kMostShallowDepth;
+  return relative_operations(matmul, hardware) <= (is_shallow ? kMostShallowOperations : kMostOperations) ||
+         matmul.rows() <= kMostRowsBoundByWeights * matmul.extents.back();
+}
+
+/// On Hopper cuDNN's fast kernels take no larger windows, and waste part of their tiles unless filters and
+/// channels fill them.
+bool beats_cudnn_in_warpgroups(const Head& conv) {
+  constexpr int64_t kLibraryTile = 64;
+  const Shape& weights = conv.operands[1].shape;
+  const int64_t taps = element_count(weights) / weights[0] / weights.back();
+  return is_half(conv.operation.type.dtype) && conv.operation.as<ir::ConvSettings>().groups == 1 &&
+         (taps > kMostLibraryTaps || weights[0] < kLibraryTile ||
+          (weights.back() % kLibraryTile != 0 && weights.back() < 2 * kLibraryTile));
+}
+
+bool suits_cudnn(const Head& conv, const Hardware& hardware) {
+  const Shape& weights = conv.operands[1].shape;
+  return weights.back() >= kFewChannels && weights[0] >= kFewFilters &&
+         *std::max_element(weights.begin() + 1, weights.end() - 1) <= kMostLibraryTaps &&
+         std::ranges::max(conv.operation.as<ir::ConvSettings>().dilations) <= kMostLibraryDilation &&
+         !(hardware.has_warpgroups() && beats_cudnn_in_warpgroups(conv));
+}
+
+}  // namespace
+
+bool has_little_reuse(const Kernel& product) {
+  if (operation_count(product) <= kSmallProduct || is_matrix_vector(product)) return true;
+  const Head& head = *product.head;
+  if (head.operation.primitive == Primitive::Conv)
+    return head.operation.as<ir::ConvSettings>().groups > 1 && head.operands[1].shape.back() == 1;
+  return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1;
+}
+
+bool is_library_sized(const Kernel& kernel, const Hardware& hardware) {
+  if (!is_product(kernel) || has_little_reuse(kernel)) return false;
+  if (!is_float(kernel.head->operation.type.dtype)) return false;
+  if (hardware.prefers_libraries || !can_pipeline(kernel, hardware)) return true;
+  const Head& head = *kernel.head;
+  const PipelinedLimits& limits =
+      is_half(head.operation.type.dtype) || hardware.allows_tf32 ? kTensorCoreLimits : kFloatLimits;
+  const int64_t operations = relative_operations(kernel, hardware);
+  if (head.operation.primitive == Primitive::MatMul) return operations > limits.matmul;
+  return operations > limits.convolution && suits_cudnn(head, hardware);
+}
+
+bool wants_library(const Kernel& kernel, const Hardware& hardware) {
+  if (!is_library_sized(kernel, hardware)) return false;
+  return hardware.prefers_libraries || !hardware.has_warpgroups() || !can_pipeline(kernel, hardware) ||
+         !beats_cublas_in_warpgroups(kernel, hardware);
+}
+
+}  // namespace graphrun::codegen::cuda

@@ -1,0 +1,19 @@
+// Which products are reductions, which are generated tiles, and which are left to cuBLASLt or cuDNN.
+#pragma once
+
+#include "codegen/cuda/hardware.h"
+#include "codegen/kernel.h"
+
+namespace graphrun::codegen::cuda {
+
+/// Whether tiles would gain nothing over a reduction.
+bool has_little_reuse(const Kernel& product);
+
+/// Whether a library is faster by itself. Generated kernels win where latency counts.
+bool is_library_sized(const Kernel& kernel, const Hardware& hardware);
+
+/// Whether it is faster within a model too. That is asked of fixed sizes alone: for sizes that vary, the gain
+/// would not repay compiling for each.
+bool wants_library(const Kernel& kernel, const Hardware& hardware);
+
+}  // namespace graphrun::codegen::cuda
