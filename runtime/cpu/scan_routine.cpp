@@ -1,6 +1,6 @@
 #include <algorithm>
-#include <array>
 
+#include "runtime/cpu/column_sums.h"
 #include "runtime/cpu/sequential_routine.h"
 
 namespace graphrun::cpu {
@@ -11,14 +11,11 @@ template <class T>
 using Running = std::conditional_t<std::is_integral_v<T>,
                                    std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>, double>;
 
-/// With all that it calls compiled for AVX2, which converts twice as many floats at once.
-[[gnu::target("avx2"), gnu::flatten]] void call_with_avx2(const auto& work) { work(); }
-
 class ScanRoutine : public SequentialRoutine {
  public:
   ScanRoutine(const Kernel& kernel, Preparation& preparation)
       : SequentialRoutine(kernel, kernel.head->operation.as<ir::ScanSettings>().axis),
-        has_avx2_(preparation.machine().isa.has(Feature::Avx2)),
+        isa_(preparation.machine().isa),
         lines_per_task_(
             std::clamp(round_up(inner_ * outer_ / preparation.machine().threads, kFewestLinesPerTask),
                        kFewestLinesPerTask, kMostLinesPerTask)) {
@@ -55,10 +52,6 @@ class ScanRoutine : public SequentialRoutine {
   /// The neighbouring lines that a task takes together. Their totals stay in the second-level cache.
   static constexpr int64_t kFewestLinesPerTask = 256;
   static constexpr int64_t kMostLinesPerTask = 32768;
-  static constexpr int kLinesAtOnce = 4;
-
-  /// The totals of more lines leave the first-level cache, and are then visited for two steps at once.
-  static constexpr int64_t kMostLinesBySingleSteps = 4096;
 
   /// The processor overlaps the joins of several such lines by itself.
   static constexpr int64_t kLongestPlainLine = 16;
@@ -94,44 +87,27 @@ class ScanRoutine : public SequentialRoutine {
     });
   }
 
-  template <int kSteps, class T, class Join>
-  void advance(const T* from, T* to, int64_t lines, Running<T>* totals, Join join) const {
-    const int64_t stride = inner_;
-    const auto take = [&]<int kLines>(int64_t line) {
-      // All is read before anything is written, which lets the compiler make vectors of it.
-      std::array<Running<T>, kLines> next;
-      for (int i = 0; i < kLines; ++i) next[i] = totals[line + i];
-      for (int step = 0; step < kSteps; ++step) {
-        for (int i = 0; i < kLines; ++i)
-          next[i] = join(next[i], convert_element<Running<T>>(from[step * stride + line + i]));
-        for (int i = 0; i < kLines; ++i) to[step * stride + line + i] = convert_element<T>(next[i]);
-      }
-      for (int i = 0; i < kLines; ++i) totals[line + i] = next[i];
-    };
-    int64_t line = 0;
-    for (; line + kLinesAtOnce <= lines; line += kLinesAtOnce) take.template operator()<kLinesAtOnce>(line);
-    for (; line < lines; ++line) take.template operator()<1>(line);
-  }
-
   template <class T, class Join>
   void scan_lines(const T* in, T* out, int64_t lines, Running<T>* totals, Join join) const {
     std::transform(in, in + lines, totals, convert_element<Running<T>, T>);
     std::copy_n(in, lines, out);
-    const auto scan_steps = [=, this](int64_t begin, int64_t end) {
-      int64_t step = std::max<int64_t>(begin, 1);
-      for (; lines > kMostLinesBySingleSteps && step + 2 <= end; step += 2)
-        advance<2>(in + step * inner_, out + step * inner_, lines, totals, join);
-      for (; step < end; ++step) advance<1>(in + step * inner_, out + step * inner_, lines, totals, join);
-    };
+    const int64_t stride = inner_;
     in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
+      begin = std::max<int64_t>(begin, 1);
       if constexpr (std::is_same_v<T, float>) {
-        if (has_avx2_) return call_with_avx2([&] { scan_steps(begin, end); });
+        if (head_.operation.as<ir::ScanSettings>().combiner == ir::Combiner::Sum)
+          return add_rows({in, out, stride, lines, totals}, begin, end, isa_);
       }
-      scan_steps(begin, end);
+      for (int64_t step = begin; step < end; ++step) {
+        for (int64_t line = 0; line < lines; ++line) {
+          totals[line] = join(totals[line], convert_element<Running<T>>(in[step * stride + line]));
+          out[step * stride + line] = convert_element<T>(totals[line]);
+        }
+      }
     });
   }
 
-  bool has_avx2_;
+  Isa isa_;
   int64_t lines_per_task_;
 };
 

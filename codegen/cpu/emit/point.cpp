@@ -273,9 +273,10 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   }
   if (stride != 1 && guard) return gather_if_any(buffers_[expr.buffer] + each_lane(expr.index), both(guard));
   if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, mask_);
-  if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
   Pointer from = address(expr.buffer, expr.index);
-  if (guard && loop_.axis < kernel_->parallel_rank) prefetch_beyond(from, lanes_);
+  if (guard && loop_.axis < kernel_->parallel_rank && (guard.lanes > 1 || kernel_->reduces()))
+    prefetch_beyond(from, lanes_);
+  if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
   // The piece of a concat may be far from here. Even with no lane on, an unmapped page costs hundreds of
   // cycles.
   if (guard && !kernel_->reduces()) from = select(any_lane(guard), from, builder_->zeros(expr.dtype));

@@ -63,7 +63,7 @@ class Point {
   /// Loads that only such checks guard then take no mask, or are not done.
   void assume(std::span<const int> checks, bool hold);
 
-  /// For the taps of a window before its last, which read what that has fetched ahead.
+  /// For a tap that reads what another fetches ahead.
   void leave_out_prefetches() { prefetches_ = false; }
 
   void perform(const Store& store);

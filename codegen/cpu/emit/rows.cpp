@@ -237,14 +237,15 @@ void RowEmitter::for_each_reduced(Point& point, int axis, const std::vector<int>
   if (!schedule_.unrolls_reduced_axes) return builder_.loop(0, point.size(kernel_.extent(axis)), 1, step);
   for (int64_t coordinate = 0; coordinate < kernel_.extents[axis]; ++coordinate) {
     Point inner = point.at(axis, builder_.integer(coordinate));
-    if (coordinate + 1 < kernel_.extents[axis] && is_window_axis(axis)) inner.leave_out_prefetches();
+    if (coordinate + 1 < kernel_.extents[axis] && slides_along_vectors(axis)) inner.leave_out_prefetches();
     for_each_reduced(inner, axis + 1, roots, body);
   }
 }
 
-bool RowEmitter::is_window_axis(int axis) const {
+bool RowEmitter::slides_along_vectors(int axis) const {
+  const AxisSet both = AxisSet{1} << axis | AxisSet{1} << axis_;
   return std::ranges::any_of(kernel_.exprs, [&](const Expr& expr) {
-    return expr.kind == Expr::Kind::InRange && (expr.axes >> axis & 1) != 0;
+    return expr.kind == Expr::Kind::InRange && (expr.axes & both) == both;
   });
 }
 

@@ -40,7 +40,7 @@ class RowEmitter {
   std::vector<Accumulator> accumulators_for(const Sweep& sweep, int lanes) const;
   void accumulate(Point& point, const Sweep& sweep, std::vector<Accumulator>& accumulators) const;
   void for_each_reduced(Point& point, int axis, const std::vector<int>& roots, const PointBody& body) const;
-  bool is_window_axis(int axis) const;
+  bool slides_along_vectors(int axis) const;
   Pointer kept_address(const Point& point, size_t slot, Value row) const;
   void prefetch_ahead(const Point& point) const;
   void prefetch_down(const Point& point, const Sweep& sweep) const;
