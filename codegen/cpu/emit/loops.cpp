@@ -13,8 +13,6 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
-constexpr int64_t kElementsWrittenAhead = 256;
-
 constexpr int64_t kMostPrefetchedPieces = 2;
 
 using PointBody = std::function<void(Point&)>;
@@ -127,11 +125,7 @@ class LoopEmitter {
     columns.hoist(roots_);
     builder_.loop(corner[axis], item_end(corner, axis), 1, [&](Value at) {
       Point line = columns.at(axis, at);
-      if (kernel_.reduces()) {
-        prefetch_next_planes(line, axis);
-      } else if (!schedule_.interleaves_last_axis) {
-        line.prefetch_results([&](const Store&) { return builder_.integer(kElementsWrittenAhead); });
-      }
+      if (kernel_.reduces()) prefetch_next_planes(line, axis);
       emit_at(line);
     });
   }

@@ -318,13 +318,6 @@ void Point::perform(const Store& target) {
   store(to, splat(value(target.value), lanes_), both(guard));
 }
 
-void Point::prefetch_results(const std::function<Value(const Store&)>& distance) const {
-  for (const Store& target : kernel_->stores) {
-    if (target.index.is_affine())
-      prefetch(address(target.buffer, target.index) + distance(target), CacheLevel::First);
-  }
-}
-
 void Point::finish(const std::function<Value(DType)>& head) {
   for (int id = 0; id < std::ssize(kernel_->exprs); ++id) {
     if (kernel_->exprs[id].kind == Expr::Kind::Head) define(id, head(kernel_->exprs[id].dtype));

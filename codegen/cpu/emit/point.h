@@ -68,10 +68,6 @@ class Point {
 
   void perform(const Store& store);
 
-  /// So many elements beyond each store. The processor fetches ahead in only a few lines that are written in
-  /// turn.
-  void prefetch_results(const std::function<Value(const Store&)>& distance) const;
-
   /// All the stores of an epilogue, given its head's result here.
   void finish(const std::function<Value(DType)>& head);
 

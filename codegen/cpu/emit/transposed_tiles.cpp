@@ -32,10 +32,12 @@ void TransposedTiles::read(Point& point, Value line) const {
 
 void TransposedTiles::prefetch_results(const Point& point) const {
   const bool has_short_lines = kernel_.extents[schedule_.vector.axis] <= kLongestShortLine;
-  point.prefetch_results([&](const Store& store) {
-    return has_short_lines ? point.size(store.index.coefficient(schedule_.tile_axis)) * point.lanes()
-                           : builder_.integer(kVectorsWrittenAhead * point.lanes());
-  });
+  for (const Store& store : kernel_.stores) {
+    if (!store.index.is_affine()) continue;
+    const Value vectors = has_short_lines ? point.size(store.index.coefficient(schedule_.tile_axis))
+                                          : builder_.integer(kVectorsWrittenAhead);
+    prefetch(point.address(store.buffer, store.index) + vectors * point.lanes(), CacheLevel::First);
+  }
 }
 
 void TransposedTiles::fill(const Point& point, Value top, Value bottom, Value left, Value right) const {

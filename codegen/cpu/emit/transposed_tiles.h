@@ -18,6 +18,7 @@ class TransposedTiles {
   /// Defines the loads at this point, which is on that line of the tile.
   void read(Point& point, Value line) const;
 
+  /// A tile is stored to more lines than the processor fetches ahead in.
   void prefetch_results(const Point& point) const;
 
  private:

@@ -95,8 +95,13 @@ bool can_interleave(const Kernel& kernel, int axis) {
     return store.guard == kNoGuard && store.index.is_affine() && store.index.coefficient(last) == 1 &&
            store.index.coefficient(axis) == kernel.extents[last];
   };
+  // A longer last axis fills enough of a vector by itself to beat gathers.
+  const auto is_cheap = [&](const Expr& expr) {
+    const std::optional<int64_t> stride = steady_stride(kernel, expr.index, axis);
+    return kernel.extents[last] <= kLongestShuffledStride || stride == 0 || stride == 1;
+  };
   return !kernel.reduces() && axis == last - 1 && can_unroll(kernel, last) &&
-         std::ranges::all_of(kernel.stores, is_dense);
+         std::ranges::all_of(kernel.exprs, is_cheap) && std::ranges::all_of(kernel.stores, is_dense);
 }
 
 std::vector<int> loads_contiguous_along(const Kernel& kernel, int axis, int vector_axis) {
