@@ -67,6 +67,7 @@ constexpr int64_t kFewestMapThreadsPerMultiprocessor = 64;
 /// Its blocks then leave most multiprocessors free for the next kernel to start on.
 constexpr int64_t kMultiprocessorsPerSmallMapBlock = 4;
 
+constexpr int64_t kShortestWrappedRun = 1024;
 constexpr int64_t kShortestTransposedAxis = 12;
 constexpr size_t kMostStagedLoads = 4;
 constexpr int64_t kFewestPointsForWideTiles = 1 << 21;
@@ -93,6 +94,14 @@ bool is_contiguous_along(const Index& index, int axis) {
   return index.coefficient(axis) == 1 || index.coefficient(axis) == -1;
 }
 
+/// Likewise but for one step back, as in the last part of a split row.
+bool wraps_along(const Index& index, int axis) {
+  return std::ranges::any_of(index.terms(), [&](const Index::Term& term) {
+    return term.coefficient == 1 && term.atom.kind == Index::Atom::Kind::Remainder &&
+           term.atom.divisor.typical() >= kShortestWrappedRun && term.atom.dividend->coefficient(axis) == 1;
+  });
+}
+
 /// The axis along which the most bytes are contiguous. A short run counts for less.
 int contiguous_axis(const Kernel& kernel) {
   std::vector<double> weights(kernel.rank());
@@ -101,7 +110,7 @@ int contiguous_axis(const Kernel& kernel) {
     for (int axis = 0; axis < kernel.rank(); ++axis)
       bytes *= (access.axes >> axis & 1) != 0 ? static_cast<double>(kernel.extents[axis]) : 1;
     for (int axis = 0; axis < kernel.rank(); ++axis) {
-      if (is_contiguous_along(access.index, axis))
+      if (is_contiguous_along(access.index, axis) || (kernel.reduces() && wraps_along(access.index, axis)))
         weights[axis] += bytes * static_cast<double>(std::min<int64_t>(kernel.extents[axis], 16));
     }
   }

@@ -311,7 +311,10 @@ std::optional<CudaProgram> split_reduction(const Kernel& kernel, const LoopSched
       schedule.rows * schedule.threads_per_row / schedule.blocks_per_row >
           hardware.multiprocessors * kTooFewThreadsPerMultiprocessor)
     return std::nullopt;
-  if (schedule.blocks_per_row > 1 && kernel.row_length() <= longest_held_row(hardware)) return std::nullopt;
+  const bool is_held = schedule.blocks_per_row > 1
+                           ? kernel.row_length() <= longest_held_row(hardware)
+                           : schedule.row_is_contiguous && schedule.keeps_row_in_registers;
+  if (is_held) return std::nullopt;
   const std::optional<RaggedRows> ragged = as_ragged_rows(kernel, schedule, hardware);
   if (ragged && ragged->schedule.iterations() < kFewestSerialLoads) return std::nullopt;
   const Cut cut = choose_cut(kernel, schedule, hardware);

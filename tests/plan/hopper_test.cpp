@@ -52,6 +52,10 @@ TEST(Hopper, TakesTheSoftmaxOfAVocabularyInOneLaunch) {
   }
 }
 
+TEST(Hopper, LeavesWholeTheOddRowsThatFitRegisters) {
+  EXPECT_EQ(launches_of(op_case("", "softmax", {noise({434, 2137}, DType::F16)}, {}, {}, {}), 90).size(), 1);
+}
+
 TEST(Hopper, ReadsLongerRowsTwice) {
   for (const char* op : {"softmax", "log_softmax"}) {
     for (const int capability : {86, 90})
