@@ -24,7 +24,11 @@ std::optional<RaggedRows> as_ragged_rows(const Kernel& kernel, const LoopSchedul
   });
   if (leading == kernel.exprs.end()) return std::nullopt;
   const int64_t lanes = std::min(kVectorBytes / size_of(leading->dtype), kMostLanes);
-  if (narrow.lanes.count >= lanes) return std::nullopt;
+  // What all rows share, as a norm's gain, would be read by single elements. Half vectors of both are faster.
+  const bool shares_loads = std::ranges::any_of(kernel.exprs, [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && expr.axes == kernel.reduced_axes();
+  });
+  if (narrow.lanes.count >= (shares_loads ? lanes / 2 : lanes)) return std::nullopt;
 
   const Index start = leading->index + Index::axis(axis, kernel.extents[axis]) * -1;
   RaggedRows rows{.body = kernel, .skipped = (start + (lanes - 1)) / lanes * lanes + start * -1};

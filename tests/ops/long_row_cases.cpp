@@ -66,7 +66,7 @@ void add_corrected_part_cases(OpCases& cases) {
 void add_ragged_row_cases(OpCases& cases) {
   cases.push_back(unary_case("ragged_log_softmax", noise({9, 4099}, DType::F16),
                              [](Var x) { return apply("log_softmax", x * 9); }));
-  cases.push_back(op_case("ragged_layer_norm", "layer_norm", {noise({5, 4102}), noise({4102}, DType::F32, 2)},
+  cases.push_back(op_case("ragged_layer_norm", "layer_norm", {noise({5, 4103}), noise({4103}, DType::F32, 2)},
                           {}, {}, {}));
   cases.push_back(unary_case("ragged_softmax_of_padded_rows", noise({3, 4112}, DType::F16), [](Var x) {
     GraphBuilder& g = *x.builder;
