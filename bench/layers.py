@@ -98,7 +98,7 @@ def microseconds(call: Callable[[], object], may_capture: bool) -> float:
 def cpu_microseconds(calls: Sequence[Callable[[], object]], rounds: int = 7) -> list[float]:
     """The calls take turns, and only the last of each turn is timed.
 
-    The others' threads may still spin at its start, and it takes several calls to win the cache back from them.
+    The others' threads may still spin at its start, and it takes several calls to win back the cache.
     """
     clock = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
     samples: list[list[float]] = [[] for _ in calls]

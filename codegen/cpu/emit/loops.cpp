@@ -147,8 +147,8 @@ class LoopEmitter {
     for (const Expr& expr : kernel_.exprs) {
       if (expr.kind != Expr::Kind::Load) continue;
       fetch(tap, expr);
-      if (!expr.index.is_affine() || expr.index.coefficient(axis_) == 1) continue;
-      fetch(tap.at(kernel_.parallel_rank, builder_.integer(0)), expr);
+      const bool skips_lines = expr.index.coefficient(axis_) != 1;
+      if (skips_lines) fetch(tap.at(kernel_.parallel_rank, builder_.integer(0)), expr);
     }
     for (const Store& store : kernel_.stores) fetch(point, store);
     point.leave_out_prefetches();

@@ -36,6 +36,29 @@ std::vector<int> find_last_part_checks(const Kernel& kernel, const VectorLoop& l
   return checks;
 }
 
+std::optional<int> find_axis_sharing_masks(const Kernel& kernel, const LoopSchedule& schedule, Isa isa) {
+  const int along = schedule.vector.axis;
+  AxisSet checked = 0;
+  bool are_dear = false;
+  for (const Expr& expr : kernel.exprs) {
+    if (expr.kind != Expr::Kind::InRange) continue;
+    checked |= expr.axes;
+    are_dear |=
+        (expr.axes >> along & 1) != 0 && (!expr.index.is_affine() || expr.index.coefficient(along) != 1);
+  }
+  if (!are_dear || !schedule.unrolls_reduced_axes || !schedule.border_checks.empty() ||
+      !isa.has(Feature::Avx512))
+    return std::nullopt;
+  for (int axis = along - 1; axis >= 0; --axis) {
+    if ((checked >> axis & 1) != 0 || kernel.extents[axis] == 1) continue;
+    const auto is_small = [&](const Expr& expr) {
+      return expr.index.coefficient(axis).typical() <= kLargestMaskedPlane;
+    };
+    return std::ranges::all_of(kernel.exprs, is_small) ? std::optional(axis) : std::nullopt;
+  }
+  return std::nullopt;
+}
+
 void unroll_short_lines(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
   const VectorLoop& loop = schedule.vector;
   const int64_t extent = kernel.extents[loop.axis];

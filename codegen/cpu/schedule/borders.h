@@ -6,6 +6,9 @@
 
 namespace graphrun::codegen::cpu {
 
+/// Most vectors of a larger plane are clear of its borders.
+inline constexpr int64_t kLargestMaskedPlane = 2048;
+
 /// None unless they would need masks, and most vectors pass them.
 std::vector<int> find_border_checks(const Kernel& kernel, const VectorLoop& loop);
 
@@ -17,5 +20,9 @@ void unroll_short_lines(const Kernel& kernel, Isa isa, LoopSchedule& schedule);
 
 /// Without AVX-512, a masked store or gather takes as long as several whole vectors.
 bool may_overlap_at_end(const Kernel& kernel, const LoopSchedule& schedule, Isa isa);
+
+/// The axis of the planes over which a window's masks are the same, if those are dear: in joined lines they
+/// take divisions, and in short lines at a stride, shuffles.
+std::optional<int> find_axis_sharing_masks(const Kernel& kernel, const LoopSchedule& schedule, Isa isa);
 
 }  // namespace graphrun::codegen::cpu

@@ -22,6 +22,7 @@ constexpr int64_t kFarStride = 256;
 constexpr int64_t kLongestBatchedRow = 1024;
 constexpr int64_t kBatchedElementsPerRow = 4;
 
+constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kMostUnrolledExprs = 256;
 
 /// Whether the lanes of a gather lie alike in each line, as in resizing. They are then mostly one
@@ -141,6 +142,11 @@ std::optional<int> find_tile_axis(const Kernel& kernel, int along) {
     most = loads;
   }
   return best;
+}
+
+bool may_unroll_rows(const Kernel& kernel) {
+  return kernel.reduces() && kernel.has_static_rows() && kernel.row_length() <= kLongestUnrolledRow &&
+         sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
 }
 
 bool can_batch_rows(const Kernel& kernel, int lanes) {

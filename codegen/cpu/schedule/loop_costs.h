@@ -16,6 +16,7 @@ bool moves_in_order(const Kernel& kernel, const Index& index, int axis, int lane
 
 // See the members of LoopSchedule that these decide.
 bool can_interleave(const Kernel& kernel, int axis);
+bool may_unroll_rows(const Kernel& kernel);
 bool can_batch_rows(const Kernel& kernel, int lanes);
 
 /// Those that cross `vector_axis`.

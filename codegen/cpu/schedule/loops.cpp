@@ -29,11 +29,8 @@ constexpr int64_t kTransposedChunk = 512;
 /// starts.
 constexpr int64_t kTransposedDepth = 256;
 
-/// Most vectors of a larger plane are clear of its borders.
-constexpr int64_t kLargestMaskedPlane = 2048;
 constexpr int64_t kPlanesSharingMasks = 16;
 
-constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kPrefetchedRowsPerCache = 4;
 constexpr int64_t kShortestPrefetchedColumn = 256;
 constexpr int64_t kMostRegistersOfColumns = 8;
@@ -178,75 +175,6 @@ bool shares_lines_with_next_items(const Kernel& kernel, const VectorLoop& loop) 
                                                   std::ranges::any_of(kernel.stores, is_scattered));
 }
 
-bool interleaves_from_far_apart(const Kernel& kernel, int along) {
-  const std::optional<int> within_lines =
-      can_interleave(kernel, along) ? find_axis_within_lines(kernel, along) : std::nullopt;
-  return within_lines && kernel.extents[*within_lines] >= kShortestTransposed;
-}
-
-/// Whether a map's lines are short groups that fill no vectors, and lie end to end wherever there are many.
-bool has_ragged_groups(const Kernel& kernel, int along, Isa isa) {
-  const ir::Dim group = kernel.extent(along + 1);
-  const auto runs_on = [&](const auto& access) {
-    return access.index.is_affine() && access.guard == kNoGuard &&
-           (access.index.coefficient(along) == group * access.index.coefficient(along + 1) ||
-            (access.axes >> (along - 1) & 1) == 0);
-  };
-  const auto streams = [&](const Expr& expr) {
-    return expr.kind == Expr::Kind::Load && expr.index.coefficient(along + 1) == 1 &&
-           (expr.axes >> (along - 1) & 1) != 0;
-  };
-  return !kernel.reduces() && group.is_static() && group.fixed() < 3 * isa.float_lanes() &&
-         group.fixed() % isa.float_lanes() != 0 && kernel.stores[0].index.coefficient(along + 1) == 1 &&
-         std::ranges::any_of(kernel.exprs, streams) && std::ranges::all_of(kernel.stores, runs_on) &&
-         std::ranges::all_of(kernel.exprs, runs_on);
-}
-
-bool may_unroll_rows(const Kernel& kernel) {
-  return kernel.reduces() && kernel.has_static_rows() && kernel.row_length() <= kLongestUnrolledRow &&
-         sweeps_of(kernel).size() == 1 && kernel.exprs.size() <= 64;
-}
-
-/// Whether small windows slide over short lines that lie end to end, in the result as in the input.
-bool slides_over_short_lines(const Kernel& kernel, int along, Isa isa) {
-  const ir::Dim width = kernel.extent(along + 1);
-  const auto runs_on = [&](const auto& access) {
-    const ir::Dim step = access.index.coefficient(along + 1);
-    return access.index.is_affine() && (step == 0 || step == 1) &&
-           access.index.coefficient(along) == width * step;
-  };
-  const auto suits = [&](const Expr& expr) { return expr.kind != Expr::Kind::Load || runs_on(expr); };
-  return isa.has(Feature::Avx512) && may_unroll_rows(kernel) && width.is_static() &&
-         kernel.extent(along).is_static() && width.fixed() * kernel.extents[along] <= kLargestMaskedPlane &&
-         kernel.stores[0].index.coefficient(along + 1) == 1 && std::ranges::all_of(kernel.exprs, suits) &&
-         std::ranges::all_of(kernel.stores, runs_on);
-}
-
-/// The axis of the planes over which a window's masks are the same, if those are dear: in joined lines they
-/// take divisions, and in short lines at a stride, shuffles.
-std::optional<int> find_axis_sharing_masks(const Kernel& kernel, const LoopSchedule& schedule, Isa isa) {
-  const int along = schedule.vector.axis;
-  AxisSet checked = 0;
-  bool are_dear = false;
-  for (const Expr& expr : kernel.exprs) {
-    if (expr.kind != Expr::Kind::InRange) continue;
-    checked |= expr.axes;
-    are_dear |=
-        (expr.axes >> along & 1) != 0 && (!expr.index.is_affine() || (expr.index.coefficient(along) != 1));
-  }
-  if (!are_dear || !schedule.unrolls_reduced_axes || !schedule.border_checks.empty() ||
-      !isa.has(Feature::Avx512))
-    return std::nullopt;
-  for (int axis = along - 1; axis >= 0; --axis) {
-    if ((checked >> axis & 1) != 0 || kernel.extents[axis] == 1) continue;
-    const auto is_small = [&](const Expr& expr) {
-      return expr.index.coefficient(axis).typical() <= kLargestMaskedPlane;
-    };
-    return std::ranges::all_of(kernel.exprs, is_small) ? std::optional(axis) : std::nullopt;
-  }
-  return std::nullopt;
-}
-
 /// Nothing unless they cost less than `cost`.
 std::optional<LoopSchedule> schedule_planes(const Kernel& kernel, double cost, Isa isa) {
   constexpr int64_t kElementsPerWord = 2;
@@ -388,14 +316,6 @@ VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
           .wide_lanes = isa.float_lanes() * unroll_factor(kernel, axis, isa),
           .has_narrow_indices =
               std::ranges::all_of(kernel.exprs, is_narrow) && std::ranges::all_of(kernel.stores, is_narrow)};
-}
-
-Kernel with_longer_lines(Kernel kernel, Isa isa) {
-  const int along = kernel.parallel_rank - 2;
-  if (along >= 1 && (slides_over_short_lines(kernel, along, isa) ||
-                     interleaves_from_far_apart(kernel, along) || has_ragged_groups(kernel, along, isa)))
-    merge_with_next_axis(kernel, along);
-  return kernel;
 }
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {

@@ -1,0 +1,59 @@
+#include <algorithm>
+
+#include "codegen/cpu/schedule/borders.h"
+#include "codegen/cpu/schedule/loop_costs.h"
+#include "codegen/cpu/schedule/shared_work.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+bool interleaves_from_far_apart(const Kernel& kernel, int along) {
+  const std::optional<int> within_lines =
+      can_interleave(kernel, along) ? find_axis_within_lines(kernel, along) : std::nullopt;
+  return within_lines && kernel.extents[*within_lines] >= kShortestTransposed;
+}
+
+/// Whether a map's lines are short groups that fill no vectors, and lie end to end wherever there are many.
+bool has_ragged_groups(const Kernel& kernel, int along, Isa isa) {
+  const ir::Dim group = kernel.extent(along + 1);
+  const auto runs_on = [&](const auto& access) {
+    return access.index.is_affine() && access.guard == kNoGuard &&
+           (access.index.coefficient(along) == group * access.index.coefficient(along + 1) ||
+            (access.axes >> (along - 1) & 1) == 0);
+  };
+  const auto streams = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && expr.index.coefficient(along + 1) == 1 &&
+           (expr.axes >> (along - 1) & 1) != 0;
+  };
+  return !kernel.reduces() && group.is_static() && group.fixed() < 3 * isa.float_lanes() &&
+         group.fixed() % isa.float_lanes() != 0 && kernel.stores[0].index.coefficient(along + 1) == 1 &&
+         std::ranges::any_of(kernel.exprs, streams) && std::ranges::all_of(kernel.stores, runs_on) &&
+         std::ranges::all_of(kernel.exprs, runs_on);
+}
+
+/// Whether small windows slide over short lines that lie end to end, in the result as in the input.
+bool slides_over_short_lines(const Kernel& kernel, int along, Isa isa) {
+  const ir::Dim width = kernel.extent(along + 1);
+  const auto runs_on = [&](const auto& access) {
+    const ir::Dim step = access.index.coefficient(along + 1);
+    return access.index.is_affine() && (step == 0 || step == 1) &&
+           access.index.coefficient(along) == width * step;
+  };
+  const auto suits = [&](const Expr& expr) { return expr.kind != Expr::Kind::Load || runs_on(expr); };
+  return isa.has(Feature::Avx512) && may_unroll_rows(kernel) && width.is_static() &&
+         kernel.extent(along).is_static() && width.fixed() * kernel.extents[along] <= kLargestMaskedPlane &&
+         kernel.stores[0].index.coefficient(along + 1) == 1 && std::ranges::all_of(kernel.exprs, suits) &&
+         std::ranges::all_of(kernel.stores, runs_on);
+}
+
+}  // namespace
+
+Kernel with_longer_lines(Kernel kernel, Isa isa) {
+  const int along = kernel.parallel_rank - 2;
+  if (along >= 1 && (slides_over_short_lines(kernel, along, isa) ||
+                     interleaves_from_far_apart(kernel, along) || has_ragged_groups(kernel, along, isa)))
+    merge_with_next_axis(kernel, along);
+  return kernel;
+}
+
+}  // namespace graphrun::codegen::cpu
