@@ -47,6 +47,15 @@ Value simplify_quotient(Value value) {
   return has_exact_inverse ? value.operand(0) * (1 / divisor) : Value{};
 }
 
+/// Exporters spell GELU with x / √2. A product errs by one rounding more, which erf does not amplify.
+Value simplify_erf(Value value) {
+  const Value x = value.operand(0);
+  if (!x.is(Primitive::Div) || x.dtype() != DType::F32) return {};
+  const std::optional<Scalar> divisor = splat_of(x.operand(1));
+  const float inverse = divisor ? 1 / divisor->as<float>() : 0;
+  return std::isnormal(inverse) ? with_operands(value, {x.operand(0) * inverse}) : Value{};
+}
+
 /// Cubes and fourth powers round twice, which stays within the error of a pow routine.
 Value simplify_power(Value value) {
   const std::optional<Scalar> splat = splat_of(value.operand(1));
@@ -151,6 +160,7 @@ Value apply_elementwise_rules(Value value) {
     case Primitive::Sub: return is_splat(value.operand(1), 0) ? x : Value{};
     case Primitive::Mul: return simplify_product(value);
     case Primitive::Div: return simplify_quotient(value);
+    case Primitive::Erf: return simplify_erf(value);
     case Primitive::Pow: return simplify_power(value);
     case Primitive::Max:
     case Primitive::Min: return x == value.operand(1) ? x : Value{};

@@ -33,7 +33,7 @@ const MathFunction kMathFunctions[] = {
      [](double x) { return std::exp(x) + 1; }, 2, NAN},
     {"log", emit_log, std::log, 1.5, NAN},
     {"tanh", emit_tanh, std::tanh, 7, 10},
-    {"erf", emit_erf, std::erf, 8, 4.5},
+    {"erf", emit_erf, std::erf, 7, 4.5},
     {"expm1", emit_expm1, std::expm1, 3, NAN},
     {"log1p", emit_log1p, std::log1p, 3, NAN},
     {"atan", [](Value x) { return emit_atan2(x, x.like(1)); }, std::atan, 3, NAN},
@@ -204,7 +204,8 @@ TEST(Decay, StaysWithinItsBoundAndEndsAtZero) {
     ASSERT_NEAR(decay(x), std::exp(kScale * x), 2 * FLT_EPSILON) << "at " << x;
   }
   EXPECT_EQ(decay(0), 1);
-  EXPECT_EQ(decay(-300), 0);
+  EXPECT_GT(decay(-225), 0x1p-100);
+  EXPECT_EQ(decay(-235), 0);
   EXPECT_EQ(decay(-INFINITY), 0);
   EXPECT_TRUE(std::isnan(decay(NAN)));
 }

@@ -92,6 +92,21 @@ TEST(Simplify, DividesWhenTheInverseIsInexact) {
     return %a, %b)");
 }
 
+TEST(Simplify, MultipliesByAnInexactInverseUnderErf) {
+  expect_rewrite(simplify, R"(
+    %x = parameter index=0 : f32[]
+    %ten = constant [10] : f32[]
+    %quotient = div %x, %ten : f32[]
+    %y = erf %quotient : f32[]
+    return %y)",
+                 R"(
+    %0 = parameter index=0 : f32[]
+    %1 = constant [0.1] : f32[]
+    %2 = mul %0, %1 : f32[]
+    %3 = erf %2 : f32[]
+    return %3)");
+}
+
 TEST(Simplify, CancelsOnlyLosslessConversions) {
   expect_rewrite(simplify, R"(
     %h = parameter index=0 : f16[2]

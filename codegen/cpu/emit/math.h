@@ -15,7 +15,8 @@ Value emit_exp_of_negative(Value x);
 Value emit_exp_beside_one(Value x);
 
 /// e^(scale x) for x <= 0 and scale > 0, in two thirds of the instructions. It is for weights beside one of
-/// 1: its error is within 2 ulp of that, and it gives 0 in place of subnormals.
+/// 1: its error is within 2 ulp of that, and it gives 0 below 2^-100, so that their products with ordinary
+/// values are no subnormals, which are slow.
 Value emit_decay(Value x, double scale);
 
 /// Within 1.5 ulp.
@@ -32,7 +33,7 @@ Value emit_fmod(Value x, Value divisor);
 /// Within 7 ulp, never outside [-1, 1], and exactly 1 from 10 on.
 Value emit_tanh(Value x);
 
-/// Within 8 ulp, never outside [-1, 1], and exactly 1 from 4.5 on.
+/// Within 7 ulp, never outside [-1, 1], and exactly 1 from 4.5 on.
 Value emit_erf(Value x);
 
 /// Within 3 ulp. Lanes of more than a million go to the C library, which takes a branch.
