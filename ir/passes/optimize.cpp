@@ -38,6 +38,8 @@ Function optimize(Function function, const OptimizeOptions& options) {
 
   run("simplify", simplify);
   if (converts_bytes(function)) run("recognize_quantized", recognize_quantized);
+  if (has(Primitive::MatMul) && has(Primitive::Gather))
+    run("multiply_before_gathers", multiply_before_gathers);
   if (options.fuses_attention && has(Primitive::MatMul) && has(Primitive::Exp))
     run("recognize_attention", recognize_attention, options.fuses_attention);
   if (has(Primitive::Reduce))

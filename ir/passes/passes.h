@@ -34,6 +34,7 @@ Function optimize(Function function, const OptimizeOptions& options);
 
 Function simplify(const Function& function);
 Function recognize_quantized(const Function& function);
+Function multiply_before_gathers(const Function& function);
 Function recognize_attention(const Function& function, const AttentionFilter& accepts);
 Function sweep_arg_extremes_once(const Function& function, bool packs, const ReductionSplitter& parts);
 Function unfold_wide_convs(const Function& function);

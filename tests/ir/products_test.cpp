@@ -13,6 +13,21 @@ Function narrow_to_f16(const Function& function) {
   return narrow_products(function, DType::F16, [](auto) { return true; });
 }
 
+TEST(MultiplyBeforeGathers, TakesTheWholeOfAShortTableOnly) {
+  for (const int64_t entries : {9, 900}) {
+    Builder builder;
+    const Value queries = builder.parameter({DType::F32, {12, 2, 16}});
+    const Value tokens = builder.iota(12);
+    const Value distances = tokens - expand_dims(tokens, {1}) + 4;  // some are out of range
+    const Value rows = gather(random_weights(builder, {entries, 16}), distances, 0);
+    const Function original = builder.finish({matmul(queries, swap_axes(rows, 1, 2))});
+    const Function rewritten = multiply_before_gathers(simplify(original));
+    const auto is_rows = [](const Instruction& value) { return value.type.shape == Shape{12, 12, 16}; };
+    EXPECT_EQ(std::ranges::any_of(rewritten.instructions, is_rows), entries == 900);
+    EXPECT_TRUE(agree(original, rewritten));
+  }
+}
+
 TEST(FoldScales, FoldsABatchNormThroughConversions) {
   expect_rewrite(fold_scales, R"(
     %x = parameter index=0 : f16[1,3,1]

@@ -66,6 +66,12 @@ OpCases attention_cases() {
          const Var square = transpose(x[1], {1, 0});
          return Vars{g.op("attention", {steps, steps, steps}), matmul(square, square)};
        }},
+      {"scores_of_relative_positions",
+       {noise({2, 21, 3, 8}), noise({2, 21, 19}, DType::U8)},
+       [](GraphBuilder& g, const Vars& x) {
+         const Var embeddings = g.op("gather", {g.constant(noise({10, 8}, DType::F32, 2)), x[1]});
+         return Vars{matmul(x[0], transpose(embeddings, {0, 1, 3, 2}))};
+       }},
       // The state goes from 2 to 1 + 1·½·(5 − 1) = 3, and then to 1.5 + 2·½·(4 − 3) = 2.5.
       op_case("linear_attention", "linear_attention",
               {f32({1, 2, 1}, {1, 2}), f32({1, 2, 1}, {1, 2}), f32({1, 2, 1}, {5, 4}), f32({1, 1, 1, 1}, {2}),
