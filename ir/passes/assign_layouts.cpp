@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "ir/axes.h"
+#include "ir/index.h"
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
@@ -16,11 +17,30 @@
 namespace graphrun::ir {
 namespace {
 
+/// Whether a transpose only brings back last what memory has last, after views that no rule could pass. Its
+/// operand's order is then nowhere stored.
+bool restores_last_axis(Value value) {
+  constexpr int kLongestChain = 8;
+  if (!value.operand(0).is(Primitive::Reshape) || value.extent(-1) == 1 ||
+      value.settings().axes.back() == value.rank() - 1 || value.operand(0).extent(-1) == 1)
+    return false;
+  Coordinates line(value.rank());
+  line.back() = Index::axis(0, value.extent(-1));
+  bool is_transposed_twice = false;
+  for (int step = 0; step < kLongestChain && (value.is(Primitive::Transpose) || value.is(Primitive::Reshape));
+       ++step) {
+    is_transposed_twice |= step > 0 && value.is(Primitive::Transpose);
+    line = source_coordinates(value.definition(), value.operand(0).dims(), line);
+    value = value.operand(0);
+  }
+  return is_transposed_twice && linearize(line, value.dims()).coefficient(0) == 1;
+}
+
 /// Null unless the value is a transpose, perhaps under a broadcast. Constants take any order for free.
 const Integers* pending_order(Value value) {
   if (value.builder->is_constant(value)) return nullptr;
   if (value.is(Primitive::Broadcast)) value = value.operand(0);
-  return value.is(Primitive::Transpose) ? &value.settings().axes : nullptr;
+  return value.is(Primitive::Transpose) && !restores_last_axis(value) ? &value.settings().axes : nullptr;
 }
 
 /// What gives `logical` when transposed by `order`.

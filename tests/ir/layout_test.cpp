@@ -79,6 +79,16 @@ TEST(AssignLayouts, AddsNoTransposeThatCannotCancel) {
     return %sum)");
 }
 
+TEST(AssignLayouts, KeepsRowsLastWhereMemoryHasNeitherOrder) {
+  expect_unchanged(assign_layouts, R"(
+    %x = parameter index=0 : f32[2,2,3]
+    %first = transpose %x axes=[2,1,0] : f32[3,2,2]
+    %merged = reshape %first : f32[3,4]
+    %tokens = transpose %merged axes=[1,0] : f32[4,3]
+    %sums = reduce.sum %tokens axes=[1] : f32[4,1]
+    return %sums)");
+}
+
 TEST(AssignLayouts, PermutesTheWeightsAfterAFlatten) {
   expect_rewrite(assign_layouts, R"(
     %x = parameter index=0 : f32[2,2,3]
