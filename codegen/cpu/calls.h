@@ -108,8 +108,8 @@ struct FewQueriesCall {
   float* sums;
 };
 
-/// One of Winograd's transforms of a square tile, for each of `channels`, a multiple of the vector length.
-/// All is f32; or else u8 pixels are transformed to i16, and sums and results are i32.
+/// One of Winograd's transforms of a square tile, for each of `channels`, which fill at least a vector; on
+/// output, whole ones. All is f32; or else u8 pixels are transformed to i16, and sums and results are i32.
 struct WinogradInputCall {
   const std::byte* const* pixels;
   std::byte* transformed;

@@ -23,12 +23,14 @@ class DirectConvRoutine : public SlicedRoutine {
         block_tiles_(conv.block_tiles()),
         cycles_(lines_ * conv.cycles_per_line()) {
     prepare_code(preparation);
-    preparation.rearrange(weights_, key_of("vectors of filters", conv.filters(), conv.depth(), conv.lanes),
-                          weight_bytes(),
-                          [this](const std::byte* from, std::byte* to) { pack_weights(from, to); });
+    if (!conv.has_channels_along_vectors())
+      preparation.rearrange(weights_, key_of("vectors of filters", conv.filters(), conv.depth(), conv.lanes),
+                            weight_bytes(),
+                            [this](const std::byte* from, std::byte* to) { pack_weights(from, to); });
     ScratchLayout scratch;
     sources_ = scratch.add<const float*>(shape_.down.taps);
-    sums_ = scratch.add<float>(block_tiles_ * shape_.tile_pixels * shape_.filters());
+    sums_ = scratch.add<float>(block_tiles_ * shape_.tile_pixels * shape_.filters() +
+                               shape_.lanes);  // a last vector may reach beyond
     borders_ = scratch.add<float>(
         conv.has_any_width ? shape_.down.taps * columns_read(block_tiles_) * shape_.channels() : 0);
     preparation.reserve_scratch(scratch.bytes());

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <map>
 #include <utility>
@@ -7,6 +8,7 @@
 #include "codegen/cpu/calls.h"
 #include "codegen/cpu/emit/emit.h"
 #include "codegen/cpu/emit/point.h"
+#include "codegen/cpu/emit/shuffles.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
@@ -57,6 +59,7 @@ class DirectConvEmitter {
 
   /// Tile `number`, which meets padding just where tile `model` does.
   void emit_tile_like(int64_t model, Value number) const {
+    if (shape_.has_channels_along_vectors()) return emit_dot_products(model, number);
     const int64_t filters = shape_.filters();
     const auto rest = static_cast<int>(filters % shape_.lanes);
     builder_.loop(0, filters - rest, shape_.lanes,
@@ -65,38 +68,84 @@ class DirectConvEmitter {
   }
 
   /// The first that this filter reads.
-  Value channel_of(Value filter) const {
-    return shape_.has_groups_within_vectors() ? filter
-                                              : filter / shape_.group_filters * shape_.group_channels;
-  }
+  Value channel_of(Value filter) const { return filter / shape_.group_filters * shape_.group_channels; }
 
   /// For each lane, this channel of its group. The first group starts at `address`.
   Value load_channel(Pointer address, Value channel, int lanes) const {
-    const auto size = static_cast<int>(shape_.group_channels);
     if (!shape_.has_groups_within_vectors()) return splat(load(address + channel), lanes);
-    if (size == 1) return load(address, lanes);
-    if (lanes == shape_.lanes && builder_.isa().has(Feature::Avx2)) {
-      const Value firsts = builder_.steps(DType::I32, lanes) & -size;
+    const auto channels = static_cast<int>(shape_.group_channels);
+    const auto filters = static_cast<int>(shape_.group_filters);
+    if (channels == filters && channels == 1) return load(address, lanes);
+    if (channels == filters && lanes == shape_.lanes && builder_.isa().has(Feature::Avx2)) {
+      const Value firsts = builder_.steps(DType::I32, lanes) & -channels;
       return permute_lanes(load(address, lanes), firsts + cast(channel, DType::I32));
     }
     std::vector<int> picks(lanes);
-    for (int lane = 0; lane < lanes; ++lane) picks[lane] = lane - lane % size;
-    const Value x = load(address + channel, lanes, builder_.steps(DType::I32, lanes) <= picks.back());
-    return pick_lanes(x, x, picks);
+    for (int lane = 0; lane < lanes; ++lane) picks[lane] = lane / filters * channels;
+    const auto span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(picks.back()) + 1));
+    const Value x = load(address + channel, span, builder_.steps(DType::I32, span) <= picks.back());
+    return span == 1 ? splat(x, lanes) : pick_lanes(x, x, picks);
+  }
+
+  int64_t pixels_of(int64_t tile) const {
+    return std::min(shape_.tile_pixels, shape_.across.extent - tile * shape_.tile_pixels);
+  }
+
+  /// For each column of the input, the pixels and taps of the tile that read it.
+  std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers_of_columns(int64_t tile) const {
+    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;
+    for (int64_t pixel = 0; pixel < pixels_of(tile); ++pixel) {
+      for (int64_t tap = 0; tap < shape_.across.taps; ++tap)
+        readers[shape_.across.source(tile * shape_.tile_pixels + pixel, tap)].emplace_back(pixel, tap);
+    }
+    return readers;
+  }
+
+  std::vector<Variable> empty_sums(int64_t count, int lanes) const {
+    std::vector<Variable> sums;
+    while (std::ssize(sums) < count) sums.emplace_back(splat(builder_.constant(DType::F32, 0), lanes));
+    return sums;
+  }
+
+  /// The weights lie as they are given: [filter][tap down][tap across][channel].
+  void emit_dot_products(int64_t model, Value number) const {
+    const WindowAxis& across = shape_.across;
+    const int lanes = shape_.lanes;
+    const int64_t filters = shape_.filters();
+    const int64_t channels = shape_.channels();
+    const Value zero = splat(builder_.constant(DType::F32, 0), lanes);
+    const std::vector<Variable> sums = empty_sums(pixels_of(model) * filters, lanes);
+    builder_.loop(0, shape_.down.taps, 1, [&](Value down) {
+      const Pointer line = load_pointer(lines_ + down, 0, DType::F32) +
+                           (number - model) * shape_.tile_pixels * across.stride * channels;
+      const auto add = [&](Value channel, Value mask) {
+        const Pointer weights = weights_ + (down * (across.taps * channels) + channel);
+        for (const auto& [column, uses] : readers_of_columns(model)) {
+          const Value x =
+              across.is_inside(column) ? load(line + channel + column * channels, lanes, mask) : zero;
+          for (const auto& [pixel, tap] : uses) {
+            for (int64_t filter = 0; filter < filters; ++filter) {
+              const Variable& sum = sums[pixel * filters + filter];
+              sum.set(multiply_add(x, load(weights + (filter * shape_.depth() + tap * channels), lanes, mask),
+                                   sum.get()));
+            }
+          }
+        }
+      };
+      const int64_t rest = channels % lanes;
+      builder_.loop(0, channels - rest, lanes, [&](Value channel) { add(channel, {}); });
+      if (rest > 0) add(builder_.integer(channels - rest), builder_.steps(DType::I32, lanes) < rest);
+    });
+    std::vector<Value> parts(lanes, zero);
+    std::ranges::transform(sums, parts.begin(), &Variable::get);
+    store(sums_ + (number - first_tile_) * (shape_.tile_pixels * filters),
+          fold_each(ir::Combiner::Sum, parts));
   }
 
   void emit_vector(int64_t model, Value number, Value filter, int lanes) const {
     const WindowAxis& across = shape_.across;
-    const int64_t first = model * shape_.tile_pixels;
     const Value zero = splat(builder_.constant(DType::F32, 0), lanes);
-    std::vector<Variable> sums;
-    std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;  // pixel and tap, by input column
-    for (int64_t pixel = 0; pixel < std::min(shape_.tile_pixels, across.extent - first); ++pixel) {
-      sums.emplace_back(zero);
-      for (int64_t tap = 0; tap < across.taps; ++tap)
-        readers[across.source(first + pixel, tap)].emplace_back(pixel, tap);
-    }
-
+    const std::vector<Variable> sums = empty_sums(pixels_of(model), lanes);
     const Value shift =
         (number - model) * shape_.tile_pixels * across.stride * shape_.channels() + channel_of(filter);
     const int64_t tap_weights = shape_.group_channels * shape_.lanes;
@@ -105,7 +154,7 @@ class DirectConvEmitter {
       builder_.loop(0, shape_.group_channels, 1, [&](Value channel) {
         const Pointer weights = weights_ + (filter * shape_.depth() + down * (across.taps * tap_weights) +
                                             channel * shape_.lanes);
-        for (const auto& [column, uses] : readers) {
+        for (const auto& [column, uses] : readers_of_columns(model)) {
           const Value x = across.is_inside(column)
                               ? load_channel(line + column * shape_.channels(), channel, lanes)
                               : zero;

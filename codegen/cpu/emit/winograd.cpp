@@ -56,7 +56,9 @@ void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms,
   const int lanes =
       std::min(static_cast<int>(builder.isa().vector_bytes / size_of(to)), kAvx512.float_lanes());
   const Pointer pixels = builder.pointer_argument(offsetof(WinogradInputCall, pixels), DType::U8);
-  builder.loop(0, builder.integer_argument(offsetof(WinogradInputCall, channels)), lanes, [&](Value channel) {
+  const Value channels = builder.integer_argument(offsetof(WinogradInputCall, channels));
+  builder.loop(0, channels, lanes, [&](Value first) {
+    const Value channel = at_most(first, channels - lanes);
     // Read within the loop, or LLVM would hoist all the addresses and spill them.
     const Value stride = builder.integer_argument(offsetof(WinogradInputCall, stride));
     Pointer target = builder.pointer_argument(offsetof(WinogradInputCall, transformed), to) + channel;

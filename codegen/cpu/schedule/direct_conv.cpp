@@ -22,14 +22,19 @@ constexpr int64_t kShortRun = 16;
 /// filters.
 constexpr int64_t kBlockSums = 2048;
 
+/// A tile of two pixels or so reads all the weights, which must then stay in the first-level cache.
+constexpr int64_t kMostRereadWeights = 6144;
+
 /// For each vector of the result.
 constexpr int64_t kEpilogueCycles = 3;
 
 /// Half the registers hold sums, which leaves the rest to a line of weights.
-int64_t most_tile_pixels(Isa isa) { return isa.vector_registers / 2; }
+int64_t most_tile_pixels(const DirectConv& conv, Isa isa) {
+  return conv.has_channels_along_vectors() ? conv.lanes / conv.filters() : isa.vector_registers / 2;
+}
 
 bool beats_product(const DirectConv& conv) {
-  if (conv.has_groups_within_vectors()) return true;
+  if (conv.has_groups_within_vectors() || conv.has_channels_along_vectors()) return true;
   if (conv.groups > 1 && conv.group_filters % conv.lanes != 0) return false;
   const bool shares_inputs = conv.across.taps > conv.across.stride && conv.across.extent >= kFewestPixels;
   const bool joins_taps = conv.groups == 1 && conv.across.dilation == 1;
@@ -40,11 +45,18 @@ bool beats_product(const DirectConv& conv) {
 
 }  // namespace
 
+bool DirectConv::has_channels_along_vectors() const {
+  const int most_filters = filters() * depth() <= kMostRereadWeights ? lanes / 2 : lanes / 4;
+  return groups == 1 && filters() <= most_filters && 2 * filters() < channels() && 2 * channels() >= lanes;
+}
+
 int64_t DirectConv::block_tiles() const {
   return even_block(tiles(), kBlockSums / (tile_pixels * filters()), 1);
 }
 
 int64_t DirectConv::cycles_per_line() const {
+  if (has_channels_along_vectors())
+    return across.extent * filters() * (ceil_div(depth(), lanes) / kMultiplyAddsPerCycle + kEpilogueCycles);
   return across.extent * ceil_div(filters(), lanes) * (depth() / kMultiplyAddsPerCycle + kEpilogueCycles);
 }
 
@@ -52,7 +64,7 @@ DirectConv resized(DirectConv conv, const Kernel& kernel, bool has_any_width, co
   conv.across = window_axis(kernel, kernel.rank() - 2);
   if (kernel.rank() == 4) conv.down = window_axis(kernel, 1);
   conv.has_any_width = has_any_width;
-  if (has_any_width) conv.tile_pixels = most_tile_pixels(isa);
+  if (has_any_width) conv.tile_pixels = most_tile_pixels(conv, isa);
   return conv;
 }
 
@@ -69,13 +81,13 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
   const int64_t after = operation.as<ir::ConvSettings>().after.back();
   if (across.taps > kMostTapsAcross || across.before > kWidestPadding || after > kWidestPadding)
     return std::nullopt;
-  const DirectConv conv{.down = spatial_rank == 2 ? window_axis(kernel, 1) : WindowAxis(),
-                        .across = across,
-                        .groups = operation.as<ir::ConvSettings>().groups,
-                        .group_channels = weights.shape.back(),
-                        .group_filters = weights.shape[0] / operation.as<ir::ConvSettings>().groups,
-                        .lanes = isa.float_lanes(),
-                        .tile_pixels = even_block(across.extent, most_tile_pixels(isa), 1)};
+  DirectConv conv{.down = spatial_rank == 2 ? window_axis(kernel, 1) : WindowAxis(),
+                  .across = across,
+                  .groups = operation.as<ir::ConvSettings>().groups,
+                  .group_channels = weights.shape.back(),
+                  .group_filters = weights.shape[0] / operation.as<ir::ConvSettings>().groups,
+                  .lanes = isa.float_lanes()};
+  conv.tile_pixels = even_block(across.extent, most_tile_pixels(conv, isa), 1);
   return beats_product(conv) ? std::optional(conv) : std::nullopt;
 }
 

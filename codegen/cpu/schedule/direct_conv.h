@@ -28,12 +28,16 @@ struct DirectConv {
   int64_t filters() const { return groups * group_filters; }
   int64_t depth() const { return down.taps * across.taps * group_channels; }
 
-  /// Then a vector of filters reads the channels in the same lanes. Otherwise all its lanes read the same
+  /// Then each lane of a vector of filters reads a channel of its own group. Otherwise all read the same
   /// ones.
   bool has_groups_within_vectors() const {
-    return groups > 1 && group_channels == group_filters && group_filters < lanes &&
+    return groups > 1 && group_channels <= 2 * group_filters && group_filters < lanes &&
            lanes % group_filters == 0;
   }
+
+  /// Filters that would leave most lanes idle have a vector each instead, of sums over every so many
+  /// channels.
+  bool has_channels_along_vectors() const;
 
   int64_t tiles() const { return ceil_div(across.extent, tile_pixels); }
 

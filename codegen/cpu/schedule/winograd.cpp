@@ -122,7 +122,7 @@ std::optional<int> winograd_tile_size(const Kernel& kernel) {
   const auto [deep, down, across] = WinogradAxes(kernel);
   const int64_t channels = weights.shape.back();
   if (down.taps != 3 || across.taps != 3 || down.stride != 1 || across.stride != 1 ||
-      channels % kAvx512.float_lanes() != 0 ||
+      (!may_round && channels % kAvx512.float_lanes() != 0) ||
       std::min(channels, weights.shape[0]) < (may_round ? kFewestChannels : kFewestChannelsOfBytes))
     return std::nullopt;
   std::optional<int> best;
