@@ -44,4 +44,13 @@ Value overlap_add(Value windows, const Integers& axes, const Integers& strides, 
   return windows;
 }
 
+Value overlap_add_planes(Value planes, const Integers& strides, const Integers& dilations,
+                         const Shape& image) {
+  // Each step takes away an axis of taps, which brings the next axis of the image to the same place.
+  for (size_t i = 0; i < image.size(); ++i)
+    planes =
+        overlap_add_along(move_axis(planes, 1, -1), std::ssize(image), strides[i], dilations[i], image[i]);
+  return planes;
+}
+
 }  // namespace graphrun::ir

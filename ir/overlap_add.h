@@ -15,4 +15,8 @@ Value spread_out(Value x, int64_t axis, int64_t stride);
 Value overlap_add(Value windows, const Integers& axes, const Integers& strides, const Integers& dilations,
                   const Shape& shape);
 
+/// The same from [n, tap..., position...] to [n, image...]. What it stores on the way has long lines.
+Value overlap_add_planes(Value planes, const Integers& strides, const Integers& dilations,
+                         const Shape& image);
+
 }  // namespace graphrun::ir

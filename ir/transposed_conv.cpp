@@ -63,12 +63,17 @@ Value convolve_by_phases(Value x, Value w, const Integers& strides, const ConvSe
 /// rounded.
 Value add_overlapping_windows(Value x, Value w, const Integers& strides, const ConvSettings& geometry) {
   const Integers space = axis_range(1, x.rank() - 1);
+  const Dims positions = x.dims().permuted(space);
   const Value taps = reshape(reverse(w, space), {w.size() / w.dim(-1), w.dim(-1)});
-  const Value windows = reshape(matmul(x, swap_axes(taps, 0, 1)),
-                                x.dims().first(x.rank() - 1).followed_by(w.dims().first(w.rank() - 1)));
-  Shape full(x.rank());
-  for (const int64_t axis : space) full[axis] = (x.dim(axis) - 1) * strides[axis - 1] + w.dim(axis);
-  return with_borders(overlap_add(windows, space, strides, geometry.dilations, full), w, geometry);
+  const Value channels = reshape(move_axis(x, -1, 1), {x.extent(0), x.extent(-1), positions.count()});
+  const Value planes =
+      reshape(matmul(taps, channels),
+              Dims{x.extent(0) * w.dim(0)}.followed_by(w.dims().permuted(space)).followed_by(positions));
+  Shape full;
+  for (const int64_t axis : space) full.push_back((x.dim(axis) - 1) * strides[axis - 1] + w.dim(axis));
+  const Value sums = overlap_add_planes(planes, strides, geometry.dilations, full);
+  return with_borders(move_axis(reshape(sums, Dims{x.extent(0), w.dim(0)}.followed_by(full)), 1, -1), w,
+                      geometry);
 }
 
 /// The same for any window and groups, by a convolution for each phase of the axes from `axis` on. Those

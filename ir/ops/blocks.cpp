@@ -39,10 +39,9 @@ Outputs lower_col2im(OpContext& c) {
     fail_argument("{} is not the windows of {} over images of {}", x.type(), sizes, image);
 
   const Dim planes = x.extent(0) * (x.dim(1) / taps);
-  const Integers taps_last = joined(joined({0}, axis_range(axes.back() + 1, 2 * axes.back() + 1)), axes);
-  const Value windows =
-      transpose(reshape(widen(x), Dims{planes}.followed_by(joined(sizes, positions))), taps_last);
-  const Value sums = overlap_add(windows, axes, geometry.strides, geometry.dilations, padded.shape());
+  const Value windows = reshape(widen(x), Dims{planes}.followed_by(joined(sizes, positions)));
+  const Value sums =
+      overlap_add_planes(windows, geometry.strides, geometry.dilations, permuted(padded.shape(), axes));
   const Dims starts = Dims{0}.followed_by(geometry.before);
   const Value cropped = slice(sums, starts, Dims{planes}.followed_by(image), Integers(sums.rank(), 1));
   return reshape(convert(cropped, x.dtype()), Dims{x.extent(0), x.dim(1) / taps}.followed_by(image));

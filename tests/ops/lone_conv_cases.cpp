@@ -71,6 +71,8 @@ OpCases lone_conv_cases() {
                 {{"groups", 3}, {"dilations", Integers{2}}, {"pads", Integers{2, 2}}}, DType::F16),
       transposed_case({.taps = 3, .stride = 2, .padding = 1, .extra = 1, .groups = 1}, 4),
       transposed_case({.taps = 3, .stride = 2, .padding = 0, .extra = 0, .groups = 1, .filters = 20}, 20),
+      transposed_case({.taps = 5, .stride = 2, .padding = 1, .extra = 0, .groups = 1}, 37),
+      transposed_case({.taps = 5, .stride = 4, .padding = 2, .extra = 1, .groups = 1, .filters = 1}, 18),
       transposed_case({.taps = 4, .stride = 3, .padding = 4, .extra = 2, .groups = 1}, 5),
       transposed_case({.taps = 5, .stride = 2, .padding = 0, .extra = 0, .groups = 2}, 3),
       transposed_case({.taps = 4, .stride = 2, .padding = 3, .extra = 0, .groups = 4}, 5),
