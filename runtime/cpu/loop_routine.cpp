@@ -13,7 +13,9 @@ namespace {
 class LoopRoutine : public Routine {
  public:
   LoopRoutine(const Kernel& kernel, Preparation& preparation) {
-    if (const auto side_by_side = with_rows_side_by_side(kernel, preparation.machine())) {
+    if (const auto interleaved = with_rows_interleaved(kernel, preparation.machine().isa)) {
+      prepare(interleaved->first, interleaved->second, preparation);
+    } else if (const auto side_by_side = with_rows_side_by_side(kernel, preparation.machine())) {
       prepare(side_by_side->first, side_by_side->second, preparation);
     } else {
       const Kernel merged = with_longer_lines(kernel, preparation.machine().isa);

@@ -70,10 +70,29 @@ void add_short_axis_cases(OpCases& cases) {
     cases.push_back(unary_case(format("pixels_of_{}_colours", colours), noise({2, colours, 45}),
                                [](Var x) { return transpose(x * 2, {0, 2, 1}); }));
   }
+  for (const int64_t colours : {2, 3, 4}) {
+    cases.push_back(unary_case(format("transposed_image_of_{}_colours", colours),
+                               noise({2, 37, 275, colours}),
+                               [](Var x) { return transpose(x * 2, {0, 2, 1, 3}); }));
+  }
   cases.push_back(unary_case("planes_of_an_image_of_bytes", noise({37, 3}, DType::U8),
                              [](Var x) { return transpose(cast(x, DType::F32) / 255, {1, 0}); }));
   cases.push_back(unary_case("transpose_of_several_items", noise({523, 261}),
                              [](Var x) { return transpose(x, {1, 0}); }));
+}
+
+/// The elements of a few rows lie in turn.
+void add_interleaved_row_cases(OpCases& cases) {
+  for (const int64_t rows : {2, 3, 7, 12}) {
+    Tensor x = noise({3, 101, rows});
+    x.set(50, -INFINITY);
+    cases.push_back(
+        {format("softmax_and_totals_of_{}_interleaved_rows", rows), {x}, [](GraphBuilder& g, const Vars& x) {
+           return Vars{g.op("softmax", {x[0]}, {{"axis", 1}}), reduce_sum(x[0] * x[0] + 1, {1})};
+         }});
+  }
+  cases.push_back(unary_case("sums_of_interleaved_rows_in_padded_parts", noise({70'001, 3}),
+                             [](Var x) { return reduce_sum(x, {0}); }));
 }
 
 }  // namespace
@@ -84,6 +103,7 @@ OpCases short_line_cases() {
   add_small_plane_cases(cases);
   add_cut_line_cases(cases);
   add_short_axis_cases(cases);
+  add_interleaved_row_cases(cases);
   return cases;
 }
 

@@ -41,8 +41,8 @@ class LoopEmitter {
         rows_.emit_batch(point, corner.back(), item_end(corner, kernel_.parallel_rank - 1));
       } else if (axis_ >= kernel_.parallel_rank) {
         emit_inside_or_on_border(point);
-      } else if (schedule_.lanes_per_row > 0) {
-        rows_.emit_side_by_side(point, corner[axis_]);
+      } else if (schedule_.lanes_per_row > 0 || schedule_.interleaved_rows > 0) {
+        emit_side_by_side(point, corner[axis_]);
       } else if (!schedule_.planes.empty()) {
         emit_planes(kernel_, schedule_, point, scratch_, corner[axis_], item_end(corner, axis_));
       } else if (!schedule_.shared_lines.empty()) {
@@ -118,7 +118,8 @@ class LoopEmitter {
 
   void emit_columns(Point& columns, const std::vector<Value>& corner) {
     const auto emit_at = [&](Point point) {
-      schedule_.interleaves_last_axis ? emit_interleaved(point) : emit_inside_or_on_border(point);
+      schedule_.interleaves_last_axis ? emit_interleaved(along_last_axis(point))
+                                      : emit_inside_or_on_border(point);
     };
     if (!schedule_.sharing_axis) return emit_at(columns);
     const int axis = *schedule_.sharing_axis;
@@ -155,23 +156,46 @@ class LoopEmitter {
   }
 
   void emit_inside_or_on_border(Point& columns) {
-    if (schedule_.border_checks.empty() || columns.mask()) return rows_.emit(columns);
-    Value is_inside = builder_.constant(DType::Bool, true);
-    for (const int check : schedule_.border_checks) is_inside = is_inside & columns.holds_throughout(check);
-    builder_.when(is_inside, [&] {
-      Point inside = columns;
-      inside.assume(schedule_.border_checks, true);
-      rows_.emit(inside);
-    });
-    builder_.when(~is_inside, [&] { rows_.emit(columns); });
+    if (columns.mask()) return rows_.emit(columns);
+    branch_on_border(columns, {columns}, [&](Point& point) { rows_.emit(point); });
   }
 
-  void emit_interleaved(Point& columns) const {
+  void emit_side_by_side(Point& point, Value first) {
+    const int lanes = schedule_.vector.lanes;
+    const Value last = first + (schedule_.item_extents[axis_] - lanes);
+    branch_on_border(point, {point.at_vector(first, lanes), point.at_vector(last, lanes)},
+                     [&](Point& item) { rows_.emit_side_by_side(item, first); });
+  }
+
+  /// The body has no border checks if they hold at all of `ends`.
+  void branch_on_border(Point& point, const std::vector<Point>& ends, const PointBody& body) {
+    if (schedule_.border_checks.empty()) return body(point);
+    Value is_inside = builder_.constant(DType::Bool, true);
+    for (const Point& end : ends) {
+      for (const int check : schedule_.border_checks) is_inside = is_inside & end.holds_throughout(check);
+    }
+    builder_.when(is_inside, [&] {
+      Point inside = point;
+      inside.assume(schedule_.border_checks, true);
+      body(inside);
+    });
+    builder_.when(~is_inside, [&] { body(point); });
+  }
+
+  std::vector<Point> along_last_axis(Point& columns) const {
     columns.hoist(roots_);
     std::vector<Point> points;
     for (int64_t i = 0; i < kernel_.extents.back(); ++i)
       points.push_back(columns.at(kernel_.rank() - 1, builder_.integer(i)));
-    const Value mask = columns.mask() ? interleave(std::vector(points.size(), columns.mask())) : Value();
+    return points;
+  }
+
+  void emit_interleaved(std::vector<Point> points) const {
+    const auto count = static_cast<int>(points.size());
+    const Value active = points[0].active_lanes();
+    const Value mask =
+        active ? builder_.steps(DType::I32, count * points[0].lanes()) < cast(active * count, DType::I32)
+               : Value();
     for (const Store& target : kernel_.stores) {
       std::vector<Value> values;
       values.reserve(points.size());
@@ -191,15 +215,22 @@ class LoopEmitter {
       columns.hoist(roots_);
       const auto emit_line = [&](Value number) {
         Point line = columns.at(axis, top + number);
+        if (schedule_.interleaves_last_axis) {
+          std::vector<Point> run = along_last_axis(line);
+          for (int i = 0; i < std::ssize(run); ++i) tiles.read(run[i], number * run.size() + i);
+          tiles.prefetch_results(run[0]);
+          return emit_interleaved(run);
+        }
         tiles.read(line, number);
         if (schedule_.dense_tile_lines == 0) tiles.prefetch_results(line);
         emit_inside_or_on_border(line);
       };
       // The processor fetches ahead of a store only if that keeps to one line.
       for (int number = 0; number < schedule_.dense_tile_lines; ++number) emit_line(builder_.integer(number));
-      if (schedule_.dense_tile_lines == 0) builder_.loop(0, at_most(bottom - top, lanes), 1, emit_line);
+      if (schedule_.dense_tile_lines == 0)
+        builder_.loop(0, at_most(bottom - top, tiles.height()), 1, emit_line);
     };
-    builder_.loop(corner[axis], bottom, tiles.lines(), [&](Value top) {
+    builder_.loop(corner[axis], bottom, tiles.height(), [&](Value top) {
       builder_.loop(corner[axis_], right, lanes, [&](Value first) {
         const Value left = overlaps ? at_most(first, right - lanes) : first;
         tiles.fill(point, top, bottom, left, right);

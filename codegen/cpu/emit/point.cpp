@@ -261,6 +261,9 @@ Value Point::read(const Expr& expr, bool is_chased) const {
     prefetch_beyond(address(expr.buffer, expr.index), lanes_ * *stride, CacheLevel::First);
     return load_every(static_cast<int>(*stride), address(expr.buffer, expr.index), lanes_, both(guard));
   }
+  if (const std::optional<int> phases =
+          stride ? std::nullopt : phases_of(*kernel_, expr.index, loop_.axis, builder_->isa().float_lanes()))
+    return read_phases(expr, *phases, both(guard));
   if (!stride) prefetch_beyond(address(expr.buffer, expr.index), 0);
   const Isa isa = builder_->isa();
   if (!stride && !guard && loop_.has_narrow_indices && size_of(expr.dtype) == 4 &&
@@ -281,6 +284,18 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   // cycles.
   if (guard && !kernel_->reduces()) from = select(any_lane(guard), from, builder_->zeros(expr.dtype));
   return load(from, lanes_, both(guard));
+}
+
+Value Point::read_phases(const Expr& expr, int phases, Value mask) const {
+  std::vector<Value> pieces;
+  for (int phase = 0; phase < phases; ++phase) {
+    const Value on = mask ? every_nth_of_mask(splat(mask, lanes_), phases, phase) : Value();
+    const Pointer from = at(loop_.axis, coordinates_[loop_.axis] + phase).address(expr.buffer, expr.index);
+    const Pointer line = on ? select(any_lane(on), from, builder_->zeros(expr.dtype)) : from;
+    prefetch_beyond(line, 0);
+    pieces.push_back(load(line, lanes_ / phases, on));
+  }
+  return interleave(pieces);
 }
 
 /// The processor does not fetch ahead of masked loads and gathers. Most gathers of single elements, as in

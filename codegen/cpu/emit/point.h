@@ -44,8 +44,9 @@ class Point {
   Value coordinate(int axis) const { return coordinates_[axis]; }
   int lanes() const { return lanes_; }
 
-  /// The lanes within the loop's range; null if all are.
+  /// The lanes within the loop's range, and their number; null if all are.
   Value mask() const { return mask_; }
+  Value active_lanes() const { return active_; }
 
   /// Computes all that `roots` need and that is already determined here.
   void hoist(std::span<const int> roots);
@@ -80,6 +81,7 @@ class Point {
   Value apply(int id) const;
   Value read(const Expr& load, bool is_chased) const;
   bool is_masked_fill(const Expr& choice) const;
+  Value read_phases(const Expr& load, int phases, Value mask) const;
   Value read_or_zeros(const Expr& load, Value guard) const;
   void prefetch_beyond(Pointer first, int64_t span, CacheLevel level = CacheLevel::Second) const;
   Value both(Value guard) const;

@@ -9,15 +9,32 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
-/// Each stretch of `count` elements gets its total in all of them.
-void join_neighbours(ir::Combiner combiner, Pointer x, int64_t length, int count) {
-  Builder& builder = *x.builder;
+/// Each stretch of `count` lanes gets its total in all of them.
+void join_neighbours(ir::Combiner combiner, std::vector<Value>& registers, int count) {
+  Builder& builder = *registers[0].builder;
+  const int lanes = registers[0].lanes;
+  const int64_t length = std::ssize(registers) * lanes;
+  const Pointer x = builder.stack_array(registers[0].dtype, length);
+  for (size_t number = 0; number < registers.size(); ++number) store(x + number * lanes, registers[number]);
   builder.loop(0, length, count, [&](Value first) {
     const Variable total(load(x + first));
     builder.loop(first + 1, first + count, 1,
                  [&](Value i) { total.set(emit_combiner(combiner, total.get(), load(x + i))); });
     builder.loop(first, first + count, 1, [&](Value i) { store(x + i, total.get()); });
   });
+  for (size_t number = 0; number < registers.size(); ++number)
+    registers[number] = load(x + number * lanes, lanes);
+}
+
+/// Likewise for the lanes that are multiples of `period` apart, whose number is a power of two.
+void join_interleaved(ir::Combiner combiner, std::vector<Value>& registers, int period) {
+  const Value totals = fold_lanes(combiner, concatenate(registers), period);
+  std::vector<int> picks(registers[0].lanes);
+  int lane = 0;
+  for (Value& each : registers) {
+    for (int& pick : picks) pick = lane++ % period;
+    each = pick_lanes(totals, totals, picks);
+  }
 }
 
 }  // namespace
@@ -145,7 +162,7 @@ void RowEmitter::accumulate(Point& point, const Sweep& sweep, std::vector<Accumu
   point.hoist(sweep.roots);
   for (size_t i = 0; i < accumulators.size(); ++i) {
     const Value x = point.value(kernel_.exprs[sweep.reductions[i]].operands[0]);
-    accumulators[i].add(x, point, along_rows_ ? point.mask() : Value());
+    accumulators[i].add(x, point, along_rows_ || schedule_.interleaved_rows > 0 ? point.mask() : Value());
   }
 }
 
@@ -185,6 +202,7 @@ void RowEmitter::emit_side_by_side(const Point& point, Value first) const {
   for (int64_t lane = 0; lane < schedule_.item_extents[axis_]; lane += lanes)
     registers.push_back(point.at_vector(first + lane, lanes));
   for (const Sweep& sweep : sweeps_) sweep_side_by_side(registers, sweep);
+  if (schedule_.interleaved_rows > 0) registers = {registers[0].at_vector(first, schedule_.interleaved_rows)};
   for (Point& rows : registers) store_row_results(rows);
 }
 
@@ -195,29 +213,35 @@ void RowEmitter::sweep_side_by_side(std::vector<Point>& registers, const Sweep& 
     rows.hoist(sweep.roots);
     accumulators.push_back(accumulators_for(sweep, lanes));
   }
-  for_each_reduced(registers[0], kernel_.parallel_rank, {}, [&](const Point& place) {
-    for (size_t number = 0; number < registers.size(); ++number) {
+  const auto step = [&](const Point& place, int64_t length) {
+    for (int number = 0; number * lanes < length; ++number) {
       Point point = registers[number];
+      point = point.at_vector(point.coordinate(axis_), length - number * lanes);
       for (int axis = kernel_.parallel_rank; axis < kernel_.rank(); ++axis)
         point = point.at(axis, place.coordinate(axis));
       prefetch_down(point, sweep);
       accumulate(point, sweep, accumulators[number]);
       for (const Store& store : sweep.stores) point.perform(store);
     }
-  });
+  };
+  const auto whole_step = [&](const Point& place) { step(place, schedule_.item_extents[axis_]); };
+  if (schedule_.lanes_in_last_step == 0) {
+    for_each_reduced(registers[0], kernel_.parallel_rank, {}, whole_step);
+  } else {
+    const int down = kernel_.parallel_rank;
+    const Value last = builder_.integer(kernel_.extents[down] - 1);
+    builder_.loop(0, last, 1, [&](Value at) { whole_step(registers[0].at(down, at)); });
+    step(registers[0].at(down, last), schedule_.lanes_in_last_step);
+  }
   for (size_t i = 0; i < sweep.reductions.size(); ++i) {
-    const Expr& reduction = kernel_.exprs[sweep.reductions[i]];
-    if (schedule_.lanes_per_row == 1) {
-      for (size_t number = 0; number < registers.size(); ++number)
-        registers[number].define(sweep.reductions[i], accumulators[number][i].total());
-      continue;
-    }
-    const Pointer totals = builder_.stack_array(reduction.dtype, schedule_.item_extents[axis_]);
+    std::vector<Value> totals;
+    totals.reserve(registers.size());
+    for (const std::vector<Accumulator>& of_register : accumulators) totals.push_back(of_register[i].total());
+    const ir::Combiner combiner = kernel_.exprs[sweep.reductions[i]].combiner;
+    if (schedule_.lanes_per_row > 1) join_neighbours(combiner, totals, schedule_.lanes_per_row);
+    if (schedule_.interleaved_rows > 0) join_interleaved(combiner, totals, schedule_.interleaved_rows);
     for (size_t number = 0; number < registers.size(); ++number)
-      store(totals + number * lanes, accumulators[number][i].total());
-    join_neighbours(reduction.combiner, totals, schedule_.item_extents[axis_], schedule_.lanes_per_row);
-    for (size_t number = 0; number < registers.size(); ++number)
-      registers[number].define(sweep.reductions[i], load(totals + number * lanes, lanes));
+      registers[number].define(sweep.reductions[i], totals[number]);
   }
 }
 

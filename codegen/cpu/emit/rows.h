@@ -18,7 +18,7 @@ class RowEmitter {
   /// See LoopSchedule::batches_rows. They are those from `begin` to `end` on the last parallel axis.
   void emit_batch(const Point& point, Value begin, Value end) const;
 
-  /// See with_rows_side_by_side().
+  /// See with_rows_side_by_side() and with_rows_interleaved().
   void emit_side_by_side(const Point& point, Value first) const;
 
  private:

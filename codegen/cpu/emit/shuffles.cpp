@@ -66,6 +66,14 @@ std::vector<Value> deinterleave(std::vector<Value> pieces) {
   return lines;
 }
 
+Value every_nth_of_mask(Value mask, int n, int first) {
+  std::vector<int> picks(mask.lanes / n);
+  for (int i = 0; i < std::ssize(picks); ++i) picks[i] = first + i * n;
+  // As bools, LLVM would move the lanes one by one.
+  const Value words = select(mask, splat(mask.builder->constant(DType::I32, -1), mask.lanes), 0);
+  return pick_lanes(words, words, picks) < 0;
+}
+
 Value load_every(int stride, Pointer from, int lanes, Value mask) {
   const Value none = splat(from.builder->constant(DType::Bool, false), lanes);
   const int overhang = mask ? 0 : stride - 1;  // by which the last piece is moved back

@@ -15,14 +15,17 @@ constexpr int64_t kLongestShortLine = 256;
 }  // namespace
 
 TransposedTiles::TransposedTiles(Builder& builder, const Kernel& kernel, const LoopSchedule& schedule)
-    : builder_(builder), kernel_(kernel), schedule_(schedule) {
+    : builder_(builder),
+      kernel_(kernel),
+      schedule_(schedule),
+      run_(schedule.interleaves_last_axis ? static_cast<int>(kernel.extents.back()) : 1) {
   const int lanes = schedule.vector.lanes;
   for (const int id : schedule.transposed)
-    tiles_.push_back(builder.stack_array(kernel.exprs[id].dtype, lines() * lanes));
+    tiles_.push_back(builder.stack_array(kernel.exprs[id].dtype, height() * run_ * lanes));
 }
 
-int TransposedTiles::lines() const {
-  return schedule_.dense_tile_lines > 0 ? schedule_.dense_tile_lines : schedule_.vector.lanes;
+int TransposedTiles::height() const {
+  return schedule_.dense_tile_lines > 0 ? schedule_.dense_tile_lines : schedule_.vector.lanes / run_;
 }
 
 void TransposedTiles::read(Point& point, Value line) const {
@@ -36,20 +39,23 @@ void TransposedTiles::prefetch_results(const Point& point) const {
     if (!store.index.is_affine()) continue;
     const Value vectors = has_short_lines ? point.size(store.index.coefficient(schedule_.tile_axis))
                                           : builder_.integer(kVectorsWrittenAhead);
-    prefetch(point.address(store.buffer, store.index) + vectors * point.lanes(), CacheLevel::First);
+    const Pointer ahead = point.address(store.buffer, store.index) +
+                          vectors * (has_short_lines ? height() : point.lanes() * run_);
+    for (int piece = 0; piece < run_; ++piece) prefetch(ahead + piece * point.lanes(), CacheLevel::First);
   }
 }
 
 void TransposedTiles::fill(const Point& point, Value top, Value bottom, Value left, Value right) const {
   const int lanes = schedule_.vector.lanes;
-  const Point band = point.at(schedule_.tile_axis, top);
+  Point band = point.at(schedule_.tile_axis, top);
+  if (schedule_.interleaves_last_axis) band = band.at(kernel_.rank() - 1, builder_.integer(0));
   for (size_t slot = 0; slot < tiles_.size(); ++slot) {
     const Expr& expr = kernel_.exprs[schedule_.transposed[slot]];
     const auto keep = [&](const std::vector<Value>& lines) {
-      for (int line = 0; line < std::ssize(lines); ++line) store(tiles_[slot] + line * lanes, lines[line]);
+      for (int line = 0; line < height() * run_; ++line) store(tiles_[slot] + line * lanes, lines[line]);
     };
     if (schedule_.dense_tile_lines == 0) {
-      keep(transpose_registers(load_columns(band, expr, bottom - top, left, right)));
+      keep(transpose_registers(load_columns(band, expr, (bottom - top) * run_, left, right)));
       continue;
     }
     const Pointer from = band.at(schedule_.vector.axis, left).address(expr.buffer, expr.index);
@@ -59,13 +65,13 @@ void TransposedTiles::fill(const Point& point, Value top, Value bottom, Value le
   }
 }
 
-std::vector<Value> TransposedTiles::load_columns(const Point& band, const Expr& expr, Value height,
+std::vector<Value> TransposedTiles::load_columns(const Point& band, const Expr& expr, Value length,
                                                  Value left, Value right) const {
   const int lanes = schedule_.vector.lanes;
   const int axis = schedule_.tile_axis;
-  const bool is_full = axis != 0 && kernel_.extent(axis).content() % lanes == 0;
+  const bool is_full = axis != 0 && lanes % run_ == 0 && kernel_.extent(axis).content() % height() == 0;
   const Value mask =
-      is_full ? Value() : builder_.steps(DType::I32, lanes) < cast(at_most(height, lanes), DType::I32);
+      is_full ? Value() : builder_.steps(DType::I32, lanes) < cast(at_most(length, lanes), DType::I32);
   std::vector<Value> columns(lanes);
   for (int lane = 0; lane < lanes; ++lane) {
     const Pointer from =

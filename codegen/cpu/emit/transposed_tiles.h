@@ -5,12 +5,13 @@
 namespace graphrun::codegen::cpu {
 
 /// A tile of each load of LoopSchedule::transposed. It waits on the stack, in a vector for each position
-/// along the tile axis.
+/// along the tile axis, and along an interleaved last axis.
 class TransposedTiles {
  public:
   TransposedTiles(Builder& builder, const Kernel& kernel, const LoopSchedule& schedule);
 
-  int lines() const;
+  /// The positions along the tile axis.
+  int height() const;
 
   /// From `top` along the tile axis and `left` along the vectors. Those end at `bottom` and `right`.
   void fill(const Point& point, Value top, Value bottom, Value left, Value right) const;
@@ -22,7 +23,7 @@ class TransposedTiles {
   void prefetch_results(const Point& point) const;
 
  private:
-  std::vector<Value> load_columns(const Point& band, const Expr& expr, Value height, Value left,
+  std::vector<Value> load_columns(const Point& band, const Expr& expr, Value length, Value left,
                                   Value right) const;
 
   /// Of a dense tile, whole unless it has a `width`.
@@ -31,6 +32,7 @@ class TransposedTiles {
   Builder& builder_;
   const Kernel& kernel_;
   const LoopSchedule& schedule_;
+  const int run_;  // the lines of each position
   std::vector<Pointer> tiles_;
 };
 

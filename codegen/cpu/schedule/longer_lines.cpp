@@ -50,8 +50,9 @@ bool slides_over_short_lines(const Kernel& kernel, int along, Isa isa) {
 
 Kernel with_longer_lines(Kernel kernel, Isa isa) {
   const int along = kernel.parallel_rank - 2;
-  if (along >= 1 && (slides_over_short_lines(kernel, along, isa) ||
-                     interleaves_from_far_apart(kernel, along) || has_ragged_groups(kernel, along, isa)))
+  if (along < 1 || find_axis_of_runs(kernel, along, isa.float_lanes())) return kernel;
+  if (slides_over_short_lines(kernel, along, isa) || interleaves_from_far_apart(kernel, along) ||
+      has_ragged_groups(kernel, along, isa))
     merge_with_next_axis(kernel, along);
   return kernel;
 }

@@ -55,14 +55,19 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
         stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kFarStride;
     if (stride >= 2 && stride <= kLongestShuffledStride && is_load)
       return kShuffleCost * static_cast<double>(*stride);
+    if (const std::optional<int> phases =
+            is_load && !stride ? phases_of(kernel, access.index, axis, lanes) : std::nullopt)
+      return kShuffleCost * *phases;
     if (is_load && !stride && has_steady_gaps(kernel, access.index, axis)) return lanes / 2.0;
     return lanes * (is_far ? 2.5 : stride ? 1 : 2);
   };
   const auto sweeps = static_cast<double>(std::max<size_t>(sweeps_of(kernel).size(), 1));
   double cost = 1;
   const std::optional<int> tile_axis = find_tile_axis(kernel, axis);
-  const std::vector<int> tiled =
-      tile_axis ? loads_contiguous_along(kernel, *tile_axis, axis) : std::vector<int>();
+  const std::optional<int> axis_of_runs = find_axis_of_runs(kernel, axis, lanes);
+  const std::vector<int> tiled = axis_of_runs ? loads_of_runs_along(kernel, *axis_of_runs, axis)
+                                 : tile_axis  ? loads_contiguous_along(kernel, *tile_axis, axis)
+                                              : std::vector<int>();
   for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
     const Expr& expr = kernel.exprs[id];
     cost += share(expr.axes) * static_cast<double>(cost_of(expr));
@@ -142,6 +147,25 @@ std::optional<int> find_tile_axis(const Kernel& kernel, int along) {
     most = loads;
   }
   return best;
+}
+
+std::vector<int> loads_of_runs_along(const Kernel& kernel, int axis, int vector_axis) {
+  const int last = kernel.rank() - 1;
+  std::vector<int> loads = loads_contiguous_along(kernel, last, vector_axis);
+  std::erase_if(loads, [&](int id) {
+    const Index& index = kernel.exprs[id].index;
+    return !index.is_affine() || index.coefficient(axis) != kernel.extent(last) ||
+           index.coefficient(vector_axis).typical() <= kernel.extents[last];
+  });
+  return loads;
+}
+
+std::optional<int> find_axis_of_runs(const Kernel& kernel, int along, int lanes) {
+  if (!can_interleave(kernel, along) || 2 * kernel.extents.back() > lanes) return std::nullopt;
+  for (int axis = 0; axis < along; ++axis) {
+    if (kernel.extents[axis] > 1 && !loads_of_runs_along(kernel, axis, along).empty()) return axis;
+  }
+  return std::nullopt;
 }
 
 bool may_unroll_rows(const Kernel& kernel) {

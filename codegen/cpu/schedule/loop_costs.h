@@ -28,6 +28,10 @@ bool fills_gaps(const Kernel& kernel, int axis, int vector_axis);
 /// The axis along which a map's tiles would take the most loads.
 std::optional<int> find_tile_axis(const Kernel& kernel, int along);
 
+/// The same two for a map that moves whole runs of an interleaved last axis, as in transposing an image.
+std::vector<int> loads_of_runs_along(const Kernel& kernel, int axis, int vector_axis);
+std::optional<int> find_axis_of_runs(const Kernel& kernel, int along, int lanes);
+
 // With vectors along `axis`. Both are for one point.
 double cost_per_point(const Kernel& kernel, int axis, int lanes);
 double cost_in_planes(const Kernel& kernel, const std::vector<Plane>& planes, int axis, int lanes);

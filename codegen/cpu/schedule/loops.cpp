@@ -211,6 +211,15 @@ void take_columns_at_once(const Kernel& kernel, Isa isa, VectorLoop& loop) {
     loop.lanes = loop.wide_lanes = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(extent)));
 }
 
+void schedule_tiles(int tile_axis, std::vector<int> loads, LoopSchedule& schedule) {
+  schedule.tile_axis = tile_axis;
+  schedule.transposed = std::move(loads);
+  schedule.item_extents[schedule.vector.axis] = kTransposedChunk;
+  schedule.item_extents[tile_axis] = kTransposedDepth;
+  schedule.vector.wide_lanes = schedule.vector.lanes;
+  schedule.unrolls_columns = false;
+}
+
 void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
   take_columns_at_once(kernel, isa, schedule.vector);
   // Narrower steps leave more of a line clear of its borders.
@@ -223,8 +232,9 @@ void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
   if (can_interleave(kernel, loop.axis)) {
     schedule.interleaves_last_axis = true;
     schedule.item_extents.back() = kernel.extents.back();
-    schedule_sharing(kernel, schedule);
-    return;
+    const std::optional<int> tile_axis = find_axis_of_runs(kernel, loop.axis, loop.lanes);
+    if (!tile_axis) return schedule_sharing(kernel, schedule);
+    return schedule_tiles(*tile_axis, loads_of_runs_along(kernel, *tile_axis, loop.axis), schedule);
   }
   if (shares_lines_with_next_items(kernel, loop)) schedule.item_extents[loop.axis] = loop.wide_lanes;
   schedule.unrolls_reduced_axes = may_unroll_rows(kernel);
@@ -239,15 +249,9 @@ void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
   }
   if (kernel.reduces()) return;
   if (const std::optional<int> tile_axis = find_tile_axis(kernel, loop.axis)) {
-    schedule.tile_axis = *tile_axis;
-    schedule.transposed = loads_contiguous_along(kernel, *tile_axis, loop.axis);
-    schedule.item_extents[loop.axis] = kTransposedChunk;
-    schedule.item_extents[*tile_axis] = kTransposedDepth;
     if (fills_gaps(kernel, *tile_axis, loop.axis))
       schedule.dense_tile_lines = static_cast<int>(kernel.extents[*tile_axis]);
-    schedule.vector.wide_lanes = loop.lanes;
-    schedule.unrolls_columns = false;
-    return;
+    return schedule_tiles(*tile_axis, loads_contiguous_along(kernel, *tile_axis, loop.axis), schedule);
   }
   schedule.segments = find_segments(kernel, loop.axis, schedule.item_extents[loop.axis], loop.lanes);
   if (schedule.segments.empty()) return schedule_sharing(kernel, schedule);
@@ -309,6 +313,20 @@ bool is_shuffled_stride(int64_t stride, DType dtype, bool is_masked, Isa isa) {
          isa.has(Feature::Avx2);
 }
 
+std::optional<int> phases_of(const Kernel& kernel, const Index& index, int axis, int lanes) {
+  for (const auto& [coefficient, atom] : index.terms()) {
+    if (atom.kind != Index::Atom::Kind::Remainder || atom.dividend->coefficient(axis) != 1 ||
+        (atom.divisor != 2 && atom.divisor != 4) || std::abs(coefficient.typical()) < lanes ||
+        atom.divisor == lanes)
+      continue;
+    const Index& position = *atom.dividend;
+    const Index rest = index + (position % atom.divisor * coefficient + position / atom.divisor) * -1;
+    if (position.is_affine() && (axes_of(kernel, rest) >> axis & 1) == 0)
+      return static_cast<int>(atom.divisor.fixed());
+  }
+  return std::nullopt;
+}
+
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa) {
   const auto is_narrow = [](const auto& access) { return fits_32_bits(access.index); };
   return {.axis = axis,
@@ -367,6 +385,9 @@ std::string to_string(const LoopSchedule& schedule) {
   if (schedule.batches_rows) text += ", rows batched";
   for (const Segment& segment : schedule.segments) text += format(", a segment from {}", segment.begin);
   if (schedule.lanes_per_row > 0) text += format(", {} lanes to a row", schedule.lanes_per_row);
+  if (schedule.interleaved_rows > 0)
+    text += format(", {} rows interleaved, {} lanes left over", schedule.interleaved_rows,
+                   schedule.lanes_in_last_step);
   if (schedule.interleaves_last_axis) text += ", last axis interleaved";
   if (schedule.sharing_axis) text += format(", work shared along a{}", *schedule.sharing_axis);
   for (const int id : schedule.shared_lines) text += format(", e{} in a shared line", id);

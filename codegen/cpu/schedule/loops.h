@@ -31,7 +31,7 @@ struct LoopSchedule {
   Shape item_extents;
 
   /// These loads are contiguous along `tile_axis` instead, so an item reads them in square tiles, which it
-  /// transposes in registers.
+  /// transposes in registers. Where the last axis is interleaved, they are contiguous along both together.
   std::vector<int> transposed;
   int tile_axis = 0;
 
@@ -84,6 +84,10 @@ struct LoopSchedule {
   /// Unless it is 0, so many neighbouring lanes belong to one row: see with_rows_side_by_side().
   int lanes_per_row = 0;
 
+  /// Unless it is 0, the lanes go through so many rows in turn: see with_rows_interleaved().
+  int interleaved_rows = 0;
+  int lanes_in_last_step = 0;  // 0 if it is whole
+
   int64_t scratch_bytes() const {
     return static_cast<int64_t>(kept.size() + shared_lines.size() + planes.size()) * scratch_length * 8;
   }
@@ -117,11 +121,19 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kernel& kernel,
                                                                       const Machine& machine);
 
+/// Likewise for a few rows whose elements lie in turn, as the colours of an image do. A step of a sweep takes
+/// several elements of each.
+std::optional<std::pair<Kernel, LoopSchedule>> with_rows_interleaved(const Kernel& kernel, Isa isa);
+
 /// For each expression, whether it is a gather whose places another gather found, as in a walk down a tree.
 std::vector<bool> find_chased_loads(const Kernel& kernel, int axis);
 
 /// Whether a load with this step between its lanes reads all that they span, and picks from that.
 bool is_shuffled_stride(int64_t stride, DType dtype, bool is_masked, Isa isa);
+
+/// If the lanes take their elements in turn from a few lines that lie far apart, as from the phases of a
+/// transposed convolution, the number of those.
+std::optional<int> phases_of(const Kernel& kernel, const Index& index, int axis, int lanes);
 
 /// The loop along `axis` that suits the kernel's size and accesses.
 VectorLoop vector_loop(const Kernel& kernel, int axis, Isa isa);
