@@ -66,6 +66,7 @@ struct EpilogueCall {
   int64_t end_row;
   int64_t first_column;
   int64_t end_column;
+  int64_t row_gap = 1;   // the block has every so many rows of that range
   int64_t row_step = 1;  // the Epilogue's
 };
 
@@ -108,10 +109,11 @@ struct FewQueriesCall {
   float* sums;
 };
 
-/// One of Winograd's transforms of a square tile, for each of `channels`, which fill at least a vector; on
+/// One of Winograd's transforms of a patch, for each of `channels`, which fill at least a vector; on
 /// output, whole ones. All is f32; or else u8 pixels are transformed to i16, and sums and results are i32.
 struct WinogradInputCall {
-  const std::byte* const* pixels;
+  const std::byte* corner;
+  const int64_t* offsets;  // of the pixels from there, in bytes
   std::byte* transformed;
   int64_t stride;  // between the positions of the transformed tile
   int64_t channels;

@@ -196,9 +196,9 @@ bool has_weights_of_reduced_range(const Kernel& kernel, const Preparation& prepa
 
 std::unique_ptr<Routine> make_byte_product_routine(const Kernel& kernel, Preparation& preparation) {
   // VNNI multiplies bytes twice as fast as the words that Winograd's method needs.
-  const std::optional<int> size = winograd_tile_size(preparation.typical());
-  if (size && !has_byte_dot_product(preparation.machine().isa)) {
-    if (auto routine = make_byte_winograd_routine(kernel, *size, preparation)) return routine;
+  const std::optional<WinogradMethod> method = choose_winograd_method(preparation.typical());
+  if (method && !has_byte_dot_product(preparation.machine().isa)) {
+    if (auto routine = make_byte_winograd_routine(kernel, method->down.size, preparation)) return routine;
   }
   return std::make_unique<ByteProductRoutine>(kernel, has_weights_of_reduced_range(kernel, preparation),
                                               preparation);

@@ -28,11 +28,12 @@ class ByteWinogradRoutine : public WinogradRoutine {
   std::unique_ptr<Routine> resized(Preparation& preparation) const override {
     const auto measured = [&](const ir::Dim& dim) { return preparation.measure(dim); };
     return std::make_unique<ByteWinogradRoutine>(codegen::bound(preparation.planned(), measured),
-                                                 static_cast<int>(size_), preparation);
+                                                 patches_.down.filter.size, preparation);
   }
 
  private:
   static constexpr int kPair = 2;
+  static constexpr int kTaps = 9;
 
   void transform_weights(const int8_t* from, int16_t* to) const {
     const int64_t width = schedule_.tile.width();
@@ -45,9 +46,8 @@ class ByteWinogradRoutine : public WinogradRoutine {
       }
       for (int64_t position = 0; position < positions_; ++position, to += length) {
         std::fill_n(to, length, 0);
-        for (int tap = 0; tap < kTaps; ++tap) {
-          const auto factor = static_cast<int16_t>(weight_factor(position, tap));
-          if (factor == 0) continue;
+        for (const auto& [tap, real_factor] : weight_terms(position, pieces_[0])) {
+          const auto factor = static_cast<int16_t>(real_factor);
           std::transform(to, to + length, &taps[tap * length], to, [factor](int16_t sum, int8_t weight) {
             return static_cast<int16_t>(sum + factor * weight);
           });

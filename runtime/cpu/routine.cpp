@@ -23,7 +23,8 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& prepara
     return is_better_as_reduction(typical) ? make_reduction_routine(preparation.planned(), preparation)
                                            : make_byte_product_routine(kernel, preparation);
   }
-  if (const auto size = winograd_tile_size(typical)) return make_winograd_routine(kernel, *size, preparation);
+  if (const auto method = choose_winograd_method(typical))
+    return make_winograd_routine(kernel, *method, preparation);
   const Isa& isa = preparation.machine().isa;
   if (const auto conv = direct_conv_of(typical, isa)) {
     const bool has_any_width = !preparation.planned().head->operands[0].dims().end()[-2].is_static();

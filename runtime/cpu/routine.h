@@ -160,8 +160,8 @@ std::unique_ptr<Routine> make_reduction_routine(const Kernel& kernel, Preparatio
 std::unique_ptr<Routine> make_direct_conv_routine(const Kernel& kernel, const DirectConv& conv,
                                                   Preparation& preparation);
 
-/// `tile_size` is from winograd_tile_size().
-std::unique_ptr<Routine> make_winograd_routine(const Kernel& kernel, int tile_size, Preparation& preparation);
+std::unique_ptr<Routine> make_winograd_routine(const Kernel& kernel, WinogradMethod method,
+                                               Preparation& preparation);
 
 /// For a kernel that is_better_clipped().
 std::unique_ptr<Routine> make_clipped_conv_routine(const Kernel& kernel, Preparation& preparation);

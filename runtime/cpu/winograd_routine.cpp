@@ -8,31 +8,29 @@
 namespace graphrun::cpu {
 namespace {
 
-constexpr int kMostPositions = 36;
 constexpr int64_t kSumBytes = 4;
 
 }  // namespace
 
 WinogradRoutine::WinogradRoutine(const Kernel& kernel, const WinogradTransforms& transforms,
                                  bool narrows_last_panel, Preparation& preparation)
-    : size_(std::ssize(transforms.output)),
-      positions_((size_ + 2) * (size_ + 2)),
+    : patches_(kernel, {transforms.down.filter(), transforms.across.filter()}),
+      pieces_(patches_.pieces()),
+      positions_(patches_.positions()),
       weights_(kernel.head->operands[1].buffer),
-      deep_(WinogradAxes(kernel).deep),
-      slice_channels_(kernel.head->operands[0].shape.back()),
-      channels_(deep_.taps * slice_channels_),
+      piece_channels_(kernel.head->operands[0].shape.back()),
+      channels_(std::ssize(pieces_) * piece_channels_),
       filters_(kernel.extents.back()),
-      schedule_(schedule_winograd(kernel, static_cast<int>(size_), preparation.machine())),
+      schedule_(schedule_winograd(kernel, patches_, preparation.machine())),
       input_(kernel.head->operands[0].buffer),
-      down_{size_, WinogradAxes(kernel).down},
-      across_{size_, WinogradAxes(kernel).across},
-      patches_down_(down_.count()),
-      patches_across_(across_.count()),
-      pixel_bytes_(slice_channels_ * size_of(kernel.buffers[input_].dtype)),
+      patches_down_(patches_.down.count()),
+      patches_across_(patches_.across.count()),
+      pixel_bytes_(piece_channels_ * size_of(kernel.buffers[input_].dtype)),
       element_bytes_(size_of(is_float(kernel.buffers[input_].dtype) ? DType::F32 : DType::I16)),
       line_bytes_(channels_ * element_bytes_),
       padded_filters_(round_up(filters_, narrows_last_panel ? schedule_.tile.lanes : schedule_.tile.width())),
-      weight_factors_(transforms.weights),
+      factors_down_(transforms.down.weights),
+      factors_across_(transforms.across.weights),
       epilogue_(std::gcd(filters_, schedule_.tile.width()), preparation),
       zeros_(pixel_bytes_) {
   const DType dtype = kernel.head->operation.type.dtype;
@@ -46,9 +44,16 @@ WinogradRoutine::WinogradRoutine(const Kernel& kernel, const WinogradTransforms&
   ScratchLayout scratch;
   transformed_ = scratch.add(positions_ * transformed_stride_ * element_bytes_);
   sums_ = scratch.add(positions_ * sums_stride_ * kSumBytes);
-  results_ = scratch.add(size_ * size_ * schedule_.tile.width() * kSumBytes);
+  results_ = scratch.add(positions_ * schedule_.tile.width() * kSumBytes);
+  corners_ = scratch.add<Pixel>(schedule_.block_patches);
   preparation.reserve_scratch(scratch.bytes());
   for (int64_t patch = 0; patch < schedule_.block_patches; ++patch) row_offsets_.push_back(patch * channels_);
+  const auto& [deep, down, across] = patches_;
+  for (int64_t y = 0; y < down.filter.positions(); ++y) {
+    for (int64_t x = 0; x < across.filter.positions(); ++x)
+      inner_offsets_.push_back((y * down.gap() * across.window.input_extent + x * across.gap()) *
+                               pixel_bytes_);
+  }
 }
 
 void WinogradRoutine::run(void* const* buffers, const Workers& workers) const {
@@ -60,34 +65,53 @@ void WinogradRoutine::run(void* const* buffers, const Workers& workers) const {
       const int64_t count = std::min(schedule_.block_patches, schedule_.patches - first);
       const int64_t first_filter = task % groups * schedule_.block_filters;
       const int64_t end_filter = std::min(first_filter + schedule_.block_filters, filters_);
-      if (task == begin || first_filter == 0) transform_patches(buffers, first, count, scratch);
+      const std::span corners(reinterpret_cast<Pixel*>(scratch + corners_), count);
+      if (task == begin || first_filter == 0) {
+        for (int64_t i = 0; i < count; ++i) corners[i] = corner_of(first + i);
+        transform_patches(buffers, corners, scratch);
+      }
       for (int64_t filter = first_filter; filter < end_filter; filter += schedule_.tile.width()) {
-        multiply_positions(buffers, count, filter, scratch);
-        for (int64_t i = 0; i < count; ++i) finish(buffers, corner_of(first + i), i, filter, scratch);
+        std::array<Upcoming, kMostPatchPositions> next_input;
+        const size_t shares = filter == 0 ? share_out_input(buffers, first + count, next_input) : 0;
+        multiply_positions(buffers, count, filter, std::span(next_input).first(shares), scratch);
+        for (int64_t i = 0; i < count; ++i) finish(buffers, corners[i], i, filter, scratch);
       }
     }
   });
 }
 
 const std::byte* WinogradRoutine::image_under(void* const* buffers, const Pixel& pixel, int64_t deep) const {
-  const int64_t z = deep_.source(pixel.image % deep_.extent, deep);
-  if (!deep_.is_inside(z)) return nullptr;
-  const int64_t image = pixel.image / deep_.extent * deep_.input_extent + z;
+  const int64_t z = patches_.deep.source(pixel.image % patches_.deep.extent, deep);
+  if (!patches_.deep.is_inside(z)) return nullptr;
+  const int64_t image = pixel.image / patches_.deep.extent * patches_.deep.input_extent + z;
   return static_cast<const std::byte*>(buffers[input_]) +
-         image * down_.window.input_extent * across_.window.input_extent * pixel_bytes_;
+         image * patches_.down.window.input_extent * patches_.across.window.input_extent * pixel_bytes_;
 }
 
 const std::byte* WinogradRoutine::source(const std::byte* image, const Pixel& pixel, int64_t down,
                                          int64_t across) const {
-  const int64_t y = down_.window.source(pixel.y, down);
-  const int64_t x = across_.window.source(pixel.x, across);
-  if (image == nullptr || !down_.window.is_inside(y) || !across_.window.is_inside(x)) return zeros_.data();
-  return image + (y * across_.window.input_extent + x) * pixel_bytes_;
+  const int64_t y = patches_.down.window.source(pixel.y, down);
+  const int64_t x = patches_.across.window.source(pixel.x, across);
+  if (image == nullptr || !patches_.down.window.is_inside(y) || !patches_.across.window.is_inside(x))
+    return zeros_.data();
+  return image + (y * patches_.across.window.input_extent + x) * pixel_bytes_;
 }
 
-double WinogradRoutine::weight_factor(int64_t position, int tap) const {
-  return weight_factors_[position / (size_ + 2)][tap / kWindow] *
-         weight_factors_[position % (size_ + 2)][tap % kWindow];
+std::vector<WinogradRoutine::WeightTerm> WinogradRoutine::weight_terms(int64_t position,
+                                                                       const Patches::Piece& piece) const {
+  const WindowAxis& down = patches_.down.window;
+  const WindowAxis& across = patches_.across.window;
+  const std::vector<double>& of_lines = factors_down_[position / std::ssize(factors_across_)];
+  const std::vector<double>& of_columns = factors_across_[position % std::ssize(factors_across_)];
+  std::vector<WeightTerm> terms;
+  for (int64_t i = 0, y = piece.down; i < std::ssize(of_lines) && y < down.taps; ++i, y += down.stride) {
+    for (int64_t j = 0, x = piece.across; j < std::ssize(of_columns) && x < across.taps;
+         ++j, x += across.stride) {
+      const double factor = of_lines[i] * of_columns[j];
+      if (factor != 0) terms.push_back({(piece.deep * down.taps + y) * across.taps + x, factor});
+    }
+  }
+  return terms;
 }
 
 int64_t WinogradRoutine::panel_width(int64_t filter) const {
@@ -96,29 +120,72 @@ int64_t WinogradRoutine::panel_width(int64_t filter) const {
 
 WinogradRoutine::Pixel WinogradRoutine::corner_of(int64_t patch) const {
   const int64_t line = patch / patches_across_;
-  return {line / patches_down_, down_.start(line % patches_down_), across_.start(patch % patches_across_)};
+  return {line / patches_down_, patches_.down.start(line % patches_down_),
+          patches_.across.start(patch % patches_across_)};
 }
 
-void WinogradRoutine::transform_patches(void* const* buffers, int64_t first, int64_t count,
+void WinogradRoutine::find_padded_offsets(const std::byte* image, const Pixel& corner,
+                                          const Patches::Piece& piece, int64_t* offsets) const {
+  const auto& [deep, down, across] = patches_;
+  const auto address = [&](int64_t y, int64_t x) {
+    return reinterpret_cast<intptr_t>(
+        source(image, corner, piece.down + y * down.window.stride, piece.across + x * across.window.stride));
+  };
+  const intptr_t first = address(0, 0);
+  for (int64_t y = 0; y < down.filter.positions(); ++y) {
+    for (int64_t x = 0; x < across.filter.positions(); ++x) *offsets++ = address(y, x) - first;
+  }
+}
+
+void WinogradRoutine::transform_patches(void* const* buffers, std::span<const Pixel> corners,
                                         std::byte* scratch) const {
-  std::array<const std::byte*, kMostPositions> pixels{};
-  for (int64_t i = 0; i < count; ++i) {
-    const Pixel corner = corner_of(first + i);
-    for (int64_t deep = 0; deep < deep_.taps; ++deep) {
-      const std::byte* const image = image_under(buffers, corner, deep);
-      for (int64_t down = 0; down < size_ + 2; ++down) {
-        for (int64_t across = 0; across < size_ + 2; ++across)
-          pixels[down * (size_ + 2) + across] = source(image, corner, down, across);
+  const auto& [deep, down, across] = patches_;
+  std::array<int64_t, kMostPatchPositions> offsets{};
+  std::byte* line = scratch + transformed_;
+  for (const Pixel& corner : corners) {
+    const std::byte* image = nullptr;
+    for (const Patches::Piece& piece : pieces_) {
+      if (piece.down == 0 && piece.across == 0) image = image_under(buffers, corner, piece.deep);
+      WinogradInputCall call{source(image, corner, piece.down, piece.across), inner_offsets_.data(), line,
+                             transformed_stride_, piece_channels_};
+      if (image == nullptr || down.reads_padding(corner.y, piece.down) ||
+          across.reads_padding(corner.x, piece.across)) {
+        find_padded_offsets(image, corner, piece, offsets.data());
+        call.offsets = offsets.data();
       }
-      std::byte* const line =
-          scratch + transformed_ + i * line_bytes_ + deep * slice_channels_ * element_bytes_;
-      transform_input_(WinogradInputCall{pixels.data(), line, transformed_stride_, slice_channels_});
+      transform_input_(call);
+      line += piece_channels_ * element_bytes_;
     }
   }
 }
 
+size_t WinogradRoutine::share_out_input(void* const* buffers, int64_t first,
+                                        std::span<Upcoming> shares) const {
+  const auto& [deep, down, across] = patches_;
+  const int64_t end = std::min(first + schedule_.block_patches, schedule_.patches);
+  const int64_t lines = down.filter.size * down.window.stride;
+  const int64_t patch_bytes = across.filter.size * across.window.stride * pixel_bytes_;
+  const int64_t share_patches = ceil_div((end - first) * lines, std::max<int64_t>(positions_ - lines, 1));
+  int64_t position = 0;
+  for (int64_t patch = first; patch < end && position < positions_;) {
+    const int64_t count = std::min({share_patches, end - patch, patches_across_ - patch % patches_across_});
+    const Pixel corner = corner_of(patch);
+    const std::byte* const image = image_under(buffers, corner, deep.taps - 1);
+    const int64_t x = std::max<int64_t>(
+        across.window.source(patch % patches_across_ * across.filter.size, across.window.taps - 1), 0);
+    for (int64_t line = 0; line < lines && position < positions_ && image != nullptr; ++line) {
+      const int64_t y = down.window.source(corner.y, down.window.taps - down.window.stride + line);
+      if (down.window.is_inside(y))
+        shares[position++] = {image + (y * across.window.input_extent + x) * pixel_bytes_,
+                              count * patch_bytes};
+    }
+    patch += count;
+  }
+  return position;
+}
+
 void WinogradRoutine::multiply_positions(void* const* buffers, int64_t count, int64_t filter,
-                                         std::byte* scratch) const {
+                                         std::span<const Upcoming> next_input, std::byte* scratch) const {
   const int64_t panel_bytes = panel_width(filter) * line_bytes_;
   const auto* const packed = static_cast<const std::byte*>(buffers[weights_]);
   const std::byte* const packed_end = packed + packed_bytes();
@@ -129,7 +196,9 @@ void WinogradRoutine::multiply_positions(void* const* buffers, int64_t count, in
               .count = count,
               .filter = filter,
               .panel = panel,
-              .upcoming = {next, std::min<int64_t>(panel_bytes, packed_end - next)},
+              .upcoming = position < std::ssize(next_input)
+                              ? next_input[position]
+                              : Upcoming{next, std::min<int64_t>(panel_bytes, packed_end - next)},
               .sums = scratch + sums_ + position * sums_stride_ * kSumBytes});
   }
 }
@@ -141,23 +210,28 @@ void WinogradRoutine::finish(void* const* buffers, const Pixel& corner, int64_t 
   float probe = 0;
   transform_output_(WinogradOutputCall{scratch + sums_ + row_in_block * schedule_.tile.width() * kSumBytes,
                                        sums_stride_, scratch + results_, width, &probe});
-  const int64_t lines = down_.pixels(corner.y);
-  const int64_t pixels = across_.pixels(corner.x);
-  const int64_t step = across_.window.dilation;
-  const int64_t adjacent = step == 1 ? pixels : 1;
-  for (int64_t down = 0; down < lines; ++down) {
-    std::byte* const line = scratch + results_ + down * size_ * width * kSumBytes;
-    const int64_t y = corner.y + down * down_.window.dilation;
-    for (int64_t i = 0; std::isnan(probe) && i < pixels; ++i)
-      mend(buffers, {corner.image, y, corner.x + i * step}, {filter, end_filter},
-           line + i * width * kSumBytes);
-    for (int64_t i = 0; i < pixels; i += adjacent) {
-      const int64_t row =
-          (corner.image * down_.window.extent + y) * across_.window.extent + corner.x + i * step;
-      epilogue_(EpilogueCall{buffers, line + i * width * kSumBytes, width, row, row + adjacent, filter,
-                             end_filter});
+  const WindowAxis& down = patches_.down.window;
+  const WindowAxis& across = patches_.across.window;
+  const int64_t lines = patches_.down.pixels(corner.y);
+  const int64_t pixels = patches_.across.pixels(corner.x);
+  const auto results_at = [&](int64_t y, int64_t x) {
+    return scratch + results_ + (y * patches_.across.filter.size + x) * width * kSumBytes;
+  };
+  for (int64_t y = 0; y < lines && std::isnan(probe); ++y) {
+    for (int64_t x = 0; x < pixels; ++x) {
+      mend(buffers, {corner.image, corner.y + y * down.dilation, corner.x + x * across.dilation},
+           {filter, end_filter}, results_at(y, x));
     }
   }
+  const int64_t first_row = (corner.image * down.extent + corner.y) * across.extent + corner.x;
+  const int64_t line_gap = down.dilation * across.extent;
+  const auto apply_epilogue = [&](int64_t y, int64_t count, int64_t gap) {
+    const int64_t row = first_row + y * line_gap;
+    epilogue_(
+        EpilogueCall{buffers, results_at(y, 0), width, row, row + count * gap, filter, end_filter, gap});
+  };
+  if (patches_.across.filter.size == 1) return apply_epilogue(0, lines, line_gap);
+  for (int64_t y = 0; y < lines; ++y) apply_epilogue(y, pixels, across.dilation);
 }
 
 }  // namespace graphrun::cpu

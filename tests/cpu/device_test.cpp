@@ -23,6 +23,14 @@ OpCase convolution_case(std::string name, Tensor input, int64_t filters, const I
                  {{"channels_last", true}, {"pads", pads}, {"strides", Integers{stride, stride}}}, {});
 }
 
+OpCase windowed_case(std::string name, const Shape& input, const Shape& weights, const Integers& strides,
+                     const Integers& dilations) {
+  return op_case(
+      std::move(name), "conv", {noise(input)}, {noise(weights, DType::F32, 2), noise({weights[0]})},
+      {{"channels_last", true}, {"padding", "same_upper"}, {"strides", strides}, {"dilations", dilations}},
+      {});
+}
+
 /// Large enough to be shared among threads, and cut into blocks.
 OpCases large_cases() {
   const auto attend = [](GraphBuilder&, const Vars& x) {
@@ -48,15 +56,21 @@ OpCases large_cases() {
       convolution_case("windows_of_padding_alone", noise({2, 131, 150, 6}), 19, {4, 0, 0, 5}, 3),
       op_case("padding_fills_a_vector", "conv", {noise({1, 9, 5, 4})}, {noise({16, 4, 2, 5})},
               {{"channels_last", true}, {"pads", Integers{1, 2, 0, 0}}}, {}),
-      convolution_case("winograd_2", noise({2, 11, 9, 32}), 70, {1, 1, 1, 1}),
+      convolution_case("winograd_2", noise({2, 14, 13, 64}), 70, {1, 1, 1, 1}),
       convolution_case("winograd_4", noise({1, 19, 22, 32}), 33, {2, 0, 0, 1}),
       convolution_case("winograd_of_odd_channels", noise({1, 21, 20, 27}), 18, {1, 1, 1, 1}),
       op_case("winograd_dilated", "conv", {noise({1, 23, 26, 32})}, {noise({40, 32, 3, 3}, DType::F32, 2)},
               {{"channels_last", true}, {"pads", Integers{3, 2, 3, 2}}, {"dilations", Integers{3, 2}}}, {}),
-      op_case("winograd_volume", "conv", {noise({2, 5, 9, 10, 17})},
+      op_case("winograd_volume", "conv", {noise({2, 5, 12, 13, 17})},
               {noise({19, 17, 3, 3, 3}, DType::F32, 2)},
               {{"channels_last", true}, {"pads", Integers{1, 1, 0, 2, 1, 1}}, {"strides", Integers{2, 1, 1}}},
               {}),
+      windowed_case("winograd_along_a_sound", {2, 301, 33}, {40, 33, 11}, {1}, {3}),
+      windowed_case("winograd_in_stretches_of_channels", {1, 260, 290}, {20, 290, 11}, {1}, {1}),
+      windowed_case("winograd_by_phases", {1, 1100, 40}, {70, 40, 8}, {4}, {1}),
+      windowed_case("winograd_down_columns", {1, 23, 17, 48}, {50, 48, 7, 1}, {1, 1}, {1, 1}),
+      windowed_case("winograd_5_by_5", {1, 19, 20, 24}, {36, 24, 5, 5}, {1, 1}, {1, 2}),
+      windowed_case("winograd_strided", {1, 37, 35, 32}, {64, 32, 4, 4}, {2, 2}, {1, 1}),
       op_case("clipped", "conv", {noise({1, 13, 24, 270})}, {noise({70, 270, 3, 3}, DType::F32, 2)},
               {{"channels_last", true}, {"pads", Integers{12, 12, 12, 12}}, {"dilations", Integers{12, 12}}},
               {}),
@@ -241,10 +255,26 @@ TEST(CpuDevice, FinishesATileInRegistersWithTheBitsOfAPassOverItsSums) {
 }
 
 TEST(CpuDevice, KeepsInfinitiesWhereTheyBelongInAWinogradConvolution) {
-  Tensor input = noise({1, 10, 10, 32});
-  input.set(33 * 32 + 5, INFINITY);
-  input.set(99 * 32, NAN);
+  Tensor input = noise({1, 20, 20, 32});
+  input.set(63 * 32 + 5, INFINITY);
+  input.set(399 * 32, NAN);
   const OpCase op = convolution_case("conv", input, 32, {1, 1, 1, 1});
+  expect_like_reference(op, run_on(op, open_cpu_device({})));
+}
+
+TEST(CpuDevice, TakesWinogradsMethodWhereACaseIsNamedForIt) {
+  for (const OpCase& op : large_cases()) {
+    if (!op.name.starts_with("winograd")) continue;
+    const std::string source =
+        open_cpu_device({})->compile(stages_of(op.graph(), op.named_inputs()).at(0))->source();
+    EXPECT_THAT(source, ::testing::HasSubstr("Winograd")) << op.name;
+  }
+}
+
+// The last piece of the window has a tap of zero, which an infinity would turn into NaN.
+TEST(CpuDevice, KeepsInfinitiesWhereTheyBelongInALongWindow) {
+  OpCase op = windowed_case("conv", {1, 300, 32}, {32, 32, 7}, {1}, {1});
+  op.inputs[0].set(150 * 32 + 5, INFINITY);
   expect_like_reference(op, run_on(op, open_cpu_device({})));
 }
 

@@ -200,17 +200,24 @@ void emit_epilogue(Builder& builder, const Epilogue& epilogue, int64_t granule) 
   Point outside(epilogue.kernel, epilogue.loop,
                 builder.pointer_argument(offsetof(EpilogueCall, buffers), DType::U8));
   outside.hoist(roots);
-  builder.loop(first_row, integer(offsetof(EpilogueCall, end_row)), 1, [&](Value number) {
-    Point row = outside.at(0, number * row_step);
-    row.hoist(roots);
-    const Value start = (number - first_row) * stride - first_column;
-    const auto finish = [&](Point& point) {
-      point.finish([&](DType dtype) {
-        return load(sums.as(dtype) + (start + point.coordinate(1)), point.lanes(), point.mask());
-      });
-    };
-    row.for_each_vector(first_column, end_column, granule, finish, granule % epilogue.loop.wide_lanes == 0);
-  });
+  const Variable number(first_row);
+  const Variable next_start(-first_column);
+  builder.loop_while([&] { return number.get() < integer(offsetof(EpilogueCall, end_row)); },
+                     [&] {
+                       Point row = outside.at(0, number.get() * row_step);
+                       row.hoist(roots);
+                       const Value start = next_start.get();
+                       number.set(number.get() + integer(offsetof(EpilogueCall, row_gap)));
+                       next_start.set(start + stride);
+                       const auto finish = [&](Point& point) {
+                         point.finish([&](DType dtype) {
+                           return load(sums.as(dtype) + (start + point.coordinate(1)), point.lanes(),
+                                       point.mask());
+                         });
+                       };
+                       row.for_each_vector(first_column, end_column, granule, finish,
+                                           granule % epilogue.loop.wide_lanes == 0);
+                     });
 }
 
 }  // namespace graphrun::codegen::cpu

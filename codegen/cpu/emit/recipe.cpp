@@ -50,8 +50,8 @@ void add_fields(Key& key, const BiasRow& bias) {
 }
 
 void add_fields(Key& key, const WinogradTransforms& transforms) {
-  const auto& [input, weights, output, excess] = transforms;
-  key.add(input, weights, output, excess);
+  const auto& [down, across, excess] = transforms;
+  key.add(down.input, down.output, across.input, across.output, excess);
 }
 
 }  // namespace graphrun::codegen::cpu

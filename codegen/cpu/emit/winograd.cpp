@@ -22,20 +22,20 @@ Value weighted_sum(const std::vector<double>& factors, const std::vector<Value>&
   return sum;
 }
 
-/// M x M', with the elements of x and of the result numbered in row-major order.
-void transform_tile(const Matrix& matrix, const std::function<Value(size_t)>& read,
+/// Down x Across', with the elements of x and of the result numbered in row-major order.
+void transform_tile(const Matrix& down, const Matrix& across, const std::function<Value(size_t)>& read,
                     const std::function<void(size_t, Value)>& write) {
-  const size_t size = matrix[0].size();
-  std::vector<std::vector<Value>> halfway(matrix.size());
-  for (size_t column = 0; column < size; ++column) {
-    std::vector<Value> values(size);
-    for (size_t row = 0; row < size; ++row) values[row] = read(row * size + column);
-    for (size_t row = 0; row < matrix.size(); ++row)
-      halfway[row].push_back(weighted_sum(matrix[row], values));
+  const size_t height = down[0].size();
+  const size_t width = across[0].size();
+  std::vector<std::vector<Value>> halfway(down.size());
+  for (size_t column = 0; column < width; ++column) {
+    std::vector<Value> values(height);
+    for (size_t row = 0; row < height; ++row) values[row] = read(row * width + column);
+    for (size_t row = 0; row < down.size(); ++row) halfway[row].push_back(weighted_sum(down[row], values));
   }
-  for (size_t row = 0; row < matrix.size(); ++row) {
-    for (size_t column = 0; column < matrix.size(); ++column)
-      write(row * matrix.size() + column, weighted_sum(matrix[column], halfway[row]));
+  for (size_t row = 0; row < down.size(); ++row) {
+    for (size_t column = 0; column < across.size(); ++column)
+      write(row * across.size() + column, weighted_sum(across[column], halfway[row]));
   }
 }
 
@@ -55,16 +55,18 @@ void emit_winograd_input(Builder& builder, const WinogradTransforms& transforms,
   const DType to = is_float(dtype) ? dtype : DType::I16;
   const int lanes =
       std::min(static_cast<int>(builder.isa().vector_bytes / size_of(to)), kAvx512.float_lanes());
-  const Pointer pixels = builder.pointer_argument(offsetof(WinogradInputCall, pixels), DType::U8);
+  const Pointer offsets = builder.pointer_argument(offsetof(WinogradInputCall, offsets), DType::I64);
   const Value channels = builder.integer_argument(offsetof(WinogradInputCall, channels));
   builder.loop(0, channels, lanes, [&](Value first) {
     const Value channel = at_most(first, channels - lanes);
     // Read within the loop, or LLVM would hoist all the addresses and spill them.
     const Value stride = builder.integer_argument(offsetof(WinogradInputCall, stride));
+    const Pointer corner =
+        (builder.pointer_argument(offsetof(WinogradInputCall, corner), from) + channel).as(DType::U8);
     Pointer target = builder.pointer_argument(offsetof(WinogradInputCall, transformed), to) + channel;
     transform_tile(
-        transforms.input,
-        [&](size_t pixel) { return convert(load(load_pointer(pixels, pixel, from) + channel, lanes), to); },
+        transforms.down.input, transforms.across.input,
+        [&](size_t pixel) { return convert(load((corner + load(offsets + pixel)).as(from), lanes), to); },
         [&](size_t /*position*/, Value value) {
           store(target, value);
           target = target + stride;
@@ -83,7 +85,8 @@ void emit_winograd_output(Builder& builder, const WinogradTransforms& transforms
             builder.pointer_argument(offsetof(WinogradOutputCall, transformed), dtype) + channel;
         Pointer target = builder.pointer_argument(offsetof(WinogradOutputCall, pixels), dtype) + channel;
         transform_tile(
-            transforms.output, [&](size_t position) { return load(source + stride * position, lanes); },
+            transforms.down.output, transforms.across.output,
+            [&](size_t position) { return load(source + stride * position, lanes); },
             [&](size_t /*pixel*/, Value value) {
               store(target, is_float(dtype) ? value : exact_quotient(value, transforms.excess));
               target = target + channels;

@@ -1,10 +1,8 @@
 #include "codegen/cpu/schedule/winograd.h"
 
 #include <algorithm>
-#include <limits>
-
-#include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <string_view>
 
 #include "codegen/cpu/isa.h"
@@ -16,28 +14,24 @@ namespace {
 constexpr int64_t kFewestChannels = 16;
 constexpr int64_t kFewestChannelsOfBytes = 32;
 
-/// The transformed weights are 4 or 16/9 times as large. With fewer tiles to use each of them, the time goes
-/// into fetching them.
-constexpr int64_t kFewestTiles = 25;
+/// The transformed weights are up to this many times as large. With fewer patches to use each of them, the
+/// time goes into fetching them.
+constexpr int64_t kMostGrowthOfWeights = 4;
+constexpr int64_t kFewestPatches = 25;
 
-/// Of those that a direct convolution needs for the taps inside its input.
-constexpr double kMostMultiplications = 0.85;
+/// Other windows gain less than one of 3 by 3, and only over so many pixels.
+constexpr int64_t kFewestPixelsOfOtherWindows = 256;
+
+/// Of the time that a direct convolution takes for the taps inside its input.
+constexpr double kMostWork = 0.75;
+
+constexpr MinimalFilter kMinimalFilters[] = {{1, 1}, {3, 2}, {2, 3}, {5, 2}, {4, 3}, {3, 4},
+                                             {2, 5}, {7, 2}, {6, 3}, {5, 4}, {4, 5}};
 
 /// For inputs whose neighbouring pixels differ by orders of magnitude: a patch shares its rounding errors.
 bool is_turned_off() {
   const char* setting = std::getenv("GRAPHRUN_CPU_WINOGRAD");
   return setting != nullptr && std::string_view(setting) == "0";
-}
-
-/// Of the product of (x - root), lowest power first, padded to `size`.
-std::vector<double> coefficients_from_roots(const std::vector<double>& roots, size_t size) {
-  std::vector<double> coefficients(size);
-  coefficients[0] = 1;
-  for (const double root : roots) {
-    for (size_t power = size; power-- > 0;)
-      coefficients[power] = (power > 0 ? coefficients[power - 1] : 0) - root * coefficients[power];
-  }
-  return coefficients;
 }
 
 /// For one vector of one position.
@@ -61,91 +55,106 @@ int64_t most_block_patches(int64_t weight_bytes, int64_t patch_bytes, const Tile
              : std::max(room / patch_bytes, kUsualBlockTiles * tile.rows);
 }
 
-/// Toom-Cook: evaluate at these points and at infinity, multiply, and interpolate.
-WinogradTransforms transforms_at(const std::vector<double>& points) {
-  const size_t size = points.size() + 1;
-  const auto tile_size = static_cast<int>(size - 2);
-  WinogradTransforms transforms{.output = Matrix(tile_size, std::vector<double>(size))};
-  for (size_t i = 0; i < points.size(); ++i) {
-    const double point = points[i];
-    std::vector<double> others = points;
-    std::erase(others, point);
-    double scale = 1;
-    for (const double other : others) scale /= point - other;
-    transforms.input.push_back(coefficients_from_roots(others, size));
-    transforms.weights.push_back({scale, scale * point, scale * point * point});
-    for (int power = 0; power < tile_size; ++power) transforms.output[power][i] = std::pow(point, power);
+bool has_three_by_three(const Patches& patches) {
+  const auto is_plain = [](const WindowAxis& window) { return window.taps == 3 && window.stride == 1; };
+  return is_plain(patches.down.window) && is_plain(patches.across.window);
+}
+
+/// Windows of other shapes are rare.
+bool has_square_or_line(const Patches& patches) {
+  const auto [fewer, more] = std::minmax(patches.down.window.taps, patches.across.window.taps);
+  return fewer == more || fewer == 1;
+}
+
+bool is_feasible(const Patches& patches) {
+  const auto& [deep, down, across] = patches;
+  if (patches.per_example() < kFewestPatches || down.window.extent < down.filter.size ||
+      across.window.extent < across.filter.size)
+    return false;
+  if (has_three_by_three(patches)) {
+    return down.filter.taps == 3 && across.filter.taps == 3 && down.filter.size == across.filter.size &&
+           patches.positions() <= kMostPatchPositions;
   }
-  transforms.input.push_back(coefficients_from_roots(points, size));
-  transforms.weights.push_back({0, 0, 1});
-  transforms.output.back().back() = 1;
-  return transforms;
+  return deep.extent * down.window.extent * across.window.extent >= kFewestPixelsOfOtherWindows &&
+         patches.positions() <= kMostPatchPositions && patches.positions() > 1 &&
+         patches.positions() * std::ssize(patches.pieces()) <= kMostGrowthOfWeights * patches.window_taps();
+}
+
+/// In multiplications for each channel and filter of one slice.
+double work_of(const Patches& patches, int64_t channels, int64_t filters) {
+  const auto pieces =
+      static_cast<double>(patches.down.first_taps().size() * patches.across.first_taps().size());
+  const double transform = kTransformCycles * kMultiplyAddsPerCycle;
+  const double transforms = transform * (pieces / static_cast<double>(filters) +
+                                         1 / static_cast<double>(channels * patches.deep.taps));
+  return static_cast<double>(patches.down.count() * patches.across.count() * patches.positions()) *
+         (pieces + transforms);
 }
 
 }  // namespace
 
-// Points near 1 in size keep the rounding errors small, and these few bits keep B and A exact.
-WinogradTransforms winograd_transforms(int tile_size) {
-  return tile_size == 2 ? transforms_at({0, 1, -1}) : transforms_at({0, 0.625, -0.625, 1.5, -1.5});
-}
-
-WinogradTransforms integer_winograd_transforms(int tile_size) {
-  WinogradTransforms transforms =
-      tile_size == 2 ? transforms_at({0, 1, -1}) : transforms_at({0, 1, -1, 2, -2});
-  const int denominator = tile_size == 2 ? 2 : 24;
-  for (std::vector<double>& row : transforms.weights) {
-    for (double& factor : row) factor = std::round(factor * denominator);
+Integers PatchAxis::first_taps() const {
+  Integers taps;
+  for (int64_t phase = 0; phase < std::min(window.stride, window.taps); ++phase) {
+    for (int64_t tap = phase; tap < window.taps; tap += window.stride * filter.taps) taps.push_back(tap);
   }
-  // 24 · 24 · 128 would not fit, but 12 · 12 · 128 does.
-  transforms.weights.back().back() /= 2;
-  transforms.output.back().back() *= 2;
-  transforms.excess = int64_t{denominator} * denominator;
-  return transforms;
+  return taps;
 }
 
-WinogradAxes::WinogradAxes(const Kernel& kernel)
+Patches::Patches(const Kernel& kernel, WinogradMethod method)
     : deep(kernel.rank() > 4 ? window_axis(kernel, 1) : WindowAxis()),
-      down(window_axis(kernel, kernel.rank() - 3)),
-      across(window_axis(kernel, kernel.rank() - 2)) {}
+      down{method.down, kernel.rank() > 3 ? window_axis(kernel, kernel.rank() - 3) : WindowAxis()},
+      across{method.across, window_axis(kernel, kernel.rank() - 2)} {}
 
-std::optional<int> winograd_tile_size(const Kernel& kernel) {
+std::vector<Patches::Piece> Patches::pieces() const {
+  std::vector<Piece> all;
+  const Integers lefts = across.first_taps();
+  for (int64_t slice = 0; slice < deep.taps; ++slice) {
+    for (const int64_t top : down.first_taps()) {
+      for (const int64_t left : lefts) all.push_back({slice, top, left});
+    }
+  }
+  return all;
+}
+
+std::optional<WinogradMethod> choose_winograd_method(const Kernel& kernel) {
   const ir::Operation& operation = kernel.head->operation;
   const bool may_round = operation.type.dtype == DType::F32 && !is_turned_off();
   if (operation.primitive != ir::Primitive::Conv || (!may_round && operation.type.dtype != DType::I32))
     return std::nullopt;
-  const auto& settings = operation.as<ir::ConvSettings>();
   const Head::Operand& weights = kernel.head->operands[1];
-  const bool is_volume = kernel.rank() == 5 && may_round;
-  if (settings.groups != 1 || (kernel.rank() != 4 && !is_volume) ||
-      !kernel.buffers[weights.buffer].is_constant)
-    return std::nullopt;
-  const auto [deep, down, across] = WinogradAxes(kernel);
   const int64_t channels = weights.shape.back();
-  if (down.taps != 3 || across.taps != 3 || down.stride != 1 || across.stride != 1 ||
-      (!may_round && channels % kAvx512.float_lanes() != 0) ||
-      std::min(channels, weights.shape[0]) < (may_round ? kFewestChannels : kFewestChannelsOfBytes))
+  const int64_t filters = weights.shape[0];
+  if (operation.as<ir::ConvSettings>().groups != 1 || kernel.rank() < 3 || kernel.rank() > 5 ||
+      !kernel.buffers[weights.buffer].is_constant || std::min(channels, filters) < kFewestChannels)
     return std::nullopt;
-  std::optional<int> best;
-  double fewest = kMostMultiplications * static_cast<double>(down.inner_taps() * across.inner_taps());
-  for (const int size : {4, 2}) {
-    const int64_t patches = PatchAxis{size, down}.count() * PatchAxis{size, across}.count();
-    const auto multiplications = static_cast<double>(patches * (size + 2) * (size + 2));
-    if (down.extent < size || across.extent < size || deep.extent * patches < kFewestTiles ||
-        multiplications >= fewest)
-      continue;
-    best = size;
-    fewest = multiplications;
+  const Patches direct(kernel, {});
+  if (!has_square_or_line(direct)) return std::nullopt;
+  if (!may_round &&
+      (kernel.rank() != 4 || !has_three_by_three(direct) || channels % kAvx512.float_lanes() != 0 ||
+       std::min(channels, filters) < kFewestChannelsOfBytes))
+    return std::nullopt;
+  std::optional<WinogradMethod> best;
+  double least =
+      kMostWork * static_cast<double>(direct.down.window.inner_taps() * direct.across.window.inner_taps());
+  for (const MinimalFilter down : kMinimalFilters) {
+    for (const MinimalFilter across : kMinimalFilters) {
+      const Patches patches(kernel, {down, across});
+      if (!is_feasible(patches)) continue;
+      const double work = work_of(patches, channels, filters);
+      if (work >= least) continue;
+      best = {down, across};
+      least = work;
+    }
   }
   return best;
 }
 
-WinogradSchedule schedule_winograd(const Kernel& kernel, int tile_size, const Machine& machine) {
-  const auto [deep, down, across] = WinogradAxes(kernel);
+WinogradSchedule schedule_winograd(const Kernel& kernel, const Patches& layout, const Machine& machine) {
   const int64_t filters = kernel.extents.back();
-  const int64_t channels = deep.taps * kernel.head->operands[0].shape.back();
-  const int64_t positions = int64_t{tile_size + 2} * (tile_size + 2);
-  const int64_t patches = kernel.extents[0] * deep.extent * PatchAxis{tile_size, down}.count() *
-                          PatchAxis{tile_size, across}.count();
+  const int64_t channels = std::ssize(layout.pieces()) * kernel.head->operands[0].shape.back();
+  const int64_t positions = layout.positions();
+  const int64_t patches = kernel.extents[0] * layout.per_example();
   const TileShape tile = choose_tile(DType::F32, filters, machine.isa);
   WinogradSchedule schedule{
       .tile = tile, .patches = patches, .cycles = patches * positions * channels * filters / tile.lanes};
