@@ -241,7 +241,9 @@ class ProductRoutine : public SlicedRoutine {
         } else {
           pack(right, block.batch, column, first_k(depth), depth.runs * depth.length, scratch + panel_start_);
         }
-        if (share > 0 && i + 1 == depths.size()) upcoming = {std::exchange(ahead, ahead + share), share};
+        const bool has_cold_weights = block.row == 0 && column + width < product_.columns;
+        if (share > 0 && i + 1 == depths.size() && !has_cold_weights)
+          upcoming = {std::exchange(ahead, ahead + share), share};
         if (schedule_.finishes_in_registers && i + 1 == depths.size()) {
           call.buffers = buffers;
           call.corner = place_of({block.batch, block.row, column});
