@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <numeric>
 #include <utility>
@@ -49,10 +50,13 @@ class ProductRoutine : public SlicedRoutine {
 
   void run(void* const* buffers, const Workers& workers) const override {
     const std::byte* left = staged_left(buffers, workers);
+    const bool goes_back = schedule_.alternates && runs_.fetch_add(1, std::memory_order_relaxed) % 2 == 1;
     workers.for_ranges(tasks_, schedule_.cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
-      Block block = block_of(begin);
-      for (int64_t task = begin; task < end; ++task) {
-        const Block next = block_of(task + 1 < tasks_ ? task + 1 : task);
+      const int64_t step = goes_back ? -1 : 1;
+      int64_t task = goes_back ? end - 1 : begin;
+      Block block = block_of(task);
+      for (; task >= begin && task < end; task += step) {
+        const Block next = block_of(std::clamp<int64_t>(task + step, 0, tasks_ - 1));
         compute(block, next, rows_, left, buffers, scratch);
         block = next;
       }
@@ -277,6 +281,7 @@ class ProductRoutine : public SlicedRoutine {
   int64_t row_blocks_;
   int64_t column_blocks_;
   int64_t tasks_;
+  mutable std::atomic<unsigned> runs_ = 0;
 
   // A worker's scratch memory holds the sums, the offsets of the rows, a panel packed at run time, and the
   // windows that meet padding.

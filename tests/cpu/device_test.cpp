@@ -146,6 +146,17 @@ TEST(CpuDevice, GivesTheSameBitsWhateverTheThreadsAndCaches) {
   }
 }
 
+TEST(CpuDevice, GivesTheSameBitsWhicheverWayItGoesThroughTheWeights) {
+  const OpCase op = op_case("matmul", "matmul", {noise({1, 70})}, {noise({70, 777}, DType::F32, 2)}, {}, {});
+  for (const int threads : {1, 3}) {
+    Executor executor(
+        std::make_shared<Engine>(op.graph(), open_cpu_device({}, {host_isa(), 1 << 16, threads})));
+    const std::vector<NamedTensor> forwards = executor.run(op.named_inputs());
+    expect_like_reference(op, forwards);
+    EXPECT_TRUE(executor.run(op.named_inputs())[0].tensor == forwards[0].tensor);
+  }
+}
+
 TEST(CpuDevice, PrefetchesTheLongRowsOfASoftmaxAndGivesTheSameBits) {
   const auto device = [](bool prefetches) {
     return open_cpu_device({}, {host_isa(), 1 << 15, 1, prefetches});

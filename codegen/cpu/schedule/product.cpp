@@ -28,6 +28,9 @@ constexpr int64_t kFewestFinishingTiles = 4;
 /// Fetching a line of weights takes about as long as using it for this many rows.
 constexpr int64_t kRowsWorthOfFetchingWeights = 8;
 
+/// Of larger weights, too little is left in the cache from one run to the next.
+constexpr int64_t kMostCachesAlternating = 8;
+
 /// Along the rows, a thread finds some of them in its cache, from the step before. So going down the columns
 /// must fetch this much less.
 constexpr double kPreferenceForRows = 1.25;
@@ -325,6 +328,16 @@ ProductSchedule schedule_product(const Product& product, const Epilogue& epilogu
     // Between the stretches of k, the sums of all columns that share the left block are in that cache too.
     const int64_t sums_bytes = schedule.depth_blocks.size() > 1 ? cache.unfinished_sums : kHotSumsBytes;
     schedule.block_columns = even_block(columns, sums_bytes / sum_bytes / schedule.block_rows, tile.width());
+  }
+
+  const int64_t column_bytes = depth * size_of(product.dtype);
+  schedule.alternates = product.right_is_constant && rows <= tile.rows &&
+                        columns * column_bytes > machine.cache_bytes / 2 &&
+                        columns * column_bytes <= kMostCachesAlternating * machine.cache_bytes;
+  if (schedule.alternates) {
+    const int64_t width = wide_tile_for(product, tile).value_or(tile).width();
+    schedule.block_columns =
+        std::min(schedule.block_columns, even_block(columns, cache.cut_panel / column_bytes, width));
   }
 
   const double lines = static_cast<double>(product.left_batches.size() * depth) *

@@ -119,7 +119,12 @@ struct ProductSchedule {
   bool goes_down_columns = false;  // the order of the tasks, of which each thread takes a stretch
   bool weights_stay_cached = false;
   bool finishes_in_registers = false;  // full tiles apply the epilogue themselves
-  int64_t cycles = 0;                  // roughly, on one core
+
+  /// Every other run takes its tasks backwards. A recurrent layer's step then starts with the weights that
+  /// the last one left in the cache.
+  bool alternates = false;
+
+  int64_t cycles = 0;  // roughly, on one core
 };
 
 ProductSchedule schedule_product(const Product& product, const Epilogue& epilogue, const Machine& machine);
