@@ -34,6 +34,20 @@ constexpr int64_t kFewestWholeSoftmaxRows = 8;
 /// A smaller result stays in the cache, where its order matters less than one more kernel does.
 constexpr int64_t kFewestTransposedElements = 8192;
 
+/// Whether a map finds the places of a gather in a table that it reads down its columns.
+bool gathers_down_columns(const Kernel& kernel) {
+  const int last = kernel.rank() - 1;
+  std::vector<bool> crosses;
+  for (const Expr& expr : kernel.exprs) {
+    const bool follows = std::ranges::any_of(
+        inputs_of(expr), [&](int input) { return input != expr.guard && crosses[input]; });
+    if (follows && expr.kind == Expr::Kind::Load) return true;
+    crosses.push_back(
+        follows || (expr.kind == Expr::Kind::Load && expr.index.coefficient(last).typical() >= kCacheLine));
+  }
+  return false;
+}
+
 }  // namespace
 
 std::string CpuTarget::objection(const Kernel& kernel) const {
@@ -42,6 +56,9 @@ std::string CpuTarget::objection(const Kernel& kernel) const {
     return "its one long row would keep a single thread busy";
   if (kernel.rows() >= kFewestTransposedElements && scatters_its_columns(kernel))
     return "a map would transpose its result faster, in tiles";
+  if (!kernel.head && !kernel.reduces() && kernel.rows() >= kFewestTransposedElements &&
+      gathers_down_columns(kernel))
+    return "a gather is faster along its rows";
   return "";
 }
 

@@ -144,12 +144,20 @@ class Seeder {
            stack.dims().back() == instruction.dims().back();
   }
 
+  /// As each row of a matrix does from its own. A transposed reader would jump from row to row, so the target
+  /// gets a say.
+  bool gathers_single_elements(const Instruction& instruction) const {
+    return instruction.primitive == Primitive::Gather && typical_size(instruction) >= kFewestTiledElements &&
+           function_[instruction.operands[0]].type.rank() == 1;
+  }
+
   bool must_be_stored(Id id) const {
     const Instruction& instruction = function_[id];
     // Once stored, the rows that a gather takes are contiguous.
     if (instruction.primitive == Primitive::Transpose && reach_[id].is_sampled)
       return instruction.settings.axes.back() != instruction.type.rank() - 1;
-    if (reach_[id].is_transposed && interleaves_rows(instruction)) return true;
+    if (reach_[id].is_transposed && (interleaves_rows(instruction) || gathers_single_elements(instruction)))
+      return true;
     if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
     if (!is_elementwise(instruction.primitive) || !rules_.enabled) return true;
     const Reach& reach = reach_[id];

@@ -69,6 +69,13 @@ class Launches : public ::testing::Test {
   uint64_t seed_ = 0;
 };
 
+// The CPU gathers along the rows first, and then transposes in tiles.
+TEST_F(Launches, OfGatheringFromEachRowAndTransposing) {
+  const Var places = g.constant(Tensor::full({DType::I64, {200, 200}}, 5));
+  const Var gathered = g.op("gather_elements", {input({200, 300}), places}, {{"axis", 1}});
+  expect_launches(transpose(gathered, {1, 0}) + input({200, 200}), 2, 1);
+}
+
 // What belongs to a pixel is computed again for each of its colours, rather than stored.
 TEST_F(Launches, OfWarpingAnImage) {
   const Var image = input({2, 3, 16, 16});
