@@ -127,13 +127,20 @@ WinogradRoutine::Pixel WinogradRoutine::corner_of(int64_t patch) const {
 void WinogradRoutine::find_padded_offsets(const std::byte* image, const Pixel& corner,
                                           const Patches::Piece& piece, int64_t* offsets) const {
   const auto& [deep, down, across] = patches_;
-  const auto address = [&](int64_t y, int64_t x) {
-    return reinterpret_cast<intptr_t>(
-        source(image, corner, piece.down + y * down.window.stride, piece.across + x * across.window.stride));
-  };
-  const intptr_t first = address(0, 0);
+  const auto first = reinterpret_cast<intptr_t>(source(image, corner, piece.down, piece.across));
+  std::fill_n(offsets, positions_, reinterpret_cast<intptr_t>(zeros_.data()) - first);
+  if (image == nullptr) return;
+  const int64_t top = down.window.source(corner.y, piece.down);
+  const int64_t left = across.window.source(corner.x, piece.across);
+  const int64_t shift =
+      reinterpret_cast<intptr_t>(image) - first + (top * across.window.input_extent + left) * pixel_bytes_;
+  const int64_t width = across.filter.positions();
   for (int64_t y = 0; y < down.filter.positions(); ++y) {
-    for (int64_t x = 0; x < across.filter.positions(); ++x) *offsets++ = address(y, x) - first;
+    if (!down.window.is_inside(top + y * down.gap())) continue;
+    for (int64_t x = 0; x < width; ++x) {
+      if (across.window.is_inside(left + x * across.gap()))
+        offsets[y * width + x] = shift + inner_offsets_[y * width + x];
+    }
   }
 }
 

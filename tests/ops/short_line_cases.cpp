@@ -53,6 +53,13 @@ void add_cut_line_cases(OpCases& cases) {
       op_case("concat_of_odd_lines", "concat",
               {noise({3, 11, 7}), noise({3, 2, 7}, DType::F32, 2), noise({3, 9, 7}, DType::F32, 3)}, {},
               {{"axis", 1}}, {}));
+  cases.push_back(
+      {"pool_of_a_concat_of_channels",
+       {noise({1, 6, 7, 37}), noise({1, 6, 7, 50}, DType::F32, 2)},
+       [](GraphBuilder& g, const Vars& x) {
+         return Vars{g.op("max_pool", {g.op("concat", x, {{"axis", 3}})},
+                          {{"channels_last", true}, {"window", Integers{3, 3}}, {"pads", Integers(4, 1)}})};
+       }});
   for (const std::string mode : {"constant", "edge", "reflect", "wrap"}) {
     cases.push_back(op_case("long_lines_padded_by_" + mode, "pad", {noise({2, 5, 67})},
                             {ints({0, 2, 3, 0, 1, 6})}, {{"mode", mode}}, {}));

@@ -92,10 +92,11 @@ class DirectConvEmitter {
   }
 
   /// For each column of the input, the pixels and taps of the tile that read it.
-  std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers_of_columns(int64_t tile) const {
+  std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers_of_columns(int64_t tile,
+                                                                                 int64_t taps) const {
     std::map<int64_t, std::vector<std::pair<int64_t, int64_t>>> readers;
     for (int64_t pixel = 0; pixel < pixels_of(tile); ++pixel) {
-      for (int64_t tap = 0; tap < shape_.across.taps; ++tap)
+      for (int64_t tap = 0; tap < taps; ++tap)
         readers[shape_.across.source(tile * shape_.tile_pixels + pixel, tap)].emplace_back(pixel, tap);
     }
     return readers;
@@ -120,7 +121,7 @@ class DirectConvEmitter {
                            (number - model) * shape_.tile_pixels * across.stride * channels;
       const auto add = [&](Value channel, Value mask) {
         const Pointer weights = weights_ + (down * (across.taps * channels) + channel);
-        for (const auto& [column, uses] : readers_of_columns(model)) {
+        for (const auto& [column, uses] : readers_of_columns(model, across.taps)) {
           const Value x =
               across.is_inside(column) ? load(line + channel + column * channels, lanes, mask) : zero;
           for (const auto& [pixel, tap] : uses) {
@@ -149,12 +150,14 @@ class DirectConvEmitter {
     const Value shift =
         (number - model) * shape_.tile_pixels * across.stride * shape_.channels() + channel_of(filter);
     const int64_t tap_weights = shape_.group_channels * shape_.lanes;
-    builder_.loop(0, shape_.down.taps, 1, [&](Value down) {
-      const Pointer line = load_pointer(lines_ + down, 0, DType::F32) + shift;
+    const auto add_taps = [&](Value down, Value first, int64_t count) {
+      const Pointer line =
+          load_pointer(lines_ + down, 0, DType::F32) + shift + first * (across.dilation * shape_.channels());
       builder_.loop(0, shape_.group_channels, 1, [&](Value channel) {
-        const Pointer weights = weights_ + (filter * shape_.depth() + down * (across.taps * tap_weights) +
-                                            channel * shape_.lanes);
-        for (const auto& [column, uses] : readers_of_columns(model)) {
+        const Pointer weights =
+            weights_ +
+            (filter * shape_.depth() + (down * across.taps + first) * tap_weights + channel * shape_.lanes);
+        for (const auto& [column, uses] : readers_of_columns(model, count)) {
           const Value x = across.is_inside(column)
                               ? load_channel(line + column * shape_.channels(), channel, lanes)
                               : zero;
@@ -162,6 +165,13 @@ class DirectConvEmitter {
             sums[pixel].set(multiply_add(x, load(weights + tap * tap_weights, lanes), sums[pixel].get()));
         }
       });
+    };
+    // Their weights fit the registers that the sums leave.
+    const int64_t run = builder_.isa().vector_registers / 4;
+    const int64_t looped = across.taps > kMostTapsAcross ? across.taps - across.taps % run : 0;
+    builder_.loop(0, shape_.down.taps, 1, [&](Value down) {
+      if (looped > 0) builder_.loop(0, looped, run, [&](Value first) { add_taps(down, first, run); });
+      add_taps(down, builder_.integer(looped), across.taps - looped);
     });
     epilogue_ ? finish(sums, number, filter) : store_sums(sums, number, filter);
   }

@@ -7,8 +7,7 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
-/// The taps across, and the tiles that meet padding, are all written out.
-constexpr int64_t kMostTapsAcross = 32;
+/// The tiles that meet padding are all written out.
 constexpr int64_t kWidestPadding = 32;
 
 /// Fewer sums would leave the multipliers waiting.
@@ -63,8 +62,8 @@ int64_t DirectConv::cycles_per_line() const {
 DirectConv resized(DirectConv conv, const Kernel& kernel, bool has_any_width, const Isa& isa) {
   conv.across = window_axis(kernel, kernel.rank() - 2);
   if (kernel.rank() == 4) conv.down = window_axis(kernel, 1);
-  conv.has_any_width = has_any_width;
-  if (has_any_width) conv.tile_pixels = most_tile_pixels(conv, isa);
+  conv.has_any_width |= has_any_width;
+  if (conv.has_any_width) conv.tile_pixels = most_tile_pixels(conv, isa);
   return conv;
 }
 
@@ -79,14 +78,17 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
   }
   const WindowAxis across = window_axis(kernel, spatial_rank);
   const int64_t after = operation.as<ir::ConvSettings>().after.back();
-  if (across.taps > kMostTapsAcross || across.before > kWidestPadding || after > kWidestPadding)
+  const bool is_written_out =
+      across.taps <= kMostTapsAcross && std::max(across.before, after) <= kWidestPadding;
+  if (!is_written_out && (across.taps <= kMostTapsAcross || across.dilation > 1 || weights.shape.back() > 1))
     return std::nullopt;
   DirectConv conv{.down = spatial_rank == 2 ? window_axis(kernel, 1) : WindowAxis(),
                   .across = across,
                   .groups = operation.as<ir::ConvSettings>().groups,
                   .group_channels = weights.shape.back(),
                   .group_filters = weights.shape[0] / operation.as<ir::ConvSettings>().groups,
-                  .lanes = isa.float_lanes()};
+                  .lanes = isa.float_lanes(),
+                  .has_any_width = !is_written_out};
   conv.tile_pixels = even_block(across.extent, most_tile_pixels(conv, isa), 1);
   return beats_product(conv) ? std::optional(conv) : std::nullopt;
 }

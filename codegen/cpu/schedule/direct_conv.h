@@ -11,6 +11,9 @@
 
 namespace graphrun::codegen::cpu {
 
+/// Up to so many taps across are written out. More go in a loop, over lines that need no padding.
+inline constexpr int64_t kMostTapsAcross = 32;
+
 struct DirectConv {
   WindowAxis down;  // a single line, for a convolution in one dimension
   WindowAxis across;

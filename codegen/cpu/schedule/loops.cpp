@@ -247,15 +247,15 @@ void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
     schedule.item_extents[*planes] = kPlanesSharingMasks;
     schedule.item_extents[loop.axis] = kItemElements;
   }
-  if (kernel.reduces()) return;
   if (const std::optional<int> tile_axis = find_tile_axis(kernel, loop.axis)) {
     if (fills_gaps(kernel, *tile_axis, loop.axis))
       schedule.dense_tile_lines = static_cast<int>(kernel.extents[*tile_axis]);
     return schedule_tiles(*tile_axis, loads_contiguous_along(kernel, *tile_axis, loop.axis), schedule);
   }
+  if (schedule.sharing_axis || schedule.unrolls_columns) return;
   schedule.segments = find_segments(kernel, loop.axis, schedule.item_extents[loop.axis], loop.lanes);
-  if (schedule.segments.empty()) return schedule_sharing(kernel, schedule);
-  schedule.border_checks.clear();
+  if (!schedule.segments.empty()) return schedule.border_checks.clear();
+  if (!kernel.reduces()) schedule_sharing(kernel, schedule);
 }
 
 }  // namespace

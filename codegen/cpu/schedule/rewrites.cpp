@@ -30,7 +30,7 @@ Kernel storing(Kernel copy, int value) {
 
 bool has_lone_filter(const Kernel& kernel) {
   const Shape& weights = kernel.head->operands[1].shape;
-  return weights[0] == 1 && weights.back() == 1;
+  return weights[0] == 1 && weights.back() <= 2;
 }
 
 bool is_better_as_reduction(const Kernel& kernel) {

@@ -5,7 +5,7 @@
 
 namespace graphrun::codegen::cpu {
 
-/// A convolution of one channel by one filter, as of a grey image or a sound. Its lanes must be pixels.
+/// A convolution of a channel or two by one filter, as of a grey image or a sound. Its lanes must be pixels.
 bool has_lone_filter(const Kernel& kernel);
 
 /// Whether a register tile would be mostly empty, or packing would cost more than the product: a depthwise

@@ -19,6 +19,10 @@ constexpr int64_t kFewestChannelsOfBytes = 32;
 constexpr int64_t kMostGrowthOfWeights = 4;
 constexpr int64_t kFewestPatches = 25;
 
+/// So few come from a cache.
+constexpr int64_t kMostSmallWeights = 160 << 10;
+constexpr int64_t kFewestPatchesOfSmallWeights = 4;
+
 /// Other windows gain less than one of 3 by 3, and only over so many pixels.
 constexpr int64_t kFewestPixelsOfOtherWindows = 256;
 
@@ -66,10 +70,11 @@ bool has_square_or_line(const Patches& patches) {
   return fewer == more || fewer == 1;
 }
 
-bool is_feasible(const Patches& patches) {
+bool is_feasible(const Patches& patches, int64_t channels, int64_t filters) {
   const auto& [deep, down, across] = patches;
-  if (patches.per_example() < kFewestPatches || down.window.extent < down.filter.size ||
-      across.window.extent < across.filter.size)
+  const bool are_weights_small = patches.positions() * deep.taps * channels * filters <= kMostSmallWeights;
+  if (patches.per_example() < (are_weights_small ? kFewestPatchesOfSmallWeights : kFewestPatches) ||
+      down.window.extent < down.filter.size || across.window.extent < across.filter.size)
     return false;
   if (has_three_by_three(patches)) {
     return down.filter.taps == 3 && across.filter.taps == 3 && down.filter.size == across.filter.size &&
@@ -140,7 +145,7 @@ std::optional<WinogradMethod> choose_winograd_method(const Kernel& kernel) {
   for (const MinimalFilter down : kMinimalFilters) {
     for (const MinimalFilter across : kMinimalFilters) {
       const Patches patches(kernel, {down, across});
-      if (!is_feasible(patches)) continue;
+      if (!is_feasible(patches, channels, filters)) continue;
       const double work = work_of(patches, channels, filters);
       if (work >= least) continue;
       best = {down, across};
