@@ -173,6 +173,10 @@ Value sink_transposes(Value value, bool may_cancel) {
   if (is_elementwise(primitive) || primitive == Primitive::Concat)
     return sink_through_combination(value, may_cancel);
   if (primitive == Primitive::MatMul) return permute_weights_instead(value);
+  // A transpose that must be done is done sooner before an upsampling.
+  if (primitive == Primitive::Gather && !may_cancel &&
+      value.count().typical() > value.operand(0).count().typical())
+    return {};
   const Integers* order = value.definition().operands.empty() ? nullptr : pending_order(value.operand(0));
   return order != nullptr ? sink_through_one(value, *order) : Value{};
 }

@@ -89,6 +89,15 @@ TEST(AssignLayouts, KeepsRowsLastWhereMemoryHasNeitherOrder) {
     return %sums)");
 }
 
+TEST(AssignLayouts, TransposesBeforeALastUpsampling) {
+  expect_unchanged(assign_layouts, R"(
+    %x = parameter index=0 : f32[2,3]
+    %first = transpose %x axes=[1,0] : f32[3,2]
+    %places = constant [0,0,1,1] : i64[4]
+    %doubled = gather %first, %places axes=[1] : f32[3,4]
+    return %doubled)");
+}
+
 TEST(AssignLayouts, PermutesTheWeightsAfterAFlatten) {
   expect_rewrite(assign_layouts, R"(
     %x = parameter index=0 : f32[2,2,3]
