@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <vector>
 
 #include "runtime/cpu/padding.h"
@@ -15,9 +16,10 @@ class DirectConvRoutine : public SlicedRoutine {
       : shape_(conv),
         input_(kernel.head->operands[0].buffer),
         weights_(kernel.head->operands[1].buffer),
-        lines_(kernel.extents[0] * shape_.down.extent),
+        lines_(kernel.extents[0] * shape_.deep.extent * shape_.down.extent),
         line_length_(shape_.across.input_extent * shape_.channels()),
-        zeros_(shape_.down.reads_padding(0, shape_.down.extent)
+        zeros_(shape_.down.reads_padding(0, shape_.down.extent) ||
+                       shape_.deep.reads_padding(0, shape_.deep.extent)
                    ? preparation.zeros(line_length_ * kFloatBytes)
                    : nullptr),
         block_tiles_(conv.block_tiles()),
@@ -28,11 +30,11 @@ class DirectConvRoutine : public SlicedRoutine {
                             weight_bytes(),
                             [this](const std::byte* from, std::byte* to) { pack_weights(from, to); });
     ScratchLayout scratch;
-    sources_ = scratch.add<const float*>(shape_.down.taps);
+    sources_ = scratch.add<const float*>(shape_.lines_read());
     sums_ = scratch.add<float>(block_tiles_ * shape_.tile_pixels * shape_.filters() +
                                shape_.lanes);  // a last vector may reach beyond
     borders_ = scratch.add<float>(
-        conv.has_any_width ? shape_.down.taps * columns_read(block_tiles_) * shape_.channels() : 0);
+        conv.has_any_width ? shape_.lines_read() * columns_read(block_tiles_) * shape_.channels() : 0);
     preparation.reserve_scratch(scratch.bytes());
   }
 
@@ -45,6 +47,7 @@ class DirectConvRoutine : public SlicedRoutine {
   }
 
   std::optional<Slicing> slicing() const override {
+    if (shape_.deep.input_extent > 1 || shape_.deep.extent > 1) return std::nullopt;
     return Slicing{.count = lines_,
                    .elements = shape_.across.extent * shape_.filters(),
                    .weight_bytes = weight_bytes(),
@@ -107,7 +110,7 @@ class DirectConvRoutine : public SlicedRoutine {
     const int64_t first = across.source(first_tile * shape_.tile_pixels, 0);
     const int64_t count = columns_read(end_tile - first_tile);
     const bool is_inside = first >= 0 && first + count <= across.input_extent;
-    for (int64_t tap = 0; tap < shape_.down.taps; ++tap, copy += count * channels) {
+    for (int64_t tap = 0; tap < shape_.lines_read(); ++tap, copy += count * channels) {
       if (!is_inside) {
         copy_padded_line(reinterpret_cast<const std::byte*>(sources[tap]), line_length_ * kFloatBytes,
                          -first * channels * kFloatBytes, reinterpret_cast<std::byte*>(copy),
@@ -120,13 +123,20 @@ class DirectConvRoutine : public SlicedRoutine {
 
   void compute(void* const* buffers, int64_t line, int64_t first_tile, std::byte* scratch) const {
     const WindowAxis& down = shape_.down;
-    const float* image =
-        static_cast<const float*>(buffers[input_]) + line / down.extent * down.input_extent * line_length_;
+    const WindowAxis& deep = shape_.deep;
+    const auto [slices, y] = std::div(line, down.extent);
+    const auto [example, z] = std::div(slices, deep.extent);
     auto* const sources = reinterpret_cast<const float**>(scratch + sources_);
-    for (int64_t tap = 0; tap < down.taps; ++tap) {
-      const int64_t y = down.source(line % down.extent, tap);
-      sources[tap] =
-          down.is_inside(y) ? image + y * line_length_ : reinterpret_cast<const float*>(zeros_.get());
+    std::fill_n(sources, shape_.lines_read(), reinterpret_cast<const float*>(zeros_.get()));
+    for (int64_t slice = 0; slice < deep.taps; ++slice) {
+      if (!deep.is_inside(deep.source(z, slice))) continue;
+      const float* image =
+          static_cast<const float*>(buffers[input_]) +
+          (example * deep.input_extent + deep.source(z, slice)) * down.input_extent * line_length_;
+      for (int64_t tap = 0; tap < down.taps; ++tap) {
+        if (down.is_inside(down.source(y, tap)))
+          sources[slice * down.taps + tap] = image + down.source(y, tap) * line_length_;
+      }
     }
     const int64_t end_tile = std::min(first_tile + block_tiles_, shape_.tiles());
     if (shape_.has_any_width)

@@ -116,7 +116,7 @@ class DirectConvEmitter {
     const int64_t channels = shape_.channels();
     const Value zero = splat(builder_.constant(DType::F32, 0), lanes);
     const std::vector<Variable> sums = empty_sums(pixels_of(model) * filters, lanes);
-    builder_.loop(0, shape_.down.taps, 1, [&](Value down) {
+    builder_.loop(0, shape_.lines_read(), 1, [&](Value down) {
       const Pointer line = load_pointer(lines_ + down, 0, DType::F32) +
                            (number - model) * shape_.tile_pixels * across.stride * channels;
       const auto add = [&](Value channel, Value mask) {
@@ -169,7 +169,7 @@ class DirectConvEmitter {
     // Their weights fit the registers that the sums leave.
     const int64_t run = builder_.isa().vector_registers / 4;
     const int64_t looped = across.taps > kMostTapsAcross ? across.taps - across.taps % run : 0;
-    builder_.loop(0, shape_.down.taps, 1, [&](Value down) {
+    builder_.loop(0, shape_.lines_read(), 1, [&](Value down) {
       if (looped > 0) builder_.loop(0, looped, run, [&](Value first) { add_taps(down, first, run); });
       add_taps(down, builder_.integer(looped), across.taps - looped);
     });

@@ -35,12 +35,13 @@ void add_fields(Key& key, const Epilogue& epilogue) {
   key.add(kernel, loop);
 }
 
-// The code is for one line, so of the axis down it knows only the taps.
+// The code is for one line, so of the other axes it knows only the taps.
 void add_fields(Key& key, const DirectConv& conv) {
-  const auto& [down, across, groups, group_channels, group_filters, lanes, tile_pixels, has_any_width] = conv;
+  const auto& [deep, down, across, groups, group_channels, group_filters, lanes, tile_pixels, has_any_width] =
+      conv;
   const auto& [input_extent, extent, taps, stride, dilation, before] = across;
-  key.add(down.taps, taps, stride, dilation, groups, group_channels, group_filters, lanes, tile_pixels,
-          has_any_width);
+  key.add(conv.lines_read(), taps, stride, dilation, groups, group_channels, group_filters, lanes,
+          tile_pixels, has_any_width);
   if (!has_any_width) key.add(input_extent, extent, before);
 }
 

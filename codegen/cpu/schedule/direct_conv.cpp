@@ -61,7 +61,8 @@ int64_t DirectConv::cycles_per_line() const {
 
 DirectConv resized(DirectConv conv, const Kernel& kernel, bool has_any_width, const Isa& isa) {
   conv.across = window_axis(kernel, kernel.rank() - 2);
-  if (kernel.rank() == 4) conv.down = window_axis(kernel, 1);
+  if (kernel.rank() > 3) conv.down = window_axis(kernel, kernel.rank() - 3);
+  if (kernel.rank() > 4) conv.deep = window_axis(kernel, 1);
   conv.has_any_width |= has_any_width;
   if (conv.has_any_width) conv.tile_pixels = most_tile_pixels(conv, isa);
   return conv;
@@ -71,9 +72,8 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
   const ir::Operation& operation = kernel.head->operation;
   const Head::Operand& weights = kernel.head->operands[1];
   const int spatial_rank = kernel.rank() - 2;
-  if (operation.primitive != ir::Primitive::Conv || operation.type.dtype != DType::F32 ||
-      (spatial_rank != 1 && spatial_rank != 2) || !kernel.buffers[weights.buffer].is_constant ||
-      has_lone_filter(kernel)) {
+  if (operation.primitive != ir::Primitive::Conv || operation.type.dtype != DType::F32 || spatial_rank < 1 ||
+      spatial_rank > 3 || !kernel.buffers[weights.buffer].is_constant || has_lone_filter(kernel)) {
     return std::nullopt;
   }
   const WindowAxis across = window_axis(kernel, spatial_rank);
@@ -82,7 +82,8 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
       across.taps <= kMostTapsAcross && std::max(across.before, after) <= kWidestPadding;
   if (!is_written_out && (across.taps <= kMostTapsAcross || across.dilation > 1 || weights.shape.back() > 1))
     return std::nullopt;
-  DirectConv conv{.down = spatial_rank == 2 ? window_axis(kernel, 1) : WindowAxis(),
+  DirectConv conv{.deep = spatial_rank > 2 ? window_axis(kernel, 1) : WindowAxis(),
+                  .down = spatial_rank > 1 ? window_axis(kernel, spatial_rank - 1) : WindowAxis(),
                   .across = across,
                   .groups = operation.as<ir::ConvSettings>().groups,
                   .group_channels = weights.shape.back(),
@@ -99,7 +100,7 @@ std::string to_string(const DirectConv& conv) {
       "convolution of a line of {} to {}: {} groups of {} channels to {}, {}x{} taps, stride {}, dilation "
       "{}, {} before",
       across.input_extent, across.extent, conv.groups, conv.group_channels, conv.group_filters,
-      conv.down.taps, across.taps, across.stride, across.dilation, across.before);
+      conv.lines_read(), across.taps, across.stride, across.dilation, across.before);
 }
 
 }  // namespace graphrun::codegen::cpu

@@ -15,6 +15,7 @@ namespace graphrun::codegen::cpu {
 inline constexpr int64_t kMostTapsAcross = 32;
 
 struct DirectConv {
+  WindowAxis deep;  // a single slice, except in a volume
   WindowAxis down;  // a single line, for a convolution in one dimension
   WindowAxis across;
   int64_t groups = 1;
@@ -29,7 +30,8 @@ struct DirectConv {
 
   int64_t channels() const { return groups * group_channels; }
   int64_t filters() const { return groups * group_filters; }
-  int64_t depth() const { return down.taps * across.taps * group_channels; }
+  int64_t lines_read() const { return deep.taps * down.taps; }
+  int64_t depth() const { return lines_read() * across.taps * group_channels; }
 
   /// Then each lane of a vector of filters reads a channel of its own group. Otherwise all read the same
   /// ones.
