@@ -73,7 +73,7 @@ struct EpilogueCall {
 /// Some tiles of one line of a direct convolution. `sums` gets their pixels alone.
 struct DirectConvCall {
   const float* const* lines;  // of the input, one for each tap deep and down
-  const float* weights;       // [vector of filters][down][across][channel][lane]
+  const float* weights;       // [vector of filters][line][across][channel][lane], or as they are given
   float* sums;
   int64_t first_tile;
   int64_t end_tile;

@@ -103,6 +103,7 @@ OpCases large_cases() {
       op_case("depthwise_in_a_volume", "conv", {noise({2, 4, 5, 18, 21})},
               {noise({21, 1, 3, 3, 3}, DType::F32, 2)},
               {{"channels_last", true}, {"groups", 21}, {"pads", Integers{2, 0, 1, 1, 0, 1}}}, {}),
+      windowed_case("few_filters_of_a_wide_window", {1, 3, 50, 16}, {4, 16, 1, 21}, {1, 1}, {1, 1}),
       op_case("groups_of_4", "conv", {noise({2, 9, 37, 44})}, {noise({44, 4, 3, 3}, DType::F32, 2)},
               {{"channels_last", true}, {"groups", 11}, {"pads", Integers{1, 1, 1, 1}}}, {}),
       op_case("groups_of_8", "conv", {noise({1, 9, 20, 24})}, {noise({24, 8, 3, 3}, DType::F32, 2)},

@@ -9,6 +9,7 @@ namespace {
 
 /// The tiles that meet padding are all written out.
 constexpr int64_t kWidestPadding = 32;
+constexpr int64_t kMostPaddedTiles = 2;  // at each end, where tiles are narrow
 
 /// Fewer sums would leave the multipliers waiting.
 constexpr int64_t kFewestPixels = 6;
@@ -77,20 +78,20 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
     return std::nullopt;
   }
   const WindowAxis across = window_axis(kernel, spatial_rank);
-  const int64_t after = operation.as<ir::ConvSettings>().after.back();
-  const bool is_written_out =
-      across.taps <= kMostTapsAcross && std::max(across.before, after) <= kWidestPadding;
-  if (!is_written_out && (across.taps <= kMostTapsAcross || across.dilation > 1 || weights.shape.back() > 1))
-    return std::nullopt;
+  const int64_t padding = std::max(across.before, operation.as<ir::ConvSettings>().after.back());
+  const bool loops_over_taps =
+      across.taps > kMostTapsAcross && across.dilation == 1 && weights.shape.back() == 1;
+  if (!loops_over_taps && (across.taps > kMostTapsAcross || padding > kWidestPadding)) return std::nullopt;
   DirectConv conv{.deep = spatial_rank > 2 ? window_axis(kernel, 1) : WindowAxis(),
                   .down = spatial_rank > 1 ? window_axis(kernel, spatial_rank - 1) : WindowAxis(),
                   .across = across,
                   .groups = operation.as<ir::ConvSettings>().groups,
                   .group_channels = weights.shape.back(),
                   .group_filters = weights.shape[0] / operation.as<ir::ConvSettings>().groups,
-                  .lanes = isa.float_lanes(),
-                  .has_any_width = !is_written_out};
+                  .lanes = isa.float_lanes()};
   conv.tile_pixels = even_block(across.extent, most_tile_pixels(conv, isa), 1);
+  conv.has_any_width =
+      loops_over_taps || (conv.has_channels_along_vectors() && padding > kMostPaddedTiles * conv.tile_pixels);
   return beats_product(conv) ? std::optional(conv) : std::nullopt;
 }
 

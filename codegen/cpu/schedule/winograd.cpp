@@ -19,7 +19,7 @@ constexpr int64_t kFewestChannelsOfBytes = 32;
 constexpr int64_t kMostGrowthOfWeights = 4;
 constexpr int64_t kFewestPatches = 25;
 
-/// So few come from a cache.
+/// Up to so many transformed weights come from a cache, and need fewer.
 constexpr int64_t kMostSmallWeights = 160 << 10;
 constexpr int64_t kFewestPatchesOfSmallWeights = 4;
 
@@ -142,9 +142,11 @@ std::optional<WinogradMethod> choose_winograd_method(const Kernel& kernel) {
   std::optional<WinogradMethod> best;
   double least =
       kMostWork * static_cast<double>(direct.down.window.inner_taps() * direct.across.window.inner_taps());
+  Patches patches = direct;
   for (const MinimalFilter down : kMinimalFilters) {
     for (const MinimalFilter across : kMinimalFilters) {
-      const Patches patches(kernel, {down, across});
+      patches.down.filter = down;
+      patches.across.filter = across;
       if (!is_feasible(patches, channels, filters)) continue;
       const double work = work_of(patches, channels, filters);
       if (work >= least) continue;
