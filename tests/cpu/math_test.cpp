@@ -33,7 +33,7 @@ const MathFunction kMathFunctions[] = {
      [](double x) { return std::exp(x) + 1; }, 2, NAN},
     {"log", emit_log, std::log, 1.5, NAN},
     {"tanh", emit_tanh, std::tanh, 7, 10},
-    {"erf", emit_erf, std::erf, 7, 4.5},
+    {"erf", emit_erf, std::erf, 8, 4.5},
     {"expm1", emit_expm1, std::expm1, 3, NAN},
     {"log1p", emit_log1p, std::log1p, 3, NAN},
     {"atan", [](Value x) { return emit_atan2(x, x.like(1)); }, std::atan, 3, NAN},

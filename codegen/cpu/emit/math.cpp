@@ -78,6 +78,14 @@ Value exp_above(int floor, Value x) {
   return polynomial(r, series) * bitcast(bitcast(rounded, DType::I32) << kMantissaBits, DType::F32);
 }
 
+/// x P(x^2) / Q(x^2), for a function that rises to 1. At `limit` the quotient has passed 1 by more than its
+/// rounding error, so clamping gives exactly 1 from there on.
+Value saturating_rational(Value x, float limit, Coefficients numerator, Coefficients denominator) {
+  const Value bounded = at_least(at_most(x, limit), -limit);
+  const Value square = bounded * bounded;
+  return at_least(at_most(bounded * polynomial(square, numerator) / polynomial(square, denominator), 1), -1);
+}
+
 Value magnitude(Value x) { return intrinsic("llvm.fabs", x); }
 
 /// `positive` with the sign bit of `x`.
@@ -246,26 +254,18 @@ Value emit_fmod(Value x, Value divisor) {
   return mended(with_sign_of(x, cast(a - times * b, DType::F32)), ~is_usual, "fmod", {x, divisor});
 }
 
-// At the limit the quotient has passed 1 by more than its rounding error, so clamping gives exactly 1.
 Value emit_tanh(Value x) {
   constexpr float kNumerator[] = {1, 0.133839801F, 0.00349899661F, 2.06612731e-05F, 1.34198359e-08F};
   constexpr float kDenominator[] = {1, 0.46717301F, 0.0258902088F, 0.000329103932F, 7.80473499e-07F};
-  constexpr float kLimit = 9.9F;
-  const Value bounded = at_least(at_most(x, kLimit), -kLimit);
-  const Value square = bounded * bounded;
-  return at_least(at_most(bounded * polynomial(square, kNumerator) / polynomial(square, kDenominator), 1),
-                  -1);
+  return saturating_rational(x, 9.9F, kNumerator, kDenominator);
 }
 
-// 1 - erf |x| = (1 + u)^4, which takes no division. Squaring without the 1 keeps the digits of a small x.
 Value emit_erf(Value x) {
-  constexpr float kSeries[] = {-0.282094747F,   -0.119369946F,    0.0155088343F,
-                               0.0184109211F,   -0.000740619143F, -0.00252760225F,
-                               0.000611162453F, -2.47158532e-05F, -3.68860833e-06F};
-  const Value bounded = at_most(magnitude(x), 3.8F);
-  const Value u = bounded * polynomial(bounded, kSeries);
-  const Value square = u * (u + 2);
-  return with_sign_of(x, magnitude(square * (square + 2)));
+  constexpr float kNumerator[] = {1.12837911F,    0.189667016F,   0.0526681133F,
+                                  0.00373835559F, 0.00028506259F, 2.06647428e-06F};
+  constexpr float kDenominator[] = {
+      1, 0.501420796F, 0.11381904F, 0.0149142966F, 0.00115737878F, 3.82700491e-05F};
+  return saturating_rational(x, 4.3F, kNumerator, kDenominator);
 }
 
 Value emit_sin(Value x) { return shifted_sine(x, 0, "sin"); }

@@ -33,7 +33,7 @@ Value emit_fmod(Value x, Value divisor);
 /// Within 7 ulp, never outside [-1, 1], and exactly 1 from 10 on.
 Value emit_tanh(Value x);
 
-/// Within 7 ulp, never outside [-1, 1], and exactly 1 from 4.5 on.
+/// Within 8 ulp, never outside [-1, 1], and exactly 1 from 4.5 on.
 Value emit_erf(Value x);
 
 /// Within 3 ulp. Lanes of more than a million go to the C library, which takes a branch.
