@@ -36,20 +36,44 @@ bool restores_last_axis(Value value) {
   return is_transposed_twice && linearize(line, value.dims()).coefficient(0) == 1;
 }
 
-/// Null unless the value is a transpose, perhaps under a broadcast. Constants take any order for free.
+bool takes_any_order(Value value) {
+  return value.is(Primitive::Broadcast) || value.builder->is_constant(value);
+}
+
+/// The order of x, if the value is a reshape back to its shape after elementwise work on reshape(x). That is
+/// how a group norm is spelled, whose groups are no neighbours in memory.
+const Integers* order_before_reshapes(Value value) {
+  constexpr int kLongestChain = 12;
+  if (!value.is(Primitive::Reshape) || !is_elementwise(value.operand(0).definition().primitive))
+    return nullptr;
+  Value inner = value.operand(0);
+  for (int step = 0; step < kLongestChain && is_elementwise(inner.definition().primitive); ++step) {
+    const Values operands = operands_of(inner);
+    const auto whole = std::ranges::find_if_not(operands, takes_any_order);
+    if (whole == operands.end()) return nullptr;
+    inner = *whole;
+  }
+  if (!inner.is(Primitive::Reshape)) return nullptr;
+  const Value x = inner.operand(0);
+  return x.is(Primitive::Transpose) && x.dims() == value.dims() ? &x.settings().axes : nullptr;
+}
+
+/// Null unless the value is a transpose, perhaps under a broadcast or reshapes. Constants take any order for
+/// free.
 const Integers* pending_order(Value value) {
   if (value.builder->is_constant(value)) return nullptr;
+  if (value.is(Primitive::Reshape)) return order_before_reshapes(value);
   if (value.is(Primitive::Broadcast)) value = value.operand(0);
-  return value.is(Primitive::Transpose) && !restores_last_axis(value) ? &value.settings().axes : nullptr;
+  if (!value.is(Primitive::Transpose) || restores_last_axis(value)) return nullptr;
+  const Integers* earlier = order_before_reshapes(value.operand(0));
+  return earlier != nullptr && inverse_permutation(*earlier) == value.settings().axes
+             ? nullptr
+             : &value.settings().axes;
 }
 
 /// What gives `logical` when transposed by `order`.
 Value stored_as(Value logical, const Integers& order) {
   return transpose(logical, inverse_permutation(order));
-}
-
-bool takes_any_order(Value value) {
-  return value.is(Primitive::Broadcast) || value.builder->is_constant(value);
 }
 
 bool is_stored_in(Value value, const Integers& order) {
@@ -168,11 +192,38 @@ Value permute_weights_instead(Value product) {
   return matmul(reshape(features.operand(0), rows.dims()), reshape(reordered, weights.shape()));
 }
 
+/// A tiny matrix, as mixes the heads of an attention, is applied in the stored order, as a sum of slices.
+Value sink_through_tiny_matrix(Value product) {
+  constexpr int64_t kLongestSide = 8;
+  const Value rows = product.operand(0);
+  const Value weights = product.operand(1);
+  const Value features = rows.is(Primitive::Reshape) ? rows.operand(0) : rows;
+  if (product.rank() != 2 || !is_float(product.dtype()) || !product.builder->is_constant(weights) ||
+      !features.is(Primitive::Transpose) || features.extent(-1) != weights.dim(0) || weights.size() == 0 ||
+      std::ranges::max(weights.shape()) > kLongestSide)
+    return {};
+  const Integers order = features.settings().axes;
+  const int64_t axis = order.back();
+  if (axis == features.rank() - 1) return {};
+  const Value x = widen(features.operand(0));
+  Shape along_axis(x.rank(), 1);
+  along_axis[axis] = weights.dim(1);
+  Value total;
+  for (int64_t k = 0; k < weights.dim(0); ++k) {
+    const Value term = slice_axis(x, axis, k, 1) * reshape(slice_axis(widen(weights), 0, k, 1), along_axis);
+    total = total ? total + term : term;
+  }
+  return reshape(transpose(convert(total, product.dtype()), order), product.dims());
+}
+
 Value sink_transposes(Value value, bool may_cancel) {
   const Primitive primitive = value.definition().primitive;
   if (is_elementwise(primitive) || primitive == Primitive::Concat)
     return sink_through_combination(value, may_cancel);
-  if (primitive == Primitive::MatMul) return permute_weights_instead(value);
+  if (primitive == Primitive::MatMul) {
+    const Value sunk = sink_through_tiny_matrix(value);
+    return sunk ? sunk : permute_weights_instead(value);
+  }
   // A transpose that must be done is done sooner before an upsampling.
   if (primitive == Primitive::Gather && !may_cancel &&
       value.count().typical() > value.operand(0).count().typical())

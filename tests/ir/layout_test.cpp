@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "tests/ir/pass_checks.h"
@@ -129,6 +131,30 @@ TEST(AssignLayouts, SqueezeAndExcitation) {
     x = expand_dims(sigmoid(dense_layer(mean(x, {2, 3}), 4)), {2, 3}) * x;
     return dense_layer(conv_layer(x, 2, 3, 2), 3);
   });
+}
+
+TEST(AssignLayouts, PoolsAfterAGroupNormInTheStoredOrder) {
+  Builder builder;
+  const Value x = conv_layer(builder.parameter({DType::F32, {2, 3, 8, 8}}), 4, 3);
+  const Value groups = reshape(x, {2, 2, 128});
+  const Value centred = reshape(groups - mean(groups, {2}), x.shape());
+  const Value pooled = squeeze(sum(window(centred, {2, 3}, {2, 2}, {2, 2}, {1, 1}), {4, 5}), {4, 5});
+  const Function original = builder.finish({conv_layer(pooled, 2, 3)});
+  const Function optimized = optimize(original, {});
+  EXPECT_EQ(
+      std::ranges::find(optimized.instructions, Primitive::Window, &Instruction::primitive)->settings.axes,
+      (Integers{1, 2}));
+  EXPECT_TRUE(agree(original, optimized));
+}
+
+TEST(AssignLayouts, MixesHeadsWhereTheyLie) {
+  Builder builder;
+  const Value scores = builder.parameter({DType::F32, {2, 4, 5, 6}});
+  const Function original =
+      builder.finish({move_axis(matmul(move_axis(scores, 1, -1), random_weights(builder, {4, 3})), -1, 1)});
+  const Function optimized = optimize(original, {});
+  EXPECT_EQ(count_of(optimized, Primitive::Transpose) + count_of(optimized, Primitive::MatMul), 0);
+  EXPECT_TRUE(agree(original, optimized));
 }
 
 TEST(AssignLayouts, EncoderAndDecoder) {
