@@ -43,6 +43,14 @@ void add_small_plane_cases(OpCases& cases) {
         format("pool_of_planes_that_share_masks_by_{}", stride), "max_pool", {wider}, {},
         {{"window", Integers{3, 3}}, {"strides", Integers(2, stride)}, {"pads", Integers(4, 1)}}, {}));
   }
+  for (const int64_t before : {0, 1, 2}) {
+    cases.push_back(op_case(format("pool_of_pairs_padded_by_{}", before), "max_pool",
+                            {noise({1, 2, 47, 69 + before})}, {},
+                            {{"window", Integers{3, 3 + before}},
+                             {"strides", Integers{2, 2}},
+                             {"pads", Integers{1, before, 1, 1}}},
+                            {}));
+  }
   cases.push_back(op_case("lone_depthwise_of_small_planes", "conv", {noise({2, 19, 5, 5})},
                           {noise({19, 1, 3, 3}, DType::F32, 2), noise({19}, DType::F32, 3)},
                           {{"groups", 19}, {"pads", Integers(4, 1)}}, {}));

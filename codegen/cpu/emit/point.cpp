@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
 #include "codegen/cpu/emit/elementwise.h"
 #include "codegen/cpu/emit/math.h"
@@ -41,6 +42,14 @@ bool is_added_to_one(const Kernel& kernel, int id) {
     const Expr& other = kernel.exprs[sum.operands[sum.operands[0] == id ? 1 : 0]];
     return other.kind == Expr::Kind::Constant && other.value.as<double>() == 1;
   });
+}
+
+std::vector<int> conjuncts_of(const Kernel& kernel, int guard) {
+  const Expr& expr = kernel.exprs[guard];
+  if (expr.kind != Expr::Kind::Apply || expr.primitive != ir::Primitive::And) return {guard};
+  std::vector<int> all = conjuncts_of(kernel, expr.operands[0]);
+  std::ranges::copy(conjuncts_of(kernel, expr.operands[1]), std::back_inserter(all));
+  return all;
 }
 
 /// A gather takes as long with no lane on, as for the pieces of a concat that lie elsewhere.
@@ -216,6 +225,7 @@ Value Point::apply(int id) const {
 
   if (is_masked_fill(expr)) {
     const Expr& padded = kernel_->exprs[expr.operands[1]];
+    if (stride_of(padded.index) != 1) return read_padded_line(padded, b);
     return load(address(padded.buffer, padded.index), lanes_, both(a), b);
   }
 
@@ -242,7 +252,49 @@ bool Point::is_masked_fill(const Expr& choice) const {
     return false;
   const Expr& padded = kernel_->exprs[choice.operands[1]];
   return padded.kind == Expr::Kind::Load && padded.guard == choice.operands[0] &&
-         uses_[choice.operands[1]] == 1 && values_[padded.guard].lanes > 1 && stride_of(padded.index) == 1;
+         uses_[choice.operands[1]] == 1 && values_[padded.guard].lanes > 1 &&
+         (stride_of(padded.index) == 1 ||
+          (values_[choice.operands[2]].lanes == 1 && bound_of_strided_line(padded) != nullptr));
+}
+
+/// The one check in the load's guard that differs between lanes, if both take every second element. It then
+/// bounds the line that they lie in.
+const Expr* Point::bound_of_strided_line(const Expr& load) const {
+  if (stride_of(load.index) != 2 || !load.index.is_affine() || !loop_.has_narrow_indices ||
+      size_of(load.dtype) < 4 || !builder_->isa().has(Feature::Avx512))
+    return nullptr;
+  std::vector<int> checks = conjuncts_of(*kernel_, load.guard);
+  std::erase_if(checks, [&](int id) { return values_[id].lanes == 1; });
+  if (checks.size() != 1) return nullptr;
+  const Expr& check = kernel_->exprs[checks[0]];
+  return check.kind == Expr::Kind::InRange && check.index.is_affine() && check.index.highest().is_static() &&
+                 check.index.min() <= 0 && stride_of(check.index) == 2
+             ? &check
+             : nullptr;
+}
+
+/// It reads whole pairs of the line, so the masks need no shuffles, and two taps share their loads.
+Value Point::read_padded_line(const Expr& expr, Value fill) const {
+  const Expr& bound = *bound_of_strided_line(expr);
+  Point pairs = *this;
+  Value phase = builder_->integer(0);
+  const int tap = kernel_->rank() - 1;
+  if (bound.index.coefficient(tap) == 1 && expr.index.coefficient(tap) == 1) {
+    phase = at(loop_.axis, phase).first_lane(bound.index) & 1;
+    pairs = at(tap, coordinates_[tap] - phase);
+  }
+  Value end = at_most(size(bound.extent), std::max<int64_t>(bound.index.max() + 1, 0));
+  for (const int check : conjuncts_of(*kernel_, expr.guard)) {
+    if (values_[check].lanes == 1) end = select(values_[check], end, 0);
+  }
+  const Value positions =
+      cast(pairs.first_lane(bound.index), DType::I32) + builder_->steps(DType::I32, 2 * lanes_);
+  const Pointer from = pairs.address(expr.buffer, expr.index);
+  builder_->when(phase < 1, [&] { prefetch_beyond(from, 2 * lanes_, CacheLevel::First); });
+  const Value span = load(from, 2 * lanes_, cast(positions, DType::U32) < cast(end, DType::U32), fill);
+  const std::vector<Value> phases =
+      deinterleave({slice_lanes(span, 0, lanes_), slice_lanes(span, lanes_, lanes_)});
+  return select(phase < 1, phases[0], phases[1]);
 }
 
 Value Point::read(const Expr& expr, bool is_chased) const {

@@ -81,6 +81,8 @@ class Point {
   Value apply(int id) const;
   Value read(const Expr& load, bool is_chased) const;
   bool is_masked_fill(const Expr& choice) const;
+  const Expr* bound_of_strided_line(const Expr& load) const;
+  Value read_padded_line(const Expr& load, Value fill) const;
   Value read_phases(const Expr& load, int phases, Value mask) const;
   Value read_or_zeros(const Expr& load, Value guard) const;
   void prefetch_beyond(Pointer first, int64_t span, CacheLevel level = CacheLevel::Second) const;
