@@ -91,13 +91,16 @@ Outputs lower_cumlogsumexp(OpContext& c) {
 }
 
 Outputs lower_top_k(OpContext& c) {
+  constexpr int64_t kLongestRowOfArgMax = 4096;  // a selection passes over most of a longer one
   const int64_t axis = c.attributes.integer("axis");
   const Value x = move_axis(c.input(0), axis, -1);
   const Dim k = c.known_size(c.input(1));
   if (guard_less(k, 0) || guard_less(x.extent(-1), k))
     fail_argument("k is {}, but the axis has {} elements", k, x.dim(-1));
-  const Value indices =
-      slice_axis(arg_sort(x, c.attributes.flag("largest"), k.is_static() ? k.fixed() : 0), -1, 0, k);
+  const bool largest = c.attributes.flag("largest");
+  const Value indices = largest && k == 1 && x.extent(-1).typical() <= kLongestRowOfArgMax
+                            ? arg_extreme(Combiner::Max, x, -1)
+                            : slice_axis(arg_sort(x, largest, k.is_static() ? k.fixed() : 0), -1, 0, k);
   const Dims rows = x.dims().first(x.rank() - 1);
   const Value row_starts = reshape(c.builder.iota(rows.count()) * x.extent(-1), rows.followed_by({1}));
   return Values{move_axis(gather(flatten(x), indices + row_starts, 0), -1, axis),

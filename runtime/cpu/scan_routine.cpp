@@ -16,9 +16,9 @@ class ScanRoutine : public SequentialRoutine {
   ScanRoutine(const Kernel& kernel, Preparation& preparation)
       : SequentialRoutine(kernel, kernel.head->operation.as<ir::ScanSettings>().axis),
         isa_(preparation.machine().isa),
-        lines_per_task_(
-            std::clamp(round_up(inner_ * outer_ / preparation.machine().threads, kFewestLinesPerTask),
-                       kFewestLinesPerTask, kMostLinesPerTask)) {
+        lines_per_task_(std::clamp(
+            round_up(inner_ * outer_ / preparation.machine().threads, kFewestLinesPerTask),
+            kFewestLinesPerTask, length_ <= kLongestPlainLine ? kMostShortLinesPerTask : kMostLinesPerTask)) {
     preparation.reserve_scratch(lines_per_task_ * size_of(DType::F64));
   }
 
@@ -52,6 +52,9 @@ class ScanRoutine : public SequentialRoutine {
   /// The neighbouring lines that a task takes together. Their totals stay in the second-level cache.
   static constexpr int64_t kFewestLinesPerTask = 256;
   static constexpr int64_t kMostLinesPerTask = 32768;
+
+  /// Those of short lines stay in the first, since they would be most of the traffic.
+  static constexpr int64_t kMostShortLinesPerTask = 2048;
 
   /// The processor overlaps the joins of several such lines by itself.
   static constexpr int64_t kLongestPlainLine = 16;
