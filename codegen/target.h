@@ -5,6 +5,7 @@
 
 #include "codegen/kernel.h"
 #include "ir/fusion/fusion.h"
+#include "ir/product_sides.h"
 #include "ir/reduction_sizes.h"
 
 namespace graphrun::codegen {
@@ -42,8 +43,10 @@ class Target {
   /// Whether the exponentials of a row that is cut are computed again sooner than they are stored and loaded.
   virtual bool repeats_exponentials() const { return false; }
 
-  /// Whether large products in f16 and bf16 need rows of a multiple of 16 bytes to be fast.
-  virtual bool pads_products() const { return false; }
+  /// What a large MatMul or Attention in f16 or bf16 is padded to.
+  virtual ir::ProductSides padded_sides(ir::Primitive /*product*/, ir::ProductSides sides) const {
+    return sides;
+  }
 
   /// Whether a line is copied faster in pieces than it is gathered through a table.
   virtual bool slices_gathered_runs() const { return false; }

@@ -84,6 +84,8 @@ graphrun_simulate_card(when_cudnn_wants_too_much ${library_cases} "workspace=900
 graphrun_run_tests(ops_in_warpgroups ops Ops.*/cuda_tiled_attention_*f16:Ops.*/cuda_large_*f16:Ops.*/cuda_integer_*
                    GRAPHRUN_SIMULATOR=capability=90
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
+graphrun_run_tests(ops_in_split_floats ops */cuda_split_floats_*:Ops.*/cuda_short_copies_*:Ops.*/cuda_tiled_attention_*f32
+                   GRAPHRUN_SIMULATOR=capability=90 GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 set(cluster_cases cluster_* ragged_softmax* split_softmax softmax_of_masked_parts_* tiled_attention_decoding_*f16)
 list(TRANSFORM cluster_cases PREPEND :Ops.*/cuda_)
 string(JOIN "" cluster_cases OpsOfAnySize.*/cuda_cluster_* ${cluster_cases})
@@ -112,8 +114,8 @@ foreach(isa avx2_vnni avx512 avx512_vnni)
 endforeach()
 graphrun_add_tests(api ON_DEVICES graphrun::graphrun)
 graphrun_simulate_tests(api Running.*/cuda:Drawing.*/cuda:State.*/cuda:Replays.*/cuda:*MemoryLimit*/cuda:*Cancelled/cuda)
-graphrun_run_tests(api_on_simulated_hopper api Running.Attends*/cuda GRAPHRUN_SIMULATOR=capability=90
-                   GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
+graphrun_run_tests(api_on_simulated_hopper api Running.Attends*/cuda:Running.Multiplies*/cuda
+                   GRAPHRUN_SIMULATOR=capability=90 GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 graphrun_run_tests(api_when_cudnn_wants_more_than_the_limit api *LibraryWorkspaces/cuda
                    GRAPHRUN_CUDA_OPTIONS=prefer-libraries GRAPHRUN_SIMULATOR=workspace=32000000
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER}:${GRAPHRUN_SIMULATOR_FOLDER}/libraries)

@@ -16,6 +16,12 @@ namespace {
 constexpr int64_t kFewestSmallRows = 128;
 constexpr int64_t kMostSmallRows = 1024;
 
+/// Fewer leave most of a tile empty, and a library is then bound by the weights alone.
+constexpr int64_t kFewestLargeRows = 80;
+
+/// Indices then fit 32 bits.
+constexpr int64_t kMostLargeElements = 1 << 30;
+
 /// Whether nothing varies but the outermost extent, which every generated kernel takes as an argument.
 bool is_only_batched(const Kernel& kernel) {
   const auto is_batched = [](const Head::Operand& operand) {
@@ -30,6 +36,28 @@ CudaKernel emit_any_size(Kernel kernel, const Hardware& hardware) {
   if (const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel))
     return emit_transposing(kernel, *tiles);
   return emit_loops(kernel, hardware);
+}
+
+Kernel with_outer_extent(const Kernel& batched, int64_t extent) {
+  return bound(batched, [&](const ir::Dim& dim) { return dim.is_static() ? dim.fixed() : extent; });
+}
+
+ir::Dim position_count(const Kernel& kernel, const std::vector<int>& axes) {
+  ir::Dim count = 1;
+  for (const int axis : axes) count = count * kernel.extent(axis);
+  return count;
+}
+
+/// With the tiles that suit `loops`, which is `batched` at one outer extent. It serves all that are less,
+/// too.
+CudaKernel emit_batched_product(const Kernel& batched, const ProductLoops& loops, const Hardware& hardware) {
+  const PipelinedSchedule tiles = pipelined_schedules(loops, hardware).at(0);
+  CudaKernel kernel = emit_pipelined_product(loops, tiles);
+  kernel.run_time = {{{loops.is_conv ? loops.batches : position_count(batched, loops.batch_axes)},
+                      {position_count(batched, loops.row_axes), tiles.height()},
+                      {loops.columns, tiles.width()}},
+                     {batched.extent(0)}};
+  return kernel;
 }
 
 }  // namespace
@@ -67,25 +95,41 @@ AnySizeStep::AnySizeStep(const Kernel& planned, const Hardware& hardware)
   } else if (wants_library_ && is_only_batched_ && kernel.rank() == 2 && kernel.extent(0).as_variable()) {
     make_small_product(kernel);
   }
+  if (is_product(kernel) && is_only_batched_ && !loops_) make_large_product(kernel);
 }
 
 /// It has the tiles of the most rows that it takes, so that no other count compiles.
 void AnySizeStep::make_small_product(const Kernel& matmul) {
-  const auto with_rows = [&](int64_t rows) {
-    return bound(matmul, [&](const ir::Dim& dim) { return dim.is_static() ? dim.fixed() : rows; });
-  };
   for (int64_t rows = kFewestSmallRows;
-       rows <= kMostSmallRows && !is_library_sized(with_rows(rows), hardware_); rows *= 2)
+       rows <= kMostSmallRows && !is_library_sized(with_outer_extent(matmul, rows), hardware_); rows *= 2)
     most_small_rows_ = rows;
-  if (most_small_rows_ == 0 || !can_pipeline(with_rows(most_small_rows_), hardware_)) return;
-  const ProductLoops loops(with_rows(most_small_rows_));
-  const PipelinedSchedule tiles = pipelined_schedules(loops, hardware_).at(0);
-  small_product_ = emit_pipelined_product(loops, tiles);
-  small_product_->run_time = {{{matmul.extent(0), tiles.height()}, {loops.columns, tiles.width()}},
-                              {matmul.extent(0)}};
+  if (most_small_rows_ == 0) return;
+  const Kernel largest = with_outer_extent(matmul, most_small_rows_);
+  if (can_pipeline(largest, hardware_))
+    small_product_ = emit_batched_product(matmul, ProductLoops(largest), hardware_);
+}
+
+void AnySizeStep::make_large_product(const Kernel& product) {
+  const Head& head = *product.head;
+  if (head.operation.type.dtype != DType::F32 || !hardware_.splits_floats()) return;
+  int64_t elements = product.dims().from(1).count().fixed();
+  for (const Head::Operand& operand : head.operands) {
+    if (!operand.dims().is_static()) elements = std::max(elements, operand.strides[0]);
+  }
+  const int64_t most = kMostLargeElements / std::max<int64_t>(elements, 1);
+  if (most < 2 || !beats_libraries_in_floats(with_outer_extent(product, most), hardware_)) return;
+  const ProductLoops loops(with_outer_extent(product, most));
+  large_product_ = emit_batched_product(product, loops, hardware_);
+  large_rows_ = position_count(product, loops.row_axes);
+  most_large_extent_ = most;
 }
 
 std::optional<CudaKernel> AnySizeStep::loops_for(const Kernel& planned, const ir::Measure& measure) const {
+  if (large_product_ && measure(planned.extent(0)) <= most_large_extent_ &&
+      measure(large_rows_) >= kFewestLargeRows) {
+    CudaKernel large = bound(*large_product_, measure);
+    if (2 * large.blocks > hardware_.multiprocessors) return spread_evenly(std::move(large), hardware_);
+  }
   if (small_product_ && measure(planned.extent(0)) <= most_small_rows_)
     return spread_evenly(bound(*small_product_, measure), hardware_);
   if (!loops_) return std::nullopt;

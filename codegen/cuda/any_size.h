@@ -22,11 +22,15 @@ class AnySizeStep {
   /// A matmul that goes to a library may have a kernel for runs of few rows, as a sentence gives.
   const std::optional<CudaKernel>& small_product() const { return small_product_; }
 
+  /// A product of f32 may have one for runs of many.
+  const std::optional<CudaKernel>& large_product() const { return large_product_; }
+
   /// If the product of such a run is for a library, what its rows are always a multiple of; else 0.
   int64_t library_row_unit(const Kernel& planned, const Kernel& bound) const;
 
  private:
   void make_small_product(const Kernel& matmul);
+  void make_large_product(const Kernel& product);
 
   Hardware hardware_;
   bool is_only_batched_;
@@ -34,6 +38,9 @@ class AnySizeStep {
   std::optional<CudaKernel> loops_;
   std::optional<CudaKernel> small_product_;
   int64_t most_small_rows_ = 0;
+  std::optional<CudaKernel> large_product_;
+  ir::Dim large_rows_;
+  int64_t most_large_extent_ = 0;  // the outermost
 };
 
 /// Whether it is bound by memory, so that a generated kernel with its epilogue beats a library and another

@@ -5,6 +5,7 @@
 
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/image_window.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -23,34 +24,21 @@ constexpr int64_t kMostThreadPixels = 8;
 constexpr int64_t kMostChannelGroups = 16;
 constexpr int64_t kMostStagedWeightBytes = 32 * 1024;
 
-/// The taps across and the inputs that they span are written out.
-constexpr int64_t kMostDepthwiseTapsAcross = 64;
+/// A run of taps across is written out, with the inputs that it spans. Taps that are far apart share none.
+constexpr int64_t kMostTapsInRun = 32;
 constexpr int64_t kMostDepthwiseStep = 16;
 constexpr int64_t kMostDepthwiseTaps = 1024;
 
 /// Threads take fewer pixels until each multiprocessor has this many.
 constexpr int64_t kDepthwiseThreadsPerMultiprocessor = 384;
 
-struct DepthwiseAxis {
-  int64_t input = 1;
-  int64_t extent = 1;
-  int64_t taps = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  int64_t before = 0;
-};
-
-/// Axis 0 is the batch, which stands for a single line above a convolution in one dimension.
-DepthwiseAxis depthwise_axis(const Kernel& kernel, int axis) {
-  if (axis == 0) return {};
-  const auto& settings = kernel.head->operation.as<ir::ConvSettings>();
-  return {kernel.head->operands[0].shape[axis], kernel.extents[axis],
-          kernel.head->operands[1].shape[axis], settings.strides[axis - 1],
-          settings.dilations[axis - 1],         settings.before[axis - 1]};
+int64_t taps_in_run(const WindowAxis& across) {
+  return across.dilation > kMostDepthwiseStep ? 1
+                                              : ceil_div(across.taps, ceil_div(across.taps, kMostTapsInRun));
 }
 
 /// The most pixels for each thread that fill the GPU and waste at most an eighth of a line.
-int64_t pixels_per_thread(const Kernel& kernel, const DepthwiseAxis& across, int64_t lanes,
+int64_t pixels_per_thread(const Kernel& kernel, const WindowAxis& across, int64_t lanes,
                           const Hardware& hardware) {
   const int64_t width = across.extent;
   const int64_t most = across.stride > 1 ? kMostThreadPixels / 2 : kMostThreadPixels;
@@ -65,35 +53,29 @@ int64_t pixels_per_thread(const Kernel& kernel, const DepthwiseAxis& across, int
 
 bool is_tiled_depthwise(const Kernel& kernel) {
   const Head& head = *kernel.head;
-  if (head.operation.primitive != ir::Primitive::Conv || !is_float(head.operation.type.dtype)) return false;
+  if (!ImageWindow::describes(kernel) || !is_float(head.operation.type.dtype)) return false;
   const int64_t groups = head.operation.as<ir::ConvSettings>().groups;
   if (groups == 1 || groups != kernel.extents.back() || groups != head.operands[0].shape.back()) return false;
-  if (kernel.rank() != 3 && kernel.rank() != 4) return false;
-  const DepthwiseAxis down = depthwise_axis(kernel, kernel.rank() - 3);
-  const DepthwiseAxis across = depthwise_axis(kernel, kernel.rank() - 2);
-  constexpr int64_t kMostPixels = std::numeric_limits<int32_t>::max() / kMostDepthwiseTaps;
-  return across.taps <= kMostDepthwiseTapsAcross &&
-         std::max(across.stride, across.dilation) <= kMostDepthwiseStep &&
-         down.taps * across.taps * size_of(compute_dtype(head.operation.type.dtype)) <=
-             kMostDepthwiseTaps * 4 &&
-         std::max({groups, down.stride * down.extent, down.dilation, down.before}) <= kMostPixels &&
-         std::max({kernel.rows() / groups, down.input, across.input, across.before}) <= (1 << 26);
+  const ImageWindow window(kernel);
+  return window.across.stride <= kMostDepthwiseStep &&
+         window.taps() * size_of(compute_dtype(head.operation.type.dtype)) <= kMostDepthwiseTaps * 4 &&
+         groups <= std::numeric_limits<int32_t>::max() / kMostDepthwiseTaps &&
+         kernel.rows() / groups <= (1 << 26);
 }
 
 CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
   const std::vector<Head::Operand>& operands = kernel.head->operands;
   const DType dtype = kernel.head->operation.type.dtype;
-  const DepthwiseAxis down = depthwise_axis(kernel, kernel.rank() - 3);
-  const DepthwiseAxis across = depthwise_axis(kernel, kernel.rank() - 2);
+  const ImageWindow window(kernel);
+  const WindowAxis& across = window.across;
   const int64_t channels = kernel.extents.back();
   const int64_t lanes = std::gcd(
       channels, std::min(kMostThreadChannels, kernel.buffers[operands[0].buffer].alignment / size_of(dtype)));
-  const int64_t group_bytes = down.taps * across.taps * lanes * size_of(compute_dtype(dtype));
+  const int64_t group_bytes = window.taps() * lanes * size_of(compute_dtype(dtype));
   int64_t groups = std::min(kMostChannelGroups, kMostStagedWeightBytes / group_bytes - 1);
   while (channels / lanes % groups != 0) --groups;
   const int64_t strips_per_block =
-      (down.taps * across.taps > kMostTapsOfSmallWindow ? kThreadsForLargeWindow : kThreadsForSmallWindow) /
-      groups;
+      (window.taps() > kMostTapsOfSmallWindow ? kThreadsForLargeWindow : kThreadsForSmallWindow) / groups;
   const auto threads = static_cast<int>(strips_per_block * groups);
   const int64_t pixels = pixels_per_thread(kernel, across, lanes, hardware);
 
@@ -105,14 +87,8 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
     source.line(
         "static constexpr int kThreads = {}, kChannels = {}, kGroups = {}, kLanes = {}, kPixels = {};",
         threads, channels, groups, lanes, pixels);
-    source.line("static constexpr int kInputHeight = {}, kHeight = {}, kAbove = {};", down.input, down.extent,
-                down.before);
-    source.line("static constexpr int kTapsDown = {}, kStrideDown = {}, kDilationDown = {};", down.taps,
-                down.stride, down.dilation);
-    source.line("static constexpr int kInputWidth = {}, kWidth = {}, kLeft = {};", across.input,
-                across.extent, across.before);
-    source.line("static constexpr int kTapsAcross = {}, kStrideAcross = {}, kDilationAcross = {};",
-                across.taps, across.stride, across.dilation);
+    window.declare(source);
+    source.line("static constexpr int kRunTaps = {};", taps_in_run(across));
   });
   source.block(signature("depthwise_kernel", sum.kernel, {threads}, {"n"}), [&] {
     const bool has_constant_weights = kernel.buffers[operands[1].buffer].is_constant;
@@ -132,7 +108,7 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
       for (const Store& store : sum.kernel.stores) epilogue.store(store, "");
     });
   });
-  const int64_t strips = kernel.extents[0] * down.extent * ceil_div(across.extent, pixels);
+  const int64_t strips = kernel.extents[0] * window.down.extent * ceil_div(across.extent, pixels);
   return {.name = "depthwise_kernel",
           .source = include_lines({"depthwise.cuh"}) + source.text(),
           .blocks = channels / (groups * lanes) * ceil_div(strips, strips_per_block),

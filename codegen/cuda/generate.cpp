@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/patch_conv.h"
 #include "codegen/cuda/product_limits.h"
 #include "codegen/cuda/split_reduction.h"
 #include "codegen/cuda/spreading.h"
@@ -14,8 +15,9 @@ namespace {
 
 using ir::Primitive;
 
-/// Weights with a shorter inner axis are read as they are.
+/// Weights with a shorter inner axis are read as they are, unless it makes runs for the pipelined product.
 constexpr int64_t kLongInnerAxis = 32;
+constexpr int64_t kShortestInnerAxisInRuns = 8;
 
 CudaProgram generate_loops(Kernel kernel, const Hardware& hardware) {
   kernel = with_wide_stores(std::move(kernel));
@@ -30,8 +32,11 @@ CudaProgram generate_loops(Kernel kernel, const Hardware& hardware) {
 CudaProgram generate_product(const Kernel& product, const Hardware& hardware, int variant) {
   if (is_matrix_vector(product)) return emit_matrix_vector(product, hardware);
   if (is_tiled_depthwise(product)) return emit_depthwise(product, hardware);
-  if (has_little_reuse(product)) return generate_loops(as_reduction(product), hardware);
+  if (has_little_reuse(product, hardware)) return generate_loops(as_reduction(product), hardware);
   if (!can_pipeline(product, hardware)) return emit_tiled_product(product);
+  if (const std::optional<PatchSchedule> patches = schedule_patches(product, hardware);
+      patches && variant-- == 0)
+    return emit_patch_conv(product, *patches, hardware);
   const ProductLoops loops(product);
   return emit_pipelined_product(loops, pipelined_schedules(loops, hardware).at(variant));
 }
@@ -64,7 +69,9 @@ std::optional<int> transposed_weights(const Kernel& kernel) {
   const bool is_whole = weights.run_time_shape.empty() &&
                         weights.strides == row_major_strides(weights.shape) && buffer.offset == 0 &&
                         buffer.size == element_count(weights.shape);
-  return buffer.is_constant && is_whole && weights.shape.end()[-2] >= kLongInnerAxis
+  const int64_t depth = weights.shape.end()[-2];
+  return buffer.is_constant && is_whole &&
+                 depth >= (depth % 4 == 0 ? kShortestInnerAxisInRuns : kLongInnerAxis)
              ? std::optional(weights.buffer)
              : std::nullopt;
 }
@@ -84,8 +91,9 @@ Kernel with_transposed_weights(Kernel kernel) {
 }
 
 int variant_count(const Kernel& kernel, const Hardware& hardware) {
-  if (!is_product(kernel) || has_little_reuse(kernel) || !can_pipeline(kernel, hardware)) return 1;
-  return static_cast<int>(pipelined_schedules(ProductLoops(kernel), hardware).size());
+  if (!is_product(kernel) || has_little_reuse(kernel, hardware) || !can_pipeline(kernel, hardware)) return 1;
+  return static_cast<int>(pipelined_schedules(ProductLoops(kernel), hardware).size()) +
+         (schedule_patches(kernel, hardware) ? 1 : 0);
 }
 
 CudaProgram generate(const Kernel& kernel, const Hardware& hardware, int variant) {

@@ -21,10 +21,16 @@ struct Hardware {
   int64_t cache_bytes = 0;   // the second level
   bool compiler_has_warpgroups = true;
   bool prefers_libraries = false;
-  bool allows_tf32 = false;  // libraries may then use tensor cores for f32, which generated kernels do not
+  bool allows_tf32 = false;  // libraries may then round the factors of f32 products
+
+  /// cp.async, which came with tensor cores for bf16.
+  bool copies_asynchronously() const { return capability >= 80; }
 
   /// wgmma, which no later card has either.
   bool has_warpgroups() const { return capability == 90 && compiler_has_warpgroups; }
+
+  /// Whether three products of TF32 take less time than one of f32: see device/split_floats.cuh.
+  bool splits_floats() const { return has_warpgroups() && !prefers_libraries; }
 
   /// See wait_for_previous_kernel() in device/prelude.cuh.
   bool starts_kernels_early() const { return capability >= 90; }

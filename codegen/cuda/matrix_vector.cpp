@@ -34,7 +34,8 @@ bool is_matrix_vector(const Kernel& product) {
   const int64_t depth = head.operands[0].shape.back();
   return rows <= kMostVectors && product.rows() == rows * columns && columns >= kFewestMatrixColumns &&
          depth * size_of(dtype) >= kFewestDepthRuns * kVectorBytes &&
-         std::max(columns, depth) <= std::numeric_limits<int32_t>::max() / 2 && comes_in_runs(product);
+         std::max(columns, depth) <= std::numeric_limits<int32_t>::max() / 2 &&
+         depth_run_bytes(product) == kVectorBytes;
 }
 
 CudaKernel emit_matrix_vector(const Kernel& product, const Hardware& hardware) {

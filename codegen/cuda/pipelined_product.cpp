@@ -1,8 +1,9 @@
 // Matmul and convolution of bytes, with an epilogue that no library takes, or of a few microseconds. Slabs of
 // both operands are copied into shared memory several stages ahead, constant weights even before the previous
-// kernel has ended. f16, bf16 and bytes go through the tensor cores. The warps' sums meet in shared memory,
-// and take any epilogue.
+// kernel has ended. f16, bf16 and bytes go through the tensor cores, and on Hopper so may f32. The warps'
+// sums meet in shared memory, and take any epilogue.
 #include <algorithm>
+#include <numeric>
 
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
@@ -22,8 +23,8 @@ constexpr int64_t kMostHeldBytes = 256;
 /// As many as leave every thread some, and a store no more than 16 bytes.
 int epilogue_lanes(const ProductLoops& loops, const PipelinedSchedule& tiles) {
   const bool is_large = tiles.height() * tiles.width() > kMostPrefetchedResults * kPipelinedThreads;
-  if (is_large && loops.uses_tensor_cores() && loops.columns % 8 == 0) return 8;
-  return loops.columns % 4 == 0 ? 4 : 1;
+  if (is_large && loops.has_narrow_factors() && loops.columns % 8 == 0) return 8;
+  return static_cast<int>(std::gcd(loops.columns, 4));
 }
 
 class PipelinedProductEmitter {
@@ -33,8 +34,7 @@ class PipelinedProductEmitter {
         kernel_(loops.sum.kernel),
         tiles_(tiles),
         lanes_(epilogue_lanes(loops, tiles)),
-        operands_(kernel_, {loops.depth_axes.back(), kVectorBytes / static_cast<int>(size_of(loops.dtype))},
-                  source_),
+        operands_(kernel_, {loops.depth_axes.back(), loops.run_elements()}, source_),
         epilogue_(kernel_, {loops.column_axis, lanes_}, source_) {}
 
   CudaKernel emit() {
@@ -47,11 +47,8 @@ class PipelinedProductEmitter {
       multiply();
       finish();
     });
-    const char* product = tiles_.uses_warpgroups       ? "product_warpgroups.cuh"
-                          : loops_.uses_tensor_cores() ? "product_tensor_cores.cuh"
-                                                       : "product_floats.cuh";
     return {.name = loops_.name,
-            .source = include_lines({product}) + source_.text(),
+            .source = include_lines({product_file()}) + source_.text(),
             .blocks = loops_.tile_count(tiles_.height(), tiles_.width()),
             .threads = kPipelinedThreads,
             .shared_bytes = tiles_.shared_bytes(loops_.dtype),
@@ -63,6 +60,14 @@ class PipelinedProductEmitter {
   }
 
  private:
+  bool splits_floats() const { return tiles_.splits_floats(loops_.dtype); }
+
+  const char* product_file() const {
+    if (tiles_.uses_warpgroups)
+      return splits_floats() ? "product_split_floats.cuh" : "product_warpgroups.cuh";
+    return loops_.has_narrow_factors() ? "product_tensor_cores.cuh" : "product_floats.cuh";
+  }
+
   void declare_warp() {
     source_.line("const int kHeight = {}, kWidth = {}, kDepth = {};  // a warp's share", tiles_.warp_height,
                  tiles_.warp_width, tiles_.slab / tiles_.warps_deep());
@@ -76,9 +81,11 @@ class PipelinedProductEmitter {
                  tiles_.uses_warpgroups ? "Panel::first()" : "dynamic_shared()",
                  tiles_.stage_bytes(loops_.dtype));
     const std::string factors = is_half(loops_.dtype) ? format_of(loops_.dtype) : "ByteFactors";
-    if (tiles_.uses_warpgroups) {
+    if (splits_floats()) {
+      source_.line("SplitFloatProduct<kWidth> product;");
+    } else if (tiles_.uses_warpgroups) {
       source_.line("WarpgroupProduct<{}, kWidth> product;", factors);
-    } else if (loops_.uses_tensor_cores()) {
+    } else if (loops_.has_narrow_factors()) {
       source_.line("TensorCoreProduct<{}, kHeight, kWidth> product;", factors);
     } else {
       source_.line("FloatProduct<kHeight, kWidth> product;");
@@ -103,13 +110,17 @@ class PipelinedProductEmitter {
                slabs),
         [&] {
           source_.line("wait_for_copies<{}>();", ahead - 1);
+          source_.line("const {}* const first = stage(now);", loops_.dtype);
+          if (splits_floats()) split_right();
           if (tiles_.uses_warpgroups) source_.line("publish_copies();");
           source_.line("__syncthreads();");
-          source_.line("const {}* const first = stage(now);", loops_.dtype);
           source_.line("const {}* const right = first + ({} + warp_left) * kPitch;", loops_.dtype,
                        tiles_.height());
-          if (tiles_.uses_warpgroups)
+          if (splits_floats()) {
+            source_.line("product.start(first + warp_top * kPitch, right, remainders + warp_left * kPitch);");
+          } else if (tiles_.uses_warpgroups) {
             source_.line("product.start(first + warp_top / 64 * 64 * kPitch, right);");
+          }
           if (ahead < slabs)
             source_.line(
                 "if (slab + {0} < {1}) {{ fetch_left(slab + {0}, stage(last)); fetch_right(slab + {0}, "
@@ -120,6 +131,13 @@ class PipelinedProductEmitter {
           source_.line(
               "product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right, warp_deep * kDepth);");
         });
+  }
+
+  /// Two panels take turns, since the other warpgroup may still be reading the last.
+  void split_right() {
+    source_.line("f32* const remainders = stage(kStages) + slab % 2 * {} * kPitch;", tiles_.width());
+    source_.line("product.split_own_runs<{}, {}>(first + {} * kPitch, remainders);", tiles_.width(),
+                 kPipelinedThreads, tiles_.height());
   }
 
   int threads_across() const { return tiles_.width() / lanes_; }

@@ -7,8 +7,10 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
-/// The first with cp.async, and with tensor cores for bf16.
-constexpr int kFirstPipeliningCapability = 80;
+constexpr int kShortestCopyBytes = 4;
+
+/// A thread's rows of a slab must be eight apart, to share their swizzle.
+constexpr int kMostRunsInSlab = PipelinedSchedule::kWarps * kWarpThreads / 8;
 
 /// Leaves an H100's multiprocessor room to start the next kernel.
 constexpr int kMostSharedBytes = 99 * 1024;
@@ -17,6 +19,7 @@ constexpr int kMostStages = 6;
 /// See Panel in device/warpgroups.cuh.
 constexpr int kPanelRowBytes = 128;
 constexpr int kPanelAlignment = 1024;
+constexpr int kWarpgroupRows = 64;
 
 /// In cycles of one multiprocessor. They are a least-squares fit to the times of about 600 tilings of
 /// ResNet-50's and BERT's layers on an H100, with the fetching then tuned on whole models. So they rank well,
@@ -40,15 +43,20 @@ constexpr Costs kFloatCosts{1 / 132.0, 1 / 52.0, 1 / 596.0, 1 / 15.0, 18, 1500, 
 constexpr Costs kWarpgroupHalfCosts{1 / 48.0, 1 / 1024.0, 1 / 2048.0, 1 / 8.0, 8, 2000, 0};
 constexpr Costs kWarpgroupByteCosts{1 / 48.0, 1 / 1024.0, 1 / 4096.0, 1 / 8.0, 8, 2000, 1};
 
+/// Fitted to some thirty tilings on an H200. Splitting the left operand counts as fetching it.
+constexpr Costs kSplitFloatCosts{1 / 27.0, 0, 1 / 300.0, 1 / 8.0, 100, 2000, 0.3};
+
 const Costs& costs_of(const PipelinedSchedule& tiles, const ProductLoops& loops) {
-  if (!loops.uses_tensor_cores()) return kFloatCosts;
+  if (!loops.has_narrow_factors()) return tiles.uses_warpgroups ? kSplitFloatCosts : kFloatCosts;
   if (tiles.uses_warpgroups) return is_half(loops.dtype) ? kWarpgroupHalfCosts : kWarpgroupByteCosts;
   return is_half(loops.dtype) ? kHalfCosts : kByteCosts;
 }
 
 int64_t resident_blocks(const PipelinedSchedule& tiles, DType dtype, const Hardware& hardware) {
   const int sums_per_thread = tiles.warp_height * tiles.warp_width / kWarpThreads;
-  const int registers = sums_per_thread >= 64 ? 128 : sums_per_thread >= 32 ? 80 : 64;
+  const int registers = sums_per_thread >= 64 || tiles.splits_floats(dtype) ? 128
+                        : sums_per_thread >= 32                             ? 80
+                                                                            : 64;
   return hardware.resident_blocks(PipelinedSchedule::kWarps * kWarpThreads, registers,
                                   tiles.shared_bytes(dtype));
 }
@@ -76,12 +84,12 @@ void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, cons
   const int room =
       std::min(kMostSharedBytes, hardware.shared_for_each_of(PipelinedSchedule::kFewestResidentBlocks));
   std::map<double, PipelinedSchedule> slabs;
-  for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (loops.uses_tensor_cores() ? 2 : 1) * run);
-       tiles.slab <= 32 * run; tiles.slab *= 2) {
+  for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (loops.has_narrow_factors() ? 2 : 1) * run);
+       tiles.slab <= kMostRunsInSlab * loops.run_elements(); tiles.slab *= 2) {
     if (tiles.uses_warpgroups && tiles.row_bytes(loops.dtype) != kPanelRowBytes) continue;
     const int64_t needed = ceil_div(loops.depth, tiles.slab);
-    tiles.stages =
-        static_cast<int>(std::min<int64_t>({needed, kMostStages, room / tiles.stage_bytes(loops.dtype)}));
+    tiles.stages = static_cast<int>(std::min<int64_t>(
+        {needed, kMostStages, (room - tiles.other_bytes(loops.dtype)) / tiles.stage_bytes(loops.dtype)}));
     if (tiles.stages >= std::min<int64_t>(needed, 3) && tiles.shared_bytes(loops.dtype) <= room) {
       slabs.emplace(estimated_cycles(tiles, loops, hardware), tiles);
     }
@@ -89,11 +97,39 @@ void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, cons
   if (!slabs.empty()) ranked.insert(*slabs.begin());
 }
 
+bool has_warpgroup_tiles(const ProductLoops& loops, const Hardware& hardware) {
+  return loops.has_narrow_factors() ? hardware.has_warpgroups()
+                                    : hardware.splits_floats() && loops.run_bytes == kVectorBytes;
+}
+
+void add_warp_tiles(const ProductLoops& loops, const Hardware& hardware,
+                    std::multimap<double, PipelinedSchedule>& ranked) {
+  const bool half = loops.has_narrow_factors();
+  for (const int warp_height : half ? std::vector{16, 32, 64} : std::vector{16, 32}) {
+    for (const int warp_width : half ? std::vector{16, 32, 48} : std::vector{16, 24, 32, 48, 64}) {
+      for (const auto& [down, across] : {std::pair{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {4, 2}, {2, 4}}) {
+        add_with_best_slab({warp_height, warp_width, down, across}, loops, hardware, ranked);
+      }
+    }
+  }
+}
+
+bool fills_gpu_with_warpgroups(const ProductLoops& loops, const Hardware& hardware) {
+  constexpr double kLeastUse = 0.6;
+  const int64_t height = loops.rows > kWarpgroupRows ? 2 * kWarpgroupRows : kWarpgroupRows;
+  const int64_t covered = round_up(loops.rows, height) * round_up(loops.columns, 32);
+  return loops.tile_count(kWarpgroupRows, kWarpgroupRows) >= hardware.multiprocessors &&
+         static_cast<double>(loops.rows * loops.columns) >= kLeastUse * static_cast<double>(covered);
+}
+
 /// They do not divide the depth, so they need results enough for most multiprocessors.
 void add_warpgroup_tiles(const ProductLoops& loops, const Hardware& hardware,
                          std::multimap<double, PipelinedSchedule>& ranked) {
-  for (const int warp_width : {32, 64, 96, 128}) {
+  for (const int warp_width :
+       loops.has_narrow_factors() ? std::vector{32, 64, 96, 128} : std::vector{32, 64}) {
     for (const auto& [down, across] : {std::pair{8, 1}, {4, 2}}) {
+      // Warpgroups side by side would both split the same rows.
+      if (!loops.has_narrow_factors() && across > 1 && loops.rows > kWarpgroupRows) continue;
       const PipelinedSchedule tiles{
           .warp_width = warp_width, .warps_down = down, .warps_across = across, .uses_warpgroups = true};
       if (2 * loops.tile_count(tiles.height(), tiles.width()) > hardware.multiprocessors)
@@ -104,43 +140,34 @@ void add_warpgroup_tiles(const ProductLoops& loops, const Hardware& hardware,
 
 }  // namespace
 
+int PipelinedSchedule::other_bytes(DType dtype) const {
+  return (uses_warpgroups ? kPanelAlignment : 0) + (splits_floats(dtype) ? 2 * width() * kPanelRowBytes : 0);
+}
+
 int PipelinedSchedule::shared_bytes(DType dtype) const {
-  return std::max(stages * stage_bytes(dtype) + (uses_warpgroups ? kPanelAlignment : 0),
+  return std::max(stages * stage_bytes(dtype) + other_bytes(dtype),
                   warps_deep() * height() * sums_pitch() * static_cast<int>(sizeof(float)));
 }
 
-bool comes_in_runs(const Kernel& product) {
-  const Head& head = *product.head;
-  const int64_t run = 16 / size_of(product.buffers[head.operands[0].buffer].dtype);
-  const auto has_runs = [&](const Head::Operand& operand, const Integers& strides, int64_t depth_axis) {
-    bool fits = product.buffers[operand.buffer].alignment == 16 && operand.shape[depth_axis] % run == 0;
-    for (int64_t axis = 0; axis < std::ssize(strides); ++axis)
-      fits &= axis == depth_axis ? strides[axis] == 1 : strides[axis] % run == 0;
-    return fits;
-  };
-  const Head::Operand& right = head.operands[1];
-  const int64_t last = product.rank() - 1;
-  return has_runs(head.operands[0], head.operands[0].strides, last) &&
-         has_runs(right, weight_strides(product),
-                  head.operation.primitive == ir::Primitive::Conv ? last : last - 1);
+bool can_pipeline(const Kernel& product, const Hardware& hardware) {
+  const ir::Operation& operation = product.head->operation;
+  return hardware.copies_asynchronously() && operation.type.dtype != DType::F64 &&
+         depth_run_bytes(product) >=
+             (operation.primitive == ir::Primitive::Conv ? kVectorBytes : kShortestCopyBytes);
 }
 
-bool can_pipeline(const Kernel& product, const Hardware& hardware) {
-  return hardware.capability >= kFirstPipeliningCapability &&
-         product.head->operation.type.dtype != DType::F64 && comes_in_runs(product);
+bool suits_split_floats(const Kernel& product, const Hardware& hardware) {
+  if (product.head->operation.type.dtype != DType::F32 || !can_pipeline(product, hardware)) return false;
+  const ProductLoops loops(product);
+  return has_warpgroup_tiles(loops, hardware) && fills_gpu_with_warpgroups(loops, hardware);
 }
 
 std::vector<PipelinedSchedule> pipelined_schedules(const ProductLoops& loops, const Hardware& hardware) {
-  const bool half = loops.uses_tensor_cores();
   std::multimap<double, PipelinedSchedule> ranked;
-  for (const int warp_height : half ? std::vector{16, 32, 64} : std::vector{16, 32}) {
-    for (const int warp_width : half ? std::vector{16, 32, 48} : std::vector{16, 24, 32, 48, 64}) {
-      for (const auto& [down, across] : {std::pair{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {4, 2}, {2, 4}}) {
-        add_with_best_slab({warp_height, warp_width, down, across}, loops, hardware, ranked);
-      }
-    }
-  }
-  if (half && hardware.has_warpgroups()) add_warpgroup_tiles(loops, hardware, ranked);
+  if (has_warpgroup_tiles(loops, hardware)) add_warpgroup_tiles(loops, hardware, ranked);
+  // The costs of plain floats are fitted to small products, and flatter large ones.
+  if (ranked.empty() || loops.has_narrow_factors() || !fills_gpu_with_warpgroups(loops, hardware))
+    add_warp_tiles(loops, hardware, ranked);
   std::vector<PipelinedSchedule> schedules;
   for (const auto& [cycles, tiles] : ranked) schedules.push_back(tiles);
   return schedules;

@@ -30,6 +30,10 @@ struct PipelinedSchedule {
   int width() const { return warp_width * warps_across; }
   int warps_deep() const { return kWarps / (warps_down * warps_across); }
 
+  /// See device/split_floats.cuh. Two slabs' remainders of the right operand then follow the stages.
+  bool splits_floats(DType dtype) const { return uses_warpgroups && dtype == DType::F32; }
+  int other_bytes(DType dtype) const;
+
   int row_bytes(DType dtype) const { return slab * static_cast<int>(size_of(dtype)); }
   int stage_bytes(DType dtype) const { return (height() + width()) * row_bytes(dtype); }
 
@@ -38,11 +42,11 @@ struct PipelinedSchedule {
   int shared_bytes(DType dtype) const;
 };
 
-/// Whether both operands can be read in 16-byte runs along the depth.
-bool comes_in_runs(const Kernel& product);
-
-/// Whether they can, on a GPU that copies asynchronously.
+/// Whether the GPU copies asynchronously, and both operands come in runs that are long enough for that.
 bool can_pipeline(const Kernel& product, const Hardware& hardware);
+
+/// Whether it is of f32, and has tiles enough for the tensor cores to beat any kernel that does without them.
+bool suits_split_floats(const Kernel& product, const Hardware& hardware);
 
 /// The likely fastest first.
 std::vector<PipelinedSchedule> pipelined_schedules(const ProductLoops& loops, const Hardware& hardware);

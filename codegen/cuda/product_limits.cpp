@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/patch_conv.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -14,6 +15,9 @@ constexpr int64_t kSmallProduct = 8'000'000;
 
 /// With this few rows, each weight is hardly reused.
 constexpr int64_t kFewRows = 2;
+
+/// Such a matrix, as mixes heads or colours, would fill next to nothing of a tile.
+constexpr int64_t kMostTinyMatrixElements = 32;
 
 /// Up to this many operations the pipelined product is about as fast as the libraries on an H100, or faster.
 /// It also takes any epilogue, and spares opening them. Those are the products that take a few microseconds,
@@ -42,6 +46,18 @@ int64_t relative_operations(const Kernel& product, const Hardware& hardware) {
                               std::max(hardware.relative_speed(), kLeastRelativeSpeed));
 }
 
+/// As the gate of a squeeze-and-excitation does. A reduction would go along its results, and gather the
+/// weights.
+bool widens_rows(const Kernel& product, const Hardware& hardware) {
+  constexpr int64_t kFewestRows = 16;
+  constexpr int64_t kFewestResults = 4096;
+  constexpr int64_t kMostDepth = 64;
+  return transposed_weights(product) && product.extents.end()[-2] >= kFewestRows &&
+         product.rows() >= kFewestResults &&
+         product.head->operands[0].shape.back() <= std::min(kMostDepth, product.extents.back()) &&
+         can_pipeline(product, hardware);
+}
+
 /// On Hopper a generated matmul also starts, and fetches its weights, while the kernel before it ends. In a
 /// model that outweighs a slower loop over the depth, up to these sizes.
 bool beats_cublas_in_warpgroups(const Kernel& matmul, const Hardware& hardware) {
@@ -59,14 +75,24 @@ bool beats_cublas_in_warpgroups(const Kernel& matmul, const Hardware& hardware) 
 }
 
 /// On Hopper cuDNN's fast kernels take no larger windows, and waste part of their tiles unless filters and
-/// channels fill them.
+/// channels fill them. Groups that are wide go one at a time, through copies.
 bool beats_cudnn_in_warpgroups(const Head& conv) {
   constexpr int64_t kLibraryTile = 64;
+  constexpr int64_t kWidestLibraryGroup = 32;
   const Shape& weights = conv.operands[1].shape;
   const int64_t taps = element_count(weights) / weights[0] / weights.back();
-  return is_half(conv.operation.type.dtype) && conv.operation.as<ir::ConvSettings>().groups == 1 &&
-         (taps > kMostLibraryTaps || weights[0] < kLibraryTile ||
-          (weights.back() % kLibraryTile != 0 && weights.back() < 2 * kLibraryTile));
+  if (!is_half(conv.operation.type.dtype)) return false;
+  const int64_t groups = conv.operation.as<ir::ConvSettings>().groups;
+  if (groups > 1) return weights[0] / groups > kWidestLibraryGroup;
+  return taps > kMostLibraryTaps || weights[0] < kLibraryTile ||
+         (weights.back() % kLibraryTile != 0 && weights.back() < 2 * kLibraryTile);
+}
+
+/// cuBLASLt's fast kernels need rows of whole 16 bytes, in the result too.
+bool has_ragged_halves(const Kernel& matmul) {
+  const DType dtype = matmul.head->operation.type.dtype;
+  return is_half(dtype) && (depth_run_bytes(matmul) < kVectorBytes ||
+                            matmul.extents.back() * size_of(dtype) % kVectorBytes != 0);
 }
 
 bool suits_cudnn(const Head& conv, const Hardware& hardware) {
@@ -79,30 +105,40 @@ bool suits_cudnn(const Head& conv, const Hardware& hardware) {
 
 }  // namespace
 
-bool has_little_reuse(const Kernel& product) {
-  if (operation_count(product) <= kSmallProduct || is_matrix_vector(product)) return true;
+bool has_little_reuse(const Kernel& product, const Hardware& hardware) {
+  if (is_matrix_vector(product)) return true;
+  if (operation_count(product) <= kSmallProduct && !widens_rows(product, hardware)) return true;
   const Head& head = *product.head;
   if (head.operation.primitive == Primitive::Conv)
     return head.operation.as<ir::ConvSettings>().groups > 1 && head.operands[1].shape.back() == 1;
-  return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1;
+  return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1 ||
+         head.operands[0].shape.back() * product.extents.back() <= kMostTinyMatrixElements;
 }
 
 bool is_library_sized(const Kernel& kernel, const Hardware& hardware) {
-  if (!is_product(kernel) || has_little_reuse(kernel)) return false;
+  if (!is_product(kernel) || has_little_reuse(kernel, hardware)) return false;
   if (!is_float(kernel.head->operation.type.dtype)) return false;
   if (hardware.prefers_libraries || !can_pipeline(kernel, hardware)) return true;
+
   const Head& head = *kernel.head;
   const PipelinedLimits& limits =
       is_half(head.operation.type.dtype) || hardware.allows_tf32 ? kTensorCoreLimits : kFloatLimits;
   const int64_t operations = relative_operations(kernel, hardware);
-  if (head.operation.primitive == Primitive::MatMul) return operations > limits.matmul;
-  return operations > limits.convolution && suits_cudnn(head, hardware);
+  if (head.operation.primitive == Primitive::MatMul)
+    return operations > limits.matmul && !has_ragged_halves(kernel);
+  return operations > limits.convolution && suits_cudnn(head, hardware) &&
+         !schedule_patches(kernel, hardware);
 }
 
 bool wants_library(const Kernel& kernel, const Hardware& hardware) {
   if (!is_library_sized(kernel, hardware)) return false;
   return hardware.prefers_libraries || !hardware.has_warpgroups() || !can_pipeline(kernel, hardware) ||
-         !beats_cublas_in_warpgroups(kernel, hardware);
+         !(beats_cublas_in_warpgroups(kernel, hardware) || beats_libraries_in_floats(kernel, hardware));
+}
+
+bool beats_libraries_in_floats(const Kernel& product, const Hardware& hardware) {
+  return !hardware.allows_tf32 && !has_little_reuse(product, hardware) &&
+         suits_split_floats(product, hardware);
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -7,7 +7,7 @@
 namespace graphrun::codegen::cuda {
 
 /// Whether tiles would gain nothing over a reduction.
-bool has_little_reuse(const Kernel& product);
+bool has_little_reuse(const Kernel& product, const Hardware& hardware);
 
 /// Whether a library is faster by itself. Generated kernels win where latency counts.
 bool is_library_sized(const Kernel& kernel, const Hardware& hardware);
@@ -15,5 +15,8 @@ bool is_library_sized(const Kernel& kernel, const Hardware& hardware);
 /// Whether it is faster within a model too. That is asked of fixed sizes alone: for sizes that vary, the gain
 /// would not repay compiling for each.
 bool wants_library(const Kernel& kernel, const Hardware& hardware);
+
+/// Whether it is of f32, which the libraries multiply without tensor cores unless they may round to TF32.
+bool beats_libraries_in_floats(const Kernel& product, const Hardware& hardware);
 
 }  // namespace graphrun::codegen::cuda

@@ -1,12 +1,34 @@
 #include "codegen/cuda/product_loops.h"
 
+#include <numeric>
+
+#include "codegen/cuda/generate.h"
+
 namespace graphrun::codegen::cuda {
+
+int depth_run_bytes(const Kernel& product) {
+  const Head& head = *product.head;
+  const int64_t element_bytes = size_of(product.buffers[head.operands[0].buffer].dtype);
+  const auto run_bytes = [&](const Head::Operand& operand, const Integers& strides, int64_t depth_axis) {
+    int64_t run = operand.shape[depth_axis];
+    for (int64_t axis = 0; axis < std::ssize(strides); ++axis)
+      run = axis == depth_axis ? run : std::gcd(run, strides[axis]);
+    return strides[depth_axis] == 1 ? std::gcd(run * element_bytes, product.buffers[operand.buffer].alignment)
+                                    : 0;
+  };
+  const int64_t last = product.rank() - 1;
+  return static_cast<int>(
+      std::min(run_bytes(head.operands[0], head.operands[0].strides, last),
+               run_bytes(head.operands[1], weight_strides(product),
+                         head.operation.primitive == ir::Primitive::Conv ? last : last - 1)));
+}
 
 ProductLoops::ProductLoops(const Kernel& product)
     : sum(as_sum_of_products(product)),
       name(kind_of(product) + "_kernel"),
       dtype(product.buffers[product.head->operands[0].buffer].dtype),
       sum_dtype(compute_dtype(product.head->operation.type.dtype)),
+      run_bytes(depth_run_bytes(product)),
       is_conv(product.head->operation.primitive == ir::Primitive::Conv),
       column_axis(product.rank() - 1),
       columns(product.extents.back() / (is_conv ? product.head->operation.as<ir::ConvSettings>().groups : 1)),

@@ -7,6 +7,10 @@
 
 namespace graphrun::codegen::cuda {
 
+/// The longest runs along the depth in which both operands can be read: a power of two of bytes, up to 16.
+/// It is 0 if either is not contiguous that way.
+int depth_run_bytes(const Kernel& product);
+
 /// A matmul or a convolution seen as a batch of matrix products, [rows, depth] by [depth, columns]. The
 /// batches of a convolution are its groups, its rows the output positions, and its depth the taps and
 /// channels.
@@ -24,12 +28,14 @@ struct ProductLoops {
   /// Declares the axis of the columns, at `column` within the batch.
   void declare_column(const std::string& column, const ExprWriter& writer, Source& source) const;
 
-  bool uses_tensor_cores() const { return size_of(dtype) <= 2; }
+  bool has_narrow_factors() const { return size_of(dtype) <= 2; }
+  int run_elements() const { return run_bytes / static_cast<int>(size_of(dtype)); }
 
   SumOfProducts sum;
   std::string name;
   DType dtype;  // of the left operand
   DType sum_dtype;
+  int run_bytes;
   bool is_conv;
   int column_axis;
   std::vector<int> batch_axes;

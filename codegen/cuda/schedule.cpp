@@ -94,7 +94,15 @@ bool is_contiguous_along(const Index& index, int axis) {
   return index.coefficient(axis) == 1 || index.coefficient(axis) == -1;
 }
 
-/// Likewise but for one step back, as in the last part of a split row.
+/// Or -1.
+int long_contiguous_axis(const Kernel& kernel, const Index& index) {
+  for (int axis = 0; axis < kernel.rank(); ++axis) {
+    if (is_contiguous_along(index, axis) && kernel.extents[axis] >= kShortestTransposedAxis) return axis;
+  }
+  return -1;
+}
+
+/// Whether it is contiguous but for one step back, as in the last part of a split row.
 bool wraps_along(const Index& index, int axis) {
   return std::ranges::any_of(index.terms(), [&](const Index::Term& term) {
     return term.coefficient == 1 && term.atom.kind == Index::Atom::Kind::Remainder &&
@@ -287,6 +295,19 @@ Kernel with_wide_stores(Kernel kernel) {
   return kernel;
 }
 
+bool transposes_its_rows(const Kernel& kernel) {
+  const auto crosses = [&](const Store& store, const Expr& load) {
+    const int read = long_contiguous_axis(kernel, load.index);
+    const int written = long_contiguous_axis(kernel, store.index);
+    return load.kind == Expr::Kind::Load && load.axes == store.axes && read >= kernel.parallel_rank &&
+           written >= 0 && written < kernel.parallel_rank;
+  };
+  return std::ranges::any_of(kernel.stores, [&](const Store& store) {
+    return (store.axes & kernel.reduced_axes()) != 0 &&
+           std::ranges::any_of(kernel.exprs, [&](const Expr& expr) { return crosses(store, expr); });
+  });
+}
+
 int64_t longest_held_row(const Hardware& hardware) {
   const int blocks = hardware.most_cluster_blocks();
   return kMostHeldElements * (blocks > 1 ? blocks * kLargestBlock : kMostThreads);
@@ -336,16 +357,11 @@ LoopSchedule schedule_row_in_block(const Kernel& kernel, const Hardware& hardwar
 
 std::optional<TransposeSchedule> schedule_transpose(const Kernel& kernel) {
   if (kernel.reduces()) return std::nullopt;
-  const auto long_contiguous_axis = [&](const Index& index) {
-    for (int axis = 0; axis < kernel.rank(); ++axis) {
-      if (is_contiguous_along(index, axis) && kernel.extents[axis] >= kShortestTransposedAxis) return axis;
-    }
-    return -1;
-  };
-  TransposeSchedule schedule{.read_axis = -1, .write_axis = long_contiguous_axis(kernel.stores.back().index)};
+  TransposeSchedule schedule{.read_axis = -1,
+                             .write_axis = long_contiguous_axis(kernel, kernel.stores.back().index)};
   for (int id = 0; id < std::ssize(kernel.exprs) && schedule.write_axis >= 0; ++id) {
     const Expr& expr = kernel.exprs[id];
-    const int axis = expr.kind == Expr::Kind::Load ? long_contiguous_axis(expr.index) : -1;
+    const int axis = expr.kind == Expr::Kind::Load ? long_contiguous_axis(kernel, expr.index) : -1;
     const bool is_gathered = std::ssize(inputs_of(expr)) > (expr.guard == kNoGuard ? 0 : 1);
     const bool moves = is_gathered ? expr.index.coefficient(schedule.write_axis) != 0
                                    : (axes_of(kernel, expr.index) >> schedule.write_axis & 1) != 0;

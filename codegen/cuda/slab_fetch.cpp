@@ -16,7 +16,7 @@ class SlabFetch {
         source_(source),
         load_(load_of(loops, side)),
         name_(is_left_ ? "left" : "right"),
-        run_(kVectorBytes / static_cast<int>(size_of(loops.dtype))),
+        run_(loops.run_elements()),
         runs_(tiles.slab / run_),
         rows_(is_left_ ? tiles.height() : tiles.width()),
         step_(PipelinedSchedule::kWarps * kWarpThreads / runs_) {
@@ -83,8 +83,10 @@ class SlabFetch {
     if (loops_.depth % tiles_.slab != 0) valid += format(" & (run < {})", loops_.depth / run_);
     for (size_t check = 0; check < checks_.size(); ++check)
       valid += format(" & ({} < {})", whole(check + 1), writer_.size(checks_[check]->extent));
-    source_.line("copy_async(stage + ({} + across) * kPitch + place, b{} + {}, {});",
-                 is_left_ ? 0 : tiles_.height(), load_.buffer, whole(0), valid);
+    source_.line(
+        "{}(stage + ({} + across) * kPitch + place, b{} + {}, {});",
+        loops_.run_bytes == kVectorBytes ? "copy_async" : format("copy_short_async<{}>", loops_.run_bytes),
+        is_left_ ? 0 : tiles_.height(), load_.buffer, whole(0), valid);
   }
 
   const ProductLoops& loops_;
@@ -94,7 +96,7 @@ class SlabFetch {
   Source& source_;
   const Expr& load_;
   const std::string name_;
-  const int run_;   // elements in 16 bytes
+  const int run_;   // elements in a copy
   const int runs_;  // of a row's slab
   const int rows_;
   const int step_;  // between the rows of a thread

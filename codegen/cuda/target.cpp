@@ -30,10 +30,22 @@ constexpr int64_t kShortestInterleavedPart = 32;
 /// The scattered stores of a smaller result take less time than one more kernel does.
 constexpr int64_t kFewestTransposedElements = 1 << 19;
 
+/// With a shorter side, the copies for padding a matmul would take longer than they save. A generated kernel
+/// does without them if it can copy pairs of halves, and if not needs only the depth padded.
+constexpr int64_t kShortestPaddedSide = 64;
+constexpr int64_t kShortestPaddedSideOfPairs = 512;
+constexpr int64_t kShortestPaddedDepth = 25;
+
 }  // namespace
 
 std::string CudaTarget::objection(const Kernel& planned) const {
-  if (!planned.head) return "";
+  if (!planned.head) {
+    const bool is_large =
+        planned.reduces() && element_count(typical(planned).extents) >= kFewestTransposedElements;
+    return is_large && transposes_its_rows(typical(planned))
+               ? "a map would transpose its result faster, in tiles"
+               : "";
+  }
   const Kernel kernel = typical(planned);
   if (kernel.head->operation.primitive == ir::Primitive::Attention) {
     const ir::Index& stored = kernel.stores[0].index;
@@ -63,6 +75,18 @@ bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, c
 
 bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const {
   return supports_attention(operands, hardware_);
+}
+
+ir::ProductSides CudaTarget::padded_sides(ir::Primitive product, ir::ProductSides sides) const {
+  constexpr int64_t kRun = kVectorBytes / 2;
+  const ir::ProductSides padded{round_up(sides.depth, kRun), round_up(sides.columns, kRun)};
+  if (product == ir::Primitive::Attention) return padded;
+  const int64_t shorter = std::min(sides.depth, sides.columns);
+  if (!hardware_.copies_asynchronously()) return shorter >= kShortestPaddedSide ? padded : sides;
+  const bool has_pairs = sides.depth % 2 == 0 && sides.columns % 2 == 0;
+  if (shorter >= (has_pairs ? kShortestPaddedSideOfPairs : kShortestPaddedSide)) return padded;
+  return {sides.depth % 2 != 0 && sides.depth >= kShortestPaddedDepth ? padded.depth : sides.depth,
+          sides.columns};
 }
 
 int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {

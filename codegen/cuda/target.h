@@ -22,11 +22,11 @@ class CudaTarget : public Target {
 
   bool packs_arg_extremes() const override { return true; }
   bool repeats_exponentials() const override { return true; }
-  bool pads_products() const override { return true; }
   bool sorts_scatters() const override { return true; }
   bool packs_conv_taps() const override { return true; }
   /// A tile of 64 by 64 for each multiprocessor.
   int64_t filling_results() const override { return int64_t{hardware_.multiprocessors} * 64 * 64; }
+  ir::ProductSides padded_sides(ir::Primitive product, ir::ProductSides sides) const override;
   int64_t reduction_parts(const ir::ReductionSizes& sizes) const override;
 
  private:

@@ -56,7 +56,7 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (options.product_dtype)
     run("narrow_products", narrow_products, *options.product_dtype, options.fuses_attention);
   if (options.packs_conv_taps && has(Primitive::Conv)) run("pack_conv_taps", pack_conv_taps);
-  if (options.pads_products) run("pad_products", pad_products);
+  if (options.padded_sides) run("pad_products", pad_products, options.padded_sides);
   if (options.slices_gathered_runs && has(Primitive::Gather)) run("slice_gathered_runs", slice_gathered_runs);
   run("fold_constants", fold_constants);
   if (options.most_packed_rows && has(Primitive::PackedMatMul))

@@ -7,6 +7,7 @@
 //
 // More channels that do not make whole runs are only padded.
 #include <algorithm>
+#include <bit>
 
 #include "ir/math.h"
 #include "ir/movement.h"
@@ -29,10 +30,11 @@ Value padded_to_runs(Value x) {
                   x.builder->scalar(x.dtype(), 0));
 }
 
-/// [..., channels, taps] as [..., packed channels]. Where it costs nothing, each channel gets eight taps or a
-/// multiple, which makes the copy's indices plain.
+/// [..., channels, taps] as [..., packed channels]. Where it costs nothing, each channel gets taps that
+/// divide a run or fill whole ones, which makes the copy's indices plain.
 Value packed(Value x) {
-  const int64_t taps = round_up(x.dim(-1), kChannelRun);
+  const auto power_of_two = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(x.dim(-1))));
+  const int64_t taps = std::min(power_of_two, round_up(x.dim(-1), kChannelRun));
   if (x.dim(-2) * taps <= round_up(x.dim(-2) * x.dim(-1), run_of(x)))
     x = pad_axes(x, {-1}, {0}, {taps - x.dim(-1)}, x.builder->scalar(x.dtype(), 0));
   return padded_to_runs(reshape(x, x.dims().first(x.rank() - 2).followed_by({x.dim(-2) * x.dim(-1)})));

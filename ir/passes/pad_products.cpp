@@ -1,5 +1,6 @@
 // Tensor cores are fed 16 bytes at a time, and a product whose rows are no multiple of that takes six times
-// as long. So a large one, as with a vocabulary of 50,257, is padded with zeros.
+// as long. So a large one, as with a vocabulary of 50,257, is padded with zeros, and so are
+// the heads of an attention.
 //
 //   %2 = matmul %0, %1 : f16[1020,50257]     =>     %2 = matmul %0, (pad %1) : f16[1020,50264]
 //                                                   %3 = slice %2 : f16[1020,50257]
@@ -13,51 +14,66 @@
 namespace graphrun::ir {
 namespace {
 
-constexpr int64_t kRunElements = 8;
-
 /// Below these, the copies would take longer than they save.
 constexpr double kFewestMultiplyAdds = 2.5e8;
-constexpr int64_t kShortestSide = 64;
+constexpr int64_t kFewestRows = 64;
 constexpr int64_t kFewestRowsByWeights = 8;
+constexpr double kFewestScores = 2e6;
 
-int64_t shortfall(const Dim& extent) {
-  return extent.is_static() ? round_up(extent.fixed(), kRunElements) - extent.fixed() : 0;
+/// A side that varies counts as round.
+int64_t side_of(const Dim& extent) {
+  constexpr int64_t kRoundSide = 64;
+  return extent.is_static() ? extent.fixed() : round_up(extent.typical(), kRoundSide);
 }
 
-bool is_worth_padding(const Function& function, const Instruction& product) {
-  if (product.primitive != Primitive::MatMul || !is_half(product.type.dtype)) return false;
+ProductSides shortfall(const Function& function, const Instruction& product,
+                       const ProductPadder& padded_sides) {
+  const bool attends = product.primitive == Primitive::Attention;
+  if ((product.primitive != Primitive::MatMul && !attends) || !is_half(product.type.dtype)) return {};
+  const Dims result = product.dims();
+  const auto rows = static_cast<double>(result.first(result.size() - 1).count().typical());
   const Dims right = function[product.operands[1]].dims();
-  const Dim depth = right.end()[-2];
-  return shortfall(depth) + shortfall(right.back()) > 0 &&
-         std::min(depth.typical(), right.back().typical()) >= kShortestSide &&
-         static_cast<double>(product.dims().count().typical()) * static_cast<double>(depth.typical()) >=
-             kFewestMultiplyAdds;
+  const auto summed = static_cast<double>(right.end()[-2].typical());
+  if (attends ? rows * summed < kFewestScores
+              : rows * summed * static_cast<double>(right.back().typical()) < kFewestMultiplyAdds)
+    return {};
+  const ProductSides sides{side_of(function[product.operands[0]].dims().back()), side_of(result.back())};
+  const ProductSides padded = padded_sides(product.primitive, sides);
+  return {padded.depth - sides.depth, padded.columns - sides.columns};
 }
 
-Value padded(Value product) {
+Value padded_attention(Value attention, ProductSides added) {
+  Values operands = operands_of(attention);
+  for (size_t i = 0; i < 3; ++i) {
+    operands[i] = pad_axes(operands[i], {-1}, {0}, {i < 2 ? added.depth : added.columns},
+                           attention.builder->scalar(attention.dtype(), 0));
+  }
+  return slice_axis(with_operands(attention, operands), -1, 0, attention.extent(-1));
+}
+
+Value padded_matmul(Value product, ProductSides added) {
   const Value left = product.operand(0);
   const Value right = product.operand(1);
-  if (left.extent(-2).typical() <
-      (product.builder->is_constant(right) ? kFewestRowsByWeights : kShortestSide))
+  if (left.extent(-2).typical() < (product.builder->is_constant(right) ? kFewestRowsByWeights : kFewestRows))
     return {};
   const Value zero = product.builder->scalar(product.dtype(), 0);
   const int64_t last = product.rank() - 1;
-  const int64_t deeper = shortfall(left.extent(-1));
-  const Value wider =
-      matmul(pad_axes(left, {last}, {0}, {deeper}, zero),
-             pad_axes(right, {last - 1, last}, {0, 0}, {deeper, shortfall(right.extent(-1))}, zero));
+  const Value wider = matmul(pad_axes(left, {last}, {0}, {added.depth}, zero),
+                             pad_axes(right, {last - 1, last}, {0, 0}, {added.depth, added.columns}, zero));
   return slice_axis(wider, last, 0, right.extent(-1));
 }
 
 }  // namespace
 
-Function pad_products(const Function& function) {
-  const auto is_wanted = [&](const Instruction& instruction) {
-    return is_worth_padding(function, instruction);
+Function pad_products(const Function& function, const ProductPadder& padded_sides) {
+  const auto added_to = [&](const Instruction& product) {
+    return shortfall(function, product, padded_sides);
   };
+  const auto is_wanted = [&](const Instruction& product) { return added_to(product) != ProductSides{}; };
   if (std::ranges::none_of(function.instructions, is_wanted)) return function;
   return rewrite(function, [&](Value value, Id id) {
-    return is_wanted(function[id]) && value.is(Primitive::MatMul) ? padded(value) : Value{};
+    if (!is_wanted(function[id]) || !value.is(function[id].primitive)) return Value{};
+    return (value.is(Primitive::MatMul) ? padded_matmul : padded_attention)(value, added_to(function[id]));
   });
 }
 

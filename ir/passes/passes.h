@@ -9,21 +9,23 @@
 #include <span>
 
 #include "ir/function.h"
+#include "ir/product_sides.h"
 #include "ir/reduction_sizes.h"
 
 namespace graphrun::ir {
 
 using AttentionFilter = std::function<bool(std::span<const TensorType> operands)>;
+using ProductPadder = std::function<ProductSides(Primitive, ProductSides)>;
 using ReductionSplitter = std::function<int64_t(const ReductionSizes&)>;
 
 struct OptimizeOptions {
   std::optional<DType> product_dtype;  // f16 or bf16, to run f32 matmuls and convolutions in
   AttentionFilter fuses_attention;     // empty for none
   ReductionSplitter reduction_parts;   // empty to leave reductions whole
+  ProductPadder padded_sides;          // empty for no padding
   bool packs_conv_taps = false;
   bool packs_arg_extremes = false;
   bool repeats_exponentials = false;
-  bool pads_products = false;
   bool slices_gathered_runs = false;
   bool sorts_scatters = false;
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
@@ -46,7 +48,7 @@ Function forget_layouts(const Function& function);
 Function split_depth(const Function& function, int64_t filling_results, std::optional<DType> product_dtype);
 Function narrow_products(const Function& function, DType narrow, const AttentionFilter& accepts);
 Function pack_conv_taps(const Function& function);
-Function pad_products(const Function& function);
+Function pad_products(const Function& function, const ProductPadder& padded_sides);
 Function fold_constants(const Function& function);
 Function decode_weights(const Function& function, int64_t most_packed_rows);
 Function slice_gathered_runs(const Function& function);

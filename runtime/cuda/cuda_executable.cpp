@@ -7,6 +7,7 @@
 #include "codegen/cuda/device_code.h"
 #include "codegen/run_time_sizes.h"
 #include "graph/format.h"
+#include "runtime/parallel.h"
 #include "runtime/plan/arena.h"
 
 namespace graphrun::cuda {
@@ -27,6 +28,18 @@ LaunchPointer CompiledPlan::bind_step(size_t step, const ir::Measure& measure) c
   return find_launch(kernel, any_size.library_row_unit(planned, kernel));
 }
 
+void CompiledPlan::compile_large_products() const {
+  std::vector<std::function<void()>> tasks;
+  for (const CompiledStep& step : steps) {
+    if (!step.any_size || !step.any_size->large_product()) continue;
+    tasks.emplace_back([&] {
+      const ContextGuard guard(gpu);
+      generated_launch(gpu, *step.any_size->large_product());
+    });
+  }
+  run_in_parallel(tasks);
+}
+
 CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled) : compiled(std::move(compiled)) {
   for (const CompiledPlan::CompiledStep& step : this->compiled->steps) launches.push_back(step.launch);
   if (!plan()->sizes_vary) lay_out_arena();
@@ -35,6 +48,9 @@ CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled) : c
 CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir::Sizes sizes)
     : compiled(std::move(compiled)), sizes(sizes.begin(), sizes.end()) {
   const ContextGuard guard(this->compiled->gpu);
+  // A model that has had two shapes will have more. One that keeps to its first starts sooner without them.
+  const bool prepares_for_others = ++this->compiled->bindings == 2;
+  if (prepares_for_others) this->compiled->compile_large_products();
   const ir::Measure measure = [&](const ir::Dim& dim) { return dim.evaluate(sizes); };
   for (const Step& step : plan()->steps) {
     const size_t number = launches.size();
@@ -43,8 +59,7 @@ CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir:
                                                    : this->compiled->bind_step(number, measure));
   }
   lay_out_arena();
-  // A model that has had two shapes will have more. One that keeps to its first starts sooner without this.
-  if (++this->compiled->bindings != 2) return;
+  if (!prepares_for_others) return;
   for (size_t step = 0; step < launches.size(); ++step) {
     if (plan()->steps[step].sizes_vary && plan()->steps[step].first_alike == step)
       launches[step]->load_for_other_sizes();

@@ -34,6 +34,9 @@ struct CompiledPlan {
   mutable SharedCache<const ArenaPlaces> arenas{1};  // a decoder's changes only now and then
 
   LaunchPointer bind_step(size_t step, const ir::Measure& measure) const;
+
+  /// All at once, where a run that first needs them would compile one after another.
+  void compile_large_products() const;
 };
 
 /// A plan with a launch for each step. If its sizes vary, these are for one run's.

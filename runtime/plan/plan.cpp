@@ -27,7 +27,7 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
   options.packs_conv_taps = target.packs_conv_taps();
   options.packs_arg_extremes = target.packs_arg_extremes();
   options.repeats_exponentials = target.repeats_exponentials();
-  options.pads_products = target.pads_products();
+  options.padded_sides = std::bind_front(&codegen::Target::padded_sides, &target);
   options.slices_gathered_runs = target.slices_gathered_runs();
   options.sorts_scatters = target.sorts_scatters();
   options.most_packed_rows = target.most_packed_rows();

@@ -26,6 +26,32 @@ TEST_P(Running, AttendsToManyKeysAfterFew) {
   }
 }
 
+// On Hopper the larger batches share a kernel for tensor cores, and the small one has another.
+TEST_P(Running, MultipliesWholeNumbersExactlyAtAnyBatch) {
+  constexpr int64_t kDepth = 36;
+  constexpr int64_t kColumns = 250;
+  const auto whole_numbers = [](int64_t count, int64_t period) {
+    Floats values(count);
+    for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(i * 7 % period - 100);
+    return values;
+  };
+  const Floats weights = whole_numbers(kDepth * kColumns, 211);
+  Graph g;
+  const Var x = g.placeholder("x", GRAPHRUN_F32, Shape{GRAPHRUN_UNKNOWN_DIM, kDepth});
+  g.output("y", g.op("matmul", {x, g.constant(Tensor::of({kDepth, kColumns}, weights))}));
+  Context context(Model(g, options));
+  for (const int64_t rows : {9, 2500, 2301}) {
+    const Floats inputs = whole_numbers(rows * kDepth, 1009);
+    Floats expected(rows * kColumns);
+    for (int64_t i = 0; i < rows * kColumns; ++i) {
+      for (int64_t k = 0; k < kDepth; ++k)
+        expected[i] += inputs[i / kColumns * kDepth + k] * weights[k * kColumns + i % kColumns];
+    }
+    EXPECT_EQ(context.run({{"x", Tensor::of({rows, kDepth}, inputs)}}).at("y").to_vector<float>(), expected)
+        << rows;
+  }
+}
+
 GRAPHRUN_ON_CPU_AND_CUDA(Running);
 
 Floats floats_of(const graphrun_tensor& result) {

@@ -249,6 +249,13 @@ inline unsigned short f32_to_f16(float value) {
 inline void copy_async(void* to, const void* from, bool valid) {
   *static_cast<uint4*>(to) = valid ? *static_cast<const uint4*>(from) : uint4{};
 }
+template <int kBytes>
+void copy_short_async(void* to, const void* from, bool valid) {
+  struct alignas(kBytes) Run {
+    char bytes[kBytes];
+  };
+  *static_cast<Run*>(to) = valid ? *static_cast<const Run*>(from) : Run{};
+}
 inline void commit_copies() {}
 template <int>
 void wait_for_copies() {}
@@ -272,25 +279,29 @@ inline void load_matrices_transposed(unsigned (&matrices)[4], const unsigned sho
 namespace simulated {
 
 /// mma.m16n8. Each lane shows the others where its fragments are, and they read what they need. `product`
-/// takes 16 bits of each operand.
-template <class Sum, class Product>
+/// takes a Piece of each operand.
+template <class Piece = unsigned short, class Sum, class Product>
 void multiply_add(Sum (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1, Product product) {
+  constexpr unsigned kInWord = sizeof(unsigned) / sizeof(Piece);
   const unsigned fragments[6] = {a[0], a[1], a[2], a[3], b0, b1};
-  const auto halves_of = [&](unsigned source) {
-    return reinterpret_cast<const unsigned short*>(read_lane(~0u, +fragments, source));
+  const auto pieces_of = [&](unsigned source) {
+    return reinterpret_cast<const Piece*>(read_lane(~0u, +fragments, source));
   };
   for (unsigned pair = 0; pair < 4; ++pair) {
-    const unsigned short* rows = halves_of(lane() / 4 * 4 + pair);
+    const Piece* rows = pieces_of(lane() / 4 * 4 + pair);
     for (unsigned column = 0; column < 2; ++column) {
-      const unsigned short* b = halves_of((lane() % 4 * 2 + column) * 4 + pair) + 8;
-      for (unsigned k = 0; k < 4; ++k) {
-        sums[column] += product(rows[k / 2 * 4 + k % 2], b[k]);
-        sums[2 + column] += product(rows[k / 2 * 4 + 2 + k % 2], b[k]);
+      const Piece* b = pieces_of((lane() % 4 * 2 + column) * 4 + pair) + 4 * kInWord;
+      for (unsigned k = 0; k < 2 * kInWord; ++k) {
+        const Piece* upper = rows + k / kInWord * 2 * kInWord + k % kInWord;
+        sums[column] += product(upper[0], b[k]);
+        sums[2 + column] += product(upper[kInWord], b[k]);
       }
     }
   }
   __syncwarp();
 }
+
+inline float as_tf32(unsigned bits) { return __uint_as_float(bits & 0xffffe000); }
 
 }  // namespace simulated
 
@@ -302,6 +313,10 @@ inline void multiply_add_bf16(float (&sums)[4], const unsigned (&a)[4], unsigned
   simulated::multiply_add(sums, a, b0, b1, [](unsigned x, unsigned y) {
     return __uint_as_float(x << 16) * __uint_as_float(y << 16);
   });
+}
+inline void multiply_add_tf32(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  simulated::multiply_add<unsigned>(
+      sums, a, b0, b1, [](unsigned x, unsigned y) { return simulated::as_tf32(x) * simulated::as_tf32(y); });
 }
 inline void multiply_add_bytes(int (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
   simulated::multiply_add(sums, a, b0, b1, [](int x, int y) {

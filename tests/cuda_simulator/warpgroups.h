@@ -105,3 +105,21 @@ void start_product_of_byte_panels(int (&sums)[kEighths][4], bool adds, unsigned 
     }
   }
 }
+
+template <int kEighths>
+void start_tf32_product(float (&sums)[kEighths][4], bool adds, const unsigned (&a)[4], unsigned long long b) {
+  using simulated::as_tf32;
+  float rows[2][8];
+  for (unsigned i = 0; i < 16; ++i)
+    rows[i / 8][i % 8] = as_tf32(__shfl_sync(~0u, a[i % 8 / 4 * 2 + i / 8], i % 4, 4));
+  for (unsigned i = 0; i < 4 * kEighths; ++i) {
+    const unsigned column = i / 4 * 8 + simulated::lane() % 4 * 2 + i % 2;
+    double sum = adds ? sums[i / 4][i % 4] : 0;
+    for (unsigned k = 0; k < 8; ++k) {
+      const unsigned low = simulated::panel_element(b, column, 2 * k),
+                     high = simulated::panel_element(b, column, 2 * k + 1);
+      sum += double(rows[i / 2 % 2][k]) * as_tf32(high << 16 | low);
+    }
+    sums[i / 4][i % 4] = sum;
+  }
+}

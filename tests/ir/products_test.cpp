@@ -266,7 +266,9 @@ TEST(PadProducts, GivesALargeOneWholeRuns) {
   Builder builder;
   const Value x = builder.parameter({DType::F16, {256, 67}});
   const Function odd = builder.finish({matmul(x, random_weights(builder, {67, 14601}, DType::F16))});
-  const Function padded = pad_products(odd);
+  const Function padded = pad_products(odd, [](Primitive, ProductSides sides) {
+    return ProductSides{round_up(sides.depth, 8), round_up(sides.columns, 8)};
+  });
   for (const Instruction& instruction : padded.instructions) {
     if (instruction.primitive != Primitive::MatMul) continue;
     EXPECT_EQ(padded[instruction.operands[1]].type.shape, (Shape{72, 14608}));

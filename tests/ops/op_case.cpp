@@ -24,6 +24,7 @@ OpCases recurrent_cases();
 OpCases sampling_cases();
 OpCases schedule_cases();
 OpCases short_line_cases();
+OpCases tiled_product_cases();
 
 const OpCases& all_op_cases() {
   static const OpCases all = [] {
@@ -46,7 +47,7 @@ const OpCases& all_op_cases() {
         long_row_cases(),
         lone_conv_cases(),
         scatter_cases(),
-        short_line_cases(),
+        short_line_cases(), tiled_product_cases(),
     };
     // clang-format on
     OpCases cases;

@@ -31,10 +31,9 @@ std::vector<CudaKernel> launches_of(const OpCase& op, int capability) {
   return kernels;
 }
 
-OpCase dense(int64_t rows, int64_t depth, int64_t columns) {
-  return unary_case("", noise({rows, depth}, DType::F16), [=](Var x) {
-    return matmul(x, x.builder->constant(noise({depth, columns}, DType::F16, 2)));
-  });
+OpCase dense(int64_t rows, int64_t depth, int64_t columns, DType dtype = DType::F16) {
+  return unary_case("", noise({rows, depth}, dtype),
+                    [=](Var x) { return matmul(x, x.builder->constant(noise({depth, columns}, dtype, 2))); });
 }
 
 bool goes_to_library(const OpCase& op, int capability) {
@@ -99,6 +98,23 @@ TEST(Hopper, KeepsLargeWindowsAndSmallMatmulsFromTheLibraries) {
   EXPECT_FALSE(goes_to_library(dense(128, 768, 3072), 90));
   EXPECT_TRUE(goes_to_library(dense(128, 768, 3072), 86));
   EXPECT_TRUE(goes_to_library(dense(512, 3072, 768), 90));
+}
+
+TEST(Hopper, MultipliesFloatsOnTensorCoresUnlessLibrariesArePreferred) {
+  const OpCase op = dense(4096, 768, 768, DType::F32);
+  EXPECT_FALSE(goes_to_library(op, 90));
+  EXPECT_TRUE(launches_of(op, 90).at(0).summary.ends_with("with wgmma"));
+  EXPECT_TRUE(goes_to_library(op, 86));
+  Hardware card = card_of(90);
+  card.prefers_libraries = true;
+  EXPECT_FALSE(
+      generate(plan_for(op, card).steps.at(0).kernel, card).kernels.at(0).summary.ends_with("with wgmma"));
+}
+
+TEST(Hopper, TakesRowsOfPairsWithoutPadding) {
+  EXPECT_EQ(launches_of(dense(16384, 180, 540), 90).size(), 1);
+  EXPECT_FALSE(goes_to_library(dense(16384, 180, 540), 90));
+  EXPECT_EQ(launches_of(dense(16384, 180, 540), 75).size(), 3);
 }
 
 }  // namespace

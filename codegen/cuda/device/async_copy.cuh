@@ -36,6 +36,15 @@ INLINE void copy_async(void* to, const void* from, bool valid) {
 #endif
 }
 
+// Likewise for 4 or 8 bytes. It needs compute capability 8.0.
+template <int kBytes>
+INLINE void copy_short_async(void* to, const void* from, bool valid) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
+               :
+               : "r"(shared_address(to)), "l"(from), "n"(kBytes), "r"(valid ? kBytes : 0)
+               : "memory");
+}
+
 INLINE void commit_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.commit_group;" ::: "memory");

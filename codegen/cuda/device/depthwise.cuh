@@ -11,8 +11,10 @@ struct Depthwise {
   typedef typename Format::Stored T;
   static constexpr int kLanes = Tile::kLanes, kPixels = Tile::kPixels;
   static constexpr int kTaps = Tile::kTapsDown * Tile::kTapsAcross, kBlockChannels = Tile::kGroups * kLanes;
-  static constexpr int kSpan =
-      (kPixels - 1) * Tile::kStrideAcross + (Tile::kTapsAcross - 1) * Tile::kDilationAcross + 1;
+  static constexpr int kMostUnrolledTaps = 7;
+  static constexpr int span_of(int taps) {
+    return (kPixels - 1) * Tile::kStrideAcross + (taps - 1) * Tile::kDilationAcross + 1;
+  }
   typedef Vec<typename Format::Wide, kLanes> Sums;
 
   u32 first_channel, channel, image, y, first_x;
@@ -45,9 +47,11 @@ struct Depthwise {
     __syncthreads();
   }
 
-  INLINE void add_line(const T* input, int down) {
+  template <int kCount>
+  INLINE void add_taps(const T* input, int down, int first_tap) {
+    constexpr int kSpan = span_of(kCount);
     const int line = (int)y * Tile::kStrideDown + down * Tile::kDilationDown - Tile::kAbove;
-    const int left = (int)first_x * Tile::kStrideAcross - Tile::kLeft;
+    const int left = (int)first_x * Tile::kStrideAcross + first_tap * Tile::kDilationAcross - Tile::kLeft;
     const T* const start =
         input + (((i64)image * Tile::kInputHeight + line) * Tile::kInputWidth + left) * Tile::kChannels +
         channel;
@@ -56,8 +60,9 @@ struct Depthwise {
       const bool is_inside = (u32)line < Tile::kInputHeight && (u32)(left + i) < Tile::kInputWidth;
       pixels[i] = is_inside ? load<kLanes>(start + i * Tile::kChannels) : Vec<T, kLanes>{};
     }
-    UNROLL for (int across = 0; across < Tile::kTapsAcross; ++across) {
-      const Sums weight = weights_of(down * Tile::kTapsAcross + across, threadIdx.x % Tile::kGroups);
+    UNROLL for (int across = 0; across < kCount; ++across) {
+      const Sums weight =
+          weights_of(down * Tile::kTapsAcross + first_tap + across, threadIdx.x % Tile::kGroups);
       UNROLL for (int x = 0; x < kPixels; ++x) {
         const Sums value = widen<Format>(pixels[x * Tile::kStrideAcross + across * Tile::kDilationAcross]);
         LANES(kLanes) sums[x][l] += value[l] * weight[l];
@@ -65,10 +70,21 @@ struct Depthwise {
     }
   }
 
+  INLINE void add_line(const T* input, int down) {
+    constexpr int kRun = Tile::kRunTaps, kWhole = Tile::kTapsAcross / kRun * kRun;
+    if constexpr (kWhole == kRun || kWhole <= kMostUnrolledTaps) {
+      LANES(kWhole / kRun) add_taps<kRun>(input, down, l * kRun);
+    } else {
+#pragma unroll 1
+      for (int tap = 0; tap < kWhole; tap += kRun) add_taps<kRun>(input, down, tap);
+    }
+    if constexpr (kWhole < Tile::kTapsAcross) add_taps<Tile::kTapsAcross - kWhole>(input, down, kWhole);
+  }
+
   // A small window has all its loads in flight at once. The lines of a large one have work enough to hide
   // theirs.
   INLINE void convolve(const T* input) {
-    if constexpr (Tile::kTapsDown * kSpan <= 36) {
+    if constexpr (Tile::kTapsDown * span_of(Tile::kTapsAcross) <= 36) {
       LANES(Tile::kTapsDown) add_line(input, l);
     } else {
 #pragma unroll 1

@@ -91,6 +91,7 @@ INLINE void pin(u32& fragment) { asm volatile("" : "+r"(fragment) : : "memory");
   if constexpr (kIsF16) WGMMA_OF("k16.f32.f16.f16", "+f", __VA_ARGS__);                                      \
   else WGMMA_OF("k16.f32.bf16.bf16", "+f", __VA_ARGS__)
 #define BYTE_WGMMA(...) WGMMA_OF("k32.s32.u8.s8", "+r", __VA_ARGS__)
+#define TF32_WGMMA(...) WGMMA_OF("k8.f32.tf32.tf32", "+f", __VA_ARGS__, "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]))
 #define WGMMA_OF_PANELS(wgmma, settings)                                                                     \
   if constexpr (kEighths == 4) { wgmma(32, "%16", "%17, %18, adds" settings, "l"(a), "l"(b)); }              \
   if constexpr (kEighths == 8) { wgmma(64, "%32", "%33, %34, adds" settings, "l"(a), "l"(b)); }              \
@@ -116,6 +117,13 @@ INLINE void start_product_of_panels(f32 (&sums)[kEighths][4], bool adds, u64 a, 
 template <int kEighths>
 INLINE void start_product_of_byte_panels(i32 (&sums)[kEighths][4], bool adds, u64 a, u64 b) {
   WGMMA_OF_PANELS(BYTE_WGMMA, "")
+}
+
+// For 32 or 64 columns of TF32 over a depth of 8, with `a` in registers.
+template <int kEighths>
+INLINE void start_tf32_product(f32 (&sums)[kEighths][4], bool adds, const u32 (&a)[4], u64 b) {
+  if constexpr (kEighths == 4) TF32_WGMMA(32, "%16", "{%18, %19, %20, %21}, %17, adds, 1, 1", "l"(b));
+  if constexpr (kEighths == 8) TF32_WGMMA(64, "%32", "{%34, %35, %36, %37}, %33, adds, 1, 1", "l"(b));
 }
 #endif
 

@@ -1,0 +1,59 @@
+// Layers that would still be right, but many times slower, if they fell back on a more general kernel.
+#include <gtest/gtest.h>
+
+#include "codegen/cuda/generate.h"
+#include "codegen/cuda/product_limits.h"
+#include "codegen/cuda/target.h"
+#include "runtime/plan/plan.h"
+#include "tests/ops/op_case.h"
+#include "tests/support/recording.h"
+
+namespace graphrun::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+Names kernel_names(const OpCase& op) {
+  const codegen::cuda::Hardware card = codegen::cuda::typical_card(90).value();
+  Names names;
+  for (const Step& step :
+       make_plan(stages_of(op.graph(), op.named_inputs()).at(0), codegen::cuda::CudaTarget(card), {}).steps) {
+    const codegen::Kernel kernel = codegen::cuda::with_transposed_weights(step.kernel);
+    names.push_back(codegen::cuda::wants_library(kernel, card) ? "library"
+                                                               : generate(kernel, card).kernels.at(0).name);
+  }
+  return names;
+}
+
+Tensor halves(Shape shape) { return noise(std::move(shape), DType::F16); }
+
+Names convolution_kernels(const Shape& image, const Shape& weights, Attributes attributes = {}) {
+  attributes.set({"channels_last", true});
+  attributes.set({"weight_layout", "o*i"});
+  return kernel_names(op_case("", "conv", {halves(image)}, {halves(weights)}, attributes, {}));
+}
+
+TEST(GpuKernelChoice, KeepsPatchesOfFewChannelsInSharedMemory) {
+  EXPECT_EQ(convolution_kernels({8, 112, 112, 16}, {32, 3, 3, 16}), Names{"patch_conv_kernel"});
+  EXPECT_EQ(convolution_kernels({1, 56, 56, 16}, {32, 3, 3, 16}), Names{"conv_kernel"});
+}
+
+TEST(GpuKernelChoice, TilesDepthwiseWindowsHoweverLong) {
+  EXPECT_EQ(convolution_kernels({4, 1000, 64}, {64, 87, 1}, {{"groups", 64}}), Names{"depthwise_kernel"});
+  EXPECT_EQ(convolution_kernels({4, 1000, 64}, {64, 3, 1}, {{"groups", 64}, {"dilations", Integers{128}}}),
+            Names{"depthwise_kernel"});
+}
+
+TEST(GpuKernelChoice, FusesAnyActivationIntoAShallowLayer) {
+  const auto expand = [](Var x) { return apply("silu", matmul(x, x.builder->constant(halves({16, 96})))); };
+  EXPECT_EQ(kernel_names(unary_case("", halves({100000, 16}), expand)), Names{"matmul_kernel"});
+}
+
+TEST(GpuKernelChoice, TransposesALargeSoftmaxInTiles) {
+  const auto over_channels = [](Var x) { return transpose(softmax(x), {1, 0}); };
+  EXPECT_EQ(kernel_names(unary_case("", halves({16000, 256}), over_channels)),
+            (Names{"reduce_kernel", "transpose_kernel"}));
+}
+
+}  // namespace
+}  // namespace graphrun::test
