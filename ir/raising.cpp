@@ -131,6 +131,7 @@ class Raiser {
     const DType dtype = attention.type.dtype;
     const Var products = g_.op("matmul", {x[0], x[1]}, {{"transpose_b", true}});
     Var scores = cast(products, compute_dtype(dtype)) * attention.as<AttentionSettings>().scale;
+    if (const double cap = attention.as<AttentionSettings>().cap; cap != 0) scores = tanh(scores / cap) * cap;
     if (x.size() > 4) scores = g_.op("select", {x[4], scores, g_.scalar_like(scores, 0)});
     if (x.size() > 3) scores = scores + cast(x[3], compute_dtype(dtype));
     if (const auto& window = attention.as<AttentionSettings>(); window.has_window()) {

@@ -93,6 +93,7 @@ struct AttentionSettings {
   static constexpr int64_t kUnbounded = int64_t{1} << 40;
 
   double scale = 1;
+  double cap = 0;        // unless it is 0, a scaled score x becomes cap tanh(x / cap) before any mask
   bool guarded = false;  // a row whose softmax is NaN has weights of 0
 
   // The window: a query sees only the keys this far before and after its own place. The first query's place
@@ -112,6 +113,7 @@ struct AttentionSettings {
   bool operator==(const AttentionSettings&) const = default;
   static void for_each_field(const auto& visit) {
     visit("scale", &AttentionSettings::scale);
+    visit("cap", &AttentionSettings::cap);
     visit("guarded", &AttentionSettings::guarded);
     visit("before", &AttentionSettings::before);
     visit("after", &AttentionSettings::after);

@@ -41,6 +41,17 @@ struct AttentionArray {
   int64_t row_stride() const { return strides.end()[-2]; }
 };
 
+/// The cap multiplies the error of rough_tanh(), which must stay far below that of a weight in f16.
+constexpr double kLargestRoughCap = 128;
+
+/// Their file, and their structure.
+std::pair<const char*, const char*> warp_products(AttentionSchedule::Unit unit) {
+  if (unit == AttentionSchedule::Unit::Floats) return {"attention_floats.cuh", "FloatAttention"};
+  if (unit == AttentionSchedule::Unit::SplitFloats)
+    return {"attention_split_floats.cuh", "SplitFloatAttention"};
+  return {"attention_tensor_cores.cuh", "TensorCoreAttention"};
+}
+
 class AttentionEmitter {
  public:
   AttentionEmitter(const Kernel& kernel, const Hardware& hardware, VaryingSizes varying)
@@ -171,8 +182,15 @@ class AttentionEmitter {
                   settings_.has_window() && !ranges_ && !has_groups_);
       source.line("static constexpr bool kHidesEarlyKeys = {};",
                   ranges_ || settings_.before != ir::AttentionSettings::kUnbounded);
-      source.line("static constexpr bool kScaleIsPositive = {};", static_cast<float>(settings_.scale) > 0);
-      source.line("static INLINE f32 scale() {{ return {}; }}", literal(DType::F32, settings_.scale));
+      const bool is_capped = settings_.cap != 0;
+      const double scale = is_capped ? settings_.cap : settings_.scale;
+      source.line("static constexpr bool kScaleIsPositive = {};", static_cast<float>(scale) > 0);
+      source.line("static INLINE f32 scale() {{ return {}; }}", literal(DType::F32, scale));
+      const bool is_rough = is_half(sizes_.dtype) && settings_.cap <= kLargestRoughCap;
+      source.line("static INLINE f32 squashed(f32 x) {{ return {}; }}",
+                  is_capped ? format("{}(x * {})", is_rough ? "rough_tanh" : "tanhf",
+                                     literal(DType::F32, settings_.scale / settings_.cap))
+                            : "x");
     });
   }
 
@@ -306,15 +324,12 @@ class AttentionEmitter {
   }
 
   void attend_in_warps() {
-    const bool tensor_cores = schedule_.unit == AttentionSchedule::Unit::TensorCores;
-    KernelWriter writer(
-        "attention_kernel",
-        {"attention.cuh", tensor_cores ? "attention_tensor_cores.cuh" : "attention_floats.cuh"},
-        {schedule_.threads(), schedule_.resident_blocks, schedule_.joining_blocks()});
+    const auto [file, products] = warp_products(schedule_.unit);
+    KernelWriter writer("attention_kernel", {"attention.cuh", file},
+                        {schedule_.threads(), schedule_.resident_blocks, schedule_.joining_blocks()});
     Source& body = writer.body;
     define_task(writer, "blockIdx.x");
-    body.line("Attention<Tiles, {}<Tiles>> attention(block);",
-              tensor_cores ? "TensorCoreAttention" : "FloatAttention");
+    body.line("Attention<Tiles, {}<Tiles>> attention(block);", products);
     if (schedule_.splits_keys && run_length() > 1) body.line("attention.prefetch(k_at, v_at);");
     body.line("wait_for_previous_kernel();");
     body.line("attention.attend(q_at, k_at, v_at, range_of, bias_of);");

@@ -14,6 +14,10 @@ using Unit = AttentionSchedule::Unit;
 /// A thread's sums for a wider head would not fit its registers.
 constexpr int64_t kLargestHead = 256;
 
+/// Split floats take a second set of sums, and 16 rows for each warp.
+constexpr int64_t kLargestSplitHead = 128;
+constexpr int64_t kMostUnsplitFloatRows = 8;
+
 /// Without tensor cores a thread holds four rows, so a warp of 16 rows has 8 lanes along each.
 constexpr int kRowsPerFloatThread = 4;
 
@@ -81,13 +85,19 @@ struct AttentionTile {
   int key_warps = 1;
 };
 
-bool has_tensor_cores(DType dtype, const Hardware& hardware) {
-  return (dtype == DType::F16 && hardware.capability >= 75) ||
-         (dtype == DType::BF16 && hardware.capability >= 80);
-}
-
 bool has_few_rows(const AttentionSizes& sizes, int64_t most) {
   return sizes.steady_for != VaryingSizes::Queries && sizes.rows <= most;
+}
+
+Unit unit_of_warps(const AttentionSizes& sizes, const Hardware& hardware) {
+  if ((sizes.dtype == DType::F16 && hardware.capability >= 75) ||
+      (sizes.dtype == DType::BF16 && hardware.capability >= 80))
+    return Unit::TensorCores;
+  const bool splits = sizes.dtype == DType::F32 && hardware.splits_floats() &&
+                      sizes.steady_for == VaryingSizes::None && sizes.rows > kMostUnsplitFloatRows &&
+                      2 * sizes.batches * ceil_div(sizes.rows, 64) >= hardware.multiprocessors &&
+                      std::max(sizes.depth, sizes.width) <= kLargestSplitHead;
+  return splits ? Unit::SplitFloats : Unit::Floats;
 }
 
 /// The likely fastest first. Tall warps use each key more often, which pays once their blocks fill the GPU.
@@ -101,7 +111,13 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
   const auto add = [&](const std::vector<AttentionTile>& more) {
     tiles.insert(tiles.end(), more.begin(), more.end());
   };
-  if (has_tensor_cores(sizes.dtype, hardware)) {
+  const Unit unit = unit_of_warps(sizes, hardware);
+
+  if (unit == Unit::SplitFloats) {
+    if (has_few_rows(sizes, 16)) return {{1, 16, 16}};
+    return {{4, 16, 32}, {4, 16, 16}};
+  }
+  if (unit == Unit::TensorCores) {
     if (has_few_rows(sizes, 16)) {
       const bool is_short = sizes.steady_for == VaryingSizes::None && sizes.keys <= kMostUnsplitKeys;
       if (is_short && sizes.batches >= 2 * hardware.multiprocessors)
@@ -123,26 +139,26 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
 }
 
 int resident_blocks(const AttentionSchedule& schedule, int shared_bytes, const Hardware& hardware) {
-  const int sums =
-      schedule.warp_rows * (schedule.tile_keys / schedule.key_warps + schedule.padded_width) / kWarpThreads;
+  const int columns = schedule.padded_width * (schedule.unit == Unit::SplitFloats ? 2 : 1);
+  const int sums = schedule.warp_rows * (schedule.tile_keys / schedule.key_warps + columns) / kWarpThreads;
   return hardware.resident_blocks(schedule.threads(), std::min(sums + kSpareRegisters, kMostRegisters),
                                   shared_bytes);
 }
 
 /// As Attention in device/attention.cuh lays out its shared memory.
 AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& sizes, const Hardware& hardware) {
-  const bool uses_tensor_cores = has_tensor_cores(sizes.dtype, hardware);
-  AttentionSchedule schedule{uses_tensor_cores ? Unit::TensorCores : Unit::Floats, tile.warps, tile.warp_rows,
-                             tile.keys, tile.key_warps};
+  AttentionSchedule schedule{unit_of_warps(sizes, hardware), tile.warps, tile.warp_rows, tile.keys,
+                             tile.key_warps};
+  const bool uses_tensor_cores = schedule.unit != Unit::Floats;
   // Each pitch is an odd number of 16-byte runs, so rows that are read together fall in different banks.
-  // Tensor cores read rows of a multiple of 64 bytes swizzled instead.
+  // Tensor cores read halves in rows of a multiple of 64 bytes swizzled instead.
   const auto bytes = static_cast<int>(size_of(sizes.dtype));
   const int run = kVectorBytes / bytes;
   const int lanes_per_row = uses_tensor_cores ? 1 : kWarpThreads * kRowsPerFloatThread / tile.warp_rows;
   schedule.padded_depth = static_cast<int>(round_up(sizes.depth, 2 * run));
   schedule.padded_width = static_cast<int>(round_up(sizes.width, std::max(2 * run, lanes_per_row)));
   const auto pitch_for = [&](int length) {
-    return uses_tensor_cores && length % (4 * run) == 0 ? length : length + run;
+    return schedule.unit == Unit::TensorCores && length % (4 * run) == 0 ? length : length + run;
   };
   schedule.key_pitch = pitch_for(schedule.padded_depth);
   schedule.value_pitch = pitch_for(schedule.padded_width);

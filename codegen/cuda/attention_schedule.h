@@ -29,8 +29,8 @@ struct AttentionSizes {
 };
 
 struct AttentionSchedule {
-  /// What multiplies: plain arithmetic, mma, or wgmma.
-  enum class Unit : uint8_t { Floats, TensorCores, Warpgroups };
+  /// What multiplies: plain arithmetic, mma on f32 that is split or on halves, or wgmma.
+  enum class Unit : uint8_t { Floats, SplitFloats, TensorCores, Warpgroups };
 
   Unit unit = Unit::Floats;
   int warps = 4;  // those that have rows

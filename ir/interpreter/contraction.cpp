@@ -128,6 +128,10 @@ Tensor evaluate_attention(const Operation& operation, Tensors operands) {
   Tensor weights = multiply_rows(operands[0], operands[1]);
   const Tensor bias = operands.size() > 3 ? operands[3].cast(DType::F64) : Tensor::full(weights.type(), 0);
   const auto& settings = operation.as<AttentionSettings>();
+  for (double& score : weights.mutable_values<double>()) {
+    score *= settings.scale;
+    if (settings.cap != 0) score = settings.cap * std::tanh(score / settings.cap);
+  }
   for (int64_t i = 0; operands.size() > 4 && i < weights.size(); ++i) {
     if (!operands[4].at(i).as<bool>()) weights.set(i, 0);
   }
@@ -137,9 +141,7 @@ Tensor evaluate_attention(const Operation& operation, Tensors operands) {
     const double* offset = bias.values<double>().data() + first;
     // Scores are rounded as a kernel holds them: a mask of -3e38 must swallow them in both.
     for (double& score : row) {
-      score = Scalar(score * settings.scale + *offset++)
-                  .converted(compute_dtype(operation.type.dtype))
-                  .as<double>();
+      score = Scalar(score + *offset++).converted(compute_dtype(operation.type.dtype)).as<double>();
     }
     const int64_t queries = weights.shape().end()[-2];
     const auto [begin, end] = settings.seen_keys(first / keys % queries, queries, keys);

@@ -41,6 +41,7 @@ Slack attention_slack(const Operation& attention, Estimates operands, const Tens
   for (const Estimate& operand : operands) inputs.push_back(builder.parameter(operand.value.type()));
   Value scores =
       matmul(widen(inputs[0]), swap_axes(widen(inputs[1]), -1, -2)) * attention.as<AttentionSettings>().scale;
+  if (const double cap = attention.as<AttentionSettings>().cap; cap != 0) scores = tanh(scores / cap) * cap;
   if (inputs.size() > 4) scores = select(inputs[4], scores, 0);
   if (inputs.size() > 3) scores = scores + convert(inputs[3], scores.dtype());
   if (const auto& window = attention.as<AttentionSettings>(); window.has_window()) {

@@ -24,7 +24,7 @@ namespace graphrun::ir {
 namespace {
 
 /// Bounds each search back through views, scales and masks.
-constexpr int kMostAttentionSteps = 10;
+constexpr int kMostAttentionSteps = 14;
 
 bool keeps_rows(Value value) {
   if (value.is(Primitive::Convert)) return is_float(value.dtype()) && is_float(value.operand(0).dtype());
@@ -106,10 +106,12 @@ Value without_widening(Value value, DType dtype, int steps_left = kMostAttention
   return with_operands(value, {without_widening(value.operand(0), dtype, steps_left - 1)});
 }
 
-/// Stands for select(seen, scale * product, 0) + bias, under a reshape that keeps the rows.
+/// Stands for select(seen, scale * product, 0) + bias, perhaps with a cap, under a reshape that keeps the
+/// rows.
 struct Scores {
   Value product;
   double scale = 1;
+  double cap = 0;
   Value bias;
   Value seen;  // only with a bias
 };
@@ -165,6 +167,13 @@ std::optional<Scores> match_converted_scores(Value value, int steps_left) {
   return scores;
 }
 
+std::optional<Scores> match_capped_scores(Value value, int steps_left) {
+  std::optional<Scores> scores = match_scores(value.operand(0), steps_left);
+  if (!scores || scores->bias || scores->cap != 0) return std::nullopt;
+  scores->cap = 1;
+  return scores;
+}
+
 std::optional<Scores> match_scores(Value value, int steps_left) {
   if (value.is(Primitive::MatMul)) return Scores{value};
   if (steps_left-- == 0) return std::nullopt;
@@ -172,10 +181,12 @@ std::optional<Scores> match_scores(Value value, int steps_left) {
   if (keeps_rows(value)) return match_scores(value.operand(0), steps_left);
   if (value.is(Primitive::Add) || value.is(Primitive::Sub)) return match_additive_mask(value, steps_left);
   if (value.is(Primitive::Select)) return match_select_mask(value, steps_left);
+  if (value.is(Primitive::Tanh)) return match_capped_scores(value, steps_left);
   const std::optional<Scaled> scaling = match_scaling(value);
   std::optional<Scores> scores = scaling ? match_scores(scaling->value, steps_left) : std::nullopt;
   if (!scores) return std::nullopt;
   scores->scale *= scaling->factor;
+  scores->cap *= scaling->factor;
   if (scores->bias) scores->bias = widen(scores->bias) * scaling->factor;
   return scores;
 }
@@ -242,7 +253,8 @@ class AttentionRecognizer {
     const Dims batch = finest_batch(scores, rewriter_.simplified(q.value), v);
     const auto batched = [&](Value x) { return reshape(x, batch.followed_by(x.dims().from(x.rank() - 2))); };
     Values operands{batched(q.value), keys_as_rows(k.value, batch), batched(v)};
-    AttentionSettings settings{.scale = scores.scale * q.factor * k.factor, .guarded = is_guarded};
+    AttentionSettings settings{
+        .scale = scores.scale * q.factor * k.factor, .cap = scores.cap, .guarded = is_guarded};
     if (scores.bias) {
       const auto like_scores = [&](Value x) {
         return x ? reshape(x, batch.followed_by({rows, v.extent(-2)})) : x;

@@ -28,7 +28,7 @@ struct BatchedMatrix {
   MatrixView view;
 };
 
-/// Turns scores into weights, with the attention's scale, bias, mask and window.
+/// Turns scores into weights, with the attention's scale, cap, bias, mask and window.
 class ScoreSoftmax {
  public:
   ScoreSoftmax(const Kernel& kernel, Preparation& preparation)
@@ -40,8 +40,12 @@ class ScoreSoftmax {
       matrix.emplace(kernel, kernel.head->operands[operand]);
       return BiasRow{kernel.buffers[matrix->buffer].dtype, matrix->view.column_stride};
     };
-    code_ = preparation.code({"softmax of scores", emit_softmax, settings_.scale, masking(3, bias_),
-                              masking(4, seen_), settings_.guarded});
+    const bool is_capped = settings_.cap != 0;
+    if (is_capped)
+      squashing_ =
+          preparation.code({"squashing of scores", emit_score_squashing, settings_.scale / settings_.cap});
+    code_ = preparation.code({"softmax of scores", emit_softmax, is_capped ? settings_.cap : settings_.scale,
+                              masking(3, bias_), masking(4, seen_), settings_.guarded});
   }
 
   /// The keys that any of these queries sees, and never none.
@@ -53,6 +57,7 @@ class ScoreSoftmax {
   /// `call` is for the queries of that batch from `row` on, and the keys from `first_key` on.
   void operator()(SoftmaxCall call, void* const* buffers, int64_t batch, int64_t row,
                   int64_t first_key) const {
+    if (settings_.cap != 0) squashing_(call);
     for (int64_t i = 0; settings_.has_window() && i < call.rows; ++i) {
       const auto [begin, end] = settings_.seen_keys(row + i, queries_, keys_);
       const auto score_of = [&](int64_t key) {
@@ -78,6 +83,7 @@ class ScoreSoftmax {
   int64_t keys_;
   std::optional<BatchedMatrix> bias_;
   std::optional<BatchedMatrix> seen_;
+  Code squashing_;
   Code code_;
 };
 

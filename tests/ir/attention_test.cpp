@@ -72,6 +72,16 @@ TEST_F(Attention, AbsorbsScalesAndReadsViewsOfMergedHeads) {
   EXPECT_EQ(to_text(optimized({matmul(weights, merged(v))}, 1)), to_text(expected));
 }
 
+TEST_F(Attention, AbsorbsASoftCapBeforeTheMask) {
+  const Value capped = tanh(matmul(q * 4, transposed(k)) / 3) * 3;
+  EXPECT_NE(to_text(optimized({attend(select(mask, capped, kLowest) * 0.5)}, 1)).find("scale=2 cap=1.5"),
+            std::string::npos);
+}
+
+TEST_F(Attention, LeavesASoftCapAfterTheMask) {
+  optimized({attend(tanh(select(mask, scores(), kLowest)))}, 0);
+}
+
 TEST_F(Attention, AcceptsASoftmaxThatDivides) {
   const Value weights = exp(scores() - reduce(Combiner::Max, scores(), {-1}));
   optimized({matmul(weights / sum(weights, {-1}), v)}, 1);

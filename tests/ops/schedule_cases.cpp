@@ -208,6 +208,10 @@ void add_tiled_attention_cases(OpCases& cases) {
         tiled_attention("sliding", dtype, {1, 1, 150, 40}, {1, 1, 600, 40}, {{"before", 9}, {"after", 300}}));
     cases.push_back(tiled_attention("fed_mask", dtype, {1, 2, 130, 8}, {1, 2, 260, 8}, {},
                                     {ragged_mask(130, 260, dtype)}));
+    cases.push_back(
+        tiled_attention("capped", dtype, {1, 4, 140, 16}, {1, 2, 140, 16}, {{"after", 0}, {"softcap", 1.5}}));
+    cases.push_back(tiled_attention("capped_decoding", dtype, {1, 4, 1, 16}, {1, 2, 300, 16},
+                                    {{"softcap", 200.0}}, {noise({1, 300}, dtype)}));
     cases.push_back(tiled_attention("widest_head", dtype, {1, 1, 17, 256}, {1, 1, 20, 256}));
   }
   cases.push_back(tiled_attention("window_ahead", DType::F32, {1, 2, 90, 8}, {1, 2, 70, 8}, {{"before", 0}}));

@@ -36,6 +36,9 @@ struct BiasRow {
 void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, std::optional<BiasRow> seen,
                   bool guarded);
 
+/// Takes a SoftmaxCall too, and makes each score tanh(scale * score).
+void emit_score_squashing(Builder& builder, double scale);
+
 /// These take a FewQueriesCall, whose lines are `width` long.
 void emit_key_scores(Builder& builder, int rows, int64_t width);
 void emit_value_mixing(Builder& builder, int rows, int64_t width);

@@ -21,6 +21,18 @@ Value load_along(Pointer row, int64_t stride, Value first, int lanes, Value mask
 
 }  // namespace
 
+void emit_score_squashing(Builder& builder, double scale) {
+  const int lanes = builder.isa().float_lanes();
+  const Pointer scores = builder.pointer_argument(offsetof(SoftmaxCall, scores), DType::F32);
+  const Value stride = builder.integer_argument(offsetof(SoftmaxCall, stride));
+  builder.loop(0, builder.integer_argument(offsetof(SoftmaxCall, rows)), 1, [&](Value row) {
+    builder.loop(0, builder.integer_argument(offsetof(SoftmaxCall, length)), lanes, [&](Value first) {
+      const Pointer place = scores + (row * stride + first);
+      store(place, emit_tanh(load(place, lanes) * scale));
+    });
+  });
+}
+
 // Each sweep goes over all the rows, so that the latency at the end of one row hides behind the next.
 void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, std::optional<BiasRow> seen,
                   bool guarded) {
