@@ -18,7 +18,7 @@ class ScanRoutine : public SequentialRoutine {
         isa_(preparation.machine().isa),
         lines_per_task_(std::clamp(
             round_up(inner_ * outer_ / preparation.machine().threads, kFewestLinesPerTask),
-            kFewestLinesPerTask, length_ <= kLongestPlainLine ? kMostShortLinesPerTask : kMostLinesPerTask)) {
+            kFewestLinesPerTask, length_ <= kLongestTinyLine ? kMostTinyLinesPerTask : kMostLinesPerTask)) {
     preparation.reserve_scratch(lines_per_task_ * size_of(DType::F64));
   }
 
@@ -53,8 +53,10 @@ class ScanRoutine : public SequentialRoutine {
   static constexpr int64_t kFewestLinesPerTask = 256;
   static constexpr int64_t kMostLinesPerTask = 32768;
 
-  /// Those of short lines stay in the first, since they would be most of the traffic.
-  static constexpr int64_t kMostShortLinesPerTask = 2048;
+  /// Those of tiny lines would be most of the traffic, and stay in the first. Longer lines would then be read
+  /// from memory in too many short stretches.
+  static constexpr int64_t kLongestTinyLine = 3;
+  static constexpr int64_t kMostTinyLinesPerTask = 2048;
 
   /// The processor overlaps the joins of several such lines by itself.
   static constexpr int64_t kLongestPlainLine = 16;
