@@ -1,6 +1,6 @@
 // Tensor cores are fed 16 bytes at a time, and a product whose rows are no multiple of that takes six times
-// as long. So a large one, as with a vocabulary of 50,257, is padded with zeros, and so are
-// the heads of an attention.
+// as long. So a large one, as with a vocabulary of 50,257, is padded with zeros, and so are the heads of
+// an attention.
 //
 //   %2 = matmul %0, %1 : f16[1020,50257]     =>     %2 = matmul %0, (pad %1) : f16[1020,50264]
 //                                                   %3 = slice %2 : f16[1020,50257]
