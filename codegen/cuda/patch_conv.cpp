@@ -62,7 +62,7 @@ std::optional<PatchSchedule> best_tile(const Kernel& conv, const Hardware& hardw
     return tile.tiles_in_image * (2 * kPatchTilePixels + patch_pixels(window, tile));
   };
   const auto pixels = static_cast<double>(window.down.extent * window.across.extent);
-  const int64_t line_elements = window.across.input * conv.head->operands[0].shape.back();
+  const int64_t line_elements = window.across.input_extent * conv.head->operands[0].shape.back();
   std::optional<PatchSchedule> best;
   for (int64_t width = kPatchTilePixels; width > 0; width -= 8) {
     const PatchSchedule tile = laid_out(conv, window, std::min(width, window.across.extent));

@@ -67,7 +67,7 @@ class DirectConvRoutine : public SlicedRoutine {
   static constexpr int64_t kFloatBytes = sizeof(float);
 
   Range elements_read(Range slices) const {
-    const WindowAxis& down = shape_.down;
+    const codegen::WindowAxis& down = shape_.down;
     const auto nearest_input_line = [&](int64_t line, int64_t tap) {
       return line / down.extent * down.input_extent +
              std::clamp<int64_t>(down.source(line % down.extent, tap), 0, down.input_extent - 1);
@@ -105,7 +105,7 @@ class DirectConvRoutine : public SlicedRoutine {
 
   /// For code that knows neither end of a line. Tiles that would meet one read a padded copy.
   void hide_ends(const float** sources, int64_t first_tile, int64_t end_tile, float* copy) const {
-    const WindowAxis& across = shape_.across;
+    const codegen::WindowAxis& across = shape_.across;
     const int64_t channels = shape_.channels();
     const int64_t first = across.source(first_tile * shape_.tile_pixels, 0);
     const int64_t count = columns_read(end_tile - first_tile);
@@ -122,8 +122,8 @@ class DirectConvRoutine : public SlicedRoutine {
   }
 
   void compute(void* const* buffers, int64_t line, int64_t first_tile, std::byte* scratch) const {
-    const WindowAxis& down = shape_.down;
-    const WindowAxis& deep = shape_.deep;
+    const codegen::WindowAxis& down = shape_.down;
+    const codegen::WindowAxis& deep = shape_.deep;
     const auto [slices, y] = std::div(line, down.extent);
     const auto [example, z] = std::div(slices, deep.extent);
     auto* const sources = reinterpret_cast<const float**>(scratch + sources_);

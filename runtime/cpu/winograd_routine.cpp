@@ -99,8 +99,8 @@ const std::byte* WinogradRoutine::source(const std::byte* image, const Pixel& pi
 
 std::vector<WinogradRoutine::WeightTerm> WinogradRoutine::weight_terms(int64_t position,
                                                                        const Patches::Piece& piece) const {
-  const WindowAxis& down = patches_.down.window;
-  const WindowAxis& across = patches_.across.window;
+  const codegen::WindowAxis& down = patches_.down.window;
+  const codegen::WindowAxis& across = patches_.across.window;
   const std::vector<double>& of_lines = factors_down_[position / std::ssize(factors_across_)];
   const std::vector<double>& of_columns = factors_across_[position % std::ssize(factors_across_)];
   std::vector<WeightTerm> terms;
@@ -217,8 +217,8 @@ void WinogradRoutine::finish(void* const* buffers, const Pixel& corner, int64_t 
   float probe = 0;
   transform_output_(WinogradOutputCall{scratch + sums_ + row_in_block * schedule_.tile.width() * kSumBytes,
                                        sums_stride_, scratch + results_, width, &probe});
-  const WindowAxis& down = patches_.down.window;
-  const WindowAxis& across = patches_.across.window;
+  const codegen::WindowAxis& down = patches_.down.window;
+  const codegen::WindowAxis& across = patches_.across.window;
   const int64_t lines = patches_.down.pixels(corner.y);
   const int64_t pixels = patches_.across.pixels(corner.x);
   const auto results_at = [&](int64_t y, int64_t x) {

@@ -1,8 +1,8 @@
-#include "codegen/cpu/schedule/window.h"
+#include "codegen/window_axis.h"
 
 #include <algorithm>
 
-namespace graphrun::codegen::cpu {
+namespace graphrun::codegen {
 
 int64_t WindowAxis::inner_positions() const {
   const int64_t room = input_extent - source(0, taps - 1);
@@ -44,4 +44,4 @@ WindowAxis window_axis(const Kernel& kernel, size_t axis) {
           .before = settings.before[axis - 1]};
 }
 
-}  // namespace graphrun::codegen::cpu
+}  // namespace graphrun::codegen
