@@ -24,6 +24,7 @@ from device_model import DeviceModel
 from layer_cases import Layer, cpu_layers, gpu_layers
 from layer_draws import drawn_layers
 from layer_growth import TENFOLD, growing_layers
+from layer_rarities import rare_layers
 from layer_variety import varied_layers
 
 HERE = Path(__file__).resolve().parent
@@ -181,6 +182,7 @@ def main() -> int:
     others = parser.add_mutually_exclusive_group()
     others.add_argument("--growth", action="store_true", help="time each kind at two sizes instead")
     others.add_argument("--variety", action="store_true", help="time more kinds, and odd sizes, instead")
+    others.add_argument("--rare", action="store_true", help="time rarer kinds, and unusual axes, instead")
     others.add_argument("--drawn", type=int, metavar="SEED", help="time each kind at random sizes instead")
     given = parser.parse_args()
     torch.set_default_device(given.device)
@@ -190,6 +192,8 @@ def main() -> int:
     torch.backends.cudnn.benchmark = True
     if given.drawn is not None:
         layers = drawn_layers(given.device, given.drawn)
+    elif given.rare:
+        layers = rare_layers(given.device)
     elif given.growth or given.variety:
         layers = (growing_layers if given.growth else varied_layers)(given.device)
     else:
