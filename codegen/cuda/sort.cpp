@@ -1,18 +1,19 @@
 // See device/sort.cuh. Rows that fit a block are sorted there. Of longer ones, the first few come from rounds
 // in which each block keeps its own first few (top-k), and the rest take a radix sort.
+//
+// Where keys are many, top-k first narrows them down. The first k keys lie in the k groups of neighbours
+// whose least keys come first, so only those least keys, and then those groups, are sorted.
 #include "codegen/cuda/sort.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cstring>
 #include <limits>
 #include <optional>
 
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/scan.h"
 #include "graph/error.h"
-#include "graph/tensor.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -37,6 +38,13 @@ constexpr int64_t kUsualBlockEntries = 2048;
 /// A round of top-k must leave no more than this part of its entries.
 constexpr int64_t kLeastNarrowing = 4;
 
+/// As in find_least_keys(). A group has from a thread's run to a warp's.
+constexpr int64_t kKeysInRun = 4;
+constexpr int64_t kKeysOfWarp = 2 * kWarpThreads * kKeysInRun;
+
+/// Groups must spare sorting this many keys, which pays for two more kernels.
+constexpr int64_t kFewestSparedKeys = 100'000;
+
 class SortEmitter {
  public:
   SortEmitter(CudaProgram& program, const SortProblem& sort, const Hardware& hardware)
@@ -45,7 +53,8 @@ class SortEmitter {
   void emit() {
     const int64_t most_entries = kMostSortBytes / entry_bytes_;
     if (sort_.length > most_entries && sort_.kept * kLeastNarrowing > most_entries) return sort_by_digits();
-    Entries from{.length = sort_.length};
+    const std::optional<int64_t> group = group_length(most_entries);
+    Entries from = group ? first_groups(*group) : Entries{.length = sort_.length};
     while (from.length > most_entries) {
       const int64_t length = ceil_div(from.length, most_entries) * sort_.kept;
       const Entries to{temporary(length), length};
@@ -64,24 +73,72 @@ class SortEmitter {
   struct Entries {
     std::optional<int> buffer;
     int64_t length = 0;
+    int64_t group = 0;  // unless it is 0, each entry in the buffer stands for a group of this many keys
   };
 
   int temporary(int64_t length) { return program_.add_temporary(sort_.rows * length * entry_bytes_); }
+  const char* key_type() const { return entry_bytes_ == 8 ? "u32" : "u64"; }
+
+  /// The one that leaves the fewest keys to sort, if those are half at most.
+  std::optional<int64_t> group_length(int64_t most_entries) const {
+    const auto left = [&](int64_t group) { return ceil_div(sort_.length, group) + sort_.kept * group; };
+    int64_t group = kKeysInRun;
+    while (group < kWarpThreads * kKeysInRun && left(2 * group) < left(group) &&
+           2 * group * sort_.kept <= most_entries)
+      group *= 2;
+    const bool pays = sort_.length >= kKeysOfWarp && 2 * left(group) <= sort_.length &&
+                      sort_.rows * (sort_.length - left(group)) >= kFewestSparedKeys;
+    return pays ? std::optional(group) : std::nullopt;
+  }
+
+  Entries first_groups(int64_t group) {
+    constexpr int kThreads = 256;
+    const int64_t groups = ceil_div(sort_.length, group);
+    const int64_t warps_per_row = ceil_div(sort_.length, kKeysOfWarp);
+    const int least_keys = program_.add_temporary(sort_.rows * groups * entry_bytes_ / 2);
+    KernelWriter writer = reading_kernel("least_keys_kernel", kThreads, {.length = sort_.length});
+    writer.writes("results", "Key", least_keys);
+    writer.scalar("warps_per_row", warps_per_row);
+    writer.body.line("find_least_keys<{}>(rows, length, warps_per_row, read, results);", group);
+    program_.kernels.push_back(writer.finish_for_threads(sort_.rows * warps_per_row * kWarpThreads));
+
+    const auto define_keys = [&](KernelWriter& reader) {
+      reader.reads("least_keys", "Key", least_keys);
+      reader.body.line("const auto key_at = [&](i64 position) {{ return least_keys[position]; }};");
+    };
+    const int first = temporary(sort_.kept);
+    add_sort(program_,
+             {.rows = sort_.rows,
+              .length = groups,
+              .kept = sort_.kept,
+              .key_bits = sort_.key_bits,
+              .define_keys = define_keys,
+              .results = first,
+              .gives_entries = true},
+             hardware_);
+    return {first, sort_.kept * group, group};
+  }
 
   /// With `rows`, `length` and read(row, i).
   KernelWriter reading_kernel(const char* name, int threads, const Entries& from) const {
     KernelWriter writer(name, {"sort.cuh"}, {threads});
-    writer.declarations.line("typedef {} Key;", entry_bytes_ == 8 ? "u32" : "u64");
+    writer.declarations.line("typedef {} Key;", key_type());
     writer.declarations.line("typedef SortEntry<Key> Entry;");
     writer.scalar("rows", sort_.rows);
     writer.scalar("length", from.length);
-    if (from.buffer) {
-      writer.reads("entries", "Entry", *from.buffer);
-    } else {
-      sort_.define_keys(writer);
-    }
-    writer.body.line("const auto read = [&](i64 row, u32 i) {{ return {}; }};",
-                     from.buffer ? "entries[row * length + i]" : "Entry{key_at(row * length + i), i}");
+    if (from.buffer) writer.reads("entries", "Entry", *from.buffer);
+    if (!from.buffer || from.group > 0) sort_.define_keys(writer);
+    writer.body.lambda("read", "i64 row, u32 i", [&] {
+      if (from.group == 0) {
+        return writer.body.line(
+            "return {};", from.buffer ? "entries[row * length + i]" : "Entry{key_at(row * length + i), i}");
+      }
+      writer.scalar("row_length", sort_.length);
+      writer.body.line("const u32 place = entries[(u64)(row * length + i) / {0}].index * {0} + i % {0};",
+                       from.group);
+      writer.body.line(
+          "return place < row_length ? Entry{{key_at(row * row_length + place), place}} : Entry::last();");
+    });
     writer.body.line("wait_for_previous_kernel();");
     return writer;
   }
@@ -201,12 +258,7 @@ class SortEmitter {
 
 /// The key of an element, given its bits.
 std::string key_formula(DType dtype, int64_t bit_count) {
-  if (is_float(dtype)) {
-    const Tensor infinity = Tensor::scalar(dtype, Scalar::highest(dtype));
-    uint64_t infinity_bits = 0;
-    std::memcpy(&infinity_bits, infinity.data(), size_of(dtype));
-    return format("key_of_float<Key, {}>(bits, {:#x})", bit_count, infinity_bits);
-  }
+  if (is_float(dtype)) return format("key_of_float<Key, {}>(bits, {})", bit_count, infinity_bits(dtype));
   return is_signed(dtype) ? format("bits ^ (Key)1 << {}", bit_count - 1) : "bits";
 }
 

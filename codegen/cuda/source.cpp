@@ -1,8 +1,10 @@
 #include "codegen/cuda/source.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "graph/error.h"
+#include "graph/tensor.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -128,6 +130,13 @@ std::string literal(DType dtype, Scalar value) {
   if (text.find_first_of(".e") == std::string::npos) text += ".0";
   if (dtype != DType::F64) text += "f";
   return text[0] == '-' ? "(" + text + ")" : text;
+}
+
+std::string infinity_bits(DType dtype) {
+  const Tensor infinity = Tensor::scalar(dtype, Scalar::highest(dtype));
+  uint64_t bits = 0;
+  std::memcpy(&bits, infinity.data(), size_of(dtype));
+  return format("{:#x}", bits);
 }
 
 std::string conversion(DType from, DType to, const std::string& value) {

@@ -53,6 +53,7 @@ std::string signature(const std::string& name, const Kernel& kernel, LaunchBound
 std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values);
 
 std::string literal(DType dtype, Scalar value);
+std::string infinity_bits(DType dtype);
 std::string conversion(DType from, DType to, const std::string& value);
 
 /// An elementwise primitive on operands of dtype `from` (for a select, that of its choices), giving `to`.

@@ -115,6 +115,25 @@ INLINE void sort_by_ranks(u32 length, u32 first, Read read, Write write) {
   LANES(kRankedByWarp) if (lane_id() == 0 && first + l < length) write(ranks[l], own[l]);
 }
 
+// The least key of each kGroup neighbours in a row. A warp takes two stretches, and a thread a run of each.
+template <u32 kGroup, class Key, class Read>
+INLINE void find_least_keys(i64 rows, u32 length, u32 warps_per_row, Read read, Key* least_keys) {
+  constexpr u32 kRun = 4, kStretch = 32 * kRun, kStretches = 2;
+  const u32 warp = blockIdx.x * (blockDim.x / 32) + warp_id(), row = warp / warps_per_row;
+  if (row >= rows) return;
+  const u32 first = warp % warps_per_row * kStretches * kStretch + lane_id() * kRun;
+  Key keys[kStretches * kRun];
+  LANES(kStretches * kRun) keys[l] = read(row, min(first + l / kRun * kStretch + l % kRun, length - 1)).key;
+  least_keys += (i64)row * ((length + kGroup - 1) / kGroup);
+  UNROLL for (u32 stretch = 0; stretch < kStretches; ++stretch) {
+    Key least = keys[stretch * kRun];
+    LANES(kRun) least = min(least, keys[stretch * kRun + l]);
+    least = least_of_lanes<kGroup / kRun>(least);
+    const u32 place = first + stretch * kStretch;
+    if (place % kGroup == 0 && place < length) least_keys[place / kGroup] = least;
+  }
+}
+
 // One pass of a least-significant-digit radix sort, for the chunk of a row that a block owns. One kernel
 // counts the digits as [row][digit][chunk], a scan sums those counts, and another kernel moves the entries.
 // With kHasFewChunks the counts lie as [row][chunk][digit], and each block sums them itself.
