@@ -24,6 +24,9 @@ CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 /// Nothing unless it replaces, and each block can search the updates that may go to its rows.
 std::optional<CudaKernel> emit_scatter_election(const Kernel& kernel, const Hardware& hardware);
 
+/// Nothing unless the order of the updates does not matter.
+std::optional<CudaProgram> emit_scatter_atomics(const Kernel& kernel, const Hardware& hardware);
+
 /// Nothing unless the updates are some thousands at most, and go to rows enough for all warps.
 std::optional<CudaKernel> emit_scatter_list(const Kernel& kernel, const Hardware& hardware);
 

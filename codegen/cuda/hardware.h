@@ -26,6 +26,9 @@ struct Hardware {
   /// cp.async, which came with tensor cores for bf16.
   bool copies_asynchronously() const { return capability >= 80; }
 
+  /// atomicCAS() on 16 bits.
+  bool swaps_halves() const { return capability >= 70; }
+
   /// wgmma, which no later card has either.
   bool has_warpgroups() const { return capability == 90 && compiler_has_warpgroups; }
 

@@ -1,6 +1,6 @@
-// See device/scatter.cuh. Unless the updates are few, only replace, or are floats that are summed element by
-// element, they are sorted by their row, and a thread applies those of each row in order. So the time is
-// linear in the operand and the updates.
+// See device/scatter.cuh. Unless the updates are few, only replace, may come in any order, or are floats that
+// are summed element by element, they are sorted by their row, and a thread applies those of each row in
+// order. So the time is linear in the operand and the updates.
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -45,6 +45,7 @@ class ScatterEmitter {
         return std::move(program_);
       }
       if (auto election = emit_scatter_election(kernel_, hardware_)) return std::move(*election);
+      if (auto atomics = emit_scatter_atomics(kernel_, hardware_)) return std::move(*atomics);
       std::optional<CudaProgram> sums = emit_scatter_sums(kernel_, hardware_);
       // A list gives each update a whole warp, which single elements would leave idle.
       if (auto list = sums && columns_ == 1 ? std::nullopt : emit_scatter_list(kernel_, hardware_))

@@ -16,18 +16,20 @@ T combined(ir::Combiner combiner, T a, T b) {
   switch (combiner) {
     case ir::Combiner::Sum: return static_cast<T>(static_cast<Wrapping>(a) + static_cast<Wrapping>(b));
     case ir::Combiner::Product: return static_cast<T>(static_cast<Wrapping>(a) * static_cast<Wrapping>(b));
-    case ir::Combiner::Max: return a > b || std::isnan(a) ? a : b;
-    case ir::Combiner::Min: return a < b || std::isnan(a) ? a : b;
+    case ir::Combiner::Max: return std::isnan(a) ? a : std::max(b, a);
+    case ir::Combiner::Min: return std::isnan(a) ? a : std::min(b, a);
     case ir::Combiner::Replace: break;
   }
   return b;
 }
 
-/// Calls use(join). Sums are by far the commonest, and get loops of their own.
+/// Calls use(join). Sums and maxima are the commonest, and get loops of their own.
 template <class Use>
 void with_join(ir::Combiner combiner, const Use& use) {
   if (combiner == ir::Combiner::Sum)
     return use([](auto a, auto b) { return combined(ir::Combiner::Sum, a, b); });
+  if (combiner == ir::Combiner::Max)
+    return use([](auto a, auto b) { return combined(ir::Combiner::Max, a, b); });
   use([combiner](auto a, auto b) { return combined(combiner, a, b); });
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/format.h"
 #include "graph/random.h"
 #include "tests/ops/op_case.h"
 
@@ -35,6 +36,20 @@ OpCase sums_of_segments() {
   return sum_case("sums_of_segments", noise({5001}), indices, noise({9000}, DType::F32, 2));
 }
 
+/// Some rows meet NaNs of both signs, in the operand or in an update, and infinities.
+OpCase extremes(const std::string& combine, DType dtype) {
+  Tensor rows = noise({701, 3}, dtype);
+  Tensor updates = noise({2500, 3}, dtype, 2);
+  const Reals specials{NAN, -NAN, INFINITY, -INFINITY};
+  for (int64_t i = 0; i < 40 && is_float(dtype); ++i) {
+    rows.set(7 * i, specials[i % 4]);
+    updates.set(11 * i, specials[i % 4]);
+  }
+  return op_case(format("scatter_{}_in_any_order_{}", combine, dtype), "scatter",
+                 {rows, random_tensor({DType::I64, {2500}}, 1, -701, 701), updates}, {},
+                 {{"combine", combine}}, {});
+}
+
 }  // namespace
 
 OpCases scatter_cases() {
@@ -57,12 +72,16 @@ OpCases scatter_cases() {
                              noise({count, rows[1]}, dtype, 2)},
                             {}, {{"combine", combine}}, {}));
   };
+  for (const DType dtype : {DType::F32, DType::F16, DType::BF16, DType::I64}) {
+    for (const std::string combine : {"max", "min"}) cases.push_back(extremes(combine, dtype));
+  }
+  add_spread("counts_in_any_order", {900, 3}, 4500, DType::I32, "sum");
   add_spread("lists_odd_rows", {45001, 3}, 900, DType::F32, "sum");
   add_spread("lists_long_rows", {171, 808}, 90, DType::F16, "sum");
   add_spread("lists_products", {40, 37}, 60, DType::I64, "product");
   add_spread("sums_short_rows_in_bins", {500, 3}, 7001, DType::F32, "sum");
-  add_spread("shares_rows_among_warps", {70, 8}, 2500, DType::I32, "max");
-  add_spread("sorts_in_few_chunks", {300, 20}, 4500, DType::I32, "sum");
+  add_spread("shares_rows_among_warps", {70, 8}, 2500, DType::I16, "max");
+  add_spread("sorts_in_few_chunks", {300, 20}, 4500, DType::I16, "sum");
   const auto add_replacing = [&](const std::string& name, const Shape& rows, const Shape& updates) {
     cases.push_back(
         op_case("scatter_replaces_" + name, "scatter_elements",
