@@ -37,6 +37,15 @@ int64_t taps_in_run(const WindowAxis& across) {
                                               : ceil_div(across.taps, ceil_div(across.taps, kMostTapsInRun));
 }
 
+/// They come from whole channels of the input, or all from one.
+int64_t channels_per_thread(const Kernel& kernel, int64_t multiplier) {
+  if (multiplier > kMostThreadChannels) return std::gcd(multiplier, kMostThreadChannels);
+  const Head::Operand& input = kernel.head->operands[0];
+  const Buffer& buffer = kernel.buffers[input.buffer];
+  return multiplier * std::gcd(input.shape.back(), std::min(kMostThreadChannels / multiplier,
+                                                            buffer.alignment / size_of(buffer.dtype)));
+}
+
 /// The most pixels for each thread that fill the GPU and waste at most an eighth of a line.
 int64_t pixels_per_thread(const Kernel& kernel, const WindowAxis& across, int64_t lanes,
                           const Hardware& hardware) {
@@ -55,12 +64,13 @@ bool is_tiled_depthwise(const Kernel& kernel) {
   const Head& head = *kernel.head;
   if (!ImageWindow::describes(kernel) || !is_float(head.operation.type.dtype)) return false;
   const int64_t groups = head.operation.as<ir::ConvSettings>().groups;
-  if (groups == 1 || groups != kernel.extents.back() || groups != head.operands[0].shape.back()) return false;
+  const int64_t channels = kernel.extents.back();
+  if (groups == 1 || groups != head.operands[0].shape.back()) return false;
   const ImageWindow window(kernel);
   return window.across.stride <= kMostDepthwiseStep &&
          window.taps() * size_of(compute_dtype(head.operation.type.dtype)) <= kMostDepthwiseTaps * 4 &&
-         groups <= std::numeric_limits<int32_t>::max() / kMostDepthwiseTaps &&
-         kernel.rows() / groups <= (1 << 26);
+         channels <= std::numeric_limits<int32_t>::max() / kMostDepthwiseTaps &&
+         kernel.rows() / channels <= (1 << 26);
 }
 
 CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
@@ -69,8 +79,8 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
   const ImageWindow window(kernel);
   const WindowAxis& across = window.across;
   const int64_t channels = kernel.extents.back();
-  const int64_t lanes = std::gcd(
-      channels, std::min(kMostThreadChannels, kernel.buffers[operands[0].buffer].alignment / size_of(dtype)));
+  const int64_t multiplier = channels / operands[0].shape.back();
+  const int64_t lanes = channels_per_thread(kernel, multiplier);
   const int64_t group_bytes = window.taps() * lanes * size_of(compute_dtype(dtype));
   int64_t groups = std::min(kMostChannelGroups, kMostStagedWeightBytes / group_bytes - 1);
   while (channels / lanes % groups != 0) --groups;
@@ -88,7 +98,7 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
         "static constexpr int kThreads = {}, kChannels = {}, kGroups = {}, kLanes = {}, kPixels = {};",
         threads, channels, groups, lanes, pixels);
     window.declare(source);
-    source.line("static constexpr int kRunTaps = {};", taps_in_run(across));
+    source.line("static constexpr int kMultiplier = {}, kRunTaps = {};", multiplier, taps_in_run(across));
   });
   source.block(signature("depthwise_kernel", sum.kernel, {threads}, {"n"}), [&] {
     const bool has_constant_weights = kernel.buffers[operands[1].buffer].is_constant;

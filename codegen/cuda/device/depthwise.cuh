@@ -1,6 +1,7 @@
 // A depthwise convolution with channels last. A thread takes kLanes channels of kPixels neighbouring pixels
 // of a line, which share their weights and most of their inputs. A block takes kGroups such groups of
 // channels, and goes down the image, so that the lines that its threads share meet in the first-level cache.
+// The channels are those of the result; kMultiplier neighbours come from one of the input.
 #pragma once
 
 #include "formats.cuh"
@@ -11,6 +12,8 @@ struct Depthwise {
   typedef typename Format::Stored T;
   static constexpr int kLanes = Tile::kLanes, kPixels = Tile::kPixels;
   static constexpr int kTaps = Tile::kTapsDown * Tile::kTapsAcross, kBlockChannels = Tile::kGroups * kLanes;
+  static constexpr int kInputChannels = Tile::kChannels / Tile::kMultiplier,
+                       kInputLanes = (kLanes + Tile::kMultiplier - 1) / Tile::kMultiplier;
   static constexpr int kMostUnrolledTaps = 7;
   static constexpr int span_of(int taps) {
     return (kPixels - 1) * Tile::kStrideAcross + (taps - 1) * Tile::kDilationAcross + 1;
@@ -53,19 +56,19 @@ struct Depthwise {
     const int line = (int)y * Tile::kStrideDown + down * Tile::kDilationDown - Tile::kAbove;
     const int left = (int)first_x * Tile::kStrideAcross + first_tap * Tile::kDilationAcross - Tile::kLeft;
     const T* const start =
-        input + (((i64)image * Tile::kInputHeight + line) * Tile::kInputWidth + left) * Tile::kChannels +
-        channel;
-    Vec<T, kLanes> pixels[kSpan];
+        input + (((i64)image * Tile::kInputHeight + line) * Tile::kInputWidth + left) * kInputChannels +
+        channel / Tile::kMultiplier;
+    Vec<T, kInputLanes> pixels[kSpan];
     UNROLL for (int i = 0; i < kSpan; ++i) {
       const bool is_inside = (u32)line < Tile::kInputHeight && (u32)(left + i) < Tile::kInputWidth;
-      pixels[i] = is_inside ? load<kLanes>(start + i * Tile::kChannels) : Vec<T, kLanes>{};
+      pixels[i] = is_inside ? load<kInputLanes>(start + i * kInputChannels) : Vec<T, kInputLanes>{};
     }
     UNROLL for (int across = 0; across < kCount; ++across) {
       const Sums weight =
           weights_of(down * Tile::kTapsAcross + first_tap + across, threadIdx.x % Tile::kGroups);
       UNROLL for (int x = 0; x < kPixels; ++x) {
-        const Sums value = widen<Format>(pixels[x * Tile::kStrideAcross + across * Tile::kDilationAcross]);
-        LANES(kLanes) sums[x][l] += value[l] * weight[l];
+        const auto value = widen<Format>(pixels[x * Tile::kStrideAcross + across * Tile::kDilationAcross]);
+        LANES(kLanes) sums[x][l] += value[l / Tile::kMultiplier] * weight[l];
       }
     }
   }
