@@ -26,6 +26,9 @@ constexpr int64_t kMostGroupedQueries = 32;
 constexpr int64_t kFewestMeasuredQueries = 128;
 constexpr int64_t kFewestMeasuredKeys = 256;
 
+/// A bias that this many heads share repays a copy whose rows are aligned, from which tiles can be staged.
+constexpr int64_t kFewestSharersOfAlignedBias = 3;
+
 // The sizes of these in device/attention_rows.cuh.
 constexpr int64_t kKeyRangeBytes = 16;
 constexpr int64_t kSoftmaxStateBytes = 8;
@@ -84,7 +87,8 @@ class AttentionEmitter {
               .steady_for = steady_for};
     sizes_.comes_in_runs = run_length() > 1 && !has_groups_;
     sizes_.bias_comes_in_runs = masks_.size() == 1 && masks_[0].type == result_.type && !rows_share_bias() &&
-                                comes_in_runs(masks_[0], sizes_.keys);
+                                (comes_in_runs(masks_[0], sizes_.keys) ||
+                                 element_count(mask_batch()) * kFewestSharersOfAlignedBias <= sizes_.batches);
     sizes_.ranges_vary = settings_.has_window() || (is_mask_worth_measuring() && !rows_share_bias());
     if (sizes_.rows + sizes_.keys > std::numeric_limits<int32_t>::max() / 2)
       fail_unsupported("attention on the GPU takes fewer than 2^30 queries and keys together");
@@ -93,6 +97,7 @@ class AttentionEmitter {
 
   CudaProgram emit() {
     if (is_mask_worth_measuring()) measure_mask();
+    if (schedule_.stages_bias && !comes_in_runs(masks_[0], sizes_.keys)) align_bias();
     if (schedule_.saves_splits()) {
       const int64_t parts = sizes_.batches * sizes_.rows * schedule_.splits;
       states_ = program_.add_temporary(parts * kSoftmaxStateBytes);
@@ -228,15 +233,16 @@ class AttentionEmitter {
     }
   }
 
+  static std::string element_of(const AttentionArray& mask) {
+    return format("{}_at(row)[key * {}]", mask.name, mask.strides.back() == 0 ? "0" : mask.name + "_step");
+  }
+
   void define_bias(Source& body) const {
-    const auto element = [](const AttentionArray& mask) {
-      return format("{}_at(row)[key * {}]", mask.name, mask.strides.back() == 0 ? "0" : mask.name + "_step");
-    };
-    const std::string offset =
-        masks_.empty() ? "0"
-                       : conversion(kernel_.buffers[masks_[0].buffer].dtype, DType::F32, element(masks_[0]));
+    const std::string offset = masks_.empty() ? "0"
+                                              : conversion(kernel_.buffers[masks_[0].buffer].dtype,
+                                                           DType::F32, element_of(masks_[0]));
     body.line("const auto bias_of = [&](int row, int key) {{ return Bias{{{}, {}}}; }};", offset,
-              masks_.size() > 1 ? element(masks_[1]) : "true");
+              masks_.size() > 1 ? element_of(masks_[1]) : "true");
   }
 
   /// The stride from key to key is nearly always 0 or 1, and then costs no multiplication.
@@ -273,32 +279,62 @@ class AttentionEmitter {
         "results); }};");
   }
 
-  void measure_mask() {
-    const Shape batch = mask_batch();
-    const int64_t distinct_rows = rows_share_bias() ? 1 : queries_;
-    const int64_t rows = element_count(batch) * distinct_rows;
-    ranges_ = {"ranges", "KeyRange", program_.add_temporary(rows * kKeyRangeBytes),
-               row_major_strides(ir::joined(batch, {distinct_rows, 1}))};
-    if (rows_share_bias()) ranges_->strides.end()[-2] = 0;
-    for (size_t axis = 0; axis < batch.size(); ++axis) ranges_->strides[axis] *= batch[axis] > 1 ? 1 : 0;
+  /// A temporary with `length` elements for each distinct row of the masks.
+  AttentionArray array_like_masks(const char* name, const std::string& type, int64_t length, int64_t bytes) {
+    const Shape shape = ir::joined(mask_batch(), {distinct_mask_rows(), length});
+    AttentionArray array{name, type, program_.add_temporary(element_count(shape) * bytes),
+                         row_major_strides(shape)};
+    for (size_t axis = 0; axis + 1 < shape.size(); ++axis) array.strides[axis] *= shape[axis] > 1 ? 1 : 0;
+    return array;
+  }
 
-    KernelWriter writer("measure_mask_kernel", {"attention_rows.cuh"}, {kAttentionHelperThreads});
+  int64_t distinct_mask_rows() const { return rows_share_bias() ? 1 : queries_; }
+
+  /// A kernel with a warp for each of those rows, which has its `number` among all and its `row` in its
+  /// batch.
+  void add_mask_kernel(const char* name, const std::function<void(KernelWriter&)>& finish_row) {
+    const Shape batch = mask_batch();
+    const int64_t rows = element_count(batch) * distinct_mask_rows();
+    KernelWriter writer(name, {"attention_rows.cuh"}, {kAttentionHelperThreads});
     Source& body = writer.body;
-    writer.writes("ranges", "KeyRange", ranges_->buffer);
     writer.scalar("rows", rows);
-    writer.scalar("distinct_rows", distinct_rows);
+    writer.scalar("distinct_rows", distinct_mask_rows());
     writer.scalar("keys", sizes_.keys);
     body.line("const i64 number = (i64)blockIdx.x * {} + warp_id();", kAttentionHelperThreads / kWarpThreads);
     body.line("u32 batch = number / distinct_rows;");
     define_arrays(writer, masks_, batch);
     define_mask_steps(writer);
-    define_bias(body);
     body.line("wait_for_previous_kernel();");
     body.line("if (number >= rows) return;");
     body.line("const int row = number % distinct_rows;");
-    body.line("const KeyRange range = measure_mask_row(keys, [&](int key) {{ return bias_of(row, key); }});");
-    body.line("if (lane_id() == 0) ranges[number] = range;");
+    finish_row(writer);
     program_.kernels.push_back(writer.finish_for_threads(rows * kWarpThreads));
+  }
+
+  void measure_mask() {
+    ranges_ = array_like_masks("ranges", "KeyRange", 1, kKeyRangeBytes);
+    add_mask_kernel("measure_mask_kernel", [&](KernelWriter& writer) {
+      Source& body = writer.body;
+      writer.writes("ranges", "KeyRange", ranges_->buffer);
+      define_bias(body);
+      body.line(
+          "const KeyRange range = measure_mask_row(keys, [&](int key) {{ return bias_of(row, key); }});");
+      body.line("if (lane_id() == 0) ranges[number] = range;");
+    });
+  }
+
+  /// What fills up each row lies beyond the keys, and is hidden with them.
+  void align_bias() {
+    const int64_t bytes = size_of(sizes_.dtype);
+    const int64_t pitch = round_up(sizes_.keys, kVectorBytes / bytes);
+    const AttentionArray aligned = array_like_masks("bias", masks_[0].type, pitch, bytes);
+    add_mask_kernel("align_bias_kernel", [&](KernelWriter& writer) {
+      writer.writes("aligned", aligned.type, aligned.buffer);
+      writer.scalar("pitch", pitch);
+      writer.body.line("align_mask_row(aligned + number * pitch, keys, [&](int key) {{ return {}; }});",
+                       element_of(masks_[0]));
+    });
+    masks_[0] = aligned;
   }
 
   /// Defines `block`, the task of this number, and the functions for its operands.

@@ -23,7 +23,7 @@ struct AttentionSizes {
   int64_t depth = 1;
   int64_t width = 1;
   bool comes_in_runs = false;       // every row of every operand is a whole number of aligned 16 bytes
-  bool bias_comes_in_runs = false;  // likewise; it is of the same dtype, and differs from row to row
+  bool bias_comes_in_runs = false;  // likewise, if need be in a copy; of the same dtype, and not one row
   VaryingSizes steady_for = VaryingSizes::None;  // the source is not to depend on these
   bool ranges_vary = false;                      // some rows may see fewer keys than others
 };

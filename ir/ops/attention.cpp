@@ -86,8 +86,11 @@ Outputs lower_attention(OpContext& c) {
   if (bias && (c.has_input(3) || c.has_input(6) || c.attributes.has("before"))) {
     // After the product, so that the form stays the plain one.
     const Value sees_nothing = equal(reduce(Combiner::Max, bias, {-1}), -INFINITY);
-    weights = select(sees_nothing, 0, weights);
-    y = select(sees_nothing, 0, y);
+    if (!c.builder.is_constant(sees_nothing) ||
+        contains(c.builder.fold(sees_nothing).value().to_integers(), 1)) {
+      weights = select(sees_nothing, 0, weights);
+      y = select(sees_nothing, 0, y);
+    }
   }
   return Values{joined_heads(c, convert(y, dtype)),
                 keys,

@@ -224,6 +224,10 @@ void add_tiled_attention_cases(OpCases& cases) {
   cases.push_back(tiled_attention("in_turns_widest", DType::BF16, {1, 2, 70, 256}, {1, 2, 131, 256}));
   cases.push_back(tiled_attention("in_turns_biased", DType::F16, {1, 5, 70, 16}, {1, 5, 136, 16}, {},
                                   {noise({5, 70, 136}, DType::F16, 4)}));
+  cases.push_back(tiled_attention("in_turns_odd_bias", DType::F16, {3, 2, 70, 16}, {3, 2, 133, 16}, {},
+                                  {noise({2, 70, 133}, DType::F16, 4)}));
+  cases.push_back(tiled_attention("in_turns_odd_mask", DType::F16, {1, 3, 130, 8}, {1, 3, 261, 8}, {},
+                                  {ragged_mask(130, 261, DType::F16)}));
   cases.push_back(tiled_attention("in_turns_of_three", DType::F16, {3, 1, 150, 8}, {3, 1, 300, 8}, {},
                                   {noise({3, 1, 1, 300}, DType::Bool)}));
   cases.push_back(tiled_attention("one_group", DType::F16, {1, 4, 40, 24}, {1, 4, 200, 24}));
@@ -256,6 +260,10 @@ void add_ordered_cases(OpCases& cases) {
   add_top_k({3, 700}, DType::U8, 40);
   add_top_k({9001}, DType::I64, 500);
   add_top_k({2, 4500}, DType::F16, 4400);
+  // So many that the GPU narrows them down by groups. Most integers are ties.
+  add_top_k({3, 70001}, DType::F32, 33);
+  add_top_k({410, 301}, DType::I16, 3);
+  add_top_k({130003}, DType::I64, 300);
 
   cases.push_back(op_case("scan_long_lines", "cumsum", {noise({2, 5003, 2})}, {ints({1})}, {}, {}));
   cases.push_back(op_case("scan_in_runs", "cumsum", {noise({2, 9004}, DType::I32)}, {ints({1})}, {}, {}));
@@ -288,6 +296,9 @@ void add_conv_cases(OpCases& cases) {
        {1, 9, 9, 5},
        {10, 7, 5, 1},
        pads({3, 2, 3, 2}, {{"groups", 5}, {"strides", Integers{2, 1}}})},
+      {"depthwise_twofold", {2, 9, 11, 6}, {12, 3, 3, 1}, pads({1, 1, 1, 1}, {{"groups", 6}}), DType::F16},
+      {"depthwise_threefold", {1, 21, 4}, {12, 5, 1}, pads({2, 2}, {{"groups", 4}})},
+      {"depthwise_sixfold", {1, 7, 9, 3}, {18, 2, 2, 1}, pads({1, 1, 1, 1}, {{"groups", 3}})},
       {"depthwise_f16", {1, 11, 19}, {19, 3, 1}, pads({2, 0}, {{"groups", 19}}), DType::F16},
       {"depthwise_7x7", {2, 19, 23, 24}, {24, 7, 7, 1}, pads({3, 3, 3, 3}, {{"groups", 24}}), DType::F16},
       {"depthwise_strided",

@@ -144,3 +144,14 @@ INLINE KeyRange measure_mask_row(int keys, BiasOf bias_of) {
   const bool is_biased = sum_of_lanes<32>(untouched) < end - begin;
   return most_of_lanes<32>(largest) > kVisible ? KeyRange{begin, end, is_biased} : KeyRange{0, keys, true};
 }
+
+// A warp copies a row of halves, and repeats the last up to a whole run.
+template <class ElementOf>
+INLINE void align_mask_row(u16* aligned, int keys, ElementOf element_of) {
+  constexpr int kRun = 8;
+  for (int first = lane_id() * kRun; first < keys; first += 32 * kRun) {
+    Vec<u16, kRun> run;
+    LANES(kRun) run[l] = element_of(min(first + (int)l, keys - 1));
+    store(aligned + first, run);
+  }
+}
