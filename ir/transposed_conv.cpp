@@ -32,30 +32,34 @@ Value convolve_by_phases(Value x, Value w, const Integers& strides, const ConvSe
   Integers taps;
   Integers tap_axes;
   Integers phase_axes;
-  Shape split{w.dim(0)};
+  const int64_t groups = geometry.groups;
+  Shape split{groups, w.dim(0) / groups};
   for (int64_t i = 0; i < space; ++i) {
     taps.push_back(w.dim(i + 1) / strides[i]);
-    tap_axes.push_back(2 * i + 1);
-    phase_axes.push_back(2 * i + 2);
+    tap_axes.push_back(2 * i + 2);
+    phase_axes.push_back(2 * i + 3);
     split = joined(split, {taps[i], strides[i]});
   }
-  const Value phases_first = transpose(reverse(reshape(w, joined(split, {w.dim(-1)})), phase_axes),
-                                       joined(joined(joined(phase_axes, {0}), tap_axes), {2 * space + 1}));
+  // The filters are [group, phase, filter of the group].
+  const Value by_phase =
+      transpose(reverse(reshape(w, joined(split, {w.dim(-1)})), phase_axes),
+                joined(joined(joined(joined({0}, phase_axes), {1}), tap_axes), {2 * space + 2}));
   const Value filters =
-      reshape(phases_first, joined(joined({element_count(strides) * w.dim(0)}, taps), {w.dim(-1)}));
+      reshape(by_phase, joined(joined({element_count(strides) * w.dim(0)}, taps), {w.dim(-1)}));
   Integers overhang = taps;
   for (int64_t& count : overhang) --count;
-  const Value phases = conv(x, filters, {Integers(space, 1), Integers(space, 1), overhang, overhang, 1});
+  const Value phases = conv(x, filters, {Integers(space, 1), Integers(space, 1), overhang, overhang, groups});
 
   const Dims positions = phases.dims().first(space + 1);
   Integers interleaving{0};
   Dims full{x.extent(0)};
   for (int64_t i = 0; i < space; ++i) {
-    interleaving = joined(interleaving, {i + 1, space + i + 1});
+    interleaving = joined(interleaving, {i + 1, space + i + 2});
     full.push_back(positions[i + 1] * strides[i]);
   }
-  const Value interleaved = transpose(reshape(phases, positions.followed_by(joined(strides, {w.dim(0)}))),
-                                      joined(interleaving, {2 * space + 1}));
+  const Value interleaved =
+      transpose(reshape(phases, positions.followed_by(joined(joined({groups}, strides), {split[1]}))),
+                joined(interleaving, {space + 1, 2 * space + 2}));
   return with_borders(reshape(interleaved, full.followed_by({w.dim(0)})), w, geometry);
 }
 
@@ -76,7 +80,7 @@ Value add_overlapping_windows(Value x, Value w, const Integers& strides, const C
                       geometry);
 }
 
-/// The same for any window and groups, by a convolution for each phase of the axes from `axis` on. Those
+/// The same for any window, by a convolution for each phase of the axes from `axis` on. Those
 /// differ in their number of taps, and padding them with zeros would turn an infinity's neighbours into NaN.
 Value convolve_each_phase(Value x, Value w, const Integers& strides, ConvSettings geometry,
                           int64_t axis = 1) {
@@ -115,7 +119,7 @@ Value transposed_conv_filters(Value w, int64_t groups) {
 Value conv_of_spread(Value x, Value w, const Integers& strides, const ConvSettings& geometry) {
   bool has_phases = strides != geometry.strides && x.count() != 0 && w.size() > 0 &&
                     x.dim(-1) == w.dim(-1) * geometry.groups;
-  bool are_alike = geometry.groups == 1;
+  bool are_alike = true;
   bool may_go_apart = element_count(strides) <= kMostSeparatePhases;
   for (int64_t i = 0; i < std::ssize(strides); ++i) {
     const int64_t taps = w.dim(i + 1);
@@ -124,7 +128,9 @@ Value conv_of_spread(Value x, Value w, const Integers& strides, const ConvSettin
     are_alike &= taps % strides[i] == 0;
     may_go_apart &= geometry.before[i] >= 0 && geometry.after[i] >= 0 && guard_less(1, x.extent(i + 1));
   }
-  if (has_phases && are_alike) return convolve_by_phases(x, w, strides, geometry);
+  // Within a group, the phases of one convolution would lie between the channels of its result.
+  if (has_phases && are_alike && (geometry.groups == 1 || !may_go_apart))
+    return convolve_by_phases(x, w, strides, geometry);
   if (has_phases && geometry.groups == 1 && w.dim(0) < kFewestFiltersOfPhase && !is_half(x.dtype()) &&
       x.dims().from(1).is_static())
     return add_overlapping_windows(x, w, strides, geometry);

@@ -48,6 +48,19 @@ bool gathers_down_columns(const Kernel& kernel) {
   return false;
 }
 
+/// Whether a map reads pieces along an axis on which it stores far apart. Tiles take no guarded load.
+bool transposes_pieces(const Kernel& kernel) {
+  const auto crosses = [&](const Expr& expr, int axis) {
+    return expr.kind == Expr::Kind::Load && expr.guard != kNoGuard && expr.index.coefficient(axis) == 1 &&
+           kernel.stores.back().index.coefficient(axis).typical() >= kCacheLine;
+  };
+  for (int axis = 0; axis < kernel.rank(); ++axis) {
+    if (std::ranges::count_if(kernel.exprs, [&](const Expr& expr) { return crosses(expr, axis); }) > 1)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::string CpuTarget::objection(const Kernel& kernel) const {
@@ -56,10 +69,9 @@ std::string CpuTarget::objection(const Kernel& kernel) const {
     return "its one long row would keep a single thread busy";
   if (kernel.rows() >= kFewestTransposedElements && scatters_its_columns(kernel))
     return "a map would transpose its result faster, in tiles";
-  if (!kernel.head && !kernel.reduces() && kernel.rows() >= kFewestTransposedElements &&
-      gathers_down_columns(kernel))
-    return "a gather is faster along its rows";
-  return "";
+  if (kernel.head || kernel.reduces() || kernel.rows() < kFewestTransposedElements) return "";
+  if (gathers_down_columns(kernel)) return "a gather is faster along its rows";
+  return transposes_pieces(kernel) ? "its pieces are faster joined first, and then transposed in tiles" : "";
 }
 
 bool CpuTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,

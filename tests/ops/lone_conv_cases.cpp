@@ -76,6 +76,8 @@ OpCases lone_conv_cases() {
       transposed_case({.taps = 4, .stride = 3, .padding = 4, .extra = 2, .groups = 1}, 5),
       transposed_case({.taps = 5, .stride = 2, .padding = 0, .extra = 0, .groups = 2}, 3),
       transposed_case({.taps = 4, .stride = 2, .padding = 3, .extra = 0, .groups = 4}, 5),
+      transposed_case({.taps = 8, .stride = 4, .padding = 2, .extra = 0, .groups = 4, .filters = 1}, 6),
+      transposed_case({.taps = 6, .stride = 3, .padding = 1, .extra = 1, .groups = 2}, 4),
       transposed_case({.taps = 2, .stride = 2, .padding = 0, .extra = 0, .groups = 1}, 16),
   };
 }
