@@ -1,5 +1,5 @@
-// The Fourier transform as products with matrices, in f64. A long one is split, by Cooley and Tukey's method,
-// into transforms as long as its factors.
+// The Fourier transform as products with matrices. A long one is split, by Cooley and Tukey's method, into
+// transforms as long as its factors.
 #include <algorithm>
 #include <functional>
 #include <numbers>
@@ -9,8 +9,14 @@
 namespace graphrun::ir {
 namespace {
 
-/// Up to here, one product costs less than two with the passes between them.
-constexpr int64_t kLongestWholeTransform = 512;
+/// Up to here, one product costs less than two with the passes between them. Most transforms in f64 are
+/// small, and gain more by fewer kernels.
+constexpr int64_t kLongestWholeTransform = 128;
+constexpr int64_t kLongestWholeWideTransform = 512;
+
+/// Up to this many numbers f64 costs little, and leaves bins that should be 0 within 1e-7 of it. Most cards
+/// take 64 times as long over it as over f32.
+constexpr int64_t kMostWideSamples = 1 << 14;
 
 struct Complex {
   Value real;
@@ -30,12 +36,14 @@ Complex times(const Complex& z, const Complex& w, const Product& product) {
 }
 
 /// The matrix of the angles `turn` × row × column / length.
-Complex unit_roots(Builder& builder, int64_t rows, int64_t columns, int64_t length, double turn) {
+Complex unit_roots(Builder& builder, DType dtype, int64_t rows, int64_t columns, int64_t length,
+                   double turn) {
   const Value powers = expand_dims(builder.iota(rows), {1}) * builder.iota(columns) % length;
   const Value angles = convert(builder.iota(length), DType::F64) * turn / length;
   // Exactly 0 at half a turn, so that the last bin of a real signal is real, as the first is.
   const Value sines = select(equal(builder.iota(length) * 2, length), 0, unary(Primitive::Sin, angles));
-  return {gather(unary(Primitive::Cos, angles), powers, 0), gather(sines, powers, 0)};
+  return each_part({unary(Primitive::Cos, angles), sines},
+                   [&](Value part) { return gather(convert(part, dtype), powers, 0); });
 }
 
 /// The factor nearest below the root, or 1. The other is even if the length is, which keeps the last bin
@@ -50,10 +58,12 @@ int64_t first_factor(int64_t length) {
 
 /// The first `bins` of the transform along the last axis, which zeros fill to `length`.
 Complex transform(Builder& builder, const Complex& x, int64_t length, int64_t bins, double turn) {
+  const DType dtype = x.real.dtype();
   const int64_t used = x.real.dim(-1);
-  const int64_t rows = std::min(used, bins) > kLongestWholeTransform ? first_factor(length) : 1;
+  const int64_t longest = dtype == DType::F64 ? kLongestWholeWideTransform : kLongestWholeTransform;
+  const int64_t rows = std::min(used, bins) > longest ? first_factor(length) : 1;
   if (rows == 1) {
-    return times(x, unit_roots(builder, used, bins, length, turn),
+    return times(x, unit_roots(builder, dtype, used, bins, length, turn),
                  [](Value a, Value b) { return matmul(a, b); });
   }
   const int64_t columns = length / rows;
@@ -61,11 +71,11 @@ Complex transform(Builder& builder, const Complex& x, int64_t length, int64_t bi
   const Dims batch = x.real.dims().first(axis);
   const auto swapped = [](Value part) { return swap_axes(part, -1, -2); };
   const Complex grid = each_part(x, [&](Value part) {
-    const Value whole = pad_axes(part, {axis}, {0}, {length - used}, builder.scalar(DType::F64, 0));
+    const Value whole = pad_axes(part, {axis}, {0}, {length - used}, builder.scalar(dtype, 0));
     return swapped(reshape(whole, batch.followed_by({rows, columns})));
   });
   const Complex turned = times(transform(builder, grid, rows, rows, turn),
-                               unit_roots(builder, columns, rows, length, turn), std::multiplies());
+                               unit_roots(builder, dtype, columns, rows, length, turn), std::multiplies());
   const int64_t wanted = ceil_div(bins, rows);
   return each_part(transform(builder, each_part(turned, swapped), columns, wanted, turn), [&](Value part) {
     return slice_axis(reshape(swapped(part), batch.followed_by({wanted * rows})), -1, 0, bins);
@@ -73,7 +83,7 @@ Complex transform(Builder& builder, const Complex& x, int64_t length, int64_t bi
 }
 
 Outputs lower_dft(OpContext& c) {
-  const Value x = convert(c.input(0), DType::F64);
+  Value x = c.input(0);
   const int64_t axis = normalize_axis(c.has_input(2) ? c.known_integer(2) : -2, x.rank());
   if (axis == x.rank() - 1 || (x.dim(-1) != 1 && x.dim(-1) != 2))
     fail_argument("{} is not real or complex numbers along axis {}", c.input(0).type(), axis);
@@ -84,9 +94,11 @@ Outputs lower_dft(OpContext& c) {
                          : from_half    ? 2 * (x.dim(axis) - 1)
                                         : x.dim(axis);
   if (length < 1) fail_argument("the length is {}", length);
+  const int64_t signals = x.count().typical() / std::max<int64_t>(x.dim(axis) * x.dim(-1), 1);
+  x = signals <= kMostWideSamples / length || !is_float(x.dtype()) ? convert(x, DType::F64) : widen(x);
 
   const int64_t used = std::min(x.dim(axis), from_half ? length / 2 + 1 : length);
-  Value gain = c.builder.scalar(DType::F64, inverse ? 1 / static_cast<double>(length) : 1);
+  Value gain = c.builder.scalar(x.dtype(), inverse ? 1 / static_cast<double>(length) : 1);
   if (from_half)  // doubled for the half left out
     gain = select(equal(c.builder.iota(used) * 2 % length, 0), gain, gain * 2);
   const auto part = [&](int64_t index) {

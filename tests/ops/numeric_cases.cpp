@@ -56,6 +56,7 @@ OpCases numeric_cases() {
               {{"inverse", true}, {"onesided", true}}, {f32({4, 1}, {1, 2, 3, 4})}),
       long_dft_case("dft_in_factors", 600, 600, false),
       long_dft_case("dft_of_padded_signal_to_half", 700, 1030, true),
+      long_dft_case("dft_in_f32", 150, 16800, true),
       long_dft_case("dft_of_odd_length", 525, 525, false),
   };
 }
