@@ -313,6 +313,8 @@ Value Point::read(const Expr& expr, bool is_chased) const {
     prefetch_beyond(address(expr.buffer, expr.index), lanes_ * *stride, CacheLevel::First);
     return load_every(static_cast<int>(*stride), address(expr.buffer, expr.index), lanes_, both(guard));
   }
+  if (stride == -1 && !both(guard))
+    return reversed(load(address(expr.buffer, expr.index) + (1 - lanes_), lanes_));
   if (const std::optional<int> phases =
           stride ? std::nullopt : phases_of(*kernel_, expr.index, loop_.axis, builder_->isa().float_lanes()))
     return read_phases(expr, *phases, both(guard));

@@ -179,6 +179,7 @@ std::vector<Value> RowEmitter::sweep_row(Point& row, size_t pass, Kept& kept) co
     }
     if (schedule_.prefetches_rows && pass == 1) prefetch_ahead(point);
     if (schedule_.prefetches_columns) prefetch_down(point, sweep);
+    for (const int id : schedule_.gathered_rows) prefetch_later_row(point, kernel_.exprs[id]);
     accumulate(point, sweep, accumulators);
     for (size_t slot = 0; slot < readable.size(); ++slot) {
       const Value x = point.value_if_computed(kept_[slot]);
@@ -301,6 +302,18 @@ void RowEmitter::prefetch_ahead(const Point& point) const {
     if (expr.kind == Expr::Kind::Load) fetch(expr.buffer, expr.index, 1);
   }
   for (const Store& store : kernel_.stores) fetch(store.buffer, store.index, store.pass > 1 ? 0 : 1);
+}
+
+void RowEmitter::prefetch_later_row(const Point& point, const Expr& load) const {
+  constexpr int kStepsAhead = 8;
+  const int last = kernel_.rank() - 1;
+  Point ahead =
+      point.at(last, at_most(point.coordinate(last) + kStepsAhead, point.size(kernel_.extent(last)) - 1));
+  ahead.hoist(inputs_of(load));
+  const Pointer first = ahead.address(load.buffer, load.index);
+  const Value length = point.mask() ? point.active_lanes() : builder_.integer(point.lanes());
+  for (int64_t lane = 0; lane <= point.lanes(); lane += kCacheLine / size_of(first.dtype))
+    prefetch(first + at_most(length - 1, lane));
 }
 
 /// What the sweep will touch some steps further down the columns.

@@ -43,6 +43,7 @@ class RowEmitter {
   bool slides_along_vectors(int axis) const;
   Pointer kept_address(const Point& point, size_t slot, Value row) const;
   void prefetch_ahead(const Point& point) const;
+  void prefetch_later_row(const Point& point, const Expr& load) const;
   void prefetch_down(const Point& point, const Sweep& sweep) const;
 
   Builder& builder_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 #include <utility>
 
 #include "codegen/cpu/emit/elementwise.h"
@@ -64,6 +65,12 @@ std::vector<Value> deinterleave(std::vector<Value> pieces) {
     lines.push_back(pick_lanes(all, all, picks));
   }
   return lines;
+}
+
+Value reversed(Value x) {
+  std::vector<int> picks(x.lanes);
+  std::iota(picks.rbegin(), picks.rend(), 0);
+  return pick_lanes(x, x, picks);
 }
 
 Value every_nth_of_mask(Value mask, int n, int first) {

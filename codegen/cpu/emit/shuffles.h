@@ -20,6 +20,8 @@ Value interleave(std::vector<Value> pieces);
 /// The reverse, from and to so many vectors.
 std::vector<Value> deinterleave(std::vector<Value> pieces);
 
+Value reversed(Value x);
+
 Value every_nth_of_mask(Value mask, int n, int first);
 
 /// Touches no memory beyond the last element, and with a mask none between them.

@@ -53,6 +53,7 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
     const std::optional<int64_t> stride = lane_stride(kernel, access.index, axis, lanes);
     const bool is_far =
         stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kFarStride;
+    if (stride == -1 && is_load && kernel.extents[axis] >= lanes) return kShuffleCost;
     if (stride >= 2 && stride <= kLongestShuffledStride && is_load)
       return kShuffleCost * static_cast<double>(*stride);
     if (const std::optional<int> phases =

@@ -35,6 +35,7 @@ constexpr int64_t kPrefetchedRowsPerCache = 4;
 constexpr int64_t kShortestPrefetchedColumn = 256;
 constexpr int64_t kMostRegistersOfColumns = 8;
 constexpr size_t kMostExprsOfColumns = 8;
+constexpr size_t kMostExprsOfBag = 12;
 
 /// As with an exponential. In a cheaper sweep, prefetches only get in the way.
 constexpr int64_t kCostlySweep = 16;
@@ -211,6 +212,31 @@ void take_columns_at_once(const Kernel& kernel, Isa isa, VectorLoop& loop) {
     loop.lanes = loop.wide_lanes = static_cast<int>(std::bit_ceil(static_cast<uint64_t>(extent)));
 }
 
+/// Memory gives a whole row of a table far sooner than its pieces, so a sweep takes half the registers.
+void take_gathered_rows_whole(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
+  VectorLoop& loop = schedule.vector;
+  if (!isa.has(Feature::Avx512) || !kernel.reduces() || may_unroll_rows(kernel) || loop.axis == 0 ||
+      !kernel.extent(loop.axis).is_static() || kernel.exprs.size() > kMostExprsOfBag ||
+      sweeps_of(kernel).size() > 1)
+    return;
+  for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
+    const Expr& expr = kernel.exprs[id];
+    const std::optional<int64_t> stride = steady_stride(kernel, expr.index, loop.axis);
+    if (stride != 0 && stride != 1) return schedule.gathered_rows.clear();
+    const std::vector<int> places = inputs_of(expr);
+    if (expr.kind == Expr::Kind::Load && stride == 1 && expr.guard == kNoGuard && places.size() == 1 &&
+        (kernel.exprs[places[0]].axes >> (kernel.rank() - 1) & 1) != 0)
+      schedule.gathered_rows.push_back(id);
+  }
+  if (schedule.gathered_rows.empty()) return;
+  const auto lanes_for = [lanes = loop.lanes, &isa](int64_t columns) {
+    const auto most = static_cast<uint64_t>(isa.vector_registers / 2 * lanes);
+    return static_cast<int>(std::bit_ceil(std::clamp<uint64_t>(columns, lanes, most)));
+  };
+  loop.wide_lanes = lanes_for(kernel.extents[loop.axis]);
+  loop.lanes = lanes_for((kernel.extents[loop.axis] - 1) % loop.wide_lanes + 1);
+}
+
 void schedule_tiles(int tile_axis, std::vector<int> loads, LoopSchedule& schedule) {
   schedule.tile_axis = tile_axis;
   schedule.transposed = std::move(loads);
@@ -221,7 +247,8 @@ void schedule_tiles(int tile_axis, std::vector<int> loads, LoopSchedule& schedul
 }
 
 void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
-  take_columns_at_once(kernel, isa, schedule.vector);
+  take_gathered_rows_whole(kernel, isa, schedule);
+  if (schedule.gathered_rows.empty()) take_columns_at_once(kernel, isa, schedule.vector);
   // Narrower steps leave more of a line clear of its borders.
   VectorLoop narrow = schedule.vector;
   narrow.wide_lanes = narrow.lanes;
@@ -396,6 +423,7 @@ std::string to_string(const LoopSchedule& schedule) {
   if (!schedule.border_checks.empty()) text += ", border apart";
   if (schedule.prefetches_rows) text += ", rows prefetched";
   if (schedule.prefetches_columns) text += ", columns prefetched";
+  for (const int id : schedule.gathered_rows) text += format(", the rows of e{} prefetched", id);
   return text;
 }
 

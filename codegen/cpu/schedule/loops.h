@@ -74,6 +74,9 @@ struct LoopSchedule {
   /// Sweeps go down long columns, in steps too wide for the processor to fetch ahead by itself.
   bool prefetches_columns = false;
 
+  /// Loads of a table's rows, as in a bag of embeddings. Only their indices tell where the next ones lie.
+  std::vector<int> gathered_rows;
+
   /// An item is as many short rows as a register has lanes. Each sweep goes through them all. Their lanes are
   /// then joined together, and what belongs to the rows is computed as one vector.
   bool batches_rows = false;
