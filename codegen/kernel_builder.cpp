@@ -27,7 +27,8 @@ using ir::Primitive;
 
 class KernelBuilder {
  public:
-  KernelBuilder(const ir::Function& function, const ir::Group& group) : function_(function), group_(group) {}
+  KernelBuilder(const ir::Function& function, const ir::Group& group, const Target& target)
+      : function_(function), group_(group), target_(target) {}
 
   /// Nothing, with the reason in `objection`, if one loop nest cannot hold the group.
   std::optional<Kernel> build(std::string& objection) {
@@ -169,12 +170,18 @@ class KernelBuilder {
     return elements_[key] = is_member(id) ? compute(id, at, guard) : load(id, at, guard);
   }
 
-  /// As what belongs to a pixel is for three channels. That takes less time than storing it would.
+  /// As what belongs to a pixel is for three channels, or for each four that a thread samples. That takes
+  /// less time than storing it would.
   bool is_repeated_cheaply(Id id) const {
     constexpr int64_t kMostRepeats = 4;
+    constexpr int64_t kTapsInPlane = 4;
     if (kernel_.head || kernel_.reduces() || !is_elementwise(function_[id].primitive)) return false;
     const std::optional<Dim> repeats = element_count_.divided_exactly(count_of(id));
-    return repeats && repeats->is_static() && repeats->fixed() <= kMostRepeats;
+    if (!repeats || !repeats->is_static()) return false;
+    const auto gathers = [&](Id member) { return function_[member].primitive == Primitive::Gather; };
+    return repeats->fixed() <= kMostRepeats ||
+           (target_.repeats_interpolations() && repeats->fixed() % kMostRepeats == 0 &&
+            std::ranges::count_if(group_.members, gathers) >= kTapsInPlane);
   }
 
   bool varies_within_row(const Coordinates& at) const {
@@ -347,6 +354,7 @@ class KernelBuilder {
 
   const ir::Function& function_;
   const ir::Group& group_;
+  const Target& target_;
   Kernel kernel_;
   KernelEditor editor_{kernel_};
   std::string objection_;
@@ -390,9 +398,9 @@ ir::FusionRules GroupKernels::fusion_rules(bool enabled) {
                                   function[function[consumer].operands[operand]].dims().least_aligned(),
                                   view);
   };
-  return {enabled, reads_in_place, [this](const ir::Function& function, const ir::Group& group) {
-            return objection_to(function, group);
-          }};
+  return {
+      enabled, target_.repeats_interpolations(), reads_in_place,
+      [this](const ir::Function& function, const ir::Group& group) { return objection_to(function, group); }};
 }
 
 std::string GroupKernels::objection_to(const ir::Function& function, const ir::Group& group) {
@@ -400,7 +408,7 @@ std::string GroupKernels::objection_to(const ir::Function& function, const ir::G
   const auto [entry, is_new] = objections_.try_emplace(form.key);
   std::string& reason = entry->second;
   if (!is_new) return reason;
-  std::optional<Kernel> kernel = KernelBuilder(function, group).build(reason);
+  std::optional<Kernel> kernel = KernelBuilder(function, group, target_).build(reason);
   if (!kernel) return reason;
   reason = objection_to_epilogue(*kernel);
   if (reason.empty()) reason = target_.objection(*kernel);
@@ -415,7 +423,7 @@ Kernel GroupKernels::kernel_of(const ir::Function& function, const ir::Group& gr
   auto accepted = accepted_.extract(group.once.back());
   if (accepted && accepted.mapped().form == form) return std::move(accepted.mapped().kernel);
   std::string objection;
-  std::optional<Kernel> kernel = KernelBuilder(function, group).build(objection);
+  std::optional<Kernel> kernel = KernelBuilder(function, group, target_).build(objection);
   if (!kernel) fail_internal("%{} has no kernel: {}", group.once.back(), objection);
   return std::move(*kernel);
 }

@@ -43,6 +43,10 @@ class Target {
   /// Whether the exponentials of a row that is cut are computed again sooner than they are stored and loaded.
   virtual bool repeats_exponentials() const { return false; }
 
+  /// Whether an interpolation is faster as one kernel, which repeats what its points share: the positions of
+  /// a warp for each few channels, and the first axis of a linear resize for each tap of the second.
+  virtual bool repeats_interpolations() const { return false; }
+
   /// What a large MatMul or Attention in f16 or bf16 is padded to.
   virtual ir::ProductSides padded_sides(ir::Primitive /*product*/, ir::ProductSides sides) const {
     return sides;

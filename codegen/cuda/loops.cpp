@@ -102,10 +102,10 @@ class LoopEmitter {
     const char* index = writer_.index_type();
     std::string slot = "threadIdx.x";
     if (shares_rows()) {
-      const bool contiguous = schedule_.row_is_contiguous;
-      const int width = contiguous ? schedule_.threads_per_row : schedule_.rows_per_block;
-      source_.line("const u32 part = threadIdx.x {} {};", contiguous ? '%' : '/', width);
-      slot += format(" {} {}", contiguous ? '/' : '%', width);
+      const bool are_neighbours = schedule_.shares_among_neighbours;
+      const int width = are_neighbours ? schedule_.threads_per_row : schedule_.rows_per_block;
+      source_.line("const u32 part = threadIdx.x {} {};", are_neighbours ? '%' : '/', width);
+      slot += format(" {} {}", are_neighbours ? '/' : '%', width);
     }
     source_.line("{0} row = ({0})blockIdx.x * {1} + {2};", index, schedule_.rows_per_block, slot);
     if (shares_rows()) {

@@ -59,17 +59,23 @@ bool widens_rows(const Kernel& product, const Hardware& hardware) {
 }
 
 /// On Hopper a generated matmul also starts, and fetches its weights, while the kernel before it ends. In a
-/// model that outweighs a slower loop over the depth, up to these sizes.
+/// model that outweighs a slower loop over the depth, up to these sizes; but not for a second round of
+/// blocks.
 bool beats_cublas_in_warpgroups(const Kernel& matmul, const Hardware& hardware) {
   constexpr int64_t kMostOperations = 640'000'000;
   constexpr int64_t kMostShallowOperations = 2'560'000'000;
   constexpr int64_t kMostShallowDepth = 800;
+  constexpr int64_t kDepthOfTwoSlabs = 128;
+  constexpr int64_t kResultsOfRound = 2 * 128 * 128;
   constexpr int64_t kMostRowsBoundByWeights = 32;
   const Head& head = *matmul.head;
   if (head.operation.primitive != Primitive::MatMul || !is_half(head.operation.type.dtype) ||
       !matmul.buffers[head.operands[1].buffer].is_constant)
     return false;
-  const bool is_shallow = head.operands[0].shape.back() <= kMostShallowDepth;
+  const int64_t depth = head.operands[0].shape.back();
+  const bool repeats_its_pipeline =
+      depth > kDepthOfTwoSlabs && matmul.rows() > kResultsOfRound * hardware.multiprocessors;
+  const bool is_shallow = depth <= kMostShallowDepth && !repeats_its_pipeline;
   return relative_operations(matmul, hardware) <= (is_shallow ? kMostShallowOperations : kMostOperations) ||
          matmul.rows() <= kMostRowsBoundByWeights * matmul.extents.back();
 }
@@ -111,8 +117,10 @@ bool has_little_reuse(const Kernel& product, const Hardware& hardware) {
   const Head& head = *product.head;
   if (head.operation.primitive == Primitive::Conv)
     return head.operation.as<ir::ConvSettings>().groups > 1 && head.operands[1].shape.back() == 1;
+  const int64_t depth = head.operands[0].shape.back();
   return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1 ||
-         head.operands[0].shape.back() * product.extents.back() <= kMostTinyMatrixElements;
+         (depth <= kMostTermsWrittenOut && !transposed_weights(product)) ||
+         depth * product.extents.back() <= kMostTinyMatrixElements;
 }
 
 bool is_library_sized(const Kernel& kernel, const Hardware& hardware) {

@@ -6,6 +6,9 @@
 
 namespace graphrun::codegen::cuda {
 
+/// Over so few terms, as colours or coordinates are, a matmul is bound by storing its result.
+inline constexpr int64_t kMostTermsWrittenOut = 8;
+
 /// Whether tiles would gain nothing over a reduction.
 bool has_little_reuse(const Kernel& product, const Hardware& hardware);
 

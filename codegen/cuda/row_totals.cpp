@@ -13,7 +13,7 @@ void RowTotals::start(int id) {
 
 void RowTotals::finish(int id) {
   if (schedule_.threads_per_row > 1)
-    schedule_.row_is_contiguous ? join_neighbours(id) : join_across_block(id);
+    schedule_.shares_among_neighbours ? join_neighbours(id) : join_across_block(id);
   writer_.bind(id, format("e{}", id));
 }
 
@@ -33,11 +33,13 @@ void RowTotals::accumulate(int id) {
 
 /// A butterfly leaves the same bits in every lane, since each step is commutative.
 void RowTotals::join_lanes(int id) {
-  source_.line("UNROLL for (int flip = {}; flip > 0; flip /= 2) {{",
-               std::min(schedule_.threads_per_row, 32) / 2);
-  source_.line("  const {0} other = ({0})__shfl_xor_sync(~0u, +e{1}, flip);", kernel_.exprs[id].dtype, id);
-  source_.line("  {}", join_into_total(id, "other"));
-  source_.line("}}");
+  const int lanes = writer_.varies(id) ? schedule_.lanes.count : 1;
+  const int first_flip = std::min(schedule_.threads_per_row, 32) / 2;
+  source_.block(format("UNROLL for (int flip = {}; flip > 0; flip /= 2) LANES({})", first_flip, lanes), [&] {
+    source_.line("const {0} other = ({0})__shfl_xor_sync(~0u, +{1}, flip);", kernel_.exprs[id].dtype,
+                 total(id));
+    source_.line("{}", join_into_total(id, "other"));
+  });
 }
 
 /// Each warp gives its total to all the blocks.

@@ -56,6 +56,11 @@ constexpr int64_t kMostLoadsOfSeveralRows = 24;
 /// With more threads to a strided row, a small block would read too little of each line.
 constexpr int kMostSharersInSmallBlocks = 8;
 
+/// Fewer interleaved rows than this, as the coordinates of points are, fill no sector in f16.
+constexpr int64_t kFewestRowsInSector = 16;
+constexpr int64_t kShortestInterleavedStretch = 64;
+constexpr int64_t kLoadsOfInterleavedRows = 4;
+
 /// The taps of a linear resize. With this many gathers, their positions cost more than a wide store saves.
 constexpr int64_t kFewestSharingGathers = 2;
 constexpr int kMostSharingLanes = 8;
@@ -78,12 +83,12 @@ struct MemoryAccess {
   AxisSet axes;
 };
 
-/// The accesses that differ from point to point; the others stay in cache.
+/// The accesses that differ from point to point; the others stay in cache. A guard adds no axis to them.
 std::vector<MemoryAccess> accesses_of(const Kernel& kernel) {
   std::vector<MemoryAccess> accesses;
   for (const Expr& expr : kernel.exprs) {
-    if (expr.kind == Expr::Kind::Load && expr.axes != 0)
-      accesses.push_back({expr.index, kernel.buffers[expr.buffer], expr.axes});
+    if (const AxisSet axes = expr.kind == Expr::Kind::Load ? axes_of(kernel, expr.index) : 0)
+      accesses.push_back({expr.index, kernel.buffers[expr.buffer], axes});
   }
   for (const Store& store : kernel.stores)
     accesses.push_back({store.index, kernel.buffers[store.buffer], store.axes});
@@ -168,11 +173,14 @@ bool shares_position(const Kernel& kernel, const Expr& load, int inner, int axis
 /// A warp of an image gathers each channel at the same positions, so a thread takes several channels of one
 /// pixel. Neighbouring threads then gather from neighbouring places, too.
 Lanes choose_lanes(const Kernel& kernel, int inner, const Hardware& hardware) {
-  for (int axis = 0; axis < kernel.rank() && !kernel.reduces(); ++axis) {
+  const bool has_lone_threads =
+      inner < kernel.parallel_rank && kernel.has_static_rows() && kernel.row_length() <= kLargestThreadWindow;
+  for (int axis = 0; axis < kernel.parallel_rank && has_lone_threads; ++axis) {
     const auto is_sharing = [&](const Expr& expr) {
       return expr.kind == Expr::Kind::Load && shares_position(kernel, expr, inner, axis);
     };
-    if (std::ranges::count_if(kernel.exprs, is_sharing) < kFewestSharingGathers) continue;
+    if (std::ranges::count_if(kernel.exprs, is_sharing) * kernel.row_length() < kFewestSharingGathers)
+      continue;
     for (int count = kMostSharingLanes; count > 1; --count) {
       if (kernel.extent(axis).content() % count == 0) return {axis, count};
     }
@@ -267,6 +275,32 @@ void share_strided_rows(LoopSchedule& schedule, int64_t adjacent_rows, const Har
   }
 }
 
+/// A thread takes all of a few interleaved rows, so that its neighbours read on along the reduced axis. That
+/// needs such bundles enough for a warp each to fill the GPU.
+bool share_interleaved_rows(LoopSchedule& schedule, const Kernel& kernel, const Hardware& hardware) {
+  const int inner = schedule.lanes.axis;
+  const int64_t bundle = kernel.extents[inner];
+  const auto goes_on = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && expr.index.coefficient(inner) == 1 &&
+           expr.index.coefficient(schedule.reduced_axes.back()) == bundle;
+  };
+  if (!kernel.reduces() || inner == 0 || bundle >= kFewestRowsInSector || !kernel.has_static_rows() ||
+      !kernel.extent(inner).is_static() || bundle * kernel.extents.back() < kShortestInterleavedStretch ||
+      std::ranges::none_of(kernel.exprs, goes_on))
+    return false;
+  const int64_t bundles = kernel.rows() / bundle;
+  const int64_t filling = ceil_div(hardware.multiprocessors * kThreadsToFillMultiprocessor, bundles);
+  if (filling > 2 * kWarpThreads) return false;
+  schedule.lanes.count = static_cast<int>(bundle);
+  schedule.rows = bundles;
+  schedule.shares_among_neighbours = true;
+  schedule.threads_per_row = power_of_two_above(
+      std::max(schedule.row_length / kLoadsOfInterleavedRows, std::min(filling, schedule.row_length / 2)),
+      kWarpThreads);
+  schedule.rows_per_block = kBlockThreads / schedule.threads_per_row;
+  return true;
+}
+
 int map_rows_per_thread(const Kernel& kernel, const LoopSchedule& schedule, int inner) {
   int64_t loads = 0;
   for (const Expr& expr : kernel.exprs) loads += expr.kind == Expr::Kind::Load ? schedule.lanes.count : 0;
@@ -327,11 +361,12 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   schedule.row_length = kernel.row_length();
   (schedule.row_is_contiguous ? schedule.row_length : schedule.rows) /= schedule.lanes.count;
   if (schedule.row_is_contiguous) {
+    schedule.shares_among_neighbours = true;
     const int pieces = widest_lanes(kernel, inner) / schedule.lanes.count;
     share_contiguous_rows(schedule, kernel.extents[inner], pieces, hardware);
     spread_over_cluster(schedule, reads_rows_again(kernel),
                         schedule.row_length * kVectorBytes / std::max(pieces, 1), hardware);
-  } else {
+  } else if (!share_interleaved_rows(schedule, kernel, hardware)) {
     share_strided_rows(schedule, kernel.extents[inner] / schedule.lanes.count, hardware);
   }
   if (!kernel.reduces()) schedule.rows_per_thread = map_rows_per_thread(kernel, schedule, inner);

@@ -16,12 +16,14 @@ inline constexpr int kFewestStridedRows = 8;
 ///
 /// Neighbouring threads go along the axis on which memory is contiguous. If that is a reduced axis, a row's
 /// threads are neighbours and join their results by shuffles. If it is a parallel one, they are a block's
-/// width apart and join them in shared memory. A long contiguous row may have a cluster of blocks.
+/// width apart and join them in shared memory, unless it is so short that the lanes cover it. A long
+/// contiguous row may have a cluster of blocks.
 struct LoopSchedule {
   Lanes lanes;
   std::vector<int> row_axes;  // outermost first
   std::vector<int> reduced_axes;
   bool row_is_contiguous = false;
+  bool shares_among_neighbours = false;
   int threads_per_row = 1;
   int blocks_per_row = 1;
   int rows_per_block = 1;   // at a time

@@ -5,6 +5,7 @@
 #include "codegen/cuda/any_size.h"
 #include "codegen/cuda/joining.h"
 #include "codegen/cuda/library_product.h"
+#include "codegen/cuda/product_limits.h"
 #include "codegen/cuda/schedule.h"
 #include "codegen/run_time_sizes.h"
 
@@ -29,6 +30,9 @@ constexpr int64_t kShortestInterleavedPart = 32;
 
 /// The scattered stores of a smaller result take less time than one more kernel does.
 constexpr int64_t kFewestTransposedElements = 1 << 19;
+
+/// A shallow matmul reads its right operand for each of its rows, and with this many a transposed copy pays.
+constexpr int64_t kFewestRowsToRepayCopy = 256;
 
 /// With a shorter side, the copies for padding a matmul would take longer than they save. A generated kernel
 /// does without them if it can copy pairs of halves, and if not needs only the depth padded.
@@ -69,7 +73,11 @@ std::optional<Kernel> CudaTarget::joined(const Kernel& producer, const Kernel& c
 
 bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                                 const ir::View& view) const {
-  if (consumer.primitive == ir::Primitive::MatMul) return is_library_matrix(shape, view.strides);
+  if (consumer.primitive == ir::Primitive::MatMul) {
+    const bool is_read_in_vectors = operand == 1 && shape.end()[-2] <= kMostTermsWrittenOut &&
+                                    consumer.dims().end()[-2].typical() >= kFewestRowsToRepayCopy;
+    return is_library_matrix(shape, view.strides) && (!is_read_in_vectors || view.strides.back() <= 1);
+  }
   return operand >= 3 || attention_can_address(consumer.type.dtype, view.strides, view.offset);
 }
 

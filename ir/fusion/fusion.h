@@ -44,6 +44,9 @@ int64_t typical_size(const Operation& operation);
 struct FusionRules {
   bool enabled = true;
 
+  /// Whether a linear resize takes two axes at once, and so interpolates along the first repeatedly.
+  bool repeats_interpolations = false;
+
   /// Whether a matmul or an attention can read its operand number `operand` through this view.
   std::function<bool(const Function&, Id consumer, size_t operand, const View&)> reads_in_place;
 

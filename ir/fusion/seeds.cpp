@@ -26,6 +26,9 @@ constexpr int64_t kLongestFusedRow = (1 << 16) - 1;
 /// A transposed copy pays once a gather reads each element this often.
 constexpr int64_t kFewestSamples = 4;
 
+/// A resize that grows more along an axis would take longer over its further taps than over a second pass.
+constexpr int64_t kMostGrowthInOnePass = 3;
+
 /// Fewer are gathered in less time than another kernel takes.
 constexpr int64_t kFewestTiledElements = 1 << 15;
 
@@ -65,7 +68,15 @@ size_t first_piece(const Instruction& instruction) {
 class Seeder {
  public:
   Seeder(const Function& function, const FusionRules& rules)
-      : function_(function), rules_(rules), stored_(function.size()), reach_(function.size()) {}
+      : function_(function),
+        rules_(rules),
+        stored_(function.size()),
+        reach_(function.size()),
+        readers_(function.size()) {
+    for (Id id = 0; id < function.size(); ++id) {
+      for (const Id operand : function[id].operands) readers_[operand].push_back(id);
+    }
+  }
 
   std::vector<Group> run() {
     for (const Id result : function_.results) stored_[result] = true;
@@ -100,7 +111,9 @@ class Seeder {
 
   /// Reading it again costs no more than reading a stored copy would.
   bool is_free(const Instruction& instruction) const {
-    if (category(instruction.primitive) == Category::Movement || offsets_positions(instruction)) return true;
+    if (category(instruction.primitive) == Category::Movement || instruction.primitive == Primitive::Abs ||
+        offsets_positions(instruction))
+      return true;
     const bool casts =
         instruction.primitive == Primitive::Convert || instruction.primitive == Primitive::Bitcast;
     return casts && size_of(instruction.type.dtype) >= size_of(function_[instruction.operands[0]].type.dtype);
@@ -151,6 +164,31 @@ class Seeder {
            function_[instruction.operands[0]].type.rank() == 1;
   }
 
+  /// The weighted sum of two gathers.
+  bool interpolates(const Instruction& instruction) const {
+    return instruction.primitive == Primitive::Add && std::ranges::all_of(instruction.operands, [&](Id term) {
+             return function_[term].primitive == Primitive::Mul &&
+                    std::ranges::any_of(function_[term].operands, [&](Id factor) {
+                      return function_[factor].primitive == Primitive::Gather;
+                    });
+           });
+  }
+
+  /// Whether it is one that only another reads, and the target would have them in one pass.
+  bool is_interpolated_again(Id id) const {
+    const auto only_reader = [&](Id value) {
+      return readers_[value].size() == 1 ? readers_[value][0] : value;
+    };
+    const auto is_tap = [&](Id reader) {
+      const Id second = only_reader(only_reader(reader));
+      return function_[reader].primitive == Primitive::Gather && interpolates(function_[second]) &&
+             typical_size(function_[second]) <= kMostGrowthInOnePass * typical_size(function_[id]) &&
+             !is_interpolated_again(second);
+    };
+    return rules_.repeats_interpolations && interpolates(function_[id]) && readers_[id].size() == 2 &&
+           std::ranges::all_of(readers_[id], is_tap);
+  }
+
   bool must_be_stored(Id id) const {
     const Instruction& instruction = function_[id];
     // Once stored, the rows that a gather takes are contiguous.
@@ -163,6 +201,7 @@ class Seeder {
     const Reach& reach = reach_[id];
     if (is_free(instruction) || (reach.repeats == Reach::Repeats::No && centres_long_row(instruction)))
       return false;
+    if (is_interpolated_again(id)) return false;
     return adds_bias_to_head(instruction) || quantizes(instruction) || reach.by_several_paths ||
            reach.repeats == Reach::Repeats::Otherwise ||
            (reach.repeats == Reach::Repeats::AlongBroadcast && info(instruction.primitive).cost > kCheapCost);
@@ -175,7 +214,8 @@ class Seeder {
     if (!stored_[id] && !reach_[id].is_reached) return;  // a view that a head reads through
     if (category(instruction.primitive) == Category::Head) return place_head_operands(id);
     if (is_written_in_pieces(instruction)) return place_pieces(id);
-    const Reach own = stored_[id] ? Reach{.path = static_cast<uint64_t>(id)} : reach_[id];
+    const bool starts_path = stored_[id] || is_interpolated_again(id);  // whose terms are repeated with it
+    const Reach own = starts_path ? Reach{.path = static_cast<uint64_t>(id)} : reach_[id];
     for (size_t i = 0; i < instruction.operands.size(); ++i)
       reach_[instruction.operands[i]].add(through(own, id, i));
   }
@@ -301,6 +341,7 @@ class Seeder {
   const FusionRules& rules_;
   std::vector<bool> stored_;
   std::vector<Reach> reach_;
+  std::vector<std::vector<Id>> readers_;
   std::map<Id, Group::Output> pieces_;
   std::map<std::pair<Id, size_t>, size_t> view_lengths_;
 };

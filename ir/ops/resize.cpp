@@ -191,8 +191,10 @@ class Resampler {
   Value weighted_sum(Value x, std::span<const ResizedAxis> earlier, int64_t axis, Value taps,
                      Value weights) const {
     if (taps.dim(1) > kMostUnrolledTaps) {
-      const Value spread = reshape(weights, weights.dims().followed_by(Dims(x.rank() - axis - 1, 1)));
-      return squeeze(sum(gather(resample(x, earlier), taps, axis) * spread, {axis + 1}), {axis + 1});
+      // Neighbouring outputs have their tables' entries side by side.
+      const auto by_tap = [](Value table) { return tabulated(swap_axes(table, 0, 1)); };
+      const Value spread = expand_dims(by_tap(weights), axis_range(2, x.rank() - axis + 1));
+      return squeeze(sum(gather(resample(x, earlier), by_tap(taps), axis) * spread, {axis}), {axis});
     }
     // Where the axis halves, or skips inputs, each tap resamples the earlier axes itself, and nothing is
     // stored between.

@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include "graph/format.h"
+#include "graph/random.h"
 #include "tests/ops/op_case.h"
 
 namespace graphrun::test {
@@ -21,6 +23,16 @@ OpCase boxes_in_pairs() {
   return op_case("non_max_suppression_of_many", "non_max_suppression",
                  {Tensor::of({1, 2 * kPairs, 4}, boxes), Tensor::of({1, 1, 2 * kPairs}, scores)},
                  {ints({1000}), f32({}, {0.5})}, {}, {Tensor::of({kPairs, 3}, expected)});
+}
+
+OpCase bags_of_rows(int64_t width) {
+  return {format("bags_of_rows_of_{}", width),
+          {noise({50, width}), random_tensor({DType::I64, {5, 31}}, 1, -50, 50),
+           noise({5, 31, 1}, DType::F32, 2)},
+          [](GraphBuilder& g, const Vars& x) {
+            const Var rows = g.op("gather", {x[0], x[1]});
+            return Vars{reduce_sum(rows, {1}), reduce_sum(g.op("gather", {x[0] * 2, x[1]}) * x[2], {1})};
+          }};
 }
 
 }  // namespace
@@ -50,6 +62,15 @@ OpCases sampling_cases() {
               {f32({6}, {0.9131949F, 1.3125F, 2.304401F, 3.383103F, 6.1875F, 8.347222F})}),
       op_case("resize_antialiased", "resize", {f32({6}, {1, 2, 4, 8, 16, 32})}, {ints({2})},
               {{"filter", "linear"}, {"antialias", true}, {"exclude_outside", true}}, {f32({2}, {3, 16.5})}),
+      op_case("resize_two_axes_at_once", "resize", {noise({2, 3, 18, 21}, DType::F16)},
+              {ints({2, 3, 27, 40})}, {{"filter", "linear"}}, {}),
+      op_case("resize_antialiased_planes", "resize", {noise({4, 45, 110})}, {ints({4, 12, 20})},
+              {{"filter", "linear"}, {"antialias", true}}, {}),
+      op_case("grid_sample_of_many_channels", "grid_sample", {noise({2, 12, 9, 20}), noise({2, 7, 19, 2})},
+              {}, {}, {}),
+      bags_of_rows(20),
+      bags_of_rows(128),
+      bags_of_rows(300),
       op_case("resize_area", "resize", {doubling}, {ints({3})}, {{"filter", "area"}},
               {f32({3}, {1.25, 3, 7})}),
       op_case("grid_sample", "grid_sample", {square, f32({1, 1, 3, 2}, {0, 0, 0.5, -0.5, 1, 1})}, {}, {},

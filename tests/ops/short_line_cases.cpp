@@ -106,6 +106,14 @@ void add_interleaved_row_cases(OpCases& cases) {
            return Vars{g.op("softmax", {x[0]}, {{"axis", 1}}), reduce_sum(x[0] * x[0] + 1, {1})};
          }});
   }
+  for (const int64_t rows : {3, 6}) {
+    cases.push_back({format("many_bundles_of_{}_interleaved_rows", rows),
+                     {noise({1100, 27, rows}, DType::F16)},
+                     [](GraphBuilder& g, const Vars& x) {
+                       return Vars{g.op("softmax", {x[0]}, {{"axis", 1}}),
+                                   g.op("arg_max", {x[0], g.integers({1})})};
+                     }});
+  }
   cases.push_back(unary_case("sums_of_interleaved_rows_in_padded_parts", noise({70'001, 3}),
                              [](Var x) { return reduce_sum(x, {0}); }));
 }
@@ -119,6 +127,10 @@ OpCases short_line_cases() {
   add_cut_line_cases(cases);
   add_short_axis_cases(cases);
   add_interleaved_row_cases(cases);
+  for (const DType dtype : {DType::F32, DType::U8, DType::I64}) {
+    cases.push_back(op_case(format("reversed_lines_of_{}", dtype), "slice", {noise({3, 75}, dtype)},
+                            {ints({-1}), ints({-76}), ints({1}), ints({-1})}, {}, {}));
+  }
   return cases;
 }
 

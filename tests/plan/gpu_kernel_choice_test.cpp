@@ -44,6 +44,35 @@ TEST(GpuKernelChoice, TilesDepthwiseWindowsHoweverLong) {
             Names{"depthwise_kernel"});
 }
 
+TEST(GpuKernelChoice, TilesDepthwiseWindowsWithSeveralFilters) {
+  EXPECT_EQ(convolution_kernels({4, 32, 32, 48}, {96, 7, 7, 1}, {{"groups", 48}}), Names{"depthwise_kernel"});
+}
+
+TEST(GpuKernelChoice, WritesOutAProductOverColours) {
+  EXPECT_EQ(convolution_kernels({4, 256, 256, 3}, {48, 1, 1, 3}), Names{"reduce_kernel"});
+}
+
+TEST(GpuKernelChoice, NarrowsManyScoresDownBeforeItSortsThem) {
+  const auto first_of = [](int64_t rows) {
+    return kernel_names(op_case("", "top_k", {halves({rows, 4096})}, {ints({20})}, {}, {})).at(0);
+  };
+  EXPECT_EQ(first_of(100), "least_keys_kernel");
+  EXPECT_EQ(first_of(1), "rank_kernel");
+}
+
+TEST(GpuKernelChoice, InterpolatesInOnePassUnlessTheImageGrowsMuch) {
+  const auto resize_to = [](int64_t side) {
+    return kernel_names(
+        op_case("", "resize", {halves({8, 64, 64})}, {ints({8, side, side})}, {{"filter", "linear"}}, {}));
+  };
+  EXPECT_EQ(resize_to(96).size(), 1);
+  EXPECT_EQ(resize_to(512).size(), 2);
+  EXPECT_EQ(
+      kernel_names(op_case("", "grid_sample", {halves({2, 32, 48, 48}), halves({2, 48, 48, 2})}, {}, {}, {}))
+          .size(),
+      1);
+}
+
 TEST(GpuKernelChoice, FusesAnyActivationIntoAShallowLayer) {
   const auto expand = [](Var x) { return apply("silu", matmul(x, x.builder->constant(halves({16, 96})))); };
   EXPECT_EQ(kernel_names(unary_case("", halves({100000, 16}), expand)), Names{"matmul_kernel"});
