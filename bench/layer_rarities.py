@@ -114,7 +114,8 @@ def log_sum_exp(shape: Shape, axis: int) -> Layer:
 
 def max_pool_of_any_rank(shape: Shape, taps: int, stride: int) -> Layer:
     axes = len(shape) - 2
-    node = f"MaxPool<kernel_shape = {[taps] * axes}, strides = {[stride] * axes}, pads = {[taps // 2] * 2 * axes}>(x)"
+    pads = [taps // 2] * 2 * axes
+    node = f"MaxPool<kernel_shape = {[taps] * axes}, strides = {[stride] * axes}, pads = {pads}>(x)"
     return of_one(
         node, noise(*shape), lambda x: getattr(functional, f"max_pool{axes}d")(x, taps, stride, taps // 2)
     )

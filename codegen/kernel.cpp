@@ -131,24 +131,6 @@ bool lanes_are_aligned(const Kernel& kernel, const Index& index, int axis, int64
   return with_lanes(kernel, index, axis, lanes) % lanes == Index::axis(kernel.rank(), lanes);
 }
 
-bool scatters_its_columns(const Kernel& kernel) {
-  constexpr int64_t kTileColumns = 8;
-  constexpr int64_t kTileRows = 16;
-  const int last = kernel.rank() - 1;
-  if (!kernel.head || last < 0 || kernel.extents[last] < kTileColumns ||
-      kernel.rows() < kTileRows * kernel.extents[last])
-    return false;
-  return std::ranges::any_of(kernel.stores, [&](const Store& store) {
-    const auto place_of = [&](int64_t column) {
-      const auto coordinate = [&](const Index::Atom& atom) {
-        return Index(atom.kind == AtomKind::Axis && atom.id == last ? column : 0);
-      };
-      return store.index.measured(&ir::Dim::typical).substitute(coordinate).constant();
-    };
-    return place_of(1) - place_of(0) > 1;
-  });
-}
-
 int64_t bytes_moved(const Kernel& kernel) {
   std::vector<int64_t> touched(kernel.buffers.size());
   for (const Expr& expr : kernel.exprs) {

@@ -161,9 +161,6 @@ inline bool may_start_anywhere(const Kernel& kernel, const Index& index, int axi
 /// Whether the first of each such group of lanes is at a multiple of `lanes`.
 bool lanes_are_aligned(const Kernel& kernel, const Index& index, int axis, int64_t lanes);
 
-/// Whether the columns of a head's result are stored apart, and a map could move whole tiles of it instead.
-bool scatters_its_columns(const Kernel& kernel);
-
 /// Drops unused expressions and axes of size 1, splits and merges axes to make indices as plain as can be,
 /// moves constant offsets out into the buffers, and fills in `axes` and `pass`. Axes of a head are left
 /// alone.

@@ -11,7 +11,10 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "codegen/assumed_ranges.h"
 #include "codegen/kernel_editor.h"
+#include "codegen/run_time_sizes.h"
+#include "codegen/scattered_stores.h"
 #include "graph/error.h"
 #include "graph/run_control.h"
 
@@ -185,15 +188,16 @@ class KernelBuilder {
   }
 
   bool varies_within_row(const Coordinates& at) const {
-    return std::ranges::any_of(
-        at, [&](const Index& index) { return (axes_of(kernel_, index) & kernel_.reduced_axes()) != 0; });
+    return std::ranges::any_of(at, [&](const Index& index) {
+      return (axes_of(kernel_, ranges_.resolved(index)) & kernel_.reduced_axes()) != 0;
+    });
   }
 
   int load(Id id, const Coordinates& at, int guard) {
     const ir::Instruction& source = function_[id];
     if (source.constant && source.constant->type().size() == 1)
       return editor_.literal(compute_dtype(source.type.dtype), source.constant->value().at(0));
-    return editor_.load(buffer_of(id, false), ir::linearize(at, source.dims()), guard);
+    return editor_.load(buffer_of(id, false), ranges_.resolved(ir::linearize(at, source.dims())), guard);
   }
 
   int compute(Id id, const Coordinates& at, int guard) {
@@ -217,7 +221,7 @@ class KernelBuilder {
 
   int compute_movement(const ir::Instruction& instruction, const Coordinates& at, int guard) {
     switch (as_movement(instruction.primitive)) {
-      case ir::Movement::Iota: return editor_.position(at[0]);
+      case ir::Movement::Iota: return editor_.position(ranges_.resolved(at[0]));
       case ir::Movement::Size: return editor_.size(instruction.offsets()[0]);
       case ir::Movement::Update: fail_internal("an update is written in place, not computed");
       case ir::Movement::Pad: return compute_pad(instruction, at, guard);
@@ -258,6 +262,14 @@ class KernelBuilder {
                         .accuracy = is_gate && is_half(dtype) ? dtype : instruction.settings.accuracy});
   }
 
+  /// Returns the guard under which the coordinate is in range, as it then counts.
+  int confine(Index& coordinate, const Dim& extent, int guard) {
+    if (coordinate.is_within(extent)) return guard;
+    guard = editor_.also_in_range(guard, ranges_.resolved(coordinate), extent);
+    coordinate = ranges_.within(coordinate, extent);
+    return guard;
+  }
+
   int compute_pad(const ir::Instruction& pad, Coordinates at, int guard) {
     const Dims shape = shape_of(pad.operands[0]);
     const Dims amounts = pad.offsets();
@@ -265,19 +277,22 @@ class KernelBuilder {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       at[axis] = at[axis] + -amounts[axis];
       if (amounts[axis] != 0 || amounts[shape.size() + axis] != 0)
-        inside = editor_.also_in_range(inside, at[axis], shape[axis]);
+        inside = confine(at[axis], shape[axis], inside);
     }
     const int value = element(pad.operands[0], at, inside);
     return editor_.select(inside, value, element(pad.operands[1], {}, kNoGuard));
   }
 
   int compute_concat(const ir::Instruction& concat, Coordinates at, int guard) {
-    Index& position = at[concat.settings.axes[0]];
+    const int64_t axis = concat.settings.axes[0];
+    Index position = at[axis];
     std::optional<int> result;
     for (const Id piece : concat.operands) {
-      const Dim extent = shape_of(piece)[concat.settings.axes[0]];
-      if (!always_less(position.highest(), 0) && !always_at_most(extent, position.lowest())) {
-        const int inside = editor_.also_in_range(guard, position, extent);
+      const Dim extent = shape_of(piece)[axis];
+      const Index actual = ranges_.resolved(position);
+      if (!always_less(actual.highest(), 0) && !always_at_most(extent, actual.lowest())) {
+        at[axis] = position;
+        const int inside = confine(at[axis], extent, guard);
         const int value = element(piece, at, inside);
         result = result ? editor_.select(inside, value, *result) : value;
       }
@@ -307,8 +322,10 @@ class KernelBuilder {
     const auto last = first + std::ssize(shape_of(gather.operands[1]));
     // A guard on another axis would make the index vary along that one too.
     const Dims shape = shape_of(gather.operands[1]);
-    const bool is_safe = !is_member(gather.operands[1]) &&
-                         std::equal(first, last, shape.begin(), std::mem_fn(&Index::is_within));
+    const auto is_within = [&](const Index& index, const Dim& length) {
+      return ranges_.resolved(index).is_within(length);
+    };
+    const bool is_safe = !is_member(gather.operands[1]) && std::equal(first, last, shape.begin(), is_within);
     const int index = clamped(element(gather.operands[1], {first, last}, is_safe ? kNoGuard : guard), extent);
     Coordinates source(at.begin(), first);
     source.push_back(Index::value(index, extent));
@@ -357,6 +374,7 @@ class KernelBuilder {
   const Target& target_;
   Kernel kernel_;
   KernelEditor editor_{kernel_};
+  AssumedRanges ranges_;
   std::string objection_;
   Id head_ = -1;
   Dims row_shape_;
@@ -389,6 +407,15 @@ std::string objection_to_epilogue(const Kernel& kernel) {
              : format("a {} has no epilogue", head);
 }
 
+/// One that transposes only before is still on its way back, as a group norm with its channels last is.
+bool transposes_after_reducing(const ir::Function& function, const ir::Group& group) {
+  const auto is = [&](Primitive primitive) {
+    return [&function, primitive](Id id) { return function[id].primitive == primitive; };
+  };
+  return std::any_of(std::ranges::find_if(group.members, is(Primitive::Reduce)), group.members.end(),
+                     is(Primitive::Transpose));
+}
+
 }  // namespace
 
 ir::FusionRules GroupKernels::fusion_rules(bool enabled) {
@@ -412,6 +439,9 @@ std::string GroupKernels::objection_to(const ir::Function& function, const ir::G
   if (!kernel) return reason;
   reason = objection_to_epilogue(*kernel);
   if (reason.empty()) reason = target_.objection(*kernel);
+  if (reason.empty() && (kernel->head || transposes_after_reducing(function, group)) &&
+      would_transpose_slowly(typical(*kernel), target_.fewest_transposed_elements()))
+    reason = "a map would transpose its result faster, in tiles";
   if (!reason.empty()) return reason;
   for (const Id absorbed : group.once) accepted_.erase(absorbed);
   accepted_.emplace(group.once.back(), Accepted{std::move(form), std::move(*kernel)});

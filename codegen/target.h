@@ -20,6 +20,9 @@ class Target {
   /// reads.
   virtual std::string objection(const Kernel& kernel) const = 0;
 
+  /// The scattered stores of a smaller result take less time than a kernel that transposes it does.
+  virtual int64_t fewest_transposed_elements() const = 0;
+
   /// One kernel for two that fusion has left apart, of which the second reads what the first writes.
   virtual std::optional<Kernel> joined(const Kernel& /*producer*/, const Kernel& /*consumer*/) const {
     return std::nullopt;

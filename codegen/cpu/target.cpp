@@ -67,12 +67,12 @@ std::string CpuTarget::objection(const Kernel& kernel) const {
   if (kernel.exprs.size() > kMostFusedExprs) return format("it has over {} expressions", kMostFusedExprs);
   if (kernel.reduces() && kernel.rows() == 1 && kernel.row_length() > kLongestPart)
     return "its one long row would keep a single thread busy";
-  if (kernel.rows() >= kFewestTransposedElements && scatters_its_columns(kernel))
-    return "a map would transpose its result faster, in tiles";
   if (kernel.head || kernel.reduces() || kernel.rows() < kFewestTransposedElements) return "";
   if (gathers_down_columns(kernel)) return "a gather is faster along its rows";
   return transposes_pieces(kernel) ? "its pieces are faster joined first, and then transposed in tiles" : "";
 }
+
+int64_t CpuTarget::fewest_transposed_elements() const { return kFewestTransposedElements; }
 
 bool CpuTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                                const ir::View& view) const {

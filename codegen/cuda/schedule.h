@@ -46,9 +46,6 @@ struct LoopSchedule {
 /// the one before. Narrow loads mostly hit the first-level cache, but narrow stores all go through it.
 Kernel with_wide_stores(Kernel kernel);
 
-/// Whether a reduction reads its elements along its rows, and stores them across.
-bool transposes_its_rows(const Kernel& kernel);
-
 /// The most elements of a contiguous row that stay in registers between passes.
 int64_t longest_held_row(const Hardware& hardware);
 

@@ -28,9 +28,6 @@ constexpr int64_t kFewestAdjacentElements = 8;
 constexpr int64_t kElementsPerInterleavedPart = 16384;
 constexpr int64_t kShortestInterleavedPart = 32;
 
-/// The scattered stores of a smaller result take less time than one more kernel does.
-constexpr int64_t kFewestTransposedElements = 1 << 19;
-
 /// A shallow matmul reads its right operand for each of its rows, and with this many a transposed copy pays.
 constexpr int64_t kFewestRowsToRepayCopy = 256;
 
@@ -43,13 +40,7 @@ constexpr int64_t kShortestPaddedDepth = 25;
 }  // namespace
 
 std::string CudaTarget::objection(const Kernel& planned) const {
-  if (!planned.head) {
-    const bool is_large =
-        planned.reduces() && element_count(typical(planned).extents) >= kFewestTransposedElements;
-    return is_large && transposes_its_rows(typical(planned))
-               ? "a map would transpose its result faster, in tiles"
-               : "";
-  }
+  if (!planned.head) return "";
   const Kernel kernel = typical(planned);
   if (kernel.head->operation.primitive == ir::Primitive::Attention) {
     const ir::Index& stored = kernel.stores[0].index;
@@ -59,8 +50,6 @@ std::string CudaTarget::objection(const Kernel& planned) const {
                ? ""
                : "attention stores whole rows";
   }
-  if (kernel.rows() >= kFewestTransposedElements && scatters_its_columns(kernel))
-    return "a map would transpose its result faster, in tiles";
   if (wants_library_for_any_size(planned, hardware_) && !match_library_product(kernel, false) &&
       !is_shallow_product(planned, hardware_))
     return "the library's epilogue is bias, residual, and ReLU or a half-precision GELU";
@@ -74,7 +63,7 @@ std::optional<Kernel> CudaTarget::joined(const Kernel& producer, const Kernel& c
 bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                                 const ir::View& view) const {
   if (consumer.primitive == ir::Primitive::MatMul) {
-    const bool is_read_in_vectors = operand == 1 && shape.end()[-2] <= kMostTermsWrittenOut &&
+    const bool is_read_in_vectors = operand == 1 && shape.end()[-2] < kMostTermsWrittenOut &&
                                     consumer.dims().end()[-2].typical() >= kFewestRowsToRepayCopy;
     return is_library_matrix(shape, view.strides) && (!is_read_in_vectors || view.strides.back() <= 1);
   }

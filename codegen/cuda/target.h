@@ -20,6 +20,7 @@ class CudaTarget : public Target {
   /// bytes.
   std::optional<int64_t> most_packed_rows() const override { return 48; }
 
+  int64_t fewest_transposed_elements() const override { return 1 << 19; }
   bool packs_arg_extremes() const override { return true; }
   bool repeats_exponentials() const override { return true; }
   bool repeats_interpolations() const override { return true; }

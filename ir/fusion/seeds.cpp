@@ -41,12 +41,14 @@ struct Reach {
   uint64_t path = 0;
   Repeats repeats = Repeats::No;
   bool is_sampled = false;     // by a gather that reads each row many times
+  bool is_in_windows = false;  // which overlap, so that each element is read several times
   bool is_transposed = false;  // so that its last axis is no longer the last
 
   void add(const Reach& other) {
     by_several_paths |= other.by_several_paths || (is_reached && path != other.path);
     repeats = std::max(repeats, other.repeats);
     is_sampled |= other.is_sampled;
+    is_in_windows |= other.is_in_windows;
     is_transposed |= other.is_transposed;
     path = other.path;
     is_reached = true;
@@ -164,6 +166,17 @@ class Seeder {
            function_[instruction.operands[0]].type.rank() == 1;
   }
 
+  /// Whether finding a large value's element takes a table, a choice or a division, which a window would
+  /// repeat for each of its taps.
+  bool rearranges(const Instruction& instruction) const {
+    if (typical_size(instruction) < kFewestTiledElements) return false;
+    if (instruction.primitive != Primitive::Reshape)
+      return instruction.primitive == Primitive::Gather || instruction.primitive == Primitive::Concat;
+    const Instruction& source = function_[instruction.operands[0]];
+    return (source.primitive == Primitive::Transpose || source.primitive == Primitive::Broadcast) &&
+           changes_more_than_unit_axes(source.dims(), instruction.dims());
+  }
+
   /// The weighted sum of two gathers.
   bool interpolates(const Instruction& instruction) const {
     return instruction.primitive == Primitive::Add && std::ranges::all_of(instruction.operands, [&](Id term) {
@@ -183,7 +196,7 @@ class Seeder {
       const Id second = only_reader(only_reader(reader));
       return function_[reader].primitive == Primitive::Gather && interpolates(function_[second]) &&
              typical_size(function_[second]) <= kMostGrowthInOnePass * typical_size(function_[id]) &&
-             !is_interpolated_again(second);
+             !reach_[second].is_transposed && !is_interpolated_again(second);
     };
     return rules_.repeats_interpolations && interpolates(function_[id]) && readers_[id].size() == 2 &&
            std::ranges::all_of(readers_[id], is_tap);
@@ -196,6 +209,7 @@ class Seeder {
       return instruction.settings.axes.back() != instruction.type.rank() - 1;
     if (reach_[id].is_transposed && (interleaves_rows(instruction) || gathers_single_elements(instruction)))
       return true;
+    if (reach_[id].is_in_windows && rearranges(instruction)) return true;
     if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
     if (!is_elementwise(instruction.primitive) || !rules_.enabled) return true;
     const Reach& reach = reach_[id];
@@ -214,8 +228,10 @@ class Seeder {
     if (!stored_[id] && !reach_[id].is_reached) return;  // a view that a head reads through
     if (category(instruction.primitive) == Category::Head) return place_head_operands(id);
     if (is_written_in_pieces(instruction)) return place_pieces(id);
-    const bool starts_path = stored_[id] || is_interpolated_again(id);  // whose terms are repeated with it
-    const Reach own = starts_path ? Reach{.path = static_cast<uint64_t>(id)} : reach_[id];
+    const bool is_repeated = !stored_[id] && is_interpolated_again(id);  // and its terms with it
+    const Reach own = stored_[id] || is_repeated
+                          ? Reach{.path = static_cast<uint64_t>(id), .is_sampled = is_repeated}
+                          : reach_[id];
     for (size_t i = 0; i < instruction.operands.size(); ++i)
       reach_[instruction.operands[i]].add(through(own, id, i));
   }
@@ -238,6 +254,8 @@ class Seeder {
     reach.is_transposed |= instruction.primitive == Primitive::Transpose &&
                            instruction.settings.axes.back() != instruction.type.rank() - 1;
     const bool grows = typical_size(instruction) > typical_size(function_[instruction.operands[operand]]);
+    reach.is_in_windows |= instruction.primitive == Primitive::Window &&
+                           typical_size(instruction) >= 2 * typical_size(function_[instruction.operands[0]]);
     if (grows && instruction.primitive != Primitive::Pad && instruction.primitive != Primitive::Concat) {
       const bool broadcasts = instruction.primitive == Primitive::Broadcast || operand == 1;
       reach.repeats =

@@ -120,6 +120,10 @@ Value sink_through_reshape(Value value, const Integers& order) {
     if (std::ranges::adjacent_find(group.from, are_apart) != group.from.end()) return {};
     std::fill(places.begin() + group.to.front(), places.end(), order[group.from.front()]);
   }
+  // But it does not come last, where a stack along it would interleave single elements.
+  for (int64_t axis = value.rank() - 2; axis > 0; --axis) {
+    if (value.extent(axis) == 1 && places[axis] == stored.rank() - 1) places[axis] = places[axis + 1];
+  }
   Integers to_stored = axis_range(0, value.rank());
   std::ranges::stable_sort(to_stored, {}, [&](int64_t axis) { return places[axis]; });
   return transpose(reshape(stored, value.dims().permuted(to_stored)), inverse_permutation(to_stored));

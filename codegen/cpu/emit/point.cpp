@@ -226,7 +226,7 @@ Value Point::apply(int id) const {
   if (is_masked_fill(expr)) {
     const Expr& padded = kernel_->exprs[expr.operands[1]];
     if (stride_of(padded.index) != 1) return read_padded_line(padded, b);
-    return load(address(padded.buffer, padded.index), lanes_, both(a), b);
+    return load(mapped_address(padded, a), lanes_, both(a), b);
   }
 
   // All readers of a product must see the same rounding, or x - max(x) could be far above 0.
@@ -310,8 +310,9 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   const bool is_shuffled =
       stride && is_shuffled_stride(*stride, expr.dtype, static_cast<bool>(both(guard)), builder_->isa());
   if (is_shuffled) {
-    prefetch_beyond(address(expr.buffer, expr.index), lanes_ * *stride, CacheLevel::First);
-    return load_every(static_cast<int>(*stride), address(expr.buffer, expr.index), lanes_, both(guard));
+    const Pointer from = mapped_address(expr, guard);
+    prefetch_beyond(from, lanes_ * *stride, CacheLevel::First);
+    return load_every(static_cast<int>(*stride), from, lanes_, both(guard));
   }
   if (stride == -1 && !both(guard))
     return reversed(load(address(expr.buffer, expr.index) + (1 - lanes_), lanes_));
@@ -330,14 +331,21 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   }
   if (stride != 1 && guard) return gather_if_any(buffers_[expr.buffer] + each_lane(expr.index), both(guard));
   if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, mask_);
-  Pointer from = address(expr.buffer, expr.index);
   if (guard && loop_.axis < kernel_->parallel_rank && (guard.lanes > 1 || kernel_->reduces()))
-    prefetch_beyond(from, lanes_);
+    prefetch_beyond(address(expr.buffer, expr.index), lanes_);
   if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
-  // The piece of a concat may be far from here. Even with no lane on, an unmapped page costs hundreds of
-  // cycles.
-  if (guard && !kernel_->reduces()) from = select(any_lane(guard), from, builder_->zeros(expr.dtype));
-  return load(from, lanes_, both(guard));
+  return load(mapped_address(expr, guard), lanes_, both(guard));
+}
+
+/// The piece of a concat may be far from here, unlike a window's padding. Even with no lane on, an unmapped
+/// page costs hundreds of cycles.
+Pointer Point::mapped_address(const Expr& expr, Value guard) const {
+  const Pointer from = address(expr.buffer, expr.index);
+  const auto bounds_piece = [&](int check) { return kernel_->exprs[check].index.terms().size() == 1; };
+  if (!guard ||
+      (kernel_->reduces() && std::ranges::none_of(conjuncts_of(*kernel_, expr.guard), bounds_piece)))
+    return from;
+  return select(guard.lanes > 1 ? any_lane(guard) : guard, from, builder_->zeros(expr.dtype));
 }
 
 Value Point::read_phases(const Expr& expr, int phases, Value mask) const {

@@ -83,6 +83,7 @@ class Point {
   bool is_masked_fill(const Expr& choice) const;
   const Expr* bound_of_strided_line(const Expr& load) const;
   Value read_padded_line(const Expr& load, Value fill) const;
+  Pointer mapped_address(const Expr& load, Value guard) const;
   Value read_phases(const Expr& load, int phases, Value mask) const;
   Value read_or_zeros(const Expr& load, Value guard) const;
   void prefetch_beyond(Pointer first, int64_t span, CacheLevel level = CacheLevel::Second) const;
