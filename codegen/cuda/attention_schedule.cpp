@@ -298,6 +298,17 @@ void deal_tasks(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
   }
 }
 
+/// Without the warps and the keys that a short sequence, as a window of an image is, would leave idle.
+AttentionTile fitted(AttentionTile tile, const AttentionSizes& sizes, const Hardware& hardware) {
+  constexpr int64_t kKeysOfFragment = 16;
+  if (sizes.steady_for != VaryingSizes::None || tile.key_warps > 1 ||
+      unit_of_warps(sizes, hardware) != Unit::TensorCores)
+    return tile;
+  tile.keys = static_cast<int>(std::min<int64_t>(tile.keys, round_up(sizes.keys, kKeysOfFragment)));
+  tile.warps = static_cast<int>(std::min<int64_t>(tile.warps, ceil_div(sizes.rows, tile.warp_rows)));
+  return tile;
+}
+
 std::optional<AttentionSchedule> schedule_warps(const AttentionSizes& sizes, const Hardware& hardware) {
   const std::vector<AttentionTile> tiles = candidate_tiles(sizes, hardware);
   const int enough = tiles[0].warps == 1 ? kEnoughDecodingBlocks : kEnoughWarps;
@@ -306,7 +317,7 @@ std::optional<AttentionSchedule> schedule_warps(const AttentionSizes& sizes, con
   };
   AttentionSchedule best;
   for (const AttentionTile& tile : tiles) {
-    const AttentionSchedule schedule = laid_out(tile, sizes, hardware);
+    const AttentionSchedule schedule = laid_out(fitted(tile, sizes, hardware), sizes, hardware);
     if (useful_warps(schedule) > useful_warps(best)) best = schedule;
   }
   if (best.resident_blocks == 0) return std::nullopt;

@@ -61,6 +61,7 @@ const char* quick_function(const Kernel& kernel, const Expr& expr) {
     return "erf_for_halves";
   if (!results_are_halves(kernel)) return nullptr;
   if (expr.primitive == ir::Primitive::Exp) return "exp_for_halves";
+  if (expr.primitive == ir::Primitive::Expm1) return "expm1_for_halves";
   const bool divides =
       expr.primitive == ir::Primitive::Div && is_logistic_divisor(kernel, kernel.exprs[expr.operands[1]]);
   return divides ? "divide_for_halves" : nullptr;
@@ -145,6 +146,17 @@ bool ExprWriter::is_vector_access(int buffer, const Index& index, int guard) con
   return (buffer < 0 || kernel_.buffers[buffer].alignment >= bytes) &&
          lane_stride(kernel_, index, lanes_.axis, lanes_.count) == 1 &&
          lanes_are_aligned(kernel_, index, lanes_.axis, lanes_.count);
+}
+
+int ExprWriter::access_count() const {
+  const auto pieces = [&](const auto& access, bool has_lanes) {
+    return has_lanes && !is_vector_access(access.buffer, access.index, access.guard) ? lanes_.count : 1;
+  };
+  int count = 0;
+  for (int id = 0; id < std::ssize(kernel_.exprs); ++id)
+    count += kernel_.exprs[id].kind == Expr::Kind::Load ? pieces(kernel_.exprs[id], varies(id)) : 0;
+  for (const Store& store : kernel_.stores) count += pieces(store, (store.axes >> lanes_.axis & 1) != 0);
+  return count;
 }
 
 std::string ExprWriter::argument(const ir::Dim& value) {
@@ -307,9 +319,12 @@ void ExprWriter::store(const Store& store, const std::string& condition) {
   std::string test = condition;
   if (store.guard != kNoGuard) test += (test.empty() ? "" : " && ") + value(store.guard);
   if (!test.empty()) test = "if (" + test + ") ";
-  if (varies(store.value) && is_vector_access(store.buffer, store.index, store.guard)) {
-    source_.line("{}store(b{} + ({}), {});", test, store.buffer, address(store.index, false),
-                 variables_[store.value]);
+  if (is_vector_access(store.buffer, store.index, store.guard)) {
+    const std::string vector =
+        varies(store.value)
+            ? variables_[store.value]
+            : format("splat<{}, {}>({})", kernel_.buffers[store.buffer].dtype, lanes_.count, stored);
+    source_.line("{}store(b{} + ({}), {});", test, store.buffer, address(store.index, false), vector);
     return;
   }
   const bool each_lane = lanes_.count > 1 && (store.axes >> lanes_.axis & 1) != 0;

@@ -39,6 +39,9 @@ class ExprWriter {
   /// The number of such positions; the kernel's scalar n stands for its outer extent.
   std::string position_count(const std::vector<int>& axes);
 
+  /// The loads and stores that a group of lanes takes.
+  int access_count() const;
+
   bool varies(int expr) const { return varies_[expr]; }
   std::string type_of(int expr) const;
 

@@ -46,16 +46,28 @@ int64_t relative_operations(const Kernel& product, const Hardware& hardware) {
                               std::max(hardware.relative_speed(), kLeastRelativeSpeed));
 }
 
-/// As the gate of a squeeze-and-excitation does. A reduction would go along its results, and gather the
-/// weights.
-bool widens_rows(const Kernel& product, const Hardware& hardware) {
+/// A reduction of many short rows, as in the gate of a squeeze-and-excitation, would leave most of its lanes
+/// idle, or gather the weights.
+bool has_many_results(const Kernel& product, const Hardware& hardware) {
   constexpr int64_t kFewestRows = 16;
-  constexpr int64_t kFewestResults = 4096;
-  constexpr int64_t kMostDepth = 64;
+  constexpr int64_t kFewestResults = 32768;
+  constexpr int64_t kFewestWidenedResults = 4096;
+  constexpr int64_t kMostWidenedDepth = 64;
+  const bool widens =
+      product.head->operands[0].shape.back() <= std::min(kMostWidenedDepth, product.extents.back());
   return transposed_weights(product) && product.extents.end()[-2] >= kFewestRows &&
-         product.rows() >= kFewestResults &&
-         product.head->operands[0].shape.back() <= std::min(kMostDepth, product.extents.back()) &&
+         product.rows() >= (widens ? kFewestWidenedResults : kFewestResults) &&
          can_pipeline(product, hardware);
+}
+
+/// At the most terms, that pays only where a tile would be mostly empty.
+bool is_written_out(const Kernel& matmul) {
+  constexpr int64_t kNarrowSide = 16;
+  const int64_t depth = matmul.head->operands[0].shape.back();
+  return !transposed_weights(matmul) &&
+         (depth < kMostTermsWrittenOut ||
+          (depth == kMostTermsWrittenOut &&
+           std::min(matmul.extents.end()[-2], matmul.extents.back()) <= kNarrowSide));
 }
 
 /// On Hopper a generated matmul also starts, and fetches its weights, while the kernel before it ends. In a
@@ -113,14 +125,12 @@ bool suits_cudnn(const Head& conv, const Hardware& hardware) {
 
 bool has_little_reuse(const Kernel& product, const Hardware& hardware) {
   if (is_matrix_vector(product)) return true;
-  if (operation_count(product) <= kSmallProduct && !widens_rows(product, hardware)) return true;
+  if (operation_count(product) <= kSmallProduct && !has_many_results(product, hardware)) return true;
   const Head& head = *product.head;
   if (head.operation.primitive == Primitive::Conv)
     return head.operation.as<ir::ConvSettings>().groups > 1 && head.operands[1].shape.back() == 1;
-  const int64_t depth = head.operands[0].shape.back();
-  return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1 ||
-         (depth <= kMostTermsWrittenOut && !transposed_weights(product)) ||
-         depth * product.extents.back() <= kMostTinyMatrixElements;
+  return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1 || is_written_out(product) ||
+         head.operands[0].shape.back() * product.extents.back() <= kMostTinyMatrixElements;
 }
 
 bool is_library_sized(const Kernel& kernel, const Hardware& hardware) {

@@ -65,6 +65,10 @@ constexpr int64_t kLoadsOfInterleavedRows = 4;
 constexpr int64_t kFewestSharingGathers = 2;
 constexpr int kMostSharingLanes = 8;
 
+/// Narrower lanes repeat more arithmetic on indices, so they must leave no more than this part of the
+/// accesses.
+constexpr double kFewerAccessesThatPay = 0.7;
+
 /// A small map takes as long as one thread does, so it gets fewer lanes: the cell of an LSTM of 512 has 512
 /// threads, not 128.
 constexpr int64_t kFewestMapThreadsPerMultiprocessor = 64;
@@ -170,9 +174,48 @@ bool shares_position(const Kernel& kernel, const Expr& load, int inner, int axis
   return (computed >> inner & 1) != 0 && (computed >> axis & 1) == 0 && (load.axes >> axis & 1) != 0;
 }
 
+/// A map takes fewer lanes if a store would go to half of each sector at a time, or if the pieces of a concat
+/// end within a vector, which is then read by single elements.
+int lanes_of_map(const Kernel& kernel, int axis, int most) {
+  constexpr int kFewestStoredLanes = 4;
+  for (const Store& store : kernel.stores) {
+    const auto fitting = static_cast<int>(kVectorBytes / size_of(kernel.buffers[store.buffer].dtype));
+    if (store.index.coefficient(axis) == 1) most = std::min(most, std::max(fitting, kFewestStoredLanes));
+  }
+  const auto accesses_per_point = [&](int count) {
+    Source unused;
+    return static_cast<double>(ExprWriter(kernel, {axis, count}, unused).access_count()) / count;
+  };
+  const auto is_guarded = [](const Expr& expr) { return expr.guard != kNoGuard; };
+  if (std::ranges::none_of(kernel.exprs, is_guarded)) return most;
+  const double widest = accesses_per_point(most);
+  for (int count = most / 2; count > 1; count /= 2) {
+    if (accesses_per_point(count) < kFewerAccessesThatPay * widest) return count;
+  }
+  return most;
+}
+
+/// Of a map that deals the channels of each pixel out to planes, if they are too few for tiles. A thread then
+/// takes one pixel, since with several each of its loads would go to a cache line of its own.
+std::optional<int> axis_of_few_channels(const Kernel& kernel, int inner) {
+  constexpr int64_t kFewestChannels = 4;
+  for (int axis = 1; axis < kernel.rank() && !kernel.reduces(); ++axis) {
+    const auto reads_pixels = [&](const Expr& expr) {
+      return expr.kind == Expr::Kind::Load && expr.index.coefficient(axis) == 1 &&
+             expr.index.coefficient(inner) == kernel.extent(axis);
+    };
+    if (kernel.extent(axis).is_static() && kernel.extents[axis] >= kFewestChannels &&
+        kernel.extents[axis] < kShortestTransposedAxis && std::ranges::any_of(kernel.exprs, reads_pixels))
+      return axis;
+  }
+  return std::nullopt;
+}
+
 /// A warp of an image gathers each channel at the same positions, so a thread takes several channels of one
 /// pixel. Neighbouring threads then gather from neighbouring places, too.
 Lanes choose_lanes(const Kernel& kernel, int inner, const Hardware& hardware) {
+  if (const std::optional<int> channels = axis_of_few_channels(kernel, inner))
+    return {*channels, static_cast<int>(kernel.extents[*channels])};
   const bool has_lone_threads =
       inner < kernel.parallel_rank && kernel.has_static_rows() && kernel.row_length() <= kLargestThreadWindow;
   for (int axis = 0; axis < kernel.parallel_rank && has_lone_threads; ++axis) {
@@ -187,6 +230,7 @@ Lanes choose_lanes(const Kernel& kernel, int inner, const Hardware& hardware) {
   }
   auto count =
       static_cast<int>(std::gcd<int64_t>(widest_lanes(kernel, inner), kernel.extent(inner).content()));
+  if (!kernel.reduces()) count = lanes_of_map(kernel, inner, count);
   if (is_static(kernel) && !kernel.reduces()) {
     while (count > 1 && kernel.rows() / count < hardware.multiprocessors * kFewestMapThreadsPerMultiprocessor)
       count /= 2;
@@ -327,19 +371,6 @@ Kernel with_wide_stores(Kernel kernel) {
       stored.coefficient(last - 1) == kernel.extent(last) && contiguous_axis(kernel) != last)
     merge_with_next_axis(kernel, last - 1);
   return kernel;
-}
-
-bool transposes_its_rows(const Kernel& kernel) {
-  const auto crosses = [&](const Store& store, const Expr& load) {
-    const int read = long_contiguous_axis(kernel, load.index);
-    const int written = long_contiguous_axis(kernel, store.index);
-    return load.kind == Expr::Kind::Load && load.axes == store.axes && read >= kernel.parallel_rank &&
-           written >= 0 && written < kernel.parallel_rank;
-  };
-  return std::ranges::any_of(kernel.stores, [&](const Store& store) {
-    return (store.axes & kernel.reduced_axes()) != 0 &&
-           std::ranges::any_of(kernel.exprs, [&](const Expr& expr) { return crosses(store, expr); });
-  });
 }
 
 int64_t longest_held_row(const Hardware& hardware) {

@@ -1,10 +1,12 @@
 // The longest reduced axis is cut into parts. For each pass, one kernel reduces the parts, and a second joins
-// them and computes what belongs to the row. A last one stores what belongs to the elements. A group norm
-// over [n, group] reduce [pixel, channel] becomes
+// them and computes what belongs to the row. A last one stores those elements that wait for the last pass. A
+// group norm over [n, group] reduce [pixel, channel] becomes
 //
-//   [part, n, group, channel] reduce [pixel]    sums             [n, group] reduce [part, channel]    the
-//   mean [part, n, group, channel] reduce [pixel]    sums of squares  [n, group] reduce [part, channel] the
-//   scale [n, group, pixel, channel]                  the result
+//   [part, n, group, channel] reduce [pixel]    sums
+//   [n, group] reduce [part, channel]           the mean
+//   [part, n, group, channel] reduce [pixel]    sums of squares
+//   [n, group] reduce [part, channel]           the scale
+//   [n, group, pixel, channel]                  the result
 #include "codegen/cuda/split_reduction.h"
 
 #include <algorithm>
@@ -142,9 +144,13 @@ class SplitPiece {
     return copies_[id] = editor_.add(std::move(expr));
   }
 
-  void copy(const Store& store) {
-    kernel_.stores.push_back({use(store.buffer, whole_.buffers[store.buffer]), copy(store.index),
-                              copy(store.value), store.guard == kNoGuard ? kNoGuard : copy(store.guard)});
+  /// Only where `condition`, an expression of this piece, holds.
+  void copy(const Store& store, int condition = kNoGuard) {
+    int guard = store.guard == kNoGuard ? condition : copy(store.guard);
+    if (guard != condition && condition != kNoGuard)
+      guard = editor_.apply(ir::Primitive::And, DType::Bool, {guard, condition});
+    kernel_.stores.push_back(
+        {use(store.buffer, whole_.buffers[store.buffer]), copy(store.index), copy(store.value), guard});
   }
 
   int load_temporary(int buffer, DType dtype, const Index& index) {
@@ -204,11 +210,11 @@ class ReductionSplitter {
         program_(kernel) {}
 
   CudaProgram split() {
-    for (int pass = 1; pass <= std::ranges::max(kernel_.exprs, {}, &Expr::pass).pass; ++pass)
-      join_parts(pass, reduce_parts(pass));
+    const int last_pass = std::ranges::max(kernel_.exprs, {}, &Expr::pass).pass;
+    for (int pass = 1; pass <= last_pass; ++pass) join_parts(pass, reduce_parts(pass));
     SplitPiece last(kernel_, stored_, kernel_.extents, {}, ir::loop_coordinates(kernel_.extents));
     for (const Store& store : kernel_.stores) {
-      if (is_per_element(store.axes)) last.copy(store);
+      if (is_per_element(store.axes) && store.pass == last_pass) last.copy(store);
     }
     last.add_to(program_, hardware_);
     return std::move(program_);
@@ -244,6 +250,9 @@ class ReductionSplitter {
           editor.select(counts, value, editor.literal(expr.dtype, identity_of(expr.combiner, expr.dtype)));
       buffers[id] =
           piece.store_temporary(program_, add_like(expr, term, editor), ir::linearize(parallel, partials_));
+    }
+    for (const Store& store : kernel_.stores) {
+      if (is_per_element(store.axes) && store.pass == pass - 1) piece.copy(store, counts);
     }
     piece.add_to(program_, hardware_);
     return buffers;

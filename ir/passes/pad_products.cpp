@@ -19,6 +19,7 @@ constexpr double kFewestMultiplyAdds = 2.5e8;
 constexpr int64_t kFewestRows = 64;
 constexpr int64_t kFewestRowsByWeights = 8;
 constexpr double kFewestScores = 2e6;
+constexpr double kFewestScoreTerms = 2e7;
 
 /// A side that varies counts as round.
 int64_t side_of(const Dim& extent) {
@@ -34,8 +35,8 @@ ProductSides shortfall(const Function& function, const Instruction& product,
   const auto rows = static_cast<double>(result.first(result.size() - 1).count().typical());
   const Dims right = function[product.operands[1]].dims();
   const auto summed = static_cast<double>(right.end()[-2].typical());
-  if (attends ? rows * summed < kFewestScores
-              : rows * summed * static_cast<double>(right.back().typical()) < kFewestMultiplyAdds)
+  const double work = rows * summed * static_cast<double>(right.back().typical());
+  if (attends ? rows * summed < kFewestScores && work < kFewestScoreTerms : work < kFewestMultiplyAdds)
     return {};
   const ProductSides sides{side_of(function[product.operands[0]].dims().back()), side_of(result.back())};
   const ProductSides padded = padded_sides(product.primitive, sides);

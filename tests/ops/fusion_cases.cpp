@@ -174,6 +174,19 @@ OpCases product_cases() {
         dtype));
   }
   cases.push_back(op_case("vector_by_weights", "matmul", {noise({1, 200})}, {noise({200, 36})}, {}, {}));
+  cases.push_back(
+      {"gate_beside_its_long_mean", {noise({20011, 8}, DType::F16)}, [](GraphBuilder&, const Vars& x) {
+         const Var gated = x[0] * apply("sigmoid", x[0]);
+         return Vars{gated, reduce_mean(gated, {0})};
+       }});
+  cases.push_back(unary_case("padding_of_groups", noise({2, 6, 5, 7}), [](Var x) {
+    GraphBuilder& g = *x.builder;
+    const Var groups = reshape(x, {2, 3, 70});
+    const Var centred = reshape(groups - reduce_mean(groups, {2}, true), {2, 6, 5, 7});
+    const Var padded = g.op("pad", {centred, g.integers({0, 1, 2, 1, 0, 0, 1, 3})});
+    return g.op("concat", {padded, g.op("gather", {padded, g.integers({6, 0, 3})}, {{"axis", 2}})},
+                {{"axis", 2}});
+  }));
   cases.push_back(op_case("depthwise", "depthwise_conv", {noise({1, 6, 5, 8})}, {noise({3, 3, 8, 2})},
                           {{"channels_last", true}, {"padding", "same_upper"}}, {}));
   return cases;

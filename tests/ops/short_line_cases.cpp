@@ -127,6 +127,14 @@ OpCases short_line_cases() {
   add_cut_line_cases(cases);
   add_short_axis_cases(cases);
   add_interleaved_row_cases(cases);
+  for (const int64_t channels : {4, 6, 11}) {
+    cases.push_back(unary_case(format("planes_of_{}_channels", channels),
+                               noise({2, 9, 23, channels}, DType::F16),
+                               [](Var x) { return transpose(x * x, {0, 3, 1, 2}); }));
+  }
+  cases.push_back(unary_case("pieces_that_end_within_vectors", noise({70, 9, 36}, DType::F16), [](Var x) {
+    return x.builder->op("concat", {x, apply("elu", x), x * x}, {{"axis", 2}});
+  }));
   for (const DType dtype : {DType::F32, DType::U8, DType::I64}) {
     cases.push_back(op_case(format("reversed_lines_of_{}", dtype), "slice", {noise({3, 75}, dtype)},
                             {ints({-1}), ints({-76}), ints({1}), ints({-1})}, {}, {}));

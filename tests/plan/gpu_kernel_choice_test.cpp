@@ -78,6 +78,15 @@ TEST(GpuKernelChoice, FusesAnyActivationIntoAShallowLayer) {
   EXPECT_EQ(kernel_names(unary_case("", halves({100000, 16}), expand)), Names{"matmul_kernel"});
 }
 
+TEST(GpuKernelChoice, TransposesAPooledImageInTiles) {
+  const auto to_planes = [](Var x) {
+    const Attributes window{{"window", Integers{3, 3}}, {"channels_last", true}};
+    return transpose(x.builder->op("max_pool", {x}, window), {0, 3, 1, 2});
+  };
+  EXPECT_EQ(kernel_names(unary_case("", halves({2, 128, 128, 80}), to_planes)),
+            (Names{"reduce_kernel", "transpose_kernel"}));
+}
+
 TEST(GpuKernelChoice, TransposesALargeSoftmaxInTiles) {
   const auto over_channels = [](Var x) { return transpose(softmax(x), {1, 0}); };
   EXPECT_EQ(kernel_names(unary_case("", halves({16000, 256}), over_channels)),

@@ -48,8 +48,9 @@ class Plans : public ::testing::TestWithParam<std::string> {
     EXPECT_EQ(codegen::bytes_moved(plan.steps[0].kernel), bytes);
   }
 
- private:
   GraphBuilder g_;
+
+ private:
   int inputs_ = 0;
 };
 
@@ -70,6 +71,33 @@ TEST_P(Plans, AMaskedSoftmaxIsOneKernel) {
   const Var scores = input({16, 16, 512, 512}) * 0.125 + input({16, 1, 1, 512});
   const Var weights = exp(scores - reduce_max(scores, {-1}, true));
   expect_one_pass(plan_for(weights / reduce_sum(weights, {-1}, true)));
+}
+
+TEST_P(Plans, APaddingOfGroupsDividesNoPosition) {
+  const Var scaled = reshape(input({4, 6 * 20 * 30}) * input({4, 1}), {24, 20, 30});
+  const Plan plan = plan_for(g_.op("pad", {scaled, g_.integers({0, 1, 1, 0, 1, 1})}));
+  ASSERT_EQ(plan.steps.size(), 1);
+  for (const codegen::Expr& expr : plan.steps[0].kernel.exprs) EXPECT_TRUE(expr.index.is_affine());
+}
+
+TEST_P(Plans, OverlappingWindowsReadAGatheredImageFromMemory) {
+  const Var edged =
+      g_.op("pad", {input({1, 8, 80, 80}), g_.integers({0, 0, 1, 1, 0, 0, 1, 1})}, {{"mode", "edge"}});
+  const Plan plan =
+      plan_for(g_.op("max_pool", {edged}, {{"window", Integers{3, 3}}, {"strides", Integers{1, 1}}}));
+  ASSERT_EQ(plan.steps.size(), 2);
+  EXPECT_EQ(plan.steps[1].kernel.buffers.size(), 2);
+}
+
+TEST_P(Plans, AStackOfImagesKeepsTheirChannelsLast) {
+  const Var image = transpose(input({1, 20, 30, 16}), {0, 3, 1, 2});
+  Vars frames;
+  for (int i = 2; i < 8; ++i) frames.push_back(reshape(image * i, {1, 16, 1, 20, 30}));
+  const Plan plan = plan_for(transpose(g_.op("concat", frames, {{"axis", 2}}), {0, 2, 3, 4, 1}));
+  for (const Step& step : plan.steps) {
+    for (const codegen::Store& store : step.kernel.stores)
+      EXPECT_EQ(store.index.coefficient(step.kernel.rank() - 1), 1);
+  }
 }
 
 TEST_P(Plans, AChainOfAnyLengthNeedsRoomForTwoValues) {

@@ -37,6 +37,13 @@ INLINE void store(T* to, Vec<T, N> value) {
   *(Vec<T, N>*)to = value;
 }
 
+template <class T, int N>
+INLINE Vec<T, N> splat(T value) {
+  Vec<T, N> all;
+  LANES(N) all[l] = value;
+  return all;
+}
+
 #ifdef __CUDACC_RTC__
 INLINE f32 f16_to_f32(f16 x) {
   f32 y;
@@ -116,6 +123,9 @@ INLINE f32 erf_for_halves(f32 x) {
 // Likewise, these two are within a hundredth of f16's rounding. The divisor is 1 or more.
 INLINE f32 exp_for_halves(f32 x) { return exp2f(x * 1.44269504f); }
 INLINE f32 divide_for_halves(f32 a, f32 b) { return __fdividef(a, b); }
+
+// Within a sixteenth of it.
+INLINE f32 expm1_for_halves(f32 x) { return fabsf(x) < 0.0078125f ? x * (1 + x / 2) : exp_for_halves(x) - 1; }
 
 template <class T>
 INLINE T maximum(T a, T b) {
