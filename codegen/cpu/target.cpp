@@ -48,7 +48,7 @@ bool gathers_down_columns(const Kernel& kernel) {
   return false;
 }
 
-/// Whether a map reads pieces along an axis on which it stores far apart. Tiles take no guarded load.
+/// Whether a map reads pieces along an axis on which it stores far apart. Each would be a tile of its own.
 bool transposes_pieces(const Kernel& kernel) {
   const auto crosses = [&](const Expr& expr, int axis) {
     return expr.kind == Expr::Kind::Load && expr.guard != kNoGuard && expr.index.coefficient(axis) == 1 &&

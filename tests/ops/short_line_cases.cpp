@@ -132,6 +132,13 @@ OpCases short_line_cases() {
                                noise({2, 9, 23, channels}, DType::F16),
                                [](Var x) { return transpose(x * x, {0, 3, 1, 2}); }));
   }
+  for (const int64_t axis : {0, 1, 2}) {
+    cases.push_back(unary_case(format("transposed_pieces_along_{}", axis), noise({3, 21, 19}), [axis](Var x) {
+      GraphBuilder& g = *x.builder;
+      const Var padded = g.op("pad", {x, g.integers({0, 2, 1, 0, 1, 3})});
+      return transpose(g.op("concat", {padded, -padded}, {{"axis", axis}}), {0, 2, 1});
+    }));
+  }
   cases.push_back(unary_case("pieces_that_end_within_vectors", noise({70, 9, 36}, DType::F16), [](Var x) {
     return x.builder->op("concat", {x, apply("elu", x), x * x}, {{"axis", 2}});
   }));

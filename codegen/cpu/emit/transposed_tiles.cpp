@@ -54,6 +54,11 @@ void TransposedTiles::fill(const Point& point, Value top, Value bottom, Value le
     const auto keep = [&](const std::vector<Value>& lines) {
       for (int line = 0; line < height() * run_; ++line) store(tiles_[slot] + line * lanes, lines[line]);
     };
+    if (expr.guard != kNoGuard) {
+      keep(transpose_registers(
+          load_guarded_columns(point, schedule_.transposed[slot], top, bottom, left, right)));
+      continue;
+    }
     if (schedule_.dense_tile_lines == 0) {
       keep(transpose_registers(load_columns(band, expr, (bottom - top) * run_, left, right)));
       continue;
@@ -80,6 +85,21 @@ std::vector<Value> TransposedTiles::load_columns(const Point& band, const Expr& 
     prefetch(from.as(DType::U8) + kBytesReadAhead, CacheLevel::First);
   }
   return columns;
+}
+
+std::vector<Value> TransposedTiles::load_guarded_columns(const Point& point, int id, Value top, Value bottom,
+                                                         Value left, Value right) const {
+  const int lanes = schedule_.vector.lanes;
+  const Point band = point.at_rows(schedule_.tile_axis, top, at_most(bottom - top, lanes));
+  const Pointer columns = builder_.stack_array(kernel_.exprs[id].dtype, lanes * lanes);
+  builder_.loop(0, lanes, 1, [&](Value lane) {
+    Point column = band.at(schedule_.vector.axis, at_most(left + lane, right - 1));
+    column.leave_out_prefetches();
+    store(columns + lane * lanes, splat(column.value(id), lanes));
+  });
+  std::vector<Value> loaded(lanes);
+  for (int lane = 0; lane < lanes; ++lane) loaded[lane] = load(columns + lane * lanes, lanes);
+  return loaded;
 }
 
 std::vector<Value> TransposedTiles::load_stretch(Pointer from, Value width) const {

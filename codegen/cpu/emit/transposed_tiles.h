@@ -27,6 +27,8 @@ class TransposedTiles {
                                   Value right) const;
 
   /// Of a dense tile, whole unless it has a `width`.
+  std::vector<Value> load_guarded_columns(const Point& point, int id, Value top, Value bottom, Value left,
+                                          Value right) const;
   std::vector<Value> load_stretch(Pointer from, Value width) const;
 
   Builder& builder_;

@@ -22,6 +22,9 @@ constexpr int64_t kFarStride = 256;
 constexpr int64_t kLongestBatchedRow = 1024;
 constexpr int64_t kBatchedElementsPerRow = 4;
 
+/// Each piece of a concat is a tile of its own.
+constexpr int64_t kMostGuardedTiles = 4;
+
 constexpr int64_t kLongestUnrolledRow = 27;
 constexpr int64_t kMostUnrolledExprs = 256;
 
@@ -115,14 +118,18 @@ std::vector<int> loads_contiguous_along(const Kernel& kernel, int axis, int vect
   std::vector<int> loads;
   for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
     const Expr& expr = kernel.exprs[id];
-    if (expr.kind != Expr::Kind::Load || !inputs_of(expr).empty() || expr.index.coefficient(axis) != 1)
-      continue;
+    const bool is_gathered = std::ssize(inputs_of(expr)) > (expr.guard == kNoGuard ? 0 : 1);
+    if (expr.kind != Expr::Kind::Load || is_gathered || expr.index.coefficient(axis) != 1) continue;
     const AxisSet others = axes_of(kernel, expr.index + Index::axis(axis, kernel.extent(axis)) * -1);
     const bool crosses = expr.index.is_affine()
                              ? expr.index.coefficient(vector_axis).typical() > 1
                              : (others >> vector_axis & 1) != 0 && (others >> axis & 1) == 0;
     if (crosses) loads.push_back(id);
   }
+  const auto is_guarded = [&](int id) { return kernel.exprs[id].guard != kNoGuard; };
+  if (kernel.extents[axis] < kShortestTransposed ||
+      std::ranges::count_if(loads, is_guarded) > kMostGuardedTiles)
+    std::erase_if(loads, is_guarded);
   return loads;
 }
 
