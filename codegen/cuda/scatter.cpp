@@ -19,6 +19,9 @@ constexpr int64_t kPieceUpdates = 256;
 /// Reading this many indices costs a thread no more than its own load and store do.
 constexpr int64_t kFreeSearchedUpdates = 8;
 
+constexpr int64_t kLongestShortRow = 8;
+constexpr int64_t kMostListedShortRows = 8192;
+
 /// A warp shares the updates of a row if they are this many on average, and threads would be this few.
 constexpr int64_t kFewestUpdatesForWarp = 32;
 constexpr int64_t kMostLoneThreadsPerMultiprocessor = 256;
@@ -47,8 +50,10 @@ class ScatterEmitter {
       if (auto election = emit_scatter_election(kernel_, hardware_)) return std::move(*election);
       if (auto atomics = emit_scatter_atomics(kernel_, hardware_)) return std::move(*atomics);
       std::optional<CudaProgram> sums = emit_scatter_sums(kernel_, hardware_);
-      // A list gives each update a whole warp, which single elements would leave idle.
-      if (auto list = sums && columns_ == 1 ? std::nullopt : emit_scatter_list(kernel_, hardware_))
+      // A list gives each update a whole warp, which short rows would leave idle.
+      const bool has_short_rows =
+          columns_ == 1 || (columns_ <= kLongestShortRow && updates_ > kMostListedShortRows);
+      if (auto list = sums && has_short_rows ? std::nullopt : emit_scatter_list(kernel_, hardware_))
         return std::move(*list);
       if (sums) return std::move(*sums);
     }

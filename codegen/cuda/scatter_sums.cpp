@@ -25,7 +25,8 @@ constexpr int64_t kTileBytesPerUpdate = 6;
 /// A block holds this many in its registers.
 constexpr int64_t kMostUngroupedUpdates = 8 * kSummingThreads;
 
-/// Rows of more than a few elements are sorted whole, unless those are this few in all.
+/// Rows of more than a few elements are sorted whole, unless those are this few in all. An odd row counts as
+/// short, since it would be copied by single elements.
 constexpr int64_t kMostColumnsAlwaysBinned = 4;
 constexpr int64_t kMostColumnsOfShortRow = 8;
 constexpr int64_t kMostBinnedElementsOfShortRows = 1 << 21;
@@ -100,9 +101,10 @@ std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardwar
   const int resident_blocks = rows >= kFewestRowsInLongRuns && rows > 2 * updates ? 2 : 1;
   const RowBins bins = bins_of(rows, updates, resident_blocks, hardware);
   const bool is_grouped = updates > kMostUngroupedUpdates || bins.count > hardware.multiprocessors;
+  const bool is_short = columns <= kMostColumnsOfShortRow || columns % 2 != 0;
   const bool beats_sorting = columns <= kMostColumnsAlwaysBinned ||
                              updates <= kMostBinnedElementsOfLongRows ||
-                             (columns <= kMostColumnsOfShortRow && updates <= kMostBinnedElementsOfShortRows);
+                             (is_short && updates <= kMostBinnedElementsOfShortRows);
   if (settings.combiner != ir::Combiner::Sum || compute_dtype(dtype) != DType::F32 || !beats_sorting ||
       rows < kFewestBinnedRows || rows > kMostRowsPerUpdate * updates || bins.count > kMostBins ||
       updates > std::numeric_limits<int32_t>::max())
