@@ -80,6 +80,9 @@ struct Store {
   int pass = 0;
 };
 
+/// Whether it sets the one flag of a check, at any point that fails it.
+inline bool is_check(const Store& store) { return store.guard != kNoGuard && store.index == 0; }
+
 /// A primitive with a loop structure of its own, such as a matmul.
 struct Head {
   struct Operand {

@@ -29,8 +29,9 @@ class ScanRoutine : public SequentialRoutine {
         T* const out = result<T>(buffers);
         const int64_t bands = ceil_div(inner_, lines_per_task_);
         const auto scan_rows = [=, this](int64_t begin, int64_t end, std::byte* /*scratch*/) {
+          const int64_t start = begin * length_ * inner_;
           if (length_ <= kLongestPlainLine)
-            return scan_short_lines(in + begin * length_, out + begin * length_, end - begin, join);
+            return scan_short_lines(in + start, out + start, end - begin, join);
           for (int64_t row = begin; row < end; ++row)
             scan_line(in + row * length_, out + row * length_, join);
         };
@@ -42,7 +43,8 @@ class ScanRoutine : public SequentialRoutine {
                        reinterpret_cast<Running<T>*>(scratch), join);
           }
         };
-        if (inner_ == 1) return workers.for_ranges(outer_, size() * kCyclesPerElement, scan_rows);
+        if (inner_ == 1 || (inner_ <= kMostPlainNeighbours && length_ <= kLongestPlainLine))
+          return workers.for_ranges(outer_, size() * kCyclesPerElement, scan_rows);
         workers.for_ranges(outer_ * bands, size() * kCyclesPerElement, scan_bands);
       });
     });
@@ -61,14 +63,20 @@ class ScanRoutine : public SequentialRoutine {
   /// The processor overlaps the joins of several such lines by itself.
   static constexpr int64_t kLongestPlainLine = 16;
 
+  /// A band of fewer takes longer to set up than to go through a line at a time.
+  static constexpr int64_t kMostPlainNeighbours = 7;
+
   template <class T, class Join>
-  void scan_short_lines(const T* in, T* out, int64_t lines, Join join) const {
-    const int64_t length = length_;
-    for (int64_t line = 0; line < lines; ++line, in += length, out += length) {
-      auto total = convert_element<Running<T>>(in[0]);
-      out[0] = in[0];
-      for (int64_t step = 1; step < length; ++step)
-        out[step] = convert_element<T>(total = join(total, convert_element<Running<T>>(in[step])));
+  void scan_short_lines(const T* in, T* out, int64_t planes, Join join) const {
+    const int64_t stride = inner_;
+    const int64_t plane = length_ * stride;
+    for (int64_t start = 0; start < planes * plane; start += plane) {
+      for (int64_t first = start; first < start + stride; ++first) {
+        auto total = convert_element<Running<T>>(in[first]);
+        out[first] = in[first];
+        for (int64_t i = first + stride; i < start + plane; i += stride)
+          out[i] = convert_element<T>(total = join(total, convert_element<Running<T>>(in[i])));
+      }
     }
   }
 

@@ -25,6 +25,16 @@ void add_short_row_cases(OpCases& cases) {
                             {ints({1})}, {}, {}));
   }
   cases.push_back(
+      op_case("cumsum_of_many_small_planes", "cumsum", {noise({45, 11, 3})}, {ints({1})}, {}, {}));
+  for (const int64_t picks : {3, 4, 13}) {
+    const Tensor places = noise({70, picks}, DType::I64);
+    cases.push_back(op_case(format("{}_picks_from_each_short_row", picks), "gather_elements",
+                            {noise({70, 25}), places}, {}, {{"axis", 1}}, {}));
+  }
+  cases.push_back({"matmuls_of_few_rows_by_small_matrices",
+                   {noise({21, 3, 19}), noise({21, 19, 27}, DType::F32, 2)},
+                   [](GraphBuilder&, const Vars& x) { return Vars{relu(matmul(x[0], x[1]))}; }});
+  cases.push_back(
       op_case("cumsum_of_thousands_of_columns", "cumsum", {noise({6, 4503})}, {ints({0})}, {}, {}));
 }
 

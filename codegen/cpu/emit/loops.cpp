@@ -193,14 +193,23 @@ class LoopEmitter {
   void emit_interleaved(std::vector<Point> points) const {
     const auto count = static_cast<int>(points.size());
     const Value active = points[0].active_lanes();
-    const Value mask =
-        active ? builder_.steps(DType::I32, count * points[0].lanes()) < cast(active * count, DType::I32)
-               : Value();
+    const int lanes = points[0].lanes();
     for (const Store& target : kernel_.stores) {
+      if (is_check(target)) {
+        for (Point& point : points) point.perform(target);
+        continue;
+      }
       std::vector<Value> values;
       values.reserve(points.size());
-      for (Point& point : points) values.push_back(splat(point.value(target.value), point.lanes()));
-      store(points[0].address(target.buffer, target.index), interleave(values), mask);
+      for (Point& point : points) values.push_back(splat(point.value(target.value), lanes));
+      const Pointer to = points[0].address(target.buffer, target.index);
+      const Value all = interleave(values);
+      if (!active) store(to, all);
+      // LLVM takes a masked vector whose length is no power of two lane by lane.
+      for (int first = 0; active && first < count * lanes; first += lanes) {
+        store(to + first, slice_lanes(all, first, lanes),
+              builder_.steps(DType::I32, lanes) + first < cast(active * count, DType::I32));
+      }
     }
   }
 

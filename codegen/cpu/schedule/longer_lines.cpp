@@ -21,14 +21,21 @@ bool has_ragged_groups(const Kernel& kernel, int along, Isa isa) {
            (access.index.coefficient(along) == group * access.index.coefficient(along + 1) ||
             (access.axes >> (along - 1) & 1) == 0);
   };
+  const auto suits = [&](const Expr& expr) {
+    const bool only_gathers = std::ranges::all_of(expr.index.terms(), [](const Index::Term& term) {
+      return term.atom.kind == Index::Atom::Kind::Value;
+    });
+    return (only_gathers && expr.guard == kNoGuard) || runs_on(expr);
+  };
+  const auto stores_on = [&](const Store& store) { return is_check(store) || runs_on(store); };
   const auto streams = [&](const Expr& expr) {
     return expr.kind == Expr::Kind::Load && expr.index.coefficient(along + 1) == 1 &&
            (expr.axes >> (along - 1) & 1) != 0;
   };
   return !kernel.reduces() && group.is_static() && group.fixed() < 3 * isa.float_lanes() &&
-         group.fixed() % isa.float_lanes() != 0 && kernel.stores[0].index.coefficient(along + 1) == 1 &&
-         std::ranges::any_of(kernel.exprs, streams) && std::ranges::all_of(kernel.stores, runs_on) &&
-         std::ranges::all_of(kernel.exprs, runs_on);
+         group.fixed() % isa.float_lanes() != 0 && kernel.stores.back().index.coefficient(along + 1) == 1 &&
+         std::ranges::any_of(kernel.exprs, streams) && std::ranges::all_of(kernel.stores, stores_on) &&
+         std::ranges::all_of(kernel.exprs, suits);
 }
 
 /// Whether small windows slide over short lines that lie end to end, in the result as in the input.

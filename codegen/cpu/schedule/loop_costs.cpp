@@ -80,9 +80,11 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
             (std::ranges::count(tiled, id) > 0 ? kTileCost : sweeps * scattered_cost(expr, true));
   }
   for (const Store& store : kernel.stores)
-    cost += share(store.axes) *
-            (1 + (can_interleave(kernel, axis) ? kShuffleCost
-                                               : kScatterOverGather * scattered_cost(store, false)));
+    cost += is_check(store)
+                ? 1
+                : share(store.axes) * (1 + (can_interleave(kernel, axis)
+                                                ? kShuffleCost
+                                                : kScatterOverGather * scattered_cost(store, false)));
   return cost;
 }
 
@@ -102,6 +104,7 @@ bool moves_in_order(const Kernel& kernel, const Index& index, int axis, int lane
 bool can_interleave(const Kernel& kernel, int axis) {
   const int last = kernel.rank() - 1;
   const auto is_dense = [&](const Store& store) {
+    if (is_check(store)) return kernel.stores.size() > 1;
     return store.guard == kNoGuard && store.index.is_affine() && store.index.coefficient(last) == 1 &&
            store.index.coefficient(axis) == kernel.extents[last];
   };

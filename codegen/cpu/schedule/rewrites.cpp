@@ -10,6 +10,18 @@ namespace {
 using ir::Coordinates;
 using ir::Primitive;
 
+/// So few and short rows read a small matrix again, from the first-level cache, sooner than it is packed.
+bool has_few_rows_for_small_matrix(const Kernel& kernel) {
+  constexpr int64_t kMostRows = 12;
+  constexpr int64_t kLargestLeft = 256;
+  constexpr int64_t kLargestRight = 4096;
+  const Head::Operand& right = kernel.head->operands[1];
+  const int64_t rows = kernel.extents.end()[-2];
+  const int64_t depth = right.shape.end()[-2];
+  return right.strides.back() == 1 && rows <= kMostRows && rows * depth <= kLargestLeft &&
+         depth * right.shape.back() <= kLargestRight;
+}
+
 Kernel copy_kernel(const Shape& extents, DType dtype) {
   const int64_t size = element_count(extents);
   return {.extents = extents,
@@ -43,7 +55,8 @@ bool is_better_as_reduction(const Kernel& kernel) {
   if (right.shape.back() == 1) return true;
   const bool shares_right =
       right.shape.size() > 2 && right.shape.end()[-3] > 1 && right.strides.end()[-3] == 0;
-  return kernel.extents.end()[-2] == 1 && !shares_right && !kernel.buffers[right.buffer].is_constant;
+  return (kernel.extents.end()[-2] == 1 || has_few_rows_for_small_matrix(kernel)) && !shares_right &&
+         !kernel.buffers[right.buffer].is_constant;
 }
 
 Kernel with_filters_last(Kernel kernel) {
