@@ -173,6 +173,20 @@ def spectrum(rows: int, length: int) -> Layer:
     return of_one("DFT<onesided = 1>(x)", x, lambda x: torch.view_as_real(torch.fft.rfft(x[..., 0])))
 
 
+def complex_spectrum(shape: Shape, axis: int) -> Layer:
+    def peer(x: Any, _: Any) -> Any:
+        return torch.view_as_real(torch.fft.fft(torch.view_as_complex(x), dim=axis)).contiguous()
+
+    return Layer('y = DFT(x, "", axis)', {"x": noise(*shape, 2, dtype=F32)}, peer, {"axis": torch.tensor(axis)})
+
+
+def signal_of_spectrum(rows: int, bins: int) -> Layer:
+    x = noise(rows, bins, 2, dtype=F32)
+    x[:, [0, -1], 1] = 0
+    nodes = "DFT<onesided = 1, inverse = 1>(x)"
+    return of_one(nodes, x, lambda x: torch.fft.irfft(torch.view_as_complex(x))[..., None])
+
+
 def lstm(steps: int, batch: int, width: int) -> Layer:
     module = torch.nn.LSTM(width, width).to(noise(1).dtype).requires_grad_(False)
     w, r, *biases = (
@@ -252,5 +266,7 @@ def rare_layers(device: str) -> Cases:
         ("bnhd,bnhe->bhde", (4 * n, 3136, 8, 16), (4 * n, 3136, 8, 16)),
         ("bnd,bnd->bn", (64 * n, 100, 128), (64 * n, 100, 128)),
     )
-    yield from each(spectrum, (375 * n, 400), (256 * n, 1024), (2 * n, 65536))
+    yield from each(spectrum, (375 * n, 400), (256 * n, 1024), (2 * n, 65536), (64 * n, 1021))
+    yield from each(complex_spectrum, ((128 * n, 2048), 1), ((8 * n, 256, 129), 1))
+    yield from each(signal_of_spectrum, (256 * n, 513))
     yield from each(lstm, (200, 1, 128), (50, 8 * n, 256), (30, 4, 1024))

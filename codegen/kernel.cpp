@@ -1,6 +1,7 @@
 #include "codegen/kernel.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/format.h"
 
@@ -163,6 +164,8 @@ int64_t operation_count(const Kernel& kernel) {
     case ir::HeadKind::Conv: return count + 2 * results * (element_count(last) / last[0]);
     case ir::HeadKind::Attention:
       return 2 * (element_count(first) + results) * kernel.head->operands[1].shape.end()[-2];
+    case ir::HeadKind::Fourier:
+      return 5 * element_count(first) / 2 * std::bit_width(static_cast<uint64_t>(first[1] - 1));
     case ir::HeadKind::Scan:
     case ir::HeadKind::ArgSort:
     case ir::HeadKind::Scatter: break;

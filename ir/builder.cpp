@@ -155,6 +155,7 @@ std::optional<Value> Builder::without_empty_tensors(const Operation& operation, 
       case HeadKind::Attention: return full(type.dtype, operation.dims(), 0);  // a sum over nothing
       case HeadKind::Scatter: return operands[0];
       case HeadKind::Scan:
+      case HeadKind::Fourier:
       case HeadKind::ArgSort: break;
     }
   }

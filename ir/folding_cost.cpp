@@ -28,6 +28,7 @@ double steps_to_evaluate(Value value) {
     case HeadKind::MatMul: return times(value.operand(0).dim(-1)) / kMultiplyAddsPerStep;
     case HeadKind::Conv: return times(value.operand(1).size() / value.dim(-1));
     case HeadKind::Attention: return times(2 * value.operand(1).dim(-2));
+    case HeadKind::Fourier: return times(value.operand(0).dim(1));
     case HeadKind::Scan:
     case HeadKind::ArgSort:
     case HeadKind::Scatter: break;

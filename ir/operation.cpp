@@ -4,6 +4,7 @@
 
 #include "graph/error.h"
 #include "graph/limits.h"
+#include "ir/fourier.h"
 #include "ir/packed_weights.h"
 
 namespace graphrun::ir {
@@ -240,6 +241,14 @@ TensorType reduce_type(const Settings& settings, TensorType x) {
   return x;
 }
 
+TensorType fourier_type(const FourierSettings& settings, const TensorType& x, const TensorType& roots) {
+  if (!FourierPasses::of(x) || (settings.inverse && x.shape[3] == 1))
+    fail_argument("{} cannot be transformed in one kernel", x);
+  if (roots != TensorType{x.dtype, {x.shape[1], 2}}) fail_argument("{} are not the roots for {}", roots, x);
+  if (settings.bins < 1 || settings.bins > x.shape[1]) fail_argument("{} has no {} bins", x, settings.bins);
+  return {x.dtype, {x.shape[0], settings.bins, x.shape[2], 2}};
+}
+
 TensorType head_type(const Operation& operation, Types operands) {
   if (operation.head_settings.any().index() != HeadSettings::defaults_for(operation.primitive).index())
     fail_argument("these are not the settings of a {}", operation.primitive);
@@ -262,6 +271,7 @@ TensorType head_type(const Operation& operation, Types operands) {
       if (kept > 0) length = kept;
       return {DType::I64, shape};
     }
+    case HeadKind::Fourier: return fourier_type(operation.as<FourierSettings>(), x, operands[1]);
     case HeadKind::Scatter: {
       const bool is_sorted = operands.size() == 4 && operands[3] == operands[1] && operands[2].rank() > 0;
       if (operands.size() != 3 && !is_sorted)

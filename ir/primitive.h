@@ -101,6 +101,8 @@ namespace graphrun::ir {
 //   attention  softmax(select(seen?, scale q k', 0) + bias?) v, of the operands q, k, v, bias?, seen?
 //   scan       inclusive, along one axis
 //   argsort    i64; last axis, ascending, stable, NaN last
+//   fourier    unscaled, along axis 1 of [outer, length, inner, 1 or 2 parts], giving [outer, bins, inner, 2]. The second
+//              operand must hold exp(-2πi k / length), as [length, 2]. ir/fourier.h says which lengths it takes
 //   scatter    [n, ...], i64 [u], [u, ...]; in order, dropping indices out of range. A sorted one
 //              has ascending indices from 0 to n, and a fourth operand: for each, the row of the updates that a gather would take
 #define GRAPHRUN_HEAD_PRIMITIVES(X)                                 \
@@ -110,6 +112,7 @@ namespace graphrun::ir {
   X(Attention, "attention", -1, Float, 0, StridedStore, Strided, 3) \
   X(Scan, "scan", 1, Any, 0, DenseStore, Dense, 0)                  \
   X(ArgSort, "argsort", 1, Any, 0, DenseStore, Dense, 0)            \
+  X(Fourier, "fourier", 2, Float, 0, DenseStore, Dense, 0)          \
   X(Scatter, "scatter", -1, Any, 0, DenseStore, Dense, 0)
 
 #define GRAPHRUN_PRIMITIVES(X)       \

@@ -92,6 +92,7 @@ class Raiser {
       case HeadKind::ArgSort:
         return g_.op_with_outputs("top_k", 2, {x[0], number(head.type.shape.back())},
                                   {{"largest", head.as<SortSettings>().descending}})[1];
+      case HeadKind::Fourier: return raised_fourier(head, x[0]);
       case HeadKind::Scatter: return raised_scatter(head, x);
     }
     fail_internal("{} is no head", head.primitive);
@@ -105,6 +106,13 @@ class Raiser {
                   {"dilations", settings.dilations},
                   {"pads", joined(settings.before, settings.after)},
                   {"groups", settings.groups}});
+  }
+
+  Var raised_fourier(const Instruction& head, Var x) {
+    const auto& settings = head.as<FourierSettings>();
+    const Var all = g_.op("dft", {x, Var{}, number(1)}, {{"inverse", settings.inverse}});
+    const Var kept = g_.op("slice", {all, g_.integers({0}), g_.integers({settings.bins}), g_.integers({1})});
+    return settings.inverse ? kept * static_cast<double>(function_[head.operands[0]].type.shape[1]) : kept;
   }
 
   Var raised_packed(const PackedSettings& settings, Vars x) {

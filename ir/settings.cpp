@@ -19,6 +19,7 @@ HeadSettings::Any HeadSettings::defaults_for(Primitive primitive) {
     case HeadKind::Scan: return ScanSettings{};
     case HeadKind::Scatter: return ScatterSettings{};
     case HeadKind::ArgSort: return SortSettings{};
+    case HeadKind::Fourier: return FourierSettings{};
     case HeadKind::MatMul: break;
   }
   return NoSettings{};

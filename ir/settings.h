@@ -140,6 +140,17 @@ struct ScanSettings {
   static void for_each_field(const auto& visit) { visit("axis", &ScanSettings::axis); }
 };
 
+struct FourierSettings {
+  int64_t bins = 0;      // the result has only the first so many
+  bool inverse = false;  // the primitive then takes only complex numbers
+
+  bool operator==(const FourierSettings&) const = default;
+  static void for_each_field(const auto& visit) {
+    visit("bins", &FourierSettings::bins);
+    visit("inverse", &FourierSettings::inverse);
+  }
+};
+
 struct ScatterSettings {
   Combiner combiner = Combiner::Sum;
   bool wraps = false;  // negative indices count from the end; only for a target that sorts scatters
@@ -158,7 +169,7 @@ struct ScatterSettings {
 class HeadSettings {
  public:
   using Any = std::variant<NoSettings, ConvSettings, PackedSettings, AttentionSettings, SortSettings,
-                           ScanSettings, ScatterSettings>;
+                           ScanSettings, FourierSettings, ScatterSettings>;
 
   HeadSettings() = default;
   template <class T>

@@ -19,6 +19,7 @@ CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware,
                            VaryingSizes varying = VaryingSizes::None);
 CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware);
+CudaKernel emit_fourier(const Kernel& kernel);
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 
 /// Nothing unless it replaces, and each block can search the updates that may go to its rows.

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "graph/error.h"
+#include "ir/fourier.h"
 #include "ir/gradient/rules.h"
 #include "ir/math.h"
 #include "ir/movement.h"
@@ -26,6 +27,13 @@ std::optional<int64_t> only_cut_axis(Value piece) {
   return cut;
 }
 
+/// The transform's adjoint is the one in the other direction.
+Value fourier_gradient(Value y, Value g) {
+  const Value x = y.operand(0);
+  const FourierSettings back{x.dim(1), !y.definition().as<FourierSettings>().inverse};
+  return slice_axis(fourier_transform(g, x.dim(1), back), -1, 0, x.dim(-1));
+}
+
 void add_head_gradient(Adjoint& sum, Value y, size_t operand, Value g) {
   switch (as_head(y.definition().primitive)) {
     case HeadKind::MatMul:
@@ -37,6 +45,7 @@ void add_head_gradient(Adjoint& sum, Value y, size_t operand, Value g) {
       if (operand != 0) fail_unsupported("packed weights have no gradient");
       return sum.add(matmul(g, decoded_weights(operands_of(y), y.definition().as<PackedSettings>())));
     case HeadKind::Scan: return sum.add(scan_gradient(y, g));
+    case HeadKind::Fourier: return sum.add(fourier_gradient(y, g));
     case HeadKind::Scatter: return sum.add(scatter_gradient(y, operand, g));
     case HeadKind::Attention:  // passes make it, after this
     case HeadKind::ArgSort: break;

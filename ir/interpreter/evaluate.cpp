@@ -15,6 +15,7 @@ Tensor evaluate_head(const Operation& operation, Tensors operands) {
     case HeadKind::Attention: return evaluate_attention(operation, operands);
     case HeadKind::Scan: return evaluate_scan(operation, operands[0]);
     case HeadKind::ArgSort: return evaluate_arg_sort(operation, operands[0]);
+    case HeadKind::Fourier: return evaluate_fourier(operation, operands[0]);
     case HeadKind::Scatter: return evaluate_scatter(operation, operands);
   }
   fail_internal("{} is no head", operation.primitive);

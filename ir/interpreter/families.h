@@ -17,6 +17,7 @@ Tensor evaluate_reduce(const Operation& operation, const Tensor& x);
 Tensor evaluate_scan(const Operation& operation, const Tensor& x);
 Tensor evaluate_scatter(const Operation& operation, Tensors operands);
 Tensor evaluate_arg_sort(const Operation& operation, const Tensor& x);
+Tensor evaluate_fourier(const Operation& operation, const Tensor& x);
 
 Tensor evaluate_matmul(const Operation& operation, Tensors operands);
 Tensor evaluate_conv(const Operation& operation, Tensors operands);

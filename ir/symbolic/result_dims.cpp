@@ -125,6 +125,9 @@ Dims head_dims(const Operation& operation, Operands operands) {
       if (const int64_t kept = operation.as<SortSettings>().kept; kept > 0)
         return operands[0].first(operands[0].size() - 1).followed_by({kept});
       break;
+    case HeadKind::Fourier:
+      operands[0][1].fixed();
+      return {operands[0][0], operation.as<FourierSettings>().bins, operands[0][2], 2};
     case HeadKind::Scan: break;
   }
   return operands[0];

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "runtime/cpu/lanes.h"
+
 namespace graphrun::cpu {
 namespace {
 
@@ -15,9 +17,6 @@ constexpr int kRowsAtOnce = 4;
 
 /// Rows that are multiples of this apart fall in the same sets of the cache.
 constexpr int64_t kAliasingStride = 1024;
-
-template <class T, int kLanes>
-using Lanes [[gnu::vector_size(sizeof(T) * kLanes)]] = T;
 
 // GCC would convert the halves of a wide vector apart.
 [[gnu::target("avx512f")]] void load_wide(const float* from, Lanes<double, 8>& to) {

@@ -11,6 +11,7 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& prepara
   if (!kernel.head) return make_loop_routine(kernel, preparation);
   switch (as_head(kernel.head->operation.primitive)) {
     case ir::HeadKind::Attention: return make_attention_routine(kernel, preparation);
+    case ir::HeadKind::Fourier: return make_fourier_routine(kernel, preparation);
     case ir::HeadKind::Scan:
     case ir::HeadKind::ArgSort:
     case ir::HeadKind::Scatter: return make_sequential_routine(kernel, preparation);

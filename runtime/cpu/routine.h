@@ -167,6 +167,7 @@ std::unique_ptr<Routine> make_winograd_routine(const Kernel& kernel, WinogradMet
 std::unique_ptr<Routine> make_clipped_conv_routine(const Kernel& kernel, Preparation& preparation);
 
 std::unique_ptr<Routine> make_attention_routine(const Kernel& kernel, Preparation& preparation);
+std::unique_ptr<Routine> make_fourier_routine(const Kernel& kernel, Preparation& preparation);
 
 /// Scan, ArgSort and Scatter.
 std::unique_ptr<Routine> make_sequential_routine(const Kernel& kernel, Preparation& preparation);

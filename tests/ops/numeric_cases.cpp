@@ -1,31 +1,8 @@
 #include <cmath>
-#include <complex>
-#include <numbers>
 
 #include "tests/ops/op_case.h"
 
 namespace graphrun::test {
-
-namespace {
-
-/// Of a real signal, against the sums that define it.
-OpCase long_dft_case(std::string name, int64_t samples, int64_t length, bool onesided) {
-  const Tensor signal = noise({samples, 1});
-  const int64_t bins = onesided ? length / 2 + 1 : length;
-  std::vector<float> expected;
-  for (int64_t bin = 0; bin < bins; ++bin) {
-    const double angle = -2 * std::numbers::pi * static_cast<double>(bin) / static_cast<double>(length);
-    std::complex<double> sum;
-    for (double time = 0; const float x : signal.values<float>())
-      sum += std::polar(1.0, angle * time++) * double{x};
-    expected.push_back(static_cast<float>(sum.real()));
-    expected.push_back(2 * bin == length ? 0 : static_cast<float>(sum.imag()));
-  }
-  return op_case(std::move(name), "dft", {signal}, {i64({}, {length})}, {{"onesided", onesided}},
-                 {f32({bins, 2}, expected)});
-}
-
-}  // namespace
 
 OpCases numeric_cases() {
   const float ln2 = std::log(2.0F);
@@ -50,14 +27,6 @@ OpCases numeric_cases() {
       op_case("dequantize_blocks", "dequantize", {i64({1, 3}, {1, 2, 3}).cast(DType::U8)},
               {f32({1, 2}, {10, 100}), i64({1, 2}, {2, 1}).cast(DType::U8)}, {{"block", 2}},
               {f32({1, 3}, {-10, 0, 200})}),
-      op_case("dft", "dft", {f32({4, 1}, {1, 2, 3, 4})}, {}, {},
-              {f32({4, 2}, {10, 0, -2, 2, -2, 0, -2, -2})}),
-      op_case("dft_inverse_from_half", "dft", {f32({3, 2}, {10, 0, -2, 2, -2, 0})}, {},
-              {{"inverse", true}, {"onesided", true}}, {f32({4, 1}, {1, 2, 3, 4})}),
-      long_dft_case("dft_in_factors", 600, 600, false),
-      long_dft_case("dft_of_padded_signal_to_half", 700, 1030, true),
-      long_dft_case("dft_in_f32", 150, 16800, true),
-      long_dft_case("dft_of_odd_length", 525, 525, false),
   };
 }
 

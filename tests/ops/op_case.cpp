@@ -13,6 +13,7 @@ OpCases decoding_cases();
 OpCases long_row_cases();
 OpCases lone_conv_cases();
 OpCases scatter_cases();
+OpCases fourier_cases();
 OpCases fusion_cases();
 OpCases gradient_cases();
 OpCases numeric_cases();
@@ -47,7 +48,9 @@ const OpCases& all_op_cases() {
         long_row_cases(),
         lone_conv_cases(),
         scatter_cases(),
-        short_line_cases(), tiled_product_cases(),
+        short_line_cases(),
+        tiled_product_cases(),
+        fourier_cases(),
     };
     // clang-format on
     OpCases cases;

@@ -158,6 +158,7 @@ TEST_F(FiniteDifferences, AgreeOverTheOpCases) {
     if (stages.size() == 1 && stages[0].parameters == types) check(op.name, stages[0], op.inputs);
   }
   EXPECT_GE(slopes_, 150);
+  EXPECT_TRUE(primitives_.contains("fourier"));
 }
 
 TEST_F(FiniteDifferences, AgreeOverRandomGraphs) {

@@ -1,0 +1,202 @@
+#include "ir/fourier.h"
+
+#include <algorithm>
+#include <bit>
+#include <numbers>
+
+#include "ir/math.h"
+#include "ir/movement.h"
+
+namespace graphrun::ir {
+namespace {
+
+/// With so few samples or bins, the defining sums cost no more than passes over the whole length.
+constexpr int64_t kMostSummedPoints = 8;
+
+/// A convolution by chirps takes about as long as so many multiply-adds for each sample and bin.
+constexpr double kChirpCost = 256;
+
+/// Fewer neighbouring lines would leave most of a vector, or of a GPU's sector, unused.
+constexpr int64_t kFewestNeighbouringLines = 16;
+
+/// From the largest down. Empty if the count has a larger prime factor.
+Integers radices_of(int64_t count) {
+  Integers radices;
+  for (int64_t radix = FourierPasses::kLargestRadix; radix > 1; --radix) {
+    for (; count > 1 && count % radix == 0; count /= radix) radices.push_back(radix);
+  }
+  return count == 1 ? radices : Integers{};
+}
+
+/// The largest factor that is no more than the root.
+int64_t middle_factor(int64_t length) {
+  int64_t best = 1;
+  for (int64_t factor = 2; factor <= length / factor; ++factor) {
+    if (length % factor == 0) best = factor;
+  }
+  return best;
+}
+
+/// Folding leaves what grows out of an iota to kernels, but these sines take longer than a transform.
+Value tabulated(Value table) {
+  Builder& builder = *table.builder;
+  return builder.is_cheap_to_fold(table) ? builder.constant(builder.fold(table)) : table;
+}
+
+/// exp(-2πi power / order), or its conjugate, with the parts along a new last axis.
+Value unit_roots(DType dtype, Value powers, int64_t order, bool conjugate) {
+  const Value reduced = powers % order;
+  const Value angles = convert(reduced, DType::F64) * ((conjugate ? 2 : -2) * std::numbers::pi) / order;
+  // Exactly 0 at half a turn, so that the middle bin of a real signal is real.
+  const Value sines = select(equal(reduced * 2, order), 0, unary(Primitive::Sin, angles));
+  return convert(stack({unary(Primitive::Cos, angles), sines}, -1), dtype);
+}
+
+Value products_of_positions(Builder& builder, int64_t rows, int64_t columns) {
+  return expand_dims(builder.iota(rows), {1}) * builder.iota(columns);
+}
+
+Value real_part(Value z) { return slice_axis(z, -1, 0, 1); }
+Value imaginary_part(Value z) { return slice_axis(z, -1, 1, 1); }
+Value times_i(Value z) { return concat({-imaginary_part(z), real_part(z)}, -1); }
+
+/// Of real or complex z, and a complex table.
+Value complex_product(Value z, Value table) {
+  const Value partial = real_part(z) * tabulated(table);
+  return z.dim(-1) == 1 ? partial : partial + imaginary_part(z) * tabulated(times_i(table));
+}
+
+Value zero_filled(Value x, int64_t axis, int64_t length) {
+  return pad_axes(x, {axis}, {0}, {length - x.dim(axis)}, x.builder->scalar(x.dtype(), 0));
+}
+
+/// Calls `transform` on the lines as rows: [outer * inner, samples, 1, parts].
+template <class Transform>
+Value along_rows(Value x, const Transform& transform) {
+  const Value y = transform(reshape(swap_axes(x, 1, 2), {x.extent(0) * x.extent(2), x.dim(1), 1, x.dim(3)}));
+  return swap_axes(reshape(y, {x.extent(0), x.extent(2), y.dim(1), 2}), 1, 2);
+}
+
+Value by_defining_sums(Value x, int64_t length, FourierSettings settings) {
+  const int64_t depth = x.dim(1) * x.dim(3);
+  const Value roots = unit_roots(x.dtype(), products_of_positions(*x.builder, x.dim(1), settings.bins),
+                                 length, settings.inverse);
+  const Value matrix =
+      reshape(x.dim(3) == 1 ? roots : stack({roots, times_i(roots)}, 1), {depth, 2 * settings.bins});
+  return along_rows(x, [&](Value rows) {
+    return reshape(matmul(reshape(rows, {rows.extent(0), depth}), tabulated(matrix)),
+                   {rows.extent(0), settings.bins, 1, 2});
+  });
+}
+
+Value by_primitive(Value x, FourierSettings settings) {
+  const Value roots = unit_roots(x.dtype(), x.builder->iota(x.dim(1)), x.dim(1), false);
+  const auto transform = [&](Value lines) {
+    return x.builder->add({Primitive::Fourier, {}, {}, settings}, {lines, tabulated(roots)});
+  };
+  return x.extent(2).typical() < kFewestNeighbouringLines ? along_rows(x, transform) : transform(x);
+}
+
+/// Cooley and Tukey's method. The samples are a matrix, whose columns are transformed, and then its rows.
+Value in_two_steps(Value x, FourierSettings settings) {
+  const int64_t length = x.dim(1);
+  const int64_t rows = middle_factor(length);
+  const int64_t columns = length / rows;
+  const Dim outer = x.extent(0);
+  const Dim inner = x.extent(2);
+  const Value first =
+      fourier_transform(reshape(x, {outer, rows, inner * columns, x.dim(3)}), rows, {rows, settings.inverse});
+  const Value twiddles =
+      unit_roots(x.dtype(), products_of_positions(*x.builder, columns, rows), length, settings.inverse);
+  const Value turned = complex_product(swap_axes(reshape(first, {outer, rows, columns, inner, 2}), 1, 2),
+                                       expand_dims(twiddles, {2}));
+  const int64_t wanted = ceil_div(settings.bins, rows);
+  const Value second = fourier_transform(reshape(turned, {outer, columns, inner * rows, 2}), columns,
+                                         {wanted, settings.inverse});
+  return slice_axis(reshape(second, {outer, wanted * rows, inner, 2}), 1, 0, settings.bins);
+}
+
+/// Bluestein's method. Since 2jk = j² + k² − (k − j)², the transform is a convolution between two products
+/// with a chirp; and a convolution may be padded to a length with small factors.
+Value by_chirps(Value x, int64_t length, FourierSettings settings) {
+  Builder& builder = *x.builder;
+  const auto chirp = [&](DType dtype, Value times, bool conjugate) {
+    return expand_dims(unit_roots(dtype, times * times, 2 * length, conjugate), {0, 2});
+  };
+  const int64_t least = x.dim(1) + settings.bins - 1;
+  const int64_t period =
+      round_up(least, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(least)) / 4));
+  const Value places = builder.iota(period);
+  const Value lags = select(less(places, settings.bins), places, period - places);
+  const Value response =
+      fourier_transform(chirp(DType::F64, lags, !settings.inverse), period, {period}) / period;
+
+  const Value signal = complex_product(x, chirp(x.dtype(), builder.iota(x.dim(1)), settings.inverse));
+  const Value spectrum =
+      complex_product(fourier_transform(signal, period, {period}), convert(response, x.dtype()));
+  return complex_product(fourier_transform(spectrum, period, {settings.bins, true}),
+                         chirp(x.dtype(), builder.iota(settings.bins), settings.inverse));
+}
+
+/// The first and middle bins of a real signal are real. Rounding noise there would make their phase ±π at
+/// random.
+Value with_real_ends(Value spectrum, int64_t length) {
+  const Value is_end = equal(positions_along(spectrum, 1) * 2 % length, 0);
+  return select(tabulated(is_end & equal(positions_along(spectrum, 3), 1)), 0, spectrum);
+}
+
+/// The even samples are the real parts of a transform of half the length, and the odd ones the imaginary.
+Value paired_samples_of(Value half, int64_t length) {
+  const int64_t points = length / 2;
+  const Value bins = half.builder->iota(points);
+  const Value root = expand_dims(unit_roots(DType::F64, bins, length, true), {1});
+  const Value one = convert(equal(positions_along(root, 2), 0), DType::F64);
+  const Value is_between_ends = expand_dims(less(0, bins), {1, 2});
+  const auto term = [&](Value z, Value factor, double sign) {
+    const auto scaled = [&](Value table) { return tabulated(convert(table / length, half.dtype())); };
+    return real_part(z) * scaled(factor) +
+           imaginary_part(z) * scaled(select(is_between_ends, times_i(factor) * sign, 0));
+  };
+  const Value mixed = term(slice_axis(half, 1, 0, points), one + times_i(root), 1) +
+                      term(reverse(slice_axis(half, 1, 1, points), {1}), one - times_i(root), -1);
+  const Value pairs = fourier_transform(mixed, points, {points, true});
+  return reshape(swap_axes(pairs, 2, 3), {half.extent(0), length, half.extent(2), 1});
+}
+
+}  // namespace
+
+Value fourier_transform(Value x, int64_t length, FourierSettings settings) {
+  const int64_t samples = x.dim(1);
+  const bool is_real = x.dim(3) == 1;
+  const bool has_small_factors = !radices_of(length).empty();
+  const double products = static_cast<double>(samples * x.dim(3)) * static_cast<double>(settings.bins);
+  if (std::min(samples, settings.bins) <= kMostSummedPoints ||
+      (!has_small_factors && products <= kChirpCost * static_cast<double>(samples + settings.bins)))
+    return by_defining_sums(x, length, settings);
+  if (is_real && settings.inverse)
+    return with_real_ends(fourier_transform(zero_filled(x, 3, 2), length, settings), length);
+
+  if (has_small_factors) x = zero_filled(x, 1, length);
+  if (has_small_factors && FourierPasses::of(x.type())) return by_primitive(x, settings);
+  const Value spectrum = has_small_factors ? in_two_steps(x, settings) : by_chirps(x, length, settings);
+  return is_real ? with_real_ends(spectrum, length) : spectrum;
+}
+
+Value real_signal_of(Value half, int64_t length) {
+  if (length % 2 == 0 && half.dim(1) > kMostSummedPoints && half.dim(3) == 2)
+    return paired_samples_of(zero_filled(half, 1, length / 2 + 1), length);
+  const Value counted = select(equal(positions_along(half, 1) * 2 % length, 0), half, half * 2);
+  return real_part(fourier_transform(counted, length, {length, true})) * (1 / static_cast<double>(length));
+}
+
+std::optional<FourierPasses> FourierPasses::of(const TensorType& x) {
+  if (x.rank() != 4 || is_half(x.dtype) || (x.shape[3] != 1 && x.shape[3] != 2)) return std::nullopt;
+  const bool pairs_samples = x.shape[3] == 1 && x.shape[1] % 2 == 0;
+  const int64_t points = x.shape[1] / (pairs_samples ? 2 : 1);
+  if (points < 2 || points > kMostLineBytes / (2 * size_of(x.dtype))) return std::nullopt;
+  Integers radices = radices_of(points);
+  if (radices.empty()) return std::nullopt;
+  return FourierPasses{pairs_samples, points, std::move(radices)};
+}
+
+}  // namespace graphrun::ir
