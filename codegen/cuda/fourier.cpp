@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kPointsOfBlock = 1024;
 
 /// Of lines that interleave, a block takes so many if they fit: whole sectors even of real samples.
-constexpr int64_t kInterleavedLinesOfBlock = 8;
+constexpr int64_t kInterleavedLinesOfBlock = 16;
 
 /// It does not depend on the number of lines, so that one kernel serves all batches.
 int64_t lines_of_block(int64_t points, DType dtype, bool interleave) {

@@ -143,11 +143,10 @@ struct FourierBlock {
         }
       }
     }
-    if (kWrites) return;
-    __syncthreads();
     if constexpr (sizeof...(kLater) > 0) {
+      __syncthreads();
       pass<kDone * kRadix, kLater...>();
-    } else {
+    } else if constexpr (kPairsSamples) {
       unpair();
     }
   }
@@ -162,14 +161,28 @@ struct FourierBlock {
     }
   }
 
+  INLINE void write_with_mirror(u32 line, u32 bin, Point z) const {
+    write(line, bin, z);
+    if (Line::kBins > kPoints + 1 && bin % kPoints != 0) write(line, kLength - bin, z.conjugate());
+  }
+
   // Parts the spectrum of the even samples from that of the odd ones, by their symmetry, and joins the two.
   INLINE void unpair() const {
-    _Pragma("unroll 4") for (u32 round = 0; round < Task<Line::kBins>::kRounds; ++round) {
-      const Task<Line::kBins> task(round);
+    typedef Task<kPoints / 2 + 1> Pair;
+    Point turns[Pair::kRounds];  // on their way during the wait
+    UNROLL for (u32 round = 0; round < Pair::kRounds; ++round) {
+      if (Pair(round).exists) turns[round] = roots[Pair(round).piece];
+    }
+    __syncthreads();
+    UNROLL for (u32 round = 0; round < Pair::kRounds; ++round) {
+      const Pair task(round);
       if (!task.exists) continue;
-      const Point z = slot(task.line, task.piece % kPoints);
-      const Point mirrored = slot(task.line, (kLength - task.piece) % kPoints).conjugate();
-      write(task.line, task.piece, (z + mirrored + (z - mirrored).over_i() * roots[task.piece]) * T(0.5));
+      const u32 low = task.piece, high = kPoints - low;
+      const Point z = slot(task.line, low);
+      const Point even = (z + slot(task.line, low == 0 ? 0 : high).conjugate()) * T(0.5);
+      const Point odd = (z - even).over_i() * turns[round];
+      write_with_mirror(task.line, low, even + odd);
+      if (high > low) write_with_mirror(task.line, high, {even.re - odd.re, low == 0 ? 0 : odd.im - even.im});
     }
   }
 };
