@@ -177,7 +177,9 @@ def complex_spectrum(shape: Shape, axis: int) -> Layer:
     def peer(x: Any, _: Any) -> Any:
         return torch.view_as_real(torch.fft.fft(torch.view_as_complex(x), dim=axis)).contiguous()
 
-    return Layer('y = DFT(x, "", axis)', {"x": noise(*shape, 2, dtype=F32)}, peer, {"axis": torch.tensor(axis)})
+    return Layer(
+        'y = DFT(x, "", axis)', {"x": noise(*shape, 2, dtype=F32)}, peer, {"axis": torch.tensor(axis)}
+    )
 
 
 def signal_of_spectrum(rows: int, bins: int) -> Layer:
