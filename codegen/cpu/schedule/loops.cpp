@@ -230,7 +230,7 @@ void take_gathered_rows_whole(const Kernel& kernel, Isa isa, LoopSchedule& sched
   }
   if (schedule.gathered_rows.empty()) return;
   const auto lanes_for = [lanes = loop.lanes, &isa](int64_t columns) {
-    const auto most = static_cast<uint64_t>(isa.vector_registers / 2 * lanes);
+    const auto most = static_cast<uint64_t>(isa.vector_registers) / 2 * lanes;
     return static_cast<int>(std::bit_ceil(std::clamp<uint64_t>(columns, lanes, most)));
   };
   loop.wide_lanes = lanes_for(kernel.extents[loop.axis]);
