@@ -30,8 +30,9 @@ from layer_variety import varied_layers
 HERE = Path(__file__).resolve().parent
 ONNX_TYPES = {torch.float16: "float16", torch.float32: "float", torch.int64: "int64"}
 
-# Of the largest output.
 CPU_TURN_SECONDS = 0.03
+
+# Of the largest output.
 ALLOWED_DIFFERENCE = {torch.float16: 1e-2, torch.float32: 1e-4, torch.int64: 0}
 
 
@@ -139,7 +140,7 @@ def measure(name: str, layer: Layer, library: Path) -> dict[str, Any]:
     row: dict[str, Any] = {"name": name, "us": times[0], "peer_us": min(times[1:])}
     model.close()
     differences = [
-        float((ours.double() - theirs.double()).abs().max() / theirs.double().abs().max())
+        float((ours.double() - theirs.double()).abs().max()) / (float(theirs.double().abs().max()) or 1)
         for ours, theirs in zip(actual, expected, strict=True)
     ]
     row["difference"] = max(differences)
