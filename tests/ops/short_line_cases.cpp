@@ -87,6 +87,24 @@ void add_cut_line_cases(OpCases& cases) {
                    [](GraphBuilder&, const Vars& x) { return Vars{x[0] * x[1]}; }});
 }
 
+/// Long lines that are only moved, some of them beside short or computed ones.
+void add_copied_line_cases(OpCases& cases) {
+  for (const DType dtype : {DType::F32, DType::F16, DType::I64}) {
+    cases.push_back(op_case(format("concat_of_long_lines_of_{}", dtype), "concat",
+                            {noise({3, 2501}, dtype), noise({3, 7}, dtype, 2), noise({3, 4300}, dtype, 3)},
+                            {}, {{"axis", 1}}, {}));
+  }
+  cases.push_back(unary_case("concat_of_copied_and_computed_lines", noise({2, 1500}), [](Var x) {
+    return x.builder->op("concat", {x * x, x, cast(cast(x, DType::F16), DType::F32)}, {{"axis", 1}});
+  }));
+  cases.push_back(
+      op_case("very_long_lines_padded", "pad", {noise({3, 4500})}, {ints({1, 3, 2, 1100})}, {}, {}));
+  cases.push_back(op_case("slice_of_very_long_lines", "slice", {noise({3, 4500})},
+                          {ints({5}), ints({4400}), ints({1}), ints({1})}, {}, {}));
+  cases.push_back(
+      op_case("gather_of_very_long_rows", "gather", {noise({5, 1203}), ints({4, -5, 2, 2})}, {}, {}, {}));
+}
+
 /// An axis too short for square tiles goes outermost, or innermost.
 void add_short_axis_cases(OpCases& cases) {
   for (const int64_t colours : {2, 3, 4, 6, 7}) {
@@ -135,6 +153,7 @@ OpCases short_line_cases() {
   add_short_row_cases(cases);
   add_small_plane_cases(cases);
   add_cut_line_cases(cases);
+  add_copied_line_cases(cases);
   add_short_axis_cases(cases);
   add_interleaved_row_cases(cases);
   for (const int64_t channels : {4, 6, 11}) {

@@ -279,6 +279,13 @@ class LoopEmitter {
       point.assume(segment.passed_checks, true);
       point.assume(segment.failed_checks, false);
       point.hoist(roots_);
+      if (segment.copied_load) {
+        const Point first = point.at(axis_, begin);
+        const Store& target = kernel_.stores[0];
+        const Expr& source = kernel_.exprs[*segment.copied_load];
+        return copy(first.address(target.buffer, target.index), first.address(source.buffer, source.index),
+                    end - begin);
+      }
       if (segment.goes_by_elements) {
         return builder_.loop(begin, end, 1, [&](Value at) {
           Point element = point.at(axis_, at);

@@ -8,8 +8,9 @@ void add_fields(Key& key, const VectorLoop& loop) {
 }
 
 void add_fields(Key& key, const Segment& segment) {
-  const auto& [begin, end, granule, goes_by_elements, passed_checks, failed_checks] = segment;
-  key.add(begin, end.value_or(-1), granule, goes_by_elements, passed_checks, failed_checks);
+  const auto& [begin, end, granule, goes_by_elements, passed_checks, failed_checks, copied_load] = segment;
+  key.add(begin, end.value_or(-1), granule, goes_by_elements, passed_checks, failed_checks,
+          copied_load.value_or(-1));
 }
 
 void add_fields(Key& key, const LoopSchedule& schedule) {

@@ -123,6 +123,9 @@ Pointer select(Value condition, Pointer if_true, Pointer if_false);
 Value load(Pointer from, int lanes = 1, Value mask = {}, Value fill = {});
 void store(Pointer to, Value value, Value mask = {});
 
+/// `count` elements, by the C library's memcpy.
+void copy(Pointer to, Pointer from, Value count);
+
 /// Element `index` of an array of pointers.
 Pointer load_pointer(Pointer array, int64_t index, DType dtype);
 

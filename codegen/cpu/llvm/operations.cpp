@@ -240,6 +240,10 @@ void store(Pointer to, Value value, Value mask) {
   }
 }
 
+void copy(Pointer to, Pointer from, Value count) {
+  LLVMBuildMemCpy(at(to), to.handle, 1, from.handle, 1, (count * size_of(to.dtype)).handle);
+}
+
 Pointer load_pointer(Pointer array, int64_t index, DType dtype) {
   const Pointer address = array.as(DType::U64) + index;
   return {array.builder, LLVMBuildLoad2(at(array), array.builder->pointer_type(), address.handle, ""), dtype};

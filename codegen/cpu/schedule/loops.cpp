@@ -410,7 +410,8 @@ std::string to_string(const LoopSchedule& schedule) {
   for (const Plane& plane : schedule.planes)
     text += format(", b{} in planes of {}", plane.buffer, plane.length);
   if (schedule.batches_rows) text += ", rows batched";
-  for (const Segment& segment : schedule.segments) text += format(", a segment from {}", segment.begin);
+  for (const Segment& segment : schedule.segments)
+    text += format(", a {} from {}", segment.copied_load ? "copy" : "segment", segment.begin);
   if (schedule.lanes_per_row > 0) text += format(", {} lanes to a row", schedule.lanes_per_row);
   if (schedule.interleaved_rows > 0)
     text += format(", {} rows interleaved, {} lanes left over", schedule.interleaved_rows,

@@ -14,12 +14,48 @@ constexpr size_t kMostSegmentedExprs = 32;
 constexpr int64_t kFewestSegmentedVectors = 4;
 constexpr int64_t kLongestScalarSegment = 4;
 
+/// From this length memcpy is faster than a loop, since it need not fetch the lines that it overwrites.
+constexpr int64_t kFewestCopiedBytes = 4000;
+
 /// Where it holds along `axis`, if it depends on nothing else.
 std::optional<std::pair<int64_t, int64_t>> range_of_check(const Expr& expr, int axis) {
   if (expr.kind != Expr::Kind::InRange || expr.index.terms().size() != 1 ||
       expr.index.coefficient(axis) != 1 || !expr.index.offset().is_static() || !expr.extent.is_static())
     return std::nullopt;
   return std::pair(-expr.index.constant(), expr.extent.fixed() - expr.index.constant());
+}
+
+/// Nothing unless the segment's checks decide it.
+std::optional<bool> holds_in(const Kernel& kernel, const Segment& segment, int condition) {
+  if (condition == kNoGuard || std::ranges::count(segment.passed_checks, condition) > 0) return true;
+  if (std::ranges::count(segment.failed_checks, condition) > 0) return false;
+  const Expr& expr = kernel.exprs[condition];
+  if (expr.kind != Expr::Kind::Apply || expr.primitive != ir::Primitive::And) return std::nullopt;
+  const std::optional<bool> first = holds_in(kernel, segment, expr.operands[0]);
+  const std::optional<bool> second = holds_in(kernel, segment, expr.operands[1]);
+  if (first == false || second == false) return false;
+  return first && second ? std::optional(true) : std::nullopt;
+}
+
+std::optional<int> find_copied_load(const Kernel& kernel, int axis, const Segment& segment) {
+  if (kernel.reduces() || kernel.stores.size() != 1) return std::nullopt;
+  const Store& store = kernel.stores[0];
+  int id = store.value;
+  while (kernel.exprs[id].kind == Expr::Kind::Apply && kernel.exprs[id].primitive == ir::Primitive::Select) {
+    const std::optional<bool> holds = holds_in(kernel, segment, kernel.exprs[id].operands[0]);
+    if (!holds) return std::nullopt;
+    id = kernel.exprs[id].operands[*holds ? 1 : 2];
+  }
+  const Expr& load = kernel.exprs[id];
+  const DType dtype = kernel.buffers[store.buffer].dtype;
+  const auto goes_straight = [&](const auto& access) {
+    return holds_in(kernel, segment, access.guard) == true && steady_stride(kernel, access.index, axis) == 1;
+  };
+  // Loading a bool makes it 0 or 1.
+  const bool copies = load.kind == Expr::Kind::Load && kernel.buffers[load.buffer].dtype == dtype &&
+                      dtype != DType::Bool && goes_straight(load) && goes_straight(store);
+  const int64_t length = segment.end.value_or(kernel.extents[axis]) - segment.begin;
+  return copies && length * size_of(dtype) >= kFewestCopiedBytes ? std::optional(id) : std::nullopt;
 }
 
 }  // namespace
@@ -40,7 +76,7 @@ std::vector<Segment> find_segments(const Kernel& kernel, int axis, int64_t item_
       if (cut > 0 && !always_at_most(kernel.extent(axis), cut)) cuts.insert(cut);
     }
   }
-  if (cuts.size() == 1 || cuts.size() > kMostSegments) return {};
+  if (cuts.size() > kMostSegments) return {};
   std::vector<Segment> segments;
   for (auto cut = cuts.begin(); cut != cuts.end();) {
     Segment& segment = segments.emplace_back(Segment{.begin = *cut});
@@ -57,7 +93,9 @@ std::vector<Segment> find_segments(const Kernel& kernel, int axis, int64_t item_
       const bool holds = range->first <= segment.begin && segment.begin < range->second;
       (holds ? segment.passed_checks : segment.failed_checks).push_back(id);
     }
+    segment.copied_load = find_copied_load(kernel, axis, segment);
   }
+  if (segments.size() == 1 && !segments[0].copied_load) return {};
   return segments;
 }
 

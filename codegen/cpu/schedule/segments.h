@@ -15,6 +15,7 @@ struct Segment {
   bool goes_by_elements = false;  // it is too short for a vector
   std::vector<int> passed_checks;
   std::vector<int> failed_checks;
+  std::optional<int> copied_load;  // if the segment is long, and only stores what that reads
 };
 
 /// Of a map's lines along `axis`, in items of `item_length`. None unless that gains something.
