@@ -426,7 +426,7 @@ ir::FusionRules GroupKernels::fusion_rules(bool enabled) {
                                   view);
   };
   return {
-      enabled, target_.repeats_interpolations(), reads_in_place,
+      enabled, target_.repeats_interpolations(), target_.gathers_slowly(), reads_in_place,
       [this](const ir::Function& function, const ir::Group& group) { return objection_to(function, group); }};
 }
 

@@ -50,6 +50,10 @@ class Target {
   /// a warp for each few channels, and the first axis of a linear resize for each tap of the second.
   virtual bool repeats_interpolations() const { return false; }
 
+  /// Whether gathering single elements is so slow that rows which are sampled, as the channels of a warped
+  /// image are, repay a transpose before and another after.
+  virtual bool gathers_slowly() const { return false; }
+
   /// What a large MatMul or Attention in f16 or bf16 is padded to.
   virtual ir::ProductSides padded_sides(ir::Primitive /*product*/, ir::ProductSides sides) const {
     return sides;

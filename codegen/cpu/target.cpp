@@ -48,10 +48,11 @@ bool gathers_down_columns(const Kernel& kernel) {
   return false;
 }
 
-/// Whether a map reads pieces along an axis on which it stores far apart. Each would be a tile of its own.
+/// Whether a map reads pieces of a concat, or gathered rows, along an axis on which it stores far apart. Each
+/// would be a tile of its own.
 bool transposes_pieces(const Kernel& kernel) {
   const auto crosses = [&](const Expr& expr, int axis) {
-    return expr.kind == Expr::Kind::Load && expr.guard != kNoGuard && expr.index.coefficient(axis) == 1 &&
+    return expr.kind == Expr::Kind::Load && !inputs_of(expr).empty() && expr.index.coefficient(axis) == 1 &&
            kernel.stores.back().index.coefficient(axis).typical() >= kCacheLine;
   };
   for (int axis = 0; axis < kernel.rank(); ++axis) {

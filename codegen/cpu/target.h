@@ -15,6 +15,7 @@ class CpuTarget : public Target {
   bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                       const ir::View& view) const override;
   bool fuses_attention(std::span<const TensorType> operands) const override;
+  bool gathers_slowly() const override { return true; }
   bool slices_gathered_runs() const override { return true; }
   bool repeats_exponentials() const override { return isa_.has(Feature::Avx512); }
   int64_t reduction_parts(const ir::ReductionSizes& sizes) const override;

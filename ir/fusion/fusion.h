@@ -47,6 +47,9 @@ struct FusionRules {
   /// Whether a linear resize takes two axes at once, and so interpolates along the first repeatedly.
   bool repeats_interpolations = false;
 
+  /// Whether sampled rows are made contiguous even if each is read only once, and stay so in the result.
+  bool gathers_slowly = false;
+
   /// Whether a matmul or an attention can read its operand number `operand` through this view.
   std::function<bool(const Function&, Id consumer, size_t operand, const View&)> reads_in_place;
 

@@ -26,6 +26,9 @@ constexpr int64_t kLongestFusedRow = (1 << 16) - 1;
 /// A transposed copy pays once a gather reads each element this often.
 constexpr int64_t kFewestSamples = 4;
 
+/// Shorter rows do not fill a vector, and are gathered as fast by single elements.
+constexpr int64_t kShortestSampledRow = 16;
+
 /// A resize that grows more along an axis would take longer over its further taps than over a second pass.
 constexpr int64_t kMostGrowthInOnePass = 3;
 
@@ -40,9 +43,10 @@ struct Reach {
   bool by_several_paths = false;  // from different stored values, or through different movement
   uint64_t path = 0;
   Repeats repeats = Repeats::No;
-  bool is_sampled = false;     // by a gather that reads each row many times
-  bool is_in_windows = false;  // which overlap, so that each element is read several times
-  bool is_transposed = false;  // so that its last axis is no longer the last
+  bool is_sampled = false;       // by a gather that reads each row many times
+  bool is_in_windows = false;    // which overlap, so that each element is read several times
+  bool is_transposed = false;    // so that its last axis is no longer the last
+  int64_t sampled_elements = 0;  // by all that samples_rows()
 
   void add(const Reach& other) {
     by_several_paths |= other.by_several_paths || (is_reached && path != other.path);
@@ -50,6 +54,7 @@ struct Reach {
     is_sampled |= other.is_sampled;
     is_in_windows |= other.is_in_windows;
     is_transposed |= other.is_transposed;
+    sampled_elements += other.sampled_elements;
     path = other.path;
     is_reached = true;
   }
@@ -74,9 +79,14 @@ class Seeder {
         rules_(rules),
         stored_(function.size()),
         reach_(function.size()),
-        readers_(function.size()) {
+        readers_(function.size()),
+        mixes_sampled_rows_(function.size()) {
     for (Id id = 0; id < function.size(); ++id) {
       for (const Id operand : function[id].operands) readers_[operand].push_back(id);
+      const auto mixes = [&](Id operand) { return mixes_sampled_rows_[operand]; };
+      mixes_sampled_rows_[id] =
+          samples_rows(function[id]) ||
+          (is_elementwise(function[id].primitive) && std::ranges::any_of(function[id].operands, mixes));
     }
   }
 
@@ -166,6 +176,14 @@ class Seeder {
            function_[instruction.operands[0]].type.rank() == 1;
   }
 
+  /// Whether it takes many rows of a table, on a target that wants those in whole vectors.
+  bool samples_rows(const Instruction& instruction) const {
+    if (!rules_.gathers_slowly || instruction.primitive != Primitive::Gather) return false;
+    return instruction.settings.axes[0] + 2 == function_[instruction.operands[0]].type.rank() &&
+           instruction.dims().back().typical() >= kShortestSampledRow &&
+           typical_size(instruction) >= kFewestTiledElements;
+  }
+
   /// Whether finding a large value's element takes a table, a choice or a division, which a window would
   /// repeat for each of its taps.
   bool rearranges(const Instruction& instruction) const {
@@ -205,9 +223,11 @@ class Seeder {
   bool must_be_stored(Id id) const {
     const Instruction& instruction = function_[id];
     // Once stored, the rows that a gather takes are contiguous.
-    if (instruction.primitive == Primitive::Transpose && reach_[id].is_sampled)
+    if (instruction.primitive == Primitive::Transpose &&
+        (reach_[id].is_sampled || reach_[id].sampled_elements > typical_size(instruction)))
       return instruction.settings.axes.back() != instruction.type.rank() - 1;
-    if (reach_[id].is_transposed && (interleaves_rows(instruction) || gathers_single_elements(instruction)))
+    if (reach_[id].is_transposed &&
+        (interleaves_rows(instruction) || gathers_single_elements(instruction) || mixes_sampled_rows_[id]))
       return true;
     if (reach_[id].is_in_windows && rearranges(instruction)) return true;
     if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
@@ -253,6 +273,7 @@ class Seeder {
         (reach.path + 1) * 0x9e3779b97f4a7c15 + static_cast<uint64_t>(id) * kMostSelectedPieces + operand;
     reach.is_transposed |= instruction.primitive == Primitive::Transpose &&
                            instruction.settings.axes.back() != instruction.type.rank() - 1;
+    if (operand == 0 && samples_rows(instruction)) reach.sampled_elements = typical_size(instruction);
     const bool grows = typical_size(instruction) > typical_size(function_[instruction.operands[operand]]);
     reach.is_in_windows |= instruction.primitive == Primitive::Window &&
                            typical_size(instruction) >= 2 * typical_size(function_[instruction.operands[0]]);
@@ -360,6 +381,7 @@ class Seeder {
   std::vector<bool> stored_;
   std::vector<Reach> reach_;
   std::vector<std::vector<Id>> readers_;
+  std::vector<bool> mixes_sampled_rows_;  // by elementwise work alone
   std::map<Id, Group::Output> pieces_;
   std::map<std::pair<Id, size_t>, size_t> view_lengths_;
 };

@@ -134,6 +134,12 @@ std::map<ir::Id, Lease> leases_of(const Plan& plan) {
   return leases;
 }
 
+TEST_P(Plans, TheCpuSamplesManyChannelsWhereTheyLieSideBySide) {
+  const Plan plan = plan_for(g_.op("grid_sample", {input({8, 32, 40, 40}), input({8, 300, 4, 2})}));
+  // Two find the positions; the others transpose the images, sample them, and transpose the result.
+  EXPECT_EQ(plan.steps.size(), GetParam() == "cpu" ? 5 : 1) << to_text(plan);
+}
+
 TEST_P(Plans, ValuesThatLiveAtOnceNeverShareMemory) {
   int reuses = 0;
   for (const OpCase& op : all_op_cases()) {

@@ -52,6 +52,16 @@ std::vector<int> conjuncts_of(const Kernel& kernel, int guard) {
   return all;
 }
 
+/// Whether it is the last of several gathers from one table, as the taps of an interpolation are.
+bool is_last_tap(const Kernel& kernel, const Expr& load) {
+  const auto is_tap = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && expr.buffer == load.buffer && expr.guard == kNoGuard &&
+           !inputs_of(expr).empty();
+  };
+  return is_tap(load) && std::ranges::count_if(kernel.exprs, is_tap) > 1 &&
+         &*std::find_if(kernel.exprs.rbegin(), kernel.exprs.rend(), is_tap) == &load;
+}
+
 /// A gather takes as long with no lane on, as for the pieces of a concat that lie elsewhere.
 Value gather_if_any(Pointer from, Value mask) {
   const Variable result(splat(from.builder->constant(from.dtype, 0), from.lanes));
@@ -331,7 +341,8 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   }
   if (stride != 1 && guard) return gather_if_any(buffers_[expr.buffer] + each_lane(expr.index), both(guard));
   if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, mask_);
-  if (guard && loop_.axis < kernel_->parallel_rank && (guard.lanes > 1 || kernel_->reduces()))
+  if (is_last_tap(*kernel_, expr) ||
+      (guard && loop_.axis < kernel_->parallel_rank && (guard.lanes > 1 || kernel_->reduces())))
     prefetch_beyond(address(expr.buffer, expr.index), lanes_);
   if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
   return load(mapped_address(expr, guard), lanes_, both(guard));
