@@ -173,7 +173,7 @@ TEST(CpuDevice, PrefetchesTheLongRowsOfASoftmaxAndGivesTheSameBits) {
   };
   const auto is_prefetched = [&](const OpCase& op, bool prefetches) {
     const std::string source =
-        device(prefetches)->compile(stages_of(op.graph(), op.named_inputs()).at(0))->source();
+        device(prefetches)->compile(first_stage_of(op.graph(), op.named_inputs()))->source();
     return source.find("rows prefetched") != std::string::npos;
   };
   const auto softmax_of = [](const Shape& shape) {
@@ -287,7 +287,7 @@ TEST(CpuDevice, TakesWinogradsMethodWhereACaseIsNamedForIt) {
   for (const OpCase& op : large_cases()) {
     if (!op.name.starts_with("winograd")) continue;
     const std::string source =
-        open_cpu_device({})->compile(stages_of(op.graph(), op.named_inputs()).at(0))->source();
+        open_cpu_device({})->compile(first_stage_of(op.graph(), op.named_inputs()))->source();
     EXPECT_THAT(source, ::testing::HasSubstr("Winograd")) << op.name;
   }
 }

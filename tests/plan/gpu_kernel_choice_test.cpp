@@ -17,7 +17,7 @@ Names kernel_names(const OpCase& op) {
   const codegen::cuda::Hardware card = codegen::cuda::typical_card(90).value();
   Names names;
   for (const Step& step :
-       make_plan(stages_of(op.graph(), op.named_inputs()).at(0), codegen::cuda::CudaTarget(card), {}).steps) {
+       make_plan(first_stage_of(op.graph(), op.named_inputs()), codegen::cuda::CudaTarget(card), {}).steps) {
     const codegen::Kernel kernel = codegen::cuda::with_transposed_weights(step.kernel);
     names.push_back(codegen::cuda::wants_library(kernel, card) ? "library"
                                                                : generate(kernel, card).kernels.at(0).name);

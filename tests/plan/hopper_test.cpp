@@ -19,7 +19,7 @@ using codegen::cuda::Hardware;
 Hardware card_of(int capability) { return codegen::cuda::typical_card(capability).value(); }
 
 Plan plan_for(const OpCase& op, const Hardware& card) {
-  return make_plan(stages_of(op.graph(), op.named_inputs()).at(0), codegen::cuda::CudaTarget(card), {});
+  return make_plan(first_stage_of(op.graph(), op.named_inputs()), codegen::cuda::CudaTarget(card), {});
 }
 
 std::vector<CudaKernel> launches_of(const OpCase& op, int capability) {

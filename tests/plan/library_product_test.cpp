@@ -20,7 +20,7 @@ Activation activation_in_library(DType dtype, const std::function<Var(Var)>& act
   codegen::cuda::Hardware hardware = *codegen::cuda::typical_card(90);
   hardware.prefers_libraries = true;
   const codegen::cuda::CudaTarget target(hardware);
-  const Plan plan = make_plan(stages_of(op.graph(), op.named_inputs()).at(0), target, {});
+  const Plan plan = make_plan(first_stage_of(op.graph(), op.named_inputs()), target, {});
   const codegen::cuda::LibraryProduct product =
       codegen::cuda::match_library_product(plan.steps.at(0).kernel, false).value();
   const Activation found = std::get<codegen::cuda::MatmulProblem>(product.problem).epilogue.activation;

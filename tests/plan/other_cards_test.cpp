@@ -15,7 +15,7 @@ using codegen::cuda::typical_card;
 
 Plan plan_on_card(const OpCase& op, int capability) {
   const codegen::cuda::CudaTarget target(*typical_card(capability));
-  return make_plan(stages_of(op.graph(), op.named_inputs()).at(0), target, {});
+  return make_plan(first_stage_of(op.graph(), op.named_inputs()), target, {});
 }
 
 TEST(OtherCards, NeverStoreTheScoresOfAttention) {

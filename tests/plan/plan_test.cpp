@@ -8,7 +8,6 @@
 #include "codegen/cpu/target.h"
 #include "codegen/cuda/target.h"
 #include "graph/format.h"
-#include "ir/lowering.h"
 #include "runtime/plan/arena.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/recording.h"
@@ -28,15 +27,7 @@ class Plans : public ::testing::TestWithParam<std::string> {
 
   Plan plan_for(Var result, const DeviceOptions& options = {}) {
     g_.output("y", result);
-    const Graph graph = g_.finish();
-    const auto binding_of = [&](ValueId id) -> ir::Binding {
-      const ValueInfo& value = graph.values[id];
-      if (value.data) return {value.data->type(), ir::Constant::weight(*value.data)};
-      return {{value.dtype, *value.shape}};
-    };
-    return plan_of(
-        ir::lower_stage(graph, graph.body, ir::Liveness(graph, graph.body), 0, binding_of, {}).function,
-        options);
+    return plan_of(first_stage_of(g_.finish(), {}), options);
   }
 
   /// One launch that touches each input and the result once, and nothing else.

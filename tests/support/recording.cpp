@@ -1,5 +1,8 @@
 #include "tests/support/recording.h"
 
+#include <algorithm>
+
+#include "ir/lowering.h"
 #include "runtime/execution/executor.h"
 
 namespace graphrun::test {
@@ -30,6 +33,17 @@ std::vector<ir::Function> stages_of(const Graph& graph, const std::vector<NamedT
   const auto device = std::make_shared<RecordingDevice>();
   Executor(std::make_shared<Engine>(graph, device)).run(inputs);
   return device->functions;
+}
+
+ir::Function first_stage_of(const Graph& graph, const std::vector<NamedTensor>& inputs) {
+  const auto binding_of = [&](ValueId id) -> ir::Binding {
+    const ValueInfo& value = graph.values[id];
+    const auto input = std::ranges::find(inputs, value.name, &NamedTensor::name);
+    if (input != inputs.end()) return {input->tensor.type()};
+    if (value.data) return {value.data->type(), ir::Constant::weight(*value.data)};
+    return {{value.dtype, value.shape.value()}};
+  };
+  return ir::lower_stage(graph, graph.body, ir::Liveness(graph, graph.body), 0, binding_of, {}).function;
 }
 
 }  // namespace graphrun::test
