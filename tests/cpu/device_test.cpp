@@ -377,5 +377,17 @@ TEST(CpuSoftmax, KeepsItsDigitsOverAMillionEqualScores) {
               2e-5);
 }
 
+TEST(CpuMaps, LeaveOnlyLongPiecesToMemcpy) {
+  const auto calls_memcpy = [](int64_t length) {
+    const OpCase op = op_case("", "concat", {noise({3, length}), noise({3, 70})}, {}, {{"axis", 1}}, {});
+    return open_cpu_device({})
+               ->compile(first_stage_of(op.graph(), op.named_inputs()))
+               ->source()
+               .find("llvm.memcpy") != std::string::npos;
+  };
+  EXPECT_TRUE(calls_memcpy(1024));
+  EXPECT_FALSE(calls_memcpy(500));
+}
+
 }  // namespace
 }  // namespace graphrun::test

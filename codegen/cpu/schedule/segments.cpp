@@ -14,8 +14,8 @@ constexpr size_t kMostSegmentedExprs = 32;
 constexpr int64_t kFewestSegmentedVectors = 4;
 constexpr int64_t kLongestScalarSegment = 4;
 
-/// From this length memcpy is faster than a loop, since it need not fetch the lines that it overwrites.
-constexpr int64_t kFewestCopiedBytes = 4000;
+/// From a page on, memcpy is faster than a loop, since it need not fetch the lines that it overwrites.
+constexpr int64_t kFewestCopiedBytes = 4096;
 
 /// Where it holds along `axis`, if it depends on nothing else.
 std::optional<std::pair<int64_t, int64_t>> range_of_check(const Expr& expr, int axis) {
@@ -26,15 +26,10 @@ std::optional<std::pair<int64_t, int64_t>> range_of_check(const Expr& expr, int 
 }
 
 /// Nothing unless the segment's checks decide it.
-std::optional<bool> holds_in(const Kernel& kernel, const Segment& segment, int condition) {
+std::optional<bool> holds_in(const Segment& segment, int condition) {
   if (condition == kNoGuard || std::ranges::count(segment.passed_checks, condition) > 0) return true;
   if (std::ranges::count(segment.failed_checks, condition) > 0) return false;
-  const Expr& expr = kernel.exprs[condition];
-  if (expr.kind != Expr::Kind::Apply || expr.primitive != ir::Primitive::And) return std::nullopt;
-  const std::optional<bool> first = holds_in(kernel, segment, expr.operands[0]);
-  const std::optional<bool> second = holds_in(kernel, segment, expr.operands[1]);
-  if (first == false || second == false) return false;
-  return first && second ? std::optional(true) : std::nullopt;
+  return std::nullopt;
 }
 
 std::optional<int> find_copied_load(const Kernel& kernel, int axis, const Segment& segment) {
@@ -42,14 +37,14 @@ std::optional<int> find_copied_load(const Kernel& kernel, int axis, const Segmen
   const Store& store = kernel.stores[0];
   int id = store.value;
   while (kernel.exprs[id].kind == Expr::Kind::Apply && kernel.exprs[id].primitive == ir::Primitive::Select) {
-    const std::optional<bool> holds = holds_in(kernel, segment, kernel.exprs[id].operands[0]);
+    const std::optional<bool> holds = holds_in(segment, kernel.exprs[id].operands[0]);
     if (!holds) return std::nullopt;
     id = kernel.exprs[id].operands[*holds ? 1 : 2];
   }
   const Expr& load = kernel.exprs[id];
   const DType dtype = kernel.buffers[store.buffer].dtype;
   const auto goes_straight = [&](const auto& access) {
-    return holds_in(kernel, segment, access.guard) == true && steady_stride(kernel, access.index, axis) == 1;
+    return holds_in(segment, access.guard) == true && steady_stride(kernel, access.index, axis) == 1;
   };
   // Loading a bool makes it 0 or 1.
   const bool copies = load.kind == Expr::Kind::Load && kernel.buffers[load.buffer].dtype == dtype &&
