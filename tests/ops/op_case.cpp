@@ -25,6 +25,7 @@ OpCases recurrent_cases();
 OpCases sampling_cases();
 OpCases schedule_cases();
 OpCases short_line_cases();
+OpCases slice_assignment_cases();
 OpCases tiled_product_cases();
 
 const OpCases& all_op_cases() {
@@ -51,6 +52,7 @@ const OpCases& all_op_cases() {
         short_line_cases(),
         tiled_product_cases(),
         fourier_cases(),
+        slice_assignment_cases(),
     };
     // clang-format on
     OpCases cases;

@@ -76,6 +76,15 @@ TEST_F(Launches, OfGatheringFromEachRowAndTransposing) {
   expect_launches(transpose(gathered, {1, 0}) + input({200, 200}), 2, 1);
 }
 
+TEST_F(Launches, OfAssigningToSlices) {
+  Var x = input({300, 64});
+  for (const int64_t first : {10, 101}) {
+    const Var rows = g.op("range", {g.integers({first}), g.integers({first + 80}), g.integers({2})});
+    x = g.op("scatter", {x, rows, tanh(input({40, 64}))});
+  }
+  expect_launches(exp(x), 1, 1);
+}
+
 // What belongs to a pixel is computed again for each of its colours, rather than stored.
 TEST_F(Launches, OfWarpingAnImage) {
   const Var image = input({2, 3, 16, 16});

@@ -231,6 +231,32 @@ TEST_F(PlanCounts, ShareTheCodeOfLayersThatDifferInAScale) {
   EXPECT_EQ(kernels_for(12), 0);
 }
 
+// As exporters spell x[:, 1:-1] = 2 * x[:, 2:].
+TEST_F(PlanCounts, OfAssigningToASliceOfAnyLengthAreOne) {
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, kUnknownDim, 3});
+  const auto one = [&](int64_t number) { return g.integers({number}); };
+  const auto positions = [&](int64_t axis) {
+    return g.op("range", {one(0), g.op("size_of", {x}, {{"axis", axis}}), one(1)});
+  };
+  const Var rows = g.op("expand_dims", {positions(0), one(1)});
+  const Var columns = g.op("slice", {positions(1), one(1), one(-1)});
+  const Var grid = g.op("shape_of", {rows + columns});
+  const Var tuples =
+      g.op("stack", {g.op("broadcast", {rows, grid}), g.op("broadcast", {columns, grid})}, {{"axis", 2}});
+  g.output("y", g.op("scatter_nd", {x, tuples, g.op("slice", {x, one(2), one(INT64_MAX), one(1)}) * 2}));
+  load();
+  for (const Shape& shape : {Shape{2, 9, 3}, Shape{5, 40, 3}, Shape{3, 4, 3}}) {
+    const Tensor input = noise(shape);
+    Tensor expected = Tensor::full(input.type(), 0);
+    for (int64_t i = 0; i < input.size(); ++i) {
+      const bool is_kept = (i / 3 + 1) % shape[1] < 2;
+      expected.set(i, is_kept ? input.at(i).as<float>() : 2 * input.at(i + 3).as<float>());
+    }
+    expect_near(run({{"x", input}})[0].tensor, expected);
+  }
+  EXPECT_EQ(statistics().plans, 1);
+}
+
 TEST_F(PlanCounts, FixSizesWhoseTypicalValuesWouldPassALimit) {
   const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim});
   Var power = x;
