@@ -51,8 +51,9 @@ class ScatterEmitter {
       if (auto atomics = emit_scatter_atomics(kernel_, hardware_)) return std::move(*atomics);
       std::optional<CudaProgram> sums = emit_scatter_sums(kernel_, hardware_);
       // A list gives each update a whole warp, which short rows would leave idle.
-      const bool has_short_rows =
-          columns_ == 1 || (columns_ <= kLongestShortRow && updates_ > kMostListedShortRows);
+      const bool has_short_rows = columns_ == 1 ||
+                                  (columns_ < kWarpThreads && sums && sums->kernels.size() == 1) ||
+                                  (columns_ <= kLongestShortRow && updates_ > kMostListedShortRows);
       if (auto list = sums && has_short_rows ? std::nullopt : emit_scatter_list(kernel_, hardware_))
         return std::move(*list);
       if (sums) return std::move(*sums);

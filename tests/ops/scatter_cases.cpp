@@ -36,6 +36,13 @@ OpCase sums_of_segments() {
   return sum_case("sums_of_segments", noise({5001}), indices, noise({9000}, DType::F32, 2));
 }
 
+/// One bin has more rows than its list holds.
+OpCase sums_of_a_busy_row() {
+  Tensor indices = random_tensor({DType::I64, {23000}}, 1, -300, 300);
+  for (int64_t i = 0; i < indices.size(); i += 2) indices.set(i, 77);
+  return sum_case("sums_of_a_busy_row", noise({300, 3}), indices, noise({23000, 3}, DType::F32, 2));
+}
+
 /// Some rows meet NaNs of both signs, in the operand or in an update, and infinities.
 OpCase extremes(const std::string& combine, DType dtype) {
   Tensor rows = noise({701, 3}, dtype);
@@ -55,7 +62,7 @@ OpCase extremes(const std::string& combine, DType dtype) {
 OpCases scatter_cases() {
   OpCases cases{sum_case("sums_from_the_end", noise({70}), random_tensor({DType::I64, {600}}, 1, -70, 70),
                          noise({600}, DType::F32, 2)),
-                sums_of_all_sizes(), sums_of_segments(),
+                sums_of_all_sizes(), sums_of_segments(), sums_of_a_busy_row(),
                 sum_case("sums_into_few_rows", noise({9}), random_tensor({DType::I64, {4200}}, 1, -9, 9),
                          noise({4200}, DType::F32, 2))};
   for (const std::string combine : {"sum", "replace"}) {
@@ -80,6 +87,9 @@ OpCases scatter_cases() {
   add_spread("lists_long_rows", {171, 808}, 90, DType::F16, "sum");
   add_spread("lists_products", {40, 37}, 60, DType::I64, "product");
   add_spread("sums_short_rows_in_bins", {500, 3}, 7001, DType::F32, "sum");
+  add_spread("sums_rows_in_bins", {701, 13}, 21000, DType::F32, "sum");
+  add_spread("sums_rows_of_halves_in_bins", {90, 6}, 9001, DType::F16, "sum");
+  add_spread("sums_few_rows_by_elements", {11, 7}, 9001, DType::F32, "sum");
   add_spread("shares_rows_among_warps", {70, 8}, 2500, DType::I16, "max");
   add_spread("sorts_in_few_chunks", {300, 20}, 4500, DType::I16, "sum");
   const auto add_replacing = [&](const std::string& name, const Shape& rows, const Shape& updates) {

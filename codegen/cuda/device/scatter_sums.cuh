@@ -1,8 +1,9 @@
 // Scatter-add of floats, with the same bits every time and without a sort. Integers may be added in
 // any order, so each row's updates are summed in fixed point, scaled by the largest of them. One kernel
 // groups each tile of the updates by bins of rows. In another, a block takes a bin from all the tiles, and
-// sums it in shared memory. If the updates are few, it looks through them all instead. Here each element is a
-// row, and each element of an update is an update.
+// sums it in shared memory. If the updates are few, it looks through them all instead. A row here has kWidth
+// elements: see scatter_row_sums.cuh. If the operand has too few such rows for the blocks, each of their
+// kColumns elements is a row instead, and each element of an update is an update.
 //
 // codegen/cuda/scatter_sums.cpp writes `Bins`.
 #pragma once
@@ -12,6 +13,7 @@
 #include "warp.cuh"
 
 // The upper half of an f32, which is all that finding the scales reads. The lower halves lie apart.
+// Of a whole row, it is the update's place in its tile.
 struct __align__(4) BinnedUpdate {
   u16 row;  // within its bin
   u16 upper;
@@ -49,7 +51,9 @@ INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored
   LANES(kOwn) {
     const u32 place = l * kThreads + threadIdx.x;
     const u32 row = row_of_update<Bins>(indices, first + place, count, rows);
-    own_bits[l] = place < length ? __float_as_uint(Bins::Format::widen(updates[first + place])) : 0;
+    own_bits[l] = Bins::kWidth > 1 ? place << 16
+                  : place < length ? __float_as_uint(Bins::Format::widen(updates[first + place]))
+                                   : 0;
     own_rows[l] = row;
     bins[l] = row < rows ? RowPlace<Bins>::bin(row) : Bins::kBins;
   }
@@ -75,13 +79,13 @@ INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored
   LANES(kOwn) {
     const u32 place = tallies[bins[l]] + ranks[l];
     tile[place] = {(u16)RowPlace<Bins>::within_bin(own_rows[l]), (u16)(own_bits[l] >> 16)};
-    tile_lowers[place] = own_bits[l];
+    if (Bins::kWidth == 1) tile_lowers[place] = own_bits[l];
   }
   __syncthreads();
   LANES(kOwn / 4) {
     const u32 place = 4 * (l * kThreads + threadIdx.x);
     store(grouped + first + place, load<4>(tile + place));
-    store(lowers + first + place, load<4>(tile_lowers + place));
+    if (Bins::kWidth == 1) store(lowers + first + place, load<4>(tile_lowers + place));
   }
 }
 
@@ -111,6 +115,37 @@ struct AllUpdates {
   }
 };
 
+// Where the block's updates lie in up to kThreads tiles. Their places run on from one tile to the next.
+template <class Bins>
+struct BinStretches {
+  static constexpr u32 kThreads = Bins::kThreads;
+
+  static INLINE u32* ends() {
+    __shared__ u32 ends_and_offsets[2 * kThreads];
+    return ends_and_offsets;
+  }
+  static INLINE u32* offsets() { return ends() + kThreads; }
+
+  INLINE BinStretches(const u16* starts, u32 first_tile, u32 tiles) {
+    const u32 tile = first_tile + threadIdx.x;
+    const u16* const start = starts + (i64)blockIdx.x * tiles + tile;
+    const u32 begin = tile < tiles ? start[0] : 0, length = tile < tiles ? start[tiles] - begin : 0;
+    const u32 earlier = sum_of_earlier_threads<kThreads>(length);
+    ends()[threadIdx.x] = earlier + length;
+    offsets()[threadIdx.x] = tile * Bins::kTile + begin - earlier;
+    __syncthreads();
+  }
+
+  INLINE u32 total() const { return ends()[kThreads - 1]; }
+  INLINE u32 source(u32 stretch, u32 place) const { return offsets()[stretch] + place; }
+
+  INLINE u32 find(u32 place) const {
+    u32 at = 0;
+    UNROLL for (u32 step = kThreads / 2; step > 0; step /= 2) at += ends()[at + step - 1] <= place ? step : 0;
+    return at;
+  }
+};
+
 template <class Bins>
 struct GroupedUpdates {
   static constexpr u32 kThreads = Bins::kThreads, kInFlight = 8;
@@ -135,27 +170,19 @@ struct GroupedUpdates {
   // The warps share the bin's updates evenly, however those are spread over the tiles.
   template <class Visit>
   INLINE void read_and_visit(bool needs_lowers, Visit visit) {
-    __shared__ u32 ends[kThreads], offsets[kThreads];
     for (u32 first_tile = 0; first_tile < tiles; first_tile += kThreads) {
-      const u32 tile = first_tile + threadIdx.x;
-      const u16* const start = starts + (i64)blockIdx.x * tiles + tile;
-      const u32 begin = tile < tiles ? start[0] : 0, length = tile < tiles ? start[tiles] - begin : 0;
-      const u32 earlier = sum_of_earlier_threads<kThreads>(length);
-      ends[threadIdx.x] = earlier + length;
-      offsets[threadIdx.x] = tile * Bins::kTile + begin - earlier;
-      __syncthreads();
-      const u32 share = (ends[kThreads - 1] + kThreads - 1) / kThreads * 32;
-      const u32 end = min((warp_id() + 1) * share, ends[kThreads - 1]);
+      const BinStretches<Bins> stretches(starts, first_tile, tiles);
+      const u32 share = (stretches.total() + kThreads - 1) / kThreads * 32;
+      const u32 end = min((warp_id() + 1) * share, stretches.total());
       holds_all = tiles <= kThreads && share <= 32 * kInFlight;
-      u32 place = warp_id() * share + lane_id(), at = 0;
-      UNROLL for (u32 step = kThreads / 2; step > 0; step /= 2) at += ends[at + step - 1] <= place ? step : 0;
+      u32 place = warp_id() * share + lane_id(), at = stretches.find(place);
       for (; place < end; place += 32 * kInFlight) {
         own_count = (end - place + 31) / 32;
         u32 sources[kInFlight];
         LANES(kInFlight) {
           const u32 next = l < own_count ? place + 32 * l : place;
-          while (ends[at] <= next) ++at;
-          sources[l] = offsets[at] + next;
+          while (stretches.ends()[at] <= next) ++at;
+          sources[l] = stretches.source(at, next);
         }
         LANES(kInFlight) if (l < own_count) own[l] = grouped[sources[l]];
         LANES(kInFlight)
@@ -176,7 +203,8 @@ struct GroupedUpdates {
 template <class Bins>
 struct BinSums {
   typedef typename Bins::Format Format;
-  static constexpr u32 kThreads = Bins::kThreads, kRows = Bins::kRows;
+  static constexpr u32 kThreads = Bins::kThreads, kWidth = Bins::kWidth;
+  static constexpr u32 kRows = Bins::kRows * kWidth;  // from here on, each is one element
   static constexpr u32 kInfinity = 0x7f800000;
 
   // Of a row that gets an infinity or a NaN, the low word tells which.
@@ -188,6 +216,7 @@ struct BinSums {
   static INLINE u32* largest() { return (u32*)dynamic_shared(); }
   static INLINE u32* low_words() { return largest() + kRows; }
   static INLINE u32* high_words() { return low_words() + kRows; }
+  static INLINE u32* end() { return high_words() + kRows; }
 
   static INLINE u32 magnitude(u32 bits) { return bits & 0x7fffffff; }
   static INLINE u32 exponent(u32 bits) { return max(magnitude(bits) >> 23, 1u); }
@@ -236,7 +265,10 @@ struct BinSums {
   INLINE void run(Updates updates, const typename Format::Stored* rows, u32 row_count,
                   typename Format::Stored* results) const {
     constexpr u32 kOwnRows = (kRows + kThreads - 1) / kThreads, kEarlyRows = kOwnRows < 4 ? kOwnRows : 4;
-    const auto row_of = [](u32 l) { return RowPlace<Bins>::row(blockIdx.x, l * kThreads + threadIdx.x); };
+    const auto row_of = [](u32 l) {
+      const u32 within = l * kThreads + threadIdx.x;
+      return RowPlace<Bins>::row(blockIdx.x, within / kWidth) * kWidth + within % kWidth;
+    };
     for (u32 word = threadIdx.x; word < 3 * kRows; word += kThreads) largest()[word] = 0;
     wait_for_previous_kernel();
     typename Format::Stored own[kOwnRows];
@@ -245,8 +277,8 @@ struct BinSums {
     LANES(kOwnRows) if (l >= kEarlyRows) own[l] = rows[min(row_of(l), row_count - 1)];
     __syncthreads();
     LANES(kOwnRows) {
-      if (row_of(l) >= row_count) break;
       const u32 within = l * kThreads + threadIdx.x;
+      if (within >= kRows || row_of(l) >= row_count) break;
       if (largest()[within] != 0) own[l] = Format::narrow((f32)(Format::widen(own[l]) + sum_of(within)));
       results[row_of(l)] = own[l];
     }
