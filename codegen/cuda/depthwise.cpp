@@ -46,6 +46,13 @@ int64_t channels_per_thread(const Kernel& kernel, int64_t multiplier) {
                                                             buffer.alignment / size_of(buffer.dtype)));
 }
 
+/// A divisor keeps all threads busy, but a small one would use little of each cache line.
+int64_t groups_per_block(int64_t groups, int64_t most) {
+  int64_t divisor = most;
+  while (groups % divisor != 0) --divisor;
+  return 2 * divisor >= std::min(most, groups) ? divisor : ceil_div(groups, ceil_div(groups, most));
+}
+
 /// The most pixels for each thread that fill the GPU and waste at most an eighth of a line.
 int64_t pixels_per_thread(const Kernel& kernel, const WindowAxis& across, int64_t lanes,
                           const Hardware& hardware) {
@@ -82,8 +89,8 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
   const int64_t multiplier = channels / operands[0].shape.back();
   const int64_t lanes = channels_per_thread(kernel, multiplier);
   const int64_t group_bytes = window.taps() * lanes * size_of(compute_dtype(dtype));
-  int64_t groups = std::min(kMostChannelGroups, kMostStagedWeightBytes / group_bytes - 1);
-  while (channels / lanes % groups != 0) --groups;
+  const int64_t groups = groups_per_block(
+      channels / lanes, std::min(kMostChannelGroups, kMostStagedWeightBytes / group_bytes - 1));
   const int64_t strips_per_block =
       (window.taps() > kMostTapsOfSmallWindow ? kThreadsForLargeWindow : kThreadsForSmallWindow) / groups;
   const auto threads = static_cast<int>(strips_per_block * groups);
@@ -107,7 +114,7 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
     if (!has_constant_weights) source.line("wait_for_previous_kernel();");
     source.line("tile.stage_weights(b{});", operands[1].buffer);
     if (has_constant_weights) source.line("wait_for_previous_kernel();");
-    source.line("if (tile.image >= n) return;");
+    source.line("if (tile.image >= n || tile.is_spare()) return;");
     source.line("tile.convolve(b{});", operands[0].buffer);
     source.line("const {} a0 = tile.image, {}a{} = tile.channel;", index,
                 kernel.rank() == 4 ? "a1 = tile.y, " : "", kernel.rank() - 1);
@@ -121,7 +128,7 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
   const int64_t strips = kernel.extents[0] * window.down.extent * ceil_div(across.extent, pixels);
   return {.name = "depthwise_kernel",
           .source = include_lines({"depthwise.cuh"}) + source.text(),
-          .blocks = channels / (groups * lanes) * ceil_div(strips, strips_per_block),
+          .blocks = ceil_div(channels, groups * lanes) * ceil_div(strips, strips_per_block),
           .threads = threads,
           .scalars = {kernel.extents[0]},
           .spreads = true};

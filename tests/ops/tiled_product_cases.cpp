@@ -75,6 +75,8 @@ OpCases tiled_product_cases() {
       dense_with_residual("short_copies_of_1_float", 300, 131, 131, DType::F32),
       conv_of("depthwise_of_87_taps", noise({2, 150, 20}, DType::F16), {20, 87, 1},
               {{"groups", 20}, {"padding", "same_upper"}}),
+      conv_of("depthwise_with_a_short_last_block", noise({2, 6, 7, 76}, DType::F16), {76, 5, 5, 1},
+              {{"groups", 76}, {"padding", "same_upper"}}),
       conv_of("depthwise_of_far_taps", noise({2, 5, 150, 8}), {8, 2, 9, 1},
               {{"groups", 8}, {"dilations", Integers{1, 17}}, {"padding", "same_upper"}}),
       op_case("attention_of_padded_heads", "attention",

@@ -24,7 +24,7 @@ struct Depthwise {
   Sums sums[kPixels] = {};
 
   INLINE Depthwise() {
-    constexpr u32 kChannelBlocks = Tile::kChannels / kBlockChannels,
+    constexpr u32 kChannelBlocks = (Tile::kChannels + kBlockChannels - 1) / kBlockChannels,
                   kStrips = (Tile::kWidth + kPixels - 1) / kPixels;
     first_channel = blockIdx.x % kChannelBlocks * kBlockChannels;
     channel = first_channel + threadIdx.x % Tile::kGroups * kLanes;
@@ -35,6 +35,9 @@ struct Depthwise {
     image = strip / Tile::kHeight / kStrips;
   }
 
+  static constexpr bool kFillsBlocks = Tile::kChannels % kBlockChannels == 0;
+  INLINE bool is_spare() const { return !kFillsBlocks && channel >= Tile::kChannels; }
+
   // As [tap][group]. The extra group spreads the transposing stores over the banks.
   static INLINE Sums& weights_of(int tap, int group) {
     __shared__ Sums staged[kTaps][Tile::kGroups + 1];
@@ -43,8 +46,10 @@ struct Depthwise {
 
   // `weights` are [channel][tap].
   INLINE void stage_weights(const T* weights) const {
+    const u32 channels =
+        kFillsBlocks ? kBlockChannels : minimum<u32>(kBlockChannels, Tile::kChannels - first_channel);
 #pragma unroll 4
-    for (u32 i = threadIdx.x; i < kBlockChannels * kTaps; i += Tile::kThreads)
+    for (u32 i = threadIdx.x; i < channels * kTaps; i += Tile::kThreads)
       weights_of(i % kTaps, i / kTaps / kLanes)[i / kTaps % kLanes] =
           Format::widen(weights[first_channel * kTaps + i]);
     __syncthreads();
