@@ -116,6 +116,21 @@ Value in_two_steps(Value x, FourierSettings settings) {
   return slice_axis(reshape(second, {outer, wanted * rows, inner, 2}), 1, 0, settings.bins);
 }
 
+/// The even samples of a real line are the real parts of one of half the length, and the odd ones the
+/// imaginary. Their spectra are parted again by their symmetry.
+Value in_pairs(Value x, int64_t bins) {
+  const int64_t points = x.dim(1) / 2;
+  const Value pairs = fourier_transform(reshape(x, {x.extent(0), points, 1, 2}), points, {points});
+  const Value whole_turn = concat({pairs, slice_axis(pairs, 1, 0, 1)}, 1);
+  const Value z = slice_axis(whole_turn, 1, 0, bins);
+  const Value mirrored = slice_axis(whole_turn, 1, points, bins, -1);
+  const Value roots = expand_dims(unit_roots(x.dtype(), x.builder->iota(bins), 2 * points, false), {1});
+  const Value conjugating = convert(1 - x.builder->iota(2) * 2, x.dtype());
+  return (z + mirrored * conjugating + (imaginary_part(z) + imaginary_part(mirrored)) * tabulated(roots) -
+          (real_part(z) - real_part(mirrored)) * tabulated(times_i(roots))) *
+         0.5;
+}
+
 /// Bluestein's method. Since 2jk = j² + k² − (k − j)², the transform is a convolution between two products
 /// with a chirp; and a convolution may be padded to a length with small factors.
 Value by_chirps(Value x, int64_t length, FourierSettings settings) {
@@ -178,7 +193,11 @@ Value fourier_transform(Value x, int64_t length, FourierSettings settings) {
 
   if (has_small_factors) x = zero_filled(x, 1, length);
   if (has_small_factors && FourierPasses::of(x.type())) return by_primitive(x, settings);
-  const Value spectrum = has_small_factors ? in_two_steps(x, settings) : by_chirps(x, length, settings);
+  const bool pairs_samples = is_real && has_small_factors && length % 2 == 0 && x.extent(2) == 1 &&
+                             settings.bins > length / 4 && settings.bins <= length / 2 + 1;
+  const Value spectrum = pairs_samples       ? in_pairs(x, settings.bins)
+                         : has_small_factors ? in_two_steps(x, settings)
+                                             : by_chirps(x, length, settings);
   return is_real ? with_real_ends(spectrum, length) : spectrum;
 }
 

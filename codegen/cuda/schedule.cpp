@@ -99,14 +99,15 @@ std::vector<MemoryAccess> accesses_of(const Kernel& kernel) {
   return accesses;
 }
 
-bool is_contiguous_along(const Index& index, int axis) {
-  return index.coefficient(axis) == 1 || index.coefficient(axis) == -1;
+/// In runs of `run` elements.
+bool is_contiguous_along(const Index& index, int axis, int run = 1) {
+  return index.coefficient(axis) == run || index.coefficient(axis) == -run;
 }
 
 /// Or -1.
-int long_contiguous_axis(const Kernel& kernel, const Index& index) {
+int long_contiguous_axis(const Kernel& kernel, const Index& index, int run = 1) {
   for (int axis = 0; axis < kernel.rank(); ++axis) {
-    if (is_contiguous_along(index, axis) && kernel.extents[axis] >= kShortestTransposedAxis) return axis;
+    if (is_contiguous_along(index, axis, run) && kernel.extents[axis] >= kShortestTransposedAxis) return axis;
   }
   return -1;
 }
@@ -423,15 +424,21 @@ LoopSchedule schedule_row_in_block(const Kernel& kernel, const Hardware& hardwar
 
 std::optional<TransposeSchedule> schedule_transpose(const Kernel& kernel) {
   if (kernel.reduces()) return std::nullopt;
-  TransposeSchedule schedule{.read_axis = -1,
-                             .write_axis = long_contiguous_axis(kernel, kernel.stores.back().index)};
+  const int last = kernel.rank() - 1;
+  const Index& stored = kernel.stores.back().index;
+  const bool has_pairs = last > 1 && kernel.extent(last) == 2 && stored.coefficient(last) == 1 &&
+                         size_of(kernel.buffers[kernel.stores.back().buffer].dtype) <= 4;
+  const int run = has_pairs ? 2 : 1;
+  TransposeSchedule schedule{
+      .read_axis = -1, .write_axis = long_contiguous_axis(kernel, stored, run), .lanes = {last, run}};
   for (int id = 0; id < std::ssize(kernel.exprs) && schedule.write_axis >= 0; ++id) {
     const Expr& expr = kernel.exprs[id];
-    const int axis = expr.kind == Expr::Kind::Load ? long_contiguous_axis(kernel, expr.index) : -1;
+    const int axis = expr.kind == Expr::Kind::Load ? long_contiguous_axis(kernel, expr.index, run) : -1;
     const bool is_gathered = std::ssize(inputs_of(expr)) > (expr.guard == kNoGuard ? 0 : 1);
     const bool moves = is_gathered ? expr.index.coefficient(schedule.write_axis) != 0
                                    : (axes_of(kernel, expr.index) >> schedule.write_axis & 1) != 0;
-    const bool crosses = axis >= 0 && moves && !is_contiguous_along(expr.index, schedule.write_axis);
+    const bool crosses = axis >= 0 && moves && !is_contiguous_along(expr.index, schedule.write_axis, run) &&
+                         run * size_of(expr.dtype) <= 8;
     if (!crosses || (schedule.read_axis >= 0 && axis != schedule.read_axis) ||
         schedule.staged_loads.size() == kMostStagedLoads)
       continue;
@@ -440,7 +447,7 @@ std::optional<TransposeSchedule> schedule_transpose(const Kernel& kernel) {
   }
   if (schedule.staged_loads.empty()) return std::nullopt;
   const auto widen_if_full = [&](int axis, int& tile) {
-    if (kernel.rows() >= kFewestPointsForWideTiles && schedule.staged_loads.size() == 1 &&
+    if (kernel.rows() >= kFewestPointsForWideTiles && schedule.staged_loads.size() == 1 && !has_pairs &&
         4 * round_up(kernel.extents[axis], 2 * tile) <= 5 * kernel.extents[axis])
       tile *= 2;
   };

@@ -61,6 +61,7 @@ struct TransposeSchedule {
   int read_tile = 32;  // along those axes
   int write_tile = 32;
   std::vector<int> staged_loads;
+  Lanes lanes;  // a short last axis, as of complex numbers, whose elements stay together
 };
 
 std::optional<TransposeSchedule> schedule_transpose(const Kernel& kernel);

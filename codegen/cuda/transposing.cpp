@@ -9,7 +9,7 @@ namespace graphrun::codegen::cuda {
 CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule) {
   constexpr int kThreads = 256;
   Source source;
-  ExprWriter writer(kernel, {}, source);
+  ExprWriter writer(kernel, schedule.lanes, source);
   const char* index = writer.index_type();
   const auto extent = [&](int axis) { return writer.position_count({axis}); };
   const auto tile = [&](int axis) {
@@ -22,7 +22,8 @@ CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& sched
   std::vector<RunTimeLaunch::Tiling> grid;
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     if (tile(axis) == 1) other_axes.push_back(axis);
-    grid.push_back({kernel.extent(axis), tile(axis)});
+    grid.push_back(
+        {kernel.extent(axis), tile(axis) * (axis == schedule.lanes.axis ? schedule.lanes.count : 1)});
   }
 
   const int steps = schedule.read_tile * schedule.write_tile / kThreads;
@@ -57,7 +58,11 @@ CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& sched
     }
     source.line("wait_for_previous_kernel();");
     sweep_tile(schedule.read_axis, schedule.write_axis, [&] {
-      for (const int id : schedule.staged_loads) source.line("loaded{}[i] = {};", id, writer.value(id));
+      for (const int id : schedule.staged_loads) {
+        writer.keep_in(id, format("loaded{}[i]", id));
+        writer.value(id);
+        writer.release(id);
+      }
     });
     for_each_step(schedule.read_axis, [&] {
       for (const int id : schedule.staged_loads) source.line("staged{0}[y][x] = loaded{0}[i];", id);
