@@ -120,7 +120,22 @@ class KernelBuilder {
     const Dim size = count_of(id);
     if (size == element_count_) return ir::reshape_coordinates(element_, element_shape_, shape_of(id));
     if (size == row_count_) return ir::reshape_coordinates(row_, row_shape_, shape_of(id));
-    return std::nullopt;
+    return function_[id].primitive == Primitive::Check ? home_on_first_axes(id) : std::nullopt;
+  }
+
+  /// A map that gathers rows may wrap and check their indices again for each piece, and so spare a launch.
+  std::optional<Coordinates> home_on_first_axes(Id id) const {
+    constexpr int64_t kMostElements = 1 << 22;
+    const DType dtype = function_[id].type.dtype;
+    if (!target_.repeats_checks() || kernel_.head || kernel_.reduces() || is_float(dtype) ||
+        element_count_.typical() > kMostElements)
+      return std::nullopt;
+    const auto is_check = [&](Id member) { return function_[member].primitive == Primitive::Check; };
+    const Dims shape = shape_of(id);
+    if (std::ranges::none_of(group_.once, is_check) || shape.size() >= element_.size() ||
+        shape != element_shape_.first(shape.size()))
+      return std::nullopt;
+    return Coordinates(element_.begin(), element_.begin() + std::ssize(shape));
   }
 
   int add_buffer(Id id, bool is_written, int64_t offset = 0) {
@@ -165,8 +180,8 @@ class KernelBuilder {
     if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
     if (is_computed_once(id)) {
       const Dim size = count_of(id);
-      const bool fits =
-          size == element_count_ || (size == row_count_ && !varies_within_row(at)) || is_repeated_cheaply(id);
+      const bool fits = size == element_count_ || (size == row_count_ && !varies_within_row(at)) ||
+                        is_repeated_cheaply(id) || at == home_on_first_axes(id);
       if (!fits || guard != kNoGuard || !placed_.try_emplace(id, at).second)
         return object("a value would be computed more than once");
     }

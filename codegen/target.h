@@ -50,6 +50,9 @@ class Target {
   /// a warp for each few channels, and the first axis of a linear resize for each tap of the second.
   virtual bool repeats_interpolations() const { return false; }
 
+  /// Whether a small gather should check its indices at each of their uses, since a launch costs more.
+  virtual bool repeats_checks() const { return false; }
+
   /// Whether gathering single elements is so slow that rows which are sampled, as the channels of a warped
   /// image are, repay a transpose before and another after.
   virtual bool gathers_slowly() const { return false; }
