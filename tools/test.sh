@@ -13,7 +13,9 @@ export VIRTUAL_ENV=$PWD/.venv PIP_DISABLE_PIP_VERSION_CHECK=1
 cmake --preset release --log-level=WARNING
 cmake --build --preset release
 
-export GRAPHRUN_CACHE_DIR=$PWD/build/test-cache
+# Simulated kernels are compiled with these headers, which the cache's own keys know nothing of.
+simulator=$(cat tests/cuda_simulator/*.h | cksum | cut -d ' ' -f 1)
+export GRAPHRUN_CACHE_DIR=$PWD/build/test-cache/$simulator
 export GRAPHRUN_LIBRARY=$PWD/build/release/lib/libgraphrun.so # so that the bindings build no second engine
 export CMAKE_EXPORT_COMPILE_COMMANDS=ON
 [[ -n ${GRAPHRUN_TEST_DATA:-} ]] || echo "GRAPHRUN_TEST_DATA is not set, so the real saved models are skipped" >&2

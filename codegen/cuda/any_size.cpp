@@ -42,6 +42,20 @@ Kernel with_outer_extent(const Kernel& batched, int64_t extent) {
   return bound(batched, [&](const ir::Dim& dim) { return dim.is_static() ? dim.fixed() : extent; });
 }
 
+int64_t most_outer_extent(const Kernel& batched) {
+  int64_t elements = batched.dims().from(1).count().fixed();
+  for (const Head::Operand& operand : batched.head->operands) {
+    if (!operand.dims().is_static()) elements = std::max(elements, operand.strides[0]);
+  }
+  return kMostLargeElements / std::max<int64_t>(elements, 1);
+}
+
+int64_t row_unit_of(const Kernel& planned) {
+  int64_t unit = 1;
+  for (int axis = 0; axis + 1 < planned.rank(); ++axis) unit *= planned.extent(axis).content();
+  return unit;
+}
+
 ir::Dim position_count(const Kernel& kernel, const std::vector<int>& axes) {
   ir::Dim count = 1;
   for (const int axis : axes) count = count * kernel.extent(axis);
@@ -62,13 +76,15 @@ CudaKernel emit_batched_product(const Kernel& batched, const ProductLoops& loops
 
 }  // namespace
 
-bool is_shallow_product(const Kernel& planned, const Hardware& hardware) {
+bool takes_any_epilogue(const Kernel& planned, const Hardware& hardware) {
   // On an H100 a pass over a result in f16 takes as long as mma loses to wgmma over this depth.
   constexpr int64_t kMostHalfDepth = 320;
   constexpr int64_t kMostWarpgroupDepth = 1024;
   constexpr int64_t kMostFloatDepth = 64;
   if (!is_only_batched(planned)) return false;
   const Kernel kernel = with_transposed_weights(typical(planned));
+  if (kernel.head->operation.primitive == ir::Primitive::Conv && may_prefer_persistence(kernel, hardware))
+    return true;
   const int64_t most_depth = !is_half(kernel.head->operation.type.dtype) ? kMostFloatDepth
                              : hardware.has_warpgroups()                 ? kMostWarpgroupDepth
                                                                          : kMostHalfDepth;
@@ -95,7 +111,9 @@ AnySizeStep::AnySizeStep(const Kernel& planned, const Hardware& hardware)
   } else if (wants_library_ && is_only_batched_ && kernel.rank() == 2 && kernel.extent(0).as_variable()) {
     make_small_product(kernel);
   }
-  if (is_product(kernel) && is_only_batched_ && !loops_) make_large_product(kernel);
+  if (!is_product(kernel) || !is_only_batched_ || loops_) return;
+  make_large_product(kernel);
+  make_persistent_products(kernel);
 }
 
 /// It has the tiles of the most rows that it takes, so that no other count compiles.
@@ -110,18 +128,42 @@ void AnySizeStep::make_small_product(const Kernel& matmul) {
 }
 
 void AnySizeStep::make_large_product(const Kernel& product) {
-  const Head& head = *product.head;
-  if (head.operation.type.dtype != DType::F32 || !hardware_.splits_floats()) return;
-  int64_t elements = product.dims().from(1).count().fixed();
-  for (const Head::Operand& operand : head.operands) {
-    if (!operand.dims().is_static()) elements = std::max(elements, operand.strides[0]);
-  }
-  const int64_t most = kMostLargeElements / std::max<int64_t>(elements, 1);
+  if (product.head->operation.type.dtype != DType::F32 || !hardware_.splits_floats()) return;
+  const int64_t most = most_outer_extent(product);
   if (most < 2 || !beats_libraries_in_floats(with_outer_extent(product, most), hardware_)) return;
   const ProductLoops loops(with_outer_extent(product, most));
   large_product_ = emit_batched_product(product, loops, hardware_);
   large_rows_ = position_count(product, loops.row_axes);
   most_large_extent_ = most;
+}
+
+void AnySizeStep::make_persistent_products(const Kernel& product) {
+  const int64_t most = most_outer_extent(product);
+  if (most < 2) return;
+  const Kernel largest = with_outer_extent(product, most);
+  if (!may_prefer_persistence(largest, hardware_)) return;
+  for (const PersistentSchedule& tiles : persistent_schedules_for_any_rows(ProductSizes(largest), hardware_))
+    persistent_products_.emplace_back(tiles, emit_persistent_product(largest, tiles, hardware_));
+  most_large_extent_ = most;
+}
+
+std::vector<CudaKernel> AnySizeStep::large_products() const {
+  std::vector<CudaKernel> kernels;
+  if (large_product_) kernels.push_back(*large_product_);
+  for (const auto& [tiles, kernel] : persistent_products_) kernels.push_back(kernel);
+  return kernels;
+}
+
+std::optional<CudaKernel> AnySizeStep::persistent_product_for(const Kernel& bound) const {
+  if (persistent_products_.empty() || bound.extents[0] > most_large_extent_ ||
+      !prefers_persistence(bound, hardware_))
+    return std::nullopt;
+  const ProductSizes sizes(bound);
+  const auto cycles = [&](const auto& product) { return product.first.estimated_cycles(sizes, hardware_); };
+  auto [tiles, kernel] = *std::ranges::min_element(persistent_products_, {}, cycles);
+  kernel.blocks = std::min(kernel.blocks, sizes.tile_count(tiles.height(), tiles.width()));
+  kernel.scalars = {bound.extents[0]};
+  return kernel;
 }
 
 std::optional<CudaKernel> AnySizeStep::loops_for(const Kernel& planned, const ir::Measure& measure) const {
@@ -147,10 +189,16 @@ std::optional<CudaProgram> AnySizeStep::attention_for(const Kernel& planned, con
 }
 
 int64_t AnySizeStep::library_row_unit(const Kernel& planned, const Kernel& bound) const {
-  if (!(wants_library_ || is_library_sized(bound, hardware_)) || is_matrix_vector(bound)) return 0;
-  int64_t unit = 1;
-  for (int axis = 0; axis + 1 < planned.rank(); ++axis) unit *= planned.extent(axis).content();
-  return unit;
+  if (!(wants_library_ || is_library_sized(bound, hardware_)) || is_matrix_vector(bound) ||
+      (is_only_batched_ && prefers_persistence(bound, hardware_)))
+    return 0;
+  return row_unit_of(planned);
+}
+
+int64_t AnySizeStep::row_unit_beside_persistence(const Kernel& planned) const {
+  const bool has_both = wants_library_ && !persistent_products_.empty() &&
+                        planned.head->operation.primitive == ir::Primitive::MatMul;
+  return has_both ? row_unit_of(planned) : 0;
 }
 
 }  // namespace graphrun::codegen::cuda

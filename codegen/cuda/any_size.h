@@ -2,8 +2,11 @@
 #pragma once
 
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "codegen/cuda/generate.h"
+#include "codegen/cuda/persistent_schedule.h"
 
 namespace graphrun::codegen::cuda {
 
@@ -22,15 +25,22 @@ class AnySizeStep {
   /// A matmul that goes to a library may have a kernel for runs of few rows, as a sentence gives.
   const std::optional<CudaKernel>& small_product() const { return small_product_; }
 
-  /// A product of f32 may have one for runs of many.
-  const std::optional<CudaKernel>& large_product() const { return large_product_; }
+  /// On Hopper a product may have one or two for runs of many.
+  std::vector<CudaKernel> large_products() const;
+
+  /// The faster of those, if a persistent kernel suits the run.
+  std::optional<CudaKernel> persistent_product_for(const Kernel& bound) const;
 
   /// If the product of such a run is for a library, what its rows are always a multiple of; else 0.
   int64_t library_row_unit(const Kernel& planned, const Kernel& bound) const;
 
+  /// The same, if runs too small for its persistent kernels are for cuBLASLt.
+  int64_t row_unit_beside_persistence(const Kernel& planned) const;
+
  private:
   void make_small_product(const Kernel& matmul);
   void make_large_product(const Kernel& product);
+  void make_persistent_products(const Kernel& product);
 
   Hardware hardware_;
   bool is_only_batched_;
@@ -40,12 +50,13 @@ class AnySizeStep {
   int64_t most_small_rows_ = 0;
   std::optional<CudaKernel> large_product_;
   ir::Dim large_rows_;
+  std::vector<std::pair<PersistentSchedule, CudaKernel>> persistent_products_;
   int64_t most_large_extent_ = 0;  // the outermost
 };
 
-/// Whether it is bound by memory, so that a generated kernel with its epilogue beats a library and another
-/// pass.
-bool is_shallow_product(const Kernel& planned, const Hardware& hardware);
+/// Whether a generated kernel with its epilogue beats a library and another pass, as it does if bound by
+/// memory.
+bool takes_any_epilogue(const Kernel& planned, const Hardware& hardware);
 
 /// wants_library() for a kernel whose sizes may vary. A generated product is made for all its sizes but the
 /// outermost, and a library needs no compiling.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "codegen/gelu_pattern.h"
 #include "graph/error.h"
 
 namespace graphrun::codegen::cuda {
@@ -65,6 +66,14 @@ const char* quick_function(const Kernel& kernel, const Expr& expr) {
   const bool divides =
       expr.primitive == ir::Primitive::Div && is_logistic_divisor(kernel, kernel.exprs[expr.operands[1]]);
   return divides ? "divide_for_halves" : nullptr;
+}
+
+std::optional<int> gelu_argument(const Kernel& kernel, int id) {
+  const auto is_gate = [](const Expr& expr) { return expr.accuracy.has_value(); };
+  const bool may_end_gelu = is_apply(kernel.exprs[id], ir::Primitive::Mul) &&
+                            kernel.exprs[id].dtype == DType::F32 &&
+                            std::any_of(kernel.exprs.begin(), kernel.exprs.begin() + id, is_gate);
+  return may_end_gelu ? match_half_precision_gelu(kernel, id) : std::nullopt;
 }
 
 /// Whether the expression is only converted to bytes, perhaps after adding a zero point.
@@ -256,6 +265,8 @@ std::string ExprWriter::formula(int id) {
   const Expr& expr = kernel_.exprs[id];
   if (const std::optional<int> code = unsaturated_code(kernel_, expr))
     return format("fminf(fmaxf({}, 0.0f), 255.0f)", value(*code));
+  if (const std::optional<int> x = approximates_gelu_ ? gelu_argument(kernel_, id) : std::nullopt)
+    return format("gelu_for_halves({})", conversion(kernel_.exprs[*x].dtype, DType::F32, value(*x)));
   const bool is_quantizing = quantizes(kernel_, id);
   std::vector<std::string> operands;
   for (const int operand : (is_quantizing ? kernel_.exprs[expr.operands[0]] : expr).operands)

@@ -25,6 +25,9 @@ class ExprWriter {
   void take_sizes_at_run_time() { passes_fixed_sizes_ = true; }
   std::string size(const ir::Dim& value);
 
+  /// From here on a GELU of halves takes its tanh form, as in cuBLASLt. It needs compute capability 7.5.
+  void approximate_gelu() { approximates_gelu_ = true; }
+
   /// The kernel of a source that was written with this, and has $SIGNATURE for its signature.
   CudaKernel finish(const std::string& name, LaunchBounds bounds,
                     std::vector<RunTimeLaunch::Tiling> grid) const;
@@ -86,6 +89,7 @@ class ExprWriter {
   std::vector<std::string> variables_;  // empty until defined
   std::vector<std::string> kept_in_;
   bool passes_fixed_sizes_ = false;
+  bool approximates_gelu_ = false;
   ir::Dims sizes_;
 };
 

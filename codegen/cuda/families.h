@@ -3,6 +3,7 @@
 
 #include "codegen/cuda/attention_schedule.h"
 #include "codegen/cuda/generate.h"
+#include "codegen/cuda/persistent_schedule.h"
 #include "codegen/cuda/pipelined_schedule.h"
 #include "codegen/cuda/schedule.h"
 
@@ -12,6 +13,8 @@ CudaKernel emit_loops(const Kernel& kernel, const Hardware& hardware);
 CudaKernel emit_transposing(const Kernel& kernel, const TransposeSchedule& schedule);
 CudaKernel emit_tiled_product(const Kernel& kernel);
 CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule);
+CudaKernel emit_persistent_product(const Kernel& product, const PersistentSchedule& schedule,
+                                   const Hardware& hardware);
 CudaKernel emit_matrix_vector(const Kernel& product, const Hardware& hardware);
 CudaKernel emit_packed_product(const Kernel& product, const Hardware& hardware);
 CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware);

@@ -19,6 +19,8 @@ using ir::Primitive;
 constexpr int64_t kLongInnerAxis = 32;
 constexpr int64_t kShortestInnerAxisInRuns = 8;
 
+constexpr int kPersistentVariants = 5;
+
 CudaProgram generate_loops(Kernel kernel, const Hardware& hardware) {
   kernel = with_wide_stores(std::move(kernel));
   if (const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel))
@@ -33,6 +35,12 @@ CudaProgram generate_product(const Kernel& product, const Hardware& hardware, in
   if (is_matrix_vector(product)) return emit_matrix_vector(product, hardware);
   if (is_tiled_depthwise(product)) return emit_depthwise(product, hardware);
   if (has_little_reuse(product, hardware)) return generate_loops(as_reduction(product), hardware);
+  if (prefers_persistence(product, hardware)) {
+    if (variant < kPersistentVariants)
+      return emit_persistent_product(product, persistent_schedules(ProductSizes(product), hardware)[variant],
+                                     hardware);
+    variant -= kPersistentVariants;
+  }
   if (!can_pipeline(product, hardware)) return emit_tiled_product(product);
   if (const std::optional<PatchSchedule> patches = schedule_patches(product, hardware);
       patches && variant-- == 0)
@@ -94,7 +102,8 @@ Kernel with_transposed_weights(Kernel kernel) {
 int variant_count(const Kernel& kernel, const Hardware& hardware) {
   if (!is_product(kernel) || has_little_reuse(kernel, hardware) || !can_pipeline(kernel, hardware)) return 1;
   return static_cast<int>(pipelined_schedules(ProductLoops(kernel), hardware).size()) +
-         (schedule_patches(kernel, hardware) ? 1 : 0);
+         (schedule_patches(kernel, hardware) ? 1 : 0) +
+         (prefers_persistence(kernel, hardware) ? kPersistentVariants : 0);
 }
 
 CudaProgram generate(const Kernel& kernel, const Hardware& hardware, int variant) {

@@ -10,6 +10,10 @@ inline constexpr int kWarpThreads = 32;
 /// The widest access to memory.
 inline constexpr int kVectorBytes = 16;
 
+/// What wgmma reads: see Panel in device/warpgroups.cuh.
+inline constexpr int kPanelRowBytes = 128;
+inline constexpr int kPanelAlignment = 1024;
+
 /// What the schedules know of the GPU. Sizes are in bytes, as the driver reports them.
 struct Hardware {
   int capability = 0;  // that the source is compiled for: 86 for 8.6

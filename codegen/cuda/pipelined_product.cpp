@@ -161,18 +161,11 @@ class PipelinedProductEmitter {
     source_.line("const bool has_column = threadIdx.x < {} && left + x < {};",
                  rows_at_once() * threads_across(), loops_.columns);
     loops_.declare_column("(has_column ? left + x : 0)", epilogue_, source_);
-    std::vector<int> of_rows;
+    for (const int id : loops_.epilogue_loads(false)) epilogue_.value(id);
+    const std::vector<int> of_rows = loops_.epilogue_loads(true);
     int64_t bytes = 0;
-    for (int id = loops_.sum.sum + 1; id < std::ssize(kernel_.exprs); ++id) {
-      const Expr& expr = kernel_.exprs[id];
-      if (expr.kind != Expr::Kind::Load || expr.pass > 0) continue;
-      if (std::ranges::none_of(loops_.row_axes, [&](int axis) { return (expr.axes >> axis & 1) != 0; })) {
-        epilogue_.value(id);
-        continue;
-      }
-      of_rows.push_back(id);
-      bytes += rows_per_thread() * (epilogue_.varies(id) ? lanes_ : 1) * size_of(expr.dtype);
-    }
+    for (const int id : of_rows)
+      bytes += rows_per_thread() * (epilogue_.varies(id) ? lanes_ : 1) * size_of(kernel_.exprs[id].dtype);
     holds_operands_ = !of_rows.empty() && (has_few_results() || bytes <= kMostHeldBytes);
     if (!holds_operands_) return;
     for (const int id : of_rows) {

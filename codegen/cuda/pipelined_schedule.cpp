@@ -16,9 +16,6 @@ constexpr int kMostRunsInSlab = PipelinedSchedule::kWarps * kWarpThreads / 8;
 constexpr int kMostSharedBytes = 99 * 1024;
 constexpr int kMostStages = 6;
 
-/// See Panel in device/warpgroups.cuh.
-constexpr int kPanelRowBytes = 128;
-constexpr int kPanelAlignment = 1024;
 constexpr int kWarpgroupRows = 64;
 
 /// In cycles of one multiprocessor. They are a least-squares fit to the times of about 600 tilings of

@@ -40,6 +40,19 @@ constexpr int64_t kFewFilters = 16;
 constexpr int64_t kMostLibraryTaps = 32;
 constexpr int64_t kMostLibraryDilation = 16;
 
+/// With fewer, the persistent product's slabs or tiles would be largely empty.
+constexpr int64_t kFewestPersistentChannels = 64;
+constexpr int64_t kFewestPersistentRows = 96;
+
+/// With fewer tiles of 128 by 64, the pipelined product's division of the depth pays.
+constexpr int64_t kMostMultiprocessorsForTile = 4;
+
+/// A deeper matmul gains little from an epilogue that overlaps. cuBLASLt has more shapes of tile, to fill the
+/// last round, and is 3% faster for the largest products.
+constexpr int64_t kMostDepthBoundByEpilogue = 1536;
+constexpr int64_t kMostPersistentOperations = 40'000'000'000;
+constexpr double kLeastDeepEfficiency = 0.7;
+
 /// Those that an H100 would do in the same time.
 int64_t relative_operations(const Kernel& product, const Hardware& hardware) {
   return static_cast<int64_t>(static_cast<double>(operation_count(product)) /
@@ -68,6 +81,16 @@ bool is_written_out(const Kernel& matmul) {
          (depth < kMostTermsWrittenOut ||
           (depth == kMostTermsWrittenOut &&
            std::min(matmul.extents.end()[-2], matmul.extents.back()) <= kNarrowSide));
+}
+
+/// Each would take a tile of its own, or a library's, and leave most of it empty.
+bool is_batch_of_small_matrices(const Kernel& matmul) {
+  constexpr int64_t kMostLeftElements = 320;
+  constexpr int64_t kMostColumns = 128;
+  const Head::Operand& right = matmul.head->operands[1];
+  return matmul.rank() > 2 && !transposed_weights(matmul) && right.strides.back() == 1 &&
+         matmul.extents.back() <= kMostColumns &&
+         matmul.extents.end()[-2] * right.shape.end()[-2] <= kMostLeftElements;
 }
 
 /// On Hopper a generated matmul also starts, and fetches its weights, while the kernel before it ends. In a
@@ -130,6 +153,7 @@ bool has_little_reuse(const Kernel& product, const Hardware& hardware) {
   if (head.operation.primitive == Primitive::Conv)
     return head.operation.as<ir::ConvSettings>().groups > 1 && head.operands[1].shape.back() == 1;
   return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1 || is_written_out(product) ||
+         is_batch_of_small_matrices(product) ||
          head.operands[0].shape.back() * product.extents.back() <= kMostTinyMatrixElements;
 }
 
@@ -148,8 +172,25 @@ bool is_library_sized(const Kernel& kernel, const Hardware& hardware) {
          !schedule_patches(kernel, hardware);
 }
 
+bool may_prefer_persistence(const Kernel& product, const Hardware& hardware) {
+  return is_product(product) && !hardware.prefers_libraries && can_persist(product, hardware) &&
+         ProductSizes(product).channels >= kFewestPersistentChannels && !has_little_reuse(product, hardware);
+}
+
+bool prefers_persistence(const Kernel& product, const Hardware& hardware) {
+  if (!may_prefer_persistence(product, hardware)) return false;
+  const ProductSizes sizes(product);
+  if (sizes.rows < kFewestPersistentRows ||
+      kMostMultiprocessorsForTile * sizes.tile_count(128, 64) < hardware.multiprocessors)
+    return false;
+  return product.head->operation.primitive == Primitive::Conv ||
+         sizes.channels <= kMostDepthBoundByEpilogue ||
+         (operation_count(product) <= kMostPersistentOperations &&
+          persistent_efficiency(sizes, hardware) >= kLeastDeepEfficiency);
+}
+
 bool wants_library(const Kernel& kernel, const Hardware& hardware) {
-  if (!is_library_sized(kernel, hardware)) return false;
+  if (!is_library_sized(kernel, hardware) || prefers_persistence(kernel, hardware)) return false;
   return hardware.prefers_libraries || !hardware.has_warpgroups() || !can_pipeline(kernel, hardware) ||
          !(beats_cublas_in_warpgroups(kernel, hardware) || beats_libraries_in_floats(kernel, hardware));
 }

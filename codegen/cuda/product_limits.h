@@ -22,4 +22,10 @@ bool wants_library(const Kernel& kernel, const Hardware& hardware);
 /// Whether it is of f32, which the libraries multiply without tensor cores unless they may round to TF32.
 bool beats_libraries_in_floats(const Kernel& product, const Hardware& hardware);
 
+/// Whether Hopper's persistent kernel is likely to beat both the libraries and the other generated kernels.
+bool prefers_persistence(const Kernel& product, const Hardware& hardware);
+
+/// Whether it could, with another number of rows.
+bool may_prefer_persistence(const Kernel& product, const Hardware& hardware);
+
 }  // namespace graphrun::codegen::cuda

@@ -1,5 +1,6 @@
 #include "codegen/cuda/product_loops.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "codegen/cuda/generate.h"
@@ -55,6 +56,16 @@ void ProductLoops::declare_tile(int height, int width, ExprWriter& writer, Sourc
   source.line("const {0} top = ({0})blockIdx.x / {1} % row_tiles * {2};", index, column_tiles, height);
   source.line("const {0} batch = ({0})blockIdx.x / {1} / row_tiles;", index, column_tiles);
   writer.declare_axes(batch_axes, "batch");
+}
+
+std::vector<int> ProductLoops::epilogue_loads(bool vary_by_row) const {
+  std::vector<int> loads;
+  for (int id = sum.sum + 1; id < std::ssize(sum.kernel.exprs); ++id) {
+    const Expr& expr = sum.kernel.exprs[id];
+    const bool varies = std::ranges::any_of(row_axes, [&](int axis) { return (expr.axes >> axis & 1) != 0; });
+    if (expr.kind == Expr::Kind::Load && expr.pass == 0 && varies == vary_by_row) loads.push_back(id);
+  }
+  return loads;
 }
 
 void ProductLoops::declare_column(const std::string& column, const ExprWriter& writer, Source& source) const {

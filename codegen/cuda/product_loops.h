@@ -28,6 +28,9 @@ struct ProductLoops {
   /// Declares the axis of the columns, at `column` within the batch.
   void declare_column(const std::string& column, const ExprWriter& writer, Source& source) const;
 
+  /// The epilogue's loads that need not wait for the sum: those that vary from row to row, or the others.
+  std::vector<int> epilogue_loads(bool vary_by_row) const;
+
   bool has_narrow_factors() const { return size_of(dtype) <= 2; }
   int run_elements() const { return run_bytes / static_cast<int>(size_of(dtype)); }
 

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "codegen/cuda/tensor_map.h"
 #include "codegen/kernel.h"
 
 namespace graphrun::codegen::cuda {
@@ -32,6 +33,9 @@ struct CudaKernel {
   /// The arguments after the kernel's buffers. What varies with batch size or length is passed here, so that
   /// it is not part of the source.
   Integers scalars;
+
+  /// The arguments after those.
+  std::vector<TensorMap> tensor_maps;
 
   /// Its buffers, as numbers within its program. Empty for just those of the step, in order.
   std::vector<int> buffers;

@@ -98,7 +98,7 @@ std::string kernel_heading(const std::string& name, LaunchBounds bounds) {
 }
 
 std::string signature(const std::string& name, const Kernel& kernel, LaunchBounds bounds,
-                      const std::vector<std::string>& scalars) {
+                      const std::vector<std::string>& scalars, const std::vector<std::string>& tensor_maps) {
   std::vector<std::string> parameters;
   for (const Buffer& buffer : kernel.buffers) {
     const std::string type = buffer.is_written    ? format("{}* __restrict__", buffer.dtype)
@@ -107,6 +107,7 @@ std::string signature(const std::string& name, const Kernel& kernel, LaunchBound
     parameters.push_back(format("{} b{}", type, parameters.size()));
   }
   for (const std::string& scalar : scalars) parameters.push_back("i64 " + scalar);
+  for (const std::string& map : tensor_maps) parameters.push_back("const __grid_constant__ TensorMap " + map);
   return format("{}(\n    {})", kernel_heading(name, bounds), join(parameters, ", "));
 }
 

@@ -45,9 +45,10 @@ struct LaunchBounds {
 /// The start of a kernel's definition, up to its parameters.
 std::string kernel_heading(const std::string& name, LaunchBounds bounds);
 
-/// With them. Its buffers are b0, b1, ..., followed by these i64 scalars.
+/// With them. Its buffers are b0, b1, ..., followed by these i64 scalars and tensor maps.
 std::string signature(const std::string& name, const Kernel& kernel, LaunchBounds bounds,
-                      const std::vector<std::string>& scalars);
+                      const std::vector<std::string>& scalars,
+                      const std::vector<std::string>& tensor_maps = {});
 
 /// `text` with each $NAME replaced.
 std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values);

@@ -51,7 +51,7 @@ std::string CudaTarget::objection(const Kernel& planned) const {
                : "attention stores whole rows";
   }
   if (wants_library_for_any_size(planned, hardware_) && !match_library_product(kernel, false) &&
-      !is_shallow_product(planned, hardware_))
+      !takes_any_epilogue(planned, hardware_))
     return "the library's epilogue is bias, residual, and ReLU or a half-precision GELU";
   return "";
 }

@@ -25,17 +25,30 @@ LaunchPointer CompiledPlan::bind_step(size_t step, const ir::Measure& measure) c
   }
   if (std::optional<codegen::cuda::CudaProgram> attention = any_size.attention_for(planned, kernel))
     return generated_launch(gpu, std::move(*attention));
+  // The first shape may be the only one, and gets the tiles that suit it best. The bits are the same.
+  if (auto persistent = bindings > 1 ? any_size.persistent_product_for(kernel) : std::nullopt)
+    return generated_launch(gpu, std::move(*persistent));
   return find_launch(kernel, any_size.library_row_unit(planned, kernel));
 }
 
-void CompiledPlan::compile_large_products() const {
+void CompiledPlan::prepare_products() const {
   std::vector<std::function<void()>> tasks;
-  for (const CompiledStep& step : steps) {
-    if (!step.any_size || !step.any_size->large_product()) continue;
-    tasks.emplace_back([&] {
+  const auto add_task = [&](const auto& task) {
+    tasks.emplace_back([this, task] {
       const ContextGuard guard(gpu);
-      generated_launch(gpu, *step.any_size->large_product());
+      task();
     });
+  };
+  for (size_t step = 0; step < steps.size(); ++step) {
+    if (!steps[step].any_size) continue;
+    const codegen::Kernel& planned = plan.steps[step].kernel;
+    for (const codegen::cuda::CudaKernel& kernel : steps[step].any_size->large_products())
+      add_task([this, kernel] { generated_launch(gpu, kernel); });
+    if (const int64_t unit = steps[step].any_size->row_unit_beside_persistence(planned)) {
+      add_task([this, &planned, unit] {
+        find_launch(codegen::cuda::with_transposed_weights(typical(planned)), unit)->load_for_other_sizes();
+      });
+    }
   }
   run_in_parallel(tasks);
 }
@@ -50,7 +63,7 @@ CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir:
   const ContextGuard guard(this->compiled->gpu);
   // A model that has had two shapes will have more. One that keeps to its first starts sooner without them.
   const bool prepares_for_others = ++this->compiled->bindings == 2;
-  if (prepares_for_others) this->compiled->compile_large_products();
+  if (prepares_for_others) this->compiled->prepare_products();
   const ir::Measure measure = [&](const ir::Dim& dim) { return dim.evaluate(sizes); };
   for (const Step& step : plan()->steps) {
     const size_t number = launches.size();

@@ -35,8 +35,8 @@ struct CompiledPlan {
 
   LaunchPointer bind_step(size_t step, const ir::Measure& measure) const;
 
-  /// All at once, where a run that first needs them would compile one after another.
-  void compile_large_products() const;
+  /// All at once, where a run that first needs them would compile or load one after another.
+  void prepare_products() const;
 };
 
 /// A plan with a launch for each step. If its sizes vary, these are for one run's.

@@ -13,8 +13,9 @@ struct KernelCall {
   unsigned blocks = 0;
   unsigned threads = 0;
   unsigned shared_bytes = 0;
-  bool starts_early = false;        // while the kernel before it still runs
-  std::vector<uint64_t> arguments;  // addresses, then scalars
+  bool starts_early = false;             // while the kernel before it still runs
+  std::vector<uint64_t> arguments;       // addresses, then scalars
+  std::vector<CUtensorMap> tensor_maps;  // after those
 
   void enqueue(const Driver& driver, CUstream stream) const;
 

@@ -7,6 +7,7 @@
 #include "codegen/cuda/device_code.h"
 #include "graph/error.h"
 #include "runtime/compile_count.h"
+#include "runtime/cuda/tensor_maps.h"
 #include "runtime/disk_cache.h"
 #include "runtime/parallel.h"
 #include "runtime/shared_cache.h"
@@ -116,6 +117,8 @@ class GeneratedLaunch : public Launch {
                                                        : workspace + offsets_[buffer - buffers.size()]);
     }
     call.arguments.insert(call.arguments.end(), kernel.scalars.begin(), kernel.scalars.end());
+    for (const codegen::cuda::TensorMap& map : kernel.tensor_maps)
+      call.tensor_maps.push_back(encode(driver_, map, buffers[map.buffer], kernel.scalars[0]));
     return call;
   }
 

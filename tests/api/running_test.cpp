@@ -52,6 +52,34 @@ TEST_P(Running, MultipliesWholeNumbersExactlyAtAnyBatch) {
   }
 }
 
+// On Hopper the first shape has tiles of its own, and later ones share theirs.
+TEST_P(Running, MultipliesHalvesExactlyAtAnyBatch) {
+  constexpr int64_t kDepth = 72;
+  constexpr int64_t kColumns = 136;
+  const auto small_numbers = [](int64_t count, int64_t period) {
+    Floats values(count);
+    for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(i * 7 % period % 9 - 4);
+    return values;
+  };
+  const Floats weights = small_numbers(kDepth * kColumns, 211);
+  Graph g;
+  const auto as = [&](const char* dtype, Var x) { return g.op("cast", {x}, {{"to", dtype}}); };
+  const Var x = g.placeholder("x", GRAPHRUN_F32, Shape{GRAPHRUN_UNKNOWN_DIM, kDepth});
+  const Var right = as("f16", g.constant(Tensor::of({kDepth, kColumns}, weights)));
+  g.output("y", as("f32", g.op("matmul", {as("f16", x), right})));
+  Context context(Model(g, options));
+  for (const int64_t rows : {3000, 9, 2900, 8001, 130}) {
+    const Floats inputs = small_numbers(rows * kDepth, 1009);
+    Floats expected(rows * kColumns);
+    for (int64_t i = 0; i < rows * kColumns; ++i) {
+      for (int64_t k = 0; k < kDepth; ++k)
+        expected[i] += inputs[i / kColumns * kDepth + k] * weights[k * kColumns + i % kColumns];
+    }
+    EXPECT_EQ(context.run({{"x", Tensor::of({rows, kDepth}, inputs)}}).at("y").to_vector<float>(), expected)
+        << rows;
+  }
+}
+
 GRAPHRUN_ON_CPU_AND_CUDA(Running);
 
 Floats floats_of(const graphrun_tensor& result) {

@@ -17,7 +17,7 @@ function(graphrun_add_mock target file)
   add_dependencies(cuda_simulator ${target})
 endfunction()
 
-graphrun_add_mock(mock_cuda libcuda.so.1 driver.cpp executor.cpp)
+graphrun_add_mock(mock_cuda libcuda.so.1 driver.cpp executor.cpp tensor_maps.cpp)
 target_link_options(mock_cuda PRIVATE LINKER:-soname,libcuda.so.1)
 # A tail call would give up a frame that a fiber comes back to.
 set_source_files_properties(executor.cpp PROPERTIES COMPILE_OPTIONS "-O1;-fno-optimize-sibling-calls")

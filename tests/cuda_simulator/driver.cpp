@@ -410,9 +410,10 @@ static Work work_of(const CUDA_KERNEL_NODE_PARAMS& call) {
                 call.sharedMemBytes};
   if (call.extra || !within_limits(launch, *call.func)) return {};
   if (setting("runs_kernels", 1) == 0) return [] { return CUDA_SUCCESS; };
-  launch.parameters.resize(call.func->entry->parameter_count);
-  for (size_t k = 0; k < launch.parameters.size(); ++k)
-    std::memcpy(&launch.parameters[k], call.kernelParams[k], 8);
+  for (size_t k = 0; const unsigned bytes = call.func->entry->parameter_bytes[k]; ++k) {
+    launch.parameters.resize(launch.parameters.size() + bytes / 8);
+    std::memcpy(&launch.parameters.end()[-static_cast<int>(bytes / 8)], call.kernelParams[k], bytes);
+  }
   return [launch, name = call.func->name] {
     const std::string fault = execute(launch);
     if (fault.empty()) return CUDA_SUCCESS;

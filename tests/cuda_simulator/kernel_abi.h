@@ -36,9 +36,9 @@ struct RunningThread {
 /// The module's symbol `simulated_<kernel>`.
 struct KernelEntry {
   void (*call)(const unsigned long long* parameters);
-  int parameter_count;
-  unsigned thread_limit;    // from __launch_bounds__
-  unsigned cluster_blocks;  // from __cluster_dims__
+  const unsigned* parameter_bytes;  // ending with 0
+  unsigned thread_limit;            // from __launch_bounds__
+  unsigned cluster_blocks;          // from __cluster_dims__
 };
 
 /// A compiled image is this, followed by a shared object of `size` bytes.

@@ -58,15 +58,26 @@ struct Call {
   }
 };
 
-template <class... Parameters>
-void call(void (*kernel)(Parameters...), const unsigned long long* values) {
-  static_assert(((sizeof(Parameters) == 8) && ...), "a kernel takes only pointers and long long");
-  Call{kernel, bits_as<Parameters>(*values++)...};
+template <class Parameter>
+Parameter take_parameter(const unsigned long long*& values) {
+  static_assert(sizeof(Parameter) == 8 || sizeof(Parameter) == 128, "a pointer, a long long or a tensor map");
+  Parameter value;
+  __builtin_memcpy(&value, values, sizeof value);
+  values += sizeof value / 8;
+  return value;
 }
 
 template <class... Parameters>
-constexpr int parameter_count(void (*)(Parameters...)) {
-  return sizeof...(Parameters);
+void call(void (*kernel)(Parameters...), const unsigned long long* values) {
+  Call{kernel, take_parameter<Parameters>(values)...};
+}
+
+template <class... Parameters>
+constexpr unsigned kParameterBytes[] = {sizeof(Parameters)..., 0};
+
+template <class... Parameters>
+constexpr const unsigned* parameter_bytes(void (*)(Parameters...)) {
+  return kParameterBytes<Parameters...>;
 }
 
 constexpr unsigned thread_limit(unsigned threads = 1024, unsigned /*blocks*/ = 1) { return threads; }
@@ -76,7 +87,7 @@ constexpr unsigned thread_limit(unsigned threads = 1024, unsigned /*blocks*/ = 1
 #define SIMULATOR_KERNEL(name, cluster_blocks, ...)                                                      \
   static void simulated_call_##name(const unsigned long long* values) { simulated::call(name, values); } \
   SIMULATOR_EXPORT const graphrun::simulator::KernelEntry simulated_##name = {                           \
-      simulated_call_##name, simulated::parameter_count(name), simulated::thread_limit(__VA_ARGS__),     \
+      simulated_call_##name, simulated::parameter_bytes(name), simulated::thread_limit(__VA_ARGS__),     \
       cluster_blocks};
 
 // Barriers, shuffles and atomics

@@ -1,5 +1,7 @@
-// The shim, and what compute capability 9.0 adds: mbarriers and wgmma. Copies and products are done at once.
+// The shim, and what compute capability 9.0 adds: mbarriers, the copy engine and wgmma. Copies and products
+// are done at once.
 #include "shim.h"
+#include "tensor_map.h"
 
 inline float __fmul_rz(float a, float b) {
   const float nearest = a * b;
@@ -13,8 +15,12 @@ inline unsigned shared_address(const void* pointer) {
 namespace simulated {
 
 struct Barrier {
-  unsigned short count, arrived;
-  unsigned phase;
+  unsigned short count : 15, phase : 1, arrived;
+  int awaited_bytes;
+
+  void end_phase_if_complete() {
+    if (arrived == count && awaited_bytes == 0) arrived = 0, phase = !phase;
+  }
 };
 
 /// Of the operand that a descriptor gives, with the 128-byte swizzle.
@@ -47,19 +53,94 @@ void multiply_panel(float (&sums)[kEighths][4], bool adds, Left left, unsigned l
 }  // namespace simulated
 
 inline void set_up_barrier(unsigned long long* barrier, unsigned short count) {
-  *reinterpret_cast<simulated::Barrier*>(barrier) = {count, 0, 0};
+  *reinterpret_cast<simulated::Barrier*>(barrier) = {count, 0, 0, 0};
 }
 
 inline void arrive(unsigned long long* barrier) {
   auto& state = *reinterpret_cast<simulated::Barrier*>(barrier);
-  if (++state.arrived == state.count) state = {state.count, 0, state.phase + 1};
+  ++state.arrived;
+  state.end_phase_if_complete();
 }
 
 inline void arrive_after_copies(unsigned long long* barrier) { arrive(barrier); }
 
 inline void wait_for_phase(unsigned long long* barrier, unsigned parity) {
-  while (reinterpret_cast<simulated::Barrier*>(barrier)->phase % 2 == parity) simulated_thread.pause();
+  while (reinterpret_cast<simulated::Barrier*>(barrier)->phase == parity) simulated_thread.pause();
 }
+
+#define __grid_constant__
+
+union TensorMap {
+  graphrun::simulator::TensorMap fields;
+  char bytes[128];
+};
+
+inline void prefetch_map(const TensorMap&) {}
+
+inline void expect_bytes(unsigned long long* barrier, unsigned bytes) {
+  reinterpret_cast<simulated::Barrier*>(barrier)->awaited_bytes += bytes;
+  arrive(barrier);
+}
+
+namespace simulated {
+
+/// `advance` moves the coordinates on to the panel's next row.
+template <int kRank, class Advance>
+void fill_panel(void* to, unsigned long long* barrier, const TensorMap& map, int (&at)[kRank],
+                Advance advance) {
+  if (shared_address(to) % 1024 != 0) __builtin_trap();
+  for (unsigned row = 0; row < map.fields.rows; ++row, advance()) {
+    const char* from = map.fields.address;
+    bool is_inside = true;
+    for (int axis = 1; axis < kRank; ++axis) {
+      is_inside &= unsigned(at[axis]) < map.fields.extents[axis];
+      from += at[axis] * map.fields.strides[axis - 1];
+    }
+    for (unsigned column = 0; column < 64; ++column) {
+      static_cast<unsigned short*>(to)[row * 64 + (column ^ row % 8 * 8)] =
+          is_inside && at[0] + column < map.fields.extents[0]
+              ? reinterpret_cast<const unsigned short*>(from)[at[0] + column]
+              : 0;
+    }
+  }
+  reinterpret_cast<Barrier*>(barrier)->awaited_bytes -= map.fields.rows * 128;
+  reinterpret_cast<Barrier*>(barrier)->end_phase_if_complete();
+}
+
+}  // namespace simulated
+
+template <int kRank>
+void copy_panel(void* to, unsigned long long* barrier, const TensorMap& map, const int (&first)[kRank]) {
+  int at[kRank];
+  __builtin_memcpy(at, first, sizeof at);
+  simulated::fill_panel(to, barrier, map, at, [&] { ++at[1]; });
+}
+
+template <int kRank>
+void copy_windows(void* to, unsigned long long* barrier, const TensorMap& map, const int (&first)[kRank],
+                  const unsigned short (&tap)[kRank - 2]) {
+  int at[kRank];
+  __builtin_memcpy(at, first, sizeof at);
+  for (int i = 0; i < kRank - 2; ++i) at[i + 1] += tap[i];
+  simulated::fill_panel(to, barrier, map, at, [&] {
+    for (int i = 0; i < kRank - 2; ++i) {
+      at[i + 1] += map.fields.steps[i];
+      if (at[i + 1] - tap[i] < int(map.fields.extents[i + 1]) + map.fields.upper[i]) return;
+      at[i + 1] = map.fields.lower[i] + tap[i];
+    }
+    ++at[kRank - 1];
+  });
+}
+
+inline void store_matrices(unsigned short* row, const unsigned (&m)[4]) {
+  for (unsigned i = 0; i < 4; ++i) {
+    const auto start =
+        __shfl_sync(~0u, reinterpret_cast<unsigned long long>(row), 8 * i + simulated::lane() / 4);
+    reinterpret_cast<unsigned*>(start)[simulated::lane() % 4] = m[i];
+  }
+}
+
+inline float quick_tanh(float x) { return tanhf(x); }
 
 template <int, bool>
 void set_warpgroup_registers() {}

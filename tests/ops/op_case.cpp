@@ -17,6 +17,7 @@ OpCases fourier_cases();
 OpCases fusion_cases();
 OpCases gradient_cases();
 OpCases numeric_cases();
+OpCases persistent_product_cases();
 OpCases pitfall_cases();
 OpCases primitive_cases();
 OpCases quantization_cases();
@@ -52,6 +53,7 @@ const OpCases& all_op_cases() {
         short_line_cases(),
         tiled_product_cases(),
         fourier_cases(),
+        persistent_product_cases(),
         slice_assignment_cases(),
     };
     // clang-format on

@@ -52,6 +52,21 @@ TEST(GpuKernelChoice, WritesOutAProductOverColours) {
   EXPECT_EQ(convolution_kernels({4, 256, 256, 3}, {48, 1, 1, 3}), Names{"reduce_kernel"});
 }
 
+TEST(GpuKernelChoice, ChecksIndicesAsItGathersUnlessSomeAreNotRead) {
+  const auto kernels = [](int64_t kept) {
+    return kernel_names(unary_case("", Tensor::full({DType::I64, {4, 32}}, 3),
+                                   [=](Var ids) {
+                                     GraphBuilder& g = *ids.builder;
+                                     const Var rows = g.op("gather", {g.constant(halves({500, 96})), ids});
+                                     return g.op("slice", {rows, g.integers({0}), g.integers({kept}),
+                                                           g.integers({1})});
+                                   }))
+        .size();
+  };
+  EXPECT_EQ(kernels(32), 1);
+  EXPECT_EQ(kernels(31), 2);
+}
+
 TEST(GpuKernelChoice, NarrowsManyScoresDownBeforeItSortsThem) {
   const auto first_of = [](int64_t rows) {
     return kernel_names(op_case("", "top_k", {halves({rows, 4096})}, {ints({20})}, {}, {})).at(0);
@@ -85,6 +100,16 @@ TEST(GpuKernelChoice, TransposesAPooledImageInTiles) {
   };
   EXPECT_EQ(kernel_names(unary_case("", halves({2, 128, 128, 80}), to_planes)),
             (Names{"reduce_kernel", "transpose_kernel"}));
+}
+
+TEST(GpuKernelChoice, TransposesComplexNumbersInTiles) {
+  const auto swap = [](Var x) { return transpose(x, {1, 0, 2}); };
+  EXPECT_EQ(kernel_names(unary_case("", noise({256, 300, 2}), swap)), Names{"transpose_kernel"});
+}
+
+TEST(GpuKernelChoice, WritesOutABatchOfSmallMatrices) {
+  EXPECT_EQ(kernel_names(op_case("", "matmul", {halves({9000, 9, 9}), halves({9000, 9, 32})}, {}, {}, {})),
+            Names{"reduce_kernel"});
 }
 
 TEST(GpuKernelChoice, TransposesALargeSoftmaxInTiles) {

@@ -80,7 +80,7 @@ TEST(Hopper, JoinsAFewSplitsOfAttentionInTheirCluster) {
 TEST(Hopper, LeavesNoRoomForBlocksToPileUp) {
   const Hardware card = card_of(90);
   for (const int64_t rows : {128, 512, 2048}) {
-    const CudaKernel kernel = launches_of(dense(rows, 256, 768), 90).at(0);
+    const CudaKernel kernel = launches_of(dense(rows, 252, 768), 90).at(0);
     EXPECT_EQ(card.resident_blocks(kernel.threads, 1, kernel.shared_bytes),
               ceil_div(kernel.blocks, card.multiprocessors))
         << kernel.blocks << " blocks";
@@ -89,8 +89,8 @@ TEST(Hopper, LeavesNoRoomForBlocksToPileUp) {
 
 TEST(Hopper, KeepsLargeWindowsAndSmallMatmulsFromTheLibraries) {
   const auto conv = [](int64_t taps) {
-    return op_case("", "conv", {noise({8, 128, 40, 40}, DType::F16)},
-                   {noise({128, 128, taps, taps}, DType::F16)}, {}, {});
+    return op_case("", "conv", {noise({1, 1024, 14, 14}, DType::F16)},
+                   {noise({512, 1024, taps, taps}, DType::F16)}, {}, {});
   };
   EXPECT_TRUE(goes_to_library(conv(3), 90));
   EXPECT_FALSE(goes_to_library(conv(7), 90));
@@ -98,6 +98,21 @@ TEST(Hopper, KeepsLargeWindowsAndSmallMatmulsFromTheLibraries) {
   EXPECT_FALSE(goes_to_library(dense(128, 768, 3072), 90));
   EXPECT_TRUE(goes_to_library(dense(128, 768, 3072), 86));
   EXPECT_TRUE(goes_to_library(dense(512, 3072, 768), 90));
+}
+
+TEST(Hopper, KeepsBlocksForProductsThatFillTheirTiles) {
+  const auto persists = [](const OpCase& op) {
+    return launches_of(op, 90).back().summary.starts_with("persistent");
+  };
+  for (const OpCase& op : all_op_cases()) {
+    if (!op.name.starts_with("persistent_")) continue;
+    EXPECT_TRUE(persists(op)) << op.name;
+  }
+  EXPECT_FALSE(goes_to_library(dense(4096, 768, 3072), 90));
+  EXPECT_FALSE(goes_to_library(dense(4096, 3072, 768), 90));
+  EXPECT_TRUE(goes_to_library(dense(1024, 3072, 768), 90));
+  EXPECT_FALSE(persists(dense(128, 768, 768)));
+  EXPECT_FALSE(persists(dense(100000, 24, 144)));
 }
 
 TEST(Hopper, MultipliesFloatsOnTensorCoresUnlessLibrariesArePreferred) {

@@ -118,11 +118,6 @@ struct WarpgroupAttention {
 
     INLINE explicit Worker(u32 group) : group(group) {}
 
-    static INLINE void arrive_as_warp(u64* barrier) {
-      __syncwarp();
-      if (lane_id() == 0) arrive(barrier);
-    }
-
     INLINE void take_stage() {
       wait_for_phase(&barriers().filled[ring.stage], ring.lap);
       publish_copies();

@@ -67,6 +67,14 @@ INLINE void wait_for_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"(kPending) : "memory");
 }
 
+// The inverse of load_matrices().
+INLINE void store_matrices(u16* row, const u32 (&m)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
+               :
+               : "r"(shared_address(row)), "r"(m[0]), "r"(m[1]), "r"(m[2]), "r"(m[3])
+               : "memory");
+}
+
 // Keeps the compiler from moving a register's uses across the calls above.
 INLINE void pin(f32& sum) { asm volatile("" : "+f"(sum) : : "memory"); }
 INLINE void pin(i32& sum) { asm volatile("" : "+r"(sum) : : "memory"); }
@@ -126,6 +134,11 @@ INLINE void start_tf32_product(f32 (&sums)[kEighths][4], bool adds, const u32 (&
   if constexpr (kEighths == 8) TF32_WGMMA(64, "%32", "{%34, %35, %36, %37}, %33, adds, 1, 1", "l"(b));
 }
 #endif
+
+INLINE void arrive_as_warp(u64* barrier) {
+  __syncwarp();
+  if (lane_id() == 0) arrive(barrier);
+}
 
 template <class T, int N>
 INLINE void pin(T (&registers)[N]) {

@@ -5,11 +5,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 
 namespace graphrun::cuda {
 
 using CUdevice = int;
 using CUdeviceptr = unsigned long long;
+using cuuint32_t = unsigned;
 using cuuint64_t = unsigned long;
 using CUcontext = struct CUctx_st*;
 using CUstream = struct CUstream_st*;
@@ -89,6 +91,12 @@ enum CUstreamCaptureStatus : int {
 
 enum CUlaunchAttributeID : int { CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6 };
 
+enum CUtensorMapDataType : int { CU_TENSOR_MAP_DATA_TYPE_UINT16 = 1 };
+enum CUtensorMapInterleave : int { CU_TENSOR_MAP_INTERLEAVE_NONE = 0 };
+enum CUtensorMapSwizzle : int { CU_TENSOR_MAP_SWIZZLE_128B = 3 };
+enum CUtensorMapL2promotion : int { CU_TENSOR_MAP_L2_PROMOTION_L2_128B = 2 };
+enum CUtensorMapFloatOOBfill : int { CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE = 0 };
+
 inline constexpr unsigned CU_STREAM_NON_BLOCKING = 1;
 inline constexpr unsigned CU_EVENT_DEFAULT = 0;
 inline constexpr unsigned CU_EVENT_DISABLE_TIMING = 2;
@@ -108,6 +116,14 @@ struct CUlaunchConfig {
   CUlaunchAttribute* attrs;
   unsigned numAttrs;
 };
+
+struct CUtensorMap {
+  alignas(128) cuuint64_t opaque[16];
+};
+
+inline bool operator==(const CUtensorMap& a, const CUtensorMap& b) {
+  return std::memcmp(&a, &b, sizeof a) == 0;
+}
 
 struct CUDA_KERNEL_NODE_PARAMS {
   CUfunction func;
@@ -170,11 +186,19 @@ struct CUDA_KERNEL_NODE_PARAMS {
   X(cuGraphDestroy, , CUgraph)
 
 // From CUDA 11.3 to 12.0. Test before calling.
-#define GRAPHRUN_OPTIONAL_DRIVER_CALLS(X)                                                          \
-  X(cuStreamGetCaptureInfo, _v2, CUstream, CUstreamCaptureStatus*, cuuint64_t* /*id*/, CUgraph*,   \
-    const CUgraphNode** /*last*/, size_t*)                                                         \
-  X(cuGraphExecKernelNodeSetParams, _v2, CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS*) \
-  X(cuGraphInstantiateWithFlags, , CUgraphExec*, CUgraph, unsigned long long)                      \
+#define GRAPHRUN_OPTIONAL_DRIVER_CALLS(X)                                                               \
+  X(cuStreamGetCaptureInfo, _v2, CUstream, CUstreamCaptureStatus*, cuuint64_t* /*id*/, CUgraph*,        \
+    const CUgraphNode** /*last*/, size_t*)                                                              \
+  X(cuGraphExecKernelNodeSetParams, _v2, CUgraphExec, CUgraphNode, const CUDA_KERNEL_NODE_PARAMS*)      \
+  X(cuGraphInstantiateWithFlags, , CUgraphExec*, CUgraph, unsigned long long)                           \
+  X(cuTensorMapEncodeTiled, , CUtensorMap*, CUtensorMapDataType, cuuint32_t /*rank*/, void*,            \
+    const cuuint64_t* /*extents*/, const cuuint64_t* /*strides*/, const cuuint32_t* /*box*/,            \
+    const cuuint32_t* /*steps*/, CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion,     \
+    CUtensorMapFloatOOBfill)                                                                            \
+  X(cuTensorMapEncodeIm2col, , CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*, const cuuint64_t*, \
+    const cuuint64_t*, const int* /*lower*/, const int* /*upper*/, cuuint32_t /*channels*/,             \
+    cuuint32_t /*pixels*/, const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle,                \
+    CUtensorMapL2promotion, CUtensorMapFloatOOBfill)                                                    \
   X(cuLaunchKernelEx, , const CUlaunchConfig*, CUfunction, void** /*parameters*/, void** /*extra*/)
 
 /// Fails with OutOfMemory or RunFailed, naming `call` and giving the status in words.
