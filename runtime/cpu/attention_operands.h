@@ -23,6 +23,16 @@ struct BatchedMatrix {
            (batches.offset(batch) + row * view.row_stride + column * view.column_stride) * view.element_bytes;
   }
 
+  void prefetch(void* const* buffers, int64_t batch, Range rows) const {
+    if (view.column_stride != 1 || rows.begin >= rows.end) return;
+    const int64_t bytes = view.columns * view.element_bytes;
+    const std::byte* line = start(buffers, batch, rows.begin);
+    for (int64_t row = rows.begin; row < rows.end; ++row, line += view.row_stride * view.element_bytes) {
+      for (int64_t byte = 0; byte < bytes; byte += kCacheLine) __builtin_prefetch(line + byte, 0, 2);
+      __builtin_prefetch(line + bytes - 1, 0, 2);
+    }
+  }
+
   int buffer;
   Strided batches;
   MatrixView view;

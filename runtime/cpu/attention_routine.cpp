@@ -50,8 +50,14 @@ class AttentionRoutine : public Routine {
         scoring_.pack(transposed(keys_.view), keys_.start(buffers, batch), scratch + packed_keys_);
         mixing_.pack(values_.view, values_.start(buffers, batch), scratch + packed_values_);
         const int64_t last = std::min(first + schedule_.task_rows, query_count_);
-        for (int64_t row = first; row < last; row += schedule_.block_rows)
-          attend(buffers, batch, row, std::min(schedule_.block_rows, last - row), scratch);
+        const bool has_next_batch = last == query_count_ && task + 1 < end;
+        for (int64_t row = first; row < last; row += schedule_.block_rows) {
+          const Range rows{row, std::min(row + schedule_.block_rows, last)};
+          const auto share = [&](int64_t at) {
+            return has_next_batch ? (at - first) * key_count_ / (last - first) : 0;
+          };
+          attend(buffers, batch, rows, {share(rows.begin), share(rows.end)}, scratch);
+        }
       }
     });
   }
@@ -80,18 +86,29 @@ class AttentionRoutine : public Routine {
     }
   }
 
-  void attend(void* const* buffers, int64_t batch, int64_t row, int64_t rows, std::byte* scratch) const {
+  /// A head's rows lie too far apart for the processor to fetch ahead, so each stage asks for some of what
+  /// comes next: `next_keys` of the next batch, their values, and the next queries.
+  void attend(void* const* buffers, int64_t batch, Range block, Range next_keys, std::byte* scratch) const {
+    const int64_t row = block.begin;
+    const int64_t rows = block.end - block.begin;
+    keys_.prefetch(buffers, batch + 1, next_keys);
     auto* const factors = reinterpret_cast<float*>(scratch + factors_);
     Range keys = softmax_.keys_for(row, row + rows - 1);
     keys.begin -= keys.begin % scoring_.shape().width();
     multiply_part(scoring_, queries_.start(buffers, batch, row), query_offsets_, rows, scratch + packed_keys_,
                   keys_.view.columns, {0, keys_.view.columns}, keys, scratch + scores_);
+    values_.prefetch(buffers, batch + 1, next_keys);
     softmax_({.scores = reinterpret_cast<float*>(scratch + scores_),
               .stride = scoring_.padded_columns(),
               .rows = rows,
               .length = keys.end - keys.begin,
               .factors = factors},
              buffers, batch, row, keys.begin);
+    if (block.end < query_count_) {
+      queries_.prefetch(buffers, batch, {block.end, std::min(block.end + rows, query_count_)});
+    } else if (next_keys.end > 0) {
+      queries_.prefetch(buffers, batch + 1, {0, std::min(schedule_.block_rows, query_count_)});
+    }
     multiply_part(mixing_, scratch + scores_, score_offsets_, rows, scratch + packed_values_, key_count_,
                   keys, {0, mixing_.padded_columns()}, scratch + sums_);
     scale_rows(factors, rows, mixing_.padded_columns(), reinterpret_cast<float*>(scratch + sums_));

@@ -313,7 +313,7 @@ void RowEmitter::prefetch_later_row(const Point& point, const Expr& load) const 
   const Pointer first = ahead.address(load.buffer, load.index);
   const Value length = point.mask() ? point.active_lanes() : builder_.integer(point.lanes());
   for (int64_t lane = 0; lane <= point.lanes(); lane += kCacheLine / size_of(first.dtype))
-    prefetch(first + at_most(length - 1, lane));
+    prefetch(first + at_most(length - 1, lane), CacheLevel::First);
 }
 
 /// What the sweep will touch some steps further down the columns.
@@ -324,8 +324,8 @@ void RowEmitter::prefetch_down(const Point& point, const Sweep& sweep) const {
     if (!access.index.is_affine() || access.index.coefficient(axis_) != 1 || stride == 0) return;
     const Pointer first = point.address(access.buffer, access.index) + point.size(stride) * kStepsAhead;
     for (int64_t lane = 0; lane < point.lanes(); lane += kCacheLine / size_of(first.dtype))
-      prefetch(first + lane);
-    prefetch(first + (point.lanes() - 1));
+      prefetch(first + lane, CacheLevel::First);
+    prefetch(first + (point.lanes() - 1), CacheLevel::First);
   };
   for (const Expr& expr : kernel_.exprs) {
     if (expr.kind == Expr::Kind::Load) fetch(expr);

@@ -6,6 +6,7 @@
 #include "codegen/cpu/emit/elementwise.h"
 #include "codegen/cpu/emit/emit.h"
 #include "codegen/cpu/emit/math.h"
+#include "codegen/cpu/emit/shuffles.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
@@ -64,9 +65,24 @@ void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, s
     return joined;
   };
 
+  // The lanes of a vector's worth of rows are joined together. `finish` gets their totals, where those go,
+  // and which lanes have a row.
+  const Pointer parts = builder.stack_array(DType::F32, lanes * lanes);
+  const auto for_each_row = [&](ir::Combiner combiner, const std::function<Value(Value)>& sweep_row,
+                                const std::function<void(Value, Value, Value)>& finish) {
+    builder.loop(0, rows, lanes, [&](Value first) {
+      const Value count = at_most(rows - first, lanes);
+      builder.loop(0, count, 1, [&](Value row) { store(parts + row * lanes, sweep_row(first + row)); });
+      std::vector<Value> totals(lanes);
+      for (int row = 0; row < lanes; ++row)
+        totals[row] = load(parts + at_most(count - 1, row) * lanes, lanes);
+      finish(fold_each(combiner, totals), first, builder.steps(DType::I32, lanes) < cast(count, DType::I32));
+    });
+  };
+
   // Then the first sweep only reads.
   const bool scales_exponent = !bias && !seen && scale > 1e-9 && scale < 1e9;
-  builder.loop(0, rows, 1, [&](Value row) {
+  const auto find_largest = [&](Value row) {
     const Pointer line = scores + row * stride;
     const Pointer bias_row =
         builder.pointer_argument(offsetof(SoftmaxCall, bias), bias.value_or(BiasRow()).dtype) +
@@ -88,9 +104,12 @@ void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, s
       const Value mask = builder.steps(DType::I32, lanes) < cast(length - tail, DType::I32);
       largest.set(larger(largest.get(), adjust(tail, lanes, mask)));
     });
-    store(factors + row, fold_lanes(ir::Combiner::Max, largest.get()));
-  });
-  builder.loop(0, rows, 1, [&](Value row) {
+    return largest.get();
+  };
+  for_each_row(ir::Combiner::Max, find_largest,
+               [&](Value largest, Value first, Value has_row) { store(factors + first, largest, has_row); });
+
+  const auto weigh = [&](Value row) {
     const Pointer line = scores + row * stride;
     const Value largest = load(factors + row);
     const Variable total = sweep(length, zero, sum, [&](Value first, int count) {
@@ -98,13 +117,20 @@ void emit_softmax(Builder& builder, double scale, std::optional<BiasRow> bias, s
       store(line + first, weight);
       return weight;
     });
-    const Value factor = zero.like(1) / fold_lanes(ir::Combiner::Sum, total.get());
-    store(factors + row, factor);
-    if (!guarded) return;
-    builder.when(is_nan(factor), [&] {
-      builder.loop(0, length, lanes, [&](Value first) { store(line + first, splat(zero, lanes)); });
+    return total.get();
+  };
+  const auto clear_if_hidden = [&](Value row) {
+    builder.when(is_nan(load(factors + row)), [&] {
+      builder.loop(0, length, lanes,
+                   [&](Value first) { store(scores + (row * stride + first), splat(zero, lanes)); });
       store(factors + row, zero);
     });
+  };
+  for_each_row(ir::Combiner::Sum, weigh, [&](Value totals, Value first, Value has_row) {
+    store(factors + first, totals.like(1) / totals, has_row);
+    if (!guarded) return;
+    builder.when(any_lane(is_nan(totals)),
+                 [&] { builder.loop(first, at_most(first + lanes, rows), 1, clear_if_hidden); });
   });
 }
 

@@ -215,7 +215,7 @@ void take_columns_at_once(const Kernel& kernel, Isa isa, VectorLoop& loop) {
 /// Memory gives a whole row of a table far sooner than its pieces, so a sweep takes half the registers.
 void take_gathered_rows_whole(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
   VectorLoop& loop = schedule.vector;
-  if (!isa.has(Feature::Avx512) || !kernel.reduces() || may_unroll_rows(kernel) || loop.axis == 0 ||
+  if (!isa.has(Feature::Avx2) || !kernel.reduces() || may_unroll_rows(kernel) || loop.axis == 0 ||
       !kernel.extent(loop.axis).is_static() || kernel.exprs.size() > kMostExprsOfBag ||
       sweeps_of(kernel).size() > 1)
     return;
