@@ -10,6 +10,9 @@ namespace {
 constexpr size_t kMostExprsEmittedTwice = 32;
 constexpr int64_t kMostUnrolledTaps = 100;
 
+/// Of the input. At a stride of 2, lines of up to 96 are all border.
+constexpr int64_t kLargestPlaneSharingMasks = 10'000;
+
 }  // namespace
 
 std::vector<int> find_border_checks(const Kernel& kernel, const VectorLoop& loop) {
@@ -52,7 +55,7 @@ std::optional<int> find_axis_sharing_masks(const Kernel& kernel, const LoopSched
   for (int axis = along - 1; axis >= 0; --axis) {
     if ((checked >> axis & 1) != 0 || kernel.extents[axis] == 1) continue;
     const auto is_small = [&](const Expr& expr) {
-      return expr.index.coefficient(axis).typical() <= kLargestMaskedPlane;
+      return expr.index.coefficient(axis).typical() <= kLargestPlaneSharingMasks;
     };
     return std::ranges::all_of(kernel.exprs, is_small) ? std::optional(axis) : std::nullopt;
   }

@@ -6,9 +6,6 @@
 
 namespace graphrun::codegen::cpu {
 
-/// Most vectors of a larger plane are clear of its borders.
-inline constexpr int64_t kLargestMaskedPlane = 2048;
-
 /// None unless they would need masks, and most vectors pass them.
 std::vector<int> find_border_checks(const Kernel& kernel, const VectorLoop& loop);
 

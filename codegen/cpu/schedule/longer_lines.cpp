@@ -7,6 +7,9 @@
 namespace graphrun::codegen::cpu {
 namespace {
 
+/// Most vectors of a larger plane are clear of its borders.
+constexpr int64_t kLargestMaskedPlane = 2048;
+
 bool interleaves_from_far_apart(const Kernel& kernel, int along) {
   const std::optional<int> within_lines =
       can_interleave(kernel, along) ? find_axis_within_lines(kernel, along) : std::nullopt;
