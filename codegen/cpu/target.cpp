@@ -79,6 +79,8 @@ bool CpuTarget::reads_in_place(const ir::Operation& consumer, size_t operand, co
                                const ir::View& view) const {
   // Only the first operand is not packed. Bytes are widened as one stretch of memory.
   if (operand == 0 && !is_float(consumer.type.dtype)) return false;
+  const bool is_bias_or_mask = operand >= 3;  // of an attention, which would gather it in every layer
+  if (is_bias_or_mask) return view.strides.back() == 0 || view.strides.back() == 1;
   return operand != 0 || shape.back() == 1 || view.strides.back() == 1;
 }
 

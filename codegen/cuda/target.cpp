@@ -67,7 +67,9 @@ bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, c
                                     consumer.dims().end()[-2].typical() >= kFewestRowsToRepayCopy;
     return is_library_matrix(shape, view.strides) && (!is_read_in_vectors || view.strides.back() <= 1);
   }
-  return operand >= 3 || attention_can_address(consumer.type.dtype, view.strides, view.offset);
+  // Each layer would gather a bias or a mask whose keys lie apart. Stored in order, it serves them all.
+  if (operand >= 3) return view.strides.back() == 0 || view.strides.back() == 1;
+  return attention_can_address(consumer.type.dtype, view.strides, view.offset);
 }
 
 bool CudaTarget::fuses_attention(std::span<const TensorType> operands) const {

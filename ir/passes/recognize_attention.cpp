@@ -187,7 +187,9 @@ std::optional<Scores> match_scores(Value value, int steps_left) {
   if (!scores) return std::nullopt;
   scores->scale *= scaling->factor;
   scores->cap *= scaling->factor;
-  if (scores->bias) scores->bias = widen(scores->bias) * scaling->factor;
+  int exponent = 0;
+  const bool is_exact = std::frexp(scaling->factor, &exponent) == 0.5 && exponent <= 1;
+  if (scores->bias) scores->bias = (is_exact ? scores->bias : widen(scores->bias)) * scaling->factor;
   return scores;
 }
 

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <map>
 
 #include "codegen/cpu/target.h"
@@ -152,6 +153,16 @@ TEST_P(Plans, ValuesThatLiveAtOnceNeverShareMemory) {
     }
   }
   EXPECT_GT(reuses, 0);
+}
+
+TEST_P(Plans, PutTheKeysOfAnAttentionBiasNextToEachOther) {
+  const Var bias = transpose(input({1, 40, 40, 2}), {0, 3, 1, 2});
+  const Var x = input({1, 2, 40, 32});
+  const Plan plan = plan_for(g_.op("attention", {x, x, x, bias}));
+  const auto attention =
+      std::ranges::find_if(plan.steps, [](const Step& step) { return step.kernel.head.has_value(); });
+  ASSERT_NE(attention, plan.steps.end());
+  EXPECT_EQ(attention->kernel.head.value().operands.at(3).strides.back(), 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Plans, ::testing::Values("cpu", "cuda"),
