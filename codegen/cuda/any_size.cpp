@@ -83,7 +83,7 @@ bool takes_any_epilogue(const Kernel& planned, const Hardware& hardware) {
   constexpr int64_t kMostFloatDepth = 64;
   if (!is_only_batched(planned)) return false;
   const Kernel kernel = with_transposed_weights(typical(planned));
-  if (kernel.head->operation.primitive == ir::Primitive::Conv && may_prefer_persistence(kernel, hardware))
+  if (kernel.head->operation.primitive == ir::Primitive::Conv && prefers_persistence(kernel, hardware))
     return true;
   const int64_t most_depth = !is_half(kernel.head->operation.type.dtype) ? kMostFloatDepth
                              : hardware.has_warpgroups()                 ? kMostWarpgroupDepth

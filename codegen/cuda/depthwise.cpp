@@ -29,8 +29,10 @@ constexpr int64_t kMostTapsInRun = 32;
 constexpr int64_t kMostDepthwiseStep = 16;
 constexpr int64_t kMostDepthwiseTaps = 1024;
 
-/// Threads take fewer pixels until each multiprocessor has this many.
+/// Threads take fewer pixels until each multiprocessor has this many. Those of a wide window share more.
 constexpr int64_t kDepthwiseThreadsPerMultiprocessor = 384;
+constexpr int64_t kWideWindowThreadsPerMultiprocessor = 192;
+constexpr int64_t kFewestTapsOfWideWindow = 7;
 
 int64_t taps_in_run(const WindowAxis& across) {
   return across.dilation > kMostDepthwiseStep ? 1
@@ -53,15 +55,16 @@ int64_t groups_per_block(int64_t groups, int64_t most) {
   return 2 * divisor >= std::min(most, groups) ? divisor : ceil_div(groups, ceil_div(groups, most));
 }
 
-/// The most pixels for each thread that fill the GPU and waste at most an eighth of a line.
+/// The most pixels for each thread that fill the GPU and waste at most a seventh of a line.
 int64_t pixels_per_thread(const Kernel& kernel, const WindowAxis& across, int64_t lanes,
                           const Hardware& hardware) {
   const int64_t width = across.extent;
   const int64_t most = across.stride > 1 ? kMostThreadPixels / 2 : kMostThreadPixels;
-  const int64_t filling =
-      kernel.rows() / lanes / (hardware.multiprocessors * kDepthwiseThreadsPerMultiprocessor);
+  const int64_t threads = across.taps >= kFewestTapsOfWideWindow ? kWideWindowThreadsPerMultiprocessor
+                                                                 : kDepthwiseThreadsPerMultiprocessor;
+  const int64_t filling = kernel.rows() / lanes / (hardware.multiprocessors * threads);
   int64_t pixels = std::clamp<int64_t>(filling, 1, std::min(most, width));
-  while (8 * (round_up(width, pixels) - width) > width) --pixels;
+  while (7 * (round_up(width, pixels) - width) > width) --pixels;
   return ceil_div(width, ceil_div(width, pixels));
 }
 

@@ -55,13 +55,21 @@ bool is_logistic_divisor(const Kernel& kernel, const Expr& expr) {
          });
 }
 
+bool is_only_in_logistic_divisors(const Kernel& kernel, int id) {
+  return std::ranges::all_of(kernel.exprs, [&](const Expr& reader) {
+    return std::ranges::count(reader.operands, id) == 0 || is_logistic_divisor(kernel, reader);
+  });
+}
+
 /// The function of prelude.cuh that is close enough for a result in f16 or bf16; null if there is none.
-const char* quick_function(const Kernel& kernel, const Expr& expr) {
+const char* quick_function(const Kernel& kernel, int id) {
+  const Expr& expr = kernel.exprs[id];
   if (expr.dtype != DType::F32) return nullptr;
   if (expr.primitive == ir::Primitive::Erf && (expr.accuracy || results_are_halves(kernel)))
     return "erf_for_halves";
   if (!results_are_halves(kernel)) return nullptr;
-  if (expr.primitive == ir::Primitive::Exp) return "exp_for_halves";
+  if (expr.primitive == ir::Primitive::Exp)
+    return is_only_in_logistic_divisors(kernel, id) ? "exp_beside_one" : "exp_for_halves";
   if (expr.primitive == ir::Primitive::Expm1) return "expm1_for_halves";
   const bool divides =
       expr.primitive == ir::Primitive::Div && is_logistic_divisor(kernel, kernel.exprs[expr.operands[1]]);
@@ -290,7 +298,7 @@ std::string ExprWriter::formula(int id) {
       if (expr.primitive == ir::Primitive::Mul && is_float(expr.dtype) && uses_[id] > 1) {
         return format("__{}mul_rn({})", expr.dtype == DType::F32 ? 'f' : 'd', join(operands, ", "));
       }
-      if (const char* quick = quick_function(kernel_, expr))
+      if (const char* quick = quick_function(kernel_, id))
         return format("{}({})", quick, join(operands, ", "));
       return operation(expr.primitive, kernel_.exprs[expr.operands.back()].dtype, expr.dtype, operands);
     default: fail_internal("e{} is read before the schedule has computed it", id);
@@ -303,11 +311,11 @@ void ExprWriter::define(int id) {
   const std::string variable = is_kept ? kept_in_[id] : format("e{}", id);
   const std::string declaration = is_kept ? variable : format("const {} {}", type_of(id), variable);
   if (expr.kind == Expr::Kind::Load && is_vector_access(expr.buffer, expr.index, expr.guard)) {
-    const std::string load =
-        format("load<{}>(b{} + ({}))", lanes_.count, expr.buffer, address(expr.index, false));
-    source_.line(
-        "{} = {};", declaration,
-        expr.guard == kNoGuard ? load : format("{} ? {} : {}{{}}", value(expr.guard), load, type_of(id)));
+    const std::string from = format("b{} + ({})", expr.buffer, address(expr.index, false));
+    source_.line("{} = {};", declaration,
+                 expr.guard == kNoGuard ? format("load<{}>({})", lanes_.count, from)
+                                        : format("Fetched<{}, {}>::from({}, {}).elements()", expr.dtype,
+                                                 lanes_.count, from, value(expr.guard)));
   } else if (varies(id)) {
     const std::string assignment = per_lane(id, format("{}[l] = {};", variable, formula(id)));
     source_.line("{}{}", is_kept ? "" : format("{} {}; ", type_of(id), variable), assignment);

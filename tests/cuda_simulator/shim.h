@@ -213,7 +213,7 @@ inline double rsqrt(double x) { return 1 / sqrt(x); }
 
 inline float quick_exp2(float x) { return exp2f(x); }
 inline float __logf(float x) { return logf(x); }
-inline float __fdividef(float a, float b) { return a / b; }
+inline float quick_reciprocal(float x) { return 1 / x; }
 inline float __frcp_rn(float x) { return 1 / x; }
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fsub_rn(float a, float b) { return a - b; }

@@ -34,7 +34,7 @@ OpCases persistent_product_cases() {
       op_case("persistent_heads", "matmul", {halves({5, 7, 200, 64}), halves({5, 7, 170, 64}, 2)}, {},
               {{"transpose_b", true}}, {}),
       conv("images", {3, 47, 131, 64}, {56, 2, 2, 64},
-           {{"strides", Integers{1, 2}}, {"dilations", Integers{3, 1}}, {"pads", Integers{2, 0, 1, 3}}}),
+           {{"strides", Integers{1, 2}}, {"dilations", Integers{3, 1}}, {"pads", Integers{2, -1, 1, 3}}}),
       conv("line", {2, 4500, 72}, {40, 2, 72}, {{"dilations", Integers{200}}, {"pads", Integers{300, 7}}}),
       conv("volume", {2, 19, 15, 31, 64}, {24, 2, 1, 2, 64},
            {{"strides", Integers{2, 1, 1}}, {"pads", Integers{1, 0, 0, 0, 1, 2}}}),

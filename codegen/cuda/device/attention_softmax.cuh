@@ -7,7 +7,7 @@
 #include "attention_rows.cuh"
 
 // Its error is about 3e-7, however small the result.
-INLINE f32 rough_tanh(f32 x) { return 1 - __fdividef(2, quick_exp2(x * 2.88539008f) + 1); }
+INLINE f32 rough_tanh(f32 x) { return 1 - 2 * quick_reciprocal(quick_exp2(x * 2.88539008f) + 1); }
 
 // The rows and keys of one task. A line is one batch, or one split of its keys. Late rows see the most keys
 // under a causal mask, so they go first, among a section of lines whose keys fit the cache together. Without

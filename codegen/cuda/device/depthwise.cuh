@@ -63,16 +63,17 @@ struct Depthwise {
     const T* const start =
         input + (((i64)image * Tile::kInputHeight + line) * Tile::kInputWidth + left) * kInputChannels +
         channel / Tile::kMultiplier;
-    Vec<T, kInputLanes> pixels[kSpan];
+    Fetched<T, kInputLanes> pixels[kSpan];
     UNROLL for (int i = 0; i < kSpan; ++i) {
       const bool is_inside = (u32)line < Tile::kInputHeight && (u32)(left + i) < Tile::kInputWidth;
-      pixels[i] = is_inside ? load<kInputLanes>(start + i * kInputChannels) : Vec<T, kInputLanes>{};
+      pixels[i] = Fetched<T, kInputLanes>::from(start + i * kInputChannels, is_inside);
     }
     UNROLL for (int across = 0; across < kCount; ++across) {
       const Sums weight =
           weights_of(down * Tile::kTapsAcross + first_tap + across, threadIdx.x % Tile::kGroups);
       UNROLL for (int x = 0; x < kPixels; ++x) {
-        const auto value = widen<Format>(pixels[x * Tile::kStrideAcross + across * Tile::kDilationAcross]);
+        const auto value =
+            widen<Format>(pixels[x * Tile::kStrideAcross + across * Tile::kDilationAcross].elements());
         LANES(kLanes) sums[x][l] += value[l / Tile::kMultiplier] * weight[l];
       }
     }

@@ -57,6 +57,12 @@ INLINE f16 f32_to_f16(f32 x) {
   return y;
 }
 
+INLINE f32 quick_reciprocal(f32 x) {
+  f32 y;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+  return y;
+}
+
 INLINE f32 quick_exp2(f32 x) {
   f32 y;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
@@ -122,7 +128,10 @@ INLINE f32 erf_for_halves(f32 x) {
 
 // Likewise, these two are within a hundredth of f16's rounding. The divisor is 1 or more.
 INLINE f32 exp_for_halves(f32 x) { return exp2f(x * 1.44269504f); }
-INLINE f32 divide_for_halves(f32 a, f32 b) { return __fdividef(a, b); }
+INLINE f32 divide_for_halves(f32 a, f32 b) { return a * quick_reciprocal(b); }
+
+// Where it is added to 1, a subnormal result would make no difference.
+INLINE f32 exp_beside_one(f32 x) { return quick_exp2(x * 1.44269504f); }
 
 // Within a sixteenth of it.
 INLINE f32 expm1_for_halves(f32 x) { return fabsf(x) < 0.0078125f ? x * (1 + x / 2) : exp_for_halves(x) - 1; }
@@ -216,3 +225,30 @@ INLINE To bit_cast(From x) {
   } both = {x};
   return both.to;
 }
+
+// What a load under a condition gives: zeros unless it is wanted. Narrow elements stay in their words, since
+// the compiler would otherwise unpack them under that condition too, and so wait for each load in turn.
+template <class T, int N, bool kInWords = sizeof(T) < 4 && alignof(Vec<T, N>) >= 4>
+struct Fetched {
+  Vec<T, N> loaded;
+
+  static INLINE Fetched from(const T* address, bool is_wanted) {
+    return {is_wanted ? load<N>(address) : Vec<T, N>{}};
+  }
+  INLINE Vec<T, N> elements() const { return loaded; }
+};
+
+template <class T, int N>
+struct Fetched<T, N, true> {
+  static constexpr int kWords = sizeof(Vec<T, N>) / 4;
+  Vec<u32, kWords> words;
+
+  static INLINE Fetched from(const T* address, bool is_wanted) {
+    Fetched fetched{is_wanted ? load<kWords>((const u32*)address) : Vec<u32, kWords>{}};
+#ifdef __CUDACC_RTC__
+    LANES(kWords) asm("" : "+r"(fetched.words[l]));
+#endif
+    return fetched;
+  }
+  INLINE Vec<T, N> elements() const { return bit_cast<Vec<T, N>>(words); }
+};
