@@ -43,6 +43,7 @@ constexpr int64_t kMostLibraryDilation = 16;
 /// With fewer, the persistent product's slabs or tiles would be largely empty.
 constexpr int64_t kFewestPersistentChannels = 64;
 constexpr int64_t kFewestPersistentRows = 96;
+constexpr int64_t kFewestPersistentColumns = 24;
 
 /// With fewer tiles of 128 by 64, the pipelined product's division of the depth pays.
 constexpr int64_t kMostMultiprocessorsForTile = 4;
@@ -174,6 +175,7 @@ bool is_library_sized(const Kernel& kernel, const Hardware& hardware) {
 
 bool may_prefer_persistence(const Kernel& product, const Hardware& hardware) {
   return is_product(product) && !hardware.prefers_libraries && can_persist(product, hardware) &&
+         product.extents.back() >= kFewestPersistentColumns &&
          ProductSizes(product).channels >= kFewestPersistentChannels && !has_little_reuse(product, hardware);
 }
 

@@ -34,7 +34,7 @@ constexpr int64_t kGroupedListBytes = 8 * 4 * kSummingThreads;
 constexpr int64_t kMostColumnsOfSpreadRow = 4;
 
 /// Longer rows are sorted, unless they have this few elements in all.
-constexpr int64_t kMostWidthAlwaysBinned = 16;
+constexpr int64_t kMostWidthAlwaysBinned = 15;
 constexpr int64_t kMostWidthOfMiddlingRow = 63;
 constexpr int64_t kMostBinnedElementsOfMiddlingRows = 1 << 22;
 constexpr int64_t kMostBinnedElementsOfLongRows = 1 << 20;

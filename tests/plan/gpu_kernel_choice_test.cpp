@@ -35,6 +35,7 @@ Names convolution_kernels(const Shape& image, const Shape& weights, Attributes a
 
 TEST(GpuKernelChoice, KeepsPatchesOfFewChannelsInSharedMemory) {
   EXPECT_EQ(convolution_kernels({8, 112, 112, 16}, {32, 3, 3, 16}), Names{"patch_conv_kernel"});
+  EXPECT_EQ(convolution_kernels({8, 181, 181, 64}, {3, 3, 3, 64}), Names{"patch_conv_kernel"});
   EXPECT_EQ(convolution_kernels({1, 56, 56, 16}, {32, 3, 3, 16}), Names{"conv_kernel"});
 }
 
