@@ -319,13 +319,15 @@ void RowEmitter::prefetch_later_row(const Point& point, const Expr& load) const 
 /// What the sweep will touch some steps further down the columns.
 void RowEmitter::prefetch_down(const Point& point, const Sweep& sweep) const {
   constexpr int kStepsAhead = 16;
+  // The first level slows a sweep that also stores, as a running sum does.
+  const CacheLevel level = sweep.stores.empty() ? CacheLevel::First : CacheLevel::Second;
   const auto fetch = [&](const auto& access) {
     const ir::Dim stride = access.index.coefficient(kernel_.rank() - 1);
     if (!access.index.is_affine() || access.index.coefficient(axis_) != 1 || stride == 0) return;
     const Pointer first = point.address(access.buffer, access.index) + point.size(stride) * kStepsAhead;
     for (int64_t lane = 0; lane < point.lanes(); lane += kCacheLine / size_of(first.dtype))
-      prefetch(first + lane, CacheLevel::First);
-    prefetch(first + (point.lanes() - 1), CacheLevel::First);
+      prefetch(first + lane, level);
+    prefetch(first + (point.lanes() - 1), level);
   };
   for (const Expr& expr : kernel_.exprs) {
     if (expr.kind == Expr::Kind::Load) fetch(expr);
