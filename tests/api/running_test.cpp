@@ -9,7 +9,18 @@
 namespace graphrun::api_test {
 namespace {
 
+Floats product_of(const Floats& left, const Floats& right, size_t depth) {
+  const size_t columns = right.size() / depth;
+  Floats product(left.size() / depth * columns);
+  for (size_t i = 0; i < product.size(); ++i) {
+    for (size_t k = 0; k < depth; ++k)
+      product[i] += left[i / columns * depth + k] * right[k * columns + i % columns];
+  }
+  return product;
+}
+
 class Running : public OnDevice {};
+
 // On a GPU both lengths run one kernel, and the second needs more shared memory.
 TEST_P(Running, AttendsToManyKeysAfterFew) {
   for (const int64_t head : {64, 128}) {
@@ -42,11 +53,7 @@ TEST_P(Running, MultipliesWholeNumbersExactlyAtAnyBatch) {
   Context context(Model(g, options));
   for (const int64_t rows : {9, 2500, 2301}) {
     const Floats inputs = whole_numbers(rows * kDepth, 1009);
-    Floats expected(rows * kColumns);
-    for (int64_t i = 0; i < rows * kColumns; ++i) {
-      for (int64_t k = 0; k < kDepth; ++k)
-        expected[i] += inputs[i / kColumns * kDepth + k] * weights[k * kColumns + i % kColumns];
-    }
+    const Floats expected = product_of(inputs, weights, kDepth);
     EXPECT_EQ(context.run({{"x", Tensor::of({rows, kDepth}, inputs)}}).at("y").to_vector<float>(), expected)
         << rows;
   }
@@ -70,11 +77,7 @@ TEST_P(Running, MultipliesHalvesExactlyAtAnyBatch) {
   Context context(Model(g, options));
   for (const int64_t rows : {3000, 9, 2900, 8001, 130}) {
     const Floats inputs = small_numbers(rows * kDepth, 1009);
-    Floats expected(rows * kColumns);
-    for (int64_t i = 0; i < rows * kColumns; ++i) {
-      for (int64_t k = 0; k < kDepth; ++k)
-        expected[i] += inputs[i / kColumns * kDepth + k] * weights[k * kColumns + i % kColumns];
-    }
+    const Floats expected = product_of(inputs, weights, kDepth);
     EXPECT_EQ(context.run({{"x", Tensor::of({rows, kDepth}, inputs)}}).at("y").to_vector<float>(), expected)
         << rows;
   }
