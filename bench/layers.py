@@ -26,6 +26,7 @@ from layer_draws import drawn_layers
 from layer_growth import TENFOLD, growing_layers
 from layer_rarities import rare_layers
 from layer_variety import varied_layers
+from layer_wide_draws import widely_drawn_layers
 
 HERE = Path(__file__).resolve().parent
 ONNX_TYPES = {torch.float16: "float16", torch.float32: "float", torch.int64: "int64"}
@@ -185,6 +186,7 @@ def main() -> int:
     others.add_argument("--variety", action="store_true", help="time more kinds, and odd sizes, instead")
     others.add_argument("--rare", action="store_true", help="time rarer kinds, and unusual axes, instead")
     others.add_argument("--drawn", type=int, metavar="SEED", help="time each kind at random sizes instead")
+    others.add_argument("--wide", type=int, metavar="SEED", help="draw the settings too, however odd")
     given = parser.parse_args()
     torch.set_default_device(given.device)
     torch.manual_seed(0)
@@ -193,6 +195,8 @@ def main() -> int:
     torch.backends.cudnn.benchmark = True
     if given.drawn is not None:
         layers = drawn_layers(given.device, given.drawn)
+    elif given.wide is not None:
+        layers = widely_drawn_layers(given.device, given.wide)
     elif given.rare:
         layers = rare_layers(given.device)
     elif given.growth or given.variety:
