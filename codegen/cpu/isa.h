@@ -74,6 +74,7 @@ struct Machine {
   int64_t cache_bytes = 0;  // the second level, of one core
   int threads = 1;
   bool gains_from_row_prefetch = false;
+  int64_t fewest_streamed_bytes = INT64_MAX;  // of a result that is written past the caches
 };
 
 }  // namespace graphrun::codegen::cpu

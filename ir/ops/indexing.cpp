@@ -40,11 +40,16 @@ Value element_positions(Value x, Value indices, int64_t axis) {
                                            indices.dims().first(rank));
   const Dims strides = x.dims().first(rank).row_major_strides();
   Value flat = checked_indices(leading, x.extent(axis)) * strides[axis];
-  for (int64_t other = 0; other < rank; ++other) {
-    if (other == axis) continue;
-    if (guard_less(x.extent(other), indices.extent(other)))
+  for (int64_t first = 0, end = 0; first < rank; first = end) {
+    end = first + 1;
+    if (first == axis) continue;
+    if (guard_less(x.extent(first), indices.extent(first)))
       fail_argument("indices {} reach outside {}", indices.type(), x.type());
-    flat = flat + positions_along(leading, other) * strides[other];
+    // Axes that the indices cover whole count as one with that before them, and can then be one loop.
+    while (end < rank && end != axis && indices.extent(end) == x.extent(end)) ++end;
+    const Dims merged = leading.dims().first(end).from(first);
+    const Value positions = reshape(x.builder->iota(merged.count()), merged.followed_by(Dims(rank - end, 1)));
+    flat = flat + broadcast_to(positions, leading.dims()) * strides[end - 1];
   }
   return flat;
 }

@@ -67,8 +67,8 @@ std::shared_ptr<Device> open_cpu_device(const DeviceOptions& options) {
                   cpu::kMostThreads);
   }
   const int threads = options.threads > 0 ? options.threads : cpu::usable_cpu_count();
-  return open_cpu_device(
-      options, {cpu::host_isa(), cpu::second_level_cache_bytes(), threads, cpu::gains_from_row_prefetch()});
+  return open_cpu_device(options, {cpu::host_isa(), cpu::second_level_cache_bytes(), threads,
+                                   cpu::gains_from_row_prefetch(), cpu::fewest_streamed_bytes(threads)});
 }
 
 std::shared_ptr<Device> open_cpu_device(const DeviceOptions& options, const codegen::cpu::Machine& machine) {

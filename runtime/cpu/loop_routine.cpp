@@ -23,7 +23,8 @@ class LoopRoutine : public Routine {
     }
   }
 
-  void prepare(const Kernel& kernel, const LoopSchedule& schedule, Preparation& preparation) {
+  void prepare(const Kernel& kernel, const LoopSchedule& cached, Preparation& preparation) {
+    const LoopSchedule schedule = with_large_results_streamed(kernel, cached, preparation.machine());
     loops_ = std::make_shared<Loops>(Loops{kernel.dims(), codegen::SizeArguments(kernel).values(), schedule,
                                            cycles_per_point(kernel, schedule)});
     code_ = preparation.code({"loops", emit_loops, kernel, schedule});

@@ -66,6 +66,14 @@ bool gains_from_row_prefetch() {
   return words[1] == signature_INTEL_ebx || __builtin_cpu_supports("avx512f");
 }
 
+int64_t fewest_streamed_bytes(int threads) {
+  // Eight of AMD's cores share a last cache of 32 MB, which must hold the operands too. A Xeon's is far
+  // larger.
+  constexpr int64_t kBytesOfEightCores = 12 << 20;
+  constexpr int64_t kBytesOfXeon = 128 << 20;
+  return __builtin_cpu_is("amd") ? kBytesOfEightCores * ((threads + 7) / 8) : kBytesOfXeon;
+}
+
 std::string processor_name() {
   constexpr unsigned kFirstBrandLeaf = 0x80000002;
   std::string name;

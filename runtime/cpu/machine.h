@@ -21,6 +21,9 @@ int64_t second_level_cache_bytes();
 /// Zen 5, but not on Zen 3.
 bool gains_from_row_prefetch();
 
+/// From this size on, a result is faster written past the caches, even if the next kernel reads it.
+int64_t fewest_streamed_bytes(int threads);
+
 std::string processor_name();
 
 }  // namespace graphrun::cpu

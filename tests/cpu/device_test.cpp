@@ -192,6 +192,30 @@ TEST(CpuDevice, PrefetchesTheLongRowsOfASoftmaxAndGivesTheSameBits) {
   expect_like_reference(ragged, run_on(ragged, device(false)));
 }
 
+TEST(CpuDevice, StreamsLargeResultsThatFillCacheLinesAndGivesTheSameBits) {
+  const auto device = [](int64_t fewest_bytes) {
+    return open_cpu_device({}, {host_isa(), 1 << 20, 3, false, fewest_bytes});
+  };
+  const auto is_streamed = [&](const OpCase& op, int64_t fewest_bytes) {
+    const std::string source =
+        device(fewest_bytes)->compile(first_stage_of(op.graph(), op.named_inputs()))->source();
+    return source.find("nontemporal") != std::string::npos;
+  };
+  const auto concat_of = [](int64_t columns) {
+    return op_case("concat", "concat", {noise({33, columns}), noise({33, 2048}, DType::F32, 2)}, {},
+                   {{"axis", 1}}, {});
+  };
+  EXPECT_EQ(is_streamed(concat_of(1024), 1 << 16), host_isa().vector_bytes >= 32);
+  EXPECT_FALSE(is_streamed(concat_of(1024), 1 << 20));
+  EXPECT_FALSE(is_streamed(concat_of(1021), 1 << 16));
+  for (const OpCase& op :
+       {concat_of(1024), op_case("negate", "neg", {noise({100'003})}, {}, {}, {}),
+        op_case("softmax", "softmax", {noise({70, 528})}, {}, {}, {}),
+        op_case("transpose", "transpose", {noise({176, 203})}, {ints({1, 0})}, {}, {}),
+        op_case("shuffle", "depth_to_space", {noise({2, 8, 33, 48})}, {}, {{"block", 2}}, {})})
+    EXPECT_TRUE(run_on(op, device(1))[0].tensor == run_on(op, device(INT64_MAX))[0].tensor) << op.name;
+}
+
 Var convolve(GraphBuilder& g, Var x, const Shape& weights, int64_t stride, int64_t padding,
              int64_t groups = 1) {
   return g.op("conv", {x, g.constant(noise(weights, DType::F32, 3)), g.constant(noise({weights[0]}))},

@@ -55,6 +55,7 @@ class LoopEmitter {
         emit_tiles(point, corner);
       }
     });
+    if (schedule_.vector.streams_results) finish_streams(builder_);
   }
 
  private:
@@ -151,7 +152,7 @@ class LoopEmitter {
       const bool skips_lines = expr.index.coefficient(axis_) != 1;
       if (skips_lines) fetch(tap.at(kernel_.parallel_rank, builder_.integer(0)), expr);
     }
-    for (const Store& store : kernel_.stores) fetch(point, store);
+    for (const Store& store : cached_stores(kernel_.stores, schedule_)) fetch(point, store);
     point.leave_out_prefetches();
   }
 
@@ -204,7 +205,7 @@ class LoopEmitter {
       for (Point& point : points) values.push_back(splat(point.value(target.value), lanes));
       const Pointer to = points[0].address(target.buffer, target.index);
       const Value all = interleave(values);
-      if (!active) store(to, all);
+      if (!active) schedule_.vector.streams_results ? stream(to, all) : store(to, all);
       // LLVM takes a masked vector whose length is no power of two lane by lane.
       for (int first = 0; active && first < count * lanes; first += lanes) {
         store(to + first, slice_lanes(all, first, lanes),

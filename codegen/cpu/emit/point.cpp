@@ -329,7 +329,7 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   if (const std::optional<int> phases =
           stride ? std::nullopt : phases_of(*kernel_, expr.index, loop_.axis, builder_->isa().float_lanes()))
     return read_phases(expr, *phases, both(guard));
-  if (!stride) prefetch_beyond(address(expr.buffer, expr.index), 0);
+  if (!stride) prefetch_table(expr);
   const Isa isa = builder_->isa();
   if (!stride && !guard && loop_.has_narrow_indices && size_of(expr.dtype) == 4 &&
       lanes_ == isa.float_lanes() && isa.has(Feature::Avx2)) {
@@ -380,6 +380,27 @@ void Point::prefetch_beyond(Pointer first, int64_t span, CacheLevel level) const
     prefetch(first.as(DType::U8) + (kBytesAhead + byte), level);
 }
 
+/// Indices that pick from each row in turn go through a table as the results go through theirs, and may touch
+/// several lines for each vector.
+void Point::prefetch_table(const Expr& load) const {
+  constexpr int64_t kSmallestTable = 1 << 16;
+  constexpr int64_t kMostElementsPerResult = 8;
+  constexpr int kFractionBits = 20;
+  const Index& place = kernel_->stores.back().index;
+  const int64_t table = load.index.highest().typical() + 1;
+  const int64_t results = kernel_->rows();
+  const bool picks_elements =
+      load.index.terms().size() == 1 && load.index.terms()[0].atom.kind == Index::Atom::Kind::Value &&
+      !kernel_->reduces() && !kernel_->head &&
+      kernel_->exprs[load.index.terms()[0].atom.id].axes == kernel_->stores.back().axes;
+  if (!picks_elements || !place.is_affine() || place.coefficient(loop_.axis) != 1 ||
+      table < std::max(kSmallestTable, results + 1) || table > kMostElementsPerResult * results)
+    return prefetch_beyond(address(load.buffer, load.index), 0);
+  const Value reached =
+      first_lane(place) * ((table << kFractionBits) / results) / (int64_t{1} << kFractionBits);
+  prefetch_beyond(buffers_[load.buffer] + reached, ceil_div(lanes_ * table, results));
+}
+
 /// With one guard for all lanes, as in padding, it is cheaper to choose the address than to mask the load.
 Value Point::read_or_zeros(const Expr& expr, Value guard) const {
   const Pointer zeros = builder_->zeros(expr.dtype);
@@ -403,7 +424,9 @@ void Point::perform(const Store& target) {
   // Such lines have only masked stores, ahead of which the processor does not fetch.
   if (mask_ && to.lanes == 1 && loop_.axis > 0 && kernel_->extents[loop_.axis] < lanes_)
     prefetch_beyond(to, lanes_);
-  store(to, splat(value(target.value), lanes_), both(guard));
+  const Value result = splat(value(target.value), lanes_);
+  const Value mask = both(guard);
+  loop_.streams_results && !mask ? stream(to, result) : store(to, result, mask);
 }
 
 void Point::finish(const std::function<Value(DType)>& head) {

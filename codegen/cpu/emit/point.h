@@ -86,6 +86,7 @@ class Point {
   Pointer mapped_address(const Expr& load, Value guard) const;
   Value read_phases(const Expr& load, int phases, Value mask) const;
   Value read_or_zeros(const Expr& load, Value guard) const;
+  void prefetch_table(const Expr& load) const;
   void prefetch_beyond(Pointer first, int64_t span, CacheLevel level = CacheLevel::Second) const;
   Value both(Value guard) const;
   std::optional<int64_t> stride_of(const Index& index) const;

@@ -301,7 +301,8 @@ void RowEmitter::prefetch_ahead(const Point& point) const {
   for (const Expr& expr : kernel_.exprs) {
     if (expr.kind == Expr::Kind::Load) fetch(expr.buffer, expr.index, 1);
   }
-  for (const Store& store : kernel_.stores) fetch(store.buffer, store.index, store.pass > 1 ? 0 : 1);
+  for (const Store& store : cached_stores(kernel_.stores, schedule_))
+    fetch(store.buffer, store.index, store.pass > 1 ? 0 : 1);
 }
 
 void RowEmitter::prefetch_later_row(const Point& point, const Expr& load) const {
@@ -332,7 +333,7 @@ void RowEmitter::prefetch_down(const Point& point, const Sweep& sweep) const {
   for (const Expr& expr : kernel_.exprs) {
     if (expr.kind == Expr::Kind::Load) fetch(expr);
   }
-  std::ranges::for_each(sweep.stores, fetch);
+  std::ranges::for_each(cached_stores(sweep.stores, schedule_), fetch);
 }
 
 }  // namespace graphrun::codegen::cpu

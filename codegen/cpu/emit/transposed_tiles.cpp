@@ -35,7 +35,7 @@ void TransposedTiles::read(Point& point, Value line) const {
 
 void TransposedTiles::prefetch_results(const Point& point) const {
   const bool has_short_lines = kernel_.extents[schedule_.vector.axis] <= kLongestShortLine;
-  for (const Store& store : kernel_.stores) {
+  for (const Store& store : cached_stores(kernel_.stores, schedule_)) {
     if (!store.index.is_affine()) continue;
     const Value vectors = has_short_lines ? point.size(store.index.coefficient(schedule_.tile_axis))
                                           : builder_.integer(kVectorsWrittenAhead);

@@ -123,6 +123,10 @@ Pointer select(Value condition, Pointer if_true, Pointer if_false);
 Value load(Pointer from, int lanes = 1, Value mask = {}, Value fill = {});
 void store(Pointer to, Value value, Value mask = {});
 
+/// Past the caches, if it is whole lines of them. Other threads may see it only after finish_streams().
+void stream(Pointer to, Value value);
+void finish_streams(Builder& builder);
+
 /// `count` elements, by the C library's memcpy.
 void copy(Pointer to, Pointer from, Value count);
 

@@ -240,6 +240,30 @@ void store(Pointer to, Value value, Value mask) {
   }
 }
 
+void stream(Pointer to, Value value) {
+  Builder& builder = *to.builder;
+  if (to.lanes > 1 || to.dtype == DType::Bool || value.lanes * size_of(to.dtype) % kCacheLine != 0)
+    return store(to, value);
+  const Value address{&builder, LLVMBuildPtrToInt(at(to), to.handle, builder.type(DType::I64, 1), ""),
+                      DType::I64};
+  const Value is_aligned = equal(address & (kCacheLine - 1), 0);
+  builder.when(is_aligned, [&] {
+    LLVMValueRef instruction = LLVMBuildStore(at(to), value.handle, to.handle);
+    LLVMSetAlignment(instruction, kCacheLine);
+    constexpr std::string_view kHint = "nontemporal";
+    LLVMMetadataRef one = LLVMValueAsMetadata(builder.constant(DType::I32, 1).handle);
+    LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(builder.context(), kHint.data(), kHint.size()),
+                    LLVMMetadataAsValue(builder.context(), LLVMMDNodeInContext2(builder.context(), &one, 1)));
+  });
+  builder.when(~is_aligned, [&] {
+    LLVMValueRef instruction = LLVMBuildStore(at(to), value.handle, to.handle);
+    LLVMSetAlignment(instruction, size_of(to.dtype));
+    LLVMSetVolatile(instruction, 1);  // or LLVM would merge the two into this one
+  });
+}
+
+void finish_streams(Builder& builder) { builder.call_intrinsic("llvm.x86.sse.sfence", {}, {}); }
+
 void copy(Pointer to, Pointer from, Value count) {
   LLVMBuildMemCpy(at(to), to.handle, 1, from.handle, 1, (count * size_of(to.dtype)).handle);
 }

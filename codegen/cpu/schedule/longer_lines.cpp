@@ -56,10 +56,39 @@ bool slides_over_short_lines(const Kernel& kernel, int along, Isa isa) {
          std::ranges::all_of(kernel.stores, runs_on);
 }
 
+/// Whether a map picks single elements by short lines of indices, whose last vectors would be as dear as
+/// full ones.
+bool gathers_by_short_lines(const Kernel& kernel, int along, Isa isa) {
+  const ir::Dim length = kernel.extent(along + 1);
+  const auto gathers = [](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && !inputs_of(expr).empty();
+  };
+  const auto runs_on = [&](const auto& access) {
+    return access.index.coefficient(along + 1) == 1 && access.index.coefficient(along) == length;
+  };
+  const auto suits = [&](const Expr& expr) {
+    if (expr.kind != Expr::Kind::Load) return true;
+    if (gathers(expr)) return expr.guard == kNoGuard && !steady_stride(kernel, expr.index, along + 1);
+    return runs_on(expr) || expr.dtype == DType::I64;
+  };
+  const auto reads_indices = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && is_integer(expr.dtype) && runs_on(expr);
+  };
+  return !kernel.reduces() && length.is_static() && length.fixed() < 3 * isa.float_lanes() &&
+         length.fixed() % isa.float_lanes() != 0 && std::ranges::any_of(kernel.exprs, gathers) &&
+         std::ranges::any_of(kernel.exprs, reads_indices) && std::ranges::all_of(kernel.exprs, suits) &&
+         std::ranges::all_of(
+             kernel.stores, [&](const Store& store) { return is_check(store) || runs_on(store); });
+}
+
 }  // namespace
 
 Kernel with_longer_lines(Kernel kernel, Isa isa) {
   const int along = kernel.parallel_rank - 2;
+  if (along >= 0 && gathers_by_short_lines(kernel, along, isa)) {
+    merge_with_next_axis(kernel, along);
+    return kernel;
+  }
   if (along < 1 || find_axis_of_runs(kernel, along, isa.float_lanes())) return kernel;
   if (slides_over_short_lines(kernel, along, isa) || interleaves_from_far_apart(kernel, along) ||
       has_ragged_groups(kernel, along, isa))

@@ -395,9 +395,9 @@ double cycles_per_point(const Kernel& kernel, const LoopSchedule& schedule) {
 }
 
 std::string to_string(const VectorLoop& loop) {
-  return format("a{} in steps of {} and {}{}{}", loop.axis, loop.wide_lanes, loop.lanes,
+  return format("a{} in steps of {} and {}{}{}{}", loop.axis, loop.wide_lanes, loop.lanes,
                 loop.overlaps_at_end ? ", the last overlapping" : "",
-                loop.has_narrow_indices ? "" : ", 64-bit indices");
+                loop.has_narrow_indices ? "" : ", 64-bit indices", loop.streams_results ? ", streamed" : "");
 }
 
 std::string to_string(const LoopSchedule& schedule) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +21,7 @@ struct VectorLoop {
   int wide_lanes = 0;               // a multiple of that
   bool has_narrow_indices = false;  // every index of the kernel fits 32 bits
   bool overlaps_at_end = false;     // the last register is moved back instead
+  bool streams_results = false;     // whole cache lines are written to memory, without being fetched first
 };
 
 /// Along a reduced axis, an item is a row and lanes are joined at the end of each sweep. Along a parallel
@@ -110,6 +112,11 @@ std::vector<Sweep> sweeps_of(const Kernel& kernel);
 /// The expressions that these stores read.
 std::vector<int> roots_of(const std::vector<Store>& stores);
 
+/// Those whose places are worth fetching ahead.
+inline std::span<const Store> cached_stores(std::span<const Store> stores, const LoopSchedule& schedule) {
+  return stores.first(schedule.vector.streams_results ? 0 : stores.size());
+}
+
 /// Merges the last two axes of some maps. One that would interleave what it gathers from far apart, as from
 /// pixels to planes twice the size, then reads in transposed tiles. One over groups of ten channels fills its
 /// vectors, and so does a window that slides over a small plane.
@@ -127,6 +134,9 @@ std::optional<std::pair<Kernel, LoopSchedule>> with_rows_side_by_side(const Kern
 /// Likewise for a few rows whose elements lie in turn, as the colours of an image do. A step of a sweep takes
 /// several elements of each.
 std::optional<std::pair<Kernel, LoopSchedule>> with_rows_interleaved(const Kernel& kernel, Isa isa);
+
+/// The same schedule, but a result that would not stay in the last cache anyway goes straight to memory.
+LoopSchedule with_large_results_streamed(const Kernel& kernel, LoopSchedule schedule, const Machine& machine);
 
 /// For each expression, whether it is a gather whose places another gather found, as in a walk down a tree.
 std::vector<bool> find_chased_loads(const Kernel& kernel, int axis);
