@@ -8,9 +8,6 @@
 namespace graphrun::cpu {
 namespace {
 
-constexpr int64_t kLineBytes = 64;
-constexpr int64_t kLongestShortRow = 256;
-
 template <class T>
 void copy_strided(const MatrixView& matrix, const T* from, int64_t first_row, int64_t first_column,
                   int64_t width, T* to) {
@@ -49,16 +46,6 @@ void copy_transposing(const MatrixView& matrix, const float* from, int64_t width
   copy_strided(matrix, from, 0, columns, width, to);
 }
 
-/// A row of a panel is a cache line or a few, too short for memcpy, and the next panel's lies beside it.
-void copy_short_rows(const std::byte* from, int64_t row_stride, int64_t rows, int64_t bytes, std::byte* to) {
-  for (int64_t row = 0; row < rows; ++row, from += row_stride) {
-    for (int64_t line = 0; line < bytes; line += kLineBytes, to += kLineBytes) {
-      std::memcpy(to, from + line, kLineBytes);
-      __builtin_prefetch(from + line + bytes, 0, 2);
-    }
-  }
-}
-
 template <class T>
 void copy_elements(const MatrixView& matrix, const std::byte* from, int64_t width, std::byte* to) {
   copy_strided(matrix, reinterpret_cast<const T*>(from), 0, 0, width, reinterpret_cast<T*>(to));
@@ -80,10 +67,7 @@ void sum_stretch(std::span<const ScaledLine> lines, int64_t first, float* to) {
 void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, std::byte* to) {
   const int64_t size = matrix.element_bytes;
   if (matrix.columns < width) std::memset(to, 0, matrix.rows * width * size);
-  if (matrix.column_stride == 1 && matrix.columns == width && width * size % kLineBytes == 0 &&
-      width * size <= kLongestShortRow) {
-    copy_short_rows(from, matrix.row_stride * size, matrix.rows, width * size, to);
-  } else if (matrix.column_stride == 1) {
+  if (matrix.column_stride == 1) {
     for (int64_t row = 0; row < matrix.rows; ++row) {
       std::memcpy(to + row * width * size, from + row * matrix.row_stride * size, matrix.columns * size);
     }

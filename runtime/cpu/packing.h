@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "codegen/cpu/isa.h"
+
 namespace graphrun::cpu {
 
 /// A matrix of floats of any size. Strides count elements.
@@ -17,6 +19,10 @@ struct MatrixView {
 
 /// Copies the matrix at `from` to rows of `width` adjacent elements, filling the rest of each with zeros.
 void pack_panel(const MatrixView& matrix, const std::byte* from, int64_t width, std::byte* to);
+
+/// The same but faster, where `width` is the fewest whole vectors that hold a row.
+void pack_in_vectors(const MatrixView& matrix, const std::byte* from, int64_t width, std::byte* to,
+                     codegen::cpu::Isa isa);
 
 struct ScaledLine {
   const float* values;

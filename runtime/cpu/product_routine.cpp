@@ -164,12 +164,10 @@ class ProductRoutine : public SlicedRoutine {
 
   void pack(const std::byte* right, int64_t batch, int64_t column, int64_t k, int64_t depth,
             std::byte* to) const {
-    const int64_t width = tiles_.panel_width(column);
-    const MatrixView panel{right_bytes_, depth, std::min(width, product_.columns - column),
-                           product_.right_depth_stride, product_.right_column_stride};
-    const int64_t offset =
-        product_.right_batches.offset(batch) + k * panel.row_stride + column * panel.column_stride;
-    pack_panel(panel, right + offset * right_bytes_, width, to);
+    const MatrixView rows{right_bytes_, depth, product_.columns, product_.right_depth_stride,
+                          product_.right_column_stride};
+    const int64_t offset = product_.right_batches.offset(batch) + k * rows.row_stride;
+    tiles_.pack_panel_at(rows, right + offset * right_bytes_, column, to);
   }
 
   void pack_all(const std::byte* right, std::byte* packed) const {

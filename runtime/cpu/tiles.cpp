@@ -5,7 +5,10 @@
 namespace graphrun::cpu {
 
 Tiles::Tiles(const TileShape& shape, int64_t rows, int64_t columns, Preparation& preparation)
-    : shape_(shape), columns_(columns), padded_columns_(round_up(columns, shape.lanes)) {
+    : shape_(shape),
+      isa_(preparation.machine().isa),
+      columns_(columns),
+      padded_columns_(round_up(columns, shape.lanes)) {
   // Fewer tiles have too few turns of their loop in which to fetch the next panel.
   if (rows >= shape.steps() * shape.rows) shape_.steps_per_prefetch = shape.steps();
   const auto sizes = [](int64_t total, int full) {
@@ -35,13 +38,15 @@ void Tiles::prepare_finishing(const Epilogue& epilogue, Preparation& preparation
   }
 }
 
+void Tiles::pack_panel_at(MatrixView matrix, const std::byte* from, int64_t column, std::byte* to) const {
+  matrix.columns = std::min(shape_.width(), matrix.columns - column);
+  pack_in_vectors(matrix, from + column * matrix.column_stride * matrix.element_bytes, panel_width(column),
+                  to, isa_);
+}
+
 void Tiles::pack(const MatrixView& matrix, const std::byte* from, std::byte* to) const {
-  for (int64_t column = 0; column < matrix.columns; column += shape_.width()) {
-    MatrixView panel = matrix;
-    panel.columns = std::min(shape_.width(), matrix.columns - column);
-    pack_panel(panel, from + column * matrix.column_stride * matrix.element_bytes, panel_width(column),
-               to + column * matrix.rows * matrix.element_bytes);
-  }
+  for (int64_t column = 0; column < matrix.columns; column += shape_.width())
+    pack_panel_at(matrix, from, column, to + column * matrix.rows * matrix.element_bytes);
 }
 
 void Tiles::multiply(TileCall call, int64_t rows, int64_t column, Upcoming upcoming) const {

@@ -31,6 +31,9 @@ class Tiles {
   int64_t panel_width(int64_t column) const { return std::min(shape_.width(), padded_columns_ - column); }
   int64_t padded_columns() const { return padded_columns_; }
 
+  /// The panel that starts at `column` of a right operand.
+  void pack_panel_at(MatrixView matrix, const std::byte* from, int64_t column, std::byte* to) const;
+
   /// Lays a whole right operand out as one panel after another.
   void pack(const MatrixView& matrix, const std::byte* from, std::byte* to) const;
 
@@ -40,6 +43,7 @@ class Tiles {
 
  private:
   TileShape shape_;
+  codegen::cpu::Isa isa_;
   int64_t columns_;
   int64_t padded_columns_;
   std::array<std::array<Code, 2>, 2> code_;  // by whether the rows, and the panel, are the short last ones
