@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "runtime/cpu/sequential_routine.h"
@@ -69,7 +70,7 @@ class SortRoutine : public SequentialRoutine {
 
  private:
   static constexpr int64_t kCyclesPerSortedElement = 30;
-  static constexpr int64_t kLeastNarrowing = 16;
+  static constexpr int64_t kLeastNarrowing = 4;
   static constexpr int64_t kLookedAtTogether = 32;
 
   /// So few are kept sorted all along, which also gives the tightest bound to pass over the rest with.
@@ -78,8 +79,13 @@ class SortRoutine : public SequentialRoutine {
   /// Fewer take less time to compare than 256 digits take to count.
   static constexpr int64_t kFewestForRadixSort = 64;
 
+  /// Comparing all pairs of so few takes less time than the mispredicted branches of a sort.
+  static constexpr int64_t kMostRanked = 64;
+  static constexpr int64_t kMostRankedForSelection = 16;
+
   template <class T, class Word>
   void sort_row(const T* values, SortEntry<Word>* entries, int64_t* order) const {
+    if (length_ <= (selects_ ? kMostRankedForSelection : kMostRanked)) return rank_row<Word>(values, order);
     const SortEntry<Word>* sorted = entries;
     if (!selects_) {
       for (int64_t i = 0; i < length_; ++i) entries[i] = entry_at<Word>(values, i);
@@ -90,6 +96,27 @@ class SortRoutine : public SequentialRoutine {
       sorted = sort(entries, entries + capacity_, select(values, entries));
     }
     for (int64_t i = 0; i < kept_; ++i) order[i] = static_cast<int64_t>(sorted[i].index);
+  }
+
+  /// An element's place is the number of those that come before it. The compiler makes vectors of the count.
+  template <class Word, class T>
+  void rank_row(const T* values, int64_t* order) const {
+    constexpr int64_t kTogether = 4;
+    std::array<Word, kMostRanked> keys;
+    std::array<uint8_t, kMostRanked> by_rank;
+    const int64_t length = length_;
+    std::fill_n(&keys[(length - 1) / kTogether * kTogether], kTogether, std::numeric_limits<Word>::max());
+    for (int64_t i = 0; i < length; ++i) keys[i] = sort_key<Word>(values[i], is_descending_);
+    std::array<uint8_t, kMostRanked> ties{};
+    for (int64_t i = 0; i < length; ++i) {
+      std::array<Word, kTogether> counts{};
+      for (int64_t first = 0; first < length; first += kTogether) {
+        for (int64_t lane = 0; lane < kTogether; ++lane) counts[lane] += keys[first + lane] < keys[i] ? 1 : 0;
+      }
+      const Word before = std::reduce(counts.begin(), counts.end());
+      by_rank[before + ties[before]++] = static_cast<uint8_t>(i);
+    }
+    for (int64_t i = 0; i < kept_; ++i) order[i] = by_rank[i];
   }
 
   template <class Word, class T>
@@ -126,6 +153,25 @@ class SortRoutine : public SequentialRoutine {
     return first;
   }
 
+  /// All those of [first, end) that may come before `bound`, if there is one. Returns their number.
+  template <class T>
+  int64_t list_candidates(const T* values, int64_t first, int64_t end, const T* bound, int64_t* list) const {
+    const auto all_but = [&](auto is_behind) {
+      int64_t count = 0;
+      for (int64_t i = first; i < end; ++i) {
+        list[count] = i;
+        count += is_behind(values[i]) ? 0 : 1;
+      }
+      return count;
+    };
+    if constexpr (std::is_arithmetic_v<T>) {
+      if (bound != nullptr)
+        return is_descending_ ? all_but([b = *bound](T x) { return x <= b; })
+                              : all_but([b = *bound](T x) { return x >= b; });
+    }
+    return all_but([](T) { return false; });
+  }
+
   template <class T, class Word>
   void insert_best(const T* values, SortEntry<Word>* best) const {
     const auto insert = [&](const SortEntry<Word>& entry, int64_t place) {
@@ -155,7 +201,10 @@ class SortRoutine : public SequentialRoutine {
         if (last_kept && last - first == kLookedAtTogether &&
             !may_precede(values + first, values[last_kept->index]))
           continue;
-        for (int64_t i = first; i < last; ++i) {
+        std::array<int64_t, kLookedAtTogether> candidates;
+        const int64_t listed = list_candidates(
+            values, first, last, last_kept ? &values[last_kept->index] : nullptr, candidates.data());
+        for (const int64_t i : std::span(candidates).first(listed)) {
           entries[count] = entry_at<Word>(values, i);
           count += !last_kept || entries[count].key < last_kept->key ? 1 : 0;
         }
@@ -172,11 +221,35 @@ class SortRoutine : public SequentialRoutine {
   Entry narrow(Entry* entries, int64_t count) const {
     Entry* spare = entries + capacity_;
     std::copy_n(entries, count, spare);
-    std::nth_element(spare, spare + kept_ - 1, spare + count);
-    const Entry last = spare[kept_ - 1];
-    std::copy_if(entries, entries + count, spare, [&](const Entry& entry) { return entry <= last; });
-    std::copy_n(spare, kept_, entries);
+    const Entry last = nth_best(spare, count, kept_ - 1);
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      const Entry entry = entries[kept] = entries[i];
+      kept += (entry.key < last.key) | ((entry.key == last.key) & (entry.index <= last.index));
+    }
     return last;
+  }
+
+  /// A digit at a time, since std::nth_element mispredicts half its branches. The entries are in the order of
+  /// their indices, and are overwritten.
+  template <class Entry>
+  static Entry nth_best(Entry* entries, int64_t count, int64_t rank) {
+    while (true) {
+      decltype(entries->key) differences = 0;
+      for (int64_t i = 0; i < count; ++i) differences |= entries[i].key ^ entries[0].key;
+      if (differences == 0) return entries[rank];
+      constexpr int kDigitBits = 6;
+      const int shift = std::max<int>(std::bit_width(differences), kDigitBits) - kDigitBits;
+      std::array<int64_t, 1 << kDigitBits> tallies{};
+      const auto digit_of = [&](const Entry& entry) { return (entry.key >> shift) % tallies.size(); };
+      for (int64_t i = 0; i < count; ++i) ++tallies[digit_of(entries[i])];
+      size_t digit = 0;
+      while (rank >= tallies[digit]) rank -= tallies[digit++];
+      for (int64_t i = 0, end = std::exchange(count, 0); i < end; ++i) {
+        entries[count] = entries[i];
+        count += digit_of(entries[count]) == digit ? 1 : 0;
+      }
+    }
   }
 
   /// Returns whichever array has the result.

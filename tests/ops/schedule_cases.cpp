@@ -254,6 +254,8 @@ void add_ordered_cases(OpCases& cases) {
          }});
   };
   add_top_k({150, 13}, DType::I16, 13);
+  add_top_k({70, 7}, DType::I64, 2);
+  add_top_k({9, 61}, DType::F32, 40);
   add_top_k({2, 3001}, DType::F32, 3001);
   add_top_k({2, 8197}, DType::F32, 7);
   add_top_k({9, 64}, DType::I16, 2);
