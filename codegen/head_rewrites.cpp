@@ -71,6 +71,27 @@ Kernel as_reduction(Kernel kernel) {
   return reduction;
 }
 
+Kernel as_map(Kernel matmul) {
+  const std::vector<Head::Operand> factors = matmul.head->operands;
+  const DType dtype = compute_dtype(matmul.head->operation.type.dtype);
+  KernelEditor editor(matmul);
+  const auto term = [&](int64_t k) {
+    Factors at{ir::loop_coordinates(matmul.dims()), ir::loop_coordinates(matmul.dims())};
+    at.left.back() = at.right.end()[-2] = k;
+    return editor.apply(Primitive::Mul, dtype,
+                        {editor.load(factors[0].buffer, strided_index(at.left, factors[0].stride_dims())),
+                         editor.load(factors[1].buffer, strided_index(at.right, factors[1].stride_dims()))});
+  };
+  editor.replace_head([&] {
+    int sum = editor.literal(dtype, 0);
+    for (int64_t k = 0; k < factors[0].shape.back(); ++k)
+      sum = editor.apply(Primitive::Add, dtype, {sum, term(k)});
+    return sum;
+  });
+  canonicalize_loops(matmul);
+  return matmul;
+}
+
 Kernel epilogue_of(Kernel kernel) {
   const TensorType type = kernel.head->operation.type;
   const int result = static_cast<int>(kernel.buffers.size());

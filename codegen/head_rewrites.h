@@ -18,6 +18,9 @@ SumOfProducts as_sum_of_products(Kernel kernel);
 /// The same as a canonical reduction over the same buffers, which suits products with little reuse.
 Kernel as_reduction(Kernel kernel);
 
+/// A matmul of a few terms as a canonical map, in which each of them is written out.
+Kernel as_map(Kernel matmul);
+
 /// The canonical epilogue alone. It reads the head's result from one more buffer, after all others.
 Kernel epilogue_of(Kernel kernel);
 

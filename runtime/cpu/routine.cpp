@@ -3,6 +3,7 @@
 #include "codegen/cpu/schedule/clipped_conv.h"
 #include "codegen/cpu/schedule/rewrites.h"
 #include "codegen/cpu/schedule/winograd.h"
+#include "codegen/head_rewrites.h"
 #include "runtime/cpu/quantized_routines.h"
 
 namespace graphrun::cpu {
@@ -24,6 +25,8 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& prepara
     return is_better_as_reduction(typical) ? make_reduction_routine(preparation.planned(), preparation)
                                            : make_byte_product_routine(kernel, preparation);
   }
+  if (is_better_as_map(preparation.planned()))
+    return make_loop_routine(as_map(preparation.planned()), preparation);
   if (const auto method = choose_winograd_method(typical))
     return make_winograd_routine(kernel, *method, preparation);
   const Isa& isa = preparation.machine().isa;

@@ -1,7 +1,9 @@
 #include "codegen/cpu/schedule/rewrites.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "codegen/cpu/schedule/loop_costs.h"
 #include "codegen/kernel_editor.h"
 
 namespace graphrun::codegen::cpu {
@@ -57,6 +59,15 @@ bool is_better_as_reduction(const Kernel& kernel) {
       right.shape.size() > 2 && right.shape.end()[-3] > 1 && right.strides.end()[-3] == 0;
   return (kernel.extents.end()[-2] == 1 || has_few_rows_for_small_matrix(kernel)) && !shares_right &&
          !kernel.buffers[right.buffer].is_constant;
+}
+
+bool is_better_as_map(const Kernel& planned) {
+  constexpr int64_t kFewestPoints = 64;
+  if (planned.head->operation.primitive != Primitive::MatMul) return false;
+  const Head::Operand& points = planned.head->operands[0];
+  const ir::Dims sides = planned.head->operands[1].dims().from(planned.rank() - 2);
+  return sides.is_static() && std::max(sides[0].fixed(), sides[1].fixed()) <= kLongestShuffledStride &&
+         planned.extents.end()[-2] >= kFewestPoints && points.stride_dims().end()[-2] == sides[0];
 }
 
 Kernel with_filters_last(Kernel kernel) {

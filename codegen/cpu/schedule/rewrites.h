@@ -12,6 +12,9 @@ bool has_lone_filter(const Kernel& kernel);
 /// convolution, or a matmul with a vector.
 bool is_better_as_reduction(const Kernel& kernel);
 
+/// Whether a matmul is of many points by one tiny matrix, as for colours or coordinates.
+bool is_better_as_map(const Kernel& planned);
+
 /// A depthwise convolution that reads its weights as [tap..., filter].
 Kernel with_filters_last(Kernel kernel);
 
