@@ -76,7 +76,7 @@ Var over_space(const char* op, Var x) {
   return x.builder->op(op, {x, axes_from(2, x)}, {{"keep_dims", true}});
 }
 
-/// The norm, with the axes kept. Dividing by the largest magnitude first keeps the powers in range.
+/// The norm, with the axes kept. Scaling the largest magnitude to 1 first keeps the powers in range.
 Var p_norm(Var x, Var axes, double p) {
   GraphBuilder& g = *x.builder;
   const auto reduce = [&](const char* op, Var values) {
@@ -87,9 +87,13 @@ Var p_norm(Var x, Var axes, double p) {
   };
   const Var magnitude = apply("abs", widen(x));
   const Var largest = reduce("reduce_max", magnitude);
-  const Var usable = g.op("and", {cast(largest, DType::Bool), apply("is_finite", largest)});
-  const Var unit = g.op("select", {usable, largest, g.scalar_like(largest, 1)});
-  return power(reduce("reduce_sum", power(magnitude / unit, p)), 1 / p) * unit;
+  const auto if_finite = [&](Var value, Var result, double otherwise) {
+    return g.op("select", {apply("is_finite", value), result, g.scalar_like(result, otherwise)});
+  };
+  constexpr double kScaleOfSubnormals = 0x1p127;
+  const Var inverse = g.scalar_like(largest, 1) / largest;
+  const Var scale = if_finite(largest, if_finite(inverse, inverse, kScaleOfSubnormals), 1);
+  return power(reduce("reduce_sum", power(magnitude * scale, p)), 1 / p) / scale;
 }
 
 Results translate_lp_normalization(NodeContext& n) {
