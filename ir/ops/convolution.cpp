@@ -130,18 +130,16 @@ class Pooling {
     return squeeze(reduce(combiner, windows(combiner, values, padding), taps()), taps());
   }
 
-  /// The largest in each window. Wide windows that overlap take one axis at a time: 26 taps for 13 x 13.
-  Value largest() const {
-    constexpr int64_t kFewestSeparatedTaps = 25;
-    const Scalar lowest = Scalar::lowest(x.dtype());
-    if (axes_.size() < 2 || element_count(sizes_) < kFewestSeparatedTaps * element_count(geometry_.strides))
-      return reduce_windows(Combiner::Max, x, lowest);
-    Value values = x;
+  /// The same where the padding does not count. Wide windows that overlap take one axis at a time: 26 taps
+  /// for 13 x 13.
+  Value reduce_windows(Combiner combiner, Value values) const {
+    const Scalar identity = identity_of(combiner, values.dtype());
+    if (!are_separated()) return reduce_windows(combiner, values, identity);
     for (size_t i = 0; i < axes_.size(); ++i) {
       values = pad_axes(values, {axes_[i]}, {geometry_.before[i]}, {geometry_.after[i] + overhang_[i]},
-                        x.builder->scalar(x.dtype(), lowest));
+                        x.builder->scalar(values.dtype(), identity));
       values = window(values, {axes_[i]}, {sizes_[i]}, {geometry_.strides[i]}, {geometry_.dilations[i]});
-      values = squeeze(reduce(Combiner::Max, values, {x.rank()}), {x.rank()});
+      values = squeeze(reduce(combiner, values, {x.rank()}), {x.rank()});
     }
     return values;
   }
@@ -149,6 +147,16 @@ class Pooling {
   const Value x;
 
  private:
+  bool are_separated() const {
+    constexpr int64_t kFewestSeparatedTaps = 25;
+    constexpr int64_t kFewestTapsOnElement = 12;
+    const Dim last = geometry_.before.back() + x.extent(axes_.back()) + geometry_.after.back();
+    return axes_.size() > 1 &&
+           element_count(sizes_) >=
+               std::max(kFewestSeparatedTaps, kFewestTapsOnElement * element_count(geometry_.strides)) &&
+           (!last.is_static() || last.fixed() > sizes_.back());
+  }
+
   Integers axes_;
   Integers sizes_;
   WindowGeometry geometry_;
@@ -157,7 +165,7 @@ class Pooling {
 
 Outputs lower_max_pool(OpContext& c) {
   const Pooling pooling(c);
-  if (c.output_count() == 1) return from_channels_last(c, pooling.largest());
+  if (c.output_count() == 1) return from_channels_last(c, pooling.reduce_windows(Combiner::Max, pooling.x));
   const Integers taps = pooling.taps();
   const Value windows = pooling.windows(Combiner::Max, pooling.x, Scalar::lowest(pooling.x.dtype()));
   const Value largest = reduce(Combiner::Max, windows, taps);
@@ -177,15 +185,13 @@ Outputs lower_average_pool(OpContext& c) {
   one_plane.front() = one_plane.back() = 1;
   const Value counts = pooling.reduce_windows(Combiner::Sum, c.builder.full(x.dtype(), one_plane, 1),
                                               c.attributes.flag("count_padding"));
-  return from_channels_last(c,
-                            convert(pooling.reduce_windows(Combiner::Sum, x, 0) / counts, pooling.x.dtype()));
+  return from_channels_last(c, convert(pooling.reduce_windows(Combiner::Sum, x) / counts, pooling.x.dtype()));
 }
 
 Outputs lower_lp_pool(OpContext& c) {
   const Pooling pooling(c);
   const double p = c.attributes.real("p");
-  const Value total =
-      pooling.reduce_windows(Combiner::Sum, binary(Primitive::Pow, abs(widen(pooling.x)), p), 0);
+  const Value total = pooling.reduce_windows(Combiner::Sum, binary(Primitive::Pow, abs(widen(pooling.x)), p));
   return from_channels_last(c, convert(binary(Primitive::Pow, total, 1 / p), pooling.x.dtype()));
 }
 
