@@ -242,8 +242,13 @@ class AttentionRecognizer {
 
   Value build(const Scores& scores, Value output, bool is_guarded) {
     const Value v = output.operand(1);
-    const Scaled q = without_scales(scores.product.operand(0), v.dtype());
-    const Scaled k = without_scales(scores.product.operand(1), v.dtype());
+    // Where a mask in f32 has widened the scores and all that follows, their factors are widened too.
+    const auto factor = [&](size_t side) {
+      const Scaled plain = without_scales(scores.product.operand(side), v.dtype());
+      return Scaled{v.dtype() == DType::F32 ? widen(plain.value) : plain.value, plain.factor};
+    };
+    const Scaled q = factor(0);
+    const Scaled k = factor(1);
     const Dim rows = scores.product.extent(-2);
     if (rows != output.extent(-2)) return decline(output, "its two matmuls are batched differently");
     if (q.value.dtype() != v.dtype() || k.value.dtype() != v.dtype())

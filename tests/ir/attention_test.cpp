@@ -118,6 +118,12 @@ TEST_F(Attention, LooksThroughConversions) {
             2, {.of_largest = 4e-3});
 }
 
+TEST_F(Attention, WidensQueriesAndKeysThatAreNarrowerThanTheValues) {
+  const Value narrow = matmul(convert(q, DType::F16), transposed(convert(k, DType::F16)));
+  optimized({attend(widen(narrow) + select(mask, builder.scalar(DType::F32, 0), -100))}, 1,
+            Tolerance::usual_for(DType::F16));
+}
+
 TEST_F(Attention, AFillMayOverflowANarrowerDtype) {
   const auto half = [](Value x) { return convert(x, DType::F16); };
   const Value upcast = matmul(widen(half(q)), transposed(widen(half(k))));
