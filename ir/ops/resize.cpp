@@ -247,13 +247,15 @@ void resize_to(const OpContext& c, Value sizes, std::vector<ResizedAxis>& axes) 
 /// In f32, as scales are stored: 10 times 0.7 is to be 7, which f64 makes 6.9999999.
 Dim scaled_size(const OpContext& c, const Dim& from, Value scale) {
   constexpr int64_t kLargestExactFloat = 1 << 24;
+  constexpr int64_t kMostParts = 1024;
   if (!from.is_static() && c.builder.is_constant(scale)) {
     const auto factor = c.known(scale).at(0).as<double>();
-    const auto times = convert_element<int64_t>(factor);
-    const auto parts = convert_element<int64_t>(1 / factor);
-    if (factor == static_cast<double>(times) && guard_less(from * times, kLargestExactFloat))
-      return from * times;
-    if (factor * static_cast<double>(parts) == 1 && guard_less(from, kLargestExactFloat)) return from / parts;
+    for (int64_t parts = 1; parts <= kMostParts; parts *= 2) {
+      const double multiple = factor * static_cast<double>(parts);
+      const auto times = convert_element<int64_t>(multiple);
+      if (multiple == static_cast<double>(times) && guard_less(from * times, kLargestExactFloat))
+        return from * times / parts;
+    }
   }
   return c.known_size(
       convert(convert(c.builder.size(from), DType::F32) * convert(scale, DType::F32), DType::I64));

@@ -112,7 +112,7 @@ TEST_F(PlanCounts, OfAConvolutionalNetworkServeAnyImage) {
   x = convolve({8, 3, 3, 3}, 2, 1);
   x = convolve({8, 1, 3, 3}, 1, 8);
   x = apply("max_pool", x, {{"window", Integers{2, 2}}, {"strides", Integers{2, 2}}});
-  x = g.op("resize", {x, Var{}, g.constant(Tensor::of<float>({4}, {1, 1, 2, 2}))}, {{"filter", "linear"}});
+  x = g.op("resize", {x, Var{}, g.constant(Tensor::of<float>({4}, {1, 1, 2, 1.75}))}, {{"filter", "linear"}});
   x = convolve({kWidth, 8, 3, 3}, 1, 1);
   g.output("y", softmax(dense(reduce_mean(x, {2, 3}))));
   run_random_shapes(
