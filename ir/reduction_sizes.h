@@ -13,6 +13,7 @@ struct ReductionSizes {
   Purpose purpose = Purpose::Plain;
   int64_t rows = 1;
   int64_t row_length = 1;
+  bool length_varies = false;
 
   /// The rows that share one stretch of memory, as a group norm's do with the channels last.
   int64_t interleaved_rows = 1;

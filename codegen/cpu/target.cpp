@@ -14,6 +14,9 @@ constexpr size_t kMostFusedExprs = 400;
 constexpr int64_t kEnoughRows = 64;
 constexpr int64_t kShortestPart = 16384;
 
+/// A shorter one that varies may be only typically so long.
+constexpr int64_t kShortestVaryingRow = 1 << 16;
+
 /// The sum of a longer row would lose too many digits in f32.
 constexpr int64_t kLongestPart = 1 << 18;
 
@@ -27,9 +30,6 @@ constexpr int64_t kShortestInterleavedPart = 64;
 /// several sweeps in the second.
 constexpr int64_t kLongestSpan = 1 << 21;
 constexpr int64_t kLongestTwiceSweptSpan = 1 << 18;
-
-/// A softmax is faster whole, given this many rows for the threads.
-constexpr int64_t kFewestWholeSoftmaxRows = 8;
 
 /// A smaller result stays in the cache, where its order matters less than one more kernel does.
 constexpr int64_t kFewestTransposedElements = 8192;
@@ -90,6 +90,7 @@ bool CpuTarget::fuses_attention(std::span<const TensorType> operands) const {
 
 int64_t CpuTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
   using Purpose = ir::ReductionSizes::Purpose;
+  if (sizes.length_varies && sizes.row_length < kShortestVaryingRow) return 1;
   const int64_t for_threads = std::min(kEnoughRows / sizes.rows, sizes.row_length / kShortestPart);
   const int64_t parts = std::max(for_threads > 3 ? for_threads : 1, ceil_div(sizes.row_length, kLongestPart));
   const int64_t span = sizes.row_length * sizes.interleaved_rows;
@@ -98,8 +99,8 @@ int64_t CpuTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
     return std::max(parts,
                     std::min(ceil_div(span, kInterleavedPart), sizes.row_length / kShortestInterleavedPart));
   }
-  if (sizes.purpose == Purpose::Softmax && sizes.rows >= kFewestWholeSoftmaxRows && span <= kLongestPart)
-    return 1;
+  // In parts, it would take each exponential twice.
+  if (sizes.purpose == Purpose::Softmax && span <= kLongestPart) return 1;
   return sizes.purpose == Purpose::Plain || parts == 1 ? parts : ceil_div(span, kTwiceSweptPart);
 }
 

@@ -18,6 +18,12 @@ constexpr int64_t kElementsPerPart = 16384;
 /// More rows are left to split_reduction(), which sees their layout, and keeps a norm's passes fused.
 constexpr int64_t kMostRowsToCut = 16;
 
+/// That takes only fixed lengths. Columns that vary, as in pooling an image of any size, are cut here, or a
+/// few blocks would have all the work.
+constexpr int64_t kShortestVaryingColumn = 2048;
+constexpr int64_t kMostVaryingColumns = 1 << 15;
+constexpr int64_t kElementsPerColumnPart = 256;
+
 /// The rows under way at once then outgrow the cache, and each pass would read them from memory.
 constexpr int64_t kShortestUncachedRow = 1 << 16;
 
@@ -97,6 +103,9 @@ int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
   if (finds_moments && sizes.interleaved_rows > 1 && (span >= kShortestCutSpan || wastes_sectors))
     return std::min(span / kElementsPerInterleavedPart, sizes.row_length / kShortestInterleavedPart);
   const bool is_contiguous = sizes.interleaved_rows == 1;
+  if (!is_contiguous && sizes.length_varies && sizes.row_length >= kShortestVaryingColumn &&
+      sizes.rows <= kMostVaryingColumns)
+    return sizes.row_length / kElementsPerColumnPart;
   if (is_contiguous && sizes.row_length <= longest_held_row(hardware_)) return 1;
   const bool has_passes =
       finds_moments || (is_contiguous && sizes.purpose == ir::ReductionSizes::Purpose::Softmax);

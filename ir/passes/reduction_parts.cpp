@@ -58,8 +58,9 @@ std::optional<TransposedRuns> transposed_runs(Value x, const Integers& axes) {
 
 int64_t coarse_length(const Dim& length) {
   if (length.is_static()) return length.fixed();
-  int64_t coarse = 1;
-  for (int64_t step = 1 << 16; guard_at_most(step, length); step *= 8) coarse = 2 * step;
+  constexpr int64_t kFirstStep = 1 << 16;
+  int64_t coarse = std::clamp<int64_t>(length.typical(), 1, kFirstStep - 1);
+  for (int64_t step = kFirstStep; guard_at_most(step, length); step *= 8) coarse = 2 * step;
   return coarse;
 }
 
@@ -74,7 +75,7 @@ ReductionParts::ReductionParts(Value x, Integers axes, int64_t count)
     within_.back() = x.rank();
   }
   cut_ = *std::ranges::max_element(within_, {}, [&](int64_t axis) { return merged_[axis].typical(); });
-  const int64_t known = std::max(coarse_length(merged_[cut_]), merged_[cut_].typical());
+  const int64_t known = coarse_length(merged_[cut_]);
   length_ = piece_length(known, ceil_div(known, count), !runs && cut_ == x.rank() - 1);
   pieces_ = divide_up(merged_[cut_], length_);
   place_ = runs ? std::max<int64_t>(std::min(cut_, x.rank() - 2), 0) : cut_;

@@ -18,8 +18,8 @@ struct TransposedRuns {
 /// Nothing unless the last of the reduced `axes` is several long runs.
 std::optional<TransposedRuns> transposed_runs(Value x, const Integers& axes);
 
-/// What the target is told of a length that varies: where it lies between steps of 8 from 65,536 on, to which
-/// the plan is then tied. No target cuts a shorter row.
+/// What the target is told of a length that varies: its typical value below 65,536, and from there on where
+/// it lies between steps of 8, to which the plan is then tied.
 int64_t coarse_length(const Dim& length);
 
 /// Values of x's shape with their longest reduced axis cut in two: into about `count` pieces, and what is

@@ -179,10 +179,11 @@ class Splitter {
 
   ReductionSizes sizes_of(const Instruction& reduction) const {
     const auto purpose = purposes_.find(reduction.operands[0]);
+    const Dim length = function_[reduction.operands[0]].dims().permuted(reduction.settings.axes).count();
     return {.purpose = purpose == purposes_.end() ? Purpose::Plain : purpose->second,
             .rows = std::max<int64_t>(reduction.dims().count().typical(), 1),
-            .row_length = coarse_length(
-                function_[reduction.operands[0]].dims().permuted(reduction.settings.axes).count()),
+            .row_length = coarse_length(length),
+            .length_varies = !length.is_static(),
             .interleaved_rows = std::max<int64_t>(
                 reduction.dims().from(reduction.settings.axes.back() + 1).count().typical(), 1)};
   }

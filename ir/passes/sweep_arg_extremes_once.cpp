@@ -34,7 +34,8 @@ Value packed_arg_extreme(Combiner max_or_min, Value x, int64_t axis, bool last_o
 Value arg_extreme_in_parts(Combiner max_or_min, Value x, bool last_of_ties, const ReductionSplitter& wanted) {
   const int64_t count = wanted({.purpose = ReductionSizes::Purpose::Position,
                                 .rows = std::max<int64_t>(x.extent(0).typical(), 1),
-                                .row_length = coarse_length(x.extent(1))});
+                                .row_length = coarse_length(x.extent(1)),
+                                .length_varies = !x.extent(1).is_static()});
   if (count <= 1 || transposed_runs(x, {1})) return {};
   const Value pieces = ReductionParts(x, {1}, count).of(x, max_or_min);
   const Value places =
