@@ -68,6 +68,9 @@ class Target {
   /// Whether it takes a Scatter whose updates are sorted, and gains by that.
   virtual bool sorts_scatters() const { return false; }
 
+  /// Whether a launch takes longer than choosing among the small pieces of a concat does.
+  virtual bool joins_copied_pieces() const { return false; }
+
   /// A PackedMatMul of more rows than this has its weights decoded first, for an ordinary matmul.
   virtual std::optional<int64_t> most_packed_rows() const { return std::nullopt; }
 

@@ -25,6 +25,7 @@ class CudaTarget : public Target {
   bool repeats_exponentials() const override { return true; }
   bool repeats_interpolations() const override { return true; }
   bool repeats_checks() const override { return true; }
+  bool joins_copied_pieces() const override { return true; }
   bool sorts_scatters() const override { return true; }
   bool packs_conv_taps() const override { return true; }
   /// A tile of 64 by 64 for each multiprocessor.

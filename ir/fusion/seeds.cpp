@@ -10,8 +10,6 @@
 namespace graphrun::ir {
 namespace {
 
-constexpr size_t kMostSelectedPieces = 4;
-
 /// Arithmetic up to this cost is repeated under a broadcast rather than stored.
 constexpr int kCheapCost = 1;
 
@@ -34,6 +32,8 @@ constexpr int64_t kMostGrowthInOnePass = 3;
 
 /// Fewer are gathered in less time than another kernel takes.
 constexpr int64_t kFewestTiledElements = 1 << 15;
+
+constexpr int64_t kMostPhases = 16;
 
 /// How the stored values downstream reach a value that is inlined into them.
 struct Reach {
@@ -162,11 +162,14 @@ class Seeder {
   bool interleaves_rows(const Instruction& instruction) const {
     if (instruction.primitive != Primitive::Reshape || typical_size(instruction) < kFewestTiledElements)
       return false;
-    const Instruction& stack = function_[instruction.operands[0]];
+    const Instruction& source = function_[instruction.operands[0]];
+    const bool moves_rows =
+        source.primitive == Primitive::Transpose && source.settings.axes.back() + 1 == source.type.rank();
+    const Instruction& stack = moves_rows ? function_[source.operands[0]] : source;
     return stack.primitive == Primitive::Concat && !is_written_in_pieces(stack) &&
            stack.settings.axes[0] + 1 < stack.type.rank() &&
-           stack.dims()[stack.settings.axes[0]] == std::ssize(stack.operands) &&
-           stack.dims().back() == instruction.dims().back();
+           stack.dims()[stack.settings.axes[0]].typical() <= kMostPhases &&
+           stack.type.rank() > instruction.type.rank() && stack.dims().back() == instruction.dims().back();
   }
 
   /// As each row of a matrix does from its own. A transposed reader would jump from row to row, so the target

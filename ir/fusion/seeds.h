@@ -5,6 +5,8 @@
 
 namespace graphrun::ir {
 
+inline constexpr size_t kMostSelectedPieces = 4;
+
 /// An update, or a concat of so many pieces that each is written into place instead of being selected on
 /// every read.
 bool is_written_in_pieces(const Instruction& instruction);
