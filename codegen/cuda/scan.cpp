@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
@@ -33,6 +34,11 @@ constexpr int64_t kFewestScanParts = 4;
 constexpr int64_t kShortestLineOfRuns = 1024;
 constexpr int64_t kLongestScanRun = 8;
 
+/// With fewer, a kernel for each length would not repay its compilation.
+constexpr int64_t kFewestShortLines = 16384;
+constexpr int64_t kMostShortLinesOfThread = 4;
+constexpr int kShortScanThreads = 256;
+
 int threads_for_line(const ScanProblem& scan) {
   if (scan.inner >= kFewestNeighbouringLines || scan.length < kShortestSharedLine) return 1;
   const int64_t wanted = std::clamp<int64_t>(ceil_div(scan.length, kMostElementsOfScanner),
@@ -47,9 +53,44 @@ int64_t run_length(const ScanProblem& scan) {
   return is_aligned && scan.length >= kShortestLineOfRuns ? run : 1;
 }
 
+KernelWriter begin_scan(const char* name, const ScanProblem& scan, int threads, int lanes, int64_t run) {
+  const DType wide = compute_dtype(scan.dtype);
+  // Adding 0 would turn a leading -0 into 0.
+  const bool adds_floats = is_float(wide) && scan.combiner == ir::Combiner::Sum;
+  const Scalar identity = adds_floats ? Scalar(-0.0) : identity_of(scan.combiner, wide);
+  KernelWriter writer(name, {"scan.cuh"}, {threads});
+  writer.declarations.structure("Scan", [&] {
+    writer.declarations.line("typedef {} Format;", format_of(scan.dtype));
+    writer.declarations.line("static constexpr int kLanes = {}, kRun = {};", lanes, run);
+    writer.declarations.line("static INLINE {} identity() {{ return {}; }}", wide, literal(wide, identity));
+    writer.declarations.line("static INLINE {0} join({0} a, {0} b) {{ return {1}; }}", wide,
+                             combination(scan.combiner, wide, "a", "b"));
+  });
+  writer.reads("values", to_string(scan.dtype), scan.values);
+  writer.scalar("lines", scan.outer * scan.inner);
+  writer.scalar("inner", scan.inner);
+  return writer;
+}
+
+bool has_many_short_lines(const ScanProblem& scan) {
+  const int64_t lines = scan.outer * scan.inner;
+  return scan.length < kShortestSharedLine && lines >= kFewestShortLines && lines * scan.length <= INT32_MAX;
+}
+
+CudaKernel emit_short_scan(const ScanProblem& scan) {
+  const int64_t run =
+      std::gcd(scan.inner, std::min(scan.alignment / size_of(scan.dtype), kMostShortLinesOfThread));
+  KernelWriter writer = begin_scan("short_scan_kernel", scan, kShortScanThreads, 1, run);
+  writer.writes("results", to_string(scan.dtype), scan.results);
+  writer.body.line("wait_for_previous_kernel();");
+  writer.body.line("scan_short_lines<Scan, {}>(values, lines, inner, results);", scan.length);
+  return writer.finish_for_threads(scan.outer * scan.inner / run);
+}
+
 }  // namespace
 
 void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& hardware) {
+  if (has_many_short_lines(scan)) return program.kernels.push_back(emit_short_scan(scan));
   const DType wide = compute_dtype(scan.dtype);
   const int64_t lines = scan.outer * scan.inner;
   const int lanes = threads_for_line(scan);
@@ -61,22 +102,9 @@ void add_scan(CudaProgram& program, const ScanProblem& scan, const Hardware& har
   const int64_t parts = ceil_div(scan.length, part_length);
   const int totals = program.add_temporary(lines * parts * size_of(wide));
 
-  // Adding 0 would turn a leading -0 into 0.
-  const bool adds_floats = is_float(wide) && scan.combiner == ir::Combiner::Sum;
-  const Scalar identity = adds_floats ? Scalar(-0.0) : identity_of(scan.combiner, wide);
   const auto begin = [&](const char* name) {
-    KernelWriter writer(name, {"scan.cuh"}, {kScanThreads});
-    writer.declarations.structure("Scan", [&] {
-      writer.declarations.line("typedef {} Format;", format_of(scan.dtype));
-      writer.declarations.line("static constexpr int kLanes = {}, kRun = {};", lanes, run);
-      writer.declarations.line("static INLINE {} identity() {{ return {}; }}", wide, literal(wide, identity));
-      writer.declarations.line("static INLINE {0} join({0} a, {0} b) {{ return {1}; }}", wide,
-                               combination(scan.combiner, wide, "a", "b"));
-    });
-    writer.reads("values", to_string(scan.dtype), scan.values);
-    writer.scalar("lines", lines);
+    KernelWriter writer = begin_scan(name, scan, kScanThreads, lanes, run);
     writer.scalar("length", scan.length);
-    writer.scalar("inner", scan.inner);
     writer.scalar("part_length", part_length);
     writer.body.line("const ScanPart<Scan> part(lines, length, inner, part_length);");
     writer.body.line("wait_for_previous_kernel();");

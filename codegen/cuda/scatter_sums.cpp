@@ -17,6 +17,9 @@ constexpr int kSummingThreads = 1024;
 constexpr int64_t kLargeTile = 4096;
 constexpr int64_t kSmallTile = 2048;
 
+/// So few updates take as long as a block's barriers do, which is less with half the threads.
+constexpr int64_t kMostUpdatesOfHalfBlocks = 1 << 17;
+
 /// With more waves of bins than this, each would read only a few updates from a large tile.
 constexpr int64_t kMostWavesOfLargeTile = 2;
 constexpr int64_t kHugeTile = 16384;
@@ -124,6 +127,11 @@ bool beats_sorting(const BinnedScatter& scatter) {
          (is_middling ? kMostBinnedElementsOfMiddlingRows : kMostBinnedElementsOfLongRows);
 }
 
+bool has_half_blocks(const BinnedScatter& scatter) {
+  return scatter.is_grouped && scatter.width == 1 && scatter.resident_blocks == 1 &&
+         scatter.updates <= kMostUpdatesOfHalfBlocks && scatter.rows < kFewestRowsInLongRuns;
+}
+
 /// Updates that are not grouped are read a tile at a time.
 int64_t tile_length(const BinnedScatter& scatter, const Hardware& hardware) {
   const int64_t updates = scatter.updates;
@@ -134,6 +142,7 @@ int64_t tile_length(const BinnedScatter& scatter, const Hardware& hardware) {
       updates >= kHugeTile * hardware.multiprocessors &&
       kHugeTile * kTileBytesPerUpdate + kMostTallyBytes <= hardware.shared_per_block)
     return kHugeTile;
+  if (has_half_blocks(scatter)) return kSmallTile / 2;
   return updates < kLargeTile * hardware.multiprocessors ? kSmallTile : kLargeTile;
 }
 
@@ -175,14 +184,16 @@ std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardwar
   };
 
   CudaProgram program(kernel);
-  KernelWriter summer =
-      begin("sum_bins_kernel", {kSummingThreads / scatter->resident_blocks, scatter->resident_blocks});
+  const int shrinkage = has_half_blocks(*scatter) ? 2 : 1;
+  KernelWriter summer = begin(
+      "sum_bins_kernel", {kSummingThreads / scatter->resident_blocks / shrinkage, scatter->resident_blocks});
   if (scatter->is_grouped) {
     const int64_t tiles = ceil_div(updates, tile);
     const int grouped = program.add_temporary(tiles * tile * size_of(DType::U32));
     const int lowers = program.add_temporary(has_rows ? 0 : tiles * tile * size_of(DType::U16));
     const int starts = program.add_temporary((scatter->bins + 1) * tiles * size_of(DType::U16));
     LaunchBounds bounds = tile == kHugeTile ? kBoundsForHugeTile : kGroupingBounds;
+    bounds.threads /= shrinkage;
     bounds.resident_blocks =
         std::min(bounds.resident_blocks, hardware.threads_per_multiprocessor / bounds.threads);
     KernelWriter grouper = begin("group_by_bin_kernel", bounds);

@@ -30,6 +30,9 @@ constexpr int64_t kShortestRowOfFourLoads = 256;
 constexpr int64_t kLargestThreadWindow = 32;
 constexpr int64_t kShortestSharedRun = 8;
 
+/// So does a larger one that overlaps its neighbours, since their threads read the same lines.
+constexpr int64_t kLargestSlidingWindow = 64;
+
 /// Two threads on a longer row of single elements would store to each sector too many times.
 constexpr int64_t kLongestRowOfPair = 12;
 
@@ -249,12 +252,23 @@ int threads_for_row(int64_t vectors, int64_t for_each = 2) {
       std::min<int64_t>(round_up(ceil_div(vectors, for_each), kWarpThreads), kMostThreads));
 }
 
+bool is_small_window(const Kernel& kernel, const LoopSchedule& schedule) {
+  const int inner = schedule.lanes.axis;
+  const int64_t run = kernel.extents[inner];
+  const auto slides = [&](const Expr& expr) {
+    const int64_t step = expr.index.coefficient(schedule.row_axes.back()).typical();
+    return expr.kind == Expr::Kind::Load && expr.index.coefficient(inner) == 1 && step > 0 && 2 * step <= run;
+  };
+  return (run < kShortestSharedRun && schedule.row_length <= kLargestThreadWindow) ||
+         (kernel.row_length() <= kLargestSlidingWindow && std::ranges::any_of(kernel.exprs, slides));
+}
+
 /// In a row of odd length it takes `pieces` accesses to make a vector. A thread has them all, while that
 /// leaves enough threads.
-void share_contiguous_rows(LoopSchedule& schedule, int64_t run, int pieces, const Hardware& hardware) {
+void share_contiguous_rows(LoopSchedule& schedule, bool is_small_window, int pieces,
+                           const Hardware& hardware) {
   const int64_t filling = hardware.multiprocessors * kThreadsToFillMultiprocessor;
-  const bool is_window =
-      run < kShortestSharedRun && schedule.row_length <= kLargestThreadWindow && schedule.rows >= filling;
+  const bool is_window = is_small_window && schedule.rows >= filling;
   while (pieces > 1 && schedule.rows * threads_for_row(ceil_div(schedule.row_length, pieces)) < filling)
     pieces /= 2;
   if (pieces > 1 && schedule.row_length > kLongestRowOfPair && ceil_div(schedule.row_length, pieces) <= 2)
@@ -301,8 +315,10 @@ void spread_over_cluster(LoopSchedule& schedule, bool has_passes, int64_t row_by
 /// Strided rows are shared only when there are too few of them to fill the GPU.
 void share_strided_rows(LoopSchedule& schedule, int64_t adjacent_rows, const Hardware& hardware) {
   const int64_t wanted = hardware.multiprocessors * 2 * kThreadsToFillMultiprocessor / schedule.rows;
+  // One that varies may be far longer than is typical, as the nodes of a graph are beside a batch.
+  const int64_t most_useful = schedule.row_varies ? wanted : schedule.row_length / 8;
   schedule.threads_per_row =
-      power_of_two_above(std::min(wanted, schedule.row_length / 8), kMostThreads / kFewestStridedRows);
+      power_of_two_above(std::min(wanted, most_useful), kMostThreads / kFewestStridedRows);
   int threads =
       schedule.rows > kMostLoneThreadsInSmallBlocks || schedule.threads_per_row > kMostSharersInSmallBlocks
           ? 2 * kBlockThreads
@@ -389,20 +405,20 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   }
   put_in_memory_order(kernel, schedule.row_axes);
   (schedule.row_is_contiguous ? schedule.reduced_axes : schedule.row_axes).push_back(inner);
+  schedule.row_varies = !kernel.has_static_rows();
   schedule.rows = kernel.rows();
   schedule.row_length = kernel.row_length();
   (schedule.row_is_contiguous ? schedule.row_length : schedule.rows) /= schedule.lanes.count;
   if (schedule.row_is_contiguous) {
     schedule.shares_among_neighbours = true;
     const int pieces = widest_lanes(kernel, inner) / schedule.lanes.count;
-    share_contiguous_rows(schedule, kernel.extents[inner], pieces, hardware);
+    share_contiguous_rows(schedule, is_small_window(kernel, schedule), pieces, hardware);
     spread_over_cluster(schedule, reads_rows_again(kernel),
                         schedule.row_length * kVectorBytes / std::max(pieces, 1), hardware);
   } else if (!share_interleaved_rows(schedule, kernel, hardware)) {
     share_strided_rows(schedule, kernel.extents[inner] / schedule.lanes.count, hardware);
   }
   if (!kernel.reduces()) schedule.rows_per_thread = map_rows_per_thread(kernel, schedule, inner);
-  schedule.row_varies = !kernel.has_static_rows();
   schedule.keeps_row_in_registers = fits_registers(schedule);
 
   const auto is_bound = [](const Expr& expr) { return expr.kind == Expr::Kind::InRange; };

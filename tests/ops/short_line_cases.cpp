@@ -171,6 +171,30 @@ OpCases short_line_cases() {
   cases.push_back(unary_case("pieces_that_end_within_vectors", noise({70, 9, 36}, DType::F16), [](Var x) {
     return x.builder->op("concat", {x, apply("elu", x), x * x}, {{"axis", 2}});
   }));
+  for (const auto& [depth, columns] : {std::pair<int64_t, int64_t>{3, 3}, {4, 2}, {1, 4}}) {
+    cases.push_back(op_case(format("points_by_{}_by_{}", depth, columns), "matmul",
+                            {noise({2, 77, depth}), noise({2, depth, columns}, DType::F32, 2)}, {}, {}, {}));
+  }
+  for (const int64_t axis : {0, 2, 3}) {
+    cases.push_back(op_case(format("elements_gathered_along_{}", axis), "gather_elements",
+                            {noise({11, 5, 10, 19}), noise({7, 5, 10, axis == 2 ? 19 : 17}, DType::I64)}, {},
+                            {{"axis", axis}}, {}));
+  }
+  cases.push_back(op_case("elements_gathered_from_many_rows", "gather_elements",
+                          {noise({3000, 23}), noise({3000, 9}, DType::I64)}, {}, {{"axis", 1}}, {}));
+  for (const int64_t inner : {8200, 8199}) {
+    cases.push_back(op_case(format("short_scans_{}_apart", inner), "cumsum", {noise({2, 3, inner})},
+                            {ints({1})}, {}, {}));
+  }
+  cases.push_back(unary_case("many_copied_pieces", noise({5, 60}), [](Var x) {
+    GraphBuilder& g = *x.builder;
+    Vars pieces;
+    for (int64_t i = 0; i < 23; ++i) {
+      const Var piece = g.op("slice", {x, g.integers({i}), g.integers({2 * i + 1}), g.integers({1})});
+      pieces.push_back(i == 18 ? exp(piece) : piece);
+    }
+    return g.op("concat", pieces, {{"axis", 1}});
+  }));
   for (const DType dtype : {DType::F32, DType::U8, DType::I64}) {
     cases.push_back(op_case(format("reversed_lines_of_{}", dtype), "slice", {noise({3, 75}, dtype)},
                             {ints({-1}), ints({-76}), ints({1}), ints({-1})}, {}, {}));

@@ -8,6 +8,23 @@
 #include "formats.cuh"
 #include "warp.cuh"
 
+// Lines so short that a thread holds kRun neighbouring ones whole.
+template <class Scan, u32 kLength>
+INLINE void scan_short_lines(const typename Scan::Format::Stored* values, u32 lines, u32 inner,
+                             typename Scan::Format::Stored* results) {
+  typedef typename Scan::Format Format;
+  const u32 line = (blockIdx.x * blockDim.x + threadIdx.x) * Scan::kRun;
+  if (line >= lines) return;
+  const u32 start = line / inner * kLength * inner + line % inner;
+  Vec<typename Format::Wide, Scan::kRun> steps[kLength];
+  UNROLL for (u32 i = 0; i < kLength; ++i) steps[i] =
+      widen<Format>(load<Scan::kRun>(values + (start + i * inner)));
+  UNROLL for (u32 i = 0; i < kLength; ++i) {
+    if (i > 0) LANES(Scan::kRun) steps[i][l] = Scan::join(steps[i - 1][l], steps[i][l]);
+    store(results + (start + i * inner), narrow<Format>(steps[i]));
+  }
+}
+
 template <class Scan>
 struct ScanPart {
   typedef typename Scan::Format Format;
