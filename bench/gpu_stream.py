@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Times an encoder on the GPU over requests of random shapes, twice, starting with an empty disk cache.
+"""Times a model on the GPU over requests of random shapes, twice, starting with an empty disk cache.
 
-The first pass, but for its first ten requests, is what new shapes cost. The model is one of workloads.py.
+The first pass, but for its first ten requests, is what new shapes cost. The model is an encoder of
+workloads.py, or takes images of any size.
 """
 
 import argparse
@@ -17,17 +18,29 @@ from reporting import markdown_table
 UNTIMED_REQUESTS = 10
 REQUESTS = UNTIMED_REQUESTS + 200
 
+# The least and the most of each axis.
+TOKENS = [(1, 16), (5, 300)]
+IMAGES = [(1, 4), (3, 3), (160, 480), (160, 480)]
+
+FLOATS = {"f16": np.float16, "f32": np.float32}
+
 
 def time_passes(path: Path, seed: int, warms_up: bool) -> list[str]:
     model = graphrun.load(path, "cuda")
+    first_input = next(iter(model.inputs.values()))
+    ranges = IMAGES if len(first_input.shape or ()) == len(IMAGES) else TOKENS
     random = np.random.default_rng(seed)
     requests = []
     for _ in range(REQUESTS):
-        shape = random.integers(1, 17), random.integers(5, 301)
-        ids = random.integers(1000, 8000, shape)
-        requests.append({name: np.ones_like(ids) if "mask" in name else ids for name in model.inputs})
+        shape = [random.integers(least, most + 1) for least, most in ranges]
+        x = (
+            random.integers(1000, 8000, shape)
+            if ranges is TOKENS
+            else random.random(shape).astype(FLOATS[first_input.dtype])
+        )
+        requests.append({name: np.ones_like(x) if "mask" in name else x for name in model.inputs})
     if warms_up:
-        model.warm_up({name: [(1, 16), (5, 300)] for name in model.inputs})
+        model.warm_up(dict.fromkeys(model.inputs, ranges))
     passes = []
     for _ in range(2):
         seconds = []

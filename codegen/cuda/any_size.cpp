@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/library_product.h"
 #include "codegen/cuda/product_limits.h"
 #include "codegen/cuda/split_reduction.h"
 #include "codegen/cuda/spreading.h"
@@ -18,6 +19,9 @@ constexpr int64_t kMostSmallRows = 1024;
 
 /// Fewer leave most of a tile empty, and a library is then bound by the weights alone.
 constexpr int64_t kFewestLargeRows = 80;
+
+/// They take some 20 µs, which in a long stream repays opening a library.
+constexpr int64_t kMostReducedOperations = 64'000'000;
 
 /// Indices then fit 32 bits.
 constexpr int64_t kMostLargeElements = 1 << 30;
@@ -48,6 +52,12 @@ int64_t most_outer_extent(const Kernel& batched) {
     if (!operand.dims().is_static()) elements = std::max(elements, operand.strides[0]);
   }
   return kMostLargeElements / std::max<int64_t>(elements, 1);
+}
+
+/// Of a product that is typically small, as after the strides of a speech model, but not in this run.
+bool outgrows_reduction(const Kernel& product, const Hardware& hardware) {
+  return operation_count(product) > kMostReducedOperations && !has_little_reuse(product, hardware) &&
+         match_library_product(product, hardware.allows_tf32);
 }
 
 int64_t row_unit_of(const Kernel& planned) {
@@ -94,6 +104,7 @@ bool takes_any_epilogue(const Kernel& planned, const Hardware& hardware) {
 bool wants_library_for_any_size(const Kernel& planned, Hardware hardware) {
   if (!is_product(planned)) return false;
   if (is_static(planned)) return wants_library(planned, hardware);
+  if (!is_only_batched(planned) && AnySizeConv::suits(planned, hardware)) return false;
   hardware.prefers_libraries |= !is_only_batched(planned);
   return is_library_sized(typical(planned), hardware);
 }
@@ -106,8 +117,12 @@ AnySizeStep::AnySizeStep(const Kernel& planned, const Hardware& hardware)
   const Kernel kernel = with_transposed_weights(planned);
   if (is_vector_product(kernel)) {
     loops_ = generate(kernel, hardware).kernels[0];
+  } else if (is_product(kernel) && !is_only_batched_ && AnySizeConv::suits(kernel, hardware)) {
+    conv_.emplace(kernel, hardware);
   } else if (is_product(kernel) && !is_only_batched_ && !wants_library_) {
-    loops_ = emit_any_size(as_reduction(kernel), hardware);
+    is_reduced_product_ = !is_tiled_depthwise(kernel);
+    loops_ = is_reduced_product_ ? emit_any_size(as_reduction(kernel), hardware)
+                                 : emit_depthwise(kernel, hardware);
   } else if (wants_library_ && is_only_batched_ && kernel.rank() == 2 && kernel.extent(0).as_variable()) {
     make_small_product(kernel);
   }
@@ -148,7 +163,7 @@ void AnySizeStep::make_persistent_products(const Kernel& product) {
 }
 
 std::vector<CudaKernel> AnySizeStep::large_products() const {
-  std::vector<CudaKernel> kernels;
+  std::vector<CudaKernel> kernels = conv_ ? conv_->kernels() : std::vector<CudaKernel>();
   if (large_product_) kernels.push_back(*large_product_);
   for (const auto& [tiles, kernel] : persistent_products_) kernels.push_back(kernel);
   return kernels;
@@ -160,13 +175,12 @@ std::optional<CudaKernel> AnySizeStep::persistent_product_for(const Kernel& boun
     return std::nullopt;
   const ProductSizes sizes(bound);
   const auto cycles = [&](const auto& product) { return product.first.estimated_cycles(sizes, hardware_); };
-  auto [tiles, kernel] = *std::ranges::min_element(persistent_products_, {}, cycles);
-  kernel.blocks = std::min(kernel.blocks, sizes.tile_count(tiles.height(), tiles.width()));
-  kernel.scalars = {bound.extents[0]};
-  return kernel;
+  const auto& [tiles, kernel] = *std::ranges::min_element(persistent_products_, {}, cycles);
+  return fitted_to(bound, kernel, tiles, hardware_);
 }
 
 std::optional<CudaKernel> AnySizeStep::loops_for(const Kernel& planned, const ir::Measure& measure) const {
+  if (conv_) return conv_->kernel_for(planned, measure);
   if (large_product_ && measure(planned.extent(0)) <= most_large_extent_ &&
       measure(large_rows_) >= kFewestLargeRows) {
     CudaKernel large = bound(*large_product_, measure);
@@ -174,7 +188,9 @@ std::optional<CudaKernel> AnySizeStep::loops_for(const Kernel& planned, const ir
   }
   if (small_product_ && measure(planned.extent(0)) <= most_small_rows_)
     return spread_evenly(bound(*small_product_, measure), hardware_);
-  if (!loops_) return std::nullopt;
+  if (!loops_ || (is_reduced_product_ &&
+                  outgrows_reduction(with_transposed_weights(bound(planned, measure)), hardware_)))
+    return std::nullopt;
   if (is_only_batched_ && planned.reduces()) {
     const Kernel kernel = bound(planned, measure);
     if (split_reduction(kernel, schedule_loops(kernel, hardware_), hardware_)) return std::nullopt;
@@ -189,8 +205,8 @@ std::optional<CudaProgram> AnySizeStep::attention_for(const Kernel& planned, con
 }
 
 int64_t AnySizeStep::library_row_unit(const Kernel& planned, const Kernel& bound) const {
-  if (!(wants_library_ || is_library_sized(bound, hardware_)) || is_matrix_vector(bound) ||
-      (is_only_batched_ && prefers_persistence(bound, hardware_)))
+  if (!(wants_library_ || is_reduced_product_ || is_library_sized(bound, hardware_)) ||
+      is_matrix_vector(bound) || (is_only_batched_ && prefers_persistence(bound, hardware_)))
     return 0;
   return row_unit_of(planned);
 }

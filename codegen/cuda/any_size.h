@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "codegen/cuda/any_size_conv.h"
 #include "codegen/cuda/generate.h"
 #include "codegen/cuda/persistent_schedule.h"
 
@@ -25,7 +26,7 @@ class AnySizeStep {
   /// A matmul that goes to a library may have a kernel for runs of few rows, as a sentence gives.
   const std::optional<CudaKernel>& small_product() const { return small_product_; }
 
-  /// On Hopper a product may have one or two for runs of many.
+  /// On Hopper a product may have one or two for runs of many. Those of an AnySizeConv are listed too.
   std::vector<CudaKernel> large_products() const;
 
   /// The faster of those, if a persistent kernel suits the run.
@@ -45,7 +46,9 @@ class AnySizeStep {
   Hardware hardware_;
   bool is_only_batched_;
   bool wants_library_;
+  bool is_reduced_product_ = false;
   std::optional<CudaKernel> loops_;
+  std::optional<AnySizeConv> conv_;
   std::optional<CudaKernel> small_product_;
   int64_t most_small_rows_ = 0;
   std::optional<CudaKernel> large_product_;
@@ -58,7 +61,7 @@ class AnySizeStep {
 /// memory.
 bool takes_any_epilogue(const Kernel& planned, const Hardware& hardware);
 
-/// wants_library() for a kernel whose sizes may vary. A generated product is made for all its sizes but the
+/// wants_library() for a kernel whose sizes may vary. A generated matmul is made for all its sizes but the
 /// outermost, and a library needs no compiling.
 bool wants_library_for_any_size(const Kernel& planned, Hardware hardware);
 

@@ -6,6 +6,7 @@
 #include "codegen/cuda/device_code.h"
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/image_window.h"
+#include "codegen/run_time_sizes.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
@@ -20,6 +21,9 @@ constexpr int64_t kMostTapsOfSmallWindow = 9;
 constexpr int64_t kMostThreadChannels = 4;
 constexpr int64_t kMostThreadPixels = 8;
 
+/// One kernel then serves images of all sizes.
+constexpr int64_t kThreadPixelsOfAnyImage = 4;
+
 /// 64 channels, a whole cache line in f16. More would leave too few pixels to repay staging their weights.
 constexpr int64_t kMostChannelGroups = 16;
 constexpr int64_t kMostStagedWeightBytes = 32 * 1024;
@@ -28,6 +32,7 @@ constexpr int64_t kMostStagedWeightBytes = 32 * 1024;
 constexpr int64_t kMostTapsInRun = 32;
 constexpr int64_t kMostDepthwiseStep = 16;
 constexpr int64_t kMostDepthwiseTaps = 1024;
+constexpr int64_t kMostDepthwisePixels = 1 << 26;
 
 /// Threads take fewer pixels until each multiprocessor has this many. Those of a wide window share more.
 constexpr int64_t kDepthwiseThreadsPerMultiprocessor = 384;
@@ -37,6 +42,12 @@ constexpr int64_t kFewestTapsOfWideWindow = 7;
 int64_t taps_in_run(const WindowAxis& across) {
   return across.dilation > kMostDepthwiseStep ? 1
                                               : ceil_div(across.taps, ceil_div(across.taps, kMostTapsInRun));
+}
+
+/// The depth, height and width of [n, space..., c].
+ir::Dims sides_of(const ir::Dims& image) {
+  constexpr size_t kRankOfVolumes = 5;
+  return ir::Dims(kRankOfVolumes - image.size(), 1).followed_by(image.first(image.size() - 1).from(1));
 }
 
 /// They come from whole channels of the input, or all from one.
@@ -70,9 +81,10 @@ int64_t pixels_per_thread(const Kernel& kernel, const WindowAxis& across, int64_
 
 }  // namespace
 
-bool is_tiled_depthwise(const Kernel& kernel) {
+bool is_tiled_depthwise(const Kernel& planned) {
+  const Kernel kernel = typical(planned);
   const Head& head = *kernel.head;
-  if (!ImageWindow::describes(kernel) || !is_float(head.operation.type.dtype)) return false;
+  if (!ImageWindow::describes(kernel, 3) || !is_float(head.operation.type.dtype)) return false;
   const int64_t groups = head.operation.as<ir::ConvSettings>().groups;
   const int64_t channels = kernel.extents.back();
   if (groups == 1 || groups != head.operands[0].shape.back()) return false;
@@ -80,10 +92,12 @@ bool is_tiled_depthwise(const Kernel& kernel) {
   return window.across.stride <= kMostDepthwiseStep &&
          window.taps() * size_of(compute_dtype(head.operation.type.dtype)) <= kMostDepthwiseTaps * 4 &&
          channels <= std::numeric_limits<int32_t>::max() / kMostDepthwiseTaps &&
-         kernel.rows() / channels <= (1 << 26);
+         planned.extent(kernel.rank() - 1).is_static() &&
+         guard_at_most(planned.dims().first(kernel.rank() - 1).count(), kMostDepthwisePixels);
 }
 
-CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
+CudaKernel emit_depthwise(const Kernel& planned, const Hardware& hardware) {
+  const Kernel kernel = typical(planned);
   const std::vector<Head::Operand>& operands = kernel.head->operands;
   const DType dtype = kernel.head->operation.type.dtype;
   const ImageWindow window(kernel);
@@ -97,9 +111,11 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
   const int64_t strips_per_block =
       (window.taps() > kMostTapsOfSmallWindow ? kThreadsForLargeWindow : kThreadsForSmallWindow) / groups;
   const auto threads = static_cast<int>(strips_per_block * groups);
-  const int64_t pixels = pixels_per_thread(kernel, across, lanes, hardware);
+  const ir::Dims to = sides_of(planned.dims());
+  const int64_t pixels = is_static(planned) ? pixels_per_thread(kernel, across, lanes, hardware)
+                                            : kThreadPixelsOfAnyImage / (across.stride > 1 ? 2 : 1);
 
-  const SumOfProducts sum = as_sum_of_products(kernel);
+  const SumOfProducts sum = as_sum_of_products(planned);
   Source source;
   ExprWriter epilogue(sum.kernel, {kernel.rank() - 1, static_cast<int>(lanes)}, source);
   source.structure("Tile", [&] {
@@ -110,31 +126,39 @@ CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware) {
     window.declare(source);
     source.line("static constexpr int kMultiplier = {}, kRunTaps = {};", multiplier, taps_in_run(across));
   });
-  source.block(signature("depthwise_kernel", sum.kernel, {threads}, {"n"}), [&] {
+  const auto spelled = [&](const ir::Dims& sides) {
+    return format("{{(u32){}, (u32){}, (u32){}}}", epilogue.size(sides[0]), epilogue.size(sides[1]),
+                  epilogue.size(sides[2]));
+  };
+  source.block("$SIGNATURE", [&] {
     const bool has_constant_weights = kernel.buffers[operands[1].buffer].is_constant;
     const char* index = epilogue.index_type();
-    source.line("Depthwise<Tile> tile;");
+    source.line("Depthwise<Tile> tile({}, {});", spelled(sides_of(planned.head->operands[0].dims())),
+                spelled(to));
     if (!has_constant_weights) source.line("wait_for_previous_kernel();");
     source.line("tile.stage_weights(b{});", operands[1].buffer);
     if (has_constant_weights) source.line("wait_for_previous_kernel();");
     source.line("if (tile.image >= n || tile.is_spare()) return;");
     source.line("tile.convolve(b{});", operands[0].buffer);
     source.line("const {} a0 = tile.image, {}a{} = tile.channel;", index,
-                kernel.rank() == 4 ? "a1 = tile.y, " : "", kernel.rank() - 1);
+                kernel.rank() == 5   ? "a1 = tile.z, a2 = tile.y, "
+                : kernel.rank() == 4 ? "a1 = tile.y, "
+                                     : "",
+                kernel.rank() - 1);
     epilogue.block("UNROLL for (u32 x = 0; x < Tile::kPixels; ++x)", [&] {
       source.line("const {} a{} = tile.first_x + x;", index, kernel.rank() - 2);
-      if (across.extent % pixels != 0) source.line("if (a{} >= Tile::kWidth) break;", kernel.rank() - 2);
+      if (to.back().content() % pixels != 0)
+        source.line("if (a{} >= tile.to.width) break;", kernel.rank() - 2);
       epilogue.bind(sum.sum, lanes > 1 ? "tile.sums[x]" : "tile.sums[x][0]");
       for (const Store& store : sum.kernel.stores) epilogue.store(store, "");
     });
   });
-  const int64_t strips = kernel.extents[0] * window.down.extent * ceil_div(across.extent, pixels);
-  return {.name = "depthwise_kernel",
-          .source = include_lines({"depthwise.cuh"}) + source.text(),
-          .blocks = ceil_div(channels, groups * lanes) * ceil_div(strips, strips_per_block),
-          .threads = threads,
-          .scalars = {kernel.extents[0]},
-          .spreads = true};
+  const ir::Dim strips = planned.extent(0) * to[0] * to[1] * divide_up(to[2], pixels);
+  CudaKernel emitted = epilogue.finish("depthwise_kernel", {threads},
+                                       {{channels, groups * lanes}, {strips, strips_per_block}});
+  emitted.source.insert(0, include_lines({"depthwise.cuh"}));
+  emitted.spreads = true;
+  return emitted;
 }
 
 }  // namespace graphrun::codegen::cuda

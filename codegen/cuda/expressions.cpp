@@ -55,6 +55,11 @@ bool is_logistic_divisor(const Kernel& kernel, const Expr& expr) {
          });
 }
 
+bool divides_by_logistic(const Kernel& kernel, const Expr& expr) {
+  return is_apply(expr, ir::Primitive::Div) && expr.dtype == DType::F32 &&
+         is_logistic_divisor(kernel, kernel.exprs[expr.operands[1]]);
+}
+
 bool is_only_in_logistic_divisors(const Kernel& kernel, int id) {
   return std::ranges::all_of(kernel.exprs, [&](const Expr& reader) {
     return std::ranges::count(reader.operands, id) == 0 || is_logistic_divisor(kernel, reader);
@@ -71,9 +76,7 @@ const char* quick_function(const Kernel& kernel, int id) {
   if (expr.primitive == ir::Primitive::Exp)
     return is_only_in_logistic_divisors(kernel, id) ? "exp_beside_one" : "exp_for_halves";
   if (expr.primitive == ir::Primitive::Expm1) return "expm1_for_halves";
-  const bool divides =
-      expr.primitive == ir::Primitive::Div && is_logistic_divisor(kernel, kernel.exprs[expr.operands[1]]);
-  return divides ? "divide_for_halves" : nullptr;
+  return divides_by_logistic(kernel, expr) ? "divide_by_logistic" : nullptr;
 }
 
 std::optional<int> gelu_argument(const Kernel& kernel, int id) {
@@ -177,8 +180,8 @@ int ExprWriter::access_count() const {
 }
 
 std::string ExprWriter::argument(const ir::Dim& value) {
-  const size_t index = std::ranges::find(sizes_, value) - sizes_.begin();
-  if (index == sizes_.size()) sizes_.push_back(value);
+  const size_t index = std::ranges::find(*sizes_, value) - sizes_->begin();
+  if (index == sizes_->size()) sizes_->push_back(value);
   return format("({})s{}", index_type_, index);
 }
 
@@ -190,19 +193,21 @@ std::string ExprWriter::size(const ir::Dim& value) {
     return factor == 1 ? rest : format("({} * {})", factor, rest);
   }
   const bool is_passed = passes_fixed_sizes_ && std::abs(value.fixed()) > 1 &&
-                         (sizes_.size() < kMostRunTimeSizes || std::ranges::count(sizes_, value) > 0);
+                         (sizes_->size() < kMostRunTimeSizes || std::ranges::count(*sizes_, value) > 0);
   return is_passed ? argument(value) : to_string(value);
 }
 
 CudaKernel ExprWriter::finish(const std::string& name, LaunchBounds bounds,
-                              std::vector<RunTimeLaunch::Tiling> grid) const {
+                              std::vector<RunTimeLaunch::Tiling> grid,
+                              const std::vector<std::string>& tensor_maps) const {
   if (bounds.cluster_blocks > 1) grid.push_back({bounds.cluster_blocks});
   std::vector<std::string> names{"n"};
-  for (size_t i = 0; i < sizes_.size(); ++i) names.push_back(format("s{}", i));
+  for (size_t i = 0; i < sizes_->size(); ++i) names.push_back(format("s{}", i));
   return bound({.name = name,
-                .source = fill_in(source_.text(), {{"$SIGNATURE", signature(name, kernel_, bounds, names)}}),
+                .source = fill_in(source_.text(),
+                                  {{"$SIGNATURE", signature(name, kernel_, bounds, names, tensor_maps)}}),
                 .threads = bounds.threads,
-                .run_time = {std::move(grid), ir::Dims{kernel_.extent(0)}.followed_by(sizes_)}},
+                .run_time = {std::move(grid), ir::Dims{kernel_.extent(0)}.followed_by(*sizes_)}},
                &ir::Dim::typical);
 }
 
@@ -298,6 +303,8 @@ std::string ExprWriter::formula(int id) {
       if (expr.primitive == ir::Primitive::Mul && is_float(expr.dtype) && uses_[id] > 1) {
         return format("__{}mul_rn({})", expr.dtype == DType::F32 ? 'f' : 'd', join(operands, ", "));
       }
+      if (approximates_sigmoid_ && divides_by_logistic(kernel_, expr))
+        return format("divide_by_logistic({})", join(operands, ", "));
       if (const char* quick = quick_function(kernel_, id))
         return format("{}({})", quick, join(operands, ", "));
       return operation(expr.primitive, kernel_.exprs[expr.operands.back()].dtype, expr.dtype, operands);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,11 @@ class ExprWriter {
  public:
   ExprWriter(const Kernel& kernel, Lanes lanes, Source& source);
 
+  /// For the same kernel and source as `other`, with which it shares its scalars.
+  ExprWriter(const ExprWriter& other, Lanes lanes) : ExprWriter(other.kernel_, lanes, other.source_) {
+    sizes_ = other.sizes_;
+  }
+
   /// Sizes that vary are read from the scalars s0, s1, ... From here on so are the fixed extents and strides
   /// of the parallel axes, offsets and bounds, so that kernels which differ only in those share one source.
   void take_sizes_at_run_time() { passes_fixed_sizes_ = true; }
@@ -28,9 +34,13 @@ class ExprWriter {
   /// From here on a GELU of halves takes its tanh form, as in cuBLASLt. It needs compute capability 7.5.
   void approximate_gelu() { approximates_gelu_ = true; }
 
+  /// From here on a sigmoid in f32 has no branch either, so that several overlap. It may be off by two units
+  /// in the last place.
+  void approximate_sigmoid() { approximates_sigmoid_ = true; }
+
   /// The kernel of a source that was written with this, and has $SIGNATURE for its signature.
-  CudaKernel finish(const std::string& name, LaunchBounds bounds,
-                    std::vector<RunTimeLaunch::Tiling> grid) const;
+  CudaKernel finish(const std::string& name, LaunchBounds bounds, std::vector<RunTimeLaunch::Tiling> grid,
+                    const std::vector<std::string>& tensor_maps = {}) const;
 
   /// "u32", or "u64" if an index could need it.
   const char* index_type() const { return index_type_; }
@@ -90,7 +100,8 @@ class ExprWriter {
   std::vector<std::string> kept_in_;
   bool passes_fixed_sizes_ = false;
   bool approximates_gelu_ = false;
-  ir::Dims sizes_;
+  bool approximates_sigmoid_ = false;
+  std::shared_ptr<ir::Dims> sizes_ = std::make_shared<ir::Dims>();
 };
 
 }  // namespace graphrun::codegen::cuda

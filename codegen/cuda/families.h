@@ -15,6 +15,10 @@ CudaKernel emit_tiled_product(const Kernel& kernel);
 CudaKernel emit_pipelined_product(const ProductLoops& loops, const PipelinedSchedule& schedule);
 CudaKernel emit_persistent_product(const Kernel& product, const PersistentSchedule& schedule,
                                    const Hardware& hardware);
+
+/// Such a kernel with the blocks and the tensor maps for this product, which has one run's sizes.
+CudaKernel fitted_to(const Kernel& product, CudaKernel persistent, const PersistentSchedule& schedule,
+                     const Hardware& hardware);
 CudaKernel emit_matrix_vector(const Kernel& product, const Hardware& hardware);
 CudaKernel emit_packed_product(const Kernel& product, const Hardware& hardware);
 CudaKernel emit_depthwise(const Kernel& kernel, const Hardware& hardware);

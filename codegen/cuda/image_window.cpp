@@ -11,29 +11,29 @@ constexpr int64_t kLongestImageSide = 1 << 26;
 }  // namespace
 
 ImageWindow::ImageWindow(const Kernel& conv)
-    : down(conv.rank() == 4 ? window_axis(conv, 1) : WindowAxis()),
+    : deep(conv.rank() == 5 ? window_axis(conv, 1) : WindowAxis()),
+      down(conv.rank() >= 4 ? window_axis(conv, conv.rank() - 3) : WindowAxis()),
       across(window_axis(conv, conv.rank() - 2)) {}
 
-bool ImageWindow::describes(const Kernel& kernel) {
-  if (kernel.head->operation.primitive != ir::Primitive::Conv || (kernel.rank() != 3 && kernel.rank() != 4))
+bool ImageWindow::describes(const Kernel& kernel, int most_dimensions) {
+  if (kernel.head->operation.primitive != ir::Primitive::Conv || kernel.rank() > most_dimensions + 2)
     return false;
   const auto fits = [](const WindowAxis& axis) {
     return std::max({axis.input_extent, axis.stride, axis.dilation, std::abs(axis.before),
                      axis.span(axis.extent)}) <= kLongestImageSide;
   };
   const ImageWindow window(kernel);
-  return fits(window.down) && fits(window.across);
+  return fits(window.deep) && fits(window.down) && fits(window.across);
 }
 
 void ImageWindow::declare(Source& source) const {
-  source.line("static constexpr int kInputHeight = {}, kHeight = {}, kAbove = {};", down.input_extent,
-              down.extent, down.before);
-  source.line("static constexpr int kTapsDown = {}, kStrideDown = {}, kDilationDown = {};", down.taps,
-              down.stride, down.dilation);
-  source.line("static constexpr int kInputWidth = {}, kWidth = {}, kLeft = {};", across.input_extent,
-              across.extent, across.before);
-  source.line("static constexpr int kTapsAcross = {}, kStrideAcross = {}, kDilationAcross = {};", across.taps,
-              across.stride, across.dilation);
+  const auto declare_axis = [&](const WindowAxis& axis, const char* name, const char* before) {
+    source.line("static constexpr int kTaps{0} = {1}, kStride{0} = {2}, kDilation{0} = {3}, k{4} = {5};",
+                name, axis.taps, axis.stride, axis.dilation, before, axis.before);
+  };
+  declare_axis(deep, "Deep", "Ahead");
+  declare_axis(down, "Down", "Above");
+  declare_axis(across, "Across", "Left");
 }
 
 }  // namespace graphrun::codegen::cuda

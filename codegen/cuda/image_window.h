@@ -1,4 +1,4 @@
-// The window of a convolution in one or two dimensions, for the kernels that go through its image.
+// The window of a convolution in up to three dimensions, for the kernels that go through its image.
 #pragma once
 
 #include "codegen/cuda/source.h"
@@ -6,17 +6,18 @@
 
 namespace graphrun::codegen::cuda {
 
-/// A convolution in one dimension has a single line.
+/// A convolution in one dimension has a single line, and one in two a single slice.
 struct ImageWindow {
   explicit ImageWindow(const Kernel& conv);
 
-  static bool describes(const Kernel& kernel);
+  static bool describes(const Kernel& kernel, int most_dimensions);
 
-  int64_t taps() const { return down.taps * across.taps; }
+  int64_t taps() const { return deep.taps * down.taps * across.taps; }
 
-  /// As static members of a structure.
+  /// All but its extents, as static members of a structure.
   void declare(Source& source) const;
 
+  WindowAxis deep;
   WindowAxis down;
   WindowAxis across;
 };

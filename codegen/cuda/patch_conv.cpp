@@ -76,7 +76,8 @@ std::optional<PatchSchedule> best_tile(const Kernel& conv, const Hardware& hardw
 
 /// At a stride across, a patch is used too little to gain.
 bool suits_patches(const Kernel& product) {
-  if (!ImageWindow::describes(product) || !is_half(product.head->operation.type.dtype) || product.rows() == 0)
+  if (!ImageWindow::describes(product, 2) || !is_half(product.head->operation.type.dtype) ||
+      product.rows() == 0)
     return false;
   const int64_t channels = product.head->operands[1].shape.back();
   return ImageWindow(product).across.stride == 1 && channels > 0 && channels <= kMostPatchChannels &&
@@ -91,6 +92,9 @@ void declare_patch_tile(const Kernel& conv, const PatchSchedule& schedule, int t
   source.structure("Tile", [&] {
     source.line("typedef {} Format;", format_of(conv.head->operation.type.dtype));
     window.declare(source);
+    source.line("static constexpr int kInputHeight = {}, kInputWidth = {}, kHeight = {}, kWidth = {};",
+                window.down.input_extent, window.across.input_extent, window.down.extent,
+                window.across.extent);
     source.line("static constexpr u32 kThreads = {}, kWarpPixels = {}, kLanes = {};", threads,
                 warp_pixels(schedule), lanes);
     source.line("static constexpr u32 kGroups = {}, kChannelRuns = {}, kGroupFilters = {}, kFilters = {};",

@@ -26,13 +26,11 @@ class PersistentProductEmitter {
         writer_(kernel_, {loops_.column_axis, lanes_}, source_) {}
 
   CudaKernel emit(const Hardware& hardware) {
-    std::array<OperandMap, 2> operands = operand_maps(product_).value();
-    operands[0].map.rows = tiles_.height();
-    operands[1].map.rows = tiles_.width();
+    const std::array<OperandMap, 2> operands = operand_maps(product_).value();
     writer_.approximate_gelu();
     declare_tiles(kernel_.buffers[operands[1].map.buffer].is_constant);
     const LaunchBounds bounds{PersistentSchedule::kThreads, 1};
-    source_.block(signature(loops_.name, kernel_, bounds, {"n"}, {"left_map", "right_map"}), [&] {
+    source_.block("$SIGNATURE", [&] {
       source_.line("typedef PersistentProduct<Tiles> Product;");
       source_.line("const u32 rows = {};", writer_.position_count(loops_.row_axes));
       source_.lambda("copy_left", "Product::Tile tile, Product::Slab slab", [&] {
@@ -45,16 +43,12 @@ class PersistentProductEmitter {
       source_.line("Product({}, rows).run(copy_left, copy_right, finish);",
                    writer_.position_count(loops_.batch_axes));
     });
-    return {.name = loops_.name,
-            .source = include_lines({"product_persistent.cuh"}) + source_.text(),
-            .blocks = std::min<int64_t>(loops_.tile_count(tiles_.height(), tiles_.width()),
-                                        hardware.multiprocessors),
-            .threads = bounds.threads,
-            .shared_bytes = tiles_.shared_bytes(),
-            .scalars = {kernel_.extents[0]},
-            .tensor_maps = {operands[0].map, operands[1].map},
-            .summary = format("persistent tiles of {} x {}, {} stages", tiles_.height(), tiles_.width(),
-                              tiles_.stages)};
+    CudaKernel emitted = writer_.finish(loops_.name, bounds, {}, {"left_map", "right_map"});
+    emitted.source.insert(0, include_lines({"product_persistent.cuh"}));
+    emitted.shared_bytes = tiles_.shared_bytes();
+    emitted.summary =
+        format("persistent tiles of {} x {}, {} stages", tiles_.height(), tiles_.width(), tiles_.stages);
+    return fitted_to(product_, std::move(emitted), tiles_, hardware);
   }
 
  private:
@@ -172,6 +166,18 @@ class PersistentProductEmitter {
 };
 
 }  // namespace
+
+CudaKernel fitted_to(const Kernel& product, CudaKernel persistent, const PersistentSchedule& schedule,
+                     const Hardware& hardware) {
+  const std::array<OperandMap, 2> operands = operand_maps(product).value();
+  persistent.tensor_maps = {operands[0].map, operands[1].map};
+  persistent.tensor_maps[0].rows = schedule.height();
+  persistent.tensor_maps[1].rows = schedule.width();
+  persistent.blocks = std::min<int64_t>(ProductSizes(product).tile_count(schedule.height(), schedule.width()),
+                                        hardware.multiprocessors);
+  persistent.scalars[0] = product.extents[0];
+  return persistent;
+}
 
 CudaKernel emit_persistent_product(const Kernel& product, const PersistentSchedule& schedule,
                                    const Hardware& hardware) {

@@ -35,11 +35,11 @@ class PipelinedProductEmitter {
         tiles_(tiles),
         lanes_(epilogue_lanes(loops, tiles)),
         operands_(kernel_, {loops.depth_axes.back(), loops.run_elements()}, source_),
-        epilogue_(kernel_, {loops.column_axis, lanes_}, source_) {}
+        epilogue_(operands_, {loops.column_axis, lanes_}) {}
 
   CudaKernel emit() {
     const int resident_blocks = tiles_.uses_warpgroups ? PipelinedSchedule::kFewestResidentBlocks : 0;
-    source_.block(signature(loops_.name, kernel_, {kPipelinedThreads, resident_blocks}, {"n"}), [&] {
+    source_.block("$SIGNATURE", [&] {
       loops_.declare_tile(tiles_.height(), tiles_.width(), operands_, source_);
       declare_warp();
       for (const Side side : {Side::Left, Side::Right})
@@ -47,16 +47,15 @@ class PipelinedProductEmitter {
       multiply();
       finish();
     });
-    return {.name = loops_.name,
-            .source = include_lines({product_file()}) + source_.text(),
-            .blocks = loops_.tile_count(tiles_.height(), tiles_.width()),
-            .threads = kPipelinedThreads,
-            .shared_bytes = tiles_.shared_bytes(loops_.dtype),
-            .scalars = {kernel_.extents[0]},
-            .summary = format("tiles of {} x {} by {} x {} x {} warps, {} stages of {}{}", tiles_.height(),
-                              tiles_.width(), tiles_.warps_down, tiles_.warps_across, tiles_.warps_deep(),
-                              tiles_.stages, tiles_.slab, tiles_.uses_warpgroups ? ", with wgmma" : ""),
-            .spreads = true};
+    CudaKernel emitted = epilogue_.finish(loops_.name, {kPipelinedThreads, resident_blocks},
+                                          loops_.grid(tiles_.height(), tiles_.width()));
+    emitted.source.insert(0, include_lines({product_file()}));
+    emitted.shared_bytes = tiles_.shared_bytes(loops_.dtype);
+    emitted.summary = format("tiles of {} x {} by {} x {} x {} warps, {} stages of {}{}", tiles_.height(),
+                             tiles_.width(), tiles_.warps_down, tiles_.warps_across, tiles_.warps_deep(),
+                             tiles_.stages, tiles_.slab, tiles_.uses_warpgroups ? ", with wgmma" : "");
+    emitted.spreads = true;
+    return emitted;
   }
 
  private:

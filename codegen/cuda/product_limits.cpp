@@ -61,25 +61,25 @@ int64_t relative_operations(const Kernel& product, const Hardware& hardware) {
 }
 
 /// A reduction of many short rows, as in the gate of a squeeze-and-excitation, would leave most of its lanes
-/// idle, or gather the weights.
+/// idle. With more rows than terms it would gather the weights, and take up to twenty times as long.
 bool has_many_results(const Kernel& product, const Hardware& hardware) {
-  constexpr int64_t kFewestRows = 16;
-  constexpr int64_t kFewestResults = 32768;
-  constexpr int64_t kFewestWidenedResults = 4096;
-  constexpr int64_t kMostWidenedDepth = 64;
-  const bool widens =
-      product.head->operands[0].shape.back() <= std::min(kMostWidenedDepth, product.extents.back());
-  return transposed_weights(product) && product.extents.end()[-2] >= kFewestRows &&
-         product.rows() >= (widens ? kFewestWidenedResults : kFewestResults) &&
-         can_pipeline(product, hardware);
+  constexpr int64_t kFewestRows = 5;
+  constexpr int64_t kFewestColumns = 16;
+  constexpr int64_t kFewestResults = 4096;
+  if (!product.buffers[product.head->operands[1].buffer].is_constant || !can_pipeline(product, hardware))
+    return false;
+  const ProductLoops loops(product);
+  // cuDNN would plan anew for each size.
+  if (loops.is_conv && hardware.prefers_libraries) return false;
+  return loops.rows >= kFewestRows && loops.columns >= kFewestColumns &&
+         (product.rows() >= kFewestResults || loops.rows >= loops.depth);
 }
 
 /// At the most terms, that pays only where a tile would be mostly empty.
 bool is_written_out(const Kernel& matmul) {
   constexpr int64_t kNarrowSide = 16;
   const int64_t depth = matmul.head->operands[0].shape.back();
-  return !transposed_weights(matmul) &&
-         (depth < kMostTermsWrittenOut ||
+  return (depth < kMostTermsWrittenOut ||
           (depth == kMostTermsWrittenOut &&
            std::min(matmul.extents.end()[-2], matmul.extents.back()) <= kNarrowSide));
 }
@@ -89,8 +89,7 @@ bool is_batch_of_small_matrices(const Kernel& matmul) {
   constexpr int64_t kMostLeftElements = 320;
   constexpr int64_t kMostColumns = 128;
   const Head::Operand& right = matmul.head->operands[1];
-  return matmul.rank() > 2 && !transposed_weights(matmul) && right.strides.back() == 1 &&
-         matmul.extents.back() <= kMostColumns &&
+  return matmul.rank() > 2 && weight_strides(matmul).back() == 1 && matmul.extents.back() <= kMostColumns &&
          matmul.extents.end()[-2] * right.shape.end()[-2] <= kMostLeftElements;
 }
 
@@ -117,7 +116,8 @@ bool beats_cublas_in_warpgroups(const Kernel& matmul, const Hardware& hardware) 
 }
 
 /// On Hopper cuDNN's fast kernels take no larger windows, and waste part of their tiles unless filters and
-/// channels fill them. Groups that are wide go one at a time, through copies.
+/// channels fill them. Groups that are wide, or have more channels than filters or fewer, go one at a time,
+/// through copies.
 bool beats_cudnn_in_warpgroups(const Head& conv) {
   constexpr int64_t kLibraryTile = 64;
   constexpr int64_t kWidestLibraryGroup = 32;
@@ -125,7 +125,7 @@ bool beats_cudnn_in_warpgroups(const Head& conv) {
   const int64_t taps = element_count(weights) / weights[0] / weights.back();
   if (!is_half(conv.operation.type.dtype)) return false;
   const int64_t groups = conv.operation.as<ir::ConvSettings>().groups;
-  if (groups > 1) return weights[0] / groups > kWidestLibraryGroup;
+  if (groups > 1) return weights[0] / groups > kWidestLibraryGroup || weights[0] / groups != weights.back();
   return taps > kMostLibraryTaps || weights[0] < kLibraryTile ||
          (weights.back() % kLibraryTile != 0 && weights.back() < 2 * kLibraryTile);
 }

@@ -47,6 +47,13 @@ ProductLoops::ProductLoops(const Kernel& product)
   batches = product.rows() / (rows * columns);
 }
 
+std::vector<RunTimeLaunch::Tiling> ProductLoops::grid(int height, int width) const {
+  const auto count = [&](const std::vector<int>& axes) {
+    return sum.kernel.dims().permuted({axes.begin(), axes.end()}).count();
+  };
+  return {{is_conv ? batches : count(batch_axes)}, {count(row_axes), height}, {columns, width}};
+}
+
 void ProductLoops::declare_tile(int height, int width, ExprWriter& writer, Source& source) const {
   const char* index = writer.index_type();
   const int64_t column_tiles = ceil_div(columns, width);

@@ -22,6 +22,9 @@ struct ProductLoops {
     return batches * ceil_div(rows, height) * ceil_div(columns, width);
   }
 
+  /// The same for any run's sizes.
+  std::vector<RunTimeLaunch::Tiling> grid(int height, int width) const;
+
   /// Declares `rows`, the tile's `top` and `left` within its batch, and the batch's axes.
   void declare_tile(int height, int width, ExprWriter& writer, Source& source) const;
 

@@ -24,6 +24,9 @@ constexpr int64_t kMostUnfoldedDepth = 128;
 /// With fewer, the pixels fill no tile of a product.
 constexpr int64_t kFewestPixels = 256;
 
+/// That matters less than transposing this many more than are read.
+constexpr int64_t kMostPixelsForEachRead = 4;
+
 Integers channels_last_order(int64_t rank) { return joined(joined({0}, axis_range(2, rank)), {1}); }
 
 /// For each value, whether its only use is to have its channels moved first, perhaps after elementwise work,
@@ -58,17 +61,22 @@ Value windows_of(Value conv) {
 Value with_channels_first(Value conv) {
   const Value w = conv.operand(1);
   const int64_t rank = conv.rank();
-  const int64_t groups = conv.definition().as<ConvSettings>().groups;
+  const auto& settings = conv.definition().as<ConvSettings>();
+  const int64_t groups = settings.groups;
   const int64_t filters = w.dim(0);
   const int64_t depth = w.size() / filters;
   const Dims space = conv.dims().first(rank - 1).from(1);
   const Dims result = Dims{conv.extent(0), filters}.followed_by(space);
   const Integers taps = axis_range(rank, 2 * rank - 2);
-  if (groups == 1 && space.count().typical() < kFewestPixels) return {};
-  if (groups == 1 && (depth == w.dim(-1) || depth <= std::min(filters, kMostUnfoldedDepth))) {
+  const bool is_pointwise = depth == w.dim(-1) && (groups == 1 || depth > 1);
+  const bool skips_most = is_pointwise && element_count(settings.strides) > kMostPixelsForEachRead;
+  if (is_pointwise || (groups == 1 && depth <= std::min(filters, kMostUnfoldedDepth))) {
+    if (space.count().typical() < kFewestPixels && !skips_most) return {};
     const Value columns = transpose(windows_of(conv), joined(joined({0}, taps), axis_range(1, rank)));
+    const Dims each = groups > 1 ? Dims{groups} : Dims{};
     return reshape(
-        matmul(reshape(w, {filters, depth}), reshape(columns, {conv.extent(0), depth, space.count()})),
+        matmul(reshape(w, each.followed_by({filters / groups, depth})),
+               reshape(columns, Dims{conv.extent(0)}.followed_by(each).followed_by({depth, space.count()}))),
         result);
   }
   if (groups != filters || w.dim(-1) != 1 || depth > kMostDepthwiseTaps) return {};

@@ -5,7 +5,7 @@
 //   conv x[1,224,224,3], w[64,7,7,3] strides=[2,2]
 //   =>  conv x'[1,224,112,24], w'[64,7,1,24] strides=[2,1]
 //
-// More channels that do not make whole runs are only padded.
+// More channels, or those of a group, that do not make whole runs are only padded.
 #include <algorithm>
 #include <bit>
 
@@ -54,24 +54,40 @@ Value pack_taps(Value convolution) {
 }
 
 Value with_whole_runs(Value convolution) {
-  const int64_t channels = convolution.operand(1).dim(-1);
-  const int64_t added = round_up(channels, kRunBytes / size_of(convolution.operand(1).dtype())) - channels;
-  const auto padded = [&](Value x) {
-    return pad_axes(x, {-1}, {0}, {added}, x.builder->scalar(x.dtype(), 0));
+  const auto& settings = convolution.definition().as<ConvSettings>();
+  const Value x = convolution.operand(0);
+  const Value w = convolution.operand(1);
+  const int64_t channels = round_up(w.dim(-1), kRunBytes / size_of(w.dtype()));
+  const auto padded = [&](Value groups) {
+    return pad_axes(groups, {-1}, {0}, {channels - w.dim(-1)}, x.builder->scalar(groups.dtype(), 0));
   };
-  return conv(padded(convolution.operand(0)), padded(convolution.operand(1)),
-              convolution.definition().as<ConvSettings>());
+  const Dims pixels = x.dims().first(x.rank() - 1);
+  const Value groups = padded(reshape(x, pixels.followed_by({settings.groups, w.dim(-1)})));
+  return conv(reshape(groups, pixels.followed_by({settings.groups * channels})), padded(w), settings);
+}
+
+/// Depthwise convolutions have kernels of their own, and so has cuDNN for a ResNeXt's narrowest groups.
+bool has_ragged_groups(Value w, int64_t groups) {
+  constexpr int64_t kWidestNarrowGroup = 4;
+  const int64_t channels = w.dim(-1);
+  return channels > 1 &&
+         (channels > kWidestNarrowGroup || channels != w.dim(0) / groups || kRunBytes % channels != 0);
 }
 
 }  // namespace
 
 Function pack_conv_taps(const Function& function) {
   return rewrite(function, [](Value value, Id) {
-    if (!value.is(Primitive::Conv) || value.definition().as<ConvSettings>().groups != 1) return Value{};
+    if (!value.is(Primitive::Conv)) return Value{};
     const Value w = value.operand(1);
-    if (value.count().typical() / w.dim(0) < kSmallestPackedConv / w.size()) return Value{};
-    if (w.dim(-1) < kChannelRun) return pack_taps(value);
-    return w.dim(-1) * size_of(w.dtype()) % kRunBytes != 0 ? with_whole_runs(value) : Value{};
+    const int64_t groups = value.definition().as<ConvSettings>().groups;
+    // A length that varies, as of a sound, may be far more than is typical.
+    if (value.dims().from(1).is_static() &&
+        value.count().typical() / w.dim(0) < kSmallestPackedConv / w.size())
+      return Value{};
+    if (groups == 1 && w.dim(-1) < kChannelRun) return pack_taps(value);
+    const bool has_runs = w.dim(-1) * size_of(w.dtype()) % kRunBytes == 0;
+    return !has_runs && (groups == 1 || has_ragged_groups(w, groups)) ? with_whole_runs(value) : Value{};
   });
 }
 

@@ -65,6 +65,16 @@ OpCase lone_case(const std::string& name, const Shape& input, const Shape& weigh
 OpCases lone_conv_cases() {
   return {
       lone_case("pointwise", {2, 5, 17, 16}, {7, 5, 1, 1}, {}),
+      lone_case("pointwise_in_groups", {2, 6, 17, 16}, {9, 2, 1, 1}, {{"groups", 3}}),
+      lone_case("pointwise_of_few_pixels", {1, 6, 9, 10}, {4, 3, 1, 1},
+                {{"groups", 2}, {"strides", Integers{3, 3}}}),
+      lone_case("ragged_groups_f16", {1, 18, 40, 40}, {48, 6, 3, 3},
+                {{"groups", 3}, {"pads", Integers(4, 1)}}, DType::F16),
+      lone_case("depthwise_volume", {2, 12, 7, 6, 9}, {12, 1, 3, 2, 3},
+                {{"groups", 12},
+                 {"strides", Integers{2, 1, 1}},
+                 {"dilations", Integers{2, 1, 1}},
+                 {"pads", Integers{1, 0, 1, 2, 1, 1}}}),
       lone_case("stem", {1, 2, 35, 33}, {19, 2, 3, 3},
                 {{"strides", Integers{2, 2}}, {"pads", Integers{1, 0, 1, 2}}}),
       lone_case("depthwise", {1, 3, 300}, {3, 1, 3},
@@ -79,6 +89,10 @@ OpCases lone_conv_cases() {
       transposed_case({.taps = 8, .stride = 4, .padding = 2, .extra = 0, .groups = 4, .filters = 1}, 6),
       transposed_case({.taps = 6, .stride = 3, .padding = 1, .extra = 1, .groups = 2}, 4),
       transposed_case({.taps = 2, .stride = 2, .padding = 0, .extra = 0, .groups = 1}, 16),
+      transposed_case({.taps = 4, .stride = 3, .padding = 1, .extra = 2, .groups = 1, .filters = 16}, 17),
+      transposed_case({.taps = 7, .stride = 5, .padding = 0, .extra = 3, .groups = 2}, 4),
+      transposed_case({.taps = 2, .stride = 3, .padding = 0, .extra = 1, .groups = 1, .filters = 13}, 5),
+      transposed_case({.taps = 1, .stride = 2, .padding = 0, .extra = 1, .groups = 1}, 5),
   };
 }
 

@@ -14,4 +14,7 @@ std::vector<ir::Function> stages_of(const Graph& graph, const std::vector<NamedT
 /// that is not given has its declared shape.
 ir::Function first_stage_of(const Graph& graph, const std::vector<NamedTensor>& inputs);
 
+/// The same with a symbol for each axis but the last of its one input.
+ir::Function first_stage_of_any_size(const Graph& graph, const NamedTensor& image);
+
 }  // namespace graphrun::test

@@ -6,12 +6,18 @@
 
 #include "formats.cuh"
 
+// They are constants unless they vary from run to run.
+struct ImageSides {
+  u32 depth, height, width;
+};
+
 template <class Tile>
 struct Depthwise {
   typedef typename Tile::Format Format;
   typedef typename Format::Stored T;
   static constexpr int kLanes = Tile::kLanes, kPixels = Tile::kPixels;
-  static constexpr int kTaps = Tile::kTapsDown * Tile::kTapsAcross, kBlockChannels = Tile::kGroups * kLanes;
+  static constexpr int kTaps = Tile::kTapsDeep * Tile::kTapsDown * Tile::kTapsAcross,
+                       kBlockChannels = Tile::kGroups * kLanes;
   static constexpr int kInputChannels = Tile::kChannels / Tile::kMultiplier,
                        kInputLanes = (kLanes + Tile::kMultiplier - 1) / Tile::kMultiplier;
   static constexpr int kMostUnrolledTaps = 7;
@@ -20,19 +26,21 @@ struct Depthwise {
   }
   typedef Vec<typename Format::Wide, kLanes> Sums;
 
-  u32 first_channel, channel, image, y, first_x;
+  const ImageSides from, to;
+  u32 first_channel, channel, image, z, y, first_x;
   Sums sums[kPixels] = {};
 
-  INLINE Depthwise() {
-    constexpr u32 kChannelBlocks = (Tile::kChannels + kBlockChannels - 1) / kBlockChannels,
-                  kStrips = (Tile::kWidth + kPixels - 1) / kPixels;
+  INLINE Depthwise(ImageSides from, ImageSides to) : from(from), to(to) {
+    constexpr u32 kChannelBlocks = (Tile::kChannels + kBlockChannels - 1) / kBlockChannels;
+    const u32 strips = (to.width + kPixels - 1) / kPixels;
     first_channel = blockIdx.x % kChannelBlocks * kBlockChannels;
     channel = first_channel + threadIdx.x % Tile::kGroups * kLanes;
     const u32 strip =
         blockIdx.x / kChannelBlocks * (Tile::kThreads / Tile::kGroups) + threadIdx.x / Tile::kGroups;
-    y = strip % Tile::kHeight;
-    first_x = strip / Tile::kHeight % kStrips * kPixels;
-    image = strip / Tile::kHeight / kStrips;
+    y = strip % to.height;
+    first_x = strip / to.height % strips * kPixels;
+    z = strip / to.height / strips % to.depth;
+    image = strip / to.height / strips / to.depth;
   }
 
   static constexpr bool kFillsBlocks = Tile::kChannels % kBlockChannels == 0;
@@ -56,21 +64,23 @@ struct Depthwise {
   }
 
   template <int kCount>
-  INLINE void add_taps(const T* input, int down, int first_tap) {
+  INLINE void add_taps(const T* input, int deep, int down, int first_tap) {
     constexpr int kSpan = span_of(kCount);
+    const int slice = (int)z * Tile::kStrideDeep + deep * Tile::kDilationDeep - Tile::kAhead;
     const int line = (int)y * Tile::kStrideDown + down * Tile::kDilationDown - Tile::kAbove;
     const int left = (int)first_x * Tile::kStrideAcross + first_tap * Tile::kDilationAcross - Tile::kLeft;
-    const T* const start =
-        input + (((i64)image * Tile::kInputHeight + line) * Tile::kInputWidth + left) * kInputChannels +
-        channel / Tile::kMultiplier;
+    const i64 plane = (i64)image * from.depth + slice;
+    const T* const start = input + ((plane * from.height + line) * from.width + left) * kInputChannels +
+                           channel / Tile::kMultiplier;
+    const bool has_line = (u32)slice < from.depth && (u32)line < from.height;
     Fetched<T, kInputLanes> pixels[kSpan];
     UNROLL for (int i = 0; i < kSpan; ++i) {
-      const bool is_inside = (u32)line < Tile::kInputHeight && (u32)(left + i) < Tile::kInputWidth;
+      const bool is_inside = has_line && (u32)(left + i) < from.width;
       pixels[i] = Fetched<T, kInputLanes>::from(start + i * kInputChannels, is_inside);
     }
     UNROLL for (int across = 0; across < kCount; ++across) {
-      const Sums weight =
-          weights_of(down * Tile::kTapsAcross + first_tap + across, threadIdx.x % Tile::kGroups);
+      const Sums weight = weights_of((deep * Tile::kTapsDown + down) * Tile::kTapsAcross + first_tap + across,
+                                     threadIdx.x % Tile::kGroups);
       UNROLL for (int x = 0; x < kPixels; ++x) {
         const auto value =
             widen<Format>(pixels[x * Tile::kStrideAcross + across * Tile::kDilationAcross].elements());
@@ -79,25 +89,30 @@ struct Depthwise {
     }
   }
 
-  INLINE void add_line(const T* input, int down) {
+  INLINE void add_line(const T* input, int deep, int down) {
     constexpr int kRun = Tile::kRunTaps, kWhole = Tile::kTapsAcross / kRun * kRun;
     if constexpr (kWhole == kRun || kWhole <= kMostUnrolledTaps) {
-      LANES(kWhole / kRun) add_taps<kRun>(input, down, l * kRun);
+      LANES(kWhole / kRun) add_taps<kRun>(input, deep, down, l * kRun);
     } else {
 #pragma unroll 1
-      for (int tap = 0; tap < kWhole; tap += kRun) add_taps<kRun>(input, down, tap);
+      for (int tap = 0; tap < kWhole; tap += kRun) add_taps<kRun>(input, deep, down, tap);
     }
-    if constexpr (kWhole < Tile::kTapsAcross) add_taps<Tile::kTapsAcross - kWhole>(input, down, kWhole);
+    if constexpr (kWhole < Tile::kTapsAcross) add_taps<Tile::kTapsAcross - kWhole>(input, deep, down, kWhole);
   }
 
   // A small window has all its loads in flight at once. The lines of a large one have work enough to hide
   // theirs.
-  INLINE void convolve(const T* input) {
+  INLINE void add_slice(const T* input, int deep) {
     if constexpr (Tile::kTapsDown * span_of(Tile::kTapsAcross) <= 36) {
-      LANES(Tile::kTapsDown) add_line(input, l);
+      LANES(Tile::kTapsDown) add_line(input, deep, l);
     } else {
 #pragma unroll 1
-      for (int down = 0; down < Tile::kTapsDown; ++down) add_line(input, down);
+      for (int down = 0; down < Tile::kTapsDown; ++down) add_line(input, deep, down);
     }
+  }
+
+  INLINE void convolve(const T* input) {
+#pragma unroll 1
+    for (int deep = 0; deep < Tile::kTapsDeep; ++deep) add_slice(input, deep);
   }
 };

@@ -128,7 +128,7 @@ INLINE f32 erf_for_halves(f32 x) {
 
 // Likewise, these two are within a hundredth of f16's rounding. The divisor is 1 or more.
 INLINE f32 exp_for_halves(f32 x) { return exp2f(x * 1.44269504f); }
-INLINE f32 divide_for_halves(f32 a, f32 b) { return a * quick_reciprocal(b); }
+INLINE f32 divide_by_logistic(f32 a, f32 b) { return a * quick_reciprocal(b); }
 
 // Where it is added to 1, a subnormal result would make no difference.
 INLINE f32 exp_beside_one(f32 x) { return quick_exp2(x * 1.44269504f); }
