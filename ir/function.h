@@ -20,10 +20,18 @@ struct Instruction : Operation {
   std::string origin;                // the name of the model's node
 };
 
+/// What a loop makes of a function's parameters and results: see Leg::Repetition.
+struct BodySignature {
+  size_t series_count = 0;
+  size_t state_count = 0;
+  bool is_backward = false;
+};
+
 struct Function {
   std::vector<TensorType> parameters;
   std::vector<Instruction> instructions;
   std::vector<Id> results;
+  std::optional<BodySignature> body_of_loop;  // for the device that is given it; passes drop it
 
   Id size() const { return static_cast<Id>(instructions.size()); }
   const Instruction& operator[](Id id) const { return instructions[id]; }

@@ -66,7 +66,7 @@ graphrun_add_tests(cuda_compile graphrun_test_support)
 
 # The simulator is slow, so it runs one case of each kind of kernel at other sizes too.
 set(any_size_cases softmax transpose conv matmul gather lstm_clips_its_cell layer_norm_of_20 softmax_over_columns
-                   attention_of_one_query_in_groups)
+                   attention_of_one_query_in_groups convolve_stem lone_conv_depthwise_volume resident_lstm)
 list(TRANSFORM any_size_cases PREPEND :OpsOfAnySize.*/cuda_)
 string(JOIN "" simulated_cases Ops.*/cuda_* ${any_size_cases} -*/cuda_persistent_*)
 graphrun_simulate_tests(ops ${simulated_cases})
@@ -81,12 +81,13 @@ set(library_cases */cuda_large_dense_f32:*/cuda_large_conv_f32)
 graphrun_simulate_card(when_a_library_call_fails ${library_cases} failing_launches=1)
 graphrun_simulate_card(when_all_library_calls_fail ${library_cases} failing_launches=1000)
 graphrun_simulate_card(when_cudnn_wants_too_much ${library_cases} "workspace=900000000 memory=800000000")
-graphrun_run_tests(ops_in_warpgroups ops Ops.*/cuda_tiled_attention_*f16:Ops.*/cuda_large_*f16:Ops.*/cuda_integer_*:Ops.*/cuda_persistent_*
+graphrun_run_tests(ops_in_warpgroups ops
+                   OpsOfAnySize.*/cuda_persistent_line:Ops.*/cuda_tiled_attention_*f16:Ops.*/cuda_large_*f16:Ops.*/cuda_integer_*:Ops.*/cuda_persistent_*
                    GRAPHRUN_SIMULATOR=capability=90
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 graphrun_run_tests(ops_in_split_floats ops */cuda_split_floats_*:Ops.*/cuda_short_copies_*:Ops.*/cuda_tiled_attention_*f32
                    GRAPHRUN_SIMULATOR=capability=90 GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
-set(cluster_cases cluster_* ragged_softmax* split_softmax softmax_of_masked_parts_* tiled_attention_decoding_*f16)
+set(cluster_cases cluster_* resident_cluster_* ragged_softmax* split_softmax softmax_of_masked_parts_* tiled_attention_decoding_*f16)
 list(TRANSFORM cluster_cases PREPEND :Ops.*/cuda_)
 string(JOIN "" cluster_cases OpsOfAnySize.*/cuda_cluster_* ${cluster_cases})
 graphrun_run_tests(ops_in_clusters ops ${cluster_cases} "GRAPHRUN_SIMULATOR=capability=90 multiprocessors=16"

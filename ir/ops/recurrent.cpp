@@ -179,6 +179,10 @@ struct RecurrentCell {
   Values (*step)(const RecurrentPass&, Value projected, const Values& state);
 };
 
+/// A GPU may run the loop of such a layer as one kernel, so only a few turns are faster unrolled.
+constexpr int64_t kWidestResidentLayer = 256;
+constexpr int64_t kWeightOfResidentTurn = 8;
+
 /// The loop of one pass. If that takes both directions, the second is given its series in reverse.
 class RecurrentSweep {
  public:
@@ -187,7 +191,10 @@ class RecurrentSweep {
 
   /// The outputs of all steps, then the last state.
   Values run() const {
-    const Loop loop{.series = series(), .state = initial_state(), .is_backward = pass_.is_backward()};
+    const Loop loop{.series = series(),
+                    .state = initial_state(),
+                    .is_backward = pass_.is_backward(),
+                    .weight = pass_.width() <= kWidestResidentLayer ? kWeightOfResidentTurn : 1};
     const Values ends = c_.repeat(
         loop, [&](const Values& parts, const Values& state) { return step(stacked(parts), state); });
     const Value outputs = ends.back();
@@ -276,8 +283,10 @@ class RecurrentSweep {
 /// may not fit its cache together; that matters only while each weight serves few rows.
 bool takes_both_at_once(const OpContext& c, const RecurrentCell& cell) {
   constexpr int64_t kFewestRows = 16;
+  constexpr int64_t kWidestCachedPair = 128;
   return RecurrentPass::count(c) == 2 && RecurrentPass::are_alike(c, cell.activation_count) &&
-         guard_at_most(kFewestRows, c.input(kSeries).extent(1));
+         (c.input(kRecurrent).dim(-2) <= kWidestCachedPair ||
+          guard_at_most(kFewestRows, c.input(kSeries).extent(1)));
 }
 
 Outputs lower_recurrent(const OpContext& c, const RecurrentCell& cell) {

@@ -58,6 +58,7 @@ class CudaDevice : public Device {
 
   /// Kernels compile, libraries open and weights upload at the same time.
   std::shared_ptr<const Executable> compile(ir::Function function) override {
+    const std::optional<ir::BodySignature> body = function.body_of_loop;
     const auto compiled = std::make_shared<CompiledPlan>(
         gpu_, std::bind_front(&CudaDevice::launch_for, this),
         make_plan(std::move(function), codegen::cuda::CudaTarget(hardware_), options()));
@@ -67,6 +68,8 @@ class CudaDevice : public Device {
     compiled->steps.resize(plan.steps.size());
 
     std::vector<std::function<void()>> tasks{[&] { upload_constants(*compiled); }};
+    if (body && options().fuse) compiled->loop = LoopLaunch::of(plan, *body, hardware_);
+    if (compiled->loop) tasks.emplace_back([&] { compiled->loop->bind(gpu_, 1, &ir::Dim::example); });
     std::unordered_map<Hash, size_t> distinct;
     std::vector<size_t> firsts;  // for each step, the first with the same launch
     for (const Step& step : plan.steps) {

@@ -128,6 +128,9 @@ std::string CudaExecutable::source() const {
     text += format("// Step {}: {}\n", i, quote(join(plan()->steps[i].origins, ", ")));
     text += is_new ? launches[i]->source() + "\n" : format("// As step {}.\n\n", first->second);
   }
+  if (const LaunchPointer loop =
+          compiled->loop ? compiled->loop->bind(compiled->gpu, 1, &ir::Dim::example) : nullptr)
+    text += "// All turns of the loop, in place of those steps.\n" + loop->source() + "\n";
   return text;
 }
 

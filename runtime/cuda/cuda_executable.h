@@ -8,6 +8,7 @@
 
 #include "codegen/cuda/any_size.h"
 #include "runtime/cuda/launch.h"
+#include "runtime/cuda/loop_launch.h"
 #include "runtime/plan/branches.h"
 #include "runtime/shared_cache.h"
 
@@ -30,6 +31,7 @@ struct CompiledPlan {
   Plan plan;
   BranchLives lives;
   std::vector<CompiledStep> steps;
+  std::optional<LoopLaunch> loop;
   mutable std::atomic<int64_t> bindings = 0;
   mutable SharedCache<const ArenaPlaces> arenas{1};  // a decoder's changes only now and then
 

@@ -76,6 +76,17 @@ class CudaStream : public Stream {
     if (!launch_as_graph(resident)) enqueue_steps(resident, current_);
   }
 
+  bool launch_loop(const Executable& body, std::span<void* const> arguments, int64_t turns) override {
+    const auto& executable = static_cast<const CudaExecutable&>(body);
+    const std::optional<LoopLaunch>& loop = executable.compiled->loop;
+    if (!loop || observer != nullptr) return false;
+    const ContextGuard guard(gpu_);
+    const LaunchPointer launch =
+        loop->bind(gpu_, turns, [&](const ir::Dim& dim) { return dim.evaluate(executable.sizes); });
+    if (launch) launch->enqueue(loop->buffers(*executable.compiled, arguments), 0, current_);
+    return launch != nullptr;
+  }
+
   void anticipate(const std::shared_ptr<const Executable>& executable) override {
     const auto next = std::static_pointer_cast<const CudaExecutable>(executable);
     if (residents_.empty() || residents_.front().executable->compiled != next->compiled || turns_ > 1) return;

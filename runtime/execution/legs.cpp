@@ -1,5 +1,6 @@
 #include "runtime/execution/legs.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/run_control.h"
@@ -7,7 +8,32 @@
 namespace graphrun {
 namespace {
 
-/// `arguments` are the addresses of the operands, and then of the results.
+/// `arguments` are the addresses of the operands, and then of the results. False if the stream cannot.
+bool launch_whole_loop(Stream& stream, const ir::Leg::Repetition& repetition, const BoundFunction& body,
+                       const std::vector<void*>& arguments) {
+  // A longer launch could not be cancelled, and might trip a desktop card's watchdog.
+  constexpr int64_t kMostTurns = 16384;
+  const size_t first_state = body.part_bytes.size();
+  const size_t first_result = arguments.size() - body.results.size();
+  for (int64_t done = 0; done < body.turns; done += kMostTurns) {
+    const int64_t turns = std::min(kMostTurns, body.turns - done);
+    const int64_t position = repetition.is_backward ? body.turns - done - turns : done;
+    std::vector<void*> stretch = arguments;
+    const auto advance = [&](size_t i, int64_t stride) {
+      stretch[i] = static_cast<std::byte*>(stretch[i]) + position * stride;
+    };
+    for (size_t i = 0; i < first_state; ++i) advance(i, body.part_bytes[i]);
+    for (size_t i = repetition.state_count; i < body.results.size(); ++i)
+      advance(first_result + i, body.results[i].type.byte_size() / body.turns);
+    for (size_t i = 0; i < repetition.state_count && done > 0; ++i)
+      stretch[first_state + i] = arguments[first_result + i];
+    check_cancelled();
+    if (!stream.launch_loop(*body.executable, stretch, turns)) return false;
+  }
+  return true;
+}
+
+/// The same, by a launch for each turn.
 void repeat_body(Stream& stream, const ir::Leg::Repetition& repetition, const BoundFunction& body,
                  std::vector<void*> arguments) {
   const size_t state_count = repetition.state_count;
@@ -61,10 +87,10 @@ std::vector<Slot> run_legs(Stream& stream, const BoundStage& bound, std::span<vo
     std::vector<Slot>& own = results.emplace_back();
     for (const Slot& result : function.results)
       arguments.push_back(own.emplace_back(result.allocated(stream)).data);
-    if (leg.repetition) {
-      repeat_body(stream, *leg.repetition, function, std::move(arguments));
-    } else {
+    if (!leg.repetition) {
       stream.launch(function.executable, arguments);
+    } else if (!launch_whole_loop(stream, *leg.repetition, function, arguments)) {
+      repeat_body(stream, *leg.repetition, function, std::move(arguments));
     }
     for (const ir::Place& place : leg.expiring) result_at(place).clear();
   }

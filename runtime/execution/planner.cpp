@@ -214,6 +214,9 @@ PlannedFunction Planner::compile(ir::Function function) {
 }
 
 PlannedFunction Planner::compile(ir::Leg& leg) {
+  if (const auto& repetition = leg.repetition)
+    leg.function.body_of_loop = {repetition->part_bytes.size(), repetition->state_count,
+                                 repetition->is_backward};
   PlannedFunction planned = compile(std::move(leg.function));
   if (!leg.repetition) return planned;
   for (PlannedFunction::Result& output : std::span(planned.results).subspan(leg.repetition->state_count))

@@ -50,7 +50,8 @@ OpCase half_lstm_case() {
           {bools({1}, {1}), bools({1}, {1}), bools({1}, {1})}};
 }
 
-/// Sixteen rows take both directions at once, and eight do not. Every input of the layer is given.
+/// Directions that differ, if only in an unused parameter, are taken apart. Every input of the layer is
+/// given.
 OpCase both_ways_at_once_case(const std::string& name, const std::string& op, int64_t width,
                               Attributes attributes) {
   attributes.set({"direction", "both"});
@@ -60,29 +61,18 @@ OpCase both_ways_at_once_case(const std::string& name, const std::string& op, in
     const auto weights = [&](const Shape& shape) {
       return g.constant(sines(shape)) * (1.0 / static_cast<double>(width));
     };
-    const auto layer = [&](int64_t first, int64_t end) {
-      const auto rows = [&](Var all, int64_t axis) {
-        return g.op("slice", {all, g.integers({first}), g.integers({end}), g.integers({axis})});
-      };
-      Vars inputs{rows(x[0], 1),
-                  weights({2, 3, columns}),
-                  weights({2, width, columns}),
-                  weights({2, columns}),
-                  rows(x[1], 0),
-                  rows(x[2], 1),
-                  rows(x[3], 1)};
-      if (is_lstm) inputs.push_back(rows(x[3], 1) * 2);
-      inputs.push_back(weights({2, 3 * width}));  // peepholes, or the recurrent bias
-      return g.op_with_outputs(op, is_lstm ? 3 : 2, inputs, attributes);
-    };
-    const Vars together = layer(0, 16);
-    const Vars first = layer(0, 8);
-    const Vars second = layer(8, 16);
+    Vars inputs{
+        x[0], weights({2, 3, columns}), weights({2, width, columns}), weights({2, columns}), x[1], x[2],
+        x[3]};
+    if (is_lstm) inputs.push_back(x[3] * 2);
+    inputs.push_back(weights({2, 3 * width}));  // peepholes, or the recurrent bias
+    Attributes unalike = attributes;
+    unalike.set({"alphas", is_lstm ? Reals{0, 0, 0, 1, 1, 1} : Reals{0, 0, 1, 1}});
+    const Vars together = g.op_with_outputs(op, is_lstm ? 3 : 2, inputs, attributes);
+    const Vars apart = g.op_with_outputs(op, is_lstm ? 3 : 2, inputs, unalike);
     Vars errors;
-    for (size_t i = 0; i < together.size(); ++i) {
-      const Var apart = g.op("concat", {first[i], second[i]}, {{"axis", -2}});
-      errors.push_back(reduce_max(apply("abs", together[i] - apart), axis_range(0, i == 0 ? 4 : 3)));
-    }
+    for (size_t i = 0; i < together.size(); ++i)
+      errors.push_back(reduce_max(apply("abs", together[i] - apart[i]), axis_range(0, i == 0 ? 4 : 3)));
     for (Var& error : errors)
       error = g.op("reshape", {g.op("less", {error, g.scalar_like(error, 1e-5)}), g.integers({1})});
     return errors;
@@ -92,6 +82,31 @@ OpCase both_ways_at_once_case(const std::string& name, const std::string& op, in
            sines({34, 16}), sines({2, 16, width})},
           build,
           std::vector(is_lstm ? 3 : 2, bools({1}, {1}))};
+}
+
+struct SmallLayer {
+  std::string op;
+  int64_t width;
+  int64_t batch;
+  DType dtype = DType::F32;
+  int64_t steps = 6;
+};
+
+/// A GPU runs all its turns in one kernel. The interpreter judges its outputs and its last state.
+OpCase resident_case(const std::string& name, const SmallLayer& layer, const Attributes& attributes = {}) {
+  const auto build = [=](GraphBuilder& g, const Vars& x) {
+    const int64_t columns = (layer.op == "lstm" ? 4 : layer.op == "gru" ? 3 : 1) * layer.width;
+    const int64_t directions = attributes.text("direction", "") == "both" ? 2 : 1;
+    const auto weights = [&](Shape shape, uint64_t seed) {
+      shape.insert(shape.begin(), directions);
+      return g.constant(noise(shape, layer.dtype, seed)) / static_cast<double>(shape[1]);
+    };
+    return g.op_with_outputs(
+        layer.op, 2,
+        {x[0], weights({2, columns}, 2), weights({layer.width, columns}, 3), weights({columns}, 4)},
+        attributes);
+  };
+  return {"resident_" + name, {noise({layer.steps, layer.batch, 2}, layer.dtype)}, build};
 }
 
 }  // namespace
@@ -136,6 +151,17 @@ OpCases recurrent_cases() {
               {{"activations", Texts{"identity", "identity", "identity"}}, {"cell_clip", 10.0}},
               {f32({2, 1, 1}, {8, 30})}),
       half_lstm_case(),
+      resident_case("lstm", {"lstm", 20, 3}),
+      resident_case("lstm_of_odd_width_backward", {"lstm", 37, 1}, {{"direction", "backward"}}),
+      resident_case("lstm_both_ways_f16", {"lstm", 24, 3, DType::F16}, {{"direction", "both"}}),
+      resident_case("lstm_partly_in_shared_memory", {"lstm", 112, 1}),
+      resident_case("gru_bf16", {"gru", 50, 3, DType::BF16}, {{"reset_after", true}}),
+      resident_case("gru_of_three_products", {"gru", 33, 3}),
+      resident_case("cluster_lstm", {"lstm", 150, 2, DType::F16}),
+      resident_case("cluster_gru", {"gru", 190, 1}),
+      resident_case("cluster_rnn", {"rnn", 270, 2, DType::F32, 33}),
+      resident_case("rnn_in_large_teams", {"rnn", 128, 1}),
+      resident_case("rnn_in_two_launches", {"rnn", 3, 1, DType::F32, 16'390}, {{"direction", "backward"}}),
       gru_case("gru", false, {0.8180833F, 0.9001046F, 0.5932479F, 0.770156F, 0.5663459F, 0.7598454F}),
       gru_case("gru_reset_after", true,
                {0.818081F, 0.9006497F, 0.6156245F, 0.81868F, 0.5896689F, 0.8091694F}),

@@ -1,9 +1,11 @@
 // Layers that would still be right, but many times slower, if they fell back on a more general kernel.
 #include <gtest/gtest.h>
 
+#include "codegen/cuda/any_size.h"
 #include "codegen/cuda/generate.h"
 #include "codegen/cuda/product_limits.h"
 #include "codegen/cuda/target.h"
+#include "runtime/cuda/loop_launch.h"
 #include "runtime/plan/plan.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/recording.h"
@@ -106,6 +108,116 @@ TEST(GpuKernelChoice, TransposesAPooledImageInTiles) {
 TEST(GpuKernelChoice, TransposesComplexNumbersInTiles) {
   const auto swap = [](Var x) { return transpose(x, {1, 0, 2}); };
   EXPECT_EQ(kernel_names(unary_case("", noise({256, 300, 2}), swap)), Names{"transpose_kernel"});
+}
+
+TEST(GpuKernelChoice, PadsRaggedGroupsForItsOwnKernel) {
+  EXPECT_EQ(
+      convolution_kernels({12, 66, 84, 100}, {96, 4, 4, 25}, {{"groups", 4}, {"strides", Integers{3, 3}}}),
+      (Names{"map_kernel", "conv_kernel"}));
+  EXPECT_EQ(convolution_kernels({32, 56, 56, 128}, {128, 3, 3, 4}, {{"groups", 32}}), Names{"library"});
+}
+
+TEST(GpuKernelChoice, CopiesSixteenSmallPiecesAtOnce) {
+  const auto kernels = [](int64_t rows) {
+    return kernel_names(op_case("", "concat", std::vector(32, Tensor::full({DType::F16, {rows, 24}}, 1)), {},
+                                {{"axis", 1}}, {}))
+        .size();
+  };
+  EXPECT_LE(kernels(512), 3);
+  EXPECT_EQ(kernels(65536), 32);
+}
+
+TEST(GpuKernelChoice, RunsTheLoopOfASmallRecurrentLayerAsOneKernel) {
+  const auto is_one_kernel = [](const OpCase& op, int capability) {
+    const codegen::cuda::Hardware card = codegen::cuda::typical_card(capability).value();
+    int loops = 0;
+    for (const ir::Function& body : stages_of(op.graph(), op.named_inputs())) {
+      if (!body.body_of_loop) continue;
+      if (!cuda::LoopLaunch::of(make_plan(body, codegen::cuda::CudaTarget(card), {}), *body.body_of_loop,
+                                card))
+        return false;
+      ++loops;
+    }
+    return loops == 1;
+  };
+  for (const OpCase& op : all_op_cases()) {
+    if (!op.name.starts_with("resident_")) continue;
+    EXPECT_TRUE(op.name.starts_with("resident_cluster") || is_one_kernel(op, 86)) << op.name;
+    EXPECT_TRUE(is_one_kernel(op, 90)) << op.name;
+  }
+  const auto lstm = [](int64_t width) {
+    return op_case("", "lstm", {noise({40, 5, 3})}, {noise({3, 4 * width}), noise({width, 4 * width})}, {},
+                   {});
+  };
+  EXPECT_TRUE(is_one_kernel(lstm(128), 90));
+  EXPECT_FALSE(is_one_kernel(lstm(128), 75));
+  EXPECT_TRUE(is_one_kernel(lstm(256), 90));
+  EXPECT_FALSE(is_one_kernel(lstm(256), 86));
+  EXPECT_FALSE(is_one_kernel(lstm(512), 90));
+}
+
+TEST(GpuKernelChoice, TilesASmallMatmulOfManyResults) {
+  EXPECT_EQ(kernel_names(op_case("", "matmul", {halves({32, 48})}, {halves({48, 1152})}, {}, {})),
+            Names{"matmul_kernel"});
+  EXPECT_EQ(kernel_names(op_case("", "matmul", {halves({32, 1152})}, {halves({1152, 48})}, {}, {})),
+            Names{"reduce_kernel"});
+}
+
+TEST(GpuKernelChoice, TilesTheDepthwiseWindowsOfAVolume) {
+  EXPECT_EQ(convolution_kernels({2, 16, 28, 28, 48}, {48, 3, 3, 3, 1}, {{"groups", 48}}),
+            Names{"depthwise_kernel"});
+}
+
+TEST(GpuKernelChoice, TilesConvolutionsOverImagesOfAnySize) {
+  const codegen::cuda::Hardware card = codegen::cuda::typical_card(90).value();
+  const auto kernels = [&](const Shape& image, const Shape& weights, int64_t groups) {
+    const OpCase op = unary_case("", halves(image), [=](Var x) {
+      return apply("elu",
+                   x.builder->op("conv", {x, x.builder->constant(halves(weights))},
+                                 {{"channels_last", true}, {"weight_layout", "o*i"}, {"groups", groups}}));
+    });
+    Names names;
+    for (const Step& step : make_plan(first_stage_of_any_size(op.graph(), op.named_inputs()[0]),
+                                      codegen::cuda::CudaTarget(card), {})
+                                .steps) {
+      const auto kernel =
+          codegen::cuda::AnySizeStep(step.kernel, card).loops_for(step.kernel, &ir::Dim::example);
+      names.push_back(!kernel ? "library" : kernel->tensor_maps.empty() ? kernel->name : "persistent");
+    }
+    return names;
+  };
+  EXPECT_EQ(kernels({2, 30, 20, 96}, {96, 7, 7, 1}, 96), Names{"depthwise_kernel"});
+  EXPECT_EQ(kernels({2, 9000, 32}, {32, 3, 32}, 1), Names{"conv_kernel"});
+  EXPECT_EQ(kernels({2, 9, 7, 128}, {128, 3, 3, 128}, 1), Names{"conv_kernel"});
+  EXPECT_EQ(kernels({2, 90, 70, 128}, {128, 3, 3, 128}, 1), Names{"persistent"});
+}
+
+TEST(GpuKernelChoice, CutsTheColumnsOfAnImageOfAnySize) {
+  const OpCase op = unary_case("", halves({2, 50, 40, 96}), [](Var x) { return reduce_mean(x, {1, 2}); });
+  const codegen::cuda::CudaTarget target(codegen::cuda::typical_card(90).value());
+  EXPECT_EQ(make_plan(first_stage_of_any_size(op.graph(), op.named_inputs()[0]), target, {}).steps.size(), 2);
+}
+
+TEST(GpuKernelChoice, LeavesAProductToALibraryInRunsFarAboveTheTypicalSize) {
+  const codegen::cuda::Hardware card = codegen::cuda::typical_card(90).value();
+  const auto is_generated = [&](int64_t length) {
+    const OpCase op = unary_case("", halves({2, length, 32}), [](Var x) {
+      const Var frames = x.builder->op(
+          "max_pool", {x}, {{"window", Integers{16}}, {"strides", Integers{16}}, {"channels_last", true}});
+      return matmul(frames, transpose(frames, {0, 2, 1}));
+    });
+    const Plan plan = make_plan(first_stage_of_any_size(op.graph(), op.named_inputs()[0]),
+                                codegen::cuda::CudaTarget(card), {});
+    const codegen::Kernel& product = plan.steps.back().kernel;
+    return codegen::cuda::AnySizeStep(product, card).loops_for(product, &ir::Dim::example).has_value();
+  };
+  EXPECT_TRUE(is_generated(800));
+  EXPECT_FALSE(is_generated(16000));
+}
+
+TEST(GpuKernelChoice, GivesAThreadWholeShortScans) {
+  EXPECT_EQ(kernel_names(op_case("", "cumsum", {noise({3, 50000})}, {ints({0})}, {}, {})),
+            Names{"short_scan_kernel"});
 }
 
 TEST(GpuKernelChoice, WritesOutABatchOfSmallMatrices) {

@@ -62,7 +62,7 @@ TEST(RecurrentGradient, IsAForwardAndABackwardLoopForEachLayer) {
   };
   EXPECT_EQ(sizes_for(40).size(), 9);  // four loops, with a function before each and one after
   EXPECT_EQ(sizes_for(40), sizes_for(200));
-  EXPECT_EQ(sizes_for(5).size(), 1);
+  EXPECT_EQ(sizes_for(4).size(), 1);
 }
 
 TEST(RecurrentGradient, TakesFewLaunchesForEachStep) {
