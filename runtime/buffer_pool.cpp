@@ -15,6 +15,9 @@ constexpr size_t kMostIdleBlocks = 256;
 /// A block serves requests down to this fraction of it, so that a stream of sizes seldom allocates.
 constexpr int64_t kMostWaste = 2;
 
+/// Rounding a larger one up to a power of two would cost more than allocating it again does.
+constexpr int64_t kLargestCoarseBlock = 256 << 20;
+
 /// Sixteen sizes for each power of two, so that similar requests share blocks and little is wasted.
 int64_t size_class(int64_t bytes) {
   return round_up(std::max<int64_t>(bytes, 1),
@@ -28,7 +31,8 @@ std::shared_ptr<std::byte> BufferPool::take(int64_t bytes, Device& device) {
   if (!block.memory) {
     if (device.is_host()) free_outgrown(block.bytes);  // a GPU would have to stop for that
     try {
-      block.memory = device.allocate(block.bytes);
+      const int64_t roomy = new_block_bytes(block.bytes);
+      block = {device.allocate(roomy), roomy};
     } catch (const Error&) {
       clear();
       block.memory = device.allocate(block.bytes);
@@ -62,6 +66,14 @@ BufferPool::Block BufferPool::find_idle(int64_t bytes) {
   return found;
 }
 
+/// Powers of two serve every size, and all of them together take less than twice the largest. So a pool that
+/// has had to free blocks of finer classes settles on those.
+int64_t BufferPool::new_block_bytes(int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  const auto coarse = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(bytes)));
+  return has_overflowed_ && coarse <= kLargestCoarseBlock ? coarse : bytes;
+}
+
 /// A new block of `bytes` serves the requests that a somewhat smaller one did. Without this, a size that
 /// creeps up, as a decoder's past does, would leave a block of every class behind.
 void BufferPool::free_outgrown(int64_t bytes) {
@@ -80,6 +92,7 @@ void BufferPool::give_back(Block block) {
   idle_bytes_ += block.bytes;
   idle_.push_back(std::move(block));
   while (idle_bytes_ > 2 * peak_bytes_ || idle_.size() > kMostIdleBlocks) {
+    has_overflowed_ = true;
     idle_bytes_ -= idle_.front().bytes;
     idle_.erase(idle_.begin());
   }

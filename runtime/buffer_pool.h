@@ -29,6 +29,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   };
 
   Block find_idle(int64_t bytes);
+  int64_t new_block_bytes(int64_t bytes);
   void free_outgrown(int64_t bytes);
   void give_back(Block block);
 
@@ -37,6 +38,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   int64_t idle_bytes_ = 0;
   int64_t used_bytes_ = 0;
   int64_t peak_bytes_ = 0;
+  bool has_overflowed_ = false;
   bool closed_ = false;
 };
 

@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
 #include <memory>
+#include <random>
 #include <set>
 
+#include "runtime/buffer_pool.h"
 #include "runtime/device.h"
 
 namespace graphrun {
@@ -32,6 +34,41 @@ TEST_F(PooledBuffers, SettleWhenTheSameSizesComeAgain) {
   run();
   const auto settled = run();
   EXPECT_EQ(run(), settled);
+}
+
+class CountingGpu : public Device {
+ public:
+  CountingGpu() : Device({}) {}
+  std::string name() const override { return "counting"; }
+  std::string description() const override { return name(); }
+  bool is_host() const override { return false; }
+  std::shared_ptr<const Executable> compile(ir::Function /*function*/) override { return nullptr; }
+  std::unique_ptr<Stream> create_stream() override { return nullptr; }
+
+  int allocations = 0;
+
+ protected:
+  std::shared_ptr<std::byte> allocate_memory(int64_t bytes) override {
+    ++allocations;
+    return Device::allocate_memory(bytes);
+  }
+};
+
+TEST(PooledBuffersOfGpu, SettleOnAStreamOfRandomSizes) {
+  constexpr int64_t kMostBatch = 16;
+  constexpr int64_t kMostTokens = 300;
+  constexpr int64_t kBytesOfToken = 1536;
+  CountingGpu gpu;
+  const auto pool = std::make_shared<BufferPool>();
+  std::mt19937 random(0);
+  for (int request = 0; request < 2000; ++request) {
+    const int64_t batch = std::uniform_int_distribution<int64_t>(1, kMostBatch)(random);
+    const int64_t tokens = batch * std::uniform_int_distribution<int64_t>(1, kMostTokens)(random);
+    const std::shared_ptr<std::byte> ids = pool->take(tokens * 8, gpu);
+    const std::shared_ptr<std::byte> result = pool->take(tokens * kBytesOfToken, gpu);
+  }
+  EXPECT_LT(gpu.allocations, 60);
+  EXPECT_LT(gpu.allocated_bytes(), 3 * kMostBatch * kMostTokens * kBytesOfToken);
 }
 
 }  // namespace
