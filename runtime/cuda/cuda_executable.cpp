@@ -7,6 +7,7 @@
 #include "codegen/cuda/device_code.h"
 #include "codegen/run_time_sizes.h"
 #include "graph/format.h"
+#include "runtime/compile_count.h"
 #include "runtime/parallel.h"
 #include "runtime/plan/arena.h"
 
@@ -64,18 +65,34 @@ CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir:
   // A model that has had two shapes will have more. One that keeps to its first starts sooner without them.
   const bool prepares_for_others = ++this->compiled->bindings == 2;
   if (prepares_for_others) this->compiled->prepare_products();
-  const ir::Measure measure = [&](const ir::Dim& dim) { return dim.evaluate(sizes); };
-  for (const Step& step : plan()->steps) {
-    const size_t number = launches.size();
-    launches.push_back(!step.sizes_vary            ? this->compiled->steps[number].launch
-                       : step.first_alike < number ? launches[step.first_alike]
-                                                   : this->compiled->bind_step(number, measure));
-  }
+  bind_steps();
   lay_out_arena();
   if (!prepares_for_others) return;
   for (size_t step = 0; step < launches.size(); ++step) {
     if (plan()->steps[step].sizes_vary && plan()->steps[step].first_alike == step)
       launches[step]->load_for_other_sizes();
+  }
+}
+
+/// Sizes that need one new kernel mostly need several, which then compile side by side.
+void CudaExecutable::bind_steps() {
+  const std::vector<Step>& steps = plan()->steps;
+  const ir::Measure measure = [&](const ir::Dim& dim) { return dim.evaluate(sizes); };
+  const int64_t kernels_before = compiled_kernel_count;
+  std::vector<std::function<void()>> tasks;
+  launches.resize(steps.size());
+  for (size_t step = 0; step < steps.size(); ++step) {
+    if (!steps[step].sizes_vary) launches[step] = compiled->steps[step].launch;
+    if (!steps[step].sizes_vary || steps[step].first_alike < step) continue;
+    const auto bind = [&, step] {
+      const ContextGuard guard(compiled->gpu);
+      launches[step] = compiled->bind_step(step, measure);
+    };
+    compiled_kernel_count == kernels_before ? bind() : tasks.push_back(bind);
+  }
+  if (!tasks.empty()) run_in_parallel(tasks);
+  for (size_t step = 0; step < steps.size(); ++step) {
+    if (!launches[step]) launches[step] = launches[steps[step].first_alike];
   }
 }
 

@@ -62,6 +62,7 @@ struct CudaExecutable : Executable {
   Integers workspace_starts;  // of each step, in the arena
 
  private:
+  void bind_steps();
   void lay_out_arena();
 };
 
