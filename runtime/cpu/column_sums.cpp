@@ -2,6 +2,7 @@
 
 #include <immintrin.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "runtime/cpu/lanes.h"
@@ -17,6 +18,9 @@ constexpr int kRowsAtOnce = 4;
 
 /// Rows that are multiples of this apart fall in the same sets of the cache.
 constexpr int64_t kAliasingStride = 1024;
+
+constexpr int64_t kElementsAhead = 1024;
+constexpr int64_t kLargestFetchedPlane = 4096;
 
 // GCC would convert the halves of a wide vector apart.
 [[gnu::target("avx512f")]] void load_wide(const float* from, Lanes<double, 8>& to) {
@@ -61,23 +65,55 @@ void add_bands(RunningColumns columns, int64_t row, int64_t end) {
   for (; row < end; ++row) add_band<1, kLanes>(columns, row);
 }
 
-[[gnu::target("avx512f"), gnu::flatten]] void add_with_avx512(const RunningColumns& columns, int64_t begin,
-                                                              int64_t end) {
-  add_bands<8>(columns, begin, end);
+template <int kLanes>
+void add_down_plane(const float* in, float* out, ShortColumns columns, int64_t column = 0) {
+  const int64_t size = columns.rows * columns.stride;
+  // The next planes, or the same rows further on.
+  const int64_t ahead = size <= kLargestFetchedPlane ? std::max(size, kElementsAhead) : kElementsAhead / 4;
+  for (; column + kLanes <= columns.count; column += kLanes) {
+    Lanes<double, kLanes> total = -Lanes<double, kLanes>{};  // which keeps a leading -0
+    for (int64_t i = column; i < size; i += columns.stride) {
+      if constexpr (kLanes > 2) {
+        __builtin_prefetch(in + i + ahead);
+        __builtin_prefetch(out + i + ahead);
+      }
+      Lanes<double, kLanes> values;
+      load_wide(in + i, values);
+      const auto rounded = __builtin_convertvector(total += values, Lanes<float, kLanes>);
+      std::memcpy(out + i, &rounded, sizeof rounded);
+    }
+  }
+  if constexpr (kLanes > 2) {
+    add_down_plane<kLanes / 2>(in, out, columns, column);
+  } else if (column < columns.count) {
+    double total = -0.0;  // GCC would keep a vector of one in memory
+    for (int64_t i = column; i < size; i += columns.stride) out[i] = static_cast<float>(total += in[i]);
+  }
 }
 
-[[gnu::target("avx2"), gnu::flatten]] void add_with_avx2(const RunningColumns& columns, int64_t begin,
-                                                         int64_t end) {
-  add_bands<4>(columns, begin, end);
+[[gnu::target("avx512f"), gnu::flatten]] void with_avx512(const auto& work) { work.template operator()<8>(); }
+[[gnu::target("avx2"), gnu::flatten]] void with_avx2(const auto& work) { work.template operator()<4>(); }
+
+/// `work` takes the doubles of a vector as a template argument.
+void with_widest_vectors(codegen::cpu::Isa isa, const auto& work) {
+  using codegen::cpu::Feature;
+  if (isa.has(Feature::Avx512)) return with_avx512(work);
+  if (isa.has(Feature::Avx2)) return with_avx2(work);
+  work.template operator()<2>();
 }
 
 }  // namespace
 
 void add_rows(const RunningColumns& columns, int64_t begin, int64_t end, codegen::cpu::Isa isa) {
-  using codegen::cpu::Feature;
-  if (isa.has(Feature::Avx512)) return add_with_avx512(columns, begin, end);
-  if (isa.has(Feature::Avx2)) return add_with_avx2(columns, begin, end);
-  add_bands<2>(columns, begin, end);
+  with_widest_vectors(isa, [=]<int kLanes>() { add_bands<kLanes>(columns, begin, end); });
+}
+
+void add_all_rows(const float* in, float* out, const ShortColumns& columns, codegen::cpu::Isa isa) {
+  with_widest_vectors(isa, [=]<int kLanes>() {
+    const int64_t size = columns.rows * columns.stride;
+    for (int64_t start = 0; start < columns.planes * size; start += size)
+      add_down_plane<kLanes>(in + start, out + start, columns);
+  });
 }
 
 }  // namespace graphrun::cpu

@@ -30,6 +30,10 @@ class ScanRoutine : public SequentialRoutine {
         const int64_t bands = ceil_div(inner_, lines_per_task_);
         const auto scan_rows = [=, this](int64_t begin, int64_t end, std::byte* /*scratch*/) {
           const int64_t start = begin * length_ * inner_;
+          if constexpr (std::is_same_v<T, float>) {
+            if (sums_small_planes())
+              return add_all_rows(in + start, out + start, {end - begin, length_, inner_, inner_}, isa_);
+          }
           if (length_ <= kLongestPlainLine)
             return scan_short_lines(in + start, out + start, end - begin, join);
           for (int64_t row = begin; row < end; ++row)
@@ -43,7 +47,8 @@ class ScanRoutine : public SequentialRoutine {
                        reinterpret_cast<Running<T>*>(scratch), join);
           }
         };
-        if (inner_ == 1 || (inner_ <= kMostPlainNeighbours && length_ <= kLongestPlainLine))
+        if (inner_ == 1 || sums_small_planes() ||
+            (inner_ <= kMostPlainNeighbours && length_ <= kLongestPlainLine))
           return workers.for_ranges(outer_, size() * kCyclesPerElement, scan_rows);
         workers.for_ranges(outer_ * bands, size() * kCyclesPerElement, scan_bands);
       });
@@ -65,6 +70,18 @@ class ScanRoutine : public SequentialRoutine {
 
   /// A band of fewer takes longer to set up than to go through a line at a time.
   static constexpr int64_t kMostPlainNeighbours = 7;
+
+  /// The totals of sums stay in registers where a plane is small, or its rows are few streams.
+  static constexpr int64_t kLargestSmallPlane = 2048;
+  static constexpr int64_t kLongestSumInRegisters = 6;
+
+  bool sums_floats() const {
+    return dtype_ == DType::F32 && head_.operation.as<ir::ScanSettings>().combiner == ir::Combiner::Sum;
+  }
+
+  bool sums_small_planes() const {
+    return sums_floats() && inner_ > 1 && length_ * inner_ <= kLargestSmallPlane;
+  }
 
   template <class T, class Join>
   void scan_short_lines(const T* in, T* out, int64_t planes, Join join) const {
@@ -102,14 +119,17 @@ class ScanRoutine : public SequentialRoutine {
 
   template <class T, class Join>
   void scan_lines(const T* in, T* out, int64_t lines, Running<T>* totals, Join join) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (sums_floats() && length_ <= kLongestSumInRegisters)
+        return add_all_rows(in, out, {1, length_, inner_, lines}, isa_);
+    }
     std::transform(in, in + lines, totals, convert_element<Running<T>, T>);
     std::copy_n(in, lines, out);
     const int64_t stride = inner_;
     in_cancellable_pieces(length_, [&](int64_t begin, int64_t end) {
       begin = std::max<int64_t>(begin, 1);
       if constexpr (std::is_same_v<T, float>) {
-        if (head_.operation.as<ir::ScanSettings>().combiner == ir::Combiner::Sum)
-          return add_rows({in, out, stride, lines, totals}, begin, end, isa_);
+        if (sums_floats()) return add_rows({in, out, stride, lines, totals}, begin, end, isa_);
       }
       for (int64_t step = begin; step < end; ++step) {
         for (int64_t line = 0; line < lines; ++line) {
