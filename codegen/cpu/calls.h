@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "codegen/window_axis.h"
+
 namespace graphrun::codegen::cpu {
 
 using EntryPoint = void (*)(const void* call);
@@ -81,6 +83,10 @@ struct DirectConvCall {
   /// For code that applies the epilogue, instead of storing the sums.
   void* const* buffers;
   int64_t line_start;  // as a row of the result
+
+  /// For code that takes any width.
+  WindowAxis across;
+  const float* zeros;  // a pixel of padding
 };
 
 /// Turns rows of attention scores into softmax(select(seen, scale * scores, 0) + bias), in place, but for a

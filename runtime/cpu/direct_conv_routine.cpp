@@ -2,7 +2,6 @@
 #include <cstdlib>
 #include <vector>
 
-#include "runtime/cpu/padding.h"
 #include "runtime/cpu/routine.h"
 #include "runtime/cpu/tiles.h"
 
@@ -21,7 +20,7 @@ class DirectConvRoutine : public SlicedRoutine {
         zeros_(shape_.down.reads_padding(0, shape_.down.extent) ||
                        shape_.deep.reads_padding(0, shape_.deep.extent)
                    ? preparation.zeros(line_length_ * kFloatBytes)
-                   : nullptr),
+                   : preparation.zeros(shape_.channels() * kFloatBytes)),
         block_tiles_(conv.block_tiles()),
         cycles_(lines_ * conv.cycles_per_line()) {
     prepare_code(preparation);
@@ -33,8 +32,6 @@ class DirectConvRoutine : public SlicedRoutine {
     sources_ = scratch.add<const float*>(shape_.lines_read());
     sums_ = scratch.add<float>(block_tiles_ * shape_.tile_pixels * shape_.filters() +
                                shape_.lanes);  // a last vector may reach beyond
-    borders_ = scratch.add<float>(
-        conv.has_any_width ? shape_.lines_read() * columns_read(block_tiles_) * shape_.channels() : 0);
     preparation.reserve_scratch(scratch.bytes());
   }
 
@@ -78,7 +75,7 @@ class DirectConvRoutine : public SlicedRoutine {
 
   void prepare_code(Preparation& preparation) {
     std::optional<Epilogue> in_registers = preparation.epilogue();
-    if (shape_.has_any_width || !in_registers->is_light() || shape_.filters() % shape_.lanes != 0) {
+    if (!in_registers->is_light() || shape_.filters() % shape_.lanes != 0) {
       in_registers.reset();
       epilogue_.emplace(shape_.filters(), preparation);
     }
@@ -98,36 +95,14 @@ class DirectConvRoutine : public SlicedRoutine {
     }
   }
 
-  int64_t columns_read(int64_t tiles) const {
-    return (tiles * shape_.tile_pixels - 1) * shape_.across.stride +
-           (shape_.across.taps - 1) * shape_.across.dilation + 1;
-  }
-
-  /// For code that knows neither end of a line. Tiles that would meet one read a padded copy.
-  void hide_ends(const float** sources, int64_t first_tile, int64_t end_tile, float* copy) const {
-    const codegen::WindowAxis& across = shape_.across;
-    const int64_t channels = shape_.channels();
-    const int64_t first = across.source(first_tile * shape_.tile_pixels, 0);
-    const int64_t count = columns_read(end_tile - first_tile);
-    const bool is_inside = first >= 0 && first + count <= across.input_extent;
-    for (int64_t tap = 0; tap < shape_.lines_read(); ++tap, copy += count * channels) {
-      if (!is_inside) {
-        copy_padded_line(reinterpret_cast<const std::byte*>(sources[tap]), line_length_ * kFloatBytes,
-                         -first * channels * kFloatBytes, reinterpret_cast<std::byte*>(copy),
-                         count * channels * kFloatBytes);
-      }
-      const uintptr_t start = reinterpret_cast<uintptr_t>(is_inside ? sources[tap] + first * channels : copy);
-      sources[tap] = reinterpret_cast<const float*>(start - (first + across.before) * channels * kFloatBytes);
-    }
-  }
-
   void compute(void* const* buffers, int64_t line, int64_t first_tile, std::byte* scratch) const {
     const codegen::WindowAxis& down = shape_.down;
     const codegen::WindowAxis& deep = shape_.deep;
     const auto [slices, y] = std::div(line, down.extent);
     const auto [example, z] = std::div(slices, deep.extent);
     auto* const sources = reinterpret_cast<const float**>(scratch + sources_);
-    std::fill_n(sources, shape_.lines_read(), reinterpret_cast<const float*>(zeros_.get()));
+    const auto* const zeros = reinterpret_cast<const float*>(zeros_.get());
+    std::fill_n(sources, shape_.lines_read(), zeros);
     for (int64_t slice = 0; slice < deep.taps; ++slice) {
       if (!deep.is_inside(deep.source(z, slice))) continue;
       const float* image =
@@ -139,11 +114,9 @@ class DirectConvRoutine : public SlicedRoutine {
       }
     }
     const int64_t end_tile = std::min(first_tile + block_tiles_, shape_.tiles());
-    if (shape_.has_any_width)
-      hide_ends(sources, first_tile, end_tile, reinterpret_cast<float*>(scratch + borders_));
     convolve_(DirectConvCall{sources, static_cast<const float*>(buffers[weights_]),
                              reinterpret_cast<float*>(scratch + sums_), first_tile, end_tile, buffers,
-                             line * shape_.across.extent});
+                             line * shape_.across.extent, shape_.across, zeros});
     if (!epilogue_) return;
     const auto row_of = [&](int64_t tile) {
       return line * shape_.across.extent + std::min(tile * shape_.tile_pixels, shape_.across.extent);
@@ -159,14 +132,13 @@ class DirectConvRoutine : public SlicedRoutine {
   int64_t line_length_;  // of the input, in elements
   Code convolve_;
   std::optional<EpiloguePass> epilogue_;    // unless `convolve_` applies it
-  std::shared_ptr<const std::byte> zeros_;  // a line of padding
+  std::shared_ptr<const std::byte> zeros_;  // a line of padding, or a pixel
   int64_t block_tiles_;
   int64_t cycles_;
 
   // Offsets in a worker's scratch memory.
   int64_t sources_;
   int64_t sums_;
-  int64_t borders_;
 };
 
 }  // namespace

@@ -6,6 +6,16 @@
 namespace graphrun::cpu {
 namespace {
 
+/// Fills `to` with zeros and what of `from` falls in it when it starts at `shift`, which may be negative.
+void copy_padded_line(const std::byte* from, int64_t from_bytes, int64_t shift, std::byte* to,
+                      int64_t to_bytes) {
+  const int64_t begin = std::clamp<int64_t>(shift, 0, to_bytes);
+  const int64_t end = std::clamp<int64_t>(shift + from_bytes, begin, to_bytes);
+  std::memset(to, 0, begin);
+  if (end > begin) std::memcpy(to + begin, from + (begin - shift), end - begin);
+  std::memset(to + end, 0, to_bytes - end);
+}
+
 /// A line is the last spatial axis with its channels. A task takes a piece of one, so that a long signal is
 /// shared.
 class PaddingRoutine : public Routine {
@@ -58,15 +68,6 @@ class PaddingRoutine : public Routine {
 };
 
 }  // namespace
-
-void copy_padded_line(const std::byte* from, int64_t from_bytes, int64_t shift, std::byte* to,
-                      int64_t to_bytes) {
-  const int64_t begin = std::clamp<int64_t>(shift, 0, to_bytes);
-  const int64_t end = std::clamp<int64_t>(shift + from_bytes, begin, to_bytes);
-  std::memset(to, 0, begin);
-  if (end > begin) std::memcpy(to + begin, from + (begin - shift), end - begin);
-  std::memset(to + end, 0, to_bytes - end);
-}
 
 std::unique_ptr<Routine> make_padding_routine(const Padding& padding, int64_t element_bytes) {
   return std::make_unique<PaddingRoutine>(padding, element_bytes);

@@ -20,6 +20,13 @@ DirectConv one_plain_tile(DirectConv conv) {
   return conv;
 }
 
+/// A tile of the line, which meets padding just where tile `model` does.
+struct PixelTile {
+  int64_t model;
+  Value number;
+  bool tests_ends = false;  // or wherever a line of any width has it
+};
+
 class DirectConvEmitter {
  public:
   DirectConvEmitter(Builder& builder, const DirectConv& conv, const std::optional<Epilogue>& epilogue)
@@ -31,7 +38,11 @@ class DirectConvEmitter {
         lines_(builder.pointer_argument(offsetof(DirectConvCall, lines), DType::U64)),
         weights_(builder.pointer_argument(offsetof(DirectConvCall, weights), DType::F32)),
         sums_(builder.pointer_argument(offsetof(DirectConvCall, sums), DType::F32)),
-        line_start_(builder.integer_argument(offsetof(DirectConvCall, line_start))) {
+        line_start_(builder.integer_argument(offsetof(DirectConvCall, line_start))),
+        input_width_(across_argument(offsetof(WindowAxis, input_extent))),
+        width_(across_argument(offsetof(WindowAxis, extent))),
+        before_(across_argument(offsetof(WindowAxis, before))),
+        zeros_(builder.pointer_argument(offsetof(DirectConvCall, zeros), DType::F32)) {
     if (!epilogue) return;
     outside_.emplace(epilogue->kernel, epilogue->loop,
                      builder.pointer_argument(offsetof(DirectConvCall, buffers), DType::U8));
@@ -40,13 +51,12 @@ class DirectConvEmitter {
 
   /// The plain tiles in the middle of the line share a loop. Each of the others has code of its own.
   void emit() const {
-    if (shape_.has_any_width)
-      return builder_.loop(first_tile_, end_tile_, 1, [&](Value number) { emit_tile_like(0, number); });
+    if (shape_.has_any_width) return emit_for_any_width();
     for (int64_t tile = 0; tile < shape_.tiles();) {
       int64_t end = tile + 1;
       while (is_plain(tile) && is_plain(end)) ++end;
       builder_.loop(at_least(first_tile_, tile), at_most(end_tile_, end), 1,
-                    [&](Value number) { emit_tile_like(tile, number); });
+                    [&](Value number) { emit_tile({tile, number}); });
       tile = end;
     }
   }
@@ -57,14 +67,41 @@ class DirectConvEmitter {
     return end <= shape_.across.extent && !shape_.across.reads_padding(end - shape_.tile_pixels, end);
   }
 
-  /// Tile `number`, which meets padding just where tile `model` does.
-  void emit_tile_like(int64_t model, Value number) const {
-    if (shape_.has_channels_along_vectors()) return emit_dot_products(model, number);
+  Value across_argument(size_t field) const {
+    return builder_.integer_argument(offsetof(DirectConvCall, across) + field);
+  }
+
+  void emit_for_any_width() const {
+    builder_.loop(first_tile_, end_tile_, 1, [&](Value number) {
+      const Value first = first_column({0, number});
+      const Value is_inside = (first >= 0) & (first + shape_.across.input_extent <= input_width_) &
+                              ((number + 1) * shape_.tile_pixels <= width_);
+      builder_.when(is_inside, [&] { emit_tile({0, number}); });
+      builder_.when(~is_inside, [&] { emit_tile({0, number, true}); });
+    });
+  }
+
+  void emit_tile(const PixelTile& tile) const {
+    if (shape_.has_channels_along_vectors()) return emit_dot_products(tile);
     const int64_t filters = shape_.filters();
     const auto rest = static_cast<int>(filters % shape_.lanes);
     builder_.loop(0, filters - rest, shape_.lanes,
-                  [&](Value filter) { emit_vector(model, number, filter, shape_.lanes); });
-    if (rest > 0) emit_vector(model, number, builder_.integer(filters - rest), rest);
+                  [&](Value filter) { emit_vector(tile, filter, shape_.lanes); });
+    if (rest > 0) emit_vector(tile, builder_.integer(filters - rest), rest);
+  }
+
+  /// Where the input has what is column 0 for its model.
+  Value first_column(const PixelTile& tile) const {
+    const Value moved = (tile.number - tile.model) * shape_.tile_pixels * shape_.across.stride;
+    return shape_.has_any_width ? moved - before_ : moved;
+  }
+
+  /// The pixel `column` after `first` in an input line. Nothing for padding that is known as such.
+  std::optional<Pointer> pixel_at(const PixelTile& tile, Pointer line, Value first, int64_t column) const {
+    if (!shape_.across.is_inside(column)) return std::nullopt;
+    const Pointer pixel = line + first * shape_.channels() + column * shape_.channels();
+    if (!tile.tests_ends) return pixel;
+    return select(cast(first + column, DType::U64) < cast(input_width_, DType::U64), pixel, zeros_);
   }
 
   /// The first that this filter reads.
@@ -109,21 +146,20 @@ class DirectConvEmitter {
   }
 
   /// The weights lie as they are given: [filter][tap down][tap across][channel].
-  void emit_dot_products(int64_t model, Value number) const {
+  void emit_dot_products(const PixelTile& tile) const {
     const WindowAxis& across = shape_.across;
     const int lanes = shape_.lanes;
     const int64_t filters = shape_.filters();
     const int64_t channels = shape_.channels();
     const Value zero = splat(builder_.constant(DType::F32, 0), lanes);
-    const std::vector<Variable> sums = empty_sums(pixels_of(model) * filters, lanes);
+    const std::vector<Variable> sums = empty_sums(pixels_of(tile.model) * filters, lanes);
     builder_.loop(0, shape_.lines_read(), 1, [&](Value down) {
-      const Pointer line = load_pointer(lines_ + down, 0, DType::F32) +
-                           (number - model) * shape_.tile_pixels * across.stride * channels;
+      const Pointer line = load_pointer(lines_ + down, 0, DType::F32);
       const auto add = [&](Value channel, Value mask) {
         const Pointer weights = weights_ + (down * (across.taps * channels) + channel);
-        for (const auto& [column, uses] : readers_of_columns(model, across.taps)) {
-          const Value x =
-              across.is_inside(column) ? load(line + channel + column * channels, lanes, mask) : zero;
+        for (const auto& [column, uses] : readers_of_columns(tile.model, across.taps)) {
+          const std::optional<Pointer> source = pixel_at(tile, line, first_column(tile), column);
+          const Value x = source ? load(*source + channel, lanes, mask) : zero;
           for (const auto& [pixel, tap] : uses) {
             for (int64_t filter = 0; filter < filters; ++filter) {
               const Variable& sum = sums[pixel * filters + filter];
@@ -139,28 +175,25 @@ class DirectConvEmitter {
     });
     std::vector<Value> parts(lanes, zero);
     std::ranges::transform(sums, parts.begin(), &Variable::get);
-    store(sums_ + (number - first_tile_) * (shape_.tile_pixels * filters),
+    store(sums_ + (tile.number - first_tile_) * (shape_.tile_pixels * filters),
           fold_each(ir::Combiner::Sum, parts));
   }
 
-  void emit_vector(int64_t model, Value number, Value filter, int lanes) const {
+  void emit_vector(const PixelTile& tile, Value filter, int lanes) const {
     const WindowAxis& across = shape_.across;
     const Value zero = splat(builder_.constant(DType::F32, 0), lanes);
-    const std::vector<Variable> sums = empty_sums(pixels_of(model), lanes);
-    const Value shift =
-        (number - model) * shape_.tile_pixels * across.stride * shape_.channels() + channel_of(filter);
+    const std::vector<Variable> sums = empty_sums(pixels_of(tile.model), lanes);
     const int64_t tap_weights = shape_.group_channels * shape_.lanes;
     const auto add_taps = [&](Value down, Value first, int64_t count) {
-      const Pointer line =
-          load_pointer(lines_ + down, 0, DType::F32) + shift + first * (across.dilation * shape_.channels());
+      const Pointer line = load_pointer(lines_ + down, 0, DType::F32);
+      const Value start = first_column(tile) + first * across.dilation;
       builder_.loop(0, shape_.group_channels, 1, [&](Value channel) {
         const Pointer weights =
             weights_ +
             (filter * shape_.depth() + (down * across.taps + first) * tap_weights + channel * shape_.lanes);
-        for (const auto& [column, uses] : readers_of_columns(model, count)) {
-          const Value x = across.is_inside(column)
-                              ? load_channel(line + column * shape_.channels(), channel, lanes)
-                              : zero;
+        for (const auto& [column, uses] : readers_of_columns(tile.model, count)) {
+          const std::optional<Pointer> source = pixel_at(tile, line, start, column);
+          const Value x = source ? load_channel(*source + channel_of(filter), channel, lanes) : zero;
           for (const auto& [pixel, tap] : uses)
             sums[pixel].set(multiply_add(x, load(weights + tap * tap_weights, lanes), sums[pixel].get()));
         }
@@ -173,15 +206,20 @@ class DirectConvEmitter {
       if (looped > 0) builder_.loop(0, looped, run, [&](Value first) { add_taps(down, first, run); });
       add_taps(down, builder_.integer(looped), across.taps - looped);
     });
-    epilogue_ ? finish(sums, number, filter) : store_sums(sums, number, filter);
+    epilogue_ ? finish(sums, tile, filter) : store_sums(sums, tile.number, filter);
   }
 
-  void finish(const std::vector<Variable>& sums, Value number, Value filter) const {
+  void finish(const std::vector<Variable>& sums, const PixelTile& tile, Value filter) const {
     Point column = outside_->at_vector(filter, shape_.lanes);
     column.hoist(roots_of(epilogue_->kernel.stores));
-    const Value first = (line_start_ + number * shape_.tile_pixels) * epilogue_->row_step;
-    for (int64_t pixel = 0; pixel < std::ssize(sums); ++pixel)
-      column.at(0, first + pixel * epilogue_->row_step).finish([&](DType) { return sums[pixel].get(); });
+    const Value first = tile.number * shape_.tile_pixels;
+    const Value row = (line_start_ + first) * epilogue_->row_step;
+    for (int64_t pixel = 0; pixel < std::ssize(sums); ++pixel) {
+      const auto finish_pixel = [&] {
+        column.at(0, row + pixel * epilogue_->row_step).finish([&](DType) { return sums[pixel].get(); });
+      };
+      tile.tests_ends&& pixel > 0 ? builder_.when(first + pixel < width_, finish_pixel) : finish_pixel();
+    }
   }
 
   void store_sums(const std::vector<Variable>& sums, Value number, Value filter) const {
@@ -200,6 +238,10 @@ class DirectConvEmitter {
   const Pointer weights_;
   const Pointer sums_;
   const Value line_start_;
+  const Value input_width_;
+  const Value width_;
+  const Value before_;
+  const Pointer zeros_;
   std::optional<Point> outside_;  // of the epilogue
 };
 

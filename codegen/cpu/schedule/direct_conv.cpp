@@ -14,6 +14,9 @@ constexpr int64_t kMostPaddedTiles = 2;  // at each end, where tiles are narrow
 /// Fewer sums would leave the multipliers waiting.
 constexpr int64_t kFewestPixels = 6;
 
+/// Tiles of more would reach far past the end of a short line.
+constexpr int64_t kPixelsOfAnyWidth = 8;
+
 /// Up to these, a product's runs would be too short to pay for their loop.
 constexpr int64_t kFewChannels = 4;
 constexpr int64_t kShortRun = 16;
@@ -65,7 +68,8 @@ DirectConv resized(DirectConv conv, const Kernel& kernel, bool has_any_width, co
   if (kernel.rank() > 3) conv.down = window_axis(kernel, kernel.rank() - 3);
   if (kernel.rank() > 4) conv.deep = window_axis(kernel, 1);
   conv.has_any_width |= has_any_width;
-  if (conv.has_any_width) conv.tile_pixels = most_tile_pixels(conv, isa);
+  if (conv.has_any_width)
+    conv.tile_pixels = std::min<int64_t>(most_tile_pixels(conv, isa), kPixelsOfAnyWidth);
   return conv;
 }
 

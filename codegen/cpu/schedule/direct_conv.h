@@ -24,8 +24,7 @@ struct DirectConv {
   int lanes = 0;
   int64_t tile_pixels = 0;
 
-  /// The code then knows neither end of the line: each tile is whole, and reads no padding. It is given lines
-  /// that start at the first tap of pixel 0.
+  /// The code is then told the ends of the line, and a tile that meets one tests each of its columns.
   bool has_any_width = false;
 
   int64_t channels() const { return groups * group_channels; }
