@@ -8,8 +8,8 @@ namespace {
 
 /// The axis's taps are on g's last axis. Runs of `stride` taps do not overlap between
 /// windows, so each run is a reshape, and pooling without overlap needs no sum at all.
-Value overlap_add_along(Value g, int64_t axis, int64_t stride, int64_t dilation, int64_t extent) {
-  if (g.dim(axis) == 1) stride = extent;
+Value overlap_add_along(Value g, int64_t axis, int64_t stride, int64_t dilation, const Dim& extent) {
+  if (g.extent(axis) == 1) stride = extent.fixed();
   const Value taps = move_axis(spread_out(g, g.rank() - 1, g.dim(-1) == 1 ? 1 : dilation), -1, axis + 1);
   Dims merged = g.dims().first(g.rank() - 1);
   merged[axis] = merged[axis] * stride;
@@ -45,7 +45,7 @@ Value overlap_add(Value windows, const Integers& axes, const Integers& strides, 
 }
 
 Value overlap_add_planes(Value planes, const Integers& strides, const Integers& dilations,
-                         const Shape& image) {
+                         const Dims& image) {
   // Each step takes away an axis of taps, which brings the next axis of the image to the same place.
   for (size_t i = 0; i < image.size(); ++i)
     planes =

@@ -16,7 +16,6 @@ Value overlap_add(Value windows, const Integers& axes, const Integers& strides, 
                   const Shape& shape);
 
 /// The same from [n, tap..., position...] to [n, image...]. What it stores on the way has long lines.
-Value overlap_add_planes(Value planes, const Integers& strides, const Integers& dilations,
-                         const Shape& image);
+Value overlap_add_planes(Value planes, const Integers& strides, const Integers& dilations, const Dims& image);
 
 }  // namespace graphrun::ir

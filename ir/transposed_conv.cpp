@@ -98,8 +98,8 @@ Value add_overlapping_windows(Value x, Value w, const Integers& strides, const C
   const Value planes =
       reshape(matmul(taps, channels),
               Dims{x.extent(0) * w.dim(0)}.followed_by(w.dims().permuted(space)).followed_by(positions));
-  Shape full;
-  for (const int64_t axis : space) full.push_back((x.dim(axis) - 1) * strides[axis - 1] + w.dim(axis));
+  Dims full;
+  for (const int64_t axis : space) full.push_back((x.extent(axis) - 1) * strides[axis - 1] + w.dim(axis));
   const Value sums = overlap_add_planes(planes, strides, geometry.dilations, full);
   return with_borders(move_axis(reshape(sums, Dims{x.extent(0), w.dim(0)}.followed_by(full)), 1, -1), w,
                       geometry);
@@ -154,8 +154,7 @@ Value conv_of_spread(Value x, Value w, const Integers& strides, const ConvSettin
                     guard_less(1, x.extent(i + 1));
   }
   const int64_t filters = are_alike ? w.dim(0) * element_count(strides) : w.dim(0);
-  if (has_phases && geometry.groups == 1 && filters < kFewestFiltersOfPhase && !is_half(x.dtype()) &&
-      x.dims().from(1).is_static())
+  if (has_phases && geometry.groups == 1 && filters < kFewestFiltersOfPhase && !is_half(x.dtype()))
     return add_overlapping_windows(x, w, strides, geometry);
   // Within a group, the phases of one convolution would lie between the channels of its result.
   if (has_phases && may_go_apart && (!are_alike || geometry.groups > 1))
