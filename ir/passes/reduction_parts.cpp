@@ -8,6 +8,9 @@
 namespace graphrun::ir {
 namespace {
 
+/// With shorter ones, joining the parts would be much of the work.
+constexpr int64_t kShortestPieceOfRun = 32;
+
 /// Merges neighbouring reduced axes, and updates `axes` to match.
 Value merge_reduced_axes(Value x, Integers& axes) {
   Dims shape;
@@ -52,7 +55,9 @@ std::optional<TransposedRuns> transposed_runs(Value x, const Integers& axes) {
   while (first > 0 && order[first - 1] + 1 == order[first]) --first;
   const Dim length = transposed.dims().from(first).count();
   const std::optional<Dim> in_row = x.extent(-1).divided_exactly(length);
-  if (!in_row || *in_row == 1 || in_row->typical() > length.typical()) return std::nullopt;
+  // A length that varies may be far more than is typical.
+  if (!in_row || *in_row == 1 || (length.is_static() && in_row->typical() > length.fixed()))
+    return std::nullopt;
   return TransposedRuns{length, *in_row, transposed.operand(0).dims().from(order.back() + 1).count()};
 }
 
@@ -68,6 +73,7 @@ ReductionParts::ReductionParts(Value x, Integers axes, int64_t count)
     : whole_(x.dims()), within_(std::move(axes)) {
   x = merge_reduced_axes(x, within_);
   merged_ = x.dims();
+  const Dim row_length = merged_.permuted(within_).count();
   // Each run has parts of its own, so that those of all runs lie side by side in one stretch of memory.
   const std::optional<TransposedRuns> runs = transposed_runs(x, within_);
   if (runs) {
@@ -75,8 +81,14 @@ ReductionParts::ReductionParts(Value x, Integers axes, int64_t count)
     within_.back() = x.rank();
   }
   cut_ = *std::ranges::max_element(within_, {}, [&](int64_t axis) { return merged_[axis].typical(); });
-  const int64_t known = coarse_length(merged_[cut_]);
-  length_ = piece_length(known, ceil_div(known, count), !runs && cut_ == x.rank() - 1);
+  int64_t known = coarse_length(merged_[cut_]);
+  int64_t shortest = 1;
+  if (runs && !merged_[cut_].is_static()) {
+    known = std::max(known, coarse_length(row_length) * merged_[cut_].typical() /
+                                std::max<int64_t>(row_length.typical(), 1));
+    shortest = kShortestPieceOfRun;
+  }
+  length_ = piece_length(known, std::max(ceil_div(known, count), shortest), !runs && cut_ == x.rank() - 1);
   pieces_ = divide_up(merged_[cut_], length_);
   place_ = runs ? std::max<int64_t>(std::min(cut_, x.rank() - 2), 0) : cut_;
   for (int64_t& axis : within_) axis += axis >= place_ ? 1 : 0;

@@ -198,6 +198,20 @@ TEST(GpuKernelChoice, CutsTheColumnsOfAnImageOfAnySize) {
   EXPECT_EQ(make_plan(first_stage_of_any_size(op.graph(), op.named_inputs()[0]), target, {}).steps.size(), 2);
 }
 
+TEST(GpuKernelChoice, SumsFlattenedChannelsOfAnyLengthWithoutDividingByIt) {
+  const OpCase op = unary_case("", halves({2, 2100, 256}), [](Var x) {
+    GraphBuilder& g = *x.builder;
+    const Var frames =
+        g.op("max_pool", {x}, {{"window", Integers{8}}, {"strides", Integers{8}}, {"channels_last", true}});
+    return reduce_mean(g.op("flatten", {transpose(frames, {0, 2, 1})}, {{"axis", 1}}), {1});
+  });
+  const codegen::cuda::CudaTarget target(codegen::cuda::typical_card(90).value());
+  const Plan plan = make_plan(first_stage_of_any_size(op.graph(), op.named_inputs()[0]), target, {});
+  EXPECT_GT(plan.steps.size(), 1);
+  for (const Step& step : plan.steps)
+    EXPECT_EQ(to_text(step.kernel).find('%'), std::string::npos) << to_text(step.kernel);
+}
+
 TEST(GpuKernelChoice, LeavesAProductToALibraryInRunsFarAboveTheTypicalSize) {
   const codegen::cuda::Hardware card = codegen::cuda::typical_card(90).value();
   const auto is_generated = [&](int64_t length) {
