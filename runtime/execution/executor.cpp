@@ -29,6 +29,14 @@ void check_address(const ValueInfo& declared, const Input& input) {
   }
 }
 
+/// Sounds are hundreds of times as long as texts, and strides would leave nothing of a text's typical length.
+/// They get a plan of their own.
+bool counts_samples(const TensorType& type, int64_t axis) {
+  constexpr int64_t kFewestSamples = 2048;
+  return is_float(type.dtype) && type.rank() <= 3 && axis == type.rank() - 1 &&
+         type.shape[axis] >= kFewestSamples;
+}
+
 /// Those that the model leaves open. The same axis of two inputs is one symbol if they agree on it.
 void find_varying_axes(const ValueInfo& declared, Slot& slot) {
   const bool is_declared = declared.kind == ValueKind::Placeholder && declared.shape &&
@@ -38,9 +46,10 @@ void find_varying_axes(const ValueInfo& declared, Slot& slot) {
   for (int64_t axis = 0; axis < slot.type.rank(); ++axis) {
     const bool is_batch = axis == 0 && slot.type.rank() > 1;
     const bool varies = !is_declared || (*declared.shape)[axis] != slot.type.shape[axis];
-    slot.origins.push_back(!varies    ? SizeOrigin()
-                           : is_batch ? SizeOrigin::of_batch(1)
-                                      : SizeOrigin::of_length(axis + 1));
+    slot.origins.push_back(!varies                           ? SizeOrigin()
+                           : is_batch                        ? SizeOrigin::of_batch(1)
+                           : counts_samples(slot.type, axis) ? SizeOrigin::of_samples(axis + 1)
+                                                             : SizeOrigin::of_length(axis + 1));
   }
 }
 

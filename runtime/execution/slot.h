@@ -17,6 +17,7 @@ struct SizeOrigin {
   /// Of an input's axis, or of a size that only a run can tell. Odd, so that it promises no alignment.
   static SizeOrigin of_batch(uint64_t identity) { return {identity, 31}; }
   static SizeOrigin of_length(uint64_t identity) { return {identity, 251}; }
+  static SizeOrigin of_samples(uint64_t identity) { return {identity, 65521}; }
 };
 
 /// Memory that is longer than its tensors on one axis, so that they can grow in place.

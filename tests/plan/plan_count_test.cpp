@@ -121,6 +121,35 @@ TEST_F(PlanCounts, OfAConvolutionalNetworkServeAnyImage) {
   EXPECT_EQ(statistics().fixing_sizes, std::set<std::string>());
 }
 
+TEST_F(PlanCounts, OfSoundsAreApartFromThoseOfShortSeries) {
+  Var x = g.placeholder("x", DType::F32, Shape{1, 1, kUnknownDim});
+  x = relu(g.op("conv", {x, weights({4, 1, 8})}, {{"strides", Integers{4}}}));
+  g.output("y", g.op("conv_transpose", {x, weights({4, 1, 7})}, {{"strides", Integers{4}}}));
+  load();
+  for (const int64_t length : {100, 333, 2047}) run({{"x", noise({1, 1, length})}});
+  EXPECT_EQ(statistics().plans, 1);
+  for (const int64_t length : {2048, 5001, 16000}) run({{"x", noise({1, 1, length})}});
+  EXPECT_EQ(statistics().plans, 2);
+}
+
+TEST_F(PlanCounts, OfWindowsServeEveryWidthThatATileCanMeet) {
+  Var x = g.placeholder("x", DType::F32, Shape{1, 3, 3, kUnknownDim});
+  const auto convolve = [&](const Shape& filters, int64_t groups, int64_t stride, int64_t dilation) {
+    return g.op("conv", {x, weights(filters)},
+                {{"padding", "same_upper"},
+                 {"strides", Integers{1, stride}},
+                 {"dilations", Integers{1, dilation}},
+                 {"groups", groups}});
+  };
+  x = relu(convolve({32, 3, 3, 3}, 1, 2, 1));
+  x = x + convolve({32, 1, 3, 5}, 32, 1, 3);
+  x = x + convolve({32, 1, 1, 19}, 32, 1, 1);
+  g.output("y", convolve({2, 32, 1, 3}, 1, 1, 1));
+  load();
+  for (int64_t width = 3; width < 70; width += 3) run({{"x", noise({1, 3, 3, width})}});
+  EXPECT_EQ(statistics().plans, 1);
+}
+
 TEST_F(PlanCounts, OfQuantizedLayersServeAnyBatchAndLength) {
   const auto bytes = [&](DType dtype, const Shape& shape) {
     return g.constant(random_tensor({dtype, shape}, 1, 0, 100));
