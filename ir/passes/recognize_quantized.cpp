@@ -57,6 +57,20 @@ Value as_exactly(Value parameter, DType dtype, int depth = 0) {
   return source ? with_operands(parameter, {source}) : Value{};
 }
 
+/// The same parameter of a convolution's weights as a broadcast of one value for each filter, where a reshape
+/// hides that: the filters of a transposed convolution are merged with its phases.
+Value repeated_within_filters(Value parameter) {
+  if (!parameter.is(Primitive::Reshape) || !parameter.operand(0).is(Primitive::Broadcast)) return parameter;
+  const Value source = unrepeated(parameter.operand(0));
+  Shape filters = parameter.operand(0).shape();
+  for (int64_t axis = source.rank() - 1;
+       axis >= 0 && source.dim(axis) == 1 && element_count(filters) > parameter.dim(0); --axis)
+    filters[axis] = 1;
+  if (element_count(filters) != parameter.dim(0)) return parameter;
+  return broadcast_to(along_axis(flatten(broadcast_to(source, filters)), 0, parameter.rank()),
+                      parameter.dims());
+}
+
 /// Whether unpack_nibbles made them.
 bool has_four_bits(Value codes) {
   for (int depth = 0; depth < kDeepestDequantization; ++depth, codes = codes.operand(0)) {
@@ -208,7 +222,8 @@ class QuantizedRecognizer {
   Value rewrite_conv(Value product) {
     const auto& geometry = product.definition().as<ConvSettings>();
     if (geometry.groups > 1 && product.operand(1).dim(-1) < kFewestGroupChannels) return {};
-    const std::optional<Dequantization> w = match_weights(product.operand(1));
+    std::optional<Dequantization> w = match_weights(product.operand(1));
+    if (w) w = {w->codes, repeated_within_filters(w->zero), repeated_within_filters(w->scale)};
     const std::optional<Dequantization> x = w ? match(product.operand(0)) : std::nullopt;
     if (!w || !x || !is_uniform_along(*x, axis_range(0, product.rank())) ||
         !is_uniform_along(*w, axis_range(1, product.rank()))) {

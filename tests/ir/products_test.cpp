@@ -2,6 +2,7 @@
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/packed_weights.h"
+#include "ir/transposed_conv.h"
 #include "tests/ir/pass_checks.h"
 
 namespace graphrun::ir::test {
@@ -184,6 +185,22 @@ TEST(RecognizeQuantized, KeepsTheScalesOfAModelInF16Narrow) {
   const Instruction& product = function[function.results[0]];
   ASSERT_EQ(product.primitive, Primitive::PackedMatMul);
   EXPECT_EQ(function[product.operands[2]].type.dtype, DType::F16);
+}
+
+TEST(RecognizeQuantized, MultipliesBytesInATransposedConvolution) {
+  Builder builder;
+  const auto dequantized = [&](Value codes, const Shape& scales) {
+    return convert(codes, DType::F32) * builder.constant(random_tensor({DType::F32, scales}, 2));
+  };
+  const Value x = dequantized(builder.parameter({DType::U8, {1, 5, 6, 16}}), {1});
+  const Value codes = builder.constant(random_tensor({DType::I8, {24, 4, 4, 16}}, 1, -100, 100));
+  const Value y =
+      conv_of_spread(x, dequantized(codes, {24, 1, 1, 1}), {2, 2}, {{1, 1}, {1, 1}, {2, 2}, {2, 2}, 1});
+  std::vector<DType> products;
+  for (const Instruction& each : recognize_quantized(simplify(builder.finish({y}))).instructions) {
+    if (each.primitive == Primitive::Conv) products.push_back(each.type.dtype);
+  }
+  EXPECT_EQ(products, std::vector{DType::I32});
 }
 
 TEST(NarrowProducts, KeepsBiasResidualAndReluNarrow) {
