@@ -89,6 +89,15 @@ class LegCutter {
     return x.id != id && places_.contains(x.id);
   }
 
+  /// Its bytes are less to store, and a product may then take them as they are.
+  bool is_dequantized(Id id) const {
+    Value x = value(id);
+    if (x.is(Primitive::Mul) && x.operand(1).is(Primitive::Broadcast)) x = x.operand(0);
+    if (x.is(Primitive::Sub) && x.operand(1).is(Primitive::Broadcast)) x = x.operand(0);
+    return x.is(Primitive::Convert) && is_float(x.dtype()) &&
+           (x.operand(0).dtype() == DType::U8 || x.operand(0).dtype() == DType::I8);
+  }
+
   /// In order, the roots and what they follow from, down to the first values that `is_included` refuses.
   template <class Predicate>
   std::set<Id> find_ancestors(std::vector<Id> pending, Predicate is_included) const {
@@ -105,7 +114,8 @@ class LegCutter {
   /// What a function must compute to have the roots, since no earlier one can give it.
   std::set<Id> find_unplaced(std::vector<Id> roots) const {
     return find_ancestors(std::move(roots), [&](Id id) {
-      return is_free(id) || (!places_.contains(id) && (!homes_.contains(id) || is_view_of_stored(id)));
+      return is_free(id) ||
+             (!places_.contains(id) && (!homes_.contains(id) || is_view_of_stored(id) || is_dequantized(id)));
     });
   }
 

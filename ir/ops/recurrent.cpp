@@ -134,6 +134,24 @@ Value project_state(Value state, Value weights) {
   return widen(matmul(convert(state, weights.dtype()), weights));
 }
 
+bool rounds_factors(const OpContext& c) { return c.attributes.integer("round_factors", 0) != 0; }
+
+/// If the node asks, x in 256 even steps over 0 and its range along `axes`. A pass makes a product of bytes
+/// from that form.
+Value as_factor(const OpContext& c, Value x, const Integers& axes) {
+  if (!rounds_factors(c)) return x;
+  const Value wide = widen(x);
+  const auto extreme = [&](Combiner which) {
+    return reduce(which, reduce(which, wide, {axes.back()}), axes);
+  };
+  const auto to_byte = [&](Value steps) { return convert(convert(steps, DType::U8), wide.dtype()); };
+  const Value below = maximum(-extreme(Combiner::Min), 0);
+  const Value span = maximum(extreme(Combiner::Max), 0) + below;
+  const Value scale = select(equal(span, 0), 1, span / 255);
+  const Value zero = to_byte(round_even(below / scale));
+  return convert((to_byte(round_even(wide / scale) + zero) - zero) * scale, x.dtype());
+}
+
 Values rnn_step(const RecurrentPass& p, Value projected, const Values& state) {
   return {p.activate(0, p.clipped(projected + project_state(state.back(), p.recurrent_weights())))};
 }
@@ -158,7 +176,7 @@ Values gru_step(const RecurrentPass& p, Value projected, const Values& state) {
 Values lstm_step(const RecurrentPass& p, Value projected, const Values& state) {
   constexpr size_t kPeepholes = kFirstState + 2;
   const OpContext& c = p.context();
-  const Value sums = projected + project_state(state.back(), p.recurrent_weights());
+  const Value sums = projected + project_state(as_factor(c, state.back(), {1}), p.recurrent_weights());
   const auto gate = [&](char name, Value cell) {
     Value total = p.gate(sums, name);
     if (c.has_input(kPeepholes))
@@ -215,7 +233,8 @@ class RecurrentSweep {
     };
     const Dim steps = x_.extent(0);
     const Dim batch = x_.extent(1);
-    Value projected = matmul(in_order(x_), direction.operand(kWeights, {x_.dim(2), pass_.columns()}));
+    Value projected = matmul(as_factor(c_, in_order(x_), {0, 1, 2}),
+                             direction.operand(kWeights, {x_.dim(2), pass_.columns()}));
     if (c_.has_input(kBias)) projected = projected + direction.operand(kBias, {pass_.columns()});
     Values all{projected};
     if (c_.has_input(kMask)) all.push_back(in_order(reshape(c_.input(kMask), {steps, batch, 1})));
@@ -285,6 +304,7 @@ bool takes_both_at_once(const OpContext& c, const RecurrentCell& cell) {
   constexpr int64_t kFewestRows = 16;
   constexpr int64_t kWidestCachedPair = 128;
   return RecurrentPass::count(c) == 2 && RecurrentPass::are_alike(c, cell.activation_count) &&
+         !rounds_factors(c) &&
          (c.input(kRecurrent).dim(-2) <= kWidestCachedPair ||
           guard_at_most(kFewestRows, c.input(kSeries).extent(1)));
 }
@@ -325,9 +345,11 @@ constexpr OpDefinition kRecurrentOps[] = {
      "before or after the recurrent product",
      [](OpContext& c) { return lower_recurrent(c, {"rug", 2, 1, gru_step}); }},
     {"lstm", "x weights recurrent bias? lengths? mask? h? c? peepholes?",
-     "direction=forward gates=ifgo activations=[sigmoid,tanh,tanh] alphas betas clip cell_clip coupled=0",
+     "direction=forward gates=ifgo activations=[sigmoid,tanh,tanh] alphas betas clip cell_clip coupled=0 "
+     "round_factors=0",
      "Likewise, with columns for input, forget, candidate and output, and peepholes in the same order; also "
-     "gives the last c. Activations are for gates, candidate and output; `coupled` makes forget 1 − input",
+     "gives the last c. Activations are for gates, candidate and output; `coupled` makes forget 1 − input; "
+     "`round_factors` rounds x and each h to 8 bits over their ranges, for the products",
      [](OpContext& c) { return lower_recurrent(c, {"ifgo", 3, 2, lstm_step}); }},
 };
 

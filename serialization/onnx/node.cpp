@@ -165,7 +165,10 @@ void NodeContext::refuse_inputs(size_t first, std::initializer_list<std::string_
 }
 
 Results NodeContext::translated_as(std::string_view op, Vars inputs, std::string_view domain) {
-  const Translation& translation = *find_translation(domain, op);
+  return translated_by(*find_translation(domain, op), std::move(inputs));
+}
+
+Results NodeContext::translated_by(const Translation& translation, Vars inputs) {
   std::swap(inputs_, inputs);
   Results results = translation.function != nullptr
                         ? translation.function(*this)

@@ -37,6 +37,8 @@ struct Results : Vars {
   Results(Vars values) : Vars(std::move(values)) {}
 };
 
+struct Translation;
+
 /// What a translation sees of its node. An attribute that it never asks for makes the node unsupported.
 class NodeContext {
  public:
@@ -100,6 +102,7 @@ class NodeContext {
 
   /// The node as this op, on other inputs.
   Results translated_as(std::string_view op, Vars inputs, std::string_view domain = "");
+  Results translated_by(const Translation& translation, Vars inputs);
 
   /// Fails with Unsupported if there is an attribute, or an input of 4 bits, that nothing asked about.
   void check_all_used() const;

@@ -201,6 +201,7 @@ def integer_cases() -> Iterator[Case]:
     lstm += [scales(2, 20), np.zeros((2, 20), np.int8), scales(2), np.zeros(2, np.int8)]
     both_ways = {"hidden_size": 5, "direction": "bidirectional"}
     yield Case("DynamicQuantizeLSTM", lstm, both_ways, "yhc", tolerance=ROUNDED_TOLERANCE)
+    yield Case("DynamicQuantizeLSTM", [floats(4, 1, 6), *lstm[1:]], both_ways, "yhc")
 
 
 def block_cases() -> Iterator[Case]:

@@ -151,6 +151,12 @@ OpCases recurrent_cases() {
               {{"activations", Texts{"identity", "identity", "identity"}}, {"cell_clip", 10.0}},
               {f32({2, 1, 1}, {8, 30})}),
       half_lstm_case(),
+      // Each h is the cube of its sums. Beside 1, an x or an h of 0.001 rounds to 0.
+      op_case("lstm_rounds_its_factors", "lstm", {f32({2, 1, 2}, {1, 0.2F, 0.001F, 0})},
+              {f32({2, 8}, {1, 0, 1, 0, 1, 0, 1, 0, 0, 0.5, 0, 0.5, 0, 0.5, 0, 0.5}),
+               f32({2, 8}, {1, 0, 0, 0, 1, 0, 1, 0, 0, 1000, 0, 0, 0, 1000, 0, 1000})},
+              {{"activations", Texts{"identity", "identity", "identity"}}, {"round_factors", true}},
+              {f32({2, 1, 2}, {1, 0.001F, 1, 0})}),
       resident_case("lstm", {"lstm", 20, 3}),
       resident_case("lstm_of_odd_width_backward", {"lstm", 37, 1}, {{"direction", "backward"}}),
       resident_case("lstm_both_ways_f16", {"lstm", 24, 3, DType::F16}, {{"direction", "both"}}),

@@ -169,5 +169,21 @@ TEST_F(Launches, OfQuantizedLayersAreTheirProducts) {
   }
 }
 
+TEST_F(Launches, OfAnLstmThatRoundsItsFactorsMultiplyBytesBothWays) {
+  const auto dequantized = [&](const Shape& shape) {
+    return cast(g.constant(random_tensor({DType::I8, shape}, 1, -100, 100)), DType::F32) * 0.001;
+  };
+  g.output("y", g.op("lstm", {input({40, 2, 16}), dequantized({2, 16, 64}), dequantized({2, 16, 64})},
+                     {{"direction", "both"}, {"round_factors", true}}));
+  const codegen::cpu::CpuTarget target;
+  std::vector<DType> products;
+  for (const ir::Function& stage : stages_of(g.finish(), inputs())) {
+    for (const Step& step : make_plan(stage, target, {}).steps) {
+      if (step.kernel.head) products.push_back(step.kernel.head->operation.type.dtype);
+    }
+  }
+  EXPECT_EQ(products, std::vector(4, DType::I32));
+}
+
 }  // namespace
 }  // namespace graphrun::test

@@ -34,6 +34,9 @@ Var wrapped(Var positions, Var extent);
 /// Calls `step` with 0, 1, ..., count - 1 and the state, in a loop; gives the final state.
 Vars counted_loop(Var count, const Vars& initial, const std::function<Vars(Var, const Vars&)>& step);
 
+/// The node as ONNX's LSTM, with these further attributes of ours.
+Vars lstm_layer(NodeContext& n, Attributes attributes = {});
+
 /// x in the node's `dtype`, or else in that of its first input.
 Var in_requested_dtype(NodeContext& n, Var x);
 

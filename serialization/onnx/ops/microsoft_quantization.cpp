@@ -94,7 +94,8 @@ Results translate_dynamic_lstm(NodeContext& n) {
   };
   Vars inputs{n.input(0), weights(1, 8), weights(2, 10)};
   for (size_t index = 3; index < 8; ++index) inputs.push_back(n.optional_input(index));
-  return n.translated_as("LSTM", inputs);
+  const auto layer = [](NodeContext& node) -> Results { return lstm_layer(node, {{"round_factors", true}}); };
+  return n.translated_by({"LSTM", layer}, inputs);
 }
 
 int64_t size_attribute(NodeContext& n, const char* name, std::optional<int64_t> fallback = {}) {

@@ -101,13 +101,16 @@ constexpr Translation kRecurrentTranslations[] = {
      [](NodeContext& n) -> Results {
        return recurrent_layer(n, "gru", {{"gates", "urg"}, {"reset_after", n.flag("linear_before_reset")}});
      }},
-    {"LSTM",
-     [](NodeContext& n) -> Results {
-       return recurrent_layer(n, "lstm", {{"gates", "iofg"}, {"coupled", n.flag("input_forget")}});
-     }},
+    {"LSTM", [](NodeContext& n) -> Results { return lstm_layer(n); }},
 };
 
 }  // namespace
+
+Vars lstm_layer(NodeContext& n, Attributes attributes) {
+  attributes.set({"gates", "iofg"});
+  attributes.set({"coupled", n.flag("input_forget")});
+  return recurrent_layer(n, "lstm", std::move(attributes));
+}
 
 Translations recurrent_translations() { return kRecurrentTranslations; }
 
