@@ -116,7 +116,7 @@ std::optional<Blocks> blocks_of(Value parameter) {
 Value as_packed_matmul(Value x, const Dequantization& w) {
   const std::optional<Blocks> scales = blocks_of(w.scale);
   const std::optional<Blocks> zeros = blocks_of(w.zero);
-  if (!scales || !zeros || x.dtype() == DType::F64) return {};
+  if (!scales || !zeros || x.dtype() == DType::F64 || w.codes.size() <= Constant::kSmall) return {};
   const int64_t depth = w.codes.dim(0);
   PackedSettings settings{.bits = has_four_bits(w.codes) ? 4 : 8,
                           .block = std::max(scales->length, zeros->length)};
@@ -234,7 +234,9 @@ class QuantizedRecognizer {
   }
 
   Value rewrite_gather(Value rows) {
-    if (rows.settings().axes[0] != 0 || !match_weights(rows.operand(0))) return {};
+    if (rows.settings().axes[0] != 0 || rows.operand(0).size() <= Constant::kSmall ||
+        !match_weights(rows.operand(0)))
+      return {};
     return reshape(gathered_early(rows.operand(0), flatten(rows.operand(1)), 0), rows.dims());
   }
 

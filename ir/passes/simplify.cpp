@@ -28,11 +28,19 @@ Value uniform_constant_as_splat(Value constant) {
   return broadcast_to(constant.builder->constant(first), tensor.shape());
 }
 
-/// Large constants wait for fold_constants, so that other passes can still see what they are made of.
+bool converts_quantized_weights(Value value) {
+  if (!value.is(Primitive::Convert) || !is_float(value.dtype())) return false;
+  const Value codes = value.operand(0);
+  return (codes.dtype() == DType::U8 || codes.dtype() == DType::I8) && codes.rank() > 1 &&
+         codes.size() > std::ranges::max(codes.shape());
+}
+
+/// Large constants and quantised weights wait for fold_constants, so that other passes can still see what
+/// they are made of.
 Value fold_small(Value value) {
   Builder& builder = *value.builder;
   if (!builder.is_constant(value) || value.size() > Constant::kSmall || is_generated(value) ||
-      !std::ranges::all_of(operands_of(value), is_at_hand)) {
+      converts_quantized_weights(value) || !std::ranges::all_of(operands_of(value), is_at_hand)) {
     return {};
   }
   return builder.constant(builder.fold(value));
