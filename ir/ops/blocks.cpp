@@ -25,23 +25,23 @@ Outputs lower_windows(OpContext& c) {
 
 Outputs lower_col2im(OpContext& c) {
   const Value x = c.input(0);
-  const Shape image = c.known_integers(1);
+  const Dims image = c.known_sizes(convert(c.input(1), DType::I64));
   const Integers sizes = c.known_integers(2);
   const Integers axes = axis_range(1, std::ssize(image) + 1);
   const int64_t taps = element_count(sizes);
-  const Value pixels = reshape(c.builder.iota(element_count(image)), joined(joined({1}, image), {1}));
+  const Value pixels = reshape(c.builder.iota(image.count()), Dims{1}.followed_by(image).followed_by({1}));
   const WindowGeometry geometry = window_geometry(c, pixels, sizes);
   const Value padded =
       pad_axes(pixels, axes, geometry.before, geometry.after, c.builder.scalar(DType::I64, 0));
-  const Shape positions =
-      permuted(window(padded, axes, sizes, geometry.strides, geometry.dilations).shape(), axes);
-  if (x.rank() != 3 || taps == 0 || x.dim(1) % taps != 0 || x.dim(2) != element_count(positions))
+  const Dims positions =
+      window(padded, axes, sizes, geometry.strides, geometry.dilations).dims().permuted(axes);
+  if (x.rank() != 3 || taps == 0 || x.dim(1) % taps != 0 || !guard_equal(x.extent(2), positions.count()))
     fail_argument("{} is not the windows of {} over images of {}", x.type(), sizes, image);
 
   const Dim planes = x.extent(0) * (x.dim(1) / taps);
-  const Value windows = reshape(widen(x), Dims{planes}.followed_by(joined(sizes, positions)));
+  const Value windows = reshape(widen(x), Dims{planes}.followed_by(sizes).followed_by(positions));
   const Value sums =
-      overlap_add_planes(windows, geometry.strides, geometry.dilations, permuted(padded.shape(), axes));
+      overlap_add_planes(windows, geometry.strides, geometry.dilations, padded.dims().permuted(axes));
   const Dims starts = Dims{0}.followed_by(geometry.before);
   const Value cropped = slice(sums, starts, Dims{planes}.followed_by(image), Integers(sums.rank(), 1));
   return reshape(convert(cropped, x.dtype()), Dims{x.extent(0), x.dim(1) / taps}.followed_by(image));

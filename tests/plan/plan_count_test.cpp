@@ -132,6 +132,14 @@ TEST_F(PlanCounts, OfSoundsAreApartFromThoseOfShortSeries) {
   EXPECT_EQ(statistics().plans, 2);
 }
 
+TEST_F(PlanCounts, OfOverlappingFramesServeAnyCount) {
+  const Var frames = g.placeholder("x", DType::F32, Shape{2, 8, kUnknownDim});
+  const Var length = apply("size_of", frames, {{"axis", 2}}) * 3 + 5;
+  g.output("y", g.op("col2im", {frames, reshape(length, {1}), g.integers({8})}, {{"strides", Integers{3}}}));
+  run_random_shapes([](Dice& dice) { return Shape{2, 8, dice.between(2, 50)}; });
+  EXPECT_EQ(statistics().plans, 1);
+}
+
 TEST_F(PlanCounts, OfWindowsServeEveryWidthThatATileCanMeet) {
   Var x = g.placeholder("x", DType::F32, Shape{1, 3, 3, kUnknownDim});
   const auto convolve = [&](const Shape& filters, int64_t groups, int64_t stride, int64_t dilation) {
