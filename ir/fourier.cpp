@@ -192,7 +192,7 @@ Value fourier_transform(Value x, int64_t length, FourierSettings settings) {
     return with_real_ends(fourier_transform(zero_filled(x, 3, 2), length, settings), length);
 
   if (has_small_factors) x = zero_filled(x, 1, length);
-  if (has_small_factors && FourierPasses::of(x.type())) return by_primitive(x, settings);
+  if (has_small_factors && FourierPasses::of(x.definition().type)) return by_primitive(x, settings);
   const bool pairs_samples = is_real && has_small_factors && length % 2 == 0 && x.extent(2) == 1 &&
                              settings.bins > length / 4 && settings.bins <= length / 2 + 1;
   const Value spectrum = pairs_samples       ? in_pairs(x, settings.bins)
