@@ -73,13 +73,13 @@ Outputs lower_space_to_batch(OpContext& c) {
       pad_axes(c.input(0), blocks.axes, blocks.before, blocks.after, c.builder.scalar(c.input(0).dtype(), 0));
   for (int64_t axis = std::ssize(blocks.sizes); axis >= 1; --axis) {
     const int64_t block = blocks.sizes[axis - 1];
-    if (x.dim(axis) % block != 0)
+    Dims shape = x.dims();
+    shape[axis] = shape[axis] / block;
+    if (!guard_equal(shape[axis] * block, x.extent(axis)))
       fail_argument("a padded size of {} is no multiple of the block {}", x.dim(axis), block);
-    Shape shape = x.shape();
-    shape[axis] /= block;
-    Shape split = shape;
+    Dims split = shape;
     split.insert(split.begin() + axis + 1, block);
-    shape[0] = element_count({shape[0], block});
+    shape[0] = Dims{shape[0], block}.count();
     x = reshape(move_axis(reshape(x, split), axis + 1, 0), shape);
   }
   return x;
@@ -88,14 +88,15 @@ Outputs lower_space_to_batch(OpContext& c) {
 Outputs lower_batch_to_space(OpContext& c) {
   BatchBlocks blocks(c);
   Value x = c.input(0);
-  if (x.dim(0) % element_count(blocks.sizes) != 0)
+  const int64_t offsets = element_count(blocks.sizes);
+  if (!guard_equal(x.extent(0) / offsets * offsets, x.extent(0)))
     fail_argument("the batch of {} does not hold blocks of {}", x.type(), blocks.sizes);
   for (const int64_t axis : blocks.axes) {
     const int64_t block = blocks.sizes[axis - 1];
-    Shape shape = x.shape();
-    shape[0] /= block;
-    const Value offsets_inside = move_axis(reshape(x, joined({block}, shape)), 0, axis + 1);
-    shape[axis] = element_count({shape[axis], block});
+    Dims shape = x.dims();
+    shape[0] = shape[0] / block;
+    const Value offsets_inside = move_axis(reshape(x, Dims{block}.followed_by(shape)), 0, axis + 1);
+    shape[axis] = Dims{shape[axis], block}.count();
     x = reshape(offsets_inside, shape);
     blocks.before[axis - 1] *= -1;
     blocks.after[axis - 1] *= -1;

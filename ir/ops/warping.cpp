@@ -179,24 +179,26 @@ Outputs lower_deform_conv(OpContext& c) {
   if (!fits(strides, space, 1) || !fits(dilations, space, 1) || !fits(pads, 2 * space, 0))
     fail_argument("its strides, dilations or pads do not suit {} axes", space);
 
-  const Shape extents(x.shape().begin() + 2, x.shape().end());
+  const Dims extents = x.dims().from(2);
   const Shape window(w.shape().begin() + 2, w.shape().end());
-  Shape positions;
+  Dims positions;
   for (int64_t axis = 0; axis < space; ++axis) {
-    positions.push_back(window_count(extents[axis] + pads[axis] + pads[space + axis], window[axis],
-                                     strides[axis], dilations[axis]));
+    const Value padded = c.builder.iota(extents[axis] + pads[axis] + pads[space + axis]);
+    positions.push_back(
+        ir::window(padded, {0}, {window[axis]}, {strides[axis]}, {dilations[axis]}).extent(0));
   }
   const int64_t taps = element_count(window);
-  const int64_t images = x.dim(0) * parts;  // each offset group is sampled as an image of its own
+  const Dim images = x.extent(0) * parts;  // each offset group is sampled as an image of its own
   const auto for_each_tap = [&](size_t input, int64_t count) {
-    const Shape expected = joined({x.dim(0), parts * taps * count}, positions);
-    if (c.input(input).shape() != expected) fail_argument("{} should be {}", c.input(input).type(), expected);
-    const Shape shape = joined(joined(joined({images}, window), {count}), positions);
+    const Dims expected = Dims{x.extent(0), parts * taps * count}.followed_by(positions);
+    if (!unify(c.input(input).dims(), expected))
+      fail_argument("{} should be {}", c.input(input).type(), expected);
+    const Dims shape = Dims{images}.followed_by(joined(window, {count})).followed_by(positions);
     return move_axis(reshape(convert(c.input(input), x.dtype()), shape), 1 + space, -1);
   };
 
   const Value offsets = for_each_tap(kOffsets, space);  // [images, window..., positions..., axis]
-  const Value planes = move_axis(reshape(x, joined({images, x.dim(1) / parts}, extents)), 1, -1);
+  const Value planes = move_axis(reshape(x, Dims{images, x.dim(1) / parts}.followed_by(extents)), 1, -1);
   std::vector<SampleTaps> axes;
   for (int64_t axis = 0; axis < space; ++axis) {
     const Value offset = squeeze(slice_axis(offsets, -1, axis, 1), {-1});
@@ -209,13 +211,14 @@ Outputs lower_deform_conv(OpContext& c) {
   Value samples = mix_taps(planes, along_axis(c.builder.iota(images), 0, 1 + 2 * space), axes);
   if (c.has_input(kMask)) samples = samples * for_each_tap(kMask, 1);
 
-  const int64_t places = element_count(positions);
-  samples = transpose(reshape(samples, {x.dim(0), parts, taps, places, x.dim(1) / parts}), {0, 3, 1, 4, 2});
+  const Dim places = positions.count();
+  samples =
+      transpose(reshape(samples, {x.extent(0), parts, taps, places, x.dim(1) / parts}), {0, 3, 1, 4, 2});
   Value y =
-      conv(convert(reshape(samples, {x.dim(0), places, x.dim(1) * taps}), w.dtype()),
+      conv(convert(reshape(samples, {x.extent(0), places, x.dim(1) * taps}), w.dtype()),
            reshape(w, {w.dim(0), 1, w.dim(1) * taps}), {{1}, {1}, {0}, {0}, c.attributes.integer("groups")});
   if (c.has_input(kBias)) y = y + flatten(c.input(kBias));
-  return reshape(swap_axes(y, 1, 2), joined({x.dim(0), w.dim(0)}, positions));
+  return reshape(swap_axes(y, 1, 2), Dims{x.extent(0), w.dim(0)}.followed_by(positions));
 }
 
 constexpr OpDefinition kWarpingOps[] = {

@@ -140,6 +140,38 @@ TEST_F(PlanCounts, OfOverlappingFramesServeAnyCount) {
   EXPECT_EQ(statistics().plans, 1);
 }
 
+TEST_F(PlanCounts, OfSpectraServeAnyNumberOfFrames) {
+  const Var frames = g.placeholder("x", DType::F32, Shape{kUnknownDim, kUnknownDim, 40, 1});
+  const Var spectra = g.op("dft", {frames}, {{"onesided", true}});
+  g.output("y", g.op("dft", {spectra * spectra}, {{"onesided", true}, {"inverse", true}}));
+  run_random_shapes([](Dice& dice) { return Shape{dice.between(2, 4), dice.between(2, 40), 40, 1}; });
+  EXPECT_EQ(statistics().plans, 1);
+}
+
+TEST_F(PlanCounts, OfSegmentsAndContractionsServeAnyNumberOfRows) {
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, 3, kWidth});
+  const Var rows = g.op("tensordot", {x, weights({kWidth, 5}), g.integers({2}), g.integers({0})});
+  const Var ids = g.op("arg_max", {rows, g.integers({1, 2})});
+  const Var count = apply("size_of", x, {{"axis", 0}}) + 15;
+  g.output("y", g.op("segment_reduce", {rows, ids, count}, {{"combine", "mean"}}));
+  run_random_shapes([](Dice& dice) { return Shape{dice.between(2, 60), 3, kWidth}; });
+  EXPECT_EQ(statistics().plans, 1);
+}
+
+TEST_F(PlanCounts, OfBlocksAndDeformedWindowsServeAnyImage) {
+  Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, 2, kUnknownDim, kUnknownDim});
+  const Attributes padded{{"pads", Integers(4, 1)}};
+  x = g.op("deform_conv", {x, weights({2, 2, 3, 3}), g.op("conv", {x, weights({18, 2, 3, 3})}, padded)},
+           padded);
+  const Vars blocks{g.integers({2, 2}), g.integers({0, 2, 2, 0})};
+  x = g.op("space_to_batch", {transpose(x, {0, 2, 3, 1}), blocks[0], blocks[1]});
+  g.output("y", g.op("batch_to_space", {x - reduce_mean(x, {0}), blocks[0], blocks[1]}));
+  run_random_shapes([](Dice& dice) {
+    return Shape{dice.between(2, 3), 2, 2 * dice.between(2, 6), 2 * dice.between(2, 6)};
+  });
+  EXPECT_EQ(statistics().plans, 1);
+}
+
 TEST_F(PlanCounts, OfWindowsServeEveryWidthThatATileCanMeet) {
   Var x = g.placeholder("x", DType::F32, Shape{1, 3, 3, kUnknownDim});
   const auto convolve = [&](const Shape& filters, int64_t groups, int64_t stride, int64_t dilation) {
