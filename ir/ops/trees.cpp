@@ -52,12 +52,15 @@ Outputs lower_decision_trees(OpContext& c) {
   const int64_t depth = c.attributes.integer("depth");
   check_unrolled(depth);
 
+  // So few rows would leave most lanes empty. A plan of their own puts the trees there.
+  constexpr int64_t kMostFixedRows = 8;
+  const Dim count = guard_at_most(x.extent(0), kMostFixedRows) ? Dim(x.dim(0)) : x.extent(0);
   const auto column_bits = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(2 * x.dim(1))));
-  const bool fits_i32 =
-      x.size() < INT32_MAX && values.dim(0) < int64_t{INT32_MAX} >> column_bits;  // twice the lanes
+  const bool fits_i32 = guard_less(x.count(), INT32_MAX) &&
+                        values.dim(0) < int64_t{INT32_MAX} >> column_bits;  // twice the lanes
   const auto narrow = [&](Value index) { return convert(index, fits_i32 ? DType::I32 : DType::I64); };
   const Value links = narrow(binary(Primitive::ShiftLeft, children, column_bits) | columns);
-  const Value rows = narrow(c.builder.iota(x.dim(0)));
+  const Value rows = narrow(c.builder.iota(count));
   const Value roots = flatten(c.input(1));
   Value place = expand_dims(narrow(roots), {1});
   for (int64_t step = 0; step < depth; ++step) {
@@ -66,7 +69,7 @@ Outputs lower_decision_trees(OpContext& c) {
     const Value holds = less_equal(tested, gather(bounds, place, 0));
     place = binary(Primitive::ShiftRight, link, column_bits) + narrow(holds);
   }
-  return gather(values, broadcast_to(place, {roots.size(), x.dim(0)}), 0);
+  return gather(values, broadcast_to(place, {roots.size(), count}), 0);
 }
 
 /// Makes every test of a tree for every row. That is far more tests than a walk makes, but neighbouring rows
@@ -87,8 +90,8 @@ Outputs lower_small_decision_trees(OpContext& c) {
 
   // Computed rather than viewed as a transpose, so that it is stored in this order.
   const Value column = expand_dims(c.builder.iota(2 * x.dim(1)), {1});
-  const Value by_column = column_values(x, c.builder.iota(x.dim(0)), column);
-  Value leaf = c.builder.full({DType::I32, {trees, x.dim(0)}}, 0);
+  const Value by_column = column_values(x, c.builder.iota(x.extent(0)), column);
+  Value leaf = c.builder.full(DType::I32, {trees, x.extent(0)}, 0);
   for (int64_t test = 0; test < tests; ++test) {
     const auto entry = [&](Value table) { return slice_axis(table, 1, test, 1); };
     const Value holds = less_equal(gather(by_column, flatten(entry(columns)), 0), entry(bounds));

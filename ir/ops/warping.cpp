@@ -90,19 +90,21 @@ Outputs lower_grid_sample(OpContext& c) {
 
 Outputs lower_affine_grid(OpContext& c) {
   const Value theta = widen(c.input(0));
-  const Shape shape = c.known_integers(1);
+  const Dims shape = c.known_sizes(c.input(1));
   const int64_t space = std::ssize(shape) - 2;
-  if (space < 1 || theta.shape() != Shape{shape[0], space, space + 1})
+  if (space < 1 || !unify(theta.dims(), {shape[0], space, space + 1}))
     fail_argument("the matrices {} do not fit images of {}", c.input(0).type(), shape);
   const auto column = [&](int64_t index) {
-    return reshape(slice_axis(theta, 2, index, 1), joined(joined({shape[0]}, Shape(space, 1)), {space}));
+    return reshape(slice_axis(theta, 2, index, 1),
+                   Dims{shape[0]}.followed_by(joined(Shape(space, 1), {space})));
   };
   Value grid = column(space);
   for (int64_t axis = 1; axis <= space; ++axis) {
-    const int64_t extent = shape[axis + 1];
+    const Dim extent = shape[axis + 1];
+    const Value count = convert(c.builder.size(extent), theta.dtype());
     const Value steps = convert(c.builder.iota(extent), theta.dtype()) * 2;
-    const Value unit = c.attributes.flag("align_corners") ? steps / std::max<int64_t>(extent - 1, 1) - 1
-                                                          : (steps + 1) / extent - 1;
+    const Value unit =
+        c.attributes.flag("align_corners") ? steps / maximum(count - 1, 1) - 1 : (steps + 1) / count - 1;
     grid = grid + column(space - axis) * along_axis(unit, axis, space + 2);
   }
   return convert(grid, c.input(0).dtype());

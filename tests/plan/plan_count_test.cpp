@@ -1,6 +1,7 @@
 // How often models are planned as their shapes change. Every run is also compared with the interpreter.
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <functional>
 
 #include "graph/builder.h"
@@ -169,6 +170,27 @@ TEST_F(PlanCounts, OfBlocksAndDeformedWindowsServeAnyImage) {
   run_random_shapes([](Dice& dice) {
     return Shape{dice.between(2, 3), 2, 2 * dice.between(2, 6), 2 * dice.between(2, 6)};
   });
+  EXPECT_EQ(statistics().plans, 1);
+}
+
+TEST_F(PlanCounts, OfTreesServeAnyBatchButTheSmallest) {
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, 2});
+  const Var walked = g.op("decision_trees",
+                          {x, g.integers({0}), g.integers({2, 0, 0}),
+                           g.constant(Tensor::of<float>({3}, {0.1F, -INFINITY, -INFINITY})),
+                           g.integers({1, 1, 2}), weights({3, 1})},
+                          {{"depth", 2}});
+  const Var one_test = reshape(g.integers({1}), {1, 1});
+  g.output("y", walked + g.op("small_decision_trees",
+                              {x, one_test, weights({1, 1}), one_test - 1, weights({1, 2, 1})}));
+  run_random_shapes([](Dice& dice) { return Shape{dice.between(9, 90), 2}; });
+  EXPECT_EQ(statistics().plans, 1);
+}
+
+TEST_F(PlanCounts, OfAffineGridsServeAnyImage) {
+  const Var x = g.placeholder("x", DType::F32, Shape{1, 2, kUnknownDim, kUnknownDim});
+  g.output("y", g.op("affine_grid", {weights({1, 2, 3}), apply("shape_of", x)}));
+  run_random_shapes([](Dice& dice) { return Shape{1, 2, dice.between(2, 20), dice.between(2, 20)}; });
   EXPECT_EQ(statistics().plans, 1);
 }
 

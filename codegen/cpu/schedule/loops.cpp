@@ -60,7 +60,8 @@ bool is_long_walk(const Kernel& kernel, int axis) {
 
 int unroll_factor(const Kernel& kernel, int axis, Isa isa) {
   const int lanes = isa.float_lanes();
-  if (kernel.extents[axis] >= 2 * lanes && is_long_walk(kernel, axis)) return 2;
+  const bool may_be_long = kernel.extents[axis] >= 2 * lanes || !kernel.extent(axis).is_static();
+  if (may_be_long && is_long_walk(kernel, axis)) return 2;
   int64_t cost = 0;
   int64_t accumulators = 0;
   int64_t widest = 4;
