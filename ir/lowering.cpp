@@ -302,7 +302,7 @@ class StageLowering : public Oracle {
   void define(ValueId id, TensorOrList given) {
     if (const Value* tensor = std::get_if<Value>(&given)) {
       // A counter would otherwise become a chain too long to fold.
-      const bool is_counter = tensor->size() == 1 && builder_.is_cheap_to_fold(*tensor);
+      const bool is_counter = tensor->count() == 1 && builder_.is_cheap_to_fold(*tensor);
       values_[id] = is_counter ? builder_.constant(builder_.fold(*tensor).value()) : *tensor;
     } else {
       lists_[id] = std::get<UnrolledList>(std::move(given));
