@@ -234,8 +234,8 @@ class QuantizedRecognizer {
   }
 
   Value rewrite_gather(Value rows) {
-    if (rows.settings().axes[0] != 0 || rows.operand(0).size() <= Constant::kSmall ||
-        !match_weights(rows.operand(0)))
+    if (rows.settings().axes[0] != 0 || !match_weights(rows.operand(0)) ||
+        rows.operand(0).size() <= Constant::kSmall)
       return {};
     return reshape(gathered_early(rows.operand(0), flatten(rows.operand(1)), 0), rows.dims());
   }

@@ -194,6 +194,17 @@ TEST_F(PlanCounts, OfAffineGridsServeAnyImage) {
   EXPECT_EQ(statistics().plans, 1);
 }
 
+TEST_F(PlanCounts, OfACountedLoopServeAnyBatch) {
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, kUnknownDim, kWidth});
+  const GraphBuilder::ForLoop loop{
+      .count = apply("size_of", x, {{"axis", 0}}), .series = {x}, .state = {reduce_mean(x, {0})}};
+  g.output("y", g.for_loop(loop, [&](const Vars& row_and_state) {
+    return Vars{tanh(dense(row_and_state[1]) + row_and_state[0])};
+  })[0]);
+  run_random_shapes([](Dice& dice) { return Shape{dice.between(2, 40), dice.between(2, 9), kWidth}; });
+  EXPECT_EQ(statistics().plans, 1);
+}
+
 TEST_F(PlanCounts, OfWindowsServeEveryWidthThatATileCanMeet) {
   Var x = g.placeholder("x", DType::F32, Shape{1, 3, 3, kUnknownDim});
   const auto convolve = [&](const Shape& filters, int64_t groups, int64_t stride, int64_t dilation) {
@@ -227,6 +238,7 @@ TEST_F(PlanCounts, OfQuantizedLayersServeAnyBatchAndLength) {
   const Var codes = g.op("quantize", {rows, g.scalar_like(x, 16), zero});
   const Var exact = cast(g.op("integer_matmul", {codes, bytes(DType::U8, {32, 32}), zero, zero}), DType::F32);
   g.output("y", g.op("packed_matmul", {exact, bytes(DType::U8, {8, 16}), weights({8})}));
+  g.output("first", g.op("gather", {rows, g.integers({0, 0})}));
   run_random_shapes([](Dice& dice) { return Shape{dice.between(1, 3), kWidth, dice.between(2, 40)}; });
   EXPECT_LE(statistics().plans, 2);
   EXPECT_EQ(statistics().fixing_sizes, std::set<std::string>());
