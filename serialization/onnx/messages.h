@@ -11,6 +11,8 @@
 
 namespace graphrun::onnx {
 
+struct Translation;
+
 using Names = std::vector<std::string_view>;
 
 /// The version of each domain. The default domain is "".
@@ -43,6 +45,7 @@ struct NodeMessage {
   Names inputs;  // an empty name is a left-out input or output
   Names outputs;
   std::vector<AttributeMessage> attributes;
+  const Translation* translation = nullptr;  // in place of its op's, for a node of a known idiom
 };
 
 struct ValueMessage {

@@ -37,8 +37,6 @@ struct Results : Vars {
   Results(Vars values) : Vars(std::move(values)) {}
 };
 
-struct Translation;
-
 /// What a translation sees of its node. An attribute that it never asks for makes the node unsupported.
 class NodeContext {
  public:

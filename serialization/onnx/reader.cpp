@@ -94,7 +94,7 @@ class ModelTranslator {
     for (const FunctionMessage& function : model_.functions)
       functions_[{function.domain, function.name, function.overload}] = &function;
     main_.opsets = &model_.opsets;
-    take_real_bins_as_positive(model_.graph);
+    mend_phases_of_spectra(model_.graph);
   }
 
   Graph run() {
@@ -233,7 +233,8 @@ class ModelTranslator {
     const std::string subject =
         "ONNX op " +
         quote(node.domain.empty() ? std::string(node.op) : format("{}.{}", node.domain, node.op));
-    const Translation* translation = find_translation(node.domain, node.op);
+    const Translation* translation =
+        node.translation != nullptr ? node.translation : find_translation(node.domain, node.op);
     if (translation == nullptr) return g_.unsupported(subject, node.outputs.size(), inputs);
     const Opsets& opsets = scope.opsets->contains(node.domain) ? *scope.opsets : model_.opsets;
     const int64_t latest = latest_opset(node.domain);

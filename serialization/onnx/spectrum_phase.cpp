@@ -5,6 +5,8 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "serialization/onnx/node.h"
+
 namespace graphrun::onnx {
 namespace {
 
@@ -13,6 +15,15 @@ bool is_one_of(const NodeMessage& node, std::initializer_list<std::string_view> 
 }
 
 bool is_transform(const NodeMessage& node) { return is_one_of(node, {"DFT", "STFT"}); }
+
+/// Adding 0 makes −0 positive, as the test of x for its half-plane takes it.
+Results translate_slope(NodeContext& n) {
+  const Var y = n.input(0);
+  const Var is_origin = apply("not", n.g.op("or", {cast(y, DType::Bool), cast(n.input(1), DType::Bool)}));
+  return n.g.op("select", {is_origin, y, y / (n.input(1) + 0.0)});
+}
+
+constexpr Translation kSlope{"Div", translate_slope};
 
 class PhaseFinder {
  public:
@@ -35,6 +46,13 @@ class PhaseFinder {
     const bool matches = angle != nullptr && above->inputs[0] == below->inputs[0] &&
                          readers_.at(choice.inputs[0]) == 1 && is_from_a_spectrum(comparison->inputs[0]);
     return matches ? comparison : nullptr;
+  }
+
+  /// Of such a choice. Null if anything else reads it.
+  NodeMessage* slope_in(const NodeMessage& choice) const {
+    const std::string_view slope =
+        producer(producer(choice.inputs[1], {"Add"})->inputs[0], {"Atan"})->inputs[0];
+    return readers_.at(slope) == 1 ? producer(slope, {"Div"}) : nullptr;
   }
 
  private:
@@ -60,11 +78,14 @@ class PhaseFinder {
 
 }  // namespace
 
-void take_real_bins_as_positive(GraphMessage& graph) {
+void mend_phases_of_spectra(GraphMessage& graph) {
   if (std::ranges::none_of(graph.nodes, is_transform)) return;
   const PhaseFinder finder(graph);
   for (const NodeMessage& node : graph.nodes) {
-    if (NodeMessage* comparison = finder.comparison_in(node)) comparison->op = "GreaterOrEqual";
+    NodeMessage* comparison = finder.comparison_in(node);
+    if (comparison == nullptr) continue;
+    comparison->op = "GreaterOrEqual";
+    if (NodeMessage* slope = finder.slope_in(node)) slope->translation = &kSlope;
   }
 }
 

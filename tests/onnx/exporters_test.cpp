@@ -168,6 +168,8 @@ TEST_P(OnnxExports, TheRealBinsOfASpectrumHavePyTorchsPhase) {
                        node("Add", {"angle", "pi"}, {"above"}) + node("Sub", {"angle", "pi"}, {"below"}) +
                        node("Where", {"is_above", "above", "below"}, {"phase"}) + output("phase");
   EXPECT_TRUE(gives(parts + phase, {{"signal", f32({1, 2, 1}, {-3, 1})}}, {f32({1, 2}, {kPi, kPi})}));
+  EXPECT_TRUE(gives(parts + phase + output("angle"), {{"signal", f32({1, 2, 1}, {1, 1})}},
+                    {f32({1, 2}, {kPi, kPi}), f32({1, 2}, {0, 0})}));
   EXPECT_TRUE(
       gives(input("x") + input("y") + phase, {{"x", f32({}, {-1})}, {"y", f32({}, {0})}}, {f32({}, {-kPi})}));
 }
