@@ -205,6 +205,15 @@ TEST_F(PlanCounts, OfACountedLoopServeAnyBatch) {
   EXPECT_EQ(statistics().plans, 1);
 }
 
+TEST_F(PlanCounts, OfRowsThatAreReadAskewServeAnyLength) {
+  const Var x = g.placeholder("x", DType::F32, Shape{kUnknownDim, kUnknownDim});
+  const Var padded = g.op("pad", {x, g.integers({0, 1, 0, 0})});
+  const Var turned = g.op("reshape", {padded, g.op("reverse", {apply("shape_of", padded), g.integers({0})})});
+  g.output("y", softmax(turned));
+  run_random_shapes([](Dice& dice) { return Shape{dice.between(2, 90), dice.between(2, 90)}; });
+  EXPECT_LE(statistics().plans, 2);
+}
+
 TEST_F(PlanCounts, OfWindowsServeEveryWidthThatATileCanMeet) {
   Var x = g.placeholder("x", DType::F32, Shape{1, 3, 3, kUnknownDim});
   const auto convolve = [&](const Shape& filters, int64_t groups, int64_t stride, int64_t dilation) {

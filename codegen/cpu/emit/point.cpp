@@ -467,7 +467,15 @@ Value Point::evaluate(const Index& index, DType dtype, bool in_each_lane) const 
       const Value dividend =
           cast(evaluate(*atom.dividend, dtype, in_each_lane), dtype == DType::I32 ? DType::U32 : DType::U64);
       const Value divisor = cast(size(atom.divisor), dividend.dtype);
-      term = cast(atom.kind == Kind::Quotient ? dividend / divisor : dividend % divisor, dtype);
+      if (dividend.lanes > 1 && dtype == DType::I32 && !atom.divisor.is_static()) {
+        // No vector divides integers. Below 2^30, the half keeps this product clear of a whole number.
+        const Value inverse = builder_->constant(DType::F64, 1) / cast(divisor, DType::F64);
+        const Value quotient = cast((cast(cast(dividend, dtype), DType::F64) + 0.5) * inverse, dtype);
+        term =
+            atom.kind == Kind::Quotient ? quotient : cast(dividend, dtype) - quotient * cast(divisor, dtype);
+      } else {
+        term = cast(atom.kind == Kind::Quotient ? dividend / divisor : dividend % divisor, dtype);
+      }
     }
     sum = sum + term * cast(size(coefficient), dtype);
   }
