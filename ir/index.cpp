@@ -126,6 +126,14 @@ Index::Division Index::divide(const Dim& divisor) const {
     division.whole.constant_ = least / divisor;
     division.rest.constant_ = constant_ - division.whole.constant_ * divisor;
   }
+  // Rows that are read one element shorter than they lie, as to shift relative positions, may each stay in
+  // its own.
+  for (const Term& term : division.rest.terms_) {
+    if (term.coefficient + 1 != divisor || term.coefficient == 1) continue;
+    const Index row(term.atom);
+    const Index skewed = division.rest.add_terms(row * -divisor);
+    if (skewed.is_within(divisor)) return {division.whole.add_terms(row), skewed};
+  }
   return division;
 }
 

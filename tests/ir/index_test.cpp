@@ -89,6 +89,14 @@ TEST(Index, AgreesWithBruteForceOnRandomExpressions) {
   }
 }
 
+TEST(Index, ShiftedRelativePositionsNeedNoDivision) {
+  const Index query = Index::axis(0, 10);
+  const Index key = Index::axis(1, 10);
+  const Index position = query * 19 + key + 10;
+  EXPECT_EQ(position / 20, query);
+  EXPECT_EQ(position % 20, key + query * -1 + 10);
+}
+
 TEST(Index, AReshapeKeepsEachElementsPosition) {
   const std::vector<Shape> shapes{{24}, {2, 12}, {4, 6}, {3, 1, 8}, {2, 3, 4}, {6, 2, 2, 1}, {8, 3}};
   for (const Shape& from : shapes) {
