@@ -172,6 +172,15 @@ class Seeder {
            stack.type.rank() > instruction.type.rank() && stack.dims().back() == instruction.dims().back();
   }
 
+  /// As a table of positions does with its sines and cosines.
+  bool interleaves_elements(const Instruction& instruction) const {
+    if (instruction.primitive != Primitive::Reshape) return false;
+    const Instruction& stack = function_[instruction.operands[0]];
+    return stack.primitive == Primitive::Concat && stack.settings.axes[0] + 1 == stack.type.rank() &&
+           stack.dims().back() == std::ssize(stack.operands) &&
+           instruction.dims().back() != stack.dims().back() && stack.dims().count() != stack.dims().back();
+  }
+
   /// As each row of a matrix does from its own. A transposed reader would jump from row to row, so the target
   /// gets a say.
   bool gathers_single_elements(const Instruction& instruction) const {
@@ -233,6 +242,8 @@ class Seeder {
         (interleaves_rows(instruction) || gathers_single_elements(instruction) || mixes_sampled_rows_[id]))
       return true;
     if (reach_[id].is_in_windows && rearranges(instruction)) return true;
+    if (reach_[id].repeats == Reach::Repeats::AlongBroadcast && interleaves_elements(instruction))
+      return true;
     if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
     if (!is_elementwise(instruction.primitive) || !rules_.enabled) return true;
     const Reach& reach = reach_[id];

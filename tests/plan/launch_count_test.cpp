@@ -169,6 +169,12 @@ TEST_F(Launches, OfQuantizedLayersAreTheirProducts) {
   }
 }
 
+// Read for each example, the choice between sines and cosines would keep the sum from using vectors.
+TEST_F(Launches, OfAddingInterleavedPositionsStoreThemFirst) {
+  const Var table = g.op("stack", {input({30, 32}), input({30, 32})}, {{"axis", 2}});
+  expect_launches(input({8, 30, 64}) + reshape(table, {30, 64}), 2, 2);
+}
+
 TEST_F(Launches, OfAnLstmThatRoundsItsFactorsMultiplyBytesBothWays) {
   const auto dequantized = [&](const Shape& shape) {
     return cast(g.constant(random_tensor({DType::I8, shape}, 1, -100, 100)), DType::F32) * 0.001;
