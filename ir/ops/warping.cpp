@@ -100,7 +100,7 @@ Outputs lower_affine_grid(OpContext& c) {
   };
   Value grid = column(space);
   for (int64_t axis = 1; axis <= space; ++axis) {
-    const Dim extent = shape[axis + 1];
+    const Dim& extent = shape[axis + 1];
     const Value count = convert(c.builder.size(extent), theta.dtype());
     const Value steps = convert(c.builder.iota(extent), theta.dtype()) * 2;
     const Value unit =
