@@ -81,6 +81,28 @@ bool gathers_by_short_lines(const Kernel& kernel, int along, Isa isa) {
              kernel.stores, [&](const Store& store) { return is_check(store) || runs_on(store); });
 }
 
+/// A map that would scatter its results, with its last axes merged until it can read in transposed tiles.
+std::optional<Kernel> with_lines_for_tiles(Kernel kernel, int lanes) {
+  constexpr int64_t kEnoughVectors = 8;
+  const int axis = cheapest_axis(kernel, lanes);
+  const auto is_scattered = [&](const Store& store) {
+    return !moves_in_order(kernel, store.index, axis, lanes);
+  };
+  if (kernel.reduces() || can_interleave(kernel, axis) || std::ranges::none_of(kernel.stores, is_scattered))
+    return std::nullopt;
+  const double cost = cost_per_point(kernel, axis, lanes);
+  const auto runs_on = [&](const Store& store) {
+    const int last = kernel.rank() - 1;
+    return store.index.coefficient(last) == 1 && store.index.coefficient(last - 1) == kernel.extent(last);
+  };
+  while (kernel.rank() - 2 > axis && kernel.extents.back() < kEnoughVectors * lanes &&
+         kernel.dims().from(kernel.rank() - 1).is_static() && std::ranges::all_of(kernel.stores, runs_on))
+    merge_with_next_axis(kernel, kernel.rank() - 2);
+  const int last = kernel.rank() - 1;
+  if (!find_tile_axis(kernel, last) || cost_per_point(kernel, last, lanes) >= cost) return std::nullopt;
+  return kernel;
+}
+
 }  // namespace
 
 Kernel with_longer_lines(Kernel kernel, Isa isa) {
@@ -91,9 +113,11 @@ Kernel with_longer_lines(Kernel kernel, Isa isa) {
   }
   if (along < 1 || find_axis_of_runs(kernel, along, isa.float_lanes())) return kernel;
   if (slides_over_short_lines(kernel, along, isa) || interleaves_from_far_apart(kernel, along) ||
-      has_ragged_groups(kernel, along, isa))
+      has_ragged_groups(kernel, along, isa)) {
     merge_with_next_axis(kernel, along);
-  return kernel;
+    return kernel;
+  }
+  return with_lines_for_tiles(kernel, isa.float_lanes()).value_or(kernel);
 }
 
 }  // namespace graphrun::codegen::cpu

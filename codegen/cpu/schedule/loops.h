@@ -119,7 +119,7 @@ inline std::span<const Store> cached_stores(std::span<const Store> stores, const
 
 /// Merges the last two axes of some maps. One that would interleave what it gathers from far apart, as from
 /// pixels to planes twice the size, then reads in transposed tiles. One over groups of ten channels fills its
-/// vectors, and so does a window that slides over a small plane.
+/// vectors, and so does a window that slides over a small plane. One that would scatter has more axes merged.
 Kernel with_longer_lines(Kernel kernel, Isa isa);
 
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
