@@ -41,7 +41,7 @@ void add_loop_cases(OpCases& cases) {
       unary_case("reduce_long_prime_row", noise({70001}), [](Var x) { return reduce_sum(x * x, {0}); }));
   cases.push_back(unary_case("every_third_backwards", noise({3, 101}),
                              [](Var x) { return with_integers("slice", x, {{-1}, {-999}, {1}, {-3}}) * 2; }));
-  for (const int64_t step : {2, 3, 4}) {
+  for (const int64_t step : {2, 3, 4, 5, 7, 8}) {
     cases.push_back(unary_case(
         format("shuffled_stride_of_{}", step), noise({3, 149}, step == 3 ? DType::F64 : DType::F32),
         [=](Var x) { return with_integers("slice", x, {{0}, {999}, {1}, {step}}) * 2; }));
@@ -70,6 +70,8 @@ void add_loop_cases(OpCases& cases) {
               {{"window", Integers{3, 3}}, {"strides", Integers{2, 2}}, {"pads", Integers{1, 1, 1, 1}}}, {}));
   cases.push_back(unary_case("pixels_to_larger_planes", noise({3, 11, 2, 2, 19}),
                              [](Var x) { return transpose(x, {4, 0, 2, 1, 3}); }));
+  cases.push_back(unary_case("pixels_to_planes_five_times_as_large", noise({2, 3, 7, 5, 5, 19}),
+                             [](Var x) { return transpose(x, {0, 5, 1, 3, 2, 4}); }));
   cases.push_back(op_case("border_apart_in_windows", "average_pool", {noise({1, 2, 11, 131})}, {},
                           {{"window", Integers{3, 5}}, {"pads", Integers{1, 2, 1, 2}}}, {}));
   cases.push_back(

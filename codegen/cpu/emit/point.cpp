@@ -7,6 +7,7 @@
 #include "codegen/cpu/emit/elementwise.h"
 #include "codegen/cpu/emit/math.h"
 #include "codegen/cpu/emit/shuffles.h"
+#include "codegen/cpu/schedule/loop_costs.h"
 #include "graph/error.h"
 
 namespace graphrun::codegen::cpu {
@@ -267,44 +268,53 @@ bool Point::is_masked_fill(const Expr& choice) const {
           (values_[choice.operands[2]].lanes == 1 && bound_of_strided_line(padded) != nullptr));
 }
 
-/// The one check in the load's guard that differs between lanes, if both take every second element. It then
+/// The one check in the load's guard that differs between lanes, if both take the same few steps. It then
 /// bounds the line that they lie in.
 const Expr* Point::bound_of_strided_line(const Expr& load) const {
-  if (stride_of(load.index) != 2 || !load.index.is_affine() || !loop_.has_narrow_indices ||
-      size_of(load.dtype) < 4 || !builder_->isa().has(Feature::Avx512))
+  const std::optional<int64_t> stride = stride_of(load.index);
+  if (!stride || !is_shuffled_stride(*stride, load.dtype, true, builder_->isa()) || !load.index.is_affine() ||
+      !loop_.has_narrow_indices || !builder_->isa().has(Feature::Avx512))
     return nullptr;
   std::vector<int> checks = conjuncts_of(*kernel_, load.guard);
   std::erase_if(checks, [&](int id) { return values_[id].lanes == 1; });
   if (checks.size() != 1) return nullptr;
   const Expr& check = kernel_->exprs[checks[0]];
   return check.kind == Expr::Kind::InRange && check.index.is_affine() && check.index.highest().is_static() &&
-                 check.index.min() <= 0 && stride_of(check.index) == 2
+                 check.index.min() <= 0 && stride_of(check.index) == stride
              ? &check
              : nullptr;
 }
 
-/// It reads whole pairs of the line, so the masks need no shuffles, and two taps share their loads.
+/// It reads whole strides of the line, so the masks need no shuffles, and the taps within one share their
+/// loads.
 Value Point::read_padded_line(const Expr& expr, Value fill) const {
   const Expr& bound = *bound_of_strided_line(expr);
-  Point pairs = *this;
+  const auto stride = static_cast<int>(*stride_of(expr.index));
+  Point strides = *this;
   Value phase = builder_->integer(0);
   const int tap = kernel_->rank() - 1;
-  if (bound.index.coefficient(tap) == 1 && expr.index.coefficient(tap) == 1) {
-    phase = at(loop_.axis, phase).first_lane(bound.index) & 1;
-    pairs = at(tap, coordinates_[tap] - phase);
+  // In a loop over the taps, every phase would be shuffled for each.
+  if (bound.index.coefficient(tap) == 1 && expr.index.coefficient(tap) == 1 &&
+      (stride == 2 || may_unroll_rows(*kernel_))) {
+    phase = (at(loop_.axis, phase).first_lane(bound.index) % stride + stride) % stride;
+    strides = at(tap, coordinates_[tap] - phase);
   }
   Value end = at_most(size(bound.extent), std::max<int64_t>(bound.index.max() + 1, 0));
   for (const int check : conjuncts_of(*kernel_, expr.guard)) {
     if (values_[check].lanes == 1) end = select(values_[check], end, 0);
   }
   const Value positions =
-      cast(pairs.first_lane(bound.index), DType::I32) + builder_->steps(DType::I32, 2 * lanes_);
-  const Pointer from = pairs.address(expr.buffer, expr.index);
-  builder_->when(phase < 1, [&] { prefetch_beyond(from, 2 * lanes_, CacheLevel::First); });
-  const Value span = load(from, 2 * lanes_, cast(positions, DType::U32) < cast(end, DType::U32), fill);
-  const std::vector<Value> phases =
-      deinterleave({slice_lanes(span, 0, lanes_), slice_lanes(span, lanes_, lanes_)});
-  return select(phase < 1, phases[0], phases[1]);
+      cast(strides.first_lane(bound.index), DType::I32) + builder_->steps(DType::I32, lanes_);
+  const Pointer from = strides.address(expr.buffer, expr.index);
+  builder_->when(phase < 1, [&] { prefetch_beyond(from, stride * lanes_, CacheLevel::First); });
+  std::vector<Value> pieces;
+  for (int first = 0; first < stride * lanes_; first += lanes_)
+    pieces.push_back(
+        load(from + first, lanes_, cast(positions + first, DType::U32) < cast(end, DType::U32), fill));
+  const std::vector<Value> phases = deinterleave(pieces);
+  Value line = phases[0];
+  for (int other = 1; other < stride; ++other) line = select(equal(phase, other), phases[other], line);
+  return line;
 }
 
 Value Point::read(const Expr& expr, bool is_chased) const {
@@ -320,8 +330,11 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   const bool is_shuffled =
       stride && is_shuffled_stride(*stride, expr.dtype, static_cast<bool>(both(guard)), builder_->isa());
   if (is_shuffled) {
+    if (guard && guard.lanes > 1 && kernel_->reduces() && bound_of_strided_line(expr) != nullptr)
+      return read_padded_line(expr, builder_->constant(expr.dtype, 0));
     const Pointer from = mapped_address(expr, guard);
     prefetch_beyond(from, lanes_ * *stride, CacheLevel::First);
+    if (mask_ && !guard) return load_first_of_every(static_cast<int>(*stride), from, lanes_, active_);
     return load_every(static_cast<int>(*stride), from, lanes_, both(guard));
   }
   if (stride == -1 && !both(guard))

@@ -96,6 +96,14 @@ Value load_every(int stride, Pointer from, int lanes, Value mask) {
   return pick_lanes(span, span, picks);
 }
 
+Value load_first_of_every(int stride, Pointer from, int lanes, Value count) {
+  const Value last = cast((count - 1) * stride, DType::I32);
+  std::vector<Value> pieces;
+  for (int first = 0; first < stride * lanes; first += lanes)
+    pieces.push_back(load(from + first, lanes, from.builder->steps(DType::I32, lanes) + first <= last));
+  return deinterleave(pieces)[0];
+}
+
 Value gather_or_permute(Pointer buffer, Value positions, Value mask, bool are_reused) {
   Builder& builder = *buffer.builder;
   const int lanes = positions.lanes;

@@ -27,6 +27,9 @@ Value every_nth_of_mask(Value mask, int n, int first);
 /// Touches no memory beyond the last element, and with a mask none between them.
 Value load_every(int stride, Pointer from, int lanes, Value mask);
 
+/// The same for the first `count` lanes, whose masks need no shuffles.
+Value load_first_of_every(int stride, Pointer from, int lanes, Value count);
+
 /// Where the positions rise by less than a register's length, as in padding and upsampling, one load and a
 /// permutation do for a gather. The load reaches no further than the last lane's element. Positions that are
 /// reused are worth searching for their least, so they may also fall, as in a reflection. `mask` may be null.

@@ -57,8 +57,8 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
     const bool is_far =
         stride && std::abs(*stride) * size_of(kernel.buffers[access.buffer].dtype) >= kFarStride;
     if (stride == -1 && is_load && kernel.extents[axis] >= lanes) return kShuffleCost;
-    if (stride >= 2 && stride <= kLongestShuffledStride && is_load)
-      return kShuffleCost * static_cast<double>(*stride);
+    if (stride >= 2 && stride <= longest_shuffled_stride(lanes) && is_load)
+      return kShuffleCost * static_cast<double>(std::min(*stride, kLongestShuffledStride + 1));
     if (const std::optional<int> phases =
             is_load && !stride ? phases_of(kernel, access.index, axis, lanes) : std::nullopt)
       return kShuffleCost * *phases;

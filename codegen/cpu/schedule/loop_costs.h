@@ -1,6 +1,8 @@
 // The ways in which a kernel's accesses can be laid on vectors, and what they cost in vector instructions.
 #pragma once
 
+#include <algorithm>
+
 #include "codegen/cpu/schedule/loops.h"
 
 namespace graphrun::codegen::cpu {
@@ -8,6 +10,11 @@ namespace graphrun::codegen::cpu {
 inline constexpr int64_t kLoadCost = 2;
 inline constexpr int64_t kShortestTransposed = 8;
 inline constexpr int64_t kLongestShuffledStride = 4;
+
+/// Wide registers make shuffles worth it while each holds two of the elements.
+inline int64_t longest_shuffled_stride(int lanes) {
+  return std::max<int64_t>(kLongestShuffledStride, lanes / 2);
+}
 
 int64_t cost_of(const Expr& expr);
 

@@ -337,8 +337,8 @@ std::vector<bool> find_chased_loads(const Kernel& kernel, int axis) {
 
 // AVX2 has no masked loads of narrow elements, and SSE2 none at all, and few shuffles.
 bool is_shuffled_stride(int64_t stride, DType dtype, bool is_masked, Isa isa) {
-  return stride >= 2 && stride <= kLongestShuffledStride && (size_of(dtype) >= 4 || !is_masked) &&
-         isa.has(Feature::Avx2);
+  return stride >= 2 && stride <= longest_shuffled_stride(isa.float_lanes()) &&
+         (size_of(dtype) >= 4 || !is_masked) && isa.has(Feature::Avx2);
 }
 
 std::optional<int> phases_of(const Kernel& kernel, const Index& index, int axis, int lanes) {
