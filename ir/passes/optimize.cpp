@@ -59,6 +59,7 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (options.packs_conv_taps && has(Primitive::Conv)) run("pack_conv_taps", pack_conv_taps);
   if (options.padded_sides) run("pad_products", pad_products, options.padded_sides);
   if (options.slices_gathered_runs && has(Primitive::Gather)) run("slice_gathered_runs", slice_gathered_runs);
+  if (options.reduces_lines_first && has(Primitive::Window)) run("reduce_lines_first", reduce_lines_first);
   run("fold_constants", fold_constants);
   if (options.most_packed_rows && has(Primitive::PackedMatMul))
     run("decode_weights", decode_weights, *options.most_packed_rows);

@@ -27,6 +27,7 @@ struct OptimizeOptions {
   bool packs_arg_extremes = false;
   bool repeats_exponentials = false;
   bool slices_gathered_runs = false;
+  bool reduces_lines_first = false;
   bool sorts_scatters = false;
   bool joins_copied_pieces = false;
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
@@ -53,6 +54,7 @@ Function pad_products(const Function& function, const ProductPadder& padded_side
 Function fold_constants(const Function& function);
 Function decode_weights(const Function& function, int64_t most_packed_rows);
 Function slice_gathered_runs(const Function& function);
+Function reduce_lines_first(const Function& function);
 Function join_copied_pieces(const Function& function);
 Function sort_scatters(const Function& function);
 Function split_reductions(const Function& function, const ReductionSplitter& parts,

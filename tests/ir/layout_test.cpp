@@ -43,6 +43,36 @@ void expect_one_transpose(const std::function<Value(Value)>& network) {
   }
 }
 
+TEST(ReduceLinesFirst, PadsALineOnlyAfterItsColumnsAreReduced) {
+  expect_rewrite(reduce_lines_first, R"(
+    %0 = parameter index=0 : f32[2,9,10]
+    %1 = constant [-inf] : f32[]
+    %2 = pad %0, %1 before=[0,1,2] after=[0,0,1] : f32[2,10,13]
+    %3 = window %2 axes=[1,2] sizes=[4,4] strides=[3,3] dilations=[1,1] : f32[2,3,4,4,4]
+    %4 = reduce.max %3 axes=[3,4] : f32[2,3,4,1,1]
+    return %4)",
+                 R"(
+    %0 = parameter index=0 : f32[2,9,10]
+    %1 = constant [-inf] : f32[]
+    %2 = pad %0, %1 before=[0,1,0] after=[0,0,0] : f32[2,10,10]
+    %3 = window %2 axes=[1] sizes=[4] strides=[3] dilations=[1] : f32[2,3,10,4]
+    %4 = reduce.max %3 axes=[3] : f32[2,3,10,1]
+    %5 = reshape %4 : f32[2,3,10]
+    %6 = pad %5, %1 before=[0,0,2] after=[0,0,1] : f32[2,3,13]
+    %7 = window %6 axes=[2] sizes=[4] strides=[3] dilations=[1] : f32[2,3,4,4]
+    %8 = reduce.max %7 axes=[3] : f32[2,3,4,1]
+    %9 = reshape %8 : f32[2,3,4,1,1]
+    return %9)");
+}
+
+TEST(ReduceLinesFirst, LeavesWindowsWhoseChannelsAreLast) {
+  expect_unchanged(reduce_lines_first, R"(
+    %0 = parameter index=0 : f32[10,13,2]
+    %1 = window %0 axes=[0,1] sizes=[4,4] strides=[3,3] dilations=[1,1] : f32[3,4,2,4,4]
+    %2 = reduce.max %1 axes=[3,4] : f32[3,4,2,1,1]
+    return %2)");
+}
+
 TEST(KeepChannelsFirst, SparesOnlyALoneConvolutionItsTransposes) {
   for (const int layers : {1, 2}) {
     Builder builder;

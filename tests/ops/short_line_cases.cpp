@@ -1,4 +1,5 @@
 // Rows and planes that fill vectors badly, and lines that a concat or a padding cuts into pieces.
+#include <array>
 #include <cmath>
 
 #include "graph/format.h"
@@ -64,6 +65,28 @@ void add_small_plane_cases(OpCases& cases) {
   cases.push_back(op_case("lone_depthwise_of_small_planes", "conv", {noise({2, 19, 5, 5})},
                           {noise({19, 1, 3, 3}, DType::F32, 2), noise({19}, DType::F32, 3)},
                           {{"groups", 19}, {"pads", Integers(4, 1)}}, {}));
+}
+
+/// Padded or not, with lines that end within a vector, and with a NaN that only some windows meet.
+void add_strided_window_cases(OpCases& cases) {
+  Tensor planes = noise({1, 3, 11, 149});
+  planes.set(700, NAN);
+  for (const auto& [taps, stride, padding] :
+       {std::array<int64_t, 3>{3, 3, 1}, {5, 5, 0}, {7, 3, 3}, {9, 4, 4}, {7, 6, 2}, {8, 8, 0}}) {
+    for (const std::string op : {"max_pool", "average_pool"}) {
+      cases.push_back(op_case(
+          format("{}_of_{}_by_{}", op, taps, stride), op, {planes}, {},
+          {{"window", Integers(2, taps)}, {"strides", Integers(2, stride)}, {"pads", Integers(4, padding)}},
+          {}));
+    }
+  }
+  cases.push_back(op_case("pool_of_volumes_by_lines", "max_pool", {noise({1, 19, 5, 6, 12})}, {},
+                          {{"window", Integers(3, 3)}, {"strides", Integers(3, 2)}, {"pads", Integers(6, 1)}},
+                          {}));
+  cases.push_back(unary_case("pool_by_lines_of_zero_padding", noise({1, 2, 9, 40}), [](Var x) {
+    return apply("max_pool", with_integers("pad", -(x * x), {{0, 0, 4, 5, 0, 0, 1, 2}}),
+                 {{"window", Integers{4, 4}}, {"strides", Integers{3, 3}}});
+  }));
 }
 
 void add_cut_line_cases(OpCases& cases) {
@@ -152,6 +175,7 @@ OpCases short_line_cases() {
   OpCases cases;
   add_short_row_cases(cases);
   add_small_plane_cases(cases);
+  add_strided_window_cases(cases);
   add_cut_line_cases(cases);
   add_copied_line_cases(cases);
   add_short_axis_cases(cases);
