@@ -65,8 +65,8 @@ class Target {
   /// Whether a line is copied faster in pieces than it is gathered through a table.
   virtual bool slices_gathered_runs() const { return false; }
 
-  /// Whether a window's taps are so dear to pick from a line that it should first reduce its other axes.
-  virtual bool reduces_lines_first() const { return false; }
+  /// The floats in a CPU's vector. 0 where threads take their place.
+  virtual int64_t vector_lanes() const { return 0; }
 
   /// Whether it takes a Scatter whose updates are sorted, and gains by that.
   virtual bool sorts_scatters() const { return false; }

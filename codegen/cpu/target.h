@@ -17,7 +17,7 @@ class CpuTarget : public Target {
   bool fuses_attention(std::span<const TensorType> operands) const override;
   bool gathers_slowly() const override { return true; }
   bool slices_gathered_runs() const override { return true; }
-  bool reduces_lines_first() const override { return true; }
+  int64_t vector_lanes() const override { return isa_.float_lanes(); }
   bool repeats_exponentials() const override { return isa_.has(Feature::Avx512); }
   int64_t reduction_parts(const ir::ReductionSizes& sizes) const override;
 

@@ -1,5 +1,6 @@
 // A convolution has its channels last. Where no neighbour shares that order, it stands between two
 // transposes, which take longer than a light one does itself. Those are done with the channels first instead.
+// On a CPU, so is one with too few channels and filters for its vectors.
 //
 //   %1 = transpose %x axes=[0,2,3,1]
 //   %2 = conv %1, %w : f32[1,56,56,64]       =>      %3 = matmul reshape(%w), reshape(%x) : f32[1,64,3136]
@@ -26,6 +27,13 @@ constexpr int64_t kFewestPixels = 256;
 
 /// That matters less than transposing this many more than are read.
 constexpr int64_t kMostPixelsForEachRead = 4;
+
+/// So many vector loads for each pixel take as long as a convolution spends around its products.
+constexpr int64_t kMostUnrolledLoads = 14;
+constexpr int64_t kMostLoopedLoads = 8;
+constexpr int64_t kMostUnrolledTerms = 27;
+constexpr int64_t kMostLoadsOfTap = 4;
+constexpr int64_t kFewPlanes = 4;
 
 Integers channels_last_order(int64_t rank) { return joined(joined({0}, axis_range(2, rank)), {1}); }
 
@@ -55,6 +63,30 @@ Value windows_of(Value conv) {
   return window(pad_axes(x, space, settings.before, settings.after, x.builder->scalar(x.dtype(), 0)), space,
                 permuted(conv.operand(1).shape(), axis_range(1, x.rank() - 1)), settings.strides,
                 settings.dilations);
+}
+
+/// Whether vectors of pixels beat vectors of its few channels or filters, as for the edges of an image.
+bool is_slim(const Instruction& conv, const Shape& w, bool is_transposed_back, int64_t lanes) {
+  const auto& settings = conv.as<ConvSettings>();
+  const int64_t filters = w.front();
+  const int64_t channels = w.back();
+  const int64_t width = conv.dims()[conv.type.rank() - 2].typical();
+  if (settings.groups > 1 || settings.strides.empty() || channels >= lanes || 4 * width < 3 * lanes ||
+      (filters > kFewPlanes && !is_transposed_back))
+    return false;
+  const int64_t loads = filters * std::min(settings.strides.back(), kMostLoadsOfTap);  // for each term
+  const int64_t depth = element_count(w) / std::max<int64_t>(filters, 1);
+  return loads * depth <= (depth <= kMostUnrolledTerms ? kMostUnrolledLoads : kMostLoopedLoads) * lanes ||
+         (std::max(filters, channels) <= kFewPlanes && loads * channels <= lanes / 2 + 1);
+}
+
+/// As [n, filter, space...], by a reduction for each pixel.
+Value convolve_planes(Value conv) {
+  const int64_t rank = conv.rank();
+  const Value windows = expand_dims(move_axis(windows_of(conv), 1, rank - 1), {1});
+  const Value w = expand_dims(move_axis(conv.operand(1), -1, 1), axis_range(1, rank - 1));
+  const Integers terms = axis_range(rank, 2 * rank - 1);
+  return convert(squeeze(sum(widen(windows) * widen(w), terms), terms), conv.dtype());
 }
 
 /// Null unless it is light: depthwise, or with windows that take no more room than its input or its result.
@@ -87,18 +119,23 @@ Value with_channels_first(Value conv) {
 
 }  // namespace
 
-Function keep_channels_first(const Function& function) {
+Function keep_channels_first(const Function& function, int64_t lanes) {
   const std::vector<bool> is_transposed_back = find_transposed_back(function);
-  const auto is_alone = [&](Id id) {
-    const Instruction& conv = function[id];
-    return conv.primitive == Primitive::Conv && is_transposed_back[id] && is_float(conv.type.dtype) &&
-           function[conv.operands[0]].primitive == Primitive::Transpose &&
-           function[conv.operands[0]].settings.axes == channels_last_order(conv.type.rank());
+  const auto goes_by_planes = [&](Id id) {
+    return is_slim(function[id], function[function[id].operands[1]].type.shape, is_transposed_back[id],
+                   lanes);
   };
-  if (std::ranges::none_of(axis_range(0, function.size()), is_alone)) return function;
+  const auto may_keep = [&](Id id) {
+    const Instruction& conv = function[id];
+    return conv.primitive == Primitive::Conv && is_float(conv.type.dtype) &&
+           function[conv.operands[0]].primitive == Primitive::Transpose &&
+           function[conv.operands[0]].settings.axes == channels_last_order(conv.type.rank()) &&
+           (is_transposed_back[id] || goes_by_planes(id));
+  };
+  if (std::ranges::none_of(axis_range(0, function.size()), may_keep)) return function;
   return assign_layouts(rewrite(function, [&](Value value, Id id) {
-    const Value result =
-        is_alone(id) && value.operand(0).is(Primitive::Transpose) ? with_channels_first(value) : Value{};
+    if (!may_keep(id) || !value.operand(0).is(Primitive::Transpose)) return Value{};
+    const Value result = goes_by_planes(id) ? convolve_planes(value) : with_channels_first(value);
     return result ? transpose(result, channels_last_order(result.rank())) : Value{};
   }));
 }

@@ -27,9 +27,9 @@ struct OptimizeOptions {
   bool packs_arg_extremes = false;
   bool repeats_exponentials = false;
   bool slices_gathered_runs = false;
-  bool reduces_lines_first = false;
   bool sorts_scatters = false;
   bool joins_copied_pieces = false;
+  int64_t vector_lanes = 0;                 // of a CPU, in f32
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
   int64_t filling_results = 0;  // if set, deep products become matmuls, and those with fewer are split
 };
@@ -44,7 +44,7 @@ Function sweep_arg_extremes_once(const Function& function, bool packs, const Red
 Function unfold_wide_convs(const Function& function);
 Function assign_layouts(const Function& function);
 Function fold_scales(const Function& function);
-Function keep_channels_first(const Function& function);
+Function keep_channels_first(const Function& function, int64_t lanes);
 Function merge_matmuls(const Function& function);
 Function forget_layouts(const Function& function);
 Function split_depth(const Function& function, int64_t filling_results, std::optional<DType> product_dtype);

@@ -1,5 +1,5 @@
-// A window that strides along the last axis has to pick each of its taps out of a line. Its other axes are
-// reduced first, in whole lines, which leaves a fraction of them to pick from.
+// A window that moves along the last axis has to pick each of its taps out of a line, under masks and
+// shuffles. Its other axes are reduced first, in whole lines, which leaves a fraction of them to pick from.
 //
 //   %1 = window %0 axes=[1,2] sizes=[9,9]     =>     %1 = window %0 axes=[1] sizes=[9]
 //   %2 = reduce.max %1 axes=[3,4]                    %2 = reduce.max %1 axes=[3]
@@ -23,9 +23,8 @@ bool gains_by_lines(Value reduction) {
   const Settings& geometry = windows.settings();
   const int64_t rank = windows.operand(0).rank();
   const int64_t taps = element_count(geometry.sizes);
-  return geometry.axes.back() == rank - 1 && geometry.strides.back() > 1 && taps >= kFewestTaps &&
-         geometry.sizes.back() > 1 && geometry.sizes.back() < taps &&
-         reduction.settings().axes == axis_range(rank, windows.rank());
+  return geometry.axes.back() == rank - 1 && taps >= kFewestTaps && geometry.sizes.back() > 1 &&
+         geometry.sizes.back() < taps && reduction.settings().axes == axis_range(rank, windows.rank());
 }
 
 /// Whether reducing the padding alone gives the padding again.

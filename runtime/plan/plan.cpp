@@ -29,7 +29,7 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
   options.repeats_exponentials = target.repeats_exponentials();
   options.padded_sides = std::bind_front(&codegen::Target::padded_sides, &target);
   options.slices_gathered_runs = target.slices_gathered_runs();
-  options.reduces_lines_first = target.reduces_lines_first();
+  options.vector_lanes = target.vector_lanes();
   options.sorts_scatters = target.sorts_scatters();
   options.joins_copied_pieces = device.fuse && target.joins_copied_pieces();
   options.most_packed_rows = target.most_packed_rows();

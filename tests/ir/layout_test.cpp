@@ -85,6 +85,19 @@ TEST(KeepChannelsFirst, SparesOnlyALoneConvolutionItsTransposes) {
   }
 }
 
+TEST(KeepChannelsFirst, ConvolvesPlanesOnlyWhereChannelsAndFiltersFillNoVector) {
+  for (const int64_t filters : {2, 24}) {
+    for (const int64_t lanes : {0, 16}) {
+      Builder builder;
+      const Value x = builder.parameter({DType::F32, {2, 3, 9, 20}});
+      const Function original = builder.finish({norm_and_relu(conv_layer(x, filters, 3))});
+      const Function optimized = optimize(original, {.vector_lanes = lanes});
+      EXPECT_EQ(count_of(optimized, Primitive::Conv), filters < lanes ? 0 : 1);
+      EXPECT_TRUE(agree(original, optimized));
+    }
+  }
+}
+
 TEST(AssignLayouts, CancelsTransposesAroundElementwiseOps) {
   expect_rewrite(assign_layouts, R"(
     %x = parameter index=0 : f32[2,4,3]
