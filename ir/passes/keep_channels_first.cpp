@@ -25,6 +25,9 @@ constexpr int64_t kMostUnfoldedDepth = 128;
 /// With fewer, the pixels fill no tile of a product.
 constexpr int64_t kFewestPixels = 256;
 
+/// The same on a CPU, where few filters do less work than the transposes.
+constexpr int64_t kFewestVectors = 3;
+
 /// That matters less than transposing this many more than are read.
 constexpr int64_t kMostPixelsForEachRead = 4;
 
@@ -90,7 +93,7 @@ Value convolve_planes(Value conv) {
 }
 
 /// Null unless it is light: depthwise, or with windows that take no more room than its input or its result.
-Value with_channels_first(Value conv) {
+Value with_channels_first(Value conv, int64_t lanes) {
   const Value w = conv.operand(1);
   const int64_t rank = conv.rank();
   const auto& settings = conv.definition().as<ConvSettings>();
@@ -103,7 +106,9 @@ Value with_channels_first(Value conv) {
   const bool is_pointwise = depth == w.dim(-1) && (groups == 1 || depth > 1);
   const bool skips_most = is_pointwise && element_count(settings.strides) > kMostPixelsForEachRead;
   if (is_pointwise || (groups == 1 && depth <= std::min(filters, kMostUnfoldedDepth))) {
-    if (space.count().typical() < kFewestPixels && !skips_most) return {};
+    const bool has_few_filters = is_pointwise && filters / groups <= lanes;
+    if (space.count().typical() < (has_few_filters ? kFewestVectors * lanes : kFewestPixels) && !skips_most)
+      return {};
     const Value columns = transpose(windows_of(conv), joined(joined({0}, taps), axis_range(1, rank)));
     const Dims each = groups > 1 ? Dims{groups} : Dims{};
     return reshape(
@@ -135,7 +140,7 @@ Function keep_channels_first(const Function& function, int64_t lanes) {
   if (std::ranges::none_of(axis_range(0, function.size()), may_keep)) return function;
   return assign_layouts(rewrite(function, [&](Value value, Id id) {
     if (!may_keep(id) || !value.operand(0).is(Primitive::Transpose)) return Value{};
-    const Value result = goes_by_planes(id) ? convolve_planes(value) : with_channels_first(value);
+    const Value result = goes_by_planes(id) ? convolve_planes(value) : with_channels_first(value, lanes);
     return result ? transpose(result, channels_last_order(result.rank())) : Value{};
   }));
 }
