@@ -42,6 +42,10 @@ class ProductRoutine : public SlicedRoutine {
       preparation.reserve_workspace(element_count(product_.padding->padded) * sum_bytes_);
     }
     if (product_.padded_windows) borders_.emplace(*product_.padded_windows, sum_bytes_);
+    if (!borders_ && product_.rows.strides.size() == 1) {
+      even_offsets_.resize(std::min(schedule_.block_rows, rows_));
+      product_.rows.offsets(0, std::ssize(even_offsets_), even_offsets_.data());
+    }
     preparation.reserve_scratch(lay_out_scratch());
     if (product_.right_is_constant) prepare_weights(preparation);
     wide_tile_ = wide_tile_for(product_, schedule_.tile);
@@ -196,21 +200,31 @@ class ProductRoutine : public SlicedRoutine {
             rows * product_.depth() * sum_bytes_};
   }
 
+  const int64_t* locate_rows(const std::byte* left, int64_t first, int64_t count, std::byte* scratch) const {
+    auto* offsets = reinterpret_cast<int64_t*>(scratch + offsets_start_);
+    if (borders_) {
+      borders_->locate(left, first, count, scratch + borders_start_, offsets);
+    } else {
+      product_.rows.offsets(first, count, offsets);
+    }
+    return offsets;
+  }
+
   void compute(const Block& block, const Block& next, int64_t end_row, const std::byte* left,
                void* const* buffers, std::byte* scratch) const {
     const auto* right = static_cast<const std::byte*>(buffers[right_]);
     const int64_t rows = std::min(schedule_.block_rows, end_row - block.row);
     const int64_t end_column = std::min(block.column + schedule_.block_columns, product_.columns);
     const int64_t width = schedule_.tile.width();
-    auto* row_offsets = reinterpret_cast<int64_t*>(scratch + offsets_start_);
-    if (borders_) {
-      borders_->locate(left, block.row, rows, scratch + borders_start_, row_offsets);
-    } else {
-      product_.rows.offsets(block.row, rows, row_offsets);
-    }
     const Upcoming next_rows = schedule_.weights_stay_cached ? left_rows(left, next) : Upcoming();
     const int64_t share = ceil_div(next_rows.bytes, ceil_div(end_column - block.column, width));
     const std::byte* ahead = next_rows.start;
+    const int64_t* row_offsets = even_offsets_.data();
+    if (even_offsets_.empty()) {
+      row_offsets = locate_rows(left, block.row, rows, scratch);
+    } else {
+      left += block.row * product_.rows.strides[0] * sum_bytes_;
+    }
     left += product_.left_batches.offset(block.batch) * sum_bytes_;
 
     const std::vector<DepthBlock>& depths = schedule_.depth_blocks;
@@ -272,6 +286,7 @@ class ProductRoutine : public SlicedRoutine {
   std::optional<EpiloguePass> epilogue_;  // for the rows that their tiles do not finish
   std::unique_ptr<Routine> staging_;
   std::optional<BorderWindows> borders_;
+  Integers even_offsets_;  // of any block's rows from its first, if they are evenly spaced
   int left_;
   int right_;
   int64_t right_bytes_;

@@ -22,6 +22,10 @@ constexpr int64_t kHotSumsBytes = 16384;
 /// Enough to hide the cost of a call, and few enough for the next block's rows to be fetched beside them.
 constexpr int64_t kTilesPerCall = 16;
 
+/// Shallow tiles are more, until a call goes through this many vectors of a panel.
+constexpr int64_t kVectorsPerCall = 640;
+constexpr int64_t kVectorsWorthOfStartingTile = 8;
+
 /// Fewer tiles in a column do not repay compiling one for their epilogue.
 constexpr int64_t kFewestFinishingTiles = 4;
 
@@ -318,8 +322,9 @@ ProductSchedule schedule_product(const Product& product, const Epilogue& epilogu
     // Whole rows at a time, so that the operands and the result are each read in order.
     schedule.block_columns = even_block(columns, kHotSumsBytes / sum_bytes, tile.width());
     const int64_t sums_bytes = schedule.finishes_in_registers ? cache.finished_rows : kHotSumsBytes;
-    const int64_t most_rows =
-        std::min(sums_bytes / sum_bytes / schedule.block_columns, kTilesPerCall * tile.rows);
+    const int64_t tiles =
+        std::max(kTilesPerCall, kVectorsPerCall / (depth * tile.vectors + kVectorsWorthOfStartingTile));
+    const int64_t most_rows = std::min(sums_bytes / sum_bytes / schedule.block_columns, tiles * tile.rows);
     schedule.block_rows = even_block(rows, most_rows, tile.rows);
   } else {
     const DepthBlock& block = schedule.depth_blocks[0];
