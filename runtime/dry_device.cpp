@@ -1,10 +1,12 @@
 #include "runtime/dry_device.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "codegen/cpu/target.h"
+#include "ir/interpreter.h"
 #include "runtime/host_stream.h"
 #include "runtime/plan/plan.h"
 
@@ -13,13 +15,40 @@ namespace {
 
 constexpr int64_t kMostDryMemory = 1 << 30;
 
+/// The few numbers that need no input, such as a length times a scale. Nothing for the other values.
+std::vector<std::optional<Tensor>> values_from_sizes(const ir::Function& function) {
+  constexpr int64_t kMostElements = 16;
+  std::vector<std::optional<Tensor>> values;
+  for (const ir::Instruction& instruction : function.instructions) {
+    std::vector<Tensor> operands;
+    for (const ir::Id operand : instruction.operands) {
+      if (values[operand]) operands.push_back(*values[operand]);
+    }
+    if (operands.size() < instruction.operands.size() || instruction.type.size() > kMostElements ||
+        instruction.primitive == ir::Primitive::Parameter || instruction.primitive == ir::Primitive::Check) {
+      values.emplace_back();
+    } else {
+      values.emplace_back(instruction.constant ? instruction.constant->value()
+                                               : ir::evaluate(instruction, operands));
+    }
+  }
+  return values;
+}
+
 struct DryLaunch : Executable {
-  DryLaunch(const ir::Function& function, ir::Sizes sizes) {
+  struct Result {
+    TensorType type;
+    std::optional<Tensor> sizes;
+  };
+
+  explicit DryLaunch(const ir::Function& function) {
+    const std::vector<std::optional<Tensor>> values = values_from_sizes(function);
     for (const ir::Id id : function.results)
-      results.push_back({function[id].type.dtype, function[id].dims().evaluate(sizes)});
+      results.push_back(
+          {function[id].type, function[id].type.dtype == DType::I64 ? values[id] : std::nullopt});
   }
 
-  std::vector<TensorType> results;
+  std::vector<Result> results;
 };
 
 class DryPlan : public Executable {
@@ -28,7 +57,7 @@ class DryPlan : public Executable {
 
   const Plan* plan() const override { return &plan_; }
   std::shared_ptr<const Executable> bind(ir::Sizes sizes) const override {
-    return std::make_shared<DryLaunch>(plan_.function, sizes);
+    return std::make_shared<DryLaunch>(bound(plan_.function, sizes));
   }
 
  private:
@@ -41,8 +70,13 @@ class DryStream : public HostStream {
 
   void launch(const std::shared_ptr<const Executable>& executable,
               std::span<void* const> arguments) override {
-    const std::vector<TensorType>& results = static_cast<const DryLaunch&>(*executable).results;
-    for (auto address = arguments.end() - std::ssize(results); const TensorType& type : results) {
+    const auto& results = static_cast<const DryLaunch&>(*executable).results;
+    for (auto address = arguments.end() - std::ssize(results); const DryLaunch::Result& result : results) {
+      const TensorType& type = result.type;
+      if (result.sizes) {
+        copy(*address++, result.sizes->data(), result.sizes->byte_size(), Transfer::OnDevice);
+        continue;
+      }
       const Scalar value(int64_t{type.dtype == DType::Bool ? 0 : filling_});
       visit_dtype(type.dtype,
                   [&]<class T>() { std::fill_n(static_cast<T*>(*address++), type.size(), value.as<T>()); });
@@ -67,7 +101,7 @@ class DryDevice : public Device {
     Plan plan = options().exact_shapes ? Plan{std::move(function)}
                                        : make_plan(std::move(function), codegen::cpu::CpuTarget(), options());
     if (plan.sizes_vary) return std::make_shared<DryPlan>(std::move(plan));
-    return std::make_shared<DryLaunch>(plan.function, ir::Sizes());
+    return std::make_shared<DryLaunch>(plan.function);
   }
 
  private:

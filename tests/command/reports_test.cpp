@@ -105,6 +105,16 @@ TEST_F(Reports, InspectNamesTheOpsThatFixASize) {
   EXPECT_THAT(culprits[0].get<std::string>(), ::testing::HasSubstr("spectrum"));
 }
 
+TEST_F(Reports, InspectDoesNotGuessASizeThatFollowsFromAnother) {
+  GraphBuilder g;
+  const Var x = g.placeholder("x", DType::F32, Shape{1, kUnknownDim});
+  const Var twice = g.op("concat", {x, x}, {{"axis", 1}});
+  const Var sixfold = g.op("concat", {twice, twice, twice}, {{"axis", 1}});
+  g.output("y", g.op("resize", {sixfold, Var{}, g.constant(Tensor::of<float>({2}, {1, 1.0F / 3}))}) * twice);
+  save(g, "m.fb");
+  expect_parts({"inspect", "m.fb"}, {"needs a plan for each size: nothing"});
+}
+
 TEST_F(Reports, TheProfileAndTheTraceNameTheModelsNodes) {
   const Json report = Json::parse(output_of(
       {"bench", "m.fb", "--device", "cpu", "--json", "--runs", "1", "--profile", "--trace", "trace.json"}));
