@@ -18,7 +18,8 @@ class LoopRoutine : public Routine {
     } else if (const auto side_by_side = with_rows_side_by_side(kernel, preparation.machine())) {
       prepare(side_by_side->first, side_by_side->second, preparation);
     } else {
-      const Kernel merged = with_longer_lines(kernel, preparation.machine().isa);
+      const Isa isa = preparation.machine().isa;
+      const Kernel merged = with_sums_jammed(with_longer_lines(kernel, isa), isa);
       prepare(merged, schedule_loops(merged, preparation.machine()), preparation);
     }
   }

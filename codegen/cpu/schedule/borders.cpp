@@ -16,7 +16,8 @@ constexpr int64_t kLargestPlaneSharingMasks = 10'000;
 }  // namespace
 
 std::vector<int> find_border_checks(const Kernel& kernel, const VectorLoop& loop) {
-  if (kernel.exprs.size() > kMostExprsEmittedTwice || !kernel.has_static_rows() ||
+  const size_t jammed = std::ranges::count(kernel.stores, kernel.stores[0].buffer, &Store::buffer);
+  if (kernel.exprs.size() > jammed * kMostExprsEmittedTwice || !kernel.has_static_rows() ||
       kernel.extents[loop.axis] <= 3 * loop.wide_lanes)
     return {};
   std::vector<int> checks;

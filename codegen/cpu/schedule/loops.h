@@ -122,6 +122,9 @@ inline std::span<const Store> cached_stores(std::span<const Store> stores, const
 /// vectors, and so does a window that slides over a small plane. One that would scatter has more axes merged.
 Kernel with_longer_lines(Kernel kernel, Isa isa);
 
+/// Unroll and jam: sums that load the same vectors, as a convolution's filters do, are taken a few at a time.
+Kernel with_sums_jammed(Kernel kernel, Isa isa);
+
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 
 /// A row that is many short pieces, as a group's channels are in each pixel, fills vectors badly and leaves

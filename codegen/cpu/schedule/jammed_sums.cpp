@@ -1,0 +1,74 @@
+#include <algorithm>
+
+#include "codegen/cpu/schedule/loop_costs.h"
+#include "codegen/kernel_editor.h"
+
+namespace graphrun::codegen::cpu {
+namespace {
+
+/// With two vectors each, so many sums keep the multipliers busy.
+constexpr int64_t kMostJammedSums = 5;
+constexpr size_t kMostJammedExprs = 80;
+
+/// Whether the sweep's vectors are loaded alike all along `axis`.
+bool shares_vectors(const Kernel& kernel, int axis, int along) {
+  const auto is_swept_vector = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && (expr.axes >> along & 1) != 0 &&
+           (expr.axes & kernel.reduced_axes()) != 0;
+  };
+  const auto differs = [&](const Expr& expr) {
+    return is_swept_vector(expr) && (expr.axes >> axis & 1) != 0;
+  };
+  return std::ranges::any_of(kernel.exprs, is_swept_vector) && std::ranges::none_of(kernel.exprs, differs);
+}
+
+Kernel unrolled(const Kernel& kernel, int axis, int64_t count) {
+  Kernel jammed = kernel;
+  jammed.exprs.clear();
+  jammed.stores.clear();
+  ir::Dims extents = kernel.dims();
+  extents[axis] = extents[axis] / count;
+  jammed.set_extents(extents);
+  std::vector<int> renamed(kernel.exprs.size());
+  for (int64_t copy = 0; copy < count; ++copy) {
+    const auto moved = [&](auto access) {
+      rename_inputs(access, renamed);
+      access.index = access.index.substitute([&](const Index::Atom& atom) {
+        if (atom.kind == Index::Atom::Kind::Value) return Index::value(atom.id, atom.max + 1);
+        const Index coordinate = Index::axis(atom.id, extents[atom.id]);
+        return atom.id == axis ? coordinate * count + copy : coordinate;
+      });
+      return access;
+    };
+    for (size_t id = 0; id < kernel.exprs.size(); ++id) {
+      if (copy > 0 && (kernel.exprs[id].axes >> axis & 1) == 0) continue;
+      jammed.exprs.push_back(moved(kernel.exprs[id]));
+      renamed[id] = static_cast<int>(jammed.exprs.size()) - 1;
+    }
+    for (const Store& store : kernel.stores) jammed.stores.push_back(moved(store));
+  }
+  canonicalize_loops(jammed);
+  return jammed;
+}
+
+}  // namespace
+
+Kernel with_sums_jammed(Kernel kernel, Isa isa) {
+  if (std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind) != 1) return kernel;
+  const int along = cheapest_axis(kernel, isa.float_lanes());
+  for (int axis = 0; axis < along && along < kernel.parallel_rank; ++axis) {
+    const auto is_of_row = [&](const Store& store) {
+      return (store.axes & kernel.reduced_axes()) == 0 && (axes_of(kernel, store.index) >> axis & 1) != 0;
+    };
+    if (!kernel.extent(axis).is_static() || !shares_vectors(kernel, axis, along) ||
+        !std::ranges::all_of(kernel.stores, is_of_row))
+      continue;
+    for (int64_t count = kMostJammedSums; count > 1; --count) {
+      if (kernel.extents[axis] % count == 0 && count * kernel.exprs.size() <= kMostJammedExprs)
+        return unrolled(kernel, axis, count);
+    }
+  }
+  return kernel;
+}
+
+}  // namespace graphrun::codegen::cpu
