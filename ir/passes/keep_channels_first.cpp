@@ -33,10 +33,12 @@ constexpr int64_t kMostPixelsForEachRead = 4;
 
 /// So many vector loads for each pixel take as long as a convolution spends around its products.
 constexpr int64_t kMostUnrolledLoads = 14;
-constexpr int64_t kMostLoopedLoads = 8;
+constexpr int64_t kMostLoopedLoads = 10;
 constexpr int64_t kMostUnrolledTerms = 27;
 constexpr int64_t kMostLoadsOfTap = 4;
-constexpr int64_t kFewPlanes = 4;
+
+/// So many filters share their loads, and so many channels are transposed by shuffles.
+constexpr int64_t kFewPlanes = 5;
 
 Integers channels_last_order(int64_t rank) { return joined(joined({0}, axis_range(2, rank)), {1}); }
 
@@ -61,7 +63,7 @@ std::vector<bool> find_transposed_back(const Function& function) {
 /// As [n, channel, space..., tap...].
 Value windows_of(Value conv) {
   const auto& settings = conv.definition().as<ConvSettings>();
-  const Value x = conv.operand(0).operand(0);
+  const Value x = move_axis(conv.operand(0), -1, 1);
   const Integers space = axis_range(2, x.rank());
   return window(pad_axes(x, space, settings.before, settings.after, x.builder->scalar(x.dtype(), 0)), space,
                 permuted(conv.operand(1).shape(), axis_range(1, x.rank() - 1)), settings.strides,
@@ -69,18 +71,19 @@ Value windows_of(Value conv) {
 }
 
 /// Whether vectors of pixels beat vectors of its few channels or filters, as for the edges of an image.
-bool is_slim(const Instruction& conv, const Shape& w, bool is_transposed_back, int64_t lanes) {
+bool is_slim(const Instruction& conv, const Shape& w, int64_t lanes) {
   const auto& settings = conv.as<ConvSettings>();
-  const int64_t filters = w.front();
   const int64_t channels = w.back();
   const int64_t width = conv.dims()[conv.type.rank() - 2].typical();
-  if (settings.groups > 1 || settings.strides.empty() || channels >= lanes || 4 * width < 3 * lanes ||
-      (filters > kFewPlanes && !is_transposed_back))
+  if (settings.groups > 1 || settings.strides.empty() || channels >= lanes || 4 * width < 3 * lanes)
     return false;
-  const int64_t loads = filters * std::min(settings.strides.back(), kMostLoadsOfTap);  // for each term
-  const int64_t depth = element_count(w) / std::max<int64_t>(filters, 1);
+  int64_t sharing = kFewPlanes;
+  while (w.front() % sharing != 0) --sharing;
+  const int64_t sweeps = w.front() / sharing;
+  const int64_t loads = sweeps * std::min(settings.strides.back(), kMostLoadsOfTap);  // for each term
+  const int64_t depth = element_count({w.begin() + 1, w.end()});
   return loads * depth <= (depth <= kMostUnrolledTerms ? kMostUnrolledLoads : kMostLoopedLoads) * lanes ||
-         (std::max(filters, channels) <= kFewPlanes && loads * channels <= lanes / 2 + 1);
+         (sweeps == 1 && 2 * loads * channels <= lanes);
 }
 
 /// As [n, filter, space...], by a reduction for each pixel.
@@ -126,21 +129,27 @@ Value with_channels_first(Value conv, int64_t lanes) {
 
 Function keep_channels_first(const Function& function, int64_t lanes) {
   const std::vector<bool> is_transposed_back = find_transposed_back(function);
+  const auto has_channels_first = [&](const Instruction& conv) {
+    const Instruction& x = function[conv.operands[0]];
+    return x.primitive == Primitive::Transpose && x.settings.axes == channels_last_order(x.type.rank());
+  };
   const auto goes_by_planes = [&](Id id) {
-    return is_slim(function[id], function[function[id].operands[1]].type.shape, is_transposed_back[id],
-                   lanes);
+    const Shape& w = function[function[id].operands[1]].type.shape;
+    const bool already_does = w.front() == 1 && w.back() <= 2;  // as a convolution
+    return is_slim(function[id], w, lanes) && (w.front() <= kFewPlanes || is_transposed_back[id]) &&
+           ((w.back() <= kFewPlanes && !already_does) || has_channels_first(function[id]));
   };
   const auto may_keep = [&](Id id) {
     const Instruction& conv = function[id];
     return conv.primitive == Primitive::Conv && is_float(conv.type.dtype) &&
-           function[conv.operands[0]].primitive == Primitive::Transpose &&
-           function[conv.operands[0]].settings.axes == channels_last_order(conv.type.rank()) &&
-           (is_transposed_back[id] || goes_by_planes(id));
+           (goes_by_planes(id) || (has_channels_first(conv) && is_transposed_back[id]));
   };
   if (std::ranges::none_of(axis_range(0, function.size()), may_keep)) return function;
   return assign_layouts(rewrite(function, [&](Value value, Id id) {
-    if (!may_keep(id) || !value.operand(0).is(Primitive::Transpose)) return Value{};
-    const Value result = goes_by_planes(id) ? convolve_planes(value) : with_channels_first(value, lanes);
+    if (!may_keep(id)) return Value{};
+    const Value result = goes_by_planes(id)                          ? convolve_planes(value)
+                         : value.operand(0).is(Primitive::Transpose) ? with_channels_first(value, lanes)
+                                                                     : Value{};
     return result ? transpose(result, channels_last_order(result.rank())) : Value{};
   }));
 }

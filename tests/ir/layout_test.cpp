@@ -86,7 +86,7 @@ TEST(KeepChannelsFirst, SparesOnlyALoneConvolutionItsTransposes) {
 }
 
 TEST(KeepChannelsFirst, ConvolvesPlanesOnlyWhereChannelsAndFiltersFillNoVector) {
-  for (const int64_t filters : {2, 24}) {
+  for (const int64_t filters : {2, 48}) {
     for (const int64_t lanes : {0, 16}) {
       Builder builder;
       const Value x = builder.parameter({DType::F32, {2, 3, 9, 20}});

@@ -80,6 +80,16 @@ OpCases lone_conv_cases() {
       lone_case("depthwise", {1, 3, 300}, {3, 1, 3},
                 {{"groups", 3}, {"dilations", Integers{2}}, {"pads", Integers{2, 2}}}, DType::F16),
       lone_case("edges", {2, 1, 9, 75}, {2, 1, 3, 3}, {{"pads", Integers(4, 1)}}),
+      lone_case("filters_jammed_in_threes", {2, 2, 6, 70}, {9, 2, 3, 3}, {{"pads", Integers(4, 1)}}),
+      unary_case("chain_of_slim_convs", noise({2, 3, 7, 53}),
+                 [](Var x) {
+                   const auto conv = [](Var y, int64_t filters, int64_t channels) {
+                     const Var w = y.builder->constant(noise({filters, channels, 3, 3}, DType::F32, 2));
+                     return y.builder->op("conv", {y, w}, {{"pads", Integers(4, 1)}});
+                   };
+                   const Var narrow = relu(conv(relu(conv(x, 20, 3)), 4, 20));
+                   return conv(narrow + conv(tanh(conv(narrow, 5, 4)), 4, 5), 18, 4);
+                 }),
       lone_case("colours", {1, 3, 8, 37}, {3, 3, 5, 4}, {{"pads", Integers{2, 1, 0, 3}}}, DType::F16),
       lone_case("bands_of_a_sound", {2, 2, 403}, {3, 2, 7},
                 {{"strides", Integers{5}}, {"dilations", Integers{2}}, {"pads", Integers{6, 3}}}),
