@@ -133,8 +133,8 @@ Var with_bias_and_relu(Var y, int64_t columns, DType dtype) {
 }
 
 void add_matmul_cases(OpCases& cases) {
-  for (const Shape& sizes :
-       std::vector<Shape>{{1, 37, 83}, {13, 1, 5}, {7, 33, 1}, {13, 19, 96}, {23, 6, 131}, {8, 1100, 17}}) {
+  for (const Shape& sizes : std::vector<Shape>{
+           {1, 37, 83}, {13, 1, 5}, {7, 33, 1}, {13, 19, 96}, {23, 6, 131}, {8, 1100, 17}, {6, 9, 601}}) {
     add_product(cases, format("product_{}_{}_{}", sizes[0], sizes[1], sizes[2]), noise({sizes[0], sizes[1]}),
                 noise({sizes[1], sizes[2]}, DType::F32, 2),
                 [=](Var a, Var b) { return with_bias_and_relu(matmul(a, b), sizes[2], DType::F32); });

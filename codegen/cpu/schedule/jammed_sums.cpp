@@ -8,7 +8,7 @@ namespace {
 
 /// With two vectors each, so many sums keep the multipliers busy.
 constexpr int64_t kMostJammedSums = 5;
-constexpr size_t kMostJammedExprs = 80;
+constexpr size_t kMostJammedExprs = 160;
 
 /// Whether the sweep's vectors are loaded alike all along `axis`.
 bool shares_vectors(const Kernel& kernel, int axis, int along) {
@@ -53,6 +53,12 @@ Kernel unrolled(const Kernel& kernel, int axis, int64_t count) {
 
 }  // namespace
 
+int64_t jammed_sums(int64_t extent) {
+  int64_t count = kMostJammedSums;
+  while (extent % count != 0) --count;
+  return count;
+}
+
 Kernel with_sums_jammed(Kernel kernel, Isa isa) {
   if (std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind) != 1) return kernel;
   const int along = cheapest_axis(kernel, isa.float_lanes());
@@ -63,10 +69,8 @@ Kernel with_sums_jammed(Kernel kernel, Isa isa) {
     if (!kernel.extent(axis).is_static() || !shares_vectors(kernel, axis, along) ||
         !std::ranges::all_of(kernel.stores, is_of_row))
       continue;
-    for (int64_t count = kMostJammedSums; count > 1; --count) {
-      if (kernel.extents[axis] % count == 0 && count * kernel.exprs.size() <= kMostJammedExprs)
-        return unrolled(kernel, axis, count);
-    }
+    const int64_t count = jammed_sums(kernel.extents[axis]);
+    if (count > 1 && count * kernel.exprs.size() <= kMostJammedExprs) return unrolled(kernel, axis, count);
   }
   return kernel;
 }

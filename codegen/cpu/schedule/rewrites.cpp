@@ -12,18 +12,20 @@ namespace {
 using ir::Coordinates;
 using ir::Primitive;
 
-/// So few and short rows read a small matrix again, from the cache, sooner than it is packed.
+/// So few and short rows read a small matrix again, from the first-level cache, sooner than it is packed. A
+/// wide and shallow one may wait in the second.
 bool has_few_rows_for_small_matrix(const Kernel& kernel) {
   constexpr int64_t kMostRows = 12;
   constexpr int64_t kLargestLeft = 256;
   constexpr int64_t kLargestRight = 4096;
-  constexpr int64_t kTinyLeft = 56;
-  constexpr int64_t kLargestRightOfTinyLeft = 32768;
+  constexpr int64_t kLargestShallowRight = 1 << 17;
+  constexpr int64_t kMostLinesRead = 60;
   const Head::Operand& right = kernel.head->operands[1];
   const int64_t rows = kernel.extents.end()[-2];
   const int64_t depth = right.shape.end()[-2];
+  const bool is_shallow = rows / jammed_sums(rows) * depth <= kMostLinesRead;
   return right.strides.back() == 1 && rows <= kMostRows && rows * depth <= kLargestLeft &&
-         depth * right.shape.back() <= (rows * depth <= kTinyLeft ? kLargestRightOfTinyLeft : kLargestRight);
+         depth * right.shape.back() <= (is_shallow ? kLargestShallowRight : kLargestRight);
 }
 
 Kernel copy_kernel(const Shape& extents, DType dtype) {
