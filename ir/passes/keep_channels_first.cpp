@@ -82,6 +82,8 @@ bool is_slim(const Instruction& conv, const Shape& w, int64_t lanes) {
   const int64_t sweeps = w.front() / sharing;
   const int64_t loads = sweeps * std::min(settings.strides.back(), kMostLoadsOfTap);  // for each term
   const int64_t depth = element_count({w.begin() + 1, w.end()});
+  // A matmul is nearly as fast, and leaves the phases of a transposed convolution to a map.
+  if (depth == channels && sweeps > 1) return false;
   return loads * depth <= (depth <= kMostUnrolledTerms ? kMostUnrolledLoads : kMostLoopedLoads) * lanes ||
          (sweeps == 1 && 2 * loads * channels <= lanes);
 }
