@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "ir/axes.h"
+#include "ir/jammed_sums.h"
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
@@ -37,7 +38,7 @@ constexpr int64_t kMostLoopedLoads = 10;
 constexpr int64_t kMostUnrolledTerms = 27;
 constexpr int64_t kMostLoadsOfTap = 4;
 
-/// So many filters share their loads, and so many channels are transposed by shuffles.
+/// So many channels or filters are transposed by shuffles, should a neighbour have them last.
 constexpr int64_t kFewPlanes = 5;
 
 Integers channels_last_order(int64_t rank) { return joined(joined({0}, axis_range(2, rank)), {1}); }
@@ -77,9 +78,7 @@ bool is_slim(const Instruction& conv, const Shape& w, int64_t lanes) {
   const int64_t width = conv.dims()[conv.type.rank() - 2].typical();
   if (settings.groups > 1 || settings.strides.empty() || channels >= lanes || 4 * width < 3 * lanes)
     return false;
-  int64_t sharing = kFewPlanes;
-  while (w.front() % sharing != 0) --sharing;
-  const int64_t sweeps = w.front() / sharing;
+  const int64_t sweeps = w.front() / jammed_sums(w.front());
   const int64_t loads = sweeps * std::min(settings.strides.back(), kMostLoadsOfTap);  // for each term
   const int64_t depth = element_count({w.begin() + 1, w.end()});
   // A matmul is nearly as fast, and leaves the phases of a transposed convolution to a map.
@@ -137,9 +136,10 @@ Function keep_channels_first(const Function& function, int64_t lanes) {
   };
   const auto goes_by_planes = [&](Id id) {
     const Shape& w = function[function[id].operands[1]].type.shape;
-    const bool already_does = w.front() == 1 && w.back() <= 2;  // as a convolution
+    // The CPU's own convolution by one such filter has pixels along its vectors too.
+    const bool has_lone_filter = w.front() == 1 && w.back() <= 2;
     return is_slim(function[id], w, lanes) && (w.front() <= kFewPlanes || is_transposed_back[id]) &&
-           ((w.back() <= kFewPlanes && !already_does) || has_channels_first(function[id]));
+           ((w.back() <= kFewPlanes && !has_lone_filter) || has_channels_first(function[id]));
   };
   const auto may_keep = [&](Id id) {
     const Instruction& conv = function[id];

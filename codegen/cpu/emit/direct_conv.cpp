@@ -218,7 +218,8 @@ class DirectConvEmitter {
       const auto finish_pixel = [&] {
         column.at(0, row + pixel * epilogue_->row_step).finish([&](DType) { return sums[pixel].get(); });
       };
-      tile.tests_ends&& pixel > 0 ? builder_.when(first + pixel < width_, finish_pixel) : finish_pixel();
+      const bool may_be_beyond = tile.tests_ends && pixel > 0;
+      may_be_beyond ? builder_.when(first + pixel < width_, finish_pixel) : finish_pixel();
     }
   }
 

@@ -16,6 +16,7 @@ constexpr int64_t kLargestPlaneSharingMasks = 10'000;
 }  // namespace
 
 std::vector<int> find_border_checks(const Kernel& kernel, const VectorLoop& loop) {
+  // Jammed sums repeat their epilogue, and each has a store of its own.
   const size_t jammed = std::ranges::count(kernel.stores, kernel.stores[0].buffer, &Store::buffer);
   if (kernel.exprs.size() > jammed * kMostExprsEmittedTwice || !kernel.has_static_rows() ||
       kernel.extents[loop.axis] <= 3 * loop.wide_lanes)

@@ -2,12 +2,11 @@
 
 #include "codegen/cpu/schedule/loop_costs.h"
 #include "codegen/kernel_editor.h"
+#include "ir/jammed_sums.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
 
-/// With two vectors each, so many sums keep the multipliers busy.
-constexpr int64_t kMostJammedSums = 5;
 constexpr size_t kMostJammedExprs = 160;
 
 /// Whether the sweep's vectors are loaded alike all along `axis`.
@@ -53,12 +52,6 @@ Kernel unrolled(const Kernel& kernel, int axis, int64_t count) {
 
 }  // namespace
 
-int64_t jammed_sums(int64_t extent) {
-  int64_t count = kMostJammedSums;
-  while (extent % count != 0) --count;
-  return count;
-}
-
 Kernel with_sums_jammed(Kernel kernel, Isa isa) {
   if (std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind) != 1) return kernel;
   const int along = cheapest_axis(kernel, isa.float_lanes());
@@ -69,7 +62,7 @@ Kernel with_sums_jammed(Kernel kernel, Isa isa) {
     if (!kernel.extent(axis).is_static() || !shares_vectors(kernel, axis, along) ||
         !std::ranges::all_of(kernel.stores, is_of_row))
       continue;
-    const int64_t count = jammed_sums(kernel.extents[axis]);
+    const int64_t count = ir::jammed_sums(kernel.extents[axis]);
     if (count > 1 && count * kernel.exprs.size() <= kMostJammedExprs) return unrolled(kernel, axis, count);
   }
   return kernel;

@@ -125,9 +125,6 @@ Kernel with_longer_lines(Kernel kernel, Isa isa);
 /// Unroll and jam: sums that load the same vectors, as a convolution's filters do, are taken a few at a time.
 Kernel with_sums_jammed(Kernel kernel, Isa isa);
 
-/// How many at a time, of `extent`.
-int64_t jammed_sums(int64_t extent);
-
 LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine);
 
 /// A row that is many short pieces, as a group's channels are in each pixel, fills vectors badly and leaves

@@ -5,6 +5,7 @@
 
 #include "codegen/cpu/schedule/loop_costs.h"
 #include "codegen/kernel_editor.h"
+#include "ir/jammed_sums.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
@@ -23,7 +24,7 @@ bool has_few_rows_for_small_matrix(const Kernel& kernel) {
   const Head::Operand& right = kernel.head->operands[1];
   const int64_t rows = kernel.extents.end()[-2];
   const int64_t depth = right.shape.end()[-2];
-  const bool is_shallow = rows / jammed_sums(rows) * depth <= kMostLinesRead;
+  const bool is_shallow = rows / ir::jammed_sums(rows) * depth <= kMostLinesRead;
   return right.strides.back() == 1 && rows <= kMostRows && rows * depth <= kLargestLeft &&
          depth * right.shape.back() <= (is_shallow ? kLargestShallowRight : kLargestRight);
 }
