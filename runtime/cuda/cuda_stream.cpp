@@ -15,6 +15,11 @@ namespace {
 constexpr size_t kRememberedPlans = 64;
 constexpr size_t kGraphsPerPlan = 8;
 constexpr size_t kGraphsPerVaryingPlan = 64;
+
+/// Capturing takes as long as a graph saves in many runs. Among changing sizes, one that has come twice may
+/// never come again.
+constexpr int kRunsToRepayCapture = 6;
+
 constexpr uintptr_t kArgumentAlignment = 16;
 
 /// Moves the match to the front of a list kept in order of use. Null if there is none.
@@ -138,7 +143,8 @@ class CudaStream : public Stream {
   struct Replay {
     std::shared_ptr<const CudaExecutable> executable;
     std::vector<void*> addresses;
-    std::optional<ReplayedGraph> graph;  // from its second run
+    int runs = 1;
+    std::optional<ReplayedGraph> graph;
   };
 
   /// What this stream keeps for a plan that it has run.
@@ -212,6 +218,8 @@ class CudaStream : public Stream {
         return true;
       }
     }
+    const bool is_steady =
+        !resident.replays.empty() && resident.replays.front().executable == resident.executable;
     Replay* replay = find_recent(resident.replays, [&](const Replay& known) {
       return known.executable == resident.executable && known.addresses == addresses_;
     });
@@ -222,8 +230,11 @@ class CudaStream : public Stream {
       resident.replays.push_front({resident.executable, addresses_});
       return false;
     }
-    // The caller's stream may be the legacy one, which cannot capture.
-    if (!replay->graph) replay->graph.emplace(gpu_, own_.get(), steps_to_capture(resident));
+    if (!replay->graph) {
+      if (++replay->runs < kRunsToRepayCapture && !is_steady) return false;
+      // The caller's stream may be the legacy one, which cannot capture.
+      replay->graph.emplace(gpu_, own_.get(), steps_to_capture(resident));
+    }
     return replay->graph->launch(current_);
   }
 

@@ -86,6 +86,24 @@ TEST_P(Replays, RunBranchesSideBySide) {
   EXPECT_GE(counts().branches - before.branches, 2);
 }
 
+TEST_P(Replays, AreCapturedSoonOnlyForSizesThatStay) {
+  Graph g;
+  g.output("y", g.op("exp", {g.placeholder("x", GRAPHRUN_F32, Shape{GRAPHRUN_UNKNOWN_DIM})}));
+  Context context(Model(g, options));
+  const Floats zeros(100);
+  const auto graphs_in = [&](const std::vector<int64_t>& lengths, int passes) {
+    const LaunchCounts before = counts();
+    for (int pass = 0; pass < passes; ++pass) {
+      for (const int64_t length : lengths) context.run({{"x", Tensor::view(zeros.data(), {length})}});
+    }
+    return counts().graphs - before.graphs;
+  };
+  EXPECT_EQ(graphs_in({100, 90, 80}, 3), 0);
+  graphs_in({100, 90, 80}, 10);
+  EXPECT_EQ(graphs_in({100, 90, 80}, 1), 3);
+  EXPECT_GE(graphs_in({70}, 4), 2);
+}
+
 TEST_P(Replays, OfFewRowsShareOneKernelBesideTheLibrarys) {
   constexpr int64_t kDepth = 128;
   constexpr int64_t kColumns = 512;
