@@ -56,11 +56,12 @@ bool is_straight_line(const Region& region) {
 class StageLowering : public Oracle {
  public:
   StageLowering(const Graph& graph, const std::function<Binding(ValueId)>& binding_of,
-                std::span<const Binding> answers, bool takes_gradients, const LoopFindings& findings)
+                std::span<const Binding> answers, LoweringOptions options, const LoopFindings& findings)
       : graph_(graph),
         binding_of_(binding_of),
         answers_(answers),
-        takes_gradients_(takes_gradients),
+        takes_gradients_(options.takes_gradients),
+        saves_launches_(options.saves_launches),
         findings_(findings) {}
 
   Stage run(const Region& region, const Liveness& liveness, size_t begin) {
@@ -118,6 +119,8 @@ class StageLowering : public Oracle {
     traced_body_start_.reset();
     return results;
   }
+
+  bool saves_launches() const override { return saves_launches_; }
 
   Values gradients(Value y, const Values& targets) override {
     // A target that was watched in an earlier stage arrives here as a parameter or a constant.
@@ -381,6 +384,7 @@ class StageLowering : public Oracle {
   const std::function<Binding(ValueId)>& binding_of_;
   std::span<const Binding> answers_;
   const bool takes_gradients_;
+  const bool saves_launches_;
   const LoopFindings& findings_;
   const Node* first_node_ = nullptr;
   const Node* node_ = nullptr;  // of the region, being lowered
@@ -402,16 +406,15 @@ class StageLowering : public Oracle {
 
 Stage lower_stage(const Graph& graph, const Region& region, const Liveness& liveness, size_t begin,
                   const std::function<Binding(ValueId)>& binding_of, std::span<const Binding> answers,
-                  bool takes_gradients) {
+                  LoweringOptions options) {
   // A loop's body is lowered on trial, and leaves its parameters behind if that fails.
   LoopFindings findings;
   while (true) {
     try {
-      return StageLowering(graph, binding_of, answers, takes_gradients, findings)
-          .run(region, liveness, begin);
+      return StageLowering(graph, binding_of, answers, options, findings).run(region, liveness, begin);
     } catch (const HostLoop& loop) {
       // No gradient passes through the host, and counters are constants in a loop that is written out.
-      if (takes_gradients && !std::exchange(findings.must_unroll, true)) {
+      if (options.takes_gradients && !std::exchange(findings.must_unroll, true)) {
         log_debug("loops are unrolled for {}, because {}", describe(*loop.node), loop.reason);
         continue;
       }

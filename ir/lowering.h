@@ -38,11 +38,15 @@ struct Binding {
 /// Up to this many turns, a loop is written out: the fusion across turns is then worth the planning.
 inline constexpr int64_t kMostUnrolledTurns = 32;
 
+struct LoweringOptions {
+  bool takes_gradients = false;  // what the host would drive is then written out if it can be
+  bool saves_launches = false;   // they take the device longer than a turn's weights take to fetch
+};
+
 /// Lowers the stage that starts at node `begin` of a region that passed check_ops. `answers` are the values
-/// that the host has fetched for this node so far. With `takes_gradients`, what the host would drive is
-/// written out if it can be. It may throw Replan.
+/// that the host has fetched for this node so far. It may throw Replan.
 Stage lower_stage(const Graph& graph, const Region& region, const Liveness& liveness, size_t begin,
                   const std::function<Binding(ValueId)>& binding_of, std::span<const Binding> answers,
-                  bool takes_gradients = false);
+                  LoweringOptions options = {});
 
 }  // namespace graphrun::ir

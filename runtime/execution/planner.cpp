@@ -185,10 +185,10 @@ PlannedStage Planner::try_plan(const StageStart& start, const StageSymbols& symb
   const AnalyzedRegion& region = start.region;
   std::vector<ir::Binding> answers;
   for (const Slot& answer : start.answers) answers.push_back(symbols.binding_of(answer, scope));
-  PlannedStage planned{ir::lower_stage(
-      graph_, region.region, region.liveness, start.position,
-      [&](ValueId id) { return symbols.binding_of(start.slot_of(id), scope); }, answers,
-      region.takes_gradients)};
+  PlannedStage planned{
+      ir::lower_stage(graph_, region.region, region.liveness, start.position,
+                      [&](ValueId id) { return symbols.binding_of(start.slot_of(id), scope); }, answers,
+                      {region.takes_gradients, !device_.is_host()})};
   ir::Stage& stage = planned.stage;
   for (const ValueId id : start.live) {
     if (region.locals.contains(id) && !region.liveness.is_needed_from(id, stage.end))
