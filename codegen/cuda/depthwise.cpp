@@ -40,8 +40,9 @@ constexpr int64_t kWideWindowThreadsPerMultiprocessor = 192;
 constexpr int64_t kFewestTapsOfWideWindow = 7;
 
 int64_t taps_in_run(const WindowAxis& across) {
-  return across.dilation > kMostDepthwiseStep ? 1
-                                              : ceil_div(across.taps, ceil_div(across.taps, kMostTapsInRun));
+  const int64_t most =
+      across.dilation > kMostDepthwiseStep ? 1 : kMostTapsInRun / (across.dilation > 1 ? 2 : 1);
+  return ceil_div(across.taps, ceil_div(across.taps, most));
 }
 
 /// The depth, height and width of [n, space..., c].
@@ -64,6 +65,24 @@ int64_t groups_per_block(int64_t groups, int64_t most) {
   int64_t divisor = most;
   while (groups % divisor != 0) --divisor;
   return 2 * divisor >= std::min(most, groups) ? divisor : ceil_div(groups, ceil_div(groups, most));
+}
+
+struct Staging {
+  int64_t groups;  // of channels
+  int64_t lines;   // of taps, at a time
+};
+
+/// All weights at once, unless that leaves a block too little of each pixel.
+Staging staging_of(const ImageWindow& window, int64_t groups, int64_t tap_bytes) {
+  constexpr int64_t kFewestGroups = 4;
+  constexpr int64_t kGroupsOfStagedLines = 8;
+  const int64_t lines = window.taps() / window.across.taps;
+  const int64_t fitting_lines = kMostStagedWeightBytes / (window.across.taps * tap_bytes);
+  // One more group pads the weights.
+  if (const int64_t most = fitting_lines / lines - 1; most >= std::min(kFewestGroups, groups))
+    return {groups_per_block(groups, std::min(kMostChannelGroups, most)), lines};
+  groups = groups_per_block(groups, std::min(kGroupsOfStagedLines, fitting_lines - 1));
+  return {groups, ceil_div(lines, ceil_div(lines, fitting_lines / (groups + 1)))};
 }
 
 /// The most pixels for each thread that fill the GPU and waste at most a seventh of a line.
@@ -90,8 +109,8 @@ bool is_tiled_depthwise(const Kernel& planned) {
   if (groups == 1 || groups != head.operands[0].shape.back()) return false;
   const ImageWindow window(kernel);
   return window.across.stride <= kMostDepthwiseStep &&
-         window.taps() * size_of(compute_dtype(head.operation.type.dtype)) <= kMostDepthwiseTaps * 4 &&
-         channels <= std::numeric_limits<int32_t>::max() / kMostDepthwiseTaps &&
+         window.across.taps * size_of(compute_dtype(head.operation.type.dtype)) <= kMostDepthwiseTaps * 4 &&
+         channels <= std::numeric_limits<int32_t>::max() / std::max(window.taps(), kMostDepthwiseTaps) &&
          planned.extent(kernel.rank() - 1).is_static() &&
          guard_at_most(planned.dims().first(kernel.rank() - 1).count(), kMostDepthwisePixels);
 }
@@ -105,9 +124,9 @@ CudaKernel emit_depthwise(const Kernel& planned, const Hardware& hardware) {
   const int64_t channels = kernel.extents.back();
   const int64_t multiplier = channels / operands[0].shape.back();
   const int64_t lanes = channels_per_thread(kernel, multiplier);
-  const int64_t group_bytes = window.taps() * lanes * size_of(compute_dtype(dtype));
-  const int64_t groups = groups_per_block(
-      channels / lanes, std::min(kMostChannelGroups, kMostStagedWeightBytes / group_bytes - 1));
+  const Staging staging = staging_of(window, channels / lanes, lanes * size_of(compute_dtype(dtype)));
+  const int64_t groups = staging.groups;
+  const bool stages_all = staging.lines * across.taps == window.taps();
   const int64_t strips_per_block =
       (window.taps() > kMostTapsOfSmallWindow ? kThreadsForLargeWindow : kThreadsForSmallWindow) / groups;
   const auto threads = static_cast<int>(strips_per_block * groups);
@@ -124,7 +143,8 @@ CudaKernel emit_depthwise(const Kernel& planned, const Hardware& hardware) {
         "static constexpr int kThreads = {}, kChannels = {}, kGroups = {}, kLanes = {}, kPixels = {};",
         threads, channels, groups, lanes, pixels);
     window.declare(source);
-    source.line("static constexpr int kMultiplier = {}, kRunTaps = {};", multiplier, taps_in_run(across));
+    source.line("static constexpr int kMultiplier = {}, kRunTaps = {}, kStagedLines = {};", multiplier,
+                taps_in_run(across), staging.lines);
   });
   const auto spelled = [&](const ir::Dims& sides) {
     return format("{{(u32){}, (u32){}, (u32){}}}", epilogue.size(sides[0]), epilogue.size(sides[1]),
@@ -138,8 +158,11 @@ CudaKernel emit_depthwise(const Kernel& planned, const Hardware& hardware) {
     if (!has_constant_weights) source.line("wait_for_previous_kernel();");
     source.line("tile.stage_weights(b{});", operands[1].buffer);
     if (has_constant_weights) source.line("wait_for_previous_kernel();");
-    source.line("if (tile.image >= n || tile.is_spare()) return;");
-    source.line("tile.convolve(b{});", operands[0].buffer);
+    source.line("const bool is_live = tile.image < n && !tile.is_spare();");
+    if (!stages_all)
+      source.line("tile.convolve_in_stages(b{}, b{}, is_live);", operands[0].buffer, operands[1].buffer);
+    source.line("if (!is_live) return;");
+    if (stages_all) source.line("tile.convolve(b{});", operands[0].buffer);
     source.line("const {} a0 = tile.image, {}a{} = tile.channel;", index,
                 kernel.rank() == 5   ? "a1 = tile.z, a2 = tile.y, "
                 : kernel.rank() == 4 ? "a1 = tile.y, "

@@ -17,8 +17,10 @@
 namespace graphrun::ir {
 namespace {
 
-/// A larger depthwise window gains more from its own kernel than the transposes cost.
+/// A larger depthwise window gains more from its own kernel than the transposes cost. Longer strides than are
+/// usual leave it less to do.
 constexpr int64_t kMostDepthwiseTaps = 9;
+constexpr int64_t kUsualPixelsForEachRead = 4;
 
 /// Deeper windows take longer to write out than a convolution loses by the transposes.
 constexpr int64_t kMostUnfoldedDepth = 128;
@@ -120,7 +122,10 @@ Value with_channels_first(Value conv, int64_t lanes) {
                reshape(columns, Dims{conv.extent(0)}.followed_by(each).followed_by({depth, space.count()}))),
         result);
   }
-  if (groups != filters || w.dim(-1) != 1 || depth > kMostDepthwiseTaps) return {};
+  const bool has_light_windows =
+      depth <=
+      kMostDepthwiseTaps * std::max<int64_t>(element_count(settings.strides) / kUsualPixelsForEachRead, 1);
+  if (groups != filters || w.dim(-1) != 1 || !has_light_windows) return {};
   const Value windows = windows_of(conv);
   const Dims by_channel = Dims{filters}.followed_by(Dims(rank - 2, 1)).followed_by(windows.dims().from(rank));
   return convert(reshape(sum(widen(windows) * widen(reshape(w, by_channel)), taps), result), conv.dtype());

@@ -18,6 +18,7 @@ struct Depthwise {
   static constexpr int kLanes = Tile::kLanes, kPixels = Tile::kPixels;
   static constexpr int kTaps = Tile::kTapsDeep * Tile::kTapsDown * Tile::kTapsAcross,
                        kBlockChannels = Tile::kGroups * kLanes;
+  static constexpr int kStagedTaps = Tile::kStagedLines * Tile::kTapsAcross;
   static constexpr int kInputChannels = Tile::kChannels / Tile::kMultiplier,
                        kInputLanes = (kLanes + Tile::kMultiplier - 1) / Tile::kMultiplier;
   static constexpr int kMostUnrolledTaps = 7;
@@ -48,18 +49,20 @@ struct Depthwise {
 
   // As [tap][group]. The extra group spreads the transposing stores over the banks.
   static INLINE Sums& weights_of(int tap, int group) {
-    __shared__ Sums staged[kTaps][Tile::kGroups + 1];
+    __shared__ Sums staged[kStagedTaps][Tile::kGroups + 1];
     return staged[tap][group];
   }
 
   // `weights` are [channel][tap].
-  INLINE void stage_weights(const T* weights) const {
+  INLINE void stage_weights(const T* weights, u32 first_tap = 0) const {
     const u32 channels =
         kFillsBlocks ? kBlockChannels : minimum<u32>(kBlockChannels, Tile::kChannels - first_channel);
 #pragma unroll 4
-    for (u32 i = threadIdx.x; i < channels * kTaps; i += Tile::kThreads)
-      weights_of(i % kTaps, i / kTaps / kLanes)[i / kTaps % kLanes] =
-          Format::widen(weights[first_channel * kTaps + i]);
+    for (u32 i = threadIdx.x; i < channels * kStagedTaps; i += Tile::kThreads) {
+      const u32 own = i / kStagedTaps, tap = i % kStagedTaps;
+      const u32 place = kStagedTaps == kTaps ? i : own * kTaps + minimum<u32>(first_tap + tap, kTaps - 1);
+      weights_of(tap, own / kLanes)[own % kLanes] = Format::widen(weights[first_channel * kTaps + place]);
+    }
     __syncthreads();
   }
 
@@ -73,14 +76,16 @@ struct Depthwise {
     const T* const start = input + ((plane * from.height + line) * from.width + left) * kInputChannels +
                            channel / Tile::kMultiplier;
     const bool has_line = (u32)slice < from.depth && (u32)line < from.height;
+    const int line_of_taps = deep * Tile::kTapsDown + down;
+    const int staged_line = kStagedTaps == kTaps ? line_of_taps : line_of_taps % Tile::kStagedLines;
     Fetched<T, kInputLanes> pixels[kSpan];
     UNROLL for (int i = 0; i < kSpan; ++i) {
       const bool is_inside = has_line && (u32)(left + i) < from.width;
       pixels[i] = Fetched<T, kInputLanes>::from(start + i * kInputChannels, is_inside);
     }
     UNROLL for (int across = 0; across < kCount; ++across) {
-      const Sums weight = weights_of((deep * Tile::kTapsDown + down) * Tile::kTapsAcross + first_tap + across,
-                                     threadIdx.x % Tile::kGroups);
+      const Sums weight =
+          weights_of(staged_line * Tile::kTapsAcross + first_tap + across, threadIdx.x % Tile::kGroups);
       UNROLL for (int x = 0; x < kPixels; ++x) {
         const auto value =
             widen<Format>(pixels[x * Tile::kStrideAcross + across * Tile::kDilationAcross].elements());
@@ -114,5 +119,17 @@ struct Depthwise {
   INLINE void convolve(const T* input) {
 #pragma unroll 1
     for (int deep = 0; deep < Tile::kTapsDeep; ++deep) add_slice(input, deep);
+  }
+
+  // For a window whose weights do not fit at once. The first are staged already, and all threads take part.
+  INLINE void convolve_in_stages(const T* input, const T* weights, bool is_live) {
+#pragma unroll 1
+    for (int line = 0; line < Tile::kTapsDeep * Tile::kTapsDown; ++line) {
+      if (line > 0 && line % Tile::kStagedLines == 0) {
+        __syncthreads();
+        stage_weights(weights, line * Tile::kTapsAcross);
+      }
+      if (is_live) add_line(input, line / Tile::kTapsDown, line % Tile::kTapsDown);
+    }
   }
 };
