@@ -192,13 +192,15 @@ class KernelBuilder {
   /// less time than storing it would.
   bool is_repeated_cheaply(Id id) const {
     constexpr int64_t kMostRepeats = 4;
+    constexpr int64_t kMostChannelsOfThread = 8;
     constexpr int64_t kTapsInPlane = 4;
     if (kernel_.head || kernel_.reduces() || !is_elementwise(function_[id].primitive)) return false;
     const std::optional<Dim> repeats = element_count_.divided_exactly(count_of(id));
     if (!repeats || !repeats->is_static()) return false;
     const auto gathers = [&](Id member) { return function_[member].primitive == Primitive::Gather; };
     return repeats->fixed() <= kMostRepeats ||
-           (target_.repeats_interpolations() && repeats->fixed() % kMostRepeats == 0 &&
+           (target_.repeats_interpolations() &&
+            (repeats->fixed() % kMostRepeats == 0 || repeats->fixed() <= kMostChannelsOfThread) &&
             std::ranges::count_if(group_.members, gathers) >= kTapsInPlane);
   }
 

@@ -19,6 +19,9 @@ constexpr int64_t kPieceUpdates = 256;
 /// Reading this many indices costs a thread no more than its own load and store do.
 constexpr int64_t kFreeSearchedUpdates = 8;
 
+/// Unless those are of single elements, and many.
+constexpr int64_t kMostNarrowSearches = 1 << 19;
+
 constexpr int64_t kLongestShortRow = 8;
 constexpr int64_t kMostListedShortRows = 8192;
 
@@ -43,7 +46,8 @@ class ScatterEmitter {
   CudaProgram emit() {
     const bool comes_sorted = operands_.size() > 3;
     if (!comes_sorted) {
-      if (updates_ <= kFreeSearchedUpdates) {
+      if (updates_ <= kFreeSearchedUpdates &&
+          (lanes_for(columns_) > 1 || kernel_.rows() * updates_ <= kMostNarrowSearches)) {
         search(rows_, columns_, updates_);
         return std::move(program_);
       }

@@ -207,13 +207,20 @@ class Seeder {
            changes_more_than_unit_axes(source.dims(), instruction.dims());
   }
 
-  /// The weighted sum of two gathers.
+  /// A gather, or what is left of one where a resize shrinks by a whole factor.
+  bool takes_taps(Id id) const {
+    const Instruction& reader = function_[id];
+    return reader.primitive == Primitive::Gather ||
+           (reader.primitive == Primitive::Slice &&
+            std::ranges::any_of(reader.settings.strides, [](int64_t stride) { return stride > 1; }));
+  }
+
+  /// The weighted sum of two of those.
   bool interpolates(const Instruction& instruction) const {
     return instruction.primitive == Primitive::Add && std::ranges::all_of(instruction.operands, [&](Id term) {
              return function_[term].primitive == Primitive::Mul &&
-                    std::ranges::any_of(function_[term].operands, [&](Id factor) {
-                      return function_[factor].primitive == Primitive::Gather;
-                    });
+                    std::ranges::any_of(function_[term].operands,
+                                        [&](Id factor) { return takes_taps(factor); });
            });
   }
 
@@ -224,7 +231,7 @@ class Seeder {
     };
     const auto is_tap = [&](Id reader) {
       const Id second = only_reader(only_reader(reader));
-      return function_[reader].primitive == Primitive::Gather && interpolates(function_[second]) &&
+      return takes_taps(reader) && interpolates(function_[second]) &&
              typical_size(function_[second]) <= kMostGrowthInOnePass * typical_size(function_[id]) &&
              !reach_[second].is_transposed && !is_interpolated_again(second);
     };

@@ -83,6 +83,7 @@ TEST(GpuKernelChoice, InterpolatesInOnePassUnlessTheImageGrowsMuch) {
     return kernel_names(
         op_case("", "resize", {halves({8, 64, 64})}, {ints({8, side, side})}, {{"filter", "linear"}}, {}));
   };
+  EXPECT_EQ(resize_to(32).size(), 1);
   EXPECT_EQ(resize_to(96).size(), 1);
   EXPECT_EQ(resize_to(512).size(), 2);
   EXPECT_EQ(
