@@ -145,6 +145,7 @@ int64_t bytes_moved(const Kernel& kernel) {
   int64_t bytes = 0;
   for (size_t i = 0; i < touched.size(); ++i)
     bytes += std::min(touched[i], kernel.buffers[i].size) * size_of(kernel.buffers[i].dtype);
+  for (const Kernel& part : kernel.parts) bytes += bytes_moved(part);
   return bytes;
 }
 
@@ -154,6 +155,7 @@ int64_t operation_count(const Kernel& kernel) {
     if (expr.kind == Expr::Kind::Apply) count += points_of(kernel, expr.axes);
     if (expr.kind == Expr::Kind::Reduce) count += element_count(kernel.extents);
   }
+  for (const Kernel& part : kernel.parts) count += operation_count(part);
   if (!kernel.head) return count;
   const int64_t results = element_count(kernel.extents);
   const Shape& first = kernel.head->operands[0].shape;
@@ -178,6 +180,11 @@ std::string kind_of(const Kernel& kernel) {
 }
 
 std::string to_text(const Kernel& kernel, bool with_outer_extent) {
+  if (!kernel.parts.empty()) {
+    std::string text = "side by side\n";
+    for (const Kernel& part : kernel.parts) text += to_text(part, with_outer_extent);
+    return text;
+  }
   std::string text = "kernel [";
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     text += axis == kernel.parallel_rank ? "] reduce [" : axis > 0 ? ", " : "";

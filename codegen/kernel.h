@@ -131,6 +131,10 @@ struct Kernel {
   /// one, or a Partner.
   std::shared_ptr<const Kernel> prologue;
 
+  /// Independent maps that share its launch. Its buffers are then theirs, one map after another, its one
+  /// extent counts their points, and it computes nothing itself. Only Target::side_by_side() makes such.
+  std::vector<Kernel> parts;
+
   ir::Dims dims() const { return run_time_extents.empty() ? ir::Dims(extents) : run_time_extents; }
   ir::Dim extent(int axis) const { return run_time_extents.empty() ? extents[axis] : run_time_extents[axis]; }
   void set_extents(const ir::Dims& dims);

@@ -38,7 +38,8 @@ void add_expr(Key& key, const SizeArguments& arguments, const Expr& expr) {
 }  // namespace
 
 void add_fields(Key& key, const Kernel& kernel) {
-  const auto& [extents, parallel_rank, head, buffers, exprs, stores, run_time_extents, prologue] = kernel;
+  const auto& [extents, parallel_rank, head, buffers, exprs, stores, run_time_extents, prologue, parts] =
+      kernel;
   const SizeArguments arguments(kernel);
   if (head) fail_internal("a kernel with a head has no key");
   for (int axis = 1; axis < kernel.rank(); ++axis) add_size(key, arguments, kernel.extent(axis));
@@ -46,6 +47,7 @@ void add_fields(Key& key, const Kernel& kernel) {
   for (const auto& [dtype, is_written, is_constant, alignment, value, offset, size] : buffers)
     key.add(dtype, is_written, is_constant, alignment);
   if (prologue) key.add(*prologue);
+  for (const Kernel& part : parts) key.add(part);
   for (const Expr& expr : exprs) add_expr(key, arguments, expr);
   for (const auto& [buffer, index, value, guard, axes, pass] : stores) {
     key.add(buffer, value, guard);

@@ -17,7 +17,8 @@ bool has_fixed_matrices(const Kernel& kernel) {
 }
 
 bool is_plain(const Kernel& kernel) {
-  return !kernel.reduces() && !kernel.prologue && (!kernel.head || has_fixed_matrices(kernel)) &&
+  return !kernel.reduces() && !kernel.prologue && kernel.parts.empty() &&
+         (!kernel.head || has_fixed_matrices(kernel)) &&
          std::ranges::count(kernel.exprs, Expr::Kind::Partner, &Expr::kind) == 0;
 }
 

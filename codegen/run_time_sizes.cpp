@@ -17,6 +17,10 @@ void for_each_size(const Kernel& kernel, const std::function<void(const ir::Dim&
     visit(expr.extent);
   }
   for (const Store& store : kernel.stores) store.index.for_each_number(visit);
+  for (const Kernel& part : kernel.parts) {
+    visit(part.extent(0));
+    for_each_size(part, visit);
+  }
 }
 
 /// Gives each size a number, and no extent less than `least_extent`.
@@ -33,6 +37,7 @@ Kernel measured(Kernel kernel, const ir::Measure& measure, int64_t least_extent)
     expr.extent = measure(expr.extent);
   }
   for (Store& store : kernel.stores) store.index = store.index.measured(measure);
+  for (Kernel& part : kernel.parts) part = measured(std::move(part), measure, least_extent);
   if (!kernel.head) return kernel;
   kernel.head->operation.set_dims(kernel.extents);
   for (Head::Operand& operand : kernel.head->operands) {
@@ -69,7 +74,9 @@ Kernel typical(Kernel kernel) {
 }
 
 bool compute_alike(const Kernel& a, const Kernel& b) {
-  if (a.dims() != b.dims() || a.exprs.size() != b.exprs.size() || a.head != b.head) return false;
+  if (a.dims() != b.dims() || a.exprs.size() != b.exprs.size() || a.head != b.head ||
+      !std::ranges::equal(a.parts, b.parts, compute_alike))
+    return false;
   const auto body_key = [](Kernel kernel) {
     kernel.head.reset();
     return key_of(kernel);

@@ -28,6 +28,11 @@ class Target {
     return std::nullopt;
   }
 
+  /// One kernel for two that write pieces of the same concat, and read nothing of each other.
+  virtual std::optional<Kernel> side_by_side(const Kernel& /*first*/, const Kernel& /*next*/) const {
+    return std::nullopt;
+  }
+
   /// Whether a MatMul or an Attention can read this operand with these strides. If not, it is copied to
   /// row-major order first.
   virtual bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
@@ -70,9 +75,6 @@ class Target {
 
   /// Whether it takes a Scatter whose updates are sorted, and gains by that.
   virtual bool sorts_scatters() const { return false; }
-
-  /// Whether a launch takes longer than choosing among the small pieces of a concat does.
-  virtual bool joins_copied_pieces() const { return false; }
 
   /// A PackedMatMul of more rows than this has its weights decoded first, for an ordinary matmul.
   virtual std::optional<int64_t> most_packed_rows() const { return std::nullopt; }

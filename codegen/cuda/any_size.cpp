@@ -5,6 +5,7 @@
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/library_product.h"
 #include "codegen/cuda/product_limits.h"
+#include "codegen/cuda/side_by_side.h"
 #include "codegen/cuda/split_reduction.h"
 #include "codegen/cuda/spreading.h"
 #include "codegen/head_rewrites.h"
@@ -36,6 +37,7 @@ bool is_only_batched(const Kernel& kernel) {
 }
 
 CudaKernel emit_any_size(Kernel kernel, const Hardware& hardware) {
+  if (!kernel.parts.empty()) return emit_side_by_side(kernel, hardware);
   kernel = with_wide_stores(std::move(kernel));
   if (const std::optional<TransposeSchedule> tiles = schedule_transpose(kernel))
     return emit_transposing(kernel, *tiles);

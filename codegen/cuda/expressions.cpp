@@ -197,18 +197,23 @@ std::string ExprWriter::size(const ir::Dim& value) {
   return is_passed ? argument(value) : to_string(value);
 }
 
+std::vector<std::string> ExprWriter::scalar_names() const {
+  std::vector<std::string> names{"n"};
+  for (size_t i = 0; i < sizes_->size(); ++i) names.push_back(format("s{}", i));
+  return names;
+}
+
 CudaKernel ExprWriter::finish(const std::string& name, LaunchBounds bounds,
                               std::vector<RunTimeLaunch::Tiling> grid,
                               const std::vector<std::string>& tensor_maps) const {
   if (bounds.cluster_blocks > 1) grid.push_back({bounds.cluster_blocks});
-  std::vector<std::string> names{"n"};
-  for (size_t i = 0; i < sizes_->size(); ++i) names.push_back(format("s{}", i));
-  return bound({.name = name,
-                .source = fill_in(source_.text(),
-                                  {{"$SIGNATURE", signature(name, kernel_, bounds, names, tensor_maps)}}),
-                .threads = bounds.threads,
-                .run_time = {std::move(grid), ir::Dims{kernel_.extent(0)}.followed_by(*sizes_)}},
-               &ir::Dim::typical);
+  return bound(
+      {.name = name,
+       .source = fill_in(source_.text(),
+                         {{"$SIGNATURE", signature(name, kernel_, bounds, scalar_names(), tensor_maps)}}),
+       .threads = bounds.threads,
+       .run_time = {std::move(grid), scalars()}},
+      &ir::Dim::typical);
 }
 
 void ExprWriter::declare_axes(const std::vector<int>& axes, const std::string& position) {

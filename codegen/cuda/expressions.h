@@ -38,6 +38,10 @@ class ExprWriter {
   /// in the last place.
   void approximate_sigmoid() { approximates_sigmoid_ = true; }
 
+  /// The arguments that the source has needed so far.
+  ir::Dims scalars() const { return ir::Dims{kernel_.extent(0)}.followed_by(*sizes_); }
+  std::vector<std::string> scalar_names() const;
+
   /// The kernel of a source that was written with this, and has $SIGNATURE for its signature.
   CudaKernel finish(const std::string& name, LaunchBounds bounds, std::vector<RunTimeLaunch::Tiling> grid,
                     const std::vector<std::string>& tensor_maps = {}) const;

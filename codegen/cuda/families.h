@@ -48,6 +48,15 @@ std::optional<CudaProgram> emit_scatter_sums(const Kernel& kernel, const Hardwar
 /// ended.
 void prefetch_constants(const Kernel& kernel, Source& source);
 
+/// A map as a function of the device: of its block's number, its buffers and its scalars.
+struct MapFunction {
+  std::string definition;  // from after its name
+  ir::Dims scalars;
+  ir::Dim blocks;
+};
+
+MapFunction emit_map_function(const Kernel& map, const LoopSchedule& schedule);
+
 /// A copy of a buffer in a block's shared memory.
 struct SharedCopy {
   int buffer = 0;

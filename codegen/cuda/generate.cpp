@@ -6,6 +6,7 @@
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/patch_conv.h"
 #include "codegen/cuda/product_limits.h"
+#include "codegen/cuda/side_by_side.h"
 #include "codegen/cuda/split_reduction.h"
 #include "codegen/cuda/spreading.h"
 #include "codegen/head_rewrites.h"
@@ -50,6 +51,7 @@ CudaProgram generate_product(const Kernel& product, const Hardware& hardware, in
 }
 
 CudaProgram generate_family(const Kernel& kernel, const Hardware& hardware, int variant) {
+  if (!kernel.parts.empty()) return emit_side_by_side(kernel, hardware);
   if (!kernel.head) return generate_loops(kernel, hardware);
   switch (as_head(kernel.head->operation.primitive)) {
     case ir::HeadKind::Attention: return emit_attention(kernel, hardware);

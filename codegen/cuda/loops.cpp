@@ -37,8 +37,8 @@ class LoopEmitter {
     if (schedule_.takes_sizes_at_run_time) writer_.take_sizes_at_run_time();
     source_.block("$SIGNATURE", [&] {
       prefetch_constants(kernel_, source_);
-      source_.line("const {} rows = {};", writer_.index_type(), writer_.position_count(schedule_.row_axes));
-      if (schedule_.rows_per_thread > 1) return emit_several_rows();
+      if (!kernel_.reduces()) return emit_map();
+      declare_row_count();
       schedule_.blocks_per_row > 1 ? find_row_of_cluster() : find_row_in_block();
       declare_row_axes();
       source_.line("wait_for_previous_kernel();");
@@ -47,17 +47,23 @@ class LoopEmitter {
       shared_rows_.declare(loads, hardware);
       emit_passes();
     });
-    CudaKernel emitted = writer_.finish(
-        kind_of(kernel_) + "_kernel",
-        {.threads = schedule_.threads(),
-
-         .cluster_blocks = schedule_.blocks_per_row},
-        {{lane_groups(schedule_.row_axes), schedule_.rows_per_block * schedule_.rows_per_thread}});
+    CudaKernel emitted =
+        writer_.finish(kind_of(kernel_) + "_kernel",
+                       {.threads = schedule_.threads(), .cluster_blocks = schedule_.blocks_per_row},
+                       {{lane_groups(schedule_.row_axes), rows_of_block()}});
     emitted.shared_bytes = shared_rows_.bytes();
     emitted.spreads = kernel_.reduces() && schedule_.blocks_per_row == 1;
     if (emitted.shared_bytes > 0) emitted.source.insert(0, include_lines({"async_copy.cuh"}));
     if (schedule_.blocks_per_row > 1) emitted.source.insert(0, include_lines({"cluster.cuh"}));
     return emitted;
+  }
+
+  MapFunction emit_function() {
+    block_ = "block";
+    source_.block("($PARAMETERS)", [&] { emit_map(); });
+    const std::string parameters = "u32 block, " + parameter_list(kernel_, writer_.scalar_names());
+    return {fill_in(source_.text(), {{"$PARAMETERS", parameters}}), writer_.scalars(),
+            divide_up(lane_groups(schedule_.row_axes), rows_of_block())};
   }
 
   /// For the body of ragged rows. `whole` takes the rest, by single elements.
@@ -90,6 +96,21 @@ class LoopEmitter {
     return std::ranges::count(axes, schedule_.lanes.axis) > 0 ? count / schedule_.lanes.count : count;
   }
 
+  int rows_of_block() const { return schedule_.rows_per_block * schedule_.rows_per_thread; }
+
+  void declare_row_count() {
+    source_.line("const {} rows = {};", writer_.index_type(), writer_.position_count(schedule_.row_axes));
+  }
+
+  void emit_map() {
+    declare_row_count();
+    if (schedule_.rows_per_thread > 1) return emit_several_rows();
+    find_row_in_block();
+    declare_row_axes();
+    source_.line("wait_for_previous_kernel();");
+    emit_passes();
+  }
+
   void find_row_of_cluster() {
     source_.line("const u32 part = blockIdx.x % {} * {} + threadIdx.x;", schedule_.blocks_per_row,
                  schedule_.threads());
@@ -107,7 +128,7 @@ class LoopEmitter {
       source_.line("const u32 part = threadIdx.x {} {};", are_neighbours ? '%' : '/', width);
       slot += format(" {} {}", are_neighbours ? '/' : '%', width);
     }
-    source_.line("{0} row = ({0})blockIdx.x * {1} + {2};", index, schedule_.rows_per_block, slot);
+    source_.line("{0} row = ({0}){1} * {2} + {3};", index, block_, schedule_.rows_per_block, slot);
     if (shares_rows()) {
       source_.line(
           "const bool live = row < rows;  // spare threads repeat a row, to take part in shuffles and "
@@ -170,8 +191,7 @@ class LoopEmitter {
 
   void emit_several_rows() {
     const char* index = writer_.index_type();
-    source_.line("const {0} first_row = ({0})blockIdx.x * {1} + threadIdx.x;", index,
-                 schedule_.rows_per_block * schedule_.rows_per_thread);
+    source_.line("const {0} first_row = ({0}){1} * {2} + threadIdx.x;", index, block_, rows_of_block());
     source_.line("wait_for_previous_kernel();");
     std::vector<const Store*> stores;
     for (const Store& store : kernel_.stores) stores.push_back(&store);
@@ -376,6 +396,7 @@ class LoopEmitter {
   ExprWriter writer_;
   RowTotals totals_{kernel_, schedule_, writer_, source_};
   SharedRows shared_rows_{kernel_, schedule_, writer_, source_};
+  const char* block_ = "blockIdx.x";
   const SharedCopy* copy_ = nullptr;
   LoopEmitter* whole_ = nullptr;
   Index skipped_;
@@ -413,6 +434,11 @@ CudaKernel emit_loops(const Kernel& kernel, const Hardware& hardware) {
   LoopEmitter whole(kernel, by_elements, source);
   return LoopEmitter(ragged->body, ragged->schedule, source)
       .emit_with_edges(whole, ragged->skipped, hardware);
+}
+
+MapFunction emit_map_function(const Kernel& map, const LoopSchedule& schedule) {
+  Source source;
+  return LoopEmitter(map, schedule, source).emit_function();
 }
 
 void emit_prologue(const Kernel& kernel, const Hardware& hardware, int threads, const SharedCopy& copy,

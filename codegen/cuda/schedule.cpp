@@ -362,12 +362,13 @@ bool share_interleaved_rows(LoopSchedule& schedule, const Kernel& kernel, const 
   return true;
 }
 
-int map_rows_per_thread(const Kernel& kernel, const LoopSchedule& schedule, int inner) {
+int map_rows_per_thread(const Kernel& kernel, const LoopSchedule& schedule, int64_t copies) {
+  const int inner = schedule.row_axes.back();
   int64_t loads = 0;
   for (const Expr& expr : kernel.exprs) loads += expr.kind == Expr::Kind::Load ? schedule.lanes.count : 0;
   int count = std::max(widest_lanes(kernel, inner) / schedule.lanes.count, 1);
-  while (count > 1 &&
-         (count * loads > kMostLoadsOfSeveralRows || 2 * schedule.rows / count < kMostThreadsInSmallBlocks))
+  while (count > 1 && (count * loads > kMostLoadsOfSeveralRows ||
+                       2 * copies * schedule.rows / count < kMostThreadsInSmallBlocks))
     count /= 2;
   return count;
 }
@@ -418,7 +419,7 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
   } else if (!share_interleaved_rows(schedule, kernel, hardware)) {
     share_strided_rows(schedule, kernel.extents[inner] / schedule.lanes.count, hardware);
   }
-  if (!kernel.reduces()) schedule.rows_per_thread = map_rows_per_thread(kernel, schedule, inner);
+  if (!kernel.reduces()) schedule.rows_per_thread = map_rows_per_thread(kernel, schedule, 1);
   schedule.keeps_row_in_registers = fits_registers(schedule);
 
   const auto is_bound = [](const Expr& expr) { return expr.kind == Expr::Kind::InRange; };
@@ -435,6 +436,15 @@ LoopSchedule schedule_row_in_block(const Kernel& kernel, const Hardware& hardwar
   schedule.rows_per_block = 1;
   schedule.keeps_row_in_registers = fits_registers(schedule);
   schedule.takes_sizes_at_run_time = false;
+  return schedule;
+}
+
+LoopSchedule schedule_part(const Kernel& map, const Hardware& hardware, int64_t copies) {
+  Hardware share = hardware;
+  share.multiprocessors = static_cast<int>(ceil_div(hardware.multiprocessors, copies));
+  LoopSchedule schedule = schedule_loops(map, share);
+  schedule.rows_per_block = kPartThreads;
+  schedule.rows_per_thread = map_rows_per_thread(map, schedule, copies);
   return schedule;
 }
 

@@ -54,6 +54,11 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware);
 /// For a kernel of one contiguous row, within a block of `threads`.
 LoopSchedule schedule_row_in_block(const Kernel& kernel, const Hardware& hardware, int threads);
 
+inline constexpr int kPartThreads = 256;
+
+/// For a map in a launch of blocks of that size, which has about `copies` times its points.
+LoopSchedule schedule_part(const Kernel& map, const Hardware& hardware, int64_t copies);
+
 /// A map that reads along one axis and writes along another. Those loads cross a tile in shared memory.
 struct TransposeSchedule {
   int read_axis = 0;

@@ -97,8 +97,8 @@ std::string kernel_heading(const std::string& name, LaunchBounds bounds) {
                 name);
 }
 
-std::string signature(const std::string& name, const Kernel& kernel, LaunchBounds bounds,
-                      const std::vector<std::string>& scalars, const std::vector<std::string>& tensor_maps) {
+std::string parameter_list(const Kernel& kernel, const std::vector<std::string>& scalars,
+                           const std::vector<std::string>& tensor_maps) {
   std::vector<std::string> parameters;
   for (const Buffer& buffer : kernel.buffers) {
     const std::string type = buffer.is_written    ? format("{}* __restrict__", buffer.dtype)
@@ -108,7 +108,12 @@ std::string signature(const std::string& name, const Kernel& kernel, LaunchBound
   }
   for (const std::string& scalar : scalars) parameters.push_back("i64 " + scalar);
   for (const std::string& map : tensor_maps) parameters.push_back("const __grid_constant__ TensorMap " + map);
-  return format("{}(\n    {})", kernel_heading(name, bounds), join(parameters, ", "));
+  return join(parameters, ", ");
+}
+
+std::string signature(const std::string& name, const Kernel& kernel, LaunchBounds bounds,
+                      const std::vector<std::string>& scalars, const std::vector<std::string>& tensor_maps) {
+  return format("{}(\n    {})", kernel_heading(name, bounds), parameter_list(kernel, scalars, tensor_maps));
 }
 
 std::string fill_in(std::string text, std::initializer_list<std::pair<std::string, std::string>> values) {

@@ -45,7 +45,11 @@ struct LaunchBounds {
 /// The start of a kernel's definition, up to its parameters.
 std::string kernel_heading(const std::string& name, LaunchBounds bounds);
 
-/// With them. Its buffers are b0, b1, ..., followed by these i64 scalars and tensor maps.
+/// Its buffers are b0, b1, ..., followed by these i64 scalars and tensor maps.
+std::string parameter_list(const Kernel& kernel, const std::vector<std::string>& scalars,
+                           const std::vector<std::string>& tensor_maps = {});
+
+/// Both together.
 std::string signature(const std::string& name, const Kernel& kernel, LaunchBounds bounds,
                       const std::vector<std::string>& scalars,
                       const std::vector<std::string>& tensor_maps = {});

@@ -7,6 +7,7 @@
 #include "codegen/cuda/library_product.h"
 #include "codegen/cuda/product_limits.h"
 #include "codegen/cuda/schedule.h"
+#include "codegen/cuda/side_by_side.h"
 #include "codegen/run_time_sizes.h"
 
 namespace graphrun::codegen::cuda {
@@ -64,6 +65,10 @@ std::string CudaTarget::objection(const Kernel& planned) const {
 
 std::optional<Kernel> CudaTarget::joined(const Kernel& producer, const Kernel& consumer) const {
   return join_with_vector_product(producer, consumer, hardware_);
+}
+
+std::optional<Kernel> CudaTarget::side_by_side(const Kernel& first, const Kernel& next) const {
+  return put_side_by_side(first, next);
 }
 
 bool CudaTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,

@@ -13,6 +13,7 @@ class CudaTarget : public Target {
 
   std::string objection(const Kernel& kernel) const override;
   std::optional<Kernel> joined(const Kernel& producer, const Kernel& consumer) const override;
+  std::optional<Kernel> side_by_side(const Kernel& first, const Kernel& next) const override;
   bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                       const ir::View& view) const override;
   bool fuses_attention(std::span<const TensorType> operands) const override;
@@ -25,7 +26,6 @@ class CudaTarget : public Target {
   bool repeats_exponentials() const override { return true; }
   bool repeats_interpolations() const override { return true; }
   bool repeats_checks() const override { return true; }
-  bool joins_copied_pieces() const override { return true; }
   bool sorts_scatters() const override { return true; }
   bool packs_conv_taps() const override { return true; }
   /// A tile of 64 by 64 for each multiprocessor.

@@ -3,7 +3,6 @@
 
 #include "graph/error.h"
 #include "graph/log.h"
-#include "ir/fusion/seeds.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
 
@@ -67,8 +66,6 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (options.sorts_scatters && has(Primitive::Scatter)) run("sort_scatters", sort_scatters);
   if (options.reduction_parts && has(Primitive::Reduce))
     run("split_reductions", split_reductions, options.reduction_parts, options.repeats_exponentials);
-  if (options.joins_copied_pieces && std::ranges::any_of(function.instructions, is_written_in_pieces))
-    run("join_copied_pieces", join_copied_pieces);
   return function;
 }
 

@@ -28,7 +28,6 @@ struct OptimizeOptions {
   bool repeats_exponentials = false;
   bool slices_gathered_runs = false;
   bool sorts_scatters = false;
-  bool joins_copied_pieces = false;
   int64_t vector_lanes = 0;                 // of a CPU, in f32
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
   int64_t filling_results = 0;  // if set, deep products become matmuls, and those with fewer are split
@@ -55,7 +54,6 @@ Function fold_constants(const Function& function);
 Function decode_weights(const Function& function, int64_t most_packed_rows);
 Function slice_gathered_runs(const Function& function);
 Function reduce_lines_first(const Function& function);
-Function join_copied_pieces(const Function& function);
 Function sort_scatters(const Function& function);
 Function split_reductions(const Function& function, const ReductionSplitter& parts,
                           bool repeats_exponentials);

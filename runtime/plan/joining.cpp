@@ -55,12 +55,32 @@ void append_or_join(std::vector<Step>& steps, Step consumer, const codegen::Targ
   steps.push_back(std::move(consumer));
 }
 
+bool write_one_concat(const Step& a, const Step& b) {
+  return std::ranges::any_of(a.group.outputs, [&](const ir::Group::Output& piece) {
+    return piece.buffer != piece.value &&
+           std::ranges::count(b.group.outputs, piece.buffer, &ir::Group::Output::buffer) > 0;
+  });
+}
+
+std::optional<codegen::Kernel> beside_last(const std::vector<Step>& steps, const Step& next,
+                                           const codegen::Target& target) {
+  if (steps.empty() || !write_one_concat(next, steps.back()) || depends_on(next, steps.back()))
+    return std::nullopt;
+  return target.side_by_side(steps.back().kernel, next.kernel);
+}
+
 }  // namespace
 
 void join_steps(Plan& plan, const codegen::Target& target) {
   std::vector<Step> steps;
   steps.reserve(plan.steps.size());
-  for (Step& step : plan.steps) append_or_join(steps, std::move(step), target);
+  for (Step& step : plan.steps) {
+    if (std::optional<codegen::Kernel> both = beside_last(steps, step, target)) {
+      steps.back() = joined_step(std::move(steps.back()), step, std::move(*both));
+    } else {
+      append_or_join(steps, std::move(step), target);
+    }
+  }
   plan.steps = std::move(steps);
 }
 

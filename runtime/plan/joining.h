@@ -4,7 +4,8 @@
 
 namespace graphrun {
 
-/// Makes one step of each producer and consumer for which the target has one kernel. Nothing has a place yet.
+/// Makes one step of a producer and its consumer, or of neighbours that write one concat, where the target
+/// has one kernel for them. Nothing has a place yet.
 void join_steps(Plan& plan, const codegen::Target& target);
 
 }  // namespace graphrun

@@ -31,7 +31,6 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
   options.slices_gathered_runs = target.slices_gathered_runs();
   options.vector_lanes = target.vector_lanes();
   options.sorts_scatters = target.sorts_scatters();
-  options.joins_copied_pieces = device.fuse && target.joins_copied_pieces();
   options.most_packed_rows = target.most_packed_rows();
   options.filling_results = target.filling_results();
   return options;
@@ -101,6 +100,14 @@ void find_varying_steps(Plan& plan) {
     });
     step.first_alike = alike != distinct.end() ? *alike : distinct.emplace_back(index);
   }
+}
+
+void measure_buffers(codegen::Kernel& kernel, const ir::Function& function) {
+  for (codegen::Buffer& buffer : kernel.buffers) {
+    const ir::Instruction& value = function[buffer.value];
+    if (value.primitive != ir::Primitive::Check) buffer.size = value.type.size() - buffer.offset;
+  }
+  for (codegen::Kernel& part : kernel.parts) measure_buffers(part, function);
 }
 
 std::string location_text(const Plan& plan, const ArenaPlaces& arena, Location location) {
@@ -176,10 +183,7 @@ Plan bound(Plan plan, ir::Sizes sizes) {
   for (Step& step : plan.steps) {
     step.kernel = bound(std::move(step.kernel), sizes);
     step.sizes_vary = false;
-    for (codegen::Buffer& buffer : step.kernel.buffers) {
-      const ir::Instruction& value = plan.function[buffer.value];
-      if (value.primitive != ir::Primitive::Check) buffer.size = value.type.size() - buffer.offset;
-    }
+    measure_buffers(step.kernel, plan.function);
     for (ir::Group::Output& output : step.group.outputs) output.start = output.start.evaluate(sizes);
   }
   plan.sizes_vary = false;

@@ -220,6 +220,11 @@ OpCases short_line_cases() {
     }
     return g.op("concat", pieces, {{"axis", 1}});
   }));
+  cases.push_back(unary_case("many_computed_pieces", noise({90, 16, 7}, DType::F16), [](Var x) {
+    Vars pieces;
+    for (int i = 0; i < 37; ++i) pieces.push_back(i % 9 == 4 ? apply("softmax", x * i) : x + i);
+    return x.builder->op("concat", pieces, {{"axis", 1}});
+  }));
   for (const DType dtype : {DType::F32, DType::U8, DType::I64}) {
     cases.push_back(op_case(format("reversed_lines_of_{}", dtype), "slice", {noise({3, 75}, dtype)},
                             {ints({-1}), ints({-76}), ints({1}), ints({-1})}, {}, {}));

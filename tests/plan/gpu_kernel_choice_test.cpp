@@ -118,14 +118,13 @@ TEST(GpuKernelChoice, PadsRaggedGroupsForItsOwnKernel) {
   EXPECT_EQ(convolution_kernels({32, 56, 56, 128}, {128, 3, 3, 4}, {{"groups", 32}}), Names{"library"});
 }
 
-TEST(GpuKernelChoice, CopiesSixteenSmallPiecesAtOnce) {
-  const auto kernels = [](int64_t rows) {
-    return kernel_names(op_case("", "concat", std::vector(32, Tensor::full({DType::F16, {rows, 24}}, 1)), {},
-                                {{"axis", 1}}, {}))
-        .size();
+TEST(GpuKernelChoice, WritesManyPiecesOfAConcatInOneLaunch) {
+  const auto kernels = [](size_t pieces, int64_t rows) {
+    return kernel_names(op_case("", "concat", std::vector(pieces, Tensor::full({DType::F16, {rows, 24}}, 1)),
+                                {}, {{"axis", 1}}, {}));
   };
-  EXPECT_LE(kernels(512), 3);
-  EXPECT_EQ(kernels(65536), 32);
+  EXPECT_EQ(kernels(32, 65536), Names{"maps_kernel"});
+  EXPECT_EQ(kernels(60, 512), Names(2, "maps_kernel"));
 }
 
 TEST(GpuKernelChoice, RunsTheLoopOfASmallRecurrentLayerAsOneKernel) {
