@@ -78,9 +78,10 @@ Kernel as_map(Kernel matmul) {
   const auto term = [&](int64_t k) {
     Factors at{ir::loop_coordinates(matmul.dims()), ir::loop_coordinates(matmul.dims())};
     at.left.back() = at.right.end()[-2] = k;
-    return editor.apply(Primitive::Mul, dtype,
-                        {editor.load(factors[0].buffer, strided_index(at.left, factors[0].stride_dims())),
-                         editor.load(factors[1].buffer, strided_index(at.right, factors[1].stride_dims()))});
+    const auto factor = [&](const Head::Operand& operand, const Coordinates& place) {
+      return editor.convert(editor.load(operand.buffer, strided_index(place, operand.stride_dims())), dtype);
+    };
+    return editor.apply(Primitive::Mul, dtype, {factor(factors[0], at.left), factor(factors[1], at.right)});
   };
   editor.replace_head([&] {
     int sum = editor.literal(dtype, 0);

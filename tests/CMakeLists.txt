@@ -82,7 +82,7 @@ graphrun_simulate_card(when_a_library_call_fails ${library_cases} failing_launch
 graphrun_simulate_card(when_all_library_calls_fail ${library_cases} failing_launches=1000)
 graphrun_simulate_card(when_cudnn_wants_too_much ${library_cases} "workspace=900000000 memory=800000000")
 graphrun_run_tests(ops_in_warpgroups ops
-                   OpsOfAnySize.*/cuda_persistent_line:Ops.*/cuda_tiled_attention_*f16:Ops.*/cuda_large_*f16:Ops.*/cuda_integer_*:Ops.*/cuda_persistent_*
+                   OpsOfAnySize.*/cuda_persistent_line:Ops.*/cuda_tiled_attention_*f16:Ops.*/cuda_large_*f16:Ops.*/cuda_integer_*:Ops.*/cuda_gathered_slabs_*:Ops.*/cuda_persistent_*
                    GRAPHRUN_SIMULATOR=capability=90
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 graphrun_run_tests(ops_in_split_floats ops */cuda_split_floats_*:Ops.*/cuda_short_copies_*:Ops.*/cuda_tiled_attention_*f32

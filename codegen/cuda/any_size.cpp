@@ -81,7 +81,8 @@ CudaKernel emit_batched_product(const Kernel& batched, const ProductLoops& loops
   CudaKernel kernel = emit_pipelined_product(loops, tiles);
   kernel.run_time = {{{loops.is_conv ? loops.batches : position_count(batched, loops.batch_axes)},
                       {position_count(batched, loops.row_axes), tiles.height()},
-                      {loops.columns, tiles.width()}},
+                      {loops.columns, tiles.width()},
+                      {tiles.blocks_deep}},
                      {batched.extent(0)}};
   return kernel;
 }

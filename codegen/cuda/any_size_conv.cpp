@@ -44,7 +44,7 @@ AnySizeConv::AnySizeConv(const Kernel& planned, const Hardware& hardware) : hard
 
 CudaKernel AnySizeConv::kernel_for(const Kernel& planned, const ir::Measure& measure) const {
   const Kernel conv = bound(planned, measure);
-  if (!persistent_.empty() && prefers_persistence(conv, hardware_)) {
+  if (!persistent_.empty() && fills_persistent_tiles(conv, hardware_)) {
     const ProductSizes sizes(conv);
     const auto cycles = [&](const auto& product) { return product.first.estimated_cycles(sizes, hardware_); };
     const auto& [tiles, kernel] = *std::ranges::min_element(persistent_, {}, cycles);

@@ -35,6 +35,7 @@ CudaProgram generate_loops(Kernel kernel, const Hardware& hardware) {
 CudaProgram generate_product(const Kernel& product, const Hardware& hardware, int variant) {
   if (is_matrix_vector(product)) return emit_matrix_vector(product, hardware);
   if (is_tiled_depthwise(product)) return emit_depthwise(product, hardware);
+  if (is_sum_of_outer_products(product)) return generate_loops(as_map(product), hardware);
   if (has_little_reuse(product, hardware)) return generate_loops(as_reduction(product), hardware);
   if (prefers_persistence(product, hardware)) {
     if (variant < kPersistentVariants)
@@ -42,7 +43,7 @@ CudaProgram generate_product(const Kernel& product, const Hardware& hardware, in
                                      hardware);
     variant -= kPersistentVariants;
   }
-  if (!can_pipeline(product, hardware)) return emit_tiled_product(product);
+  if (!can_pipeline_somehow(product, hardware)) return emit_tiled_product(product);
   if (const std::optional<PatchSchedule> patches = schedule_patches(product, hardware);
       patches && variant-- == 0)
     return emit_patch_conv(product, *patches, hardware);
@@ -102,7 +103,8 @@ Kernel with_transposed_weights(Kernel kernel) {
 }
 
 int variant_count(const Kernel& kernel, const Hardware& hardware) {
-  if (!is_product(kernel) || has_little_reuse(kernel, hardware) || !can_pipeline(kernel, hardware)) return 1;
+  if (!is_product(kernel) || has_little_reuse(kernel, hardware) || !can_pipeline_somehow(kernel, hardware))
+    return 1;
   return static_cast<int>(pipelined_schedules(ProductLoops(kernel), hardware).size()) +
          (schedule_patches(kernel, hardware) ? 1 : 0) +
          (prefers_persistence(kernel, hardware) ? kPersistentVariants : 0);

@@ -45,6 +45,11 @@ struct Hardware {
   /// Of a cluster, a power of two: see device/cluster.cuh. It is 1 on cards that have none.
   int most_cluster_blocks() const;
 
+  /// Clusters leave some over.
+  int multiprocessors_for(int cluster_blocks) const {
+    return cluster_blocks > 1 ? multiprocessors * 7 / 8 : multiprocessors;
+  }
+
   /// The blocks that a multiprocessor holds at once; 0 if one is too large.
   int resident_blocks(int threads, int registers_per_thread, int shared_bytes) const;
 

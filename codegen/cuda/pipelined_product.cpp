@@ -12,7 +12,7 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
-constexpr int kPipelinedThreads = 32 * PipelinedSchedule::kWarps;
+constexpr int kPipelinedThreads = PipelinedSchedule::kThreads;
 
 /// With up to this many results for each thread, what the epilogue reads is loaded ahead of the product.
 constexpr int kMostPrefetchedResults = 16;
@@ -22,7 +22,8 @@ constexpr int64_t kMostHeldBytes = 256;
 
 /// As many as leave every thread some, and a store no more than 16 bytes.
 int epilogue_lanes(const ProductLoops& loops, const PipelinedSchedule& tiles) {
-  const bool is_large = tiles.height() * tiles.width() > kMostPrefetchedResults * kPipelinedThreads;
+  const bool is_large =
+      tiles.height() / tiles.blocks_deep * tiles.width() > kMostPrefetchedResults * kPipelinedThreads;
   if (is_large && loops.has_narrow_factors() && loops.columns % 8 == 0) return 8;
   return static_cast<int>(std::gcd(loops.columns, 4));
 }
@@ -40,25 +41,30 @@ class PipelinedProductEmitter {
   CudaKernel emit() {
     const int resident_blocks = tiles_.uses_warpgroups ? PipelinedSchedule::kFewestResidentBlocks : 0;
     source_.block("$SIGNATURE", [&] {
-      loops_.declare_tile(tiles_.height(), tiles_.width(), operands_, source_);
+      loops_.declare_tile(tiles_.height(), tiles_.width(), operands_, source_, tiles_.blocks_deep);
       declare_warp();
       for (const Side side : {Side::Left, Side::Right})
         define_slab_fetch(loops_, tiles_, side, operands_, source_);
       multiply();
       finish();
     });
-    CudaKernel emitted = epilogue_.finish(loops_.name, {kPipelinedThreads, resident_blocks},
-                                          loops_.grid(tiles_.height(), tiles_.width()));
+    CudaKernel emitted =
+        epilogue_.finish(loops_.name, {kPipelinedThreads, resident_blocks, tiles_.blocks_deep},
+                         loops_.grid(tiles_.height(), tiles_.width()));
     emitted.source.insert(0, include_lines({product_file()}));
+    if (is_cluster()) emitted.source.insert(0, include_lines({"cluster.cuh"}));
     emitted.shared_bytes = tiles_.shared_bytes(loops_.dtype);
     emitted.summary = format("tiles of {} x {} by {} x {} x {} warps, {} stages of {}{}", tiles_.height(),
                              tiles_.width(), tiles_.warps_down, tiles_.warps_across, tiles_.warps_deep(),
                              tiles_.stages, tiles_.slab, tiles_.uses_warpgroups ? ", with wgmma" : "");
+    if (is_cluster()) emitted.summary += format(", in clusters of {}", tiles_.blocks_deep);
+    emitted.cluster_blocks = tiles_.blocks_deep;
     emitted.spreads = true;
     return emitted;
   }
 
  private:
+  bool is_cluster() const { return tiles_.blocks_deep > 1; }
   bool splits_floats() const { return tiles_.splits_floats(loops_.dtype); }
 
   const char* product_file() const {
@@ -76,6 +82,7 @@ class PipelinedProductEmitter {
     source_.line("const u32 warp_left = warp_id() / {} % {} * kWidth;", tiles_.warps_down,
                  tiles_.warps_across);
     source_.line("const u32 warp_deep = warp_id() / {};", tiles_.warps_down * tiles_.warps_across);
+    if (is_cluster()) source_.line("const u32 block_deep = blockIdx.x % {};", tiles_.blocks_deep);
     source_.line("const auto stage = [](u32 number) {{ return ({}*)({} + number * {}); }};", loops_.dtype,
                  tiles_.uses_warpgroups ? "Panel::first()" : "dynamic_shared()",
                  tiles_.stage_bytes(loops_.dtype));
@@ -92,15 +99,21 @@ class PipelinedProductEmitter {
   }
 
   void multiply() {
-    const int64_t slabs = ceil_div(loops_.depth, tiles_.slab);
+    const int64_t slabs = tiles_.own_slabs(loops_);
     const int ahead = slabs == tiles_.stages ? tiles_.stages : tiles_.stages - 1;
     const bool has_weights = kernel_.buffers[load_of(loops_, Side::Right).buffer].is_constant;
-    if (has_weights)
-      source_.line("for (u32 slab = 0; slab < {}; ++slab) fetch_right(slab, stage(slab));", ahead);
+    const auto fetch_ahead = [&](const std::vector<Side>& sides) {
+      source_.block(format("for (u32 slab = 0; slab < {}; ++slab)", ahead), [&] {
+        fetch(sides, "slab", "slab");
+        land(sides, "slab");
+        if (sides[0] == Side::Left) source_.line("commit_copies();");
+      });
+    };
+    const std::vector both{Side::Left, Side::Right};
+    if (has_weights) fetch_ahead({Side::Right});
     source_.line("wait_for_previous_kernel();");
-    source_.line(
-        "for (u32 slab = 0; slab < {}; ++slab) {{ fetch_left(slab, stage(slab)); {}commit_copies(); }}",
-        ahead, has_weights ? "" : "fetch_right(slab, stage(slab)); ");
+    fetch_ahead(has_weights ? std::vector{Side::Left} : both);
+    const std::string has_more = format("if (slab + {} < {})", ahead, slabs);
     if (has_few_results()) prefetch_epilogue();
     source_.line("#pragma unroll 1");
     source_.block(
@@ -121,15 +134,25 @@ class PipelinedProductEmitter {
             source_.line("product.start(first + warp_top / 64 * 64 * kPitch, right);");
           }
           if (ahead < slabs)
-            source_.line(
-                "if (slab + {0} < {1}) {{ fetch_left(slab + {0}, stage(last)); fetch_right(slab + {0}, "
-                "stage(last)); }}",
-                ahead, slabs);
+            source_.block(has_more, [&] { fetch(both, format("slab + {}", ahead), "last"); });
           source_.line("commit_copies();");
-          if (tiles_.uses_warpgroups) return source_.line("product.wait();");
-          source_.line(
-              "product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right, warp_deep * kDepth);");
+          tiles_.uses_warpgroups ? source_.line("product.wait();")
+                                 : source_.line(
+                                       "product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right, "
+                                       "warp_deep * kDepth);");
+          if (ahead < slabs && (loops_.is_held(Side::Left) || loops_.is_held(Side::Right)))
+            source_.block(has_more, [&] { land(both, "last"); });
         });
+  }
+
+  void fetch(const std::vector<Side>& sides, const std::string& slab, const char* stage) {
+    for (const Side side : sides) source_.line("fetch_{}({}, stage({}));", name_of(side), slab, stage);
+  }
+
+  void land(const std::vector<Side>& sides, const char* stage) {
+    for (const Side side : sides) {
+      if (loops_.is_held(side)) source_.line("land_{}(stage({}));", name_of(side), stage);
+    }
   }
 
   /// Two panels take turns, since the other warpgroup may still be reading the last.
@@ -141,14 +164,16 @@ class PipelinedProductEmitter {
 
   int threads_across() const { return tiles_.width() / lanes_; }
   int rows_at_once() const { return kPipelinedThreads / threads_across(); }
-  int rows_per_thread() const { return static_cast<int>(ceil_div(tiles_.height(), rows_at_once())); }
+  int own_rows() const { return tiles_.height() / tiles_.blocks_deep; }  // of the epilogue
+  int rows_per_thread() const { return static_cast<int>(ceil_div(own_rows(), rows_at_once())); }
   bool has_few_results() const { return rows_per_thread() * lanes_ <= kMostPrefetchedResults; }
 
   void for_each_result(const std::function<void()>& body) {
     source_.line("#pragma unroll{}", holds_operands_ || has_few_results() ? "" : " 2");
     epilogue_.block(format("for (u32 i = 0; i < {}; ++i)", rows_per_thread()), [&] {
-      source_.line("const u32 y = i * {} + threadIdx.x / {};", rows_at_once(), threads_across());
-      source_.line("if (!has_column || y >= {} || top + y >= rows) continue;", tiles_.height());
+      source_.line("const u32 own_row = i * {} + threadIdx.x / {}, y = own_row{};", rows_at_once(),
+                   threads_across(), is_cluster() ? format(" + block_deep * {}", own_rows()) : "");
+      source_.line("if (!has_column || own_row >= {} || top + y >= rows) continue;", own_rows());
       epilogue_.declare_axes(loops_.row_axes, "(top + y)");
       body();
     });
@@ -182,17 +207,25 @@ class PipelinedProductEmitter {
     source_.line("product.save<kSumsPitch>(parts + (warp_deep * {} + warp_top) * kSumsPitch + warp_left);",
                  tiles_.height());
     if (!has_few_results()) prefetch_epilogue();
-    source_.line("__syncthreads();");
+    source_.line("{}();", is_cluster() ? "sync_cluster" : "__syncthreads");
+    const auto part_of_sums = [&](const char* part) {
+      const std::string parts =
+          is_cluster() ? format("in_block(parts, {} / {})", part, tiles_.warps_deep()) : "parts";
+      return format("load<{}>({} + ({} % {} * {} + y) * kSumsPitch + x)", lanes_, parts, part,
+                    tiles_.warps_deep(), tiles_.height());
+    };
     for_each_result([&] {
-      source_.line("auto total = load<{0}>(parts + y * kSumsPitch + x);", lanes_);
-      source_.block(format("UNROLL for (u32 part = 1; part < {}; ++part)", tiles_.warps_deep()), [&] {
-        source_.line("const auto next = load<{0}>(parts + (part * {1} + y) * kSumsPitch + x);", lanes_,
-                     tiles_.height());
-        source_.line("LANES({}) total[l] += next[l];", lanes_);
-      });
+      source_.line("auto total = {};", part_of_sums("0"));
+      source_.block(
+          format("UNROLL for (u32 part = 1; part < {}; ++part)", tiles_.warps_deep() * tiles_.blocks_deep),
+          [&] {
+            source_.line("const auto next = {};", part_of_sums("part"));
+            source_.line("LANES({}) total[l] += next[l];", lanes_);
+          });
       epilogue_.bind(loops_.sum.sum, lanes_ > 1 ? "total" : "total[0]");
       for (const Store& store : kernel_.stores) epilogue_.store(store, "");
     });
+    if (is_cluster()) source_.line("sync_cluster();");
   }
 
   const ProductLoops& loops_;

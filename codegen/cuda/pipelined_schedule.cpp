@@ -7,10 +7,11 @@
 namespace graphrun::codegen::cuda {
 namespace {
 
-constexpr int kShortestCopyBytes = 4;
-
 /// A thread's rows of a slab must be eight apart, to share their swizzle.
-constexpr int kMostRunsInSlab = PipelinedSchedule::kWarps * kWarpThreads / 8;
+constexpr int kMostRunsInSlab = PipelinedSchedule::kThreads / 8;
+
+/// A thread holds its share of them in registers.
+constexpr int kMostGatheredElements = 32 * PipelinedSchedule::kThreads;
 
 /// Leaves an H100's multiprocessor room to start the next kernel.
 constexpr int kMostSharedBytes = 99 * 1024;
@@ -43,6 +44,21 @@ constexpr Costs kWarpgroupByteCosts{1 / 48.0, 1 / 1024.0, 1 / 4096.0, 1 / 8.0, 8
 /// Fitted to some thirty tilings on an H200. Splitting the left operand counts as fetching it.
 constexpr Costs kSplitFloatCosts{1 / 27.0, 0, 1 / 300.0, 1 / 8.0, 100, 2000, 0.3};
 
+/// Of a cluster's launch and two barriers, and of a sum that is read from another block.
+constexpr double kClusterCycles = 2400;
+constexpr double kRemoteSumCycles = 1 / 6.0;
+
+/// Clusters share the multiprocessors unevenly.
+constexpr double kClusterSlowdown = 1.1;
+
+/// An element that is gathered, and the wait for a slab of them that is not copied asynchronously.
+constexpr double kGatheredElementCycles = 1 / 12.0;
+constexpr double kGatheredSlabCycles = 700;
+
+/// cuBLASLt's, for a matmul in f32 of a few tiles, and for each of its terms.
+constexpr double kLibraryLaunchCycles = 9000;
+constexpr double kLibraryFloatCycles = 1 / 100.0;
+
 const Costs& costs_of(const PipelinedSchedule& tiles, const ProductLoops& loops) {
   if (!loops.has_narrow_factors()) return tiles.uses_warpgroups ? kSplitFloatCosts : kFloatCosts;
   if (tiles.uses_warpgroups) return is_half(loops.dtype) ? kWarpgroupHalfCosts : kWarpgroupByteCosts;
@@ -54,24 +70,40 @@ int64_t resident_blocks(const PipelinedSchedule& tiles, DType dtype, const Hardw
   const int registers = sums_per_thread >= 64 || tiles.splits_floats(dtype) ? 128
                         : sums_per_thread >= 32                             ? 80
                                                                             : 64;
-  return hardware.resident_blocks(PipelinedSchedule::kWarps * kWarpThreads, registers,
-                                  tiles.shared_bytes(dtype));
+  return hardware.resident_blocks(PipelinedSchedule::kThreads, registers, tiles.shared_bytes(dtype));
 }
 
 double estimated_cycles(const PipelinedSchedule& tiles, const ProductLoops& loops, const Hardware& hardware) {
   const Costs& cost = costs_of(tiles, loops);
   const auto bytes = static_cast<double>(size_of(loops.dtype));
-  const auto slabs = static_cast<double>(ceil_div(loops.depth, tiles.slab));
+  const auto slabs = static_cast<double>(tiles.own_slabs(loops));
   const double depth = slabs * tiles.slab;
   const double area = tiles.height() * tiles.width();
-  const double fetching = (tiles.height() + tiles.width()) * depth * bytes * cost.byte_fetched;
+  const int gathered_rows =
+      (loops.gathers_left ? tiles.height() : 0) + (loops.gathers_right ? tiles.width() : 0);
+  const double fetching = depth * ((tiles.height() + tiles.width()) * bytes * cost.byte_fetched +
+                                   gathered_rows * kGatheredElementCycles);
+  const bool is_cluster = tiles.blocks_deep > 1;
+  const double waiting =
+      cost.round + (is_cluster ? kClusterCycles : 0) +
+      slabs * (gathered_rows > 0 && loops.has_narrow_factors() ? kGatheredSlabCycles : cost.slab);
   const double reads_per_product = 1.0 / tiles.warp_height + 1.0 / tiles.warp_width;
-  const double working = area * (depth * (reads_per_product * bytes * cost.byte_read + cost.product) +
-                                 tiles.warps_deep() * cost.sum_joined);
-  const int64_t blocks = ceil_div(loops.tile_count(tiles.height(), tiles.width()), hardware.multiprocessors);
+  const double working =
+      area * (depth * (reads_per_product * bytes * cost.byte_read + cost.product) +
+              tiles.warps_deep() * (cost.sum_joined + (is_cluster ? kRemoteSumCycles : 0)));
+  const int64_t blocks = ceil_div(loops.tile_count(tiles.height(), tiles.width()) * tiles.blocks_deep,
+                                  hardware.multiprocessors_for(tiles.blocks_deep));
   const int64_t rounds = ceil_div(blocks, resident_blocks(tiles, loops.dtype, hardware));
-  return static_cast<double>(blocks) * std::hypot(fetching, working) +
-         static_cast<double>(rounds) * (cost.round + slabs * cost.slab + working * cost.unhidden);
+  return static_cast<double>(blocks) * std::hypot(fetching, working) * (is_cluster ? kClusterSlowdown : 1) +
+         static_cast<double>(rounds) * (waiting + working * cost.unhidden);
+}
+
+int64_t most_blocks_deep(const ProductLoops& loops, int64_t tiles, const Hardware& hardware) {
+  constexpr int64_t kShortestOwnDepth = 128;
+  const int64_t resident = PipelinedSchedule::kFewestResidentBlocks * hardware.multiprocessors;
+  return std::clamp<int64_t>(
+      std::min(loops.depth / kShortestOwnDepth, resident / std::max<int64_t>(tiles, 1)), 1,
+      hardware.most_cluster_blocks());
 }
 
 /// The best slab for a tile, if any fits.
@@ -84,7 +116,10 @@ void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, cons
   for (tiles.slab = std::max(4 * run, tiles.warps_deep() * (loops.has_narrow_factors() ? 2 : 1) * run);
        tiles.slab <= kMostRunsInSlab * loops.run_elements(); tiles.slab *= 2) {
     if (tiles.uses_warpgroups && tiles.row_bytes(loops.dtype) != kPanelRowBytes) continue;
-    const int64_t needed = ceil_div(loops.depth, tiles.slab);
+    const int gathered_rows =
+        std::max(loops.gathers_left ? tiles.height() : 0, loops.gathers_right ? tiles.width() : 0);
+    if (gathered_rows * tiles.slab > kMostGatheredElements) break;
+    const int64_t needed = tiles.own_slabs(loops);
     tiles.stages = static_cast<int>(std::min<int64_t>(
         {needed, kMostStages, (room - tiles.other_bytes(loops.dtype)) / tiles.stage_bytes(loops.dtype)}));
     if (tiles.stages >= std::min<int64_t>(needed, 3) && tiles.shared_bytes(loops.dtype) <= room) {
@@ -94,9 +129,21 @@ void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, cons
   if (!slabs.empty()) ranked.insert(*slabs.begin());
 }
 
+/// Clusters, too, if the tiles are few and deep.
+void add_with_each_depth(PipelinedSchedule tiles, const ProductLoops& loops, const Hardware& hardware,
+                         std::multimap<double, PipelinedSchedule>& ranked) {
+  const int64_t count = loops.tile_count(tiles.height(), tiles.width());
+  for (; tiles.blocks_deep <= most_blocks_deep(loops, count, hardware); tiles.blocks_deep *= 2) {
+    // Warpgroups do not divide the depth, so they need blocks for most multiprocessors.
+    if (!tiles.uses_warpgroups || 2 * count * tiles.blocks_deep > hardware.multiprocessors)
+      add_with_best_slab(tiles, loops, hardware, ranked);
+  }
+}
+
 bool has_warpgroup_tiles(const ProductLoops& loops, const Hardware& hardware) {
   return loops.has_narrow_factors() ? hardware.has_warpgroups()
-                                    : hardware.splits_floats() && loops.run_bytes == kVectorBytes;
+                                    : hardware.splits_floats() && loops.run_bytes == kVectorBytes &&
+                                          !loops.gathers_left && !loops.gathers_right;
 }
 
 void add_warp_tiles(const ProductLoops& loops, const Hardware& hardware,
@@ -105,7 +152,7 @@ void add_warp_tiles(const ProductLoops& loops, const Hardware& hardware,
   for (const int warp_height : half ? std::vector{16, 32, 64} : std::vector{16, 32}) {
     for (const int warp_width : half ? std::vector{16, 32, 48} : std::vector{16, 24, 32, 48, 64}) {
       for (const auto& [down, across] : {std::pair{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {4, 2}, {2, 4}}) {
-        add_with_best_slab({warp_height, warp_width, down, across}, loops, hardware, ranked);
+        add_with_each_depth({warp_height, warp_width, down, across}, loops, hardware, ranked);
       }
     }
   }
@@ -119,7 +166,6 @@ bool fills_gpu_with_warpgroups(const ProductLoops& loops, const Hardware& hardwa
          static_cast<double>(loops.rows * loops.columns) >= kLeastUse * static_cast<double>(covered);
 }
 
-/// They do not divide the depth, so they need results enough for most multiprocessors.
 void add_warpgroup_tiles(const ProductLoops& loops, const Hardware& hardware,
                          std::multimap<double, PipelinedSchedule>& ranked) {
   for (const int warp_width :
@@ -129,10 +175,18 @@ void add_warpgroup_tiles(const ProductLoops& loops, const Hardware& hardware,
       if (!loops.has_narrow_factors() && across > 1 && loops.rows > kWarpgroupRows) continue;
       const PipelinedSchedule tiles{
           .warp_width = warp_width, .warps_down = down, .warps_across = across, .uses_warpgroups = true};
-      if (2 * loops.tile_count(tiles.height(), tiles.width()) > hardware.multiprocessors)
-        add_with_best_slab(tiles, loops, hardware, ranked);
+      add_with_each_depth(tiles, loops, hardware, ranked);
     }
   }
+}
+
+std::multimap<double, PipelinedSchedule> ranked_tiles(const ProductLoops& loops, const Hardware& hardware) {
+  std::multimap<double, PipelinedSchedule> ranked;
+  if (has_warpgroup_tiles(loops, hardware)) add_warpgroup_tiles(loops, hardware, ranked);
+  // The costs of plain floats are fitted to small products, and flatter large ones.
+  if (ranked.empty() || loops.has_narrow_factors() || !fills_gpu_with_warpgroups(loops, hardware))
+    add_warp_tiles(loops, hardware, ranked);
+  return ranked;
 }
 
 }  // namespace
@@ -153,20 +207,32 @@ bool can_pipeline(const Kernel& product, const Hardware& hardware) {
              (operation.primitive == ir::Primitive::Conv ? kVectorBytes : kShortestCopyBytes);
 }
 
+bool can_pipeline_somehow(const Kernel& product, const Hardware& hardware) {
+  const ir::Operation& operation = product.head->operation;
+  const DType factors = product.buffers[product.head->operands[0].buffer].dtype;
+  return can_pipeline(product, hardware) ||
+         (hardware.copies_asynchronously() && operation.primitive == ir::Primitive::MatMul &&
+          size_of(factors) <= 4);
+}
+
 bool suits_split_floats(const Kernel& product, const Hardware& hardware) {
   if (product.head->operation.type.dtype != DType::F32 || !can_pipeline(product, hardware)) return false;
   const ProductLoops loops(product);
-  return has_warpgroup_tiles(loops, hardware) && fills_gpu_with_warpgroups(loops, hardware);
+  if (!has_warpgroup_tiles(loops, hardware)) return false;
+  if (fills_gpu_with_warpgroups(loops, hardware)) return true;
+  const auto [cycles, tiles] = *ranked_tiles(loops, hardware).begin();
+  const auto terms = static_cast<double>(product.rows() * loops.depth);
+  return tiles.uses_warpgroups &&
+         cycles < kLibraryLaunchCycles + terms / hardware.multiprocessors * kLibraryFloatCycles;
+}
+
+double pipelined_cycles(const ProductLoops& loops, const Hardware& hardware) {
+  return ranked_tiles(loops, hardware).begin()->first;
 }
 
 std::vector<PipelinedSchedule> pipelined_schedules(const ProductLoops& loops, const Hardware& hardware) {
-  std::multimap<double, PipelinedSchedule> ranked;
-  if (has_warpgroup_tiles(loops, hardware)) add_warpgroup_tiles(loops, hardware, ranked);
-  // The costs of plain floats are fitted to small products, and flatter large ones.
-  if (ranked.empty() || loops.has_narrow_factors() || !fills_gpu_with_warpgroups(loops, hardware))
-    add_warp_tiles(loops, hardware, ranked);
   std::vector<PipelinedSchedule> schedules;
-  for (const auto& [cycles, tiles] : ranked) schedules.push_back(tiles);
+  for (const auto& [cycles, tiles] : ranked_tiles(loops, hardware)) schedules.push_back(tiles);
   return schedules;
 }
 

@@ -9,9 +9,11 @@
 namespace graphrun::codegen::cuda {
 
 /// A block's eight warps divide its tile by rows and by columns, and the rest of them divide the depth. That
-/// is what lets a product with few outputs and a long depth fill the GPU in one launch, without atomics.
+/// is what lets a product with few outputs and a long depth fill the GPU in one launch, without atomics. So
+/// may the blocks of a cluster.
 struct PipelinedSchedule {
   static constexpr int kWarps = 8;
+  static constexpr int kThreads = kWarps * kWarpThreads;
 
   /// So that one block's epilogue overlaps another's products. With the 100 kB of an RTX 4090, each has 49.
   static constexpr int kFewestResidentBlocks = 2;
@@ -26,9 +28,12 @@ struct PipelinedSchedule {
   /// Whether each four warps down multiply together with wgmma. A slab is then one of its panels.
   bool uses_warpgroups = false;
 
+  int blocks_deep = 1;
+
   int height() const { return warp_height * warps_down; }
   int width() const { return warp_width * warps_across; }
   int warps_deep() const { return kWarps / (warps_down * warps_across); }
+  int64_t own_slabs(const ProductLoops& loops) const { return ceil_div(loops.depth, slab * blocks_deep); }
 
   /// See device/split_floats.cuh. Two slabs' remainders of the right operand then follow the stages.
   bool splits_floats(DType dtype) const { return uses_warpgroups && dtype == DType::F32; }
@@ -45,8 +50,15 @@ struct PipelinedSchedule {
 /// Whether the GPU copies asynchronously, and both operands come in runs that are long enough for that.
 bool can_pipeline(const Kernel& product, const Hardware& hardware);
 
-/// Whether it is of f32, and has tiles enough for the tensor cores to beat any kernel that does without them.
+/// A matmul may do without such runs, if more slowly.
+bool can_pipeline_somehow(const Kernel& product, const Hardware& hardware);
+
+/// Whether it is of f32, and has tiles or depth enough for the tensor cores to beat any kernel that does
+/// without them.
 bool suits_split_floats(const Kernel& product, const Hardware& hardware);
+
+/// An estimate for the best tiles, in cycles.
+double pipelined_cycles(const ProductLoops& loops, const Hardware& hardware);
 
 /// The likely fastest first.
 std::vector<PipelinedSchedule> pipelined_schedules(const ProductLoops& loops, const Hardware& hardware);

@@ -3,21 +3,13 @@
 #include <algorithm>
 
 #include "codegen/cuda/families.h"
+#include "codegen/cuda/matmul_estimate.h"
 #include "codegen/cuda/patch_conv.h"
 
 namespace graphrun::codegen::cuda {
 namespace {
 
 using ir::Primitive;
-
-/// Below this many operations a product is bound by latency, which a plain reduction has least of.
-constexpr int64_t kSmallProduct = 8'000'000;
-
-/// With this few rows, each weight is hardly reused.
-constexpr int64_t kFewRows = 2;
-
-/// Such a matrix, as mixes heads or colours, would fill next to nothing of a tile.
-constexpr int64_t kMostTinyMatrixElements = 32;
 
 /// Up to this many operations the pipelined product is about as fast as the libraries on an H100, or faster.
 /// It also takes any epilogue, and spares opening them. Those are the products that take a few microseconds,
@@ -28,6 +20,11 @@ struct PipelinedLimits {
 };
 constexpr PipelinedLimits kTensorCoreLimits{160'000'000, 1'200'000'000};
 constexpr PipelinedLimits kFloatLimits{300'000'000, 2'000'000'000};
+
+/// Likewise for a matmul whose slabs are gathered. The libraries have slow kernels for ragged halves too.
+constexpr int64_t kMostGatheredHalfOperations = 40'000'000;
+constexpr int64_t kMostGatheredRaggedOperations = 400'000'000;
+constexpr int64_t kMostGatheredFloatOperations = 160'000'000;
 
 /// Launches are no slower on the slowest cards.
 constexpr double kLeastRelativeSpeed = 1.0 / 16;
@@ -48,6 +45,10 @@ constexpr int64_t kFewestPersistentColumns = 24;
 /// With fewer tiles of 128 by 64, the pipelined product's division of the depth pays.
 constexpr int64_t kMostMultiprocessorsForTile = 4;
 
+/// So it does with a few more from this depth on, in clusters.
+constexpr int64_t kMultiprocessorsForDeepTile = 3;
+constexpr int64_t kShallowestForClusters = 4096;
+
 /// A deeper matmul gains little from an epilogue that overlaps. cuBLASLt has more shapes of tile, to fill the
 /// last round, and is 3% faster for the largest products.
 constexpr int64_t kMostDepthBoundByEpilogue = 1536;
@@ -58,39 +59,6 @@ constexpr double kLeastDeepEfficiency = 0.7;
 int64_t relative_operations(const Kernel& product, const Hardware& hardware) {
   return static_cast<int64_t>(static_cast<double>(operation_count(product)) /
                               std::max(hardware.relative_speed(), kLeastRelativeSpeed));
-}
-
-/// A reduction of many short rows, as in the gate of a squeeze-and-excitation, would leave most of its lanes
-/// idle. With more rows than terms it would gather the weights, and take up to twenty times as long.
-bool has_many_results(const Kernel& product, const Hardware& hardware) {
-  constexpr int64_t kFewestRows = 5;
-  constexpr int64_t kFewestColumns = 16;
-  constexpr int64_t kFewestResults = 4096;
-  if (!product.buffers[product.head->operands[1].buffer].is_constant || !can_pipeline(product, hardware))
-    return false;
-  const ProductLoops loops(product);
-  // cuDNN would plan anew for each size.
-  if (loops.is_conv && hardware.prefers_libraries) return false;
-  return loops.rows >= kFewestRows && loops.columns >= kFewestColumns &&
-         (product.rows() >= kFewestResults || loops.rows >= loops.depth);
-}
-
-/// At the most terms, that pays only where a tile would be mostly empty.
-bool is_written_out(const Kernel& matmul) {
-  constexpr int64_t kNarrowSide = 16;
-  const int64_t depth = matmul.head->operands[0].shape.back();
-  return (depth < kMostTermsWrittenOut ||
-          (depth == kMostTermsWrittenOut &&
-           std::min(matmul.extents.end()[-2], matmul.extents.back()) <= kNarrowSide));
-}
-
-/// Each would take a tile of its own, or a library's, and leave most of it empty.
-bool is_batch_of_small_matrices(const Kernel& matmul) {
-  constexpr int64_t kMostLeftElements = 320;
-  constexpr int64_t kMostColumns = 128;
-  const Head::Operand& right = matmul.head->operands[1];
-  return matmul.rank() > 2 && weight_strides(matmul).back() == 1 && matmul.extents.back() <= kMostColumns &&
-         matmul.extents.end()[-2] * right.shape.end()[-2] <= kMostLeftElements;
 }
 
 /// On Hopper a generated matmul also starts, and fetches its weights, while the kernel before it ends. In a
@@ -123,53 +91,63 @@ bool beats_cudnn_in_warpgroups(const Head& conv) {
   constexpr int64_t kWidestLibraryGroup = 32;
   const Shape& weights = conv.operands[1].shape;
   const int64_t taps = element_count(weights) / weights[0] / weights.back();
-  if (!is_half(conv.operation.type.dtype)) return false;
   const int64_t groups = conv.operation.as<ir::ConvSettings>().groups;
   if (groups > 1) return weights[0] / groups > kWidestLibraryGroup || weights[0] / groups != weights.back();
   return taps > kMostLibraryTaps || weights[0] < kLibraryTile ||
          (weights.back() % kLibraryTile != 0 && weights.back() < 2 * kLibraryTile);
 }
 
-/// cuBLASLt's fast kernels need rows of whole 16 bytes, in the result too.
+/// cuBLASLt's fast kernels need rows or columns of whole 16 bytes, in the result too.
 bool has_ragged_halves(const Kernel& matmul) {
   const DType dtype = matmul.head->operation.type.dtype;
-  return is_half(dtype) && (depth_run_bytes(matmul) < kVectorBytes ||
-                            matmul.extents.back() * size_of(dtype) % kVectorBytes != 0);
+  const auto is_ragged = [&](int64_t elements) {
+    return elements != 1 && elements * size_of(dtype) % kVectorBytes != 0;
+  };
+  const auto has_ragged_lines = [&](size_t operand, const Integers& strides) {
+    return matmul.buffers[matmul.head->operands[operand].buffer].alignment < kVectorBytes ||
+           std::ranges::any_of(strides, is_ragged);
+  };
+  return is_half(dtype) &&
+         (has_ragged_lines(0, matmul.head->operands[0].strides) ||
+          has_ragged_lines(1, weight_strides(matmul)) || is_ragged(matmul.head->operands[0].shape.back()) ||
+          is_ragged(matmul.extents.back()));
 }
 
-bool suits_cudnn(const Head& conv, const Hardware& hardware) {
+/// In f32 it has no tensor cores. For few results it chooses badly, or leaves the depth whole.
+bool outdoes_cudnn(const Kernel& conv, const Hardware& hardware) {
+  if (conv.head->operation.type.dtype == DType::F32) return hardware.splits_floats() && !hardware.allows_tf32;
+  return hardware.has_warpgroups() &&
+         (beats_cudnn_in_warpgroups(*conv.head) || may_prefer_persistence(conv, hardware));
+}
+
+bool suits_cudnn(const Kernel& product, const Hardware& hardware) {
+  const Head& conv = *product.head;
   const Shape& weights = conv.operands[1].shape;
   return weights.back() >= kFewChannels && weights[0] >= kFewFilters &&
          *std::max_element(weights.begin() + 1, weights.end() - 1) <= kMostLibraryTaps &&
          std::ranges::max(conv.operation.as<ir::ConvSettings>().dilations) <= kMostLibraryDilation &&
-         !(hardware.has_warpgroups() && beats_cudnn_in_warpgroups(conv));
+         !outdoes_cudnn(product, hardware);
 }
 
 }  // namespace
 
-bool has_little_reuse(const Kernel& product, const Hardware& hardware) {
-  if (is_matrix_vector(product)) return true;
-  if (operation_count(product) <= kSmallProduct && !has_many_results(product, hardware)) return true;
-  const Head& head = *product.head;
-  if (head.operation.primitive == Primitive::Conv)
-    return head.operation.as<ir::ConvSettings>().groups > 1 && head.operands[1].shape.back() == 1;
-  return product.extents.end()[-2] <= kFewRows || product.extents.back() == 1 || is_written_out(product) ||
-         is_batch_of_small_matrices(product) ||
-         head.operands[0].shape.back() * product.extents.back() <= kMostTinyMatrixElements;
-}
-
 bool is_library_sized(const Kernel& kernel, const Hardware& hardware) {
   if (!is_product(kernel) || has_little_reuse(kernel, hardware)) return false;
   if (!is_float(kernel.head->operation.type.dtype)) return false;
-  if (hardware.prefers_libraries || !can_pipeline(kernel, hardware)) return true;
+  if (hardware.prefers_libraries || !can_pipeline_somehow(kernel, hardware)) return true;
 
   const Head& head = *kernel.head;
   const PipelinedLimits& limits =
       is_half(head.operation.type.dtype) || hardware.allows_tf32 ? kTensorCoreLimits : kFloatLimits;
   const int64_t operations = relative_operations(kernel, hardware);
-  if (head.operation.primitive == Primitive::MatMul)
-    return operations > limits.matmul && !has_ragged_halves(kernel);
-  return operations > limits.convolution && suits_cudnn(head, hardware) &&
+  if (head.operation.primitive == Primitive::MatMul) {
+    if (is_too_deep_for_tiles(kernel, hardware)) return true;
+    if (can_pipeline(kernel, hardware)) return operations > limits.matmul && !has_ragged_halves(kernel);
+    return operations > (!is_half(head.operation.type.dtype) ? kMostGatheredFloatOperations
+                         : has_ragged_halves(kernel)         ? kMostGatheredRaggedOperations
+                                                             : kMostGatheredHalfOperations);
+  }
+  return operations > limits.convolution && suits_cudnn(kernel, hardware) &&
          !schedule_patches(kernel, hardware);
 }
 
@@ -179,11 +157,19 @@ bool may_prefer_persistence(const Kernel& product, const Hardware& hardware) {
          ProductSizes(product).channels >= kFewestPersistentChannels && !has_little_reuse(product, hardware);
 }
 
-bool prefers_persistence(const Kernel& product, const Hardware& hardware) {
+bool fills_persistent_tiles(const Kernel& product, const Hardware& hardware) {
   if (!may_prefer_persistence(product, hardware)) return false;
   const ProductSizes sizes(product);
-  if (sizes.rows < kFewestPersistentRows ||
-      kMostMultiprocessorsForTile * sizes.tile_count(128, 64) < hardware.multiprocessors)
+  return sizes.rows >= kFewestPersistentRows &&
+         kMostMultiprocessorsForTile * sizes.tile_count(128, 64) >= hardware.multiprocessors;
+}
+
+bool prefers_persistence(const Kernel& product, const Hardware& hardware) {
+  if (!fills_persistent_tiles(product, hardware)) return false;
+  const ProductSizes sizes(product);
+  const int64_t depth = operation_count(product) / 2 / product.rows();
+  if (product.head->operation.primitive == Primitive::Conv && depth >= kShallowestForClusters &&
+      kMultiprocessorsForDeepTile * sizes.tile_count(128, 64) <= hardware.multiprocessors)
     return false;
   return product.head->operation.primitive == Primitive::Conv ||
          sizes.channels <= kMostDepthBoundByEpilogue ||
@@ -194,6 +180,7 @@ bool prefers_persistence(const Kernel& product, const Hardware& hardware) {
 bool wants_library(const Kernel& kernel, const Hardware& hardware) {
   if (!is_library_sized(kernel, hardware) || prefers_persistence(kernel, hardware)) return false;
   return hardware.prefers_libraries || !hardware.has_warpgroups() || !can_pipeline(kernel, hardware) ||
+         (kernel.head->operation.primitive == Primitive::MatMul && is_too_deep_for_tiles(kernel, hardware)) ||
          !(beats_cublas_in_warpgroups(kernel, hardware) || beats_libraries_in_floats(kernel, hardware));
 }
 

@@ -1,16 +1,11 @@
-// Which products are reductions, which are generated tiles, and which are left to cuBLASLt or cuDNN.
+// Which products are generated tiles, and which are left to cuBLASLt or cuDNN.
 #pragma once
 
 #include "codegen/cuda/hardware.h"
+#include "codegen/cuda/little_reuse.h"
 #include "codegen/kernel.h"
 
 namespace graphrun::codegen::cuda {
-
-/// Over so few terms, as colours or coordinates are, a matmul is bound by storing its result.
-inline constexpr int64_t kMostTermsWrittenOut = 8;
-
-/// Whether tiles would gain nothing over a reduction.
-bool has_little_reuse(const Kernel& product, const Hardware& hardware);
 
 /// Whether a library is faster by itself. Generated kernels win where latency counts.
 bool is_library_sized(const Kernel& kernel, const Hardware& hardware);
@@ -24,6 +19,9 @@ bool beats_libraries_in_floats(const Kernel& product, const Hardware& hardware);
 
 /// Whether Hopper's persistent kernel is likely to beat both the libraries and the other generated kernels.
 bool prefers_persistence(const Kernel& product, const Hardware& hardware);
+
+/// Whether it beats tiles that were made for fewer rows.
+bool fills_persistent_tiles(const Kernel& product, const Hardware& hardware);
 
 /// Whether it could, with another number of rows.
 bool may_prefer_persistence(const Kernel& product, const Hardware& hardware);

@@ -7,21 +7,22 @@
 
 namespace graphrun::codegen::cuda {
 
-int depth_run_bytes(const Kernel& product) {
+int depth_run_bytes(const Kernel& product, Side side) {
   const Head& head = *product.head;
-  const int64_t element_bytes = size_of(product.buffers[head.operands[0].buffer].dtype);
-  const auto run_bytes = [&](const Head::Operand& operand, const Integers& strides, int64_t depth_axis) {
-    int64_t run = operand.shape[depth_axis];
-    for (int64_t axis = 0; axis < std::ssize(strides); ++axis)
-      run = axis == depth_axis ? run : std::gcd(run, strides[axis]);
-    return strides[depth_axis] == 1 ? std::gcd(run * element_bytes, product.buffers[operand.buffer].alignment)
-                                    : 0;
-  };
-  const int64_t last = product.rank() - 1;
-  return static_cast<int>(
-      std::min(run_bytes(head.operands[0], head.operands[0].strides, last),
-               run_bytes(head.operands[1], weight_strides(product),
-                         head.operation.primitive == ir::Primitive::Conv ? last : last - 1)));
+  const Head::Operand& operand = head.operands[side == Side::Left ? 0 : 1];
+  const Integers strides = side == Side::Left ? operand.strides : weight_strides(product);
+  const int depth_axis =
+      product.rank() - (side == Side::Left || head.operation.primitive == ir::Primitive::Conv ? 1 : 2);
+  if (strides[depth_axis] != 1) return 0;
+  int64_t run = operand.shape[depth_axis];
+  for (int axis = 0; axis < std::ssize(strides); ++axis)
+    run = axis == depth_axis ? run : std::gcd(run, strides[axis]);
+  const Buffer& buffer = product.buffers[operand.buffer];
+  return static_cast<int>(std::gcd(run * size_of(buffer.dtype), buffer.alignment));
+}
+
+int depth_run_bytes(const Kernel& product) {
+  return std::min(depth_run_bytes(product, Side::Left), depth_run_bytes(product, Side::Right));
 }
 
 ProductLoops::ProductLoops(const Kernel& product)
@@ -29,7 +30,8 @@ ProductLoops::ProductLoops(const Kernel& product)
       name(kind_of(product) + "_kernel"),
       dtype(product.buffers[product.head->operands[0].buffer].dtype),
       sum_dtype(compute_dtype(product.head->operation.type.dtype)),
-      run_bytes(depth_run_bytes(product)),
+      gathers_left(depth_run_bytes(product, Side::Left) < kShortestCopyBytes),
+      gathers_right(depth_run_bytes(product, Side::Right) < kShortestCopyBytes),
       is_conv(product.head->operation.primitive == ir::Primitive::Conv),
       column_axis(product.rank() - 1),
       columns(product.extents.back() / (is_conv ? product.head->operation.as<ir::ConvSettings>().groups : 1)),
@@ -44,6 +46,9 @@ ProductLoops::ProductLoops(const Kernel& product)
       rows *= product.extents[axis];
     }
   }
+  for (const Side side : {Side::Left, Side::Right}) {
+    if (!is_gathered(side)) run_bytes = std::min(run_bytes, depth_run_bytes(product, side));
+  }
   batches = product.rows() / (rows * columns);
 }
 
@@ -54,14 +59,17 @@ std::vector<RunTimeLaunch::Tiling> ProductLoops::grid(int height, int width) con
   return {{is_conv ? batches : count(batch_axes)}, {count(row_axes), height}, {columns, width}};
 }
 
-void ProductLoops::declare_tile(int height, int width, ExprWriter& writer, Source& source) const {
+void ProductLoops::declare_tile(int height, int width, ExprWriter& writer, Source& source,
+                                int blocks_each) const {
   const char* index = writer.index_type();
   const int64_t column_tiles = ceil_div(columns, width);
   source.line("const {0} rows = {1}, row_tiles = (rows + {2} - 1) / {2};", index,
               writer.position_count(row_axes), height);
-  source.line("const {0} left = ({0})blockIdx.x % {1} * {2};", index, column_tiles, width);
-  source.line("const {0} top = ({0})blockIdx.x / {1} % row_tiles * {2};", index, column_tiles, height);
-  source.line("const {0} batch = ({0})blockIdx.x / {1} / row_tiles;", index, column_tiles);
+  const std::string tile =
+      format("({})blockIdx.x{}", index, blocks_each > 1 ? format(" / {}", blocks_each) : "");
+  source.line("const {} left = {} % {} * {};", index, tile, column_tiles, width);
+  source.line("const {} top = {} / {} % row_tiles * {};", index, tile, column_tiles, height);
+  source.line("const {} batch = {} / {} / row_tiles;", index, tile, column_tiles);
   writer.declare_axes(batch_axes, "batch");
 }
 

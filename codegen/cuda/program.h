@@ -48,6 +48,7 @@ struct CudaKernel {
 
   /// Whether its blocks slow each other down on one multiprocessor: see spreading.h.
   bool spreads = false;
+  int cluster_blocks = 1;
 };
 
 inline CudaKernel bound(CudaKernel kernel, const ir::Measure& measure) {

@@ -122,19 +122,14 @@ bool suits_cluster(const LoopRows& rows) {
   });
 }
 
-/// Clusters leave some multiprocessors over.
-int64_t usable_multiprocessors(int blocks, const Hardware& hardware) {
-  return blocks > 1 ? hardware.multiprocessors * 7 / 8 : hardware.multiprocessors;
-}
-
 /// A cluster grows while that pays, and while all rows of a fixed batch still run at once.
 std::optional<ResidentSchedule> schedule_residence(const LoopRows& rows, const Hardware& hardware) {
   std::optional<ResidentSchedule> best = schedule_in_blocks(rows, 1, hardware);
   if ((best && best->weights <= 2 * kWeightsOfClusterBlock) || !suits_cluster(rows)) return best;
   const int64_t batch = rows.row_count().is_static() ? rows.row_count().fixed() : 1;
   for (int blocks = 2; blocks <= hardware.most_cluster_blocks(); blocks *= 2) {
-    if (best && (best->weights <= kWeightsOfClusterBlock ||
-                 batch * blocks > usable_multiprocessors(blocks, hardware)))
+    if (best &&
+        (best->weights <= kWeightsOfClusterBlock || batch * blocks > hardware.multiprocessors_for(blocks)))
       break;
     best = schedule_in_blocks(rows, blocks, hardware);
   }
@@ -149,7 +144,7 @@ int64_t most_resident_blocks(const ResidentSchedule& schedule, const Hardware& h
                                                static_cast<int>(schedule.shared_bytes + schedule.row_bytes));
   const int64_t launches = phases * kCyclesOfLaunchedStep;
   return std::min(launches / work, launches / latency * at_once) *
-         usable_multiprocessors(schedule.blocks, hardware);
+         hardware.multiprocessors_for(schedule.blocks);
 }
 
 class ResidentWriter {

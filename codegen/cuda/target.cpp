@@ -39,7 +39,8 @@ constexpr int64_t kShortestInterleavedPart = 32;
 constexpr int64_t kFewestRowsToRepayCopy = 256;
 
 /// With a shorter side, the copies for padding a matmul would take longer than they save. A generated kernel
-/// does without them if it can copy pairs of halves, and if not needs only the depth padded.
+/// does without them for longer if it can copy pairs of halves. Many columns repay padding an odd depth
+/// alone.
 constexpr int64_t kShortestPaddedSide = 64;
 constexpr int64_t kShortestPaddedSideOfPairs = 512;
 constexpr int64_t kShortestPaddedDepth = 25;
@@ -95,8 +96,9 @@ ir::ProductSides CudaTarget::padded_sides(ir::Primitive product, ir::ProductSide
   if (!hardware_.copies_asynchronously()) return shorter >= kShortestPaddedSide ? padded : sides;
   const bool has_pairs = sides.depth % 2 == 0 && sides.columns % 2 == 0;
   if (shorter >= (has_pairs ? kShortestPaddedSideOfPairs : kShortestPaddedSide)) return padded;
-  return {sides.depth % 2 != 0 && sides.depth >= kShortestPaddedDepth ? padded.depth : sides.depth,
-          sides.columns};
+  const bool repays_depth = sides.depth % 2 != 0 && sides.depth >= kShortestPaddedDepth &&
+                            sides.columns >= kShortestPaddedSideOfPairs;
+  return {repays_depth ? padded.depth : sides.depth, sides.columns};
 }
 
 int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {

@@ -13,6 +13,7 @@
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
+#include "ir/product_sides.h"
 
 namespace graphrun::ir {
 namespace {
@@ -66,11 +67,11 @@ Value with_whole_runs(Value convolution) {
   return conv(reshape(groups, pixels.followed_by({settings.groups * channels})), padded(w), settings);
 }
 
-/// Depthwise convolutions have kernels of their own, and so has cuDNN for a ResNeXt's narrowest groups.
+/// Groups of one channel or one filter take no tiles, and cuDNN has kernels for a ResNeXt's narrowest groups.
 bool has_ragged_groups(Value w, int64_t groups) {
   constexpr int64_t kWidestNarrowGroup = 4;
   const int64_t channels = w.dim(-1);
-  return channels > 1 &&
+  return channels > 1 && w.dim(0) > groups &&
          (channels > kWidestNarrowGroup || channels != w.dim(0) / groups || kRunBytes % channels != 0);
 }
 
@@ -85,6 +86,7 @@ Function pack_conv_taps(const Function& function) {
     if (value.dims().from(1).is_static() &&
         value.count().typical() / w.dim(0) < kSmallestPackedConv / w.size())
       return Value{};
+    if (value.dtype() == DType::F32 && filters_one_plane(w.shape())) return Value{};
     if (groups == 1 && w.dim(-1) < kChannelRun) return pack_taps(value);
     const bool has_runs = w.dim(-1) * size_of(w.dtype()) % kRunBytes == 0;
     return !has_runs && (groups == 1 || has_ragged_groups(w, groups)) ? with_whole_runs(value) : Value{};

@@ -21,6 +21,9 @@ constexpr int64_t kShortestPart = 256;
 /// Libraries choose well enough for a matmul that is less elongated than this.
 constexpr int64_t kDepthPerSide = 4;
 
+/// With more results they divide the depth as well, and are up to three times as fast as for a batch.
+constexpr int64_t kFewestFillingParts = 16;
+
 Value split_matmul(Value product, int64_t most_parts, int64_t run) {
   const int64_t rows = product.dim(0);
   const int64_t columns = product.dim(1);
@@ -52,7 +55,7 @@ Function split_depth(const Function& function, int64_t filling_results, std::opt
       if (value.builder->is_constant(operand) || !operand.has_static_shape()) return Value{};
     }
     const int64_t most_parts = filling_results / std::max<int64_t>(value.size(), 1);
-    if (most_parts < 2) return Value{};
+    if (most_parts < kFewestFillingParts) return Value{};
     const int64_t run =
         16 / size_of(product_dtype.value_or(DType::F32));  // parts are read 16 bytes at a time
     return split_matmul(value, most_parts, run);

@@ -1,4 +1,5 @@
-// Products that are large enough for the GPU's specialised tiles: split floats, short copies and patches.
+// Products that are large enough for the GPU's specialised tiles: split floats, short copies, gathered
+// slabs, clusters and patches.
 #include <cmath>
 
 #include "graph/format.h"
@@ -52,6 +53,30 @@ void add_patch_cases(OpCases& cases) {
   cases.push_back(conv_of("patches_in_groups", halves({2, 95, 92, 16}), {108, 2, 1, 8}, {{"groups", 2}}));
 }
 
+OpCase matmul_of(std::string name, const Shape& left, const Shape& right, DType dtype,
+                 Attributes attributes = {}) {
+  return op_case(std::move(name), "matmul", {noise(left, dtype), noise(right, dtype, 2)}, {},
+                 std::move(attributes), {});
+}
+
+void add_gathered_cases(OpCases& cases) {
+  cases.push_back(dense_with_residual("gathered_slabs_of_an_odd_depth", 127, 39, 300, DType::F16));
+  cases.push_back(dense_with_residual("gathered_slabs_of_three_terms", 1300, 3, 1001, DType::BF16));
+  cases.push_back(dense_with_residual("outer_products_of_odd_sides", 301, 2, 1001, DType::F16));
+  cases.push_back(matmul_of("gathered_slabs_of_values", {5, 49, 520}, {5, 520, 18}, DType::F16));
+  cases.push_back(
+      matmul_of("gathered_slabs_of_floats", {3, 130, 70}, {3, 130, 77}, DType::F32, {{"transpose_a", true}}));
+}
+
+void add_cluster_cases(OpCases& cases) {
+  cases.push_back(dense_with_residual("cluster_product_of_halves", 20, 9000, 24, DType::F16));
+  cases.push_back(dense_with_residual("cluster_product_of_floats", 13, 7001, 29, DType::F32));
+  cases.push_back(dense_with_residual("cluster_product_of_split_floats", 125, 4100, 100, DType::F32));
+  cases.push_back(matmul_of("cluster_product_of_gathered_slabs", {2, 14, 5003}, {2, 5003, 19}, DType::F16));
+  cases.push_back(conv_of("cluster_conv", noise({1, 7, 6, 640}, DType::F16), {40, 3, 3, 640},
+                          {{"padding", "same_upper"}}));
+}
+
 }  // namespace
 
 OpCases tiled_product_cases() {
@@ -87,6 +112,8 @@ OpCases tiled_product_cases() {
               {noise({4, 2, 500, 3}, DType::F16), noise({4, 2, 510, 3}, DType::F16, 2),
                noise({4, 2, 510, 5}, DType::F16, 3)},
               {}, {}, {})};
+  add_gathered_cases(cases);
+  add_cluster_cases(cases);
   add_patch_cases(cases);
   return cases;
 }

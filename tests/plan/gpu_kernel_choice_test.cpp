@@ -163,6 +163,26 @@ TEST(GpuKernelChoice, TilesASmallMatmulOfManyResults) {
             Names{"reduce_kernel"});
 }
 
+TEST(GpuKernelChoice, TilesMatmulsWithoutRunsAlongTheirDepth) {
+  const auto kernels = [](const Shape& left, const Shape& right) {
+    return kernel_names(op_case("", "matmul", {halves(left), halves(right)}, {}, {}, {}));
+  };
+  EXPECT_EQ(kernels({12, 49, 512}, {12, 512, 8}), Names{"matmul_kernel"});
+  EXPECT_EQ(kernels({768, 3}, {3, 50257}), Names{"matmul_kernel"});
+  EXPECT_EQ(kernels({768, 3}, {3, 4096}), Names{"reduce_kernel"});
+  EXPECT_EQ(kernels({768, 1}, {1, 50257}), Names{"map_kernel"});
+}
+
+TEST(GpuKernelChoice, ReducesFewFiltersOfFloats) {
+  const auto kernels = [](const Shape& image, const Shape& weights) {
+    return kernel_names(op_case("", "conv", {noise(image)}, {noise(weights)},
+                                {{"channels_last", true}, {"weight_layout", "o*i"}}, {}));
+  };
+  EXPECT_EQ(kernels({1, 1000, 1000, 1}, {2, 5, 5, 1}), Names{"reduce_kernel"});
+  EXPECT_EQ(kernels({1, 200, 200, 32}, {1, 3, 3, 32}), Names{"reduce_kernel"});
+  EXPECT_EQ(kernels({1, 200, 200, 32}, {4, 3, 3, 32}), Names{"conv_kernel"});
+}
+
 TEST(GpuKernelChoice, TilesTheDepthwiseWindowsOfAVolume) {
   EXPECT_EQ(convolution_kernels({2, 16, 28, 28, 48}, {48, 3, 3, 3, 1}, {{"groups", 48}}),
             Names{"depthwise_kernel"});

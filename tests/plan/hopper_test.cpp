@@ -87,17 +87,27 @@ TEST(Hopper, LeavesNoRoomForBlocksToPileUp) {
   }
 }
 
-TEST(Hopper, KeepsLargeWindowsAndSmallMatmulsFromTheLibraries) {
+TEST(Hopper, KeepsDeepConvolutionsAndSmallMatmulsFromTheLibraries) {
   const auto conv = [](int64_t taps) {
     return op_case("", "conv", {noise({1, 1024, 14, 14}, DType::F16)},
                    {noise({512, 1024, taps, taps}, DType::F16)}, {}, {});
   };
-  EXPECT_TRUE(goes_to_library(conv(3), 90));
+  EXPECT_FALSE(goes_to_library(conv(3), 90));
   EXPECT_FALSE(goes_to_library(conv(7), 90));
   EXPECT_TRUE(goes_to_library(conv(7), 86));
   EXPECT_FALSE(goes_to_library(dense(128, 768, 3072), 90));
   EXPECT_TRUE(goes_to_library(dense(128, 768, 3072), 86));
   EXPECT_TRUE(goes_to_library(dense(512, 3072, 768), 90));
+}
+
+TEST(Hopper, DividesTheDepthOfAFewTilesAmongACluster) {
+  const auto cluster_of = [](const OpCase& op, int capability) {
+    return launches_of(op, capability).back().cluster_blocks;
+  };
+  EXPECT_GT(cluster_of(dense(8, 8192, 256), 90), 1);
+  EXPECT_EQ(cluster_of(dense(8, 8192, 256), 86), 1);
+  EXPECT_EQ(cluster_of(dense(128, 768, 768), 90), 1);
+  EXPECT_TRUE(goes_to_library(dense(24, 200000, 40), 90));
 }
 
 TEST(Hopper, KeepsBlocksForProductsThatFillTheirTiles) {
