@@ -23,6 +23,7 @@ import torch
 from device_model import DeviceModel
 from layer_cases import Layer, cpu_layers, gpu_layers
 from layer_draws import drawn_layers
+from layer_grid import grid_layers
 from layer_growth import TENFOLD, growing_layers
 from layer_rarities import rare_layers
 from layer_variety import varied_layers
@@ -187,6 +188,7 @@ def main() -> int:
     others.add_argument("--rare", action="store_true", help="time rarer kinds, and unusual axes, instead")
     others.add_argument("--drawn", type=int, metavar="SEED", help="time each kind at random sizes instead")
     others.add_argument("--wide", type=int, metavar="SEED", help="draw the settings too, however odd")
+    others.add_argument("--grid", type=int, metavar="SEED", help="draw each size from a few extremes")
     given = parser.parse_args()
     torch.set_default_device(given.device)
     torch.manual_seed(0)
@@ -197,6 +199,8 @@ def main() -> int:
         layers = drawn_layers(given.device, given.drawn)
     elif given.wide is not None:
         layers = widely_drawn_layers(given.device, given.wide)
+    elif given.grid is not None:
+        layers = grid_layers(given.device, given.grid)
     elif given.rare:
         layers = rare_layers(given.device)
     elif given.growth or given.variety:
