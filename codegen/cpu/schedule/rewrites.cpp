@@ -29,6 +29,30 @@ bool has_few_rows_for_small_matrix(const Kernel& kernel) {
          depth * right.shape.back() <= (is_shallow ? kLargestShallowRight : kLargestRight);
 }
 
+bool shares_right(const Kernel& matmul) {
+  const Head::Operand& right = matmul.head->operands[1];
+  return right.shape.size() > 2 && right.shape.end()[-3] > 1 && right.strides.end()[-3] == 0;
+}
+
+/// Each sweep of so few rows reads the matrix once, where it lies, which packing it would do as well. Narrow
+/// tiles leave the multipliers waiting, so there two sweeps will do.
+bool sweeps_matrix_quickly(int64_t rows, int64_t columns) {
+  constexpr int64_t kMostRowsByWideMatrix = 4;
+  constexpr int64_t kMostNarrowColumns = 64;
+  return rows <= kMostRowsByWideMatrix || (columns <= kMostNarrowColumns && rows <= 2 * ir::jammed_sums(rows));
+}
+
+/// It is bound by storing the result, which tiles do down many rows at once. With few rows they also pass it
+/// through scratch memory.
+bool is_shallow(int64_t rows, int64_t depth, int64_t columns) {
+  constexpr int64_t kTermsForEachJammedSum = 2;
+  constexpr int64_t kFewRows = 24;
+  constexpr int64_t kMostTermsOfFewRows = 8;
+  constexpr int64_t kFewestColumns = 64;
+  return columns >= kFewestColumns && (depth <= kTermsForEachJammedSum * ir::jammed_sums(rows) ||
+                                       (rows < kFewRows && depth <= kMostTermsOfFewRows));
+}
+
 Kernel copy_kernel(const Shape& extents, DType dtype) {
   const int64_t size = element_count(extents);
   return {.extents = extents,
@@ -60,10 +84,19 @@ bool is_better_as_reduction(const Kernel& kernel) {
            (head.operation.as<ir::ConvSettings>().groups > 1 && right.shape.back() == 1);
   }
   if (right.shape.back() == 1) return true;
-  const bool shares_right =
-      right.shape.size() > 2 && right.shape.end()[-3] > 1 && right.strides.end()[-3] == 0;
-  return (kernel.extents.end()[-2] == 1 || has_few_rows_for_small_matrix(kernel)) && !shares_right &&
+  return (kernel.extents.end()[-2] == 1 || has_few_rows_for_small_matrix(kernel)) && !shares_right(kernel) &&
          !kernel.buffers[right.buffer].is_constant;
+}
+
+bool is_better_as_jammed_sums(const Kernel& planned) {
+  if (planned.head->operation.primitive != Primitive::MatMul) return false;
+  const Head::Operand& right = planned.head->operands[1];
+  const ir::Dim rows = planned.extent(planned.rank() - 2);
+  const ir::Dim depth = right.dims().end()[-2];
+  if (!rows.is_static() || right.stride_dims().back() != 1) return false;
+  const bool is_packed_once = planned.buffers[right.buffer].is_constant || shares_right(planned);
+  return (depth.is_static() && is_shallow(rows.fixed(), depth.fixed(), planned.extents.back())) ||
+         (!is_packed_once && sweeps_matrix_quickly(rows.fixed(), planned.extents.back()));
 }
 
 bool is_better_as_map(const Kernel& planned) {
