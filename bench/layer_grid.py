@@ -31,10 +31,7 @@ class Grid(random.Random):
         self.fewest, self.most = ELEMENTS[device]
 
     def suits(self, *elements: float, terms: float = 0) -> bool:
-        return (
-            max(*elements, terms / 8) >= self.fewest
-            and max(*elements, terms / MOST_TERMS) <= self.most
-        )
+        return max(*elements, terms / 8) >= self.fewest and max(*elements, terms / MOST_TERMS) <= self.most
 
     def factors(self) -> Setting | None:
         batch = self.choice([(), (), (), (3,), (12,), (96,), (1000,), (20000,)])

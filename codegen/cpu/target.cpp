@@ -34,6 +34,9 @@ constexpr int64_t kLongestTwiceSweptSpan = 1 << 18;
 /// A smaller result stays in the cache, where its order matters less than one more kernel does.
 constexpr int64_t kFewestTransposedElements = 8192;
 
+/// In elements. Each lane of a store then has a cache line of its own.
+constexpr int64_t kShortestFarStride = 16;
+
 /// Whether a map finds the places of a gather in a table that it reads down its columns.
 bool gathers_down_columns(const Kernel& kernel) {
   const int last = kernel.rank() - 1;
@@ -53,7 +56,7 @@ bool gathers_down_columns(const Kernel& kernel) {
 bool transposes_pieces(const Kernel& kernel) {
   const auto crosses = [&](const Expr& expr, int axis) {
     return expr.kind == Expr::Kind::Load && !inputs_of(expr).empty() && expr.index.coefficient(axis) == 1 &&
-           kernel.stores.back().index.coefficient(axis).typical() >= kCacheLine;
+           kernel.stores.back().index.coefficient(axis).typical() >= kShortestFarStride;
   };
   for (int axis = 0; axis < kernel.rank(); ++axis) {
     if (std::ranges::count_if(kernel.exprs, [&](const Expr& expr) { return crosses(expr, axis); }) > 1)

@@ -167,6 +167,39 @@ TEST(CpuDevice, GivesTheSameBitsWhicheverWayItGoesThroughTheWeights) {
   }
 }
 
+TEST(CpuDevice, PrefetchesTheRowsOfBagsOnlyFromATableThatOutgrowsTheCache) {
+  if (!host_isa().has(codegen::cpu::Feature::Avx2)) GTEST_SKIP() << "rows are taken whole from AVX2 on";
+  const auto device = open_cpu_device({}, {host_isa(), 1 << 15, 1});
+  const auto source_for = [&](int64_t rows, int64_t bag) {
+    const OpCase op = unary_case("bags", random_tensor({DType::I64, {3, bag}}, 1, 0, rows), [=](Var ids) {
+      GraphBuilder& g = *ids.builder;
+      return reduce_sum(g.op("gather", {g.constant(noise({rows, 16})), ids}), {1});
+    });
+    expect_like_reference(op, run_on(op, device));
+    return device->compile(first_stage_of(op.graph(), op.named_inputs()))->source();
+  };
+  EXPECT_EQ(source_for(100, 40).find("prefetched"), std::string::npos);
+  EXPECT_NE(source_for(5000, 40).find("prefetched a bag ahead"), std::string::npos);
+  EXPECT_EQ(source_for(5000, 2000).find("a bag ahead"), std::string::npos);
+}
+
+TEST(CpuDevice, SweepsShallowMatmulsAndThoseOfFewRowsWithoutTiles) {
+  const auto device = open_cpu_device({}, {host_isa(), 1 << 15, 1});
+  const auto has_tiles = [&](int64_t rows, int64_t depth, int64_t columns) {
+    const OpCase op = op_case(
+        "matmul", "matmul", {noise({2, rows, depth}), noise({2, depth, columns}, DType::F32, 2)}, {}, {}, {});
+    expect_like_reference(op, run_on(op, device));
+    return device->compile(first_stage_of(op.graph(), op.named_inputs()))->source().find("tile of") !=
+           std::string::npos;
+  };
+  EXPECT_FALSE(has_tiles(13, 2, 301));
+  EXPECT_FALSE(has_tiles(100, 9, 65));
+  EXPECT_FALSE(has_tiles(3, 700, 131));
+  EXPECT_FALSE(has_tiles(8, 700, 9));
+  EXPECT_TRUE(has_tiles(8, 700, 131));
+  EXPECT_TRUE(has_tiles(127, 9, 301));
+}
+
 TEST(CpuDevice, PrefetchesTheLongRowsOfASoftmaxAndGivesTheSameBits) {
   const auto device = [](bool prefetches) {
     return open_cpu_device({}, {host_isa(), 1 << 15, 1, prefetches});

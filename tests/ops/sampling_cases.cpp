@@ -70,6 +70,8 @@ OpCases sampling_cases() {
               {}, {}, {}),
       op_case("grid_sample_of_whole_rows", "grid_sample", {noise({2, 37, 19, 21}), noise({2, 23, 20, 2})}, {},
               {}, {}),
+      bags_of_rows(3),
+      bags_of_rows(7),
       bags_of_rows(20),
       bags_of_rows(128),
       bags_of_rows(300),

@@ -1,4 +1,5 @@
 #include "codegen/cpu/emit/rows.h"
+#include "codegen/cpu/calls.h"
 
 #include <algorithm>
 #include <map>
@@ -306,10 +307,14 @@ void RowEmitter::prefetch_ahead(const Point& point) const {
 }
 
 void RowEmitter::prefetch_later_row(const Point& point, const Expr& load) const {
-  constexpr int kStepsAhead = 8;
-  const int last = kernel_.rank() - 1;
-  Point ahead =
-      point.at(last, at_most(point.coordinate(last) + kStepsAhead, point.size(kernel_.extent(last)) - 1));
+  constexpr int64_t kFewestRowsAhead = 8;
+  constexpr int64_t kLanesAhead = 512;
+  const int axis = schedule_.prefetches_next_bag ? axis_ - 1 : kernel_.rank() - 1;
+  const int64_t steps =
+      schedule_.prefetches_next_bag ? 1 : std::max(kFewestRowsAhead, kLanesAhead / point.lanes());
+  const Value extent = axis == 0 ? builder_.integer_argument(offsetof(LoopCall, outer_extent))
+                                 : point.size(kernel_.extent(axis));
+  Point ahead = point.at(axis, at_most(point.coordinate(axis) + steps, extent - 1));
   ahead.hoist(inputs_of(load));
   const Pointer first = ahead.address(load.buffer, load.index);
   const Value length = point.mask() ? point.active_lanes() : builder_.integer(point.lanes());

@@ -36,6 +36,7 @@ constexpr int64_t kShortestPrefetchedColumn = 256;
 constexpr int64_t kMostRegistersOfColumns = 8;
 constexpr size_t kMostExprsOfColumns = 8;
 constexpr size_t kMostExprsOfBag = 12;
+constexpr int64_t kMostElementsOfShortBag = 16384;
 
 /// As with an exponential. In a cheaper sweep, prefetches only get in the way.
 constexpr int64_t kCostlySweep = 16;
@@ -214,28 +215,43 @@ void take_columns_at_once(const Kernel& kernel, Isa isa, VectorLoop& loop) {
 }
 
 /// Memory gives a whole row of a table far sooner than its pieces, so a sweep takes half the registers.
-void take_gathered_rows_whole(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
+/// False if there are no such rows.
+bool take_gathered_rows_whole(const Kernel& kernel, const Machine& machine, LoopSchedule& schedule) {
+  const Isa isa = machine.isa;
   VectorLoop& loop = schedule.vector;
   if (!isa.has(Feature::Avx2) || !kernel.reduces() || may_unroll_rows(kernel) || loop.axis == 0 ||
       !kernel.extent(loop.axis).is_static() || kernel.exprs.size() > kMostExprsOfBag ||
       sweeps_of(kernel).size() > 1)
-    return;
+    return false;
+  std::vector<int> rows;
   for (int id = 0; id < std::ssize(kernel.exprs); ++id) {
     const Expr& expr = kernel.exprs[id];
     const std::optional<int64_t> stride = steady_stride(kernel, expr.index, loop.axis);
-    if (stride != 0 && stride != 1) return schedule.gathered_rows.clear();
+    if (stride != 0 && stride != 1) return false;
     const std::vector<int> places = inputs_of(expr);
     if (expr.kind == Expr::Kind::Load && stride == 1 && expr.guard == kNoGuard && places.size() == 1 &&
         (kernel.exprs[places[0]].axes >> (kernel.rank() - 1) & 1) != 0)
-      schedule.gathered_rows.push_back(id);
+      rows.push_back(id);
   }
-  if (schedule.gathered_rows.empty()) return;
+  if (rows.empty()) return false;
   const auto lanes_for = [lanes = loop.lanes, &isa](int64_t columns) {
     const auto most = static_cast<uint64_t>(isa.vector_registers) / 2 * lanes;
     return static_cast<int>(std::bit_ceil(std::clamp<uint64_t>(columns, lanes, most)));
   };
   loop.wide_lanes = lanes_for(kernel.extents[loop.axis]);
   loop.lanes = lanes_for((kernel.extents[loop.axis] - 1) % loop.wide_lanes + 1);
+  // A masked load fetches the lines of its idle lanes too.
+  if (2 * kernel.extents[loop.axis] <= isa.float_lanes())
+    loop.lanes = loop.wide_lanes = isa.float_lanes() / 2;
+
+  std::ranges::copy_if(rows, std::back_inserter(schedule.gathered_rows), [&](int id) {
+    return kernel.exprs[id].index.highest().typical() * size_of(kernel.exprs[id].dtype) > machine.cache_bytes;
+  });
+  // A guard that was tested for one bag would not hold for the next.
+  const auto is_guarded = [](const Expr& expr) { return expr.guard != kNoGuard; };
+  schedule.prefetches_next_bag = kernel.row_length() * loop.wide_lanes <= kMostElementsOfShortBag &&
+                                 std::ranges::none_of(kernel.exprs, is_guarded);
+  return true;
 }
 
 void schedule_tiles(int tile_axis, std::vector<int> loads, LoopSchedule& schedule) {
@@ -247,9 +263,10 @@ void schedule_tiles(int tile_axis, std::vector<int> loads, LoopSchedule& schedul
   schedule.unrolls_columns = false;
 }
 
-void schedule_columns(const Kernel& kernel, Isa isa, LoopSchedule& schedule) {
-  take_gathered_rows_whole(kernel, isa, schedule);
-  if (schedule.gathered_rows.empty()) take_columns_at_once(kernel, isa, schedule.vector);
+void schedule_columns(const Kernel& kernel, const Machine& machine, LoopSchedule& schedule) {
+  const Isa isa = machine.isa;
+  if (!take_gathered_rows_whole(kernel, machine, schedule))
+    take_columns_at_once(kernel, isa, schedule.vector);
   // Narrower steps leave more of a line clear of its borders.
   VectorLoop narrow = schedule.vector;
   narrow.wide_lanes = narrow.lanes;
@@ -370,7 +387,7 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Machine& machine) {
   LoopSchedule schedule{.vector = vector_loop(kernel, axis, isa),
                         .item_extents = Shape(kernel.parallel_rank, 1)};
   if (schedule.vector.axis < kernel.parallel_rank) {
-    schedule_columns(kernel, isa, schedule);
+    schedule_columns(kernel, machine, schedule);
     schedule.vector.overlaps_at_end = may_overlap_at_end(kernel, schedule, isa);
   } else {
     schedule_rows(kernel, schedule);
@@ -425,7 +442,8 @@ std::string to_string(const LoopSchedule& schedule) {
   if (!schedule.border_checks.empty()) text += ", border apart";
   if (schedule.prefetches_rows) text += ", rows prefetched";
   if (schedule.prefetches_columns) text += ", columns prefetched";
-  for (const int id : schedule.gathered_rows) text += format(", the rows of e{} prefetched", id);
+  for (const int id : schedule.gathered_rows)
+    text += format(", the rows of e{} prefetched{}", id, schedule.prefetches_next_bag ? " a bag ahead" : "");
   return text;
 }
 

@@ -76,8 +76,10 @@ struct LoopSchedule {
   /// Sweeps go down long columns, in steps too wide for the processor to fetch ahead by itself.
   bool prefetches_columns = false;
 
-  /// Loads of a table's rows, as in a bag of embeddings. Only their indices tell where the next ones lie.
+  /// Loads of a table's rows, as in a bag of embeddings, if it outgrows the cache. Only their indices tell
+  /// where the next ones lie.
   std::vector<int> gathered_rows;
+  bool prefetches_next_bag = false;  // since a short one would end before its rows came
 
   /// An item is as many short rows as a register has lanes. Each sweep goes through them all. Their lanes are
   /// then joined together, and what belongs to the rows is computed as one vector.

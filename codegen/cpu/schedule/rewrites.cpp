@@ -39,7 +39,8 @@ bool shares_right(const Kernel& matmul) {
 bool sweeps_matrix_quickly(int64_t rows, int64_t columns) {
   constexpr int64_t kMostRowsByWideMatrix = 4;
   constexpr int64_t kMostNarrowColumns = 64;
-  return rows <= kMostRowsByWideMatrix || (columns <= kMostNarrowColumns && rows <= 2 * ir::jammed_sums(rows));
+  return rows <= kMostRowsByWideMatrix ||
+         (columns <= kMostNarrowColumns && rows <= 2 * ir::jammed_sums(rows));
 }
 
 /// It is bound by storing the result, which tiles do down many rows at once. With few rows they also pass it

@@ -12,7 +12,8 @@ bool has_lone_filter(const Kernel& kernel);
 /// convolution, or a matmul with a vector.
 bool is_better_as_reduction(const Kernel& kernel);
 
-/// Likewise for a matmul of floats that is shallow, or of a few rows. Those must be fixed, to share their loads.
+/// Likewise for a matmul of floats that is shallow, or of a few rows. Those must be fixed, to share their
+/// loads.
 bool is_better_as_jammed_sums(const Kernel& planned);
 
 /// Whether a matmul is of many points by one tiny matrix, as for colours or coordinates.
