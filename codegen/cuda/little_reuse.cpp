@@ -4,7 +4,7 @@
 
 #include "codegen/cuda/families.h"
 #include "codegen/cuda/matmul_estimate.h"
-#include "ir/product_sides.h"
+#include "ir/few_filters.h"
 
 namespace graphrun::codegen::cuda {
 namespace {

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "ir/axes.h"
+#include "ir/few_filters.h"
 #include "ir/jammed_sums.h"
 #include "ir/math.h"
 #include "ir/movement.h"
@@ -141,10 +142,8 @@ Function keep_channels_first(const Function& function, int64_t lanes) {
   };
   const auto goes_by_planes = [&](Id id) {
     const Shape& w = function[function[id].operands[1]].type.shape;
-    // The CPU's own convolution by one such filter has pixels along its vectors too.
-    const bool has_lone_filter = w.front() == 1 && w.back() <= 2;
     return is_slim(function[id], w, lanes) && (w.front() <= kFewPlanes || is_transposed_back[id]) &&
-           ((w.back() <= kFewPlanes && !has_lone_filter) || has_channels_first(function[id]));
+           ((w.back() <= kFewPlanes && !is_lone_filter(w)) || has_channels_first(function[id]));
   };
   const auto may_keep = [&](Id id) {
     const Instruction& conv = function[id];

@@ -9,11 +9,11 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/few_filters.h"
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/rewriter.h"
-#include "ir/product_sides.h"
 
 namespace graphrun::ir {
 namespace {

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "graph/log.h"
+#include "graph/random.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/execution/executor.h"
 #include "tests/ops/op_case.h"

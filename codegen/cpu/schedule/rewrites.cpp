@@ -5,6 +5,7 @@
 
 #include "codegen/cpu/schedule/loop_costs.h"
 #include "codegen/kernel_editor.h"
+#include "ir/few_filters.h"
 #include "ir/jammed_sums.h"
 
 namespace graphrun::codegen::cpu {
@@ -72,10 +73,7 @@ Kernel storing(Kernel copy, int value) {
 
 }  // namespace
 
-bool has_lone_filter(const Kernel& kernel) {
-  const Shape& weights = kernel.head->operands[1].shape;
-  return weights[0] == 1 && weights.back() <= 2;
-}
+bool has_lone_filter(const Kernel& kernel) { return ir::is_lone_filter(kernel.head->operands[1].shape); }
 
 bool is_better_as_reduction(const Kernel& kernel) {
   const Head& head = *kernel.head;
