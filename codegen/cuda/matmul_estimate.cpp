@@ -38,6 +38,17 @@ constexpr double kInterleavedTermCycles = 0.45;
 constexpr double kSplitLibraryCycles = 18'000;
 constexpr double kLibraryFloatTermCycles = 0.02;
 
+/// Of a tile of 16 by 16, and of each of its terms: in halves that come in whole vectors, or otherwise.
+constexpr double kPlainTileCycles = 600;
+constexpr double kTileTermCycles = 1.5;
+constexpr double kSlowTileTermCycles = 8;
+
+int64_t tile_count(const Kernel& matmul, int64_t side) {
+  const int64_t rows = matmul.extents.end()[-2];
+  const int64_t columns = matmul.extents.back();
+  return matmul.rows() / (rows * columns) * ceil_div(rows, side) * ceil_div(columns, side);
+}
+
 double reduction_cycles(const Kernel& matmul, const Hardware& hardware) {
   const int64_t depth = matmul.head->operands[0].shape.back();
   const int64_t columns = matmul.extents.back();
@@ -59,17 +70,27 @@ double reduction_cycles(const Kernel& matmul, const Hardware& hardware) {
          results * (terms * term + kStoreCycles / lanes);
 }
 
+/// Roughly, and on the high side. Ranking all tilings takes a tenth of a
+/// millisecond, which each new shape would pay several times.
+double plain_tile_cycles(const Kernel& matmul, const Hardware& hardware) {
+  constexpr int64_t kTile = 16;
+  const int64_t depth = matmul.head->operands[0].shape.back();
+  const bool is_slow =
+      depth_run_bytes(matmul) < kVectorBytes || size_of(matmul.head->operation.type.dtype) > 2;
+  const auto rounds = static_cast<double>(ceil_div(tile_count(matmul, kTile), hardware.multiprocessors));
+  return kReductionLaunchCycles +
+         rounds * (kPlainTileCycles +
+                   static_cast<double>(depth) * (is_slow ? kSlowTileTermCycles : kTileTermCycles));
+}
+
 /// Infinite unless the tiles would leave most multiprocessors idle, whatever their clusters.
 double split_library_cycles(const Kernel& matmul, const Hardware& hardware) {
   constexpr int64_t kTile = 64;
   constexpr int64_t kShallowestSplit = 2048;
   const int64_t depth = matmul.head->operands[0].shape.back();
-  const int64_t rows = matmul.extents.end()[-2];
-  const int64_t columns = matmul.extents.back();
-  const int64_t tiles = matmul.rows() / (rows * columns) * ceil_div(rows, kTile) * ceil_div(columns, kTile);
   const DType dtype = matmul.head->operation.type.dtype;
   if (!is_float(dtype) || depth < kShallowestSplit ||
-      2 * tiles * hardware.most_cluster_blocks() > hardware.multiprocessors)
+      2 * tile_count(matmul, kTile) * hardware.most_cluster_blocks() > hardware.multiprocessors)
     return std::numeric_limits<double>::infinity();
   const double terms = static_cast<double>(matmul.rows() * depth) / hardware.multiprocessors;
   return kSplitLibraryCycles + (is_half(dtype) ? 0 : terms * kLibraryFloatTermCycles);
@@ -78,14 +99,9 @@ double split_library_cycles(const Kernel& matmul, const Hardware& hardware) {
 }  // namespace
 
 bool is_quickest_as_reduction(const Kernel& matmul, const Hardware& hardware) {
-  // Ranking the tiles takes a while, and deep matmuls of many results are the usual ones.
-  constexpr int64_t kFillingSide = 32;
-  constexpr int64_t kMostReducedOperations = 64'000'000;
-  const int64_t shortest =
-      std::min({matmul.head->operands[0].shape.back(), matmul.extents.end()[-2], matmul.extents.back()});
-  if (shortest >= kFillingSide && operation_count(matmul) > kMostReducedOperations) return false;
-  return reduction_cycles(matmul, hardware) <
-         std::min(pipelined_cycles(ProductLoops(matmul), hardware), split_library_cycles(matmul, hardware));
+  const double reduction = reduction_cycles(matmul, hardware);
+  return reduction < std::min(plain_tile_cycles(matmul, hardware), split_library_cycles(matmul, hardware)) &&
+         reduction < pipelined_cycles(ProductLoops(matmul), hardware);
 }
 
 bool is_too_deep_for_tiles(const Kernel& matmul, const Hardware& hardware) {

@@ -106,9 +106,26 @@ int64_t most_blocks_deep(const ProductLoops& loops, int64_t tiles, const Hardwar
       hardware.most_cluster_blocks());
 }
 
+/// Whether it is far behind the best so far with any slab. Each new shape ranks its tiles, and most are.
+bool is_hopeless(const PipelinedSchedule& tiles, const ProductLoops& loops, const Hardware& hardware,
+                 double best) {
+  constexpr double kMostTunedSlowdown = 1.25;
+  const Costs& cost = costs_of(tiles, loops);
+  const auto bytes = static_cast<double>(size_of(loops.dtype));
+  const double reads = tiles.height() * tiles.warps_across + tiles.width() * tiles.warps_down;
+  const double term = std::max(reads * bytes * cost.byte_read + tiles.height() * tiles.width() * cost.product,
+                               (tiles.height() + tiles.width()) * bytes * cost.byte_fetched);
+  const int64_t blocks =
+      ceil_div(loops.tile_count(tiles.height(), tiles.width()) * tiles.blocks_deep, hardware.multiprocessors);
+  return cost.round + (tiles.blocks_deep > 1 ? kClusterCycles : 0) +
+             static_cast<double>(blocks * loops.depth) / tiles.blocks_deep * term >
+         kMostTunedSlowdown * best;
+}
+
 /// The best slab for a tile, if any fits.
 void add_with_best_slab(PipelinedSchedule tiles, const ProductLoops& loops, const Hardware& hardware,
                         std::multimap<double, PipelinedSchedule>& ranked) {
+  if (!ranked.empty() && is_hopeless(tiles, loops, hardware, ranked.begin()->first)) return;
   const int run = 16 / static_cast<int>(size_of(loops.dtype));
   const int room =
       std::min(kMostSharedBytes, hardware.shared_for_each_of(PipelinedSchedule::kFewestResidentBlocks));
