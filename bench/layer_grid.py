@@ -24,7 +24,7 @@ MOST_TERMS = 400
 
 
 class Grid(random.Random):
-    """Each method that is named for a kind of layer gives its arguments, or None for too little or too much."""
+    """Each method that is named for a kind of layer gives its arguments, or None if they do not suit."""
 
     def __init__(self, seed: int, device: str) -> None:
         super().__init__(seed)

@@ -70,8 +70,8 @@ double reduction_cycles(const Kernel& matmul, const Hardware& hardware) {
          results * (terms * term + kStoreCycles / lanes);
 }
 
-/// Roughly, and on the high side. Ranking all tilings takes a tenth of a
-/// millisecond, which each new shape would pay several times.
+/// Roughly, and on the high side. Ranking all tilings takes a tenth of a millisecond, which each new shape
+/// would pay several times.
 double plain_tile_cycles(const Kernel& matmul, const Hardware& hardware) {
   constexpr int64_t kTile = 16;
   const int64_t depth = matmul.head->operands[0].shape.back();

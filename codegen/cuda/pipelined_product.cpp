@@ -136,10 +136,12 @@ class PipelinedProductEmitter {
           if (ahead < slabs)
             source_.block(has_more, [&] { fetch(both, format("slab + {}", ahead), "last"); });
           source_.line("commit_copies();");
-          tiles_.uses_warpgroups ? source_.line("product.wait();")
-                                 : source_.line(
-                                       "product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right, "
-                                       "warp_deep * kDepth);");
+          if (tiles_.uses_warpgroups) {
+            source_.line("product.wait();");
+          } else {
+            source_.line(
+                "product.multiply<kDepth, kPitch>(first + warp_top * kPitch, right, warp_deep * kDepth);");
+          }
           if (ahead < slabs && (loops_.is_held(Side::Left) || loops_.is_held(Side::Right)))
             source_.block(has_more, [&] { land(both, "last"); });
         });
