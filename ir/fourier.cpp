@@ -89,12 +89,14 @@ Value by_defining_sums(Value x, int64_t length, FourierSettings settings) {
   });
 }
 
+bool are_taken_as_rows(Value lines) { return lines.extent(2).typical() < kFewestNeighbouringLines; }
+
 Value by_primitive(Value x, FourierSettings settings) {
   const Value roots = unit_roots(x.dtype(), x.builder->iota(x.dim(1)), x.dim(1), false);
   const auto transform = [&](Value lines) {
     return x.builder->add({Primitive::Fourier, {}, {}, settings}, {lines, tabulated(roots)});
   };
-  return x.extent(2).typical() < kFewestNeighbouringLines ? along_rows(x, transform) : transform(x);
+  return are_taken_as_rows(x) ? along_rows(x, transform) : transform(x);
 }
 
 /// Cooley and Tukey's method. The samples are a matrix, whose columns are transformed, and then its rows.
@@ -133,7 +135,7 @@ Value in_pairs(Value x, int64_t bins) {
 
 /// Bluestein's method. Since 2jk = j² + k² − (k − j)², the transform is a convolution between two products
 /// with a chirp; and a convolution may be padded to a length with small factors.
-Value by_chirps(Value x, int64_t length, FourierSettings settings) {
+Value by_chirps(Value x, int64_t length, FourierSettings settings, int64_t most_row_bytes) {
   Builder& builder = *x.builder;
   const auto chirp = [&](DType dtype, Value times, bool conjugate) {
     return expand_dims(unit_roots(dtype, times * times, 2 * length, conjugate), {0, 2});
@@ -147,9 +149,9 @@ Value by_chirps(Value x, int64_t length, FourierSettings settings) {
       fourier_transform(chirp(DType::F64, lags, !settings.inverse), period, {period}) / period;
 
   const Value signal = complex_product(x, chirp(x.dtype(), builder.iota(x.dim(1)), settings.inverse));
-  const Value spectrum =
-      complex_product(fourier_transform(signal, period, {period}), convert(response, x.dtype()));
-  return complex_product(fourier_transform(spectrum, period, {settings.bins, true}),
+  const Value spectrum = complex_product(fourier_transform(signal, period, {period}, most_row_bytes),
+                                         convert(response, x.dtype()));
+  return complex_product(fourier_transform(spectrum, period, {settings.bins, true}, most_row_bytes),
                          chirp(x.dtype(), builder.iota(settings.bins), settings.inverse));
 }
 
@@ -161,7 +163,7 @@ Value with_real_ends(Value spectrum, int64_t length) {
 }
 
 /// The even samples are the real parts of a transform of half the length, and the odd ones the imaginary.
-Value paired_samples_of(Value half, int64_t length) {
+Value paired_samples_of(Value half, int64_t length, int64_t most_row_bytes) {
   const int64_t points = length / 2;
   const Value bins = half.builder->iota(points);
   const Value root = expand_dims(unit_roots(DType::F64, bins, length, true), {1});
@@ -174,13 +176,13 @@ Value paired_samples_of(Value half, int64_t length) {
   };
   const Value mixed = term(slice_axis(half, 1, 0, points), one + times_i(root), 1) +
                       term(reverse(slice_axis(half, 1, 1, points), {1}), one - times_i(root), -1);
-  const Value pairs = fourier_transform(mixed, points, {points, true});
+  const Value pairs = fourier_transform(mixed, points, {points, true}, most_row_bytes);
   return reshape(swap_axes(pairs, 2, 3), {half.extent(0), length, half.extent(2), 1});
 }
 
 }  // namespace
 
-Value fourier_transform(Value x, int64_t length, FourierSettings settings) {
+Value fourier_transform(Value x, int64_t length, FourierSettings settings, int64_t most_row_bytes) {
   const int64_t samples = x.dim(1);
   const bool is_real = x.dim(3) == 1;
   const bool has_small_factors = !radices_of(length).empty();
@@ -189,30 +191,35 @@ Value fourier_transform(Value x, int64_t length, FourierSettings settings) {
       (!has_small_factors && products <= kChirpCost * static_cast<double>(samples + settings.bins)))
     return by_defining_sums(x, length, settings);
   if (is_real && settings.inverse)
-    return with_real_ends(fourier_transform(zero_filled(x, 3, 2), length, settings), length);
+    return with_real_ends(fourier_transform(zero_filled(x, 3, 2), length, settings, most_row_bytes), length);
 
   if (has_small_factors) x = zero_filled(x, 1, length);
-  if (has_small_factors && FourierPasses::of(x.definition().type)) return by_primitive(x, settings);
+  const bool has_float_rows = x.dtype() == DType::F32 && are_taken_as_rows(x);
+  const int64_t most_bytes = std::clamp(has_float_rows ? most_row_bytes : 0, FourierPasses::kUsualLineBytes,
+                                        FourierPasses::kMostLineBytes);
+  if (has_small_factors && FourierPasses::of(x.definition().type, most_bytes))
+    return by_primitive(x, settings);
   const bool pairs_samples = is_real && has_small_factors && length % 2 == 0 && x.extent(2) == 1 &&
                              settings.bins > length / 4 && settings.bins <= length / 2 + 1;
   const Value spectrum = pairs_samples       ? in_pairs(x, settings.bins)
                          : has_small_factors ? in_two_steps(x, settings)
-                                             : by_chirps(x, length, settings);
+                                             : by_chirps(x, length, settings, most_row_bytes);
   return is_real ? with_real_ends(spectrum, length) : spectrum;
 }
 
-Value real_signal_of(Value half, int64_t length) {
+Value real_signal_of(Value half, int64_t length, int64_t most_row_bytes) {
   if (length % 2 == 0 && half.dim(1) > kMostSummedPoints && half.dim(3) == 2)
-    return paired_samples_of(zero_filled(half, 1, length / 2 + 1), length);
+    return paired_samples_of(zero_filled(half, 1, length / 2 + 1), length, most_row_bytes);
   const Value counted = select(equal(positions_along(half, 1) * 2 % length, 0), half, half * 2);
-  return real_part(fourier_transform(counted, length, {length, true})) * (1 / static_cast<double>(length));
+  return real_part(fourier_transform(counted, length, {length, true}, most_row_bytes)) *
+         (1 / static_cast<double>(length));
 }
 
-std::optional<FourierPasses> FourierPasses::of(const TensorType& x) {
+std::optional<FourierPasses> FourierPasses::of(const TensorType& x, int64_t most_bytes) {
   if (x.rank() != 4 || is_half(x.dtype) || (x.shape[3] != 1 && x.shape[3] != 2)) return std::nullopt;
   const bool pairs_samples = x.shape[3] == 1 && x.shape[1] % 2 == 0;
   const int64_t points = x.shape[1] / (pairs_samples ? 2 : 1);
-  if (points < 2 || points > kMostLineBytes / (2 * size_of(x.dtype))) return std::nullopt;
+  if (points < 2 || points > most_bytes / (2 * size_of(x.dtype))) return std::nullopt;
   Integers radices = radices_of(points);
   if (radices.empty()) return std::nullopt;
   return FourierPasses{pairs_samples, points, std::move(radices)};

@@ -61,7 +61,7 @@ class StageLowering : public Oracle {
         binding_of_(binding_of),
         answers_(answers),
         takes_gradients_(options.takes_gradients),
-        saves_launches_(options.saves_launches),
+        device_(options.device),
         findings_(findings) {}
 
   Stage run(const Region& region, const Liveness& liveness, size_t begin) {
@@ -120,7 +120,7 @@ class StageLowering : public Oracle {
     return results;
   }
 
-  bool saves_launches() const override { return saves_launches_; }
+  const DeviceTraits& device() const override { return device_; }
 
   Values gradients(Value y, const Values& targets) override {
     // A target that was watched in an earlier stage arrives here as a parameter or a constant.
@@ -384,7 +384,7 @@ class StageLowering : public Oracle {
   const std::function<Binding(ValueId)>& binding_of_;
   std::span<const Binding> answers_;
   const bool takes_gradients_;
-  const bool saves_launches_;
+  const DeviceTraits device_;
   const LoopFindings& findings_;
   const Node* first_node_ = nullptr;
   const Node* node_ = nullptr;  // of the region, being lowered

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "graph/graph.h"
+#include "ir/device_traits.h"
 #include "ir/liveness.h"
 #include "ir/stage.h"
 
@@ -40,7 +41,7 @@ inline constexpr int64_t kMostUnrolledTurns = 32;
 
 struct LoweringOptions {
   bool takes_gradients = false;  // what the host would drive is then written out if it can be
-  bool saves_launches = false;   // they take the device longer than a turn's weights take to fetch
+  DeviceTraits device;
 };
 
 /// Lowers the stage that starts at node `begin` of a region that passed check_ops. `answers` are the values

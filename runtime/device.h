@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/memory_budget.h"
+#include "ir/device_traits.h"
 #include "ir/function.h"
 
 namespace graphrun {
@@ -131,6 +132,7 @@ class Device : public std::enable_shared_from_this<Device> {
   /// Whether device memory is ordinary host memory.
   virtual bool is_host() const { return true; }
 
+  virtual ir::DeviceTraits traits() const { return {}; }
   virtual std::shared_ptr<const Executable> compile(ir::Function function) = 0;
   virtual std::unique_ptr<Stream> create_stream() = 0;
 

@@ -26,7 +26,8 @@ CudaProgram emit_attention(const Kernel& kernel, const Hardware& hardware,
                            VaryingSizes varying = VaryingSizes::None);
 CudaProgram emit_scan(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_arg_sort(const Kernel& kernel, const Hardware& hardware);
-CudaKernel emit_fourier(const Kernel& kernel);
+int64_t most_fourier_row_bytes(const Hardware& hardware);
+CudaKernel emit_fourier(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 
 /// Nothing unless it replaces, and each block can search the updates that may go to its rows.

@@ -58,7 +58,7 @@ CudaProgram generate_family(const Kernel& kernel, const Hardware& hardware, int 
     case ir::HeadKind::Attention: return emit_attention(kernel, hardware);
     case ir::HeadKind::Scan: return emit_scan(kernel, hardware);
     case ir::HeadKind::ArgSort: return emit_arg_sort(kernel, hardware);
-    case ir::HeadKind::Fourier: return emit_fourier(kernel);
+    case ir::HeadKind::Fourier: return emit_fourier(kernel, hardware);
     case ir::HeadKind::Scatter: return emit_scatter(kernel, hardware);
     case ir::HeadKind::PackedMatMul: return emit_packed_product(kernel, hardware);
     case ir::HeadKind::MatMul:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cuda/any_size.h"
+#include "codegen/cuda/families.h"
 #include "codegen/cuda/joining.h"
 #include "codegen/cuda/library_product.h"
 #include "codegen/cuda/product_limits.h"
@@ -120,6 +121,10 @@ int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
   if (sizes.rows > kMostRowsToCut && !is_uncached) return 1;
   const int64_t parts = sizes.row_length / kElementsPerPart;
   return parts >= 4 ? parts : 1;
+}
+
+ir::DeviceTraits traits_of(const Hardware& hardware) {
+  return {.saves_launches = true, .most_fourier_row_bytes = most_fourier_row_bytes(hardware)};
 }
 
 }  // namespace graphrun::codegen::cuda

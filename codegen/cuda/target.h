@@ -2,6 +2,7 @@
 
 #include "codegen/cuda/generate.h"
 #include "codegen/target.h"
+#include "ir/device_traits.h"
 
 namespace graphrun::codegen::cuda {
 
@@ -36,5 +37,7 @@ class CudaTarget : public Target {
  private:
   Hardware hardware_;
 };
+
+ir::DeviceTraits traits_of(const Hardware& hardware);
 
 }  // namespace graphrun::codegen::cuda

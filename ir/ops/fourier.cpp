@@ -31,7 +31,9 @@ Outputs lower_dft(OpContext& c) {
   const Dims inner = x.dims().first(x.rank() - 1).from(axis + 1);
   x = reshape(slice_axis(x, axis, 0, used), {outer.count(), used, inner.count(), x.dim(-1)});
   const int64_t bins = to_half ? length / 2 + 1 : length;
-  Value y = from_half ? real_signal_of(x, length) : fourier_transform(x, length, {bins, inverse});
+  const int64_t row_bytes = c.device().most_fourier_row_bytes;
+  Value y = from_half ? real_signal_of(x, length, row_bytes)
+                      : fourier_transform(x, length, {bins, inverse}, row_bytes);
   if (inverse && !from_half) y = y * (1 / static_cast<double>(length));
   return convert(reshape(y, outer.followed_by({bins}).followed_by(inner).followed_by({y.dim(-1)})),
                  c.input(0).dtype());

@@ -9,6 +9,7 @@
 
 #include "graph/error.h"
 #include "graph/graph.h"
+#include "ir/device_traits.h"
 #include "ir/loop.h"
 #include "ir/math.h"
 #include "ir/movement.h"
@@ -24,7 +25,7 @@ class Oracle {
   virtual std::optional<Dims> sizes_without_a_run(Value value) = 0;
   virtual Values repeat(const Loop& loop, const LoopBody& body) = 0;
   virtual Values gradients(Value y, const Values& targets) = 0;
-  virtual bool saves_launches() const = 0;
+  virtual const DeviceTraits& device() const = 0;
 };
 
 /// What an op's function sees of the node that it lowers.
@@ -64,8 +65,7 @@ class OpContext {
   /// As in ir/gradient/gradient.h, through the loops that have been built so far.
   Values gradients(Value y, const Values& targets) const { return oracle_.gradients(y, targets); }
 
-  /// See LoweringOptions.
-  bool saves_launches() const { return oracle_.saves_launches(); }
+  const DeviceTraits& device() const { return oracle_.device(); }
 
   /// For an op that is made of another.
   OpContext nested(const Node& node, Values inputs) const {

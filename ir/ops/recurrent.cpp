@@ -305,7 +305,7 @@ bool takes_both_at_once(const OpContext& c, const RecurrentCell& cell) {
   constexpr int64_t kWidestCachedPair = 128;
   return RecurrentPass::count(c) == 2 && RecurrentPass::are_alike(c, cell.activation_count) &&
          !rounds_factors(c) &&
-         (c.saves_launches() || c.input(kRecurrent).dim(-2) <= kWidestCachedPair ||
+         (c.device().saves_launches || c.input(kRecurrent).dim(-2) <= kWidestCachedPair ||
           guard_at_most(kFewestRows, c.input(kSeries).extent(1)));
 }
 

@@ -54,6 +54,7 @@ class CudaDevice : public Device {
   std::string name() const override { return format("cuda:{}", gpu_.facts().ordinal); }
   std::string description() const override { return gpu_.description(); }
   bool is_host() const override { return false; }
+  ir::DeviceTraits traits() const override { return codegen::cuda::traits_of(hardware_); }
   std::unique_ptr<Stream> create_stream() override { return create_cuda_stream(shared_from_this(), gpu_); }
 
   /// Kernels compile, libraries open and weights upload at the same time.

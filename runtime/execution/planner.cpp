@@ -188,7 +188,7 @@ PlannedStage Planner::try_plan(const StageStart& start, const StageSymbols& symb
   PlannedStage planned{
       ir::lower_stage(graph_, region.region, region.liveness, start.position,
                       [&](ValueId id) { return symbols.binding_of(start.slot_of(id), scope); }, answers,
-                      {region.takes_gradients, !device_.is_host()})};
+                      {region.takes_gradients, device_.traits()})};
   ir::Stage& stage = planned.stage;
   for (const ValueId id : start.live) {
     if (region.locals.contains(id) && !region.liveness.is_needed_from(id, stage.end))

@@ -6,6 +6,8 @@
 // and kThreads. kAcross says that neighbouring lines interleave, and kAligned that a point is one access.
 #pragma once
 
+#include "async_copy.cuh"
+
 template <class T>
 struct __align__(2 * sizeof(T)) Complex {
   T re, im;
@@ -56,7 +58,6 @@ struct FourierBlock {
 
   // The gaps spread the strided stores of the early passes over the banks.
   static constexpr u32 kPointsBetweenGaps = 128 / sizeof(Point);
-  static constexpr u32 kSharedPoints = kLines * kPoints + kLines * kPoints / kPointsBetweenGaps;
 
   const T* samples;
   const Point* roots;

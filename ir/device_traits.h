@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+namespace graphrun::ir {
+
+/// What an op may know of the device when it chooses its primitives.
+struct DeviceTraits {
+  bool saves_launches = false;         // they take longer than a turn's weights take to fetch
+  int64_t most_fourier_row_bytes = 0;  // if that is more than every device takes
+};
+
+}  // namespace graphrun::ir
