@@ -87,9 +87,10 @@ graphrun_run_tests(ops_in_warpgroups ops
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 graphrun_run_tests(ops_in_split_floats ops */cuda_split_floats_*:Ops.*/cuda_short_copies_*:Ops.*/cuda_tiled_attention_*f32
                    GRAPHRUN_SIMULATOR=capability=90 GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
-set(cluster_cases cluster_* resident_cluster_* ragged_softmax* split_softmax softmax_of_masked_parts_* tiled_attention_decoding_*f16)
+set(cluster_cases cluster_* resident_* dft_of_rows_in_* ragged_softmax* split_softmax softmax_of_masked_parts_*
+                  tiled_attention_decoding_*f16)
 list(TRANSFORM cluster_cases PREPEND :Ops.*/cuda_)
-string(JOIN "" cluster_cases OpsOfAnySize.*/cuda_cluster_* ${cluster_cases})
+string(JOIN "" cluster_cases OpsOfAnySize.*/cuda_cluster_*:OpsOfAnySize.*/cuda_resident_tiles_lstm_in_slices ${cluster_cases})
 graphrun_run_tests(ops_in_clusters ops ${cluster_cases} "GRAPHRUN_SIMULATOR=capability=90 multiprocessors=16"
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 graphrun_run_tests(ops_without_tensor_cores ops Ops.*/cuda_tiled_attention_*f16 GRAPHRUN_CUDA_OPTIONS=as-sm61

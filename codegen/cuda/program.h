@@ -49,11 +49,19 @@ struct CudaKernel {
   /// Whether its blocks slow each other down on one multiprocessor: see spreading.h.
   bool spreads = false;
   int cluster_blocks = 1;
+
+  /// Whether its blocks wait for each other, and so must all run at once.
+  bool is_cooperative = false;
 };
 
+inline int64_t blocks_for(const RunTimeLaunch& launch, const ir::Measure& measure) {
+  int64_t blocks = 1;
+  for (const auto& [count, tile] : launch.grid) blocks *= ceil_div(measure(count), tile);
+  return blocks;
+}
+
 inline CudaKernel bound(CudaKernel kernel, const ir::Measure& measure) {
-  kernel.blocks = 1;
-  for (const auto& [count, tile] : kernel.run_time.grid) kernel.blocks *= ceil_div(measure(count), tile);
+  kernel.blocks = blocks_for(kernel.run_time, measure);
   kernel.scalars.clear();
   for (const ir::Dim& scalar : kernel.run_time.scalars) kernel.scalars.push_back(measure(scalar));
   return kernel;

@@ -77,7 +77,6 @@ CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir:
 /// Sizes that need one new kernel mostly need several, which then compile side by side.
 void CudaExecutable::bind_steps() {
   const std::vector<Step>& steps = plan()->steps;
-  const ir::Measure measure = [&](const ir::Dim& dim) { return dim.evaluate(sizes); };
   const int64_t kernels_before = compiled_kernel_count;
   std::vector<std::function<void()>> tasks;
   launches.resize(steps.size());
@@ -86,7 +85,7 @@ void CudaExecutable::bind_steps() {
     if (!steps[step].sizes_vary || steps[step].first_alike < step) continue;
     const auto bind = [&, step] {
       const ContextGuard guard(compiled->gpu);
-      launches[step] = compiled->bind_step(step, measure);
+      launches[step] = compiled->bind_step(step, measure());
     };
     compiled_kernel_count == kernels_before ? bind() : tasks.push_back(bind);
   }

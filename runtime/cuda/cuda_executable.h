@@ -50,6 +50,10 @@ struct CudaExecutable : Executable {
   std::shared_ptr<const Executable> bind(ir::Sizes sizes) const override;
   std::string source() const override;
 
+  ir::Measure measure() const {
+    return [this](const ir::Dim& dim) { return dim.evaluate(sizes); };
+  }
+
   /// Of a parameter, or of a result after those.
   int64_t argument_bytes(size_t index) const;
 

@@ -81,15 +81,19 @@ class CudaStream : public Stream {
     if (!launch_as_graph(resident)) enqueue_steps(resident, current_);
   }
 
-  bool launch_loop(const Executable& body, std::span<void* const> arguments, int64_t turns) override {
+  int64_t most_turns_at_once(const Executable& body) const override {
     const auto& executable = static_cast<const CudaExecutable&>(body);
     const std::optional<LoopLaunch>& loop = executable.compiled->loop;
-    if (!loop || observer != nullptr) return false;
+    return loop && observer == nullptr ? loop->most_turns(gpu_, executable.measure()) : 0;
+  }
+
+  void launch_loop(const Executable& body, std::span<void* const> arguments, int64_t turns) override {
+    const auto& executable = static_cast<const CudaExecutable&>(body);
+    const LoopLaunch& loop = executable.compiled->loop.value();
     const ContextGuard guard(gpu_);
-    const LaunchPointer launch =
-        loop->bind(gpu_, turns, [&](const ir::Dim& dim) { return dim.evaluate(executable.sizes); });
-    if (launch) launch->enqueue(loop->buffers(*executable.compiled, arguments), 0, current_);
-    return launch != nullptr;
+    const LaunchPointer launch = loop.bind(gpu_, turns, executable.measure());
+    launch->enqueue(loop.buffers(*executable.compiled, arguments),
+                    device_pointer(arena(launch->workspace_bytes())), current_);
   }
 
   void anticipate(const std::shared_ptr<const Executable>& executable) override {

@@ -15,6 +15,10 @@ void** pointers_to_arguments(const KernelCall& call) {
 }  // namespace
 
 void KernelCall::enqueue(const Driver& driver, CUstream stream) const {
+  if (is_cooperative) {
+    return driver.cuLaunchCooperativeKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream,
+                                            pointers_to_arguments(*this));
+  }
   if (!starts_early) {
     return driver.cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, stream,
                                  pointers_to_arguments(*this), nullptr);

@@ -14,6 +14,7 @@ struct KernelCall {
   unsigned threads = 0;
   unsigned shared_bytes = 0;
   bool starts_early = false;             // while the kernel before it still runs
+  bool is_cooperative = false;           // its blocks all run at once
   std::vector<uint64_t> arguments;       // addresses, then scalars
   std::vector<CUtensorMap> tensor_maps;  // after those
 

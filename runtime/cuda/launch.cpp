@@ -106,9 +106,12 @@ class GeneratedLaunch : public Launch {
  private:
   KernelCall call_of(size_t number, std::span<const CUdeviceptr> buffers, CUdeviceptr workspace) const {
     const codegen::cuda::CudaKernel& kernel = kernels_[number];
-    KernelCall call{loaded_[number]->function, static_cast<unsigned>(kernel.blocks),
-                    static_cast<unsigned>(kernel.threads), static_cast<unsigned>(kernel.shared_bytes),
-                    starts_early_};
+    KernelCall call{loaded_[number]->function,
+                    static_cast<unsigned>(kernel.blocks),
+                    static_cast<unsigned>(kernel.threads),
+                    static_cast<unsigned>(kernel.shared_bytes),
+                    starts_early_,
+                    kernel.is_cooperative};
     const size_t count = kernel.buffers.empty() ? buffers.size() + offsets_.size() : kernel.buffers.size();
     call.arguments.reserve(count + kernel.scalars.size());
     for (size_t i = 0; i < count; ++i) {

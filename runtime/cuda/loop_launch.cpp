@@ -9,7 +9,36 @@ namespace graphrun::cuda {
 namespace {
 
 using codegen::LoopValue;
+using codegen::cuda::ResidentLoop;
 using Role = LoopValue::Role;
+
+/// A longer launch could not be cancelled, and might trip a desktop card's watchdog.
+constexpr int64_t kMostTurns = 16384;
+
+/// So that it stays in the second-level cache.
+constexpr int64_t kMostExchangeBytes = 16 << 20;
+
+/// The workspace is the kernel's exchange.
+class ExchangingLaunch : public Launch {
+ public:
+  ExchangingLaunch(const Driver& driver, LaunchPointer kernel, int64_t bytes)
+      : driver_(driver), kernel_(std::move(kernel)), bytes_(bytes) {}
+
+  void enqueue(std::span<const CUdeviceptr> buffers, CUdeviceptr workspace, CUstream stream) const override {
+    driver_.cuMemsetD8Async(workspace, ResidentLoop::kBlankExchange, bytes_, stream);
+    std::vector<CUdeviceptr> extended(buffers.begin(), buffers.end());
+    extended.push_back(workspace);
+    kernel_->enqueue(extended, 0, stream);
+  }
+
+  int64_t workspace_bytes() const override { return bytes_; }
+  std::string source() const override { return kernel_->source(); }
+
+ private:
+  const Driver& driver_;
+  const LaunchPointer kernel_;
+  const int64_t bytes_;
+};
 
 LoopValue argument_of_body(size_t index, size_t parameters, const ir::BodySignature& signature) {
   if (index < signature.series_count) return {Role::Series, index};
@@ -43,18 +72,35 @@ std::optional<LoopLaunch> LoopLaunch::of(const Plan& body, const ir::BodySignatu
     steps.push_back({codegen::cuda::with_transposed_weights(step.kernel), std::move(values)});
   }
   const std::optional<codegen::LoopRows> rows = split_into_rows(steps);
-  std::optional<codegen::cuda::ResidentLoop> loop =
-      rows ? emit_resident_loop(*rows, signature.is_backward, hardware) : std::nullopt;
-  if (!loop) return std::nullopt;
-  LoopLaunch launch;
-  launch.loop_ = std::move(*loop);
+  if (!rows) return std::nullopt;
+  LoopLaunch launch({*rows, signature.is_backward, hardware});
+  if (launch.loops_.all().empty()) return std::nullopt;
   for (const LoopValue& value : rows->values) launch.buffers_.push_back(uses.at({value.role, value.number}));
   return launch;
 }
 
+/// An imitated card may have more multiprocessors than the GPU.
+const ResidentLoop* LoopLaunch::loop_for(const Gpu& gpu, const ir::Measure& measure) const {
+  const ResidentLoop* loop = loops_.best_for(measure);
+  const bool is_too_large = loop != nullptr && loop->kernel.is_cooperative &&
+                            blocks_for(loop->kernel.run_time, measure) > gpu.facts().multiprocessors;
+  return is_too_large ? nullptr : loop;
+}
+
+int64_t LoopLaunch::most_turns(const Gpu& gpu, const ir::Measure& measure) const {
+  const ResidentLoop* loop = loop_for(gpu, measure);
+  if (loop == nullptr) return 0;
+  return std::min(kMostTurns,
+                  ceil_div(kMostExchangeBytes, std::max<int64_t>(measure(loop->exchange_bytes), 1)));
+}
+
 LaunchPointer LoopLaunch::bind(const Gpu& gpu, int64_t turns, const ir::Measure& measure) const {
-  codegen::cuda::CudaKernel kernel = loop_.for_turns(turns, measure);
-  return kernel.blocks <= loop_.most_blocks ? generated_launch(gpu, std::move(kernel)) : nullptr;
+  const ResidentLoop* loop = loop_for(gpu, measure);
+  if (loop == nullptr) return nullptr;
+  LaunchPointer launch = generated_launch(gpu, loop->for_turns(turns, measure));
+  if (!loop->kernel.is_cooperative) return launch;
+  return std::make_shared<ExchangingLaunch>(gpu.driver(), std::move(launch),
+                                            turns * measure(loop->exchange_bytes));
 }
 
 std::vector<CUdeviceptr> LoopLaunch::buffers(const CompiledPlan& body,

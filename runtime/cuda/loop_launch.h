@@ -19,19 +19,28 @@ class LoopLaunch {
   static std::optional<LoopLaunch> of(const Plan& body, const ir::BodySignature& signature,
                                       const codegen::cuda::Hardware& hardware);
 
-  /// Null if the steps are faster at these sizes.
+  /// The most turns of one launch. It is 0 if the steps are faster at these sizes.
+  int64_t most_turns(const Gpu& gpu, const ir::Measure& measure) const;
+
+  /// Null in that case.
   LaunchPointer bind(const Gpu& gpu, int64_t turns, const ir::Measure& measure) const;
 
   /// Those of the launch, given the arguments of Stream::launch_loop().
   std::vector<CUdeviceptr> buffers(const CompiledPlan& body, std::span<void* const> arguments) const;
 
+  const codegen::cuda::ResidentLoops& loops() const { return loops_; }
+
  private:
+  explicit LoopLaunch(codegen::cuda::ResidentLoops loops) : loops_(std::move(loops)) {}
+
+  const codegen::cuda::ResidentLoop* loop_for(const Gpu& gpu, const ir::Measure& measure) const;
+
   struct StepBuffer {
     size_t step;
     size_t buffer;
   };
 
-  codegen::cuda::ResidentLoop loop_;
+  codegen::cuda::ResidentLoops loops_;
   std::vector<StepBuffer> buffers_;  // for each of the kernel's, one with the same value
 };
 

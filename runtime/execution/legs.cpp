@@ -11,12 +11,12 @@ namespace {
 /// `arguments` are the addresses of the operands, and then of the results. False if the stream cannot.
 bool launch_whole_loop(Stream& stream, const ir::Leg::Repetition& repetition, const BoundFunction& body,
                        const std::vector<void*>& arguments) {
-  // A longer launch could not be cancelled, and might trip a desktop card's watchdog.
-  constexpr int64_t kMostTurns = 16384;
+  const int64_t most_turns = stream.most_turns_at_once(*body.executable);
+  if (most_turns == 0) return false;
   const size_t first_state = body.part_bytes.size();
   const size_t first_result = arguments.size() - body.results.size();
-  for (int64_t done = 0; done < body.turns; done += kMostTurns) {
-    const int64_t turns = std::min(kMostTurns, body.turns - done);
+  for (int64_t done = 0; done < body.turns; done += most_turns) {
+    const int64_t turns = std::min(most_turns, body.turns - done);
     const int64_t position = repetition.is_backward ? body.turns - done - turns : done;
     std::vector<void*> stretch = arguments;
     const auto advance = [&](size_t i, int64_t stride) {
@@ -28,7 +28,7 @@ bool launch_whole_loop(Stream& stream, const ir::Leg::Repetition& repetition, co
     for (size_t i = 0; i < repetition.state_count && done > 0; ++i)
       stretch[first_state + i] = arguments[first_result + i];
     check_cancelled();
-    if (!stream.launch_loop(*body.executable, stretch, turns)) return false;
+    stream.launch_loop(*body.executable, stretch, turns);
   }
   return true;
 }

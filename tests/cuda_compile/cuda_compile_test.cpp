@@ -11,6 +11,7 @@
 #include "codegen/cuda/generate.h"
 #include "codegen/cuda/target.h"
 #include "graph/format.h"
+#include "runtime/cuda/loop_launch.h"
 #include "runtime/cuda/platform/compiler.h"
 #include "runtime/disk_cache.h"
 #include "runtime/parallel.h"
@@ -45,14 +46,19 @@ std::string program_of(const std::vector<ir::Function>& stages, int capability) 
   const codegen::cuda::Hardware hardware = card_for(capability);
   std::set<std::string> seen;
   std::string program = codegen::cuda::prelude();
+  const auto add = [&](const codegen::cuda::CudaKernel& kernel) {
+    if (!seen.insert(kernel.source).second) return;
+    program += format("#define {0} {0}{1}\nnamespace unit{1} {{\n{2}}}\n#undef {0}\n", kernel.name,
+                      seen.size(), codegen::cuda::expand_includes(kernel.source));
+  };
   for (const ir::Function& stage : stages) {
-    for (const Step& step : make_plan(stage, codegen::cuda::CudaTarget(hardware), {}).steps) {
-      for (const codegen::cuda::CudaKernel& kernel :
-           generate(codegen::cuda::with_transposed_weights(step.kernel), hardware).kernels) {
-        if (!seen.insert(kernel.source).second) continue;
-        program += format("#define {0} {0}{1}\nnamespace unit{1} {{\n{2}}}\n#undef {0}\n", kernel.name,
-                          seen.size(), codegen::cuda::expand_includes(kernel.source));
-      }
+    const Plan plan = make_plan(stage, codegen::cuda::CudaTarget(hardware), {});
+    for (const Step& step : plan.steps)
+      std::ranges::for_each(generate(codegen::cuda::with_transposed_weights(step.kernel), hardware).kernels,
+                            add);
+    if (const auto loop =
+            stage.body_of_loop ? cuda::LoopLaunch::of(plan, *stage.body_of_loop, hardware) : std::nullopt) {
+      for (const codegen::cuda::ResidentLoop& each : loop->loops().all()) add(each.kernel);
     }
   }
   return program;

@@ -402,12 +402,13 @@ MOCK_API CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute a
 }
 
 /// Empty if the launch is not valid.
-static Work work_of(const CUDA_KERNEL_NODE_PARAMS& call) {
+static Work work_of(const CUDA_KERNEL_NODE_PARAMS& call, bool is_cooperative = false) {
   Launch launch{call.func->entry,
                 call.func->state,
                 {call.gridDimX, call.gridDimY, call.gridDimZ},
                 {call.blockDimX, call.blockDimY, call.blockDimZ},
-                call.sharedMemBytes};
+                call.sharedMemBytes,
+                is_cooperative};
   if (call.extra || !within_limits(launch, *call.func)) return {};
   if (setting("runs_kernels", 1) == 0) return [] { return CUDA_SUCCESS; };
   for (size_t k = 0; const unsigned bytes = call.func->entry->parameter_bytes[k]; ++k) {
@@ -429,6 +430,17 @@ MOCK_API CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned 
       work_of({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, parameters, extra});
   if (!capture_of(stream)) ++counts.kernels;
   return work ? enqueue(stream, work) : CUDA_ERROR_INVALID_VALUE;
+}
+
+MOCK_API CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y,
+                                            unsigned grid_z, unsigned block_x, unsigned block_y,
+                                            unsigned block_z, unsigned shared_bytes, CUstream stream,
+                                            void** parameters) {
+  const Work work =
+      work_of({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, parameters}, true);
+  if (!capture_of(stream)) ++counts.kernels;
+  const bool fits = grid_x * grid_y * grid_z <= setting("multiprocessors", 4);
+  return work && fits ? enqueue(stream, work) : CUDA_ERROR_INVALID_VALUE;
 }
 
 MOCK_API CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,

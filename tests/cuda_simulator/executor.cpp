@@ -18,9 +18,10 @@ namespace {
 
 constexpr unsigned kWarpSize = 32;
 constexpr int kMostPauses = 20000;  // of a block, before it counts as stuck
+constexpr int kMostIdleRounds = 100;
 constexpr size_t kFiberStackSize = 256 << 10;
 
-enum class Wait { Nothing, Barrier, ClusterBarrier, Exchange, Others, Finished };
+enum class Wait { Nothing, Barrier, ClusterBarrier, Exchange, Others, OtherBlocks, Finished };
 
 // The compiler's own setjmp switches stacks without the system call that swapcontext makes.
 using JumpBuffer = void* [5];
@@ -46,6 +47,7 @@ struct Fiber {
 const Launch* running_launch = nullptr;
 Fiber* running_fiber = nullptr;
 JumpBuffer scheduler;
+int idle_rounds = 0;  // through the blocks that run together, since one passed a barrier
 
 void yield(Wait wait) {
   running_fiber->wait = wait;
@@ -127,20 +129,21 @@ bool complete_exchange(Fiber* const* lanes, unsigned lane_count) {
   return false;
 }
 
-bool resume_paused(std::span<Fiber* const> fibers) {
+bool resume(std::span<Fiber* const> fibers, Wait waiting) {
   bool any = false;
   for (Fiber* fiber : fibers) {
-    if (fiber->wait != Wait::Others) continue;
+    if (fiber->wait != waiting) continue;
     fiber->wait = Wait::Nothing;
     any = true;
   }
   return any;
 }
 
-// Up to its end or its cluster's next barrier. Each warp runs as far as it can before the next starts, so a
-// missing barrier shows as a wrong result.
+// Up to its end, its cluster's next barrier, or a wait for other blocks. Each warp runs as far as it can
+// before the next starts, so a missing barrier shows as a wrong result.
 const char* advance_block(std::span<Fiber* const> fibers, RunningThread& state) {
-  for (Fiber* fiber : fibers) fiber->wait = Wait::Nothing;
+  resume(fibers, Wait::ClusterBarrier);
+  resume(fibers, Wait::OtherBlocks);
   for (int pauses = 0; pauses < kMostPauses;) {
     for (size_t first = 0; first < fibers.size(); first += kWarpSize) {
       const unsigned lane_count = std::min<size_t>(kWarpSize, fibers.size() - first);
@@ -152,10 +155,11 @@ const char* advance_block(std::span<Fiber* const> fibers, RunningThread& state) 
         }
       } while (complete_exchange(&fibers[first], lane_count));
     }
-    if (resume_paused(fibers)) {
+    if (resume(fibers, Wait::Others)) {
       ++pauses;
       continue;
     }
+    if (std::ranges::count(fibers, Wait::OtherBlocks, &Fiber::wait) > 0) return nullptr;
     const Fiber& leader = *fibers.front();
     for (const Fiber* fiber : fibers) {
       state.thread = fiber->index;
@@ -166,7 +170,8 @@ const char* advance_block(std::span<Fiber* const> fibers, RunningThread& state) 
       }
     }
     if (leader.wait != Wait::Barrier) return nullptr;
-    for (Fiber* fiber : fibers) fiber->wait = Wait::Nothing;
+    resume(fibers, Wait::Barrier);
+    idle_rounds = 0;
   }
   return "a wait that never ends";
 }
@@ -217,34 +222,44 @@ void* in_block(void* shared, unsigned rank) {
   return nullptr;
 }
 
-const char* run_cluster(const Launch& launch, unsigned long long first_block,
-                        std::span<Fiber* const> fibers) {
+const char* run_together(const Launch& launch, unsigned long long first_block,
+                         std::span<Fiber* const> fibers) {
   RunningThread& state = *launch.state;
   const size_t threads = volume(launch.block_size);
   for (size_t k = 0; k < fibers.size(); ++k) {
     fibers[k]->index = unflatten(k % threads, launch.block_size);
+    fibers[k]->wait = Wait::Nothing;
     std::memcpy(fibers[k]->resume, fibers[k]->start, sizeof(JumpBuffer));
   }
-  do {
+  const auto have_finished = [](std::span<Fiber* const> some) {
+    return std::ranges::all_of(some, [](const Fiber* fiber) { return fiber->wait == Wait::Finished; });
+  };
+  for (idle_rounds = 0; !have_finished(fibers); ++idle_rounds) {
+    if (idle_rounds > kMostIdleRounds && launch.is_cooperative) return "a wait that never ends";
     for (size_t rank = 0; rank < parked_shared.size(); ++rank) {
       const std::span<Fiber* const> block = fibers.subspan(rank * threads, threads);
+      if (have_finished(block)) continue;
       state.block = unflatten(first_block + rank, launch.grid_size);
       restore_shared_memory(parked_shared[rank]);
       if (const char* fault = advance_block(block, state)) return fault;
-      if (block[0]->wait != fibers[0]->wait) return "a divergent barrier";
-      if (block[0]->wait != Wait::Finished) park_shared_memory(parked_shared[rank]);
+      if (!launch.is_cooperative && block[0]->wait != fibers[0]->wait) return "a divergent barrier";
+      if (!have_finished(block)) park_shared_memory(parked_shared[rank]);
     }
-  } while (fibers[0]->wait != Wait::Finished);
+  }
   return nullptr;
+}
+
+size_t blocks_together(const Launch& launch) {
+  return launch.is_cooperative ? volume(launch.grid_size) : launch.kernel->cluster_blocks;
 }
 
 const char* run_grid(const Launch& launch, const std::vector<Fiber*>& fibers) {
   RunningThread& state = *launch.state;
-  parked_shared.assign(launch.kernel->cluster_blocks, {});
+  parked_shared.assign(blocks_together(launch), {});
   if (launch.grid_size.x % parked_shared.size() != 0) return "a grid that is not whole clusters";
   for (unsigned long long block = 0; block < volume(launch.grid_size); block += parked_shared.size()) {
     if (state.needs_fibers) {
-      if (const char* fault = run_cluster(launch, block, fibers)) return fault;
+      if (const char* fault = run_together(launch, block, fibers)) return fault;
       continue;
     }
     state.block = unflatten(block, launch.grid_size);
@@ -323,8 +338,9 @@ std::string execute(const Launch& launch) {
   state.in_block = in_block;
   state.exchange = exchange_in_warp;
   state.pause = [] { yield(Wait::Others); };
+  state.pause_block = [] { yield(Wait::OtherBlocks); };
   running_launch = &launch;
-  const size_t fibers = state.needs_fibers ? volume(launch.block_size) * launch.kernel->cluster_blocks : 0;
+  const size_t fibers = state.needs_fibers ? volume(launch.block_size) * blocks_together(launch) : 0;
   const char* fault = run_grid_catching_faults(launch, take_fibers(fibers));
   if (!fault) return "";
   return std::string(fault) + " in thread " + to_string(state.thread) + " of block " + to_string(state.block);

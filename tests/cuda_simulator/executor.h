@@ -17,6 +17,7 @@ struct Launch {
   Index3 grid_size{};
   Index3 block_size{};
   unsigned dynamic_shared_bytes = 0;
+  bool is_cooperative = false;
   std::vector<unsigned long long> parameters;
 };
 

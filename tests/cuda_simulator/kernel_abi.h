@@ -26,6 +26,9 @@ struct RunningThread {
   /// Lets the block's other threads run, for one that polls.
   void (*pause)();
 
+  /// Lets the other blocks of a cooperative launch run, likewise.
+  void (*pause_block)();
+
   /// Waits for the cluster's blocks.
   void (*cluster_barrier)(int line);
 

@@ -96,6 +96,15 @@ constexpr unsigned thread_limit(unsigned threads = 1024, unsigned /*blocks*/ = 1
 inline void __syncwarp(unsigned mask = ~0u) { simulated::read_lane(mask, 0, simulated::lane()); }
 inline void __threadfence() {}
 
+inline void post(unsigned* to, unsigned word) { *to = word; }
+inline void poll(unsigned (&run)[4], const unsigned* from) {
+  struct alignas(16) Run {
+    unsigned words[4];
+  };
+  for (int i = 0; i < 4; ++i) run[i] = reinterpret_cast<const Run*>(from)->words[i];
+}
+inline void let_other_blocks_run() { simulated_thread.pause_block(); }
+
 #define sync_cluster() simulated_thread.cluster_barrier(__LINE__)
 template <class T>
 T* in_block(T* shared, unsigned rank) {

@@ -1,5 +1,7 @@
 #include <cmath>
+#include <cstring>
 
+#include "graph/format.h"
 #include "tests/ops/op_case.h"
 
 namespace graphrun::test {
@@ -109,6 +111,23 @@ OpCase resident_case(const std::string& name, const SmallLayer& layer, const Att
   return {"resident_" + name, {noise({layer.steps, layer.batch, 2}, layer.dtype)}, build};
 }
 
+/// Blocks tell a value that has not come yet by such bits, and would wait for ever.
+OpCase state_of_all_bits_case(DType dtype) {
+  constexpr int64_t kWidth = 150;
+  Tensor state = noise({1, 80, kWidth}, dtype);
+  std::memset(state.mutable_data(), 0xff, kWidth * size_of(dtype));
+  const auto build = [=](GraphBuilder& g, const Vars& x) {
+    return Vars{g.op("rnn", {x[0],
+                             g.constant(noise({1, 2, kWidth}, dtype, 2)),
+                             g.constant(noise({1, kWidth, kWidth}, dtype, 3)) / static_cast<double>(kWidth),
+                             {},
+                             {},
+                             {},
+                             x[1]})};
+  };
+  return {format("resident_tiles_from_nan_{}", dtype), {noise({5, 80, 2}, dtype), state}, build};
+}
+
 }  // namespace
 
 // The values for sines come from ONNX Runtime 1.32.
@@ -163,11 +182,22 @@ OpCases recurrent_cases() {
       resident_case("lstm_partly_in_shared_memory", {"lstm", 112, 1}),
       resident_case("gru_bf16", {"gru", 50, 3, DType::BF16}, {{"reset_after", true}}),
       resident_case("gru_of_three_products", {"gru", 33, 3}),
-      resident_case("cluster_lstm", {"lstm", 150, 2, DType::F16}),
+      resident_case("cluster_lstm", {"lstm", 150, 2}),
       resident_case("cluster_gru", {"gru", 190, 1}),
       resident_case("cluster_rnn", {"rnn", 270, 2, DType::F32, 33}),
       resident_case("rnn_in_large_teams", {"rnn", 128, 1}),
       resident_case("rnn_in_two_launches", {"rnn", 3, 1, DType::F32, 16'390}, {{"direction", "backward"}}),
+      resident_case("tiles_lstm", {"lstm", 32, 150, DType::F16, 5}),
+      resident_case("tiles_lstm_in_slices", {"lstm", 200, 11, DType::F16, 5}),
+      resident_case("tiles_lstm_of_odd_width_backward", {"lstm", 171, 9, DType::F16, 5},
+                    {{"direction", "backward"}}),
+      resident_case("tiles_lstm_in_split_floats", {"lstm", 100, 40, DType::F32, 5}),
+      resident_case("tiles_gru_both_ways_bf16", {"gru", 168, 17, DType::BF16, 5},
+                    {{"direction", "both"}, {"reset_after", true}}),
+      resident_case("tiles_gru_of_three_products", {"gru", 190, 20, DType::F16, 5}),
+      resident_case("tiles_rnn", {"rnn", 300, 24, DType::F16, 33}),
+      state_of_all_bits_case(DType::F16),
+      state_of_all_bits_case(DType::F32),
       gru_case("gru", false, {0.8180833F, 0.9001046F, 0.5932479F, 0.770156F, 0.5663459F, 0.7598454F}),
       gru_case("gru_reset_after", true,
                {0.818081F, 0.9006497F, 0.6156245F, 0.81868F, 0.5896689F, 0.8091694F}),

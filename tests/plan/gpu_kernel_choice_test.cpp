@@ -5,7 +5,6 @@
 #include "codegen/cuda/generate.h"
 #include "codegen/cuda/product_limits.h"
 #include "codegen/cuda/target.h"
-#include "runtime/cuda/loop_launch.h"
 #include "runtime/plan/plan.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/recording.h"
@@ -125,35 +124,6 @@ TEST(GpuKernelChoice, WritesManyPiecesOfAConcatInOneLaunch) {
   };
   EXPECT_EQ(kernels(32, 65536), Names{"maps_kernel"});
   EXPECT_EQ(kernels(60, 512), Names(2, "maps_kernel"));
-}
-
-TEST(GpuKernelChoice, RunsTheLoopOfASmallRecurrentLayerAsOneKernel) {
-  const auto is_one_kernel = [](const OpCase& op, int capability) {
-    const codegen::cuda::Hardware card = codegen::cuda::typical_card(capability).value();
-    int loops = 0;
-    for (const ir::Function& body : stages_of(op.graph(), op.named_inputs())) {
-      if (!body.body_of_loop) continue;
-      if (!cuda::LoopLaunch::of(make_plan(body, codegen::cuda::CudaTarget(card), {}), *body.body_of_loop,
-                                card))
-        return false;
-      ++loops;
-    }
-    return loops == 1;
-  };
-  for (const OpCase& op : all_op_cases()) {
-    if (!op.name.starts_with("resident_")) continue;
-    EXPECT_TRUE(op.name.starts_with("resident_cluster") || is_one_kernel(op, 86)) << op.name;
-    EXPECT_TRUE(is_one_kernel(op, 90)) << op.name;
-  }
-  const auto lstm = [](int64_t width) {
-    return op_case("", "lstm", {noise({40, 5, 3})}, {noise({3, 4 * width}), noise({width, 4 * width})}, {},
-                   {});
-  };
-  EXPECT_TRUE(is_one_kernel(lstm(128), 90));
-  EXPECT_FALSE(is_one_kernel(lstm(128), 75));
-  EXPECT_TRUE(is_one_kernel(lstm(256), 90));
-  EXPECT_FALSE(is_one_kernel(lstm(256), 86));
-  EXPECT_FALSE(is_one_kernel(lstm(512), 90));
 }
 
 TEST(GpuKernelChoice, TilesASmallMatmulOfManyResults) {

@@ -137,52 +137,54 @@ struct CUDA_KERNEL_NODE_PARAMS {
 };
 
 // X(name, suffix of its symbol, parameters...). Every driver since CUDA 11.0 has these.
-#define GRAPHRUN_DRIVER_CALLS(X)                                                              \
-  X(cuInit, , unsigned)                                                                       \
-  X(cuDriverGetVersion, , int*)                                                               \
-  X(cuGetErrorString, , CUresult, const char**)                                               \
-  X(cuDeviceGetCount, , int*)                                                                 \
-  X(cuDeviceGet, , CUdevice*, int)                                                            \
-  X(cuDeviceGetName, , char*, int, CUdevice)                                                  \
-  X(cuDeviceGetAttribute, , int*, CUdevice_attribute, CUdevice)                               \
-  X(cuDeviceTotalMem, _v2, size_t*, CUdevice)                                                 \
-  X(cuDevicePrimaryCtxRetain, , CUcontext*, CUdevice)                                         \
-  X(cuCtxPushCurrent, _v2, CUcontext)                                                         \
-  X(cuCtxPopCurrent, _v2, CUcontext*)                                                         \
-  X(cuCtxGetCurrent, , CUcontext*)                                                            \
-  X(cuCtxSetCurrent, , CUcontext)                                                             \
-  X(cuMemAlloc, _v2, CUdeviceptr*, size_t)                                                    \
-  X(cuMemFree, _v2, CUdeviceptr)                                                              \
-  X(cuMemGetInfo, _v2, size_t* /*free*/, size_t* /*total*/)                                   \
-  X(cuMemHostAlloc, , void**, size_t, unsigned)                                               \
-  X(cuMemHostGetDevicePointer, _v2, CUdeviceptr*, void*, unsigned)                            \
-  X(cuMemFreeHost, , void*)                                                                   \
-  X(cuMemcpyHtoDAsync, _v2, CUdeviceptr, const void*, size_t, CUstream)                       \
-  X(cuMemcpyDtoHAsync, _v2, void*, CUdeviceptr, size_t, CUstream)                             \
-  X(cuMemcpyDtoDAsync, _v2, CUdeviceptr, CUdeviceptr, size_t, CUstream)                       \
-  X(cuMemsetD8Async, , CUdeviceptr, unsigned char, size_t, CUstream)                          \
-  X(cuStreamCreate, , CUstream*, unsigned)                                                    \
-  X(cuStreamDestroy, _v2, CUstream)                                                           \
-  X(cuStreamSynchronize, , CUstream)                                                          \
-  X(cuStreamWaitEvent, , CUstream, CUevent, unsigned)                                         \
-  X(cuEventCreate, , CUevent*, unsigned)                                                      \
-  X(cuEventRecord, , CUevent, CUstream)                                                       \
-  X(cuEventSynchronize, , CUevent)                                                            \
-  X(cuEventElapsedTime, , float* /*milliseconds*/, CUevent, CUevent)                          \
-  X(cuEventDestroy, _v2, CUevent)                                                             \
-  X(cuModuleLoadData, , CUmodule*, const void*)                                               \
-  X(cuModuleUnload, , CUmodule)                                                               \
-  X(cuModuleGetFunction, , CUfunction*, CUmodule, const char*)                                \
-  X(cuFuncGetAttribute, , int*, CUfunction_attribute, CUfunction)                             \
-  X(cuFuncSetAttribute, , CUfunction, CUfunction_attribute, int)                              \
-  X(cuLaunchKernel, , CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
-    unsigned /*shared bytes*/, CUstream, void** /*parameters*/, void** /*extra*/)             \
-  X(cuStreamBeginCapture, _v2, CUstream, CUstreamCaptureMode)                                 \
-  X(cuStreamEndCapture, , CUstream, CUgraph*)                                                 \
-  X(cuStreamIsCapturing, , CUstream, CUstreamCaptureStatus*)                                  \
-  X(cuGraphInstantiate, _v2, CUgraphExec*, CUgraph, CUgraphNode*, char* /*log*/, size_t)      \
-  X(cuGraphLaunch, , CUgraphExec, CUstream)                                                   \
-  X(cuGraphExecDestroy, , CUgraphExec)                                                        \
+#define GRAPHRUN_DRIVER_CALLS(X)                                                                         \
+  X(cuInit, , unsigned)                                                                                  \
+  X(cuDriverGetVersion, , int*)                                                                          \
+  X(cuGetErrorString, , CUresult, const char**)                                                          \
+  X(cuDeviceGetCount, , int*)                                                                            \
+  X(cuDeviceGet, , CUdevice*, int)                                                                       \
+  X(cuDeviceGetName, , char*, int, CUdevice)                                                             \
+  X(cuDeviceGetAttribute, , int*, CUdevice_attribute, CUdevice)                                          \
+  X(cuDeviceTotalMem, _v2, size_t*, CUdevice)                                                            \
+  X(cuDevicePrimaryCtxRetain, , CUcontext*, CUdevice)                                                    \
+  X(cuCtxPushCurrent, _v2, CUcontext)                                                                    \
+  X(cuCtxPopCurrent, _v2, CUcontext*)                                                                    \
+  X(cuCtxGetCurrent, , CUcontext*)                                                                       \
+  X(cuCtxSetCurrent, , CUcontext)                                                                        \
+  X(cuMemAlloc, _v2, CUdeviceptr*, size_t)                                                               \
+  X(cuMemFree, _v2, CUdeviceptr)                                                                         \
+  X(cuMemGetInfo, _v2, size_t* /*free*/, size_t* /*total*/)                                              \
+  X(cuMemHostAlloc, , void**, size_t, unsigned)                                                          \
+  X(cuMemHostGetDevicePointer, _v2, CUdeviceptr*, void*, unsigned)                                       \
+  X(cuMemFreeHost, , void*)                                                                              \
+  X(cuMemcpyHtoDAsync, _v2, CUdeviceptr, const void*, size_t, CUstream)                                  \
+  X(cuMemcpyDtoHAsync, _v2, void*, CUdeviceptr, size_t, CUstream)                                        \
+  X(cuMemcpyDtoDAsync, _v2, CUdeviceptr, CUdeviceptr, size_t, CUstream)                                  \
+  X(cuMemsetD8Async, , CUdeviceptr, unsigned char, size_t, CUstream)                                     \
+  X(cuStreamCreate, , CUstream*, unsigned)                                                               \
+  X(cuStreamDestroy, _v2, CUstream)                                                                      \
+  X(cuStreamSynchronize, , CUstream)                                                                     \
+  X(cuStreamWaitEvent, , CUstream, CUevent, unsigned)                                                    \
+  X(cuEventCreate, , CUevent*, unsigned)                                                                 \
+  X(cuEventRecord, , CUevent, CUstream)                                                                  \
+  X(cuEventSynchronize, , CUevent)                                                                       \
+  X(cuEventElapsedTime, , float* /*milliseconds*/, CUevent, CUevent)                                     \
+  X(cuEventDestroy, _v2, CUevent)                                                                        \
+  X(cuModuleLoadData, , CUmodule*, const void*)                                                          \
+  X(cuModuleUnload, , CUmodule)                                                                          \
+  X(cuModuleGetFunction, , CUfunction*, CUmodule, const char*)                                           \
+  X(cuFuncGetAttribute, , int*, CUfunction_attribute, CUfunction)                                        \
+  X(cuFuncSetAttribute, , CUfunction, CUfunction_attribute, int)                                         \
+  X(cuLaunchKernel, , CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,            \
+    unsigned /*shared bytes*/, CUstream, void** /*parameters*/, void** /*extra*/)                        \
+  X(cuLaunchCooperativeKernel, , CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+    unsigned, CUstream, void**)                                                                          \
+  X(cuStreamBeginCapture, _v2, CUstream, CUstreamCaptureMode)                                            \
+  X(cuStreamEndCapture, , CUstream, CUgraph*)                                                            \
+  X(cuStreamIsCapturing, , CUstream, CUstreamCaptureStatus*)                                             \
+  X(cuGraphInstantiate, _v2, CUgraphExec*, CUgraph, CUgraphNode*, char* /*log*/, size_t)                 \
+  X(cuGraphLaunch, , CUgraphExec, CUstream)                                                              \
+  X(cuGraphExecDestroy, , CUgraphExec)                                                                   \
   X(cuGraphDestroy, , CUgraph)
 
 // From CUDA 11.3 to 12.0. Test before calling.
