@@ -14,9 +14,12 @@ using Unit = AttentionSchedule::Unit;
 /// A thread's sums for a wider head would not fit its registers.
 constexpr int64_t kLargestHead = 256;
 
-/// Split floats take a second set of sums, and 16 rows for each warp.
-constexpr int64_t kLargestSplitHead = 128;
+/// Split floats take 16 rows for each warp.
 constexpr int64_t kMostUnsplitFloatRows = 8;
+
+/// With wider heads a multiprocessor holds one block of them, whose warps must all have rows.
+constexpr int64_t kWidestHeadOfSmallBlocks = 128;
+constexpr int64_t kMostUnsplitRowsOfWideHead = 64;
 
 /// Without tensor cores a thread holds four rows, so a warp of 16 rows has 8 lanes along each.
 constexpr int kRowsPerFloatThread = 4;
@@ -75,6 +78,9 @@ constexpr int64_t kFewestRowsJoinedByThread = 512;
 /// The keys and values of a section take this part of the cache.
 constexpr int64_t kCachePerSection = 2;
 
+/// In fewer waves of blocks, the long tasks of a last section would end long after all others.
+constexpr int64_t kMostWavesOfOneSection = 8;
+
 /// Pairs of tasks must keep this part of the GPU busy. Otherwise the GPU deals out the tasks, one to a block.
 constexpr double kLeastShareForPairs = 0.85;
 
@@ -93,10 +99,11 @@ Unit unit_of_warps(const AttentionSizes& sizes, const Hardware& hardware) {
   if ((sizes.dtype == DType::F16 && hardware.capability >= 75) ||
       (sizes.dtype == DType::BF16 && hardware.capability >= 80))
     return Unit::TensorCores;
+  const bool is_wide = std::max(sizes.depth, sizes.width) > kWidestHeadOfSmallBlocks;
   const bool splits = sizes.dtype == DType::F32 && hardware.splits_floats() &&
-                      sizes.steady_for == VaryingSizes::None && sizes.rows > kMostUnsplitFloatRows &&
-                      2 * sizes.batches * ceil_div(sizes.rows, 64) >= hardware.multiprocessors &&
-                      std::max(sizes.depth, sizes.width) <= kLargestSplitHead;
+                      sizes.steady_for == VaryingSizes::None &&
+                      sizes.rows > (is_wide ? kMostUnsplitRowsOfWideHead : kMostUnsplitFloatRows) &&
+                      2 * sizes.batches * ceil_div(sizes.rows, 64) >= hardware.multiprocessors;
   return splits ? Unit::SplitFloats : Unit::Floats;
 }
 
@@ -115,7 +122,7 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
 
   if (unit == Unit::SplitFloats) {
     if (has_few_rows(sizes, 16)) return {{1, 16, 16}};
-    return {{4, 16, 32}, {4, 16, 16}};
+    return {{4, 16, 32}, {4, 16, 16}, {8, 16, 16}};
   }
   if (unit == Unit::TensorCores) {
     if (has_few_rows(sizes, 16)) {
@@ -139,8 +146,8 @@ std::vector<AttentionTile> candidate_tiles(const AttentionSizes& sizes, const Ha
 }
 
 int resident_blocks(const AttentionSchedule& schedule, int shared_bytes, const Hardware& hardware) {
-  const int columns = schedule.padded_width * (schedule.unit == Unit::SplitFloats ? 2 : 1);
-  const int sums = schedule.warp_rows * (schedule.tile_keys / schedule.key_warps + columns) / kWarpThreads;
+  const int keys = schedule.tile_keys / schedule.key_warps * (schedule.unit == Unit::SplitFloats ? 3 : 1);
+  const int sums = schedule.warp_rows * (keys + schedule.padded_width) / kWarpThreads;
   return hardware.resident_blocks(schedule.threads(), std::min(sums + kSpareRegisters, kMostRegisters),
                                   shared_bytes);
 }
@@ -287,7 +294,11 @@ void deal_tasks(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
     schedule.section = std::clamp<int64_t>(hardware.cache_bytes / kCachePerSection / line_bytes, 1, lines);
   schedule.tasks = schedule.blocks = task_count(sizes, schedule.rows()) * schedule.splits;
   schedule.joiner = joiner_for(schedule, sizes, hardware);
-  if (schedule.unit != Unit::Warpgroups) return;
+  if (schedule.unit != Unit::Warpgroups) {
+    const int64_t at_once = int64_t{hardware.multiprocessors} * schedule.resident_blocks;
+    if (sizes.ranges_vary && schedule.tasks <= kMostWavesOfOneSection * at_once) schedule.section = lines;
+    return;
+  }
   const int64_t pairs = ceil_div(schedule.tasks, 2);
   if (!sizes.ranges_vary || schedule.section == lines) {
     schedule.blocks = std::min<int64_t>(schedule.tasks, hardware.multiprocessors);
@@ -302,7 +313,7 @@ void deal_tasks(AttentionSchedule& schedule, const AttentionSizes& sizes, const 
 AttentionTile fitted(AttentionTile tile, const AttentionSizes& sizes, const Hardware& hardware) {
   constexpr int64_t kKeysOfFragment = 16;
   if (sizes.steady_for != VaryingSizes::None || tile.key_warps > 1 ||
-      unit_of_warps(sizes, hardware) != Unit::TensorCores)
+      unit_of_warps(sizes, hardware) == Unit::Floats)
     return tile;
   tile.keys = static_cast<int>(std::min<int64_t>(tile.keys, round_up(sizes.keys, kKeysOfFragment)));
   tile.warps = static_cast<int>(std::min<int64_t>(tile.warps, ceil_div(sizes.rows, tile.warp_rows)));

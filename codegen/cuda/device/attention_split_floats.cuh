@@ -24,9 +24,9 @@ struct SplitFloatAttention {
 
     INLINE void split() { LANES(4) remainders[l] = tf32_remainder(whole[l]); }
 
-    INLINE void multiply_add(f32 (&to)[4], u32 b0, u32 b1) const {
-      multiply_add_tf32(to, remainders, b0, b1);
-      multiply_add_tf32(to, whole, tf32_remainder(b0), tf32_remainder(b1));
+    INLINE void multiply_add(f32 (&to)[4], f32 (&corrections)[4], u32 b0, u32 b1) const {
+      multiply_add_tf32(corrections, remainders, b0, b1);
+      multiply_add_tf32(corrections, whole, tf32_remainder(b0), tf32_remainder(b1));
       multiply_add_tf32(to, whole, b0, b1);
     }
   };
@@ -35,7 +35,8 @@ struct SplitFloatAttention {
   INLINE void score_keys(const f32* queries, const f32* keys) {
     constexpr int kQueryPitch = 2 * Tiles::kQueryPitch, kKeyPitch = 2 * Tiles::kKeyPitch;
     LANES(kScores) score(0, l) = score(1, l) = 0;
-#pragma unroll 2
+    f32 corrections[Tiles::kKeys / 8][4] = {};  // apart, so that more products overlap
+#pragma unroll 4
     for (int d = 0; d < 2 * Tiles::kPaddedDepth; d += 16) {
       Left a;
       load_matrices(a.whole, (const u16*)queries + RowMajorFragment::offset<kQueryPitch>(0) + d);
@@ -44,26 +45,29 @@ struct SplitFloatAttention {
         u32 b[4];
         load_matrices(b,
                       (const u16*)keys + 8 * n * kKeyPitch + ColumnMajorFragment::offset<kKeyPitch>(0) + d);
-        a.multiply_add(scores[n], b[0], b[1]);
-        a.multiply_add(scores[n + 1], b[2], b[3]);
+        a.multiply_add(scores[n], corrections[n], b[0], b[1]);
+        a.multiply_add(scores[n + 1], corrections[n + 1], b[2], b[3]);
       }
     }
+    UNROLL for (int n = 0; n < Tiles::kKeys / 8; ++n) LANES(4) scores[n][l] += corrections[n][l];
   }
 
   // A left operand wants keys four apart from each lane, which has neighbours. The values follow that order.
   INLINE void mix_values(const f32* values, u8* /*scratch*/) {
     const u32* const own =
         (const u32*)values + SumFragment::column() * Tiles::kValuePitch + SumFragment::row();
-    f32 tile_sums[Tiles::kPaddedWidth / 8][4] = {};
+    Left weights[Tiles::kKeys / 8];
     UNROLL for (int j = 0; j < Tiles::kKeys / 8; ++j) {
-      Left a;
-      LANES(4) a.whole[l] = __float_as_uint(scores[j][l % 2 * 2 + l / 2]);
-      a.split();
-      LANES(Tiles::kPaddedWidth / 8) {
-        const u32* const value = own + 8 * j * Tiles::kValuePitch + 8 * l;
-        a.multiply_add(tile_sums[l], value[0], value[Tiles::kValuePitch]);
-      }
+      LANES(4) weights[j].whole[l] = __float_as_uint(scores[j][l % 2 * 2 + l / 2]);
+      weights[j].split();
     }
-    UNROLL for (int n = 0; n < Tiles::kPaddedWidth / 8; ++n) LANES(4) sums[n][l] += tile_sums[n][l];
+    UNROLL for (int n = 0; n < Tiles::kPaddedWidth / 8; ++n) {
+      f32 stretch[4] = {};
+      LANES(Tiles::kKeys / 8) {
+        const u32* const value = own + 8 * l * Tiles::kValuePitch + 8 * n;
+        weights[l].multiply_add(stretch, stretch, value[0], value[Tiles::kValuePitch]);
+      }
+      LANES(4) sums[n][l] += stretch[l];
+    }
   }
 };
