@@ -21,6 +21,9 @@ constexpr int64_t kMostLeadingElements = 128;
 /// In a long row, a thread has loads in flight for about this many registers, and for two points at least.
 constexpr int64_t kBatchRegisters = 16;
 
+/// Unless it is told that so few will do, the compiler may save registers by waiting for each load in turn.
+constexpr int kResidentThreadsWithBatches = 1024;
+
 /// A window of up to this many taps is written out, which turns its divisions into constants.
 constexpr int64_t kMostUnrolledIterations = 9;
 
@@ -47,10 +50,11 @@ class LoopEmitter {
       shared_rows_.declare(loads, hardware);
       emit_passes();
     });
-    CudaKernel emitted =
-        writer_.finish(kind_of(kernel_) + "_kernel",
-                       {.threads = schedule_.threads(), .cluster_blocks = schedule_.blocks_per_row},
-                       {{lane_groups(schedule_.row_axes), rows_of_block()}});
+    CudaKernel emitted = writer_.finish(kind_of(kernel_) + "_kernel",
+                                        {.threads = schedule_.threads(),
+                                         .resident_blocks = resident_blocks(),
+                                         .cluster_blocks = schedule_.blocks_per_row},
+                                        {{lane_groups(schedule_.row_axes), rows_of_block()}});
     emitted.shared_bytes = shared_rows_.bytes();
     emitted.spreads = kernel_.reduces() && schedule_.blocks_per_row == 1;
     if (emitted.shared_bytes > 0) emitted.source.insert(0, include_lines({"async_copy.cuh"}));
@@ -97,6 +101,8 @@ class LoopEmitter {
   }
 
   int rows_of_block() const { return schedule_.rows_per_block * schedule_.rows_per_thread; }
+
+  int resident_blocks() const { return has_batches_ ? kResidentThreadsWithBatches / schedule_.threads() : 0; }
 
   void declare_row_count() {
     source_.line("const {} rows = {};", writer_.index_type(), writer_.position_count(schedule_.row_axes));
@@ -367,6 +373,7 @@ class LoopEmitter {
   }
 
   void sweep_in_batches(const std::vector<int>& loads, const Body& body) {
+    has_batches_ = true;
     int64_t registers = 0;
     for (const int id : loads)
       registers +=
@@ -402,6 +409,7 @@ class LoopEmitter {
   Index skipped_;
   int pass_ = 0;  // being written
   int last_pass_ = 0;
+  bool has_batches_ = false;
   std::vector<int> early_loads_;
 };
 

@@ -58,7 +58,9 @@ KernelWriter begin_scan(const char* name, const ScanProblem& scan, int threads, 
   // Adding 0 would turn a leading -0 into 0.
   const bool adds_floats = is_float(wide) && scan.combiner == ir::Combiner::Sum;
   const Scalar identity = adds_floats ? Scalar(-0.0) : identity_of(scan.combiner, wide);
-  KernelWriter writer(name, {"scan.cuh"}, {threads});
+  // A thread with a long line of its own needs registers for many loads more than it needs neighbours.
+  const bool has_own_long_line = lanes == 1 && scan.length >= kShortestPartPerLane;
+  KernelWriter writer(name, {"scan.cuh"}, {threads, has_own_long_line ? 1 : 0});
   writer.declarations.structure("Scan", [&] {
     writer.declarations.line("typedef {} Format;", format_of(scan.dtype));
     writer.declarations.line("static constexpr int kLanes = {}, kRun = {};", lanes, run);

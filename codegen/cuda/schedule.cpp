@@ -59,6 +59,9 @@ constexpr int64_t kMostLoadsOfSeveralRows = 24;
 /// With more threads to a strided row, a small block would read too little of each line.
 constexpr int kMostSharersInSmallBlocks = 8;
 
+/// Of a vector.
+constexpr int kFewestPiecesOfNarrowRows = 4;
+
 /// Fewer interleaved rows than this, as the coordinates of points are, fill no sector in f16.
 constexpr int64_t kFewestRowsInSector = 16;
 constexpr int64_t kShortestInterleavedStretch = 64;
@@ -178,13 +181,17 @@ bool shares_position(const Kernel& kernel, const Expr& load, int inner, int axis
   return (computed >> inner & 1) != 0 && (computed >> axis & 1) == 0 && (load.axes >> axis & 1) != 0;
 }
 
-/// A map takes fewer lanes if a store would go to half of each sector at a time, or if the pieces of a concat
-/// end within a vector, which is then read by single elements.
+/// A map takes fewer lanes if a store would go to part of each sector at a time, as a misaligned one does, or
+/// if the pieces of a concat end within a vector, which is then read by single elements.
 int lanes_of_map(const Kernel& kernel, int axis, int most) {
   constexpr int kFewestStoredLanes = 4;
   for (const Store& store : kernel.stores) {
     const auto fitting = static_cast<int>(kVectorBytes / size_of(kernel.buffers[store.buffer].dtype));
-    if (store.index.coefficient(axis) == 1) most = std::min(most, std::max(fitting, kFewestStoredLanes));
+    if (store.index.coefficient(axis) != 1) continue;
+    most = std::min(most, std::max(fitting, kFewestStoredLanes));
+    while (most > 1 && lane_stride(kernel, store.index, axis, most) == 1 &&
+           !lanes_are_aligned(kernel, store.index, axis, most))
+      most /= 2;
   }
   const auto accesses_per_point = [&](int count) {
     Source unused;
@@ -336,6 +343,19 @@ void share_strided_rows(LoopSchedule& schedule, int64_t adjacent_rows, const Har
   }
 }
 
+/// Rows without vectors, as of an odd width, would give a block half a sector or two of each line. It takes
+/// more of them while the blocks still keep most of the GPU busy.
+void widen_narrow_blocks(LoopSchedule& schedule, int64_t adjacent_rows, bool has_passes,
+                         const Hardware& hardware) {
+  const auto may_take = [&](int rows) {
+    if (has_passes && rows * schedule.threads_per_row > kMostThreads) return false;
+    return rows <= std::min<int64_t>(adjacent_rows, kWarpThreads) &&
+           3 * schedule.rows >= 2 * rows * hardware.multiprocessors;
+  };
+  while (may_take(2 * schedule.rows_per_block)) schedule.rows_per_block *= 2;
+  schedule.threads_per_row = std::min(schedule.threads_per_row, kLargestBlock / schedule.rows_per_block);
+}
+
 /// A thread takes all of a few interleaved rows, so that its neighbours read on along the reduced axis. That
 /// needs such bundles enough for a warp each to fill the GPU.
 bool share_interleaved_rows(LoopSchedule& schedule, const Kernel& kernel, const Hardware& hardware) {
@@ -417,7 +437,10 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
     spread_over_cluster(schedule, reads_rows_again(kernel),
                         schedule.row_length * kVectorBytes / std::max(pieces, 1), hardware);
   } else if (!share_interleaved_rows(schedule, kernel, hardware)) {
-    share_strided_rows(schedule, kernel.extents[inner] / schedule.lanes.count, hardware);
+    const int64_t adjacent_rows = kernel.extents[inner] / schedule.lanes.count;
+    share_strided_rows(schedule, adjacent_rows, hardware);
+    if (kFewestPiecesOfNarrowRows * schedule.lanes.count <= widest_lanes(kernel, inner))
+      widen_narrow_blocks(schedule, adjacent_rows, reads_rows_again(kernel), hardware);
   }
   if (!kernel.reduces()) schedule.rows_per_thread = map_rows_per_thread(kernel, schedule, 1);
   schedule.keeps_row_in_registers = fits_registers(schedule);

@@ -22,6 +22,8 @@ void add_split_reduction_cases(OpCases& cases) {
   cases.push_back(unary_case("split_sums_of_odd_lines", noise({90, 3, 4099}),
                              [](Var x) { return reduce_sum(x, {0, 2}); }));
   cases.push_back(unary_case("split_softmax", noise({2, 9001}), [](Var x) { return softmax(x * 9); }));
+  cases.push_back(unary_case("sums_of_odd_columns", noise({300, 3001}, DType::F16),
+                             [](Var x) { return reduce_sum(x, {0}); }));
   cases.push_back(unary_case("split_pooling", noise({2, 36, 36, 8}, DType::F16),
                              [](Var x) { return reduce_max(x, {1, 2}); }));
   cases.push_back(unary_case("split_group_norm", noise({1, 1700, 10}),
