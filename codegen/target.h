@@ -7,6 +7,7 @@
 #include "ir/fusion/fusion.h"
 #include "ir/product_sides.h"
 #include "ir/reduction_sizes.h"
+#include "ir/window_limits.h"
 
 namespace graphrun::codegen {
 
@@ -42,7 +43,8 @@ class Target {
   /// softmax.
   virtual bool fuses_attention(std::span<const TensorType> /*operands*/) const { return false; }
 
-  /// Whether convolutions over very few channels should take some of their taps as channels.
+  /// Whether convolutions over very few channels should take some of their taps as channels, and those of
+  /// very few filters as filters.
   virtual bool packs_conv_taps() const { return false; }
 
   /// Whether one sweep with 64-bit keys finds an argmax faster than two sweeps with floats do.
@@ -72,6 +74,8 @@ class Target {
 
   /// The floats in a CPU's vector. 0 where threads take their place.
   virtual int64_t vector_lanes() const { return 0; }
+
+  virtual std::optional<ir::WindowLimits> lines_first() const { return std::nullopt; }
 
   /// Whether it takes a Scatter whose updates are sorted, and gains by that.
   virtual bool sorts_scatters() const { return false; }

@@ -18,6 +18,7 @@ class CpuTarget : public Target {
   bool gathers_slowly() const override { return true; }
   bool slices_gathered_runs() const override { return true; }
   int64_t vector_lanes() const override { return isa_.float_lanes(); }
+  std::optional<ir::WindowLimits> lines_first() const override { return ir::WindowLimits{.fewest_taps = 16}; }
   bool repeats_exponentials() const override { return isa_.has(Feature::Avx512); }
   int64_t reduction_parts(const ir::ReductionSizes& sizes) const override;
 

@@ -102,6 +102,11 @@ ir::ProductSides CudaTarget::padded_sides(ir::Primitive product, ir::ProductSide
   return {repays_depth ? padded.depth : sides.depth, sides.columns};
 }
 
+std::optional<ir::WindowLimits> CudaTarget::lines_first() const {
+  return ir::WindowLimits{
+      .fewest_taps = 49, .fewest_terms = 2'500'000, .whole_run = kVectorBytes / 2, .takes_halves = true};
+}
+
 int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
   const bool finds_moments = sizes.purpose == ir::ReductionSizes::Purpose::Moments;
   const int64_t span = sizes.row_length * sizes.interleaved_rows;

@@ -29,6 +29,7 @@ class CudaTarget : public Target {
   bool repeats_checks() const override { return true; }
   bool sorts_scatters() const override { return true; }
   bool packs_conv_taps() const override { return true; }
+  std::optional<ir::WindowLimits> lines_first() const override;
   /// A tile of 64 by 64 for each multiprocessor.
   int64_t filling_results() const override { return int64_t{hardware_.multiprocessors} * 64 * 64; }
   ir::ProductSides padded_sides(ir::Primitive product, ir::ProductSides sides) const override;

@@ -11,6 +11,7 @@
 #include "ir/function.h"
 #include "ir/product_sides.h"
 #include "ir/reduction_sizes.h"
+#include "ir/window_limits.h"
 
 namespace graphrun::ir {
 
@@ -29,6 +30,7 @@ struct OptimizeOptions {
   bool slices_gathered_runs = false;
   bool sorts_scatters = false;
   int64_t vector_lanes = 0;                 // of a CPU, in f32
+  std::optional<WindowLimits> lines_first;  // empty to leave windows whole
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
   int64_t filling_results = 0;  // if set, deep products become matmuls, and those with fewer are split
 };
@@ -48,12 +50,13 @@ Function merge_matmuls(const Function& function);
 Function forget_layouts(const Function& function);
 Function split_depth(const Function& function, int64_t filling_results, std::optional<DType> product_dtype);
 Function narrow_products(const Function& function, DType narrow, const AttentionFilter& accepts);
+Function spread_conv_taps(const Function& function);
 Function pack_conv_taps(const Function& function);
 Function pad_products(const Function& function, const ProductPadder& padded_sides);
 Function fold_constants(const Function& function);
 Function decode_weights(const Function& function, int64_t most_packed_rows);
 Function slice_gathered_runs(const Function& function);
-Function reduce_lines_first(const Function& function);
+Function reduce_lines_first(const Function& function, const WindowLimits& limits);
 Function sort_scatters(const Function& function);
 Function split_reductions(const Function& function, const ReductionSplitter& parts,
                           bool repeats_exponentials);

@@ -5,6 +5,8 @@
 //   %2 = reduce.max %1 axes=[3,4]                    %2 = reduce.max %1 axes=[3]
 //                                                    %3 = window %2 axes=[2] sizes=[9]
 //                                                    %4 = reduce.max %3 axes=[3]
+#include <numeric>
+
 #include "ir/math.h"
 #include "ir/movement.h"
 #include "ir/passes/constants.h"
@@ -14,16 +16,20 @@
 namespace graphrun::ir {
 namespace {
 
-/// Fewer do not pay for storing the lines.
-constexpr int64_t kFewestTaps = 16;
-
-bool gains_by_lines(Value reduction) {
+bool gains_by_lines(Value reduction, const WindowLimits& limits) {
   const Value windows = reduction.operand(0);
-  if (!windows.is(Primitive::Window) || is_half(windows.dtype())) return false;
+  const Combiner combiner = reduction.settings().combiner;
+  const bool is_exact = combiner == Combiner::Max || combiner == Combiner::Min;
+  if (!windows.is(Primitive::Window) || (is_half(windows.dtype()) && !(limits.takes_halves && is_exact)) ||
+      windows.count().typical() < limits.fewest_terms)
+    return false;
   const Settings& geometry = windows.settings();
   const int64_t rank = windows.operand(0).rank();
   const int64_t taps = element_count(geometry.sizes);
-  return geometry.axes.back() == rank - 1 && taps >= kFewestTaps && geometry.sizes.back() > 1 &&
+  const int64_t run = std::gcd(std::gcd(geometry.sizes.back(), geometry.strides.back()),
+                               windows.operand(0).extent(-1).content());
+  if (limits.whole_run > 0 && run % limits.whole_run == 0) return false;
+  return geometry.axes.back() == rank - 1 && taps >= limits.fewest_taps && geometry.sizes.back() > 1 &&
          geometry.sizes.back() < taps && reduction.settings().axes == axis_range(rank, windows.rank());
 }
 
@@ -58,10 +64,11 @@ Value by_lines(Value reduction) {
 
 }  // namespace
 
-Function reduce_lines_first(const Function& function) {
-  return rewrite(function, [](Value value, Id) {
-    return value.is(Primitive::Reduce) && gains_by_lines(value) ? reshape(by_lines(value), value.dims())
-                                                                : Value{};
+Function reduce_lines_first(const Function& function, const WindowLimits& limits) {
+  return rewrite(function, [&](Value value, Id) {
+    return value.is(Primitive::Reduce) && gains_by_lines(value, limits)
+               ? reshape(by_lines(value), value.dims())
+               : Value{};
   });
 }
 

@@ -30,6 +30,7 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
   options.padded_sides = std::bind_front(&codegen::Target::padded_sides, &target);
   options.slices_gathered_runs = target.slices_gathered_runs();
   options.vector_lanes = target.vector_lanes();
+  options.lines_first = target.lines_first();
   options.sorts_scatters = target.sorts_scatters();
   options.most_packed_rows = target.most_packed_rows();
   options.filling_results = target.filling_results();

@@ -43,8 +43,10 @@ void expect_one_transpose(const std::function<Value(Value)>& network) {
   }
 }
 
+Function by_lines(const Function& function) { return reduce_lines_first(function, {.fewest_taps = 16}); }
+
 TEST(ReduceLinesFirst, PadsALineOnlyAfterItsColumnsAreReduced) {
-  expect_rewrite(reduce_lines_first, R"(
+  expect_rewrite(by_lines, R"(
     %0 = parameter index=0 : f32[2,9,10]
     %1 = constant [-inf] : f32[]
     %2 = pad %0, %1 before=[0,1,2] after=[0,0,1] : f32[2,10,13]
@@ -66,7 +68,7 @@ TEST(ReduceLinesFirst, PadsALineOnlyAfterItsColumnsAreReduced) {
 }
 
 TEST(ReduceLinesFirst, LeavesWindowsWhoseChannelsAreLast) {
-  expect_unchanged(reduce_lines_first, R"(
+  expect_unchanged(by_lines, R"(
     %0 = parameter index=0 : f32[10,13,2]
     %1 = window %0 axes=[0,1] sizes=[4,4] strides=[3,3] dilations=[1,1] : f32[3,4,2,4,4]
     %2 = reduce.max %1 axes=[3,4] : f32[3,4,2,1,1]

@@ -80,6 +80,11 @@ void add_strided_window_cases(OpCases& cases) {
           {}));
     }
   }
+  for (const std::string op : {"max_pool", "average_pool"}) {
+    cases.push_back(op_case(
+        op + "_of_many_windows_by_lines", op, {noise({1, 34, 120, 123}, DType::F16)}, {},
+        {{"window", Integers{7, 7}}, {"strides", Integers{3, 3}}, {"pads", Integers{3, 2, 3, 1}}}, {}));
+  }
   cases.push_back(op_case("pool_of_volumes_by_lines", "max_pool", {noise({1, 19, 5, 6, 12})}, {},
                           {{"window", Integers(3, 3)}, {"strides", Integers(3, 2)}, {"pads", Integers(6, 1)}},
                           {}));

@@ -126,6 +126,29 @@ TEST(GpuKernelChoice, WritesManyPiecesOfAConcatInOneLaunch) {
   EXPECT_EQ(kernels(60, 512), Names(2, "maps_kernel"));
 }
 
+TEST(GpuKernelChoice, TakesTheTapsOfAFewFiltersAsFilters) {
+  const auto kernels = [](int64_t filters, DType dtype) {
+    return kernel_names(op_case("", "conv", {noise({2, 64, 64, 32}, dtype)},
+                                {noise({filters, 7, 7, 32}, dtype)},
+                                {{"channels_last", true}, {"weight_layout", "o*i"}}, {}));
+  };
+  EXPECT_EQ(kernels(3, DType::F32), (Names{"conv_kernel", "map_kernel"}));
+  EXPECT_EQ(kernels(32, DType::F32).size(), 1);
+  EXPECT_EQ(kernels(3, DType::F16).size(), 1);
+}
+
+TEST(GpuKernelChoice, ReducesTheLinesOfManyLargeWindowsFirst) {
+  const auto kernels = [](int64_t planes, int64_t taps) {
+    const Integers window{taps, taps};
+    return kernel_names(op_case("", "max_pool", {halves({1, planes, 112, 112})}, {},
+                                {{"window", window}, {"strides", window}}, {}))
+        .size();
+  };
+  EXPECT_EQ(kernels(256, 7), 2);
+  EXPECT_EQ(kernels(256, 8), 1);
+  EXPECT_EQ(kernels(16, 7), 1);
+}
+
 TEST(GpuKernelChoice, TilesASmallMatmulOfManyResults) {
   EXPECT_EQ(kernel_names(op_case("", "matmul", {halves({32, 48})}, {halves({48, 1152})}, {}, {})),
             Names{"matmul_kernel"});
@@ -149,8 +172,8 @@ TEST(GpuKernelChoice, ReducesFewFiltersOfFloats) {
                                 {{"channels_last", true}, {"weight_layout", "o*i"}}, {}));
   };
   EXPECT_EQ(kernels({1, 1000, 1000, 1}, {2, 5, 5, 1}), Names{"reduce_kernel"});
-  EXPECT_EQ(kernels({1, 200, 200, 32}, {1, 3, 3, 32}), Names{"reduce_kernel"});
-  EXPECT_EQ(kernels({1, 200, 200, 32}, {4, 3, 3, 32}), Names{"conv_kernel"});
+  EXPECT_EQ(kernels({1, 40000, 32}, {1, 7, 32}), Names{"reduce_kernel"});
+  EXPECT_EQ(kernels({1, 200, 200, 32}, {4, 2, 2, 32}), Names{"conv_kernel"});
 }
 
 TEST(GpuKernelChoice, TilesTheDepthwiseWindowsOfAVolume) {

@@ -1,0 +1,69 @@
+// A few filters leave most columns of a GPU's tiles empty. The taps of the last spatial axis therefore become
+// filters, and a map adds up their results from neighbouring pixels. Halves would round each of those.
+//
+//   conv x[1,224,224,64], w[3,7,7,64]   =>   conv x, w'[24,7,1,64] : [1,224,224,24], and six additions
+#include "ir/math.h"
+#include "ir/movement.h"
+#include "ir/overlap_add.h"
+#include "ir/passes/passes.h"
+#include "ir/passes/rewriter.h"
+
+namespace graphrun::ir {
+namespace {
+
+constexpr int64_t kMostSpreadFilters = 8;
+constexpr int64_t kFewestSpreadTaps = 3;
+constexpr int64_t kMostSpreadTaps = 16;
+constexpr int64_t kFewestChannelsOfSpreadConv = 8;
+constexpr int64_t kSpreadColumnRun = 8;
+
+/// With fewer products, the second kernel costs more than it saves.
+constexpr int64_t kSmallestSpreadConv = 4'000'000;
+
+bool gains_by_spreading(Value convolution) {
+  const auto& settings = convolution.definition().as<ConvSettings>();
+  const Value w = convolution.operand(1);
+  if (!w.has_static_shape() || w.size() == 0) return false;
+  // Lengths that vary may be far more than is typical.
+  const bool is_small = convolution.dims().from(1).is_static() &&
+                        convolution.count().typical() / w.dim(0) < kSmallestSpreadConv / w.size();
+  const bool has_lone_line = w.size() == w.dim(-2) * w.dim(-1);  // which a reduction takes as fast
+  return !is_small && !has_lone_line && convolution.dtype() == DType::F32 && w.dtype() == DType::F32 &&
+         settings.groups == 1 && settings.strides.back() == 1 && w.dim(0) <= kMostSpreadFilters &&
+         w.dim(-2) >= kFewestSpreadTaps && w.dim(-2) <= kMostSpreadTaps &&
+         w.dim(-1) >= kFewestChannelsOfSpreadConv;
+}
+
+Value spread_taps(Value convolution) {
+  const auto& settings = convolution.definition().as<ConvSettings>();
+  const Value w = convolution.operand(1);
+  const int64_t filters = w.dim(0);
+  const int64_t taps = w.dim(-2);
+  Shape shape = w.shape();
+  shape.front() = taps * filters;
+  shape.end()[-2] = 1;
+  const Value columns =
+      placed(reshape(move_axis(w, -2, 0), shape), 0, 0, round_up(shape.front(), kSpreadColumnRun));
+  ConvSettings geometry = settings;
+  geometry.dilations.back() = 1;
+  geometry.before.back() = geometry.after.back() = 0;
+  const Value products = conv(convolution.operand(0), columns, geometry);
+  Value total;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const Value term =
+        placed(slice_axis(products, -1, tap * filters, filters), w.rank() - 2,
+               settings.before.back() - tap * settings.dilations.back(), convolution.extent(-2));
+    total = total ? total + term : term;
+  }
+  return total;
+}
+
+}  // namespace
+
+Function spread_conv_taps(const Function& function) {
+  return rewrite(function, [](Value value, Id) {
+    return value.is(Primitive::Conv) && gains_by_spreading(value) ? spread_taps(value) : Value{};
+  });
+}
+
+}  // namespace graphrun::ir
