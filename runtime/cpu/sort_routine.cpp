@@ -53,17 +53,10 @@ class SortRoutine : public SequentialRoutine {
     const int64_t cycles = size() * (selects_ ? 1 : kCyclesPerSortedElement);
     workers.for_ranges(outer_, cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
       visit_dtype(dtype_, [&]<class T>() {
-        for (int64_t row = begin; row < end; ++row) {
-          const T* values = operand<T>(buffers, 0) + row * length_;
-          int64_t* order = result<int64_t>(buffers) + row * kept_;
-          if constexpr (sizeof(T) <= 4) {
-            if (!is_wide_) {
-              sort_row(values, reinterpret_cast<SortEntry<uint32_t>*>(scratch), order);
-              continue;
-            }
-          }
-          sort_row(values, reinterpret_cast<SortEntry<uint64_t>*>(scratch), order);
+        if constexpr (sizeof(T) <= 4) {
+          if (!is_wide_) return sort_rows<T, uint32_t>(buffers, begin, end, scratch);
         }
+        sort_rows<T, uint64_t>(buffers, begin, end, scratch);
       });
     });
   }
@@ -83,9 +76,21 @@ class SortRoutine : public SequentialRoutine {
   static constexpr int64_t kMostRanked = 64;
   static constexpr int64_t kMostRankedForSelection = 16;
 
+  static constexpr int64_t kRowsRankedTogether = 8;
+
+  template <class T, class Word>
+  void sort_rows(void* const* buffers, int64_t begin, int64_t end, std::byte* scratch) const {
+    const bool ranks = length_ <= (selects_ ? kMostRankedForSelection : kMostRanked);
+    for (int64_t row = begin; row < end; row += ranks ? kRowsRankedTogether : 1) {
+      const T* values = operand<T>(buffers, 0) + row * length_;
+      int64_t* order = result<int64_t>(buffers) + row * kept_;
+      ranks ? rank_rows<Word>(values, std::min(kRowsRankedTogether, end - row), order)
+            : sort_row(values, reinterpret_cast<SortEntry<Word>*>(scratch), order);
+    }
+  }
+
   template <class T, class Word>
   void sort_row(const T* values, SortEntry<Word>* entries, int64_t* order) const {
-    if (length_ <= (selects_ ? kMostRankedForSelection : kMostRanked)) return rank_row<Word>(values, order);
     const SortEntry<Word>* sorted = entries;
     if (!selects_) {
       for (int64_t i = 0; i < length_; ++i) entries[i] = entry_at<Word>(values, i);
@@ -98,25 +103,40 @@ class SortRoutine : public SequentialRoutine {
     for (int64_t i = 0; i < kept_; ++i) order[i] = static_cast<int64_t>(sorted[i].index);
   }
 
-  /// An element's place is the number of those that come before it. The compiler makes vectors of the count.
+  /// An element's place is the number of those that come before it. Each lane of the compiler's vectors has a
+  /// row, and they compare signed numbers soonest.
   template <class Word, class T>
-  void rank_row(const T* values, int64_t* order) const {
-    constexpr int64_t kTogether = 4;
-    std::array<Word, kMostRanked> keys;
-    std::array<uint8_t, kMostRanked> by_rank;
+  void rank_rows(const T* values, int64_t rows, int64_t* order) const {
+    using Signed = std::make_signed_t<Word>;
+    using Column = std::array<Signed, kRowsRankedTogether>;
     const int64_t length = length_;
-    std::fill_n(&keys[(length - 1) / kTogether * kTogether], kTogether, std::numeric_limits<Word>::max());
-    for (int64_t i = 0; i < length; ++i) keys[i] = sort_key<Word>(values[i], is_descending_);
-    std::array<uint8_t, kMostRanked> ties{};
+    const int64_t kept = kept_;
+    const bool is_descending = is_descending_;
+    std::array<Column, kMostRanked> keys;
     for (int64_t i = 0; i < length; ++i) {
-      std::array<Word, kTogether> counts{};
-      for (int64_t first = 0; first < length; first += kTogether) {
-        for (int64_t lane = 0; lane < kTogether; ++lane) counts[lane] += keys[first + lane] < keys[i] ? 1 : 0;
+      for (int64_t row = 0; row < kRowsRankedTogether; ++row) {
+        const Word key = sort_key<Word>(values[std::min(row, rows - 1) * length + i], is_descending);
+        keys[i][row] = static_cast<Signed>(key) ^ std::numeric_limits<Signed>::min();
       }
-      const Word before = std::reduce(counts.begin(), counts.end());
-      by_rank[before + ties[before]++] = static_cast<uint8_t>(i);
     }
-    for (int64_t i = 0; i < kept_; ++i) order[i] = by_rank[i];
+    std::array<std::array<uint8_t, kMostRanked>, kRowsRankedTogether> by_rank;
+    for (int64_t i = 0; i < length; ++i) {
+      Column ranks;
+      ranks.fill(static_cast<Signed>(i));
+      for (int64_t earlier = 0; earlier < i; ++earlier) {
+        for (int64_t row = 0; row < kRowsRankedTogether; ++row)
+          ranks[row] -= keys[earlier][row] > keys[i][row] ? 1 : 0;
+      }
+      for (int64_t later = i + 1; later < length; ++later) {
+        for (int64_t row = 0; row < kRowsRankedTogether; ++row)
+          ranks[row] += keys[later][row] < keys[i][row] ? 1 : 0;
+      }
+      for (int64_t row = 0; row < kRowsRankedTogether; ++row)
+        by_rank[row][ranks[row]] = static_cast<uint8_t>(i);
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i < kept; ++i) order[row * kept + i] = by_rank[row][i];
+    }
   }
 
   template <class Word, class T>

@@ -256,6 +256,7 @@ void add_ordered_cases(OpCases& cases) {
          }});
   };
   add_top_k({150, 13}, DType::I16, 13);
+  add_top_k({43, 2}, DType::F32, 2);
   add_top_k({70, 7}, DType::I64, 2);
   add_top_k({9, 61}, DType::F32, 40);
   add_top_k({2, 3001}, DType::F32, 3001);
