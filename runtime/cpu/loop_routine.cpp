@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cstring>
+#include <set>
 #include <vector>
 
 #include "codegen/cpu/schedule/rewrites.h"
@@ -9,6 +11,22 @@
 
 namespace graphrun::cpu {
 namespace {
+
+/// Of a larger one, most rows may never be read.
+constexpr int64_t kMostCopiedTableBytes = 256 << 20;
+
+/// Where they lie in the model's file, their rows would straddle cache lines, and most would miss the TLB.
+void align_tables(const Kernel& kernel, const LoopSchedule& schedule, Preparation& preparation) {
+  std::set<int> tables;
+  for (const int id : schedule.gathered_rows) tables.insert(kernel.exprs[id].buffer);
+  for (const int table : tables) {
+    const codegen::Buffer& buffer = kernel.buffers[table];
+    const int64_t bytes = buffer.size * size_of(buffer.dtype);
+    if (!buffer.is_constant || bytes > kMostCopiedTableBytes) continue;
+    preparation.rearrange(table, key_of("aligned"), bytes,
+                          [bytes](const std::byte* from, std::byte* to) { std::memcpy(to, from, bytes); });
+  }
+}
 
 class LoopRoutine : public Routine {
  public:
@@ -29,6 +47,7 @@ class LoopRoutine : public Routine {
     loops_ = std::make_shared<Loops>(Loops{kernel.dims(), codegen::SizeArguments(kernel).values(), schedule,
                                            cycles_per_point(kernel, schedule)});
     code_ = preparation.code({"loops", emit_loops, kernel, schedule});
+    align_tables(kernel, schedule, preparation);
     resize(preparation);
   }
 
