@@ -1,5 +1,5 @@
-// A few filters leave most columns of a GPU's tiles empty. The taps of the last spatial axis therefore become
-// filters, and a map adds up their results from neighbouring pixels. Halves would round each of those.
+// A few filters leave most columns of a product's tiles empty. The taps of the last spatial axis therefore
+// become filters, and a map adds up their results from neighbouring pixels. Halves would round each of those.
 //
 //   conv x[1,224,224,64], w[3,7,7,64]   =>   conv x, w'[24,7,1,64] : [1,224,224,24], and six additions
 #include "ir/math.h"
@@ -20,18 +20,28 @@ constexpr int64_t kSpreadColumnRun = 8;
 /// With fewer products, the second kernel costs more than it saves.
 constexpr int64_t kSmallestSpreadConv = 4'000'000;
 
-bool gains_by_spreading(Value convolution) {
+/// A CPU has a direct method, which slows down with more filters and as their weights outgrow the cache.
+constexpr int64_t kFewestSpreadColumnsOnCpu = 20;
+constexpr int64_t kFewestFiltersByWeightsOnCpu = 48'000;
+
+bool can_spread(Value convolution) {
   const auto& settings = convolution.definition().as<ConvSettings>();
   const Value w = convolution.operand(1);
-  if (!w.has_static_shape() || w.size() == 0) return false;
+  return w.dtype() == DType::F32 && w.has_static_shape() && w.size() > 0 && settings.groups == 1 &&
+         settings.strides.back() == 1 && w.dim(0) <= kMostSpreadFilters && w.dim(-2) >= kFewestSpreadTaps &&
+         w.dim(-2) <= kMostSpreadTaps && w.dim(-1) >= kFewestChannelsOfSpreadConv;
+}
+
+bool gains_by_spreading(Value convolution, int64_t lanes) {
+  const Value w = convolution.operand(1);
+  const int64_t filters = w.dim(0);
   // Lengths that vary may be far more than is typical.
-  const bool is_small = convolution.dims().from(1).is_static() &&
-                        convolution.count().typical() / w.dim(0) < kSmallestSpreadConv / w.size();
-  const bool has_lone_line = w.size() == w.dim(-2) * w.dim(-1);  // which a reduction takes as fast
-  return !is_small && !has_lone_line && convolution.dtype() == DType::F32 && w.dtype() == DType::F32 &&
-         settings.groups == 1 && settings.strides.back() == 1 && w.dim(0) <= kMostSpreadFilters &&
-         w.dim(-2) >= kFewestSpreadTaps && w.dim(-2) <= kMostSpreadTaps &&
-         w.dim(-1) >= kFewestChannelsOfSpreadConv;
+  if (convolution.dims().from(1).is_static() &&
+      convolution.count().typical() / filters < kSmallestSpreadConv / w.size())
+    return false;
+  if (lanes == 0) return w.size() > w.dim(-2) * w.dim(-1);  // a lone line of taps is as fast as a reduction
+  return 2 * filters <= lanes && filters * w.dim(-2) >= kFewestSpreadColumnsOnCpu &&
+         filters * w.size() >= kFewestFiltersByWeightsOnCpu;
 }
 
 Value spread_taps(Value convolution) {
@@ -60,9 +70,11 @@ Value spread_taps(Value convolution) {
 
 }  // namespace
 
-Function spread_conv_taps(const Function& function) {
-  return rewrite(function, [](Value value, Id) {
-    return value.is(Primitive::Conv) && gains_by_spreading(value) ? spread_taps(value) : Value{};
+Function spread_conv_taps(const Function& function, int64_t lanes) {
+  return rewrite(function, [&](Value value, Id) {
+    return value.is(Primitive::Conv) && can_spread(value) && gains_by_spreading(value, lanes)
+               ? spread_taps(value)
+               : Value{};
   });
 }
 

@@ -65,6 +65,7 @@ OpCase lone_case(const std::string& name, const Shape& input, const Shape& weigh
 OpCases lone_conv_cases() {
   return {
       lone_case("taps_as_filters", {1, 16, 60, 67}, {3, 16, 5, 5}, {{"pads", Integers{2, 2, 2, 2}}}),
+      lone_case("deep_taps_as_filters", {2, 96, 19, 23}, {7, 96, 4, 4}, {{"pads", Integers{1, 2, 0, 3}}}),
       lone_case("dilated_taps_as_filters", {2, 9, 130, 75}, {2, 9, 6, 4},
                 {{"pads", Integers{0, 7, 1, 0}}, {"strides", Integers{2, 1}}, {"dilations", Integers{1, 3}}}),
       lone_case("pointwise", {2, 5, 17, 16}, {7, 5, 1, 1}, {}),

@@ -1,5 +1,7 @@
 #include "codegen/cpu/schedule/direct_conv.h"
 
+#include <numeric>
+
 #include "codegen/cpu/schedule/rewrites.h"
 #include "codegen/cpu/schedule/sharing.h"
 #include "graph/format.h"
@@ -36,9 +38,19 @@ int64_t most_tile_pixels(const DirectConv& conv, Isa isa) {
   return conv.has_channels_along_vectors() ? conv.lanes / conv.filters() : isa.vector_registers / 2;
 }
 
+/// A tile reads one channel of all its columns at a time. With 1,024 channels, those fall in one set.
+bool overfills_cache_sets(const DirectConv& conv) {
+  constexpr int64_t kFloatsOfWay = 1024;
+  constexpr int64_t kMostColumnsOfSet = 18;
+  const int64_t columns = (conv.tile_pixels - 1) * conv.across.stride + conv.across.taps;
+  return conv.across.stride > 1 &&
+         columns > kMostColumnsOfSet * (kFloatsOfWay / std::gcd(kFloatsOfWay, conv.channels()));
+}
+
 bool beats_product(const DirectConv& conv) {
   if (conv.has_groups_within_vectors() || conv.has_channels_along_vectors()) return true;
   if (conv.groups > 1 && conv.group_filters % conv.lanes != 0) return false;
+  if (overfills_cache_sets(conv)) return false;
   const bool shares_inputs = conv.across.taps > conv.across.stride && conv.across.extent >= kFewestPixels;
   const bool joins_taps = conv.groups == 1 && conv.across.dilation == 1;
   const int64_t run = conv.group_channels * (joins_taps ? conv.across.taps : 1);
