@@ -12,7 +12,7 @@ using Role = LoopValue::Role;
 
 bool has_fixed_matrices(const Kernel& kernel) {
   return kernel.head->operation.primitive == ir::Primitive::MatMul && kernel.rank() <= 3 &&
-         (kernel.rank() < 3 || kernel.extent(0).is_static()) &&
+
          compute_dtype(kernel.head->operation.type.dtype) == DType::F32 &&
          kernel.head->operands[1].run_time_shape.empty() && kernel.head->operands[1].run_time_strides.empty();
 }

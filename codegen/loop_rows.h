@@ -58,7 +58,6 @@ struct LoopRows {
   std::vector<LoopValue> values;
   std::vector<Phase> phases;
 
-  int64_t matrix_count() const { return kernel.extents[kMatrix]; }
   ir::Dim row_count() const { return kernel.extent(kMatrix) * kernel.extent(kRow); }
 
   /// Of a buffer that is passed on.

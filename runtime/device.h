@@ -84,10 +84,12 @@ class Stream {
   /// The most turns of this body that launch_loop() takes; 0 if each needs a launch of its own.
   virtual int64_t most_turns_at_once(const Executable& /*body*/) const { return 0; }
 
-  /// Runs a loop's body for `turns` at once. `arguments` have whole series and stacked outputs, the first
-  /// state and the last; those two may be the same.
-  virtual void launch_loop(const Executable& /*body*/, std::span<void* const> /*arguments*/,
-                           int64_t /*turns*/) {}
+  /// Runs a loop's body for `turns` at once, or returns false. `arguments` have whole series and stacked
+  /// outputs, the first state and the last; those two may be the same.
+  virtual bool launch_loop(const Executable& /*body*/, std::span<void* const> /*arguments*/,
+                           int64_t /*turns*/) {
+    return false;
+  }
 
   /// Says what the next launch of its plan is likely to be, while the device is still busy with the last.
   virtual void anticipate(const std::shared_ptr<const Executable>& /*executable*/) {}

@@ -93,6 +93,9 @@ list(TRANSFORM cluster_cases PREPEND :Ops.*/cuda_)
 string(JOIN "" cluster_cases OpsOfAnySize.*/cuda_cluster_*:OpsOfAnySize.*/cuda_resident_tiles_lstm_in_slices ${cluster_cases})
 graphrun_run_tests(ops_in_clusters ops ${cluster_cases} "GRAPHRUN_SIMULATOR=capability=90 multiprocessors=16"
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
+set(exchanging_case Ops.*/cuda_resident_tiles_lstm_of_odd_width_backward)
+graphrun_simulate_card(with_room_for_two_turns ${exchanging_case} "multiprocessors=16 cache=24000")
+graphrun_simulate_card(with_a_share_of_the_gpu ${exchanging_case} "multiprocessors=16 blocks_at_once=1")
 graphrun_run_tests(ops_without_tensor_cores ops Ops.*/cuda_tiled_attention_*f16 GRAPHRUN_CUDA_OPTIONS=as-sm61
                    GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 

@@ -133,17 +133,15 @@ std::optional<ResidentSchedule> schedule_residence(const LoopRows& rows, const H
   return best;
 }
 
-std::function<double(int64_t)> cycles_of_turn(const LoopRows& rows, const ResidentSchedule& schedule,
-                                              const Hardware& hardware) {
+std::function<double(int64_t)> cycles_of_turn(const ResidentSchedule& schedule, const Hardware& hardware) {
   const int64_t phases = std::ssize(schedule.matrices);
   const int64_t work = schedule.weights / kWeightsPerCycle + phases * kCyclesOfPhase;
   const int64_t latency = work + phases * kLatencyOfPhase + (schedule.blocks > 1 ? kLatencyOfCluster : 0);
   const int at_once = hardware.resident_blocks(schedule.threads, schedule.registers,
                                                static_cast<int>(schedule.shared_bytes + schedule.row_bytes));
-  const int64_t blocks_of_row = rows.matrix_count() * schedule.blocks;
   const int multiprocessors = hardware.multiprocessors_for(schedule.blocks);
-  return [=](int64_t batch) {
-    const int64_t blocks = ceil_div(batch * blocks_of_row, multiprocessors);
+  return [=, cluster = schedule.blocks](int64_t rows) {
+    const int64_t blocks = ceil_div(rows * cluster, multiprocessors);
     return static_cast<double>(std::max(blocks * work, ceil_div(blocks, std::max(at_once, 1)) * latency));
   };
 }
@@ -306,7 +304,7 @@ std::optional<ResidentLoop> emit_loop_by_rows(const LoopRows& rows, bool is_back
   const std::optional<ResidentSchedule> schedule = schedule_residence(rows, hardware);
   if (!schedule) return std::nullopt;
   return ResidentLoop{LoopRowWriter(rows, *schedule, is_backward).write(),
-                      cycles_of_turn(rows, *schedule, hardware)};
+                      cycles_of_turn(*schedule, hardware)};
 }
 
 }  // namespace graphrun::codegen::cuda

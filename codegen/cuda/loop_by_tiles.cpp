@@ -205,13 +205,13 @@ class LoopTileWriter : LoopWriter {
 std::vector<ResidentLoop> emit_loops_by_tiles(const LoopRows& rows, bool is_backward,
                                               const Hardware& hardware) {
   const std::optional<LoopRows> units = split_into_units(rows);
-  if (!units) return {};
+  if (!units || !rows.kernel.extent(LoopRows::kMatrix).is_static()) return {};
   std::vector<ResidentLoop> loops;
   for (const LoopTileSchedule& tile : schedule_loop_tiles(*units, hardware)) {
     LoopRows own = *units;
     if (tile.slices > 1) own.kernel.buffers.push_back({.dtype = DType::U8, .is_written = true});
     loops.push_back({LoopTileWriter(own, tile, is_backward).write(),
-                     [tile](int64_t batch) { return tile.cycles(batch); },
+                     [tile](int64_t count) { return tile.cycles(count / tile.matrices); },
                      rows.row_count() * tile.exchanged_row_bytes()});
   }
   return loops;

@@ -20,9 +20,13 @@ constexpr int64_t kMostLoopTileUnits = 256;
 constexpr int64_t kMostLoopRegisters = 255;
 constexpr int64_t kRegistersBesideCells = 36;
 constexpr int64_t kWorkingRegistersOfCell = 2;
+constexpr int64_t kRegistersOfPoll = 4;
+constexpr int64_t kFewestPolledAtOnce = 4;
+constexpr int64_t kMostPolledAtOnce = 8;
 
-/// Where the batch varies, a kernel is made for each of these.
-constexpr int64_t kLoopBatches[] = {16, 64, 256, 1024};
+/// Where the batch varies, the best tiles for each of these get a kernel, which is compiled when it is first
+/// needed.
+constexpr int64_t kLoopBatches[] = {8, 32, 128, 256, 512, 1024};
 
 /// Fitted to LSTMs on an H200. An exchange waits for the slowest of its blocks.
 constexpr double kCyclesOfExchange = 700;
@@ -47,7 +51,7 @@ class LoopTiler {
         tile_{.rows = rows,
               .units = tile_units,
               .slices = ceil_div(width_, tile_units),
-              .matrices = units.matrix_count()} {}
+              .matrices = units.kernel.extents[LoopRows::kMatrix]} {}
 
   std::optional<LoopTileSchedule> schedule() {
     for (size_t phase = 0; phase < loop_.phases.size(); ++phase) {
@@ -59,7 +63,7 @@ class LoopTiler {
     const int64_t spare =
         std::min<int64_t>(hardware_.registers_per_multiprocessor / kLoopTileThreads, kMostLoopRegisters) -
         registers_;
-    tile_.polled_at_once = std::clamp<int64_t>(spare / 4, 4, 8);
+    tile_.polled_at_once = std::clamp(spare / kRegistersOfPoll, kFewestPolledAtOnce, kMostPolledAtOnce);
     tile_.tiles_at_once = hardware_.multiprocessors / (tile_.slices * tile_.matrices);
     const bool fits =
         spare >= 0 && tile_.shared_bytes <= hardware_.shared_per_block && tile_.tiles_at_once > 0;
@@ -76,9 +80,8 @@ class LoopTiler {
     if (known != tile_.operands.end()) return known - tile_.operands.begin();
     const int64_t length = loop_.row_length(buffer) / width_ * tile_.slices * tile_.units;
     tile_.operands.push_back({buffer, length * size_of(dtype_of(buffer))});
-    if (tile_.slices > 1) {
+    if (tile_.slices > 1)
       tile_.fixed_cycles += kCyclesOfExchange + kCyclesOfDoubledSlices * std::log2(tile_.slices);
-    }
     return tile_.operands.size() - 1;
   }
 
@@ -149,9 +152,11 @@ class LoopTiler {
 
 std::vector<LoopTileSchedule> possible_loop_tiles(const LoopRows& units, const Hardware& hardware) {
   const int64_t width = units.kernel.extents[LoopRows::kPoint];
+  constexpr int64_t kUnitStep = kVectorBytes / sizeof(float);
   std::vector<LoopTileSchedule> tiles;
   int64_t slices = 0;
-  for (int64_t tile_units = 4; tile_units <= kMostLoopTileUnits && slices != 1; tile_units += 4) {
+  for (int64_t tile_units = kUnitStep; tile_units <= kMostLoopTileUnits && slices != 1;
+       tile_units += kUnitStep) {
     if (ceil_div(width, tile_units) == slices) continue;  // a narrower tile makes as few
     for (int64_t rows = kRowsOfFragment; rows <= kMostLoopTileRows; rows *= 2) {
       if (auto tile = LoopTiler(units, hardware, rows, tile_units).schedule()) {
@@ -193,7 +198,9 @@ std::vector<LoopTileSchedule> schedule_loop_tiles(const LoopRows& units, const H
   for (const int64_t batch : batches) {
     const auto best =
         std::ranges::min_element(tiles, {}, [&](const LoopTileSchedule& tile) { return tile.cycles(batch); });
-    if (best != std::exchange(last, best) && std::isfinite(best->cycles(batch))) chosen.push_back(*best);
+    if (best == last || !std::isfinite(best->cycles(batch))) continue;
+    chosen.push_back(*best);
+    last = best;
   }
   return chosen;
 }

@@ -18,7 +18,7 @@ CudaKernel ResidentLoop::for_turns(int64_t turns, const ir::Measure& measure) co
 }
 
 ResidentLoops::ResidentLoops(const LoopRows& rows, bool is_backward, const Hardware& hardware)
-    : loops_(emit_loops_by_tiles(rows, is_backward, hardware)), rows_(rows.kernel.extent(LoopRows::kRow)) {
+    : loops_(emit_loops_by_tiles(rows, is_backward, hardware)), rows_(rows.row_count()) {
   if (auto by_rows = emit_loop_by_rows(rows, is_backward, hardware)) loops_.push_back(std::move(*by_rows));
   for (const LoopRows::Phase& phase : rows.phases) {
     double cycles_of_point = 1 / kLaunchedPointsPerCycle;
@@ -28,8 +28,7 @@ ResidentLoops::ResidentLoops(const LoopRows& rows, bool is_backward, const Hardw
                          (has_halves ? kLaunchedHalvesPerCycle : kLaunchedFloatsPerCycle);
     }
     launch_cycles_ += kCyclesOfLaunchedStep;
-    launched_cycles_of_row_ +=
-        cycles_of_point * static_cast<double>(phase.points * rows.matrix_count()) / hardware.multiprocessors;
+    launched_cycles_of_row_ += cycles_of_point * static_cast<double>(phase.points) / hardware.multiprocessors;
   }
 }
 

@@ -19,7 +19,7 @@ struct ResidentLoop {
   /// of its next value.
   CudaKernel kernel;
 
-  /// Rough cycles of a turn, for the rows of each matrix. Infinite where it cannot take so many.
+  /// Rough cycles of a turn. Infinite where it cannot take so many rows.
   std::function<double(int64_t rows)> cycles;
 
   /// For each turn. Unless it is 0, the kernel has one more buffer, the exchange, and its blocks must all run

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/error.h"
+#include "graph/log.h"
 #include "runtime/cuda/cuda_executable.h"
 #include "runtime/cuda/editable_graph.h"
 #include "runtime/cuda/replayed_graph.h"
@@ -87,13 +88,21 @@ class CudaStream : public Stream {
     return loop && observer == nullptr ? loop->most_turns(gpu_, executable.measure()) : 0;
   }
 
-  void launch_loop(const Executable& body, std::span<void* const> arguments, int64_t turns) override {
+  bool launch_loop(const Executable& body, std::span<void* const> arguments, int64_t turns) override {
     const auto& executable = static_cast<const CudaExecutable&>(body);
     const LoopLaunch& loop = executable.compiled->loop.value();
     const ContextGuard guard(gpu_);
     const LaunchPointer launch = loop.bind(gpu_, turns, executable.measure());
-    launch->enqueue(loop.buffers(*executable.compiled, arguments),
-                    device_pointer(arena(launch->workspace_bytes())), current_);
+    const CUdeviceptr workspace = device_pointer(arena(launch->workspace_bytes()));
+    try {
+      launch->enqueue(loop.buffers(*executable.compiled, arguments), workspace, current_);
+    } catch (const Error& error) {
+      // A process that has only a share of the GPU may be refused so many blocks at once.
+      if (error.kind() != ErrorKind::RunFailed) throw;
+      log_debug("each turn of a loop is launched, since {}", error.what());
+      return false;
+    }
+    return true;
   }
 
   void anticipate(const std::shared_ptr<const Executable>& executable) override {

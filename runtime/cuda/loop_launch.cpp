@@ -15,8 +15,8 @@ using Role = LoopValue::Role;
 /// A longer launch could not be cancelled, and might trip a desktop card's watchdog.
 constexpr int64_t kMostTurns = 16384;
 
-/// So that it stays in the second-level cache.
-constexpr int64_t kMostExchangeBytes = 16 << 20;
+/// The exchange takes this part of the second-level cache.
+constexpr int64_t kCachePerExchange = 3;
 
 /// The workspace is the kernel's exchange.
 class ExchangingLaunch : public Launch {
@@ -90,8 +90,9 @@ const ResidentLoop* LoopLaunch::loop_for(const Gpu& gpu, const ir::Measure& meas
 int64_t LoopLaunch::most_turns(const Gpu& gpu, const ir::Measure& measure) const {
   const ResidentLoop* loop = loop_for(gpu, measure);
   if (loop == nullptr) return 0;
-  return std::min(kMostTurns,
-                  ceil_div(kMostExchangeBytes, std::max<int64_t>(measure(loop->exchange_bytes), 1)));
+  if (!loop->kernel.is_cooperative) return kMostTurns;
+  return std::clamp<int64_t>(gpu.facts().l2_cache / kCachePerExchange / measure(loop->exchange_bytes), 1,
+                             kMostTurns);
 }
 
 LaunchPointer LoopLaunch::bind(const Gpu& gpu, int64_t turns, const ir::Measure& measure) const {

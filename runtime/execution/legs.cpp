@@ -28,7 +28,7 @@ bool launch_whole_loop(Stream& stream, const ir::Leg::Repetition& repetition, co
     for (size_t i = 0; i < repetition.state_count && done > 0; ++i)
       stretch[first_state + i] = arguments[first_result + i];
     check_cancelled();
-    stream.launch_loop(*body.executable, stretch, turns);
+    if (!stream.launch_loop(*body.executable, stretch, turns)) return false;
   }
   return true;
 }

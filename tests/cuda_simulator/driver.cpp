@@ -217,7 +217,7 @@ MOCK_API CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute,
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, setting("multiprocessors", 4));
     case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
       return give(value, setting("compute_mode", CU_COMPUTEMODE_DEFAULT));
-    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, 4 << 20);
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, setting("cache", 4 << 20));
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return give(value, 1024);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, setting("capability", 75) / 10);
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, setting("capability", 75) % 10);
@@ -439,7 +439,7 @@ MOCK_API CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x
   const Work work =
       work_of({function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, parameters}, true);
   if (!capture_of(stream)) ++counts.kernels;
-  const bool fits = grid_x * grid_y * grid_z <= setting("multiprocessors", 4);
+  const bool fits = grid_x * grid_y * grid_z <= setting("blocks_at_once", setting("multiprocessors", 4));
   return work && fits ? enqueue(stream, work) : CUDA_ERROR_INVALID_VALUE;
 }
 
