@@ -36,6 +36,7 @@ constexpr double kAllExchangedBytesPerCycle = 2900;
 constexpr double kLatencyOfFragment = 50;
 constexpr double kCyclesOfFragment = 1.4;
 constexpr double kCyclesOfCellExpression = 7.5;
+constexpr double kLatencyOfCell = 180;
 
 bool multiplies_fragments(DType dtype, const Hardware& hardware) {
   if (dtype == DType::F32) return hardware.splits_floats();
@@ -140,7 +141,8 @@ class LoopTiler {
     kept += std::ranges::count(loop_.values, LoopValue::Role::State, &LoopValue::role);
     const int64_t cells = ceil_div(tile_.rows * tile_.units, kLoopTileThreads);
     registers_ += cells * (kept + kWorkingRegistersOfCell);
-    tile_.fixed_cycles += static_cast<double>(cells * std::ssize(exprs)) * kCyclesOfCellExpression;
+    tile_.fixed_cycles +=
+        std::max(static_cast<double>(cells * std::ssize(exprs)) * kCyclesOfCellExpression, kLatencyOfCell);
   }
 
   const LoopRows& loop_;

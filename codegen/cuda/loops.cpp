@@ -22,7 +22,7 @@ constexpr int64_t kMostLeadingElements = 128;
 constexpr int64_t kBatchRegisters = 16;
 
 /// Unless it is told that so few will do, the compiler may save registers by waiting for each load in turn.
-constexpr int kResidentThreadsWithBatches = 1024;
+constexpr int kResidentThreadsWithManyLoads = 1024;
 
 /// A window of up to this many taps is written out, which turns its divisions into constants.
 constexpr int64_t kMostUnrolledIterations = 9;
@@ -102,7 +102,11 @@ class LoopEmitter {
 
   int rows_of_block() const { return schedule_.rows_per_block * schedule_.rows_per_thread; }
 
-  int resident_blocks() const { return has_batches_ ? kResidentThreadsWithBatches / schedule_.threads() : 0; }
+  int resident_blocks() const {
+    const bool has_many_loads = has_batches_ || (!schedule_.row_varies && sweep_count() == 1 &&
+                                                 schedule_.iterations() >= kMostUnrolledIterations);
+    return has_many_loads ? kResidentThreadsWithManyLoads / schedule_.threads() : 0;
+  }
 
   void declare_row_count() {
     source_.line("const {} rows = {};", writer_.index_type(), writer_.position_count(schedule_.row_axes));

@@ -53,6 +53,13 @@ TEST(ResidentLoop, TakesRowsOfASmallLayerAndTilesOfAWideOne) {
   EXPECT_EQ(loop_kernel(lstm_of(1, 1024, DType::F16), loop_card(90)), kByTiles);
 }
 
+TEST(ResidentLoop, TakesRowsOfATinyCell) {
+  const Tensor weights = noise({64, 64}, DType::F16);
+  EXPECT_EQ(loop_kernel(op_case("", "rnn", {noise({5, 1, 64}, DType::F16)}, {weights, weights}, {}, {}),
+                        loop_card(90)),
+            kByRows);
+}
+
 TEST(ResidentLoop, LeavesWhatTheCardCannotHoldToLaunches) {
   EXPECT_EQ(loop_kernel(lstm_of(5, 128, DType::F32), loop_card(75)), kByLaunches);
   EXPECT_EQ(loop_kernel(lstm_of(5, 256, DType::F32), loop_card(86)), kByLaunches);
