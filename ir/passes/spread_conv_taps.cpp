@@ -17,6 +17,9 @@ constexpr int64_t kMostSpreadTaps = 16;
 constexpr int64_t kFewestChannelsOfSpreadConv = 8;
 constexpr int64_t kSpreadColumnRun = 8;
 
+/// This bounds the memory for the products.
+constexpr int64_t kMostColumnsForEachChannel = 4;
+
 /// With fewer products, the second kernel costs more than it saves.
 constexpr int64_t kSmallestSpreadConv = 4'000'000;
 
@@ -35,6 +38,7 @@ bool can_spread(Value convolution) {
 bool gains_by_spreading(Value convolution, int64_t lanes) {
   const Value w = convolution.operand(1);
   const int64_t filters = w.dim(0);
+  if (filters * w.dim(-2) > kMostColumnsForEachChannel * w.dim(-1)) return false;
   // Lengths that vary may be far more than is typical.
   if (convolution.dims().from(1).is_static() &&
       convolution.count().typical() / filters < kSmallestSpreadConv / w.size())
