@@ -119,7 +119,7 @@ foreach(isa avx2_vnni avx512 avx512_vnni)
 endforeach()
 graphrun_add_tests(api ON_DEVICES graphrun::graphrun)
 graphrun_simulate_tests(api Running.*/cuda:Drawing.*/cuda:State.*/cuda:Replays.*/cuda:*MemoryLimit*/cuda:*Cancelled/cuda)
-graphrun_run_tests(api_on_simulated_hopper api Running.Attends*/cuda:Running.Multiplies*/cuda
+graphrun_run_tests(api_on_simulated_hopper api Running.Attends*/cuda:Running.Multiplies*/cuda:WarmingUp.CompilesARecurrent*/cuda
                    GRAPHRUN_SIMULATOR=capability=90 GRAPHRUN_CUDA_PATH=${GRAPHRUN_SIMULATOR_FOLDER})
 graphrun_run_tests(api_when_cudnn_wants_more_than_the_limit api *LibraryWorkspaces/cuda
                    GRAPHRUN_CUDA_OPTIONS=prefer-libraries GRAPHRUN_SIMULATOR=workspace=32000000

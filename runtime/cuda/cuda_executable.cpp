@@ -66,6 +66,8 @@ CudaExecutable::CudaExecutable(std::shared_ptr<const CompiledPlan> compiled, ir:
   const bool prepares_for_others = ++this->compiled->bindings == 2;
   if (prepares_for_others) this->compiled->prepare_products();
   bind_steps();
+  // The batch chooses its kernel, which warming up must compile without a run.
+  if (this->compiled->loop) this->compiled->loop->bind(this->compiled->gpu, 1, measure());
   lay_out_arena();
   if (!prepares_for_others) return;
   for (size_t step = 0; step < launches.size(); ++step) {

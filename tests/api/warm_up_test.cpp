@@ -33,6 +33,30 @@ TEST_P(WarmingUp, LeavesNothingToCompileWithinTheRange) {
   EXPECT_EQ(compilations_during(run_all), 0);
 }
 
+// On a GPU the batch chooses among the kernels that take a whole loop.
+TEST_P(WarmingUp, CompilesARecurrentLayerForEachBatch) {
+  constexpr int64_t kWidth = 64;
+  constexpr int64_t kSteps = 5;
+  constexpr int64_t kMostRows = 300;
+  const Floats ones(kSteps * kMostRows * kWidth, 1);
+  Floats matrix(kWidth * kWidth, 1);
+  matrix[0] = 2;
+  Graph g;
+  const Var weights = g.constant(Tensor::of({kWidth, kWidth}, matrix));
+  g.output("y", g.op("rnn", {g.placeholder("x", GRAPHRUN_F32, Shape{kSteps, GRAPHRUN_UNKNOWN_DIM, kWidth}),
+                             weights, weights}));
+  Context context(Model(g, options));
+  context.warm_up_range({{"x", {GRAPHRUN_F32, {kSteps, 2, kWidth}}}},
+                        {{"x", {GRAPHRUN_F32, {kSteps, kMostRows, kWidth}}}});
+  const auto run_all = [&] {
+    for (int64_t batch = 2; batch <= kMostRows; batch *= 2) {
+      const Tensors results = context.run({{"x", Tensor::view(ones.data(), {kSteps, batch, kWidth})}});
+      ASSERT_NEAR(results.at("y").to_vector<float>().back(), 1, 1e-6);
+    }
+  };
+  EXPECT_EQ(compilations_during(run_all), 0);
+}
+
 TEST_P(WarmingUp, RefusesARangeThatRunsBackwards) {
   Context context(encoder());
   EXPECT_TRUE(fails_with(GRAPHRUN_INVALID_ARGUMENT, "is no range of shapes", [&] {
