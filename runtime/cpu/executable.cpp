@@ -154,6 +154,8 @@ class CpuExecutable::Preparer : public Preparation {
     });
   }
 
+  bool has_memory_limit() const override { return resources_.device.options().memory_limit > 0; }
+
   void reserve_workspace(int64_t bytes) override {
     prepared_->workspace_bytes = std::max(prepared_->workspace_bytes, bytes);
   }

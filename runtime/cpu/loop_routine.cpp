@@ -17,6 +17,7 @@ constexpr int64_t kMostCopiedTableBytes = 256 << 20;
 
 /// Where they lie in the model's file, their rows would straddle cache lines, and most would miss the TLB.
 void align_tables(const Kernel& kernel, const LoopSchedule& schedule, Preparation& preparation) {
+  if (preparation.has_memory_limit()) return;  // which counts a copy, but not the file
   std::set<int> tables;
   for (const int id : schedule.gathered_rows) tables.insert(kernel.exprs[id].buffer);
   for (const int table : tables) {

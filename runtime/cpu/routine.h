@@ -120,6 +120,7 @@ class Preparation {
   virtual std::shared_ptr<const std::byte> zeros(int64_t bytes) = 0;
 
   /// Memory that lasts for one run of the step: shared by the workers, and for each of them.
+  virtual bool has_memory_limit() const = 0;
   virtual void reserve_workspace(int64_t bytes) = 0;
   virtual void reserve_scratch(int64_t bytes) = 0;
 };

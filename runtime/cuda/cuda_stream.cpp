@@ -93,12 +93,12 @@ class CudaStream : public Stream {
     const LoopLaunch& loop = executable.compiled->loop.value();
     const ContextGuard guard(gpu_);
     const LaunchPointer launch = loop.bind(gpu_, turns, executable.measure());
-    const CUdeviceptr workspace = device_pointer(arena(launch->workspace_bytes()));
     try {
+      const CUdeviceptr workspace = device_pointer(arena(launch->workspace_bytes()));
       launch->enqueue(loop.buffers(*executable.compiled, arguments), workspace, current_);
     } catch (const Error& error) {
-      // A process that has only a share of the GPU may be refused so many blocks at once.
-      if (error.kind() != ErrorKind::RunFailed) throw;
+      // A process that has only a share of the GPU may be refused so many blocks at once, or the exchange.
+      if (error.kind() != ErrorKind::RunFailed && error.kind() != ErrorKind::OutOfMemory) throw;
       log_debug("each turn of a loop is launched, since {}", error.what());
       return false;
     }

@@ -96,6 +96,20 @@ using LimitsOnCpu = Limits;
 INSTANTIATE_TEST_SUITE_P(, LimitsOnCpu, ::testing::Values("cpu"),
                          [](const auto& info) { return info.param; });
 
+TEST_P(LimitsOnCpu, ABagReadsItsTableInPlaceUnderAMemoryLimit) {
+  constexpr int64_t kRows = 100'000;
+  constexpr int64_t kWidth = 32;
+  constexpr int64_t kLength = 100;
+  options.memory_limit = 8 << 20;
+  Graph g;
+  const Var table = g.constant(Tensor::of({kRows, kWidth}, Floats(kRows * kWidth, 1)));
+  const Var rows = g.op("gather", {table, g.placeholder("ids", GRAPHRUN_I64)});
+  g.output("y", g.op("reduce_sum", {rows, g.constant(Tensor::of<int64_t>({1}, {1}))}));
+  const Tensor ids = Tensor::of({4, kLength}, std::vector<int64_t>(4 * kLength, kRows - 1));
+  EXPECT_EQ(Context(Model(g, options)).run({{"ids", ids}}).at("y").to_vector<float>(),
+            Floats(4 * kWidth, kLength));
+}
+
 /// Cancels at the given call, and counts them.
 struct Patience {
   int calls_allowed;
