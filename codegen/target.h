@@ -75,6 +75,7 @@ class Target {
   /// The floats in a CPU's vector. 0 where threads take their place.
   virtual int64_t vector_lanes() const { return 0; }
 
+  /// Nothing to leave all windows whole.
   virtual std::optional<ir::WindowLimits> lines_first() const { return std::nullopt; }
 
   /// Whether it takes a Scatter whose updates are sorted, and gains by that.

@@ -8,8 +8,10 @@ namespace graphrun::ir {
 struct WindowLimits {
   int64_t fewest_taps = 0;
   int64_t fewest_terms = 0;  // of all windows
-  int64_t whole_run =
-      0;  // unless it is 0, lines of taps that are aligned runs of so many are fast as they are
+
+  /// Unless it is 0, lines of taps that are aligned runs of so many are fast as they are.
+  int64_t whole_run = 0;
+
   bool takes_halves = false;
 };
 

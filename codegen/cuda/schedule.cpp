@@ -59,7 +59,7 @@ constexpr int64_t kMostLoadsOfSeveralRows = 24;
 /// With more threads to a strided row, a small block would read too little of each line.
 constexpr int kMostSharersInSmallBlocks = 8;
 
-/// Of a vector.
+/// Strided rows are narrow if a thread's lanes are this small a part of a vector.
 constexpr int kFewestPiecesOfNarrowRows = 4;
 
 /// Fewer interleaved rows than this, as the coordinates of points are, fill no sector in f16.

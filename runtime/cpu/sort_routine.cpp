@@ -84,8 +84,13 @@ class SortRoutine : public SequentialRoutine {
     for (int64_t row = begin; row < end; row += ranks ? kRowsRankedTogether : 1) {
       const T* values = operand<T>(buffers, 0) + row * length_;
       int64_t* order = result<int64_t>(buffers) + row * kept_;
-      ranks ? rank_rows<Word>(values, std::min(kRowsRankedTogether, end - row), order)
-            : sort_row(values, reinterpret_cast<SortEntry<Word>*>(scratch), order);
+      if (!ranks) {
+        sort_row(values, reinterpret_cast<SortEntry<Word>*>(scratch), order);
+      } else if (end - row > kRowsRankedTogether / 2) {
+        rank_rows<kRowsRankedTogether, Word>(values, std::min(kRowsRankedTogether, end - row), order);
+      } else {
+        rank_rows<kRowsRankedTogether / 2, Word>(values, end - row, order);
+      }
     }
   }
 
@@ -105,34 +110,31 @@ class SortRoutine : public SequentialRoutine {
 
   /// An element's place is the number of those that come before it. Each lane of the compiler's vectors has a
   /// row, and they compare signed numbers soonest.
-  template <class Word, class T>
+  template <int64_t kLanes, class Word, class T>
   void rank_rows(const T* values, int64_t rows, int64_t* order) const {
     using Signed = std::make_signed_t<Word>;
-    using Column = std::array<Signed, kRowsRankedTogether>;
+    using Column = std::array<Signed, kLanes>;
     const int64_t length = length_;
     const int64_t kept = kept_;
     const bool is_descending = is_descending_;
     std::array<Column, kMostRanked> keys;
     for (int64_t i = 0; i < length; ++i) {
-      for (int64_t row = 0; row < kRowsRankedTogether; ++row) {
+      for (int64_t row = 0; row < kLanes; ++row) {
         const Word key = sort_key<Word>(values[std::min(row, rows - 1) * length + i], is_descending);
         keys[i][row] = static_cast<Signed>(key) ^ std::numeric_limits<Signed>::min();
       }
     }
-    std::array<std::array<uint8_t, kMostRanked>, kRowsRankedTogether> by_rank;
+    std::array<std::array<uint8_t, kMostRanked>, kLanes> by_rank;
     for (int64_t i = 0; i < length; ++i) {
       Column ranks;
       ranks.fill(static_cast<Signed>(i));
       for (int64_t earlier = 0; earlier < i; ++earlier) {
-        for (int64_t row = 0; row < kRowsRankedTogether; ++row)
-          ranks[row] -= keys[earlier][row] > keys[i][row] ? 1 : 0;
+        for (int64_t row = 0; row < kLanes; ++row) ranks[row] -= keys[earlier][row] > keys[i][row] ? 1 : 0;
       }
       for (int64_t later = i + 1; later < length; ++later) {
-        for (int64_t row = 0; row < kRowsRankedTogether; ++row)
-          ranks[row] += keys[later][row] < keys[i][row] ? 1 : 0;
+        for (int64_t row = 0; row < kLanes; ++row) ranks[row] += keys[later][row] < keys[i][row] ? 1 : 0;
       }
-      for (int64_t row = 0; row < kRowsRankedTogether; ++row)
-        by_rank[row][ranks[row]] = static_cast<uint8_t>(i);
+      for (int64_t row = 0; row < kLanes; ++row) by_rank[row][ranks[row]] = static_cast<uint8_t>(i);
     }
     for (int64_t row = 0; row < rows; ++row) {
       for (int64_t i = 0; i < kept; ++i) order[row * kept + i] = by_rank[row][i];
