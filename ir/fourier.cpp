@@ -14,18 +14,28 @@ namespace {
 constexpr int64_t kMostSummedPoints = 8;
 
 /// A convolution by chirps takes about as long as so many multiply-adds for each sample and bin.
+constexpr double kChirpCostInOneKernel = 64;
 constexpr double kChirpCost = 256;
 
 /// Fewer neighbouring lines would leave most of a vector, or of a GPU's sector, unused.
 constexpr int64_t kFewestNeighbouringLines = 16;
 
-/// From the largest down. Empty if the count has a larger prime factor.
-Integers radices_of(int64_t count) {
+/// From the largest down. Empty if the count has a prime factor above `largest`.
+Integers radices_of(int64_t count, int64_t largest) {
   Integers radices;
-  for (int64_t radix = FourierPasses::kLargestRadix; radix > 1; --radix) {
+  const auto take = [&](int64_t radix) {
     for (; count > 1 && count % radix == 0; count /= radix) radices.push_back(radix);
-  }
+  };
+  for (int64_t radix = FourierPasses::kLargestUsualRadix; radix > 1; --radix) take(radix);
+  for (int64_t radix = FourierPasses::kLargestUsualRadix + 1; radix <= largest; ++radix) take(radix);
+  std::ranges::sort(radices, std::greater());
   return count == 1 ? radices : Integers{};
+}
+
+/// A length with small factors, over which a convolution does not wrap round onto its bins.
+int64_t period_of_chirps(int64_t samples, int64_t bins) {
+  const int64_t least = samples + bins - 1;
+  return round_up(least, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(least)) / 4));
 }
 
 /// The largest factor that is no more than the root.
@@ -91,10 +101,34 @@ Value by_defining_sums(Value x, int64_t length, FourierSettings settings) {
 
 bool are_taken_as_rows(Value lines) { return lines.extent(2).typical() < kFewestNeighbouringLines; }
 
-Value by_primitive(Value x, FourierSettings settings) {
-  const Value roots = unit_roots(x.dtype(), x.builder->iota(x.dim(1)), x.dim(1), false);
+/// exp(-πi times² / length), or its conjugate.
+Value chirp(DType dtype, Value times, int64_t length, bool conjugate) {
+  return unit_roots(dtype, times * times, 2 * length, conjugate);
+}
+
+/// The spectrum [period, 2] of the filter by which chirps convolve, scaled for the inverse transform.
+Value chirp_response(Builder& builder, int64_t length, int64_t period, FourierSettings settings) {
+  const Value places = builder.iota(period);
+  const Value lags = select(less(places, settings.bins), places, period - places);
+  const Value filter = expand_dims(chirp(DType::F64, lags, length, !settings.inverse), {0, 2});
+  return reshape(fourier_transform(filter, period, {period}), {period, 2}) / period;
+}
+
+Value table_of(const FourierPasses& passes, Value x, int64_t bins) {
+  Builder& builder = *x.builder;
+  const auto roots = [&](int64_t order) { return unit_roots(x.dtype(), builder.iota(order), order, false); };
+  if (!passes.uses_chirps()) return roots(passes.length);
+  const Value response =
+      chirp_response(builder, passes.points, passes.period, {passes.pairs_samples() ? passes.points : bins});
+  return concat({roots(passes.length), roots(passes.period), convert(response, x.dtype()),
+                 chirp(x.dtype(), builder.iota(passes.points), passes.points, false)},
+                0);
+}
+
+Value by_primitive(Value x, const FourierPasses& passes, FourierSettings settings) {
+  const Value table = tabulated(table_of(passes, x, settings.bins));
   const auto transform = [&](Value lines) {
-    return x.builder->add({Primitive::Fourier, {}, {}, settings}, {lines, tabulated(roots)});
+    return x.builder->add({Primitive::Fourier, {}, {}, settings}, {lines, table});
   };
   return are_taken_as_rows(x) ? along_rows(x, transform) : transform(x);
 }
@@ -120,9 +154,9 @@ Value in_two_steps(Value x, FourierSettings settings) {
 
 /// The even samples of a real line are the real parts of one of half the length, and the odd ones the
 /// imaginary. Their spectra are parted again by their symmetry.
-Value in_pairs(Value x, int64_t bins) {
+Value in_pairs(Value x, int64_t bins, int64_t most_row_bytes) {
   const int64_t points = x.dim(1) / 2;
-  const Value pairs = fourier_transform(reshape(x, {x.extent(0), points, 1, 2}), points, {points});
+  const Value pairs = fourier_transform(reshape(x, {x.extent(0), points, 1, 2}), points, {points}, most_row_bytes);
   const Value whole_turn = concat({pairs, slice_axis(pairs, 1, 0, 1)}, 1);
   const Value z = slice_axis(whole_turn, 1, 0, bins);
   const Value mirrored = slice_axis(whole_turn, 1, points, bins, -1);
@@ -137,22 +171,14 @@ Value in_pairs(Value x, int64_t bins) {
 /// with a chirp; and a convolution may be padded to a length with small factors.
 Value by_chirps(Value x, int64_t length, FourierSettings settings, int64_t most_row_bytes) {
   Builder& builder = *x.builder;
-  const auto chirp = [&](DType dtype, Value times, bool conjugate) {
-    return expand_dims(unit_roots(dtype, times * times, 2 * length, conjugate), {0, 2});
+  const auto times_chirp = [&](Value z) {
+    return complex_product(z, expand_dims(chirp(x.dtype(), builder.iota(z.dim(1)), length, settings.inverse), {1}));
   };
-  const int64_t least = x.dim(1) + settings.bins - 1;
-  const int64_t period =
-      round_up(least, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(least)) / 4));
-  const Value places = builder.iota(period);
-  const Value lags = select(less(places, settings.bins), places, period - places);
-  const Value response =
-      fourier_transform(chirp(DType::F64, lags, !settings.inverse), period, {period}) / period;
-
-  const Value signal = complex_product(x, chirp(x.dtype(), builder.iota(x.dim(1)), settings.inverse));
-  const Value spectrum = complex_product(fourier_transform(signal, period, {period}, most_row_bytes),
-                                         convert(response, x.dtype()));
-  return complex_product(fourier_transform(spectrum, period, {settings.bins, true}, most_row_bytes),
-                         chirp(x.dtype(), builder.iota(settings.bins), settings.inverse));
+  const int64_t period = period_of_chirps(x.dim(1), settings.bins);
+  const Value response = convert(chirp_response(builder, length, period, settings), x.dtype());
+  const Value spectrum = complex_product(fourier_transform(times_chirp(x), period, {period}, most_row_bytes),
+                                         expand_dims(response, {1}));
+  return times_chirp(fourier_transform(spectrum, period, {settings.bins, true}, most_row_bytes));
 }
 
 /// The first and middle bins of a real signal are real. Rounding noise there would make their phase ±π at
@@ -185,23 +211,26 @@ Value paired_samples_of(Value half, int64_t length, int64_t most_row_bytes) {
 Value fourier_transform(Value x, int64_t length, FourierSettings settings, int64_t most_row_bytes) {
   const int64_t samples = x.dim(1);
   const bool is_real = x.dim(3) == 1;
-  const bool has_small_factors = !radices_of(length).empty();
+  const bool has_float_rows = x.dtype() == DType::F32 && are_taken_as_rows(x);
+  const int64_t most_bytes = std::clamp(has_float_rows ? most_row_bytes : 0, FourierPasses::kUsualLineBytes,
+                                        FourierPasses::kMostLineBytes);
+  const std::optional<FourierPasses> passes =
+      FourierPasses::of({x.dtype(), {1, length, 1, x.dim(3)}}, settings.bins, most_bytes);
   const double products = static_cast<double>(samples * x.dim(3)) * static_cast<double>(settings.bins);
+  const double cost_of_chirps = passes ? kChirpCostInOneKernel * static_cast<double>(length + settings.bins)
+                                       : kChirpCost * static_cast<double>(samples + settings.bins);
   if (std::min(samples, settings.bins) <= kMostSummedPoints ||
-      (!has_small_factors && products <= kChirpCost * static_cast<double>(samples + settings.bins)))
+      (radices_of(length, FourierPasses::kLargestUsualRadix).empty() && products <= cost_of_chirps))
     return by_defining_sums(x, length, settings);
   if (is_real && settings.inverse)
     return with_real_ends(fourier_transform(zero_filled(x, 3, 2), length, settings, most_row_bytes), length);
 
-  if (has_small_factors) x = zero_filled(x, 1, length);
-  const bool has_float_rows = x.dtype() == DType::F32 && are_taken_as_rows(x);
-  const int64_t most_bytes = std::clamp(has_float_rows ? most_row_bytes : 0, FourierPasses::kUsualLineBytes,
-                                        FourierPasses::kMostLineBytes);
-  if (has_small_factors && FourierPasses::of(x.definition().type, most_bytes))
-    return by_primitive(x, settings);
-  const bool pairs_samples = is_real && has_small_factors && length % 2 == 0 && x.extent(2) == 1 &&
+  const bool has_small_factors = !radices_of(length, FourierPasses::kLargestPrimeRadix).empty();
+  if (passes || has_small_factors) x = zero_filled(x, 1, length);
+  if (passes) return by_primitive(x, *passes, settings);
+  const bool pairs_samples = is_real && x.dim(1) == length && length % 2 == 0 && x.extent(2) == 1 &&
                              settings.bins > length / 4 && settings.bins <= length / 2 + 1;
-  const Value spectrum = pairs_samples       ? in_pairs(x, settings.bins)
+  const Value spectrum = pairs_samples       ? in_pairs(x, settings.bins, most_row_bytes)
                          : has_small_factors ? in_two_steps(x, settings)
                                              : by_chirps(x, length, settings, most_row_bytes);
   return is_real ? with_real_ends(spectrum, length) : spectrum;
@@ -215,14 +244,19 @@ Value real_signal_of(Value half, int64_t length, int64_t most_row_bytes) {
          (1 / static_cast<double>(length));
 }
 
-std::optional<FourierPasses> FourierPasses::of(const TensorType& x, int64_t most_bytes) {
+std::optional<FourierPasses> FourierPasses::of(const TensorType& x, int64_t bins, int64_t most_bytes) {
   if (x.rank() != 4 || is_half(x.dtype) || (x.shape[3] != 1 && x.shape[3] != 2)) return std::nullopt;
-  const bool pairs_samples = x.shape[3] == 1 && x.shape[1] % 2 == 0;
-  const int64_t points = x.shape[1] / (pairs_samples ? 2 : 1);
-  if (points < 2 || points > most_bytes / (2 * size_of(x.dtype))) return std::nullopt;
-  Integers radices = radices_of(points);
-  if (radices.empty()) return std::nullopt;
-  return FourierPasses{pairs_samples, points, std::move(radices)};
+  const int64_t length = x.shape[1];
+  const int64_t points = x.shape[3] == 1 && length % 2 == 0 ? length / 2 : length;
+  const int64_t point_bytes = 2 * size_of(x.dtype);
+  if (points < 2 || points > most_bytes / point_bytes) return std::nullopt;
+  // The threads of a longer line have too few registers for a large butterfly.
+  const bool is_usual = points * point_bytes <= kUsualLineBytes;
+  if (Integers radices = radices_of(points, is_usual ? kLargestPrimeRadix : kLargestUsualRadix); !radices.empty())
+    return FourierPasses{length, points, points, std::move(radices)};
+  const int64_t period = period_of_chirps(points, points < length ? points : std::clamp<int64_t>(bins, 2, points));
+  if (period > most_bytes / point_bytes) return std::nullopt;
+  return FourierPasses{length, points, period, radices_of(period, kLargestUsualRadix)};
 }
 
 }  // namespace graphrun::ir

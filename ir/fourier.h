@@ -1,4 +1,4 @@
-// The discrete Fourier transform of any length, built on a primitive for short lengths with small factors.
+// The discrete Fourier transform of any length, built on a primitive for short lines.
 #pragma once
 
 #include "ir/builder.h"
@@ -20,15 +20,29 @@ struct FourierPasses {
   /// device takes the first size.
   static constexpr int64_t kUsualLineBytes = 32 << 10;
   static constexpr int64_t kMostLineBytes = 128 << 10;
-  static constexpr int64_t kLargestRadix = 8;
+  static constexpr int64_t kLargestUsualRadix = 8;
+  static constexpr int64_t kLargestPrimeRadix = 31;
 
   /// Nothing unless the primitive takes such an operand.
-  static std::optional<FourierPasses> of(const TensorType& x, int64_t most_bytes = kMostLineBytes);
+  static std::optional<FourierPasses> of(const TensorType& x, int64_t bins, int64_t most_bytes = kMostLineBytes);
+
+  int64_t length = 0;
+  int64_t points = 0;
+  int64_t period = 0;  // what the passes transform
+  Integers radices;    // whose product is `period`, from the largest down
 
   /// Whether two neighbouring real samples make one complex point, which halves the work.
-  bool pairs_samples = false;
-  int64_t points = 0;
-  Integers radices;  // whose product is `points`
+  bool pairs_samples() const { return points < length; }
+
+  /// Whether the points are convolved with a chirp, by Bluestein's method: see fourier.cpp.
+  bool uses_chirps() const { return period > points; }
+
+  /// The primitive's table starts with exp(-2πi k / length). For chirps, three more parts follow: the same of
+  /// the period; the spectrum of the convolution's filter, over the period; and exp(-πi k² / points).
+  int64_t first_root_of_period() const { return uses_chirps() ? length : 0; }
+  int64_t first_of_response() const { return length + period; }
+  int64_t first_of_chirp() const { return length + 2 * period; }
+  int64_t table_length() const { return uses_chirps() ? first_of_chirp() + points : length; }
 };
 
 }  // namespace graphrun::ir

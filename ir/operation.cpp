@@ -241,10 +241,12 @@ TensorType reduce_type(const Settings& settings, TensorType x) {
   return x;
 }
 
-TensorType fourier_type(const FourierSettings& settings, const TensorType& x, const TensorType& roots) {
-  if (!FourierPasses::of(x) || (settings.inverse && x.shape[3] == 1))
+TensorType fourier_type(const FourierSettings& settings, const TensorType& x, const TensorType& table) {
+  const std::optional<FourierPasses> passes = FourierPasses::of(x, settings.bins);
+  if (!passes || (settings.inverse && x.shape[3] == 1))
     fail_argument("{} cannot be transformed in one kernel", x);
-  if (roots != TensorType{x.dtype, {x.shape[1], 2}}) fail_argument("{} are not the roots for {}", roots, x);
+  if (table != TensorType{x.dtype, {passes->table_length(), 2}})
+    fail_argument("{} are not the roots for {}", table, x);
   if (settings.bins < 1 || settings.bins > x.shape[1]) fail_argument("{} has no {} bins", x, settings.bins);
   return {x.dtype, {x.shape[0], settings.bins, x.shape[2], 2}};
 }

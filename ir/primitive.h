@@ -102,7 +102,7 @@ namespace graphrun::ir {
 //   scan       inclusive, along one axis
 //   argsort    i64; last axis, ascending, stable, NaN last
 //   fourier    unscaled, along axis 1 of [outer, length, inner, 1 or 2 parts], giving [outer, bins, inner, 2]. The second
-//              operand must hold exp(-2πi k / length), as [length, 2]. ir/fourier.h says which lengths it takes
+//              operand is a table of roots of unity. ir/fourier.h says what that holds, and which lengths it takes
 //   scatter    [n, ...], i64 [u], [u, ...]; in order, dropping indices out of range. A sorted one
 //              has ascending indices from 0 to n, and a fourth operand: for each, the row of the updates that a gather would take
 #define GRAPHRUN_HEAD_PRIMITIVES(X)                                 \

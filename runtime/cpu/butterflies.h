@@ -75,8 +75,50 @@ void butterfly(Complex<V> (&z)[kRadix], const Complex<T>* roots, int64_t step) {
   }
 }
 
+/// As join_transforms(), in loops that are too long to unroll for each prime.
+template <class V, class T>
+void join_by_prime(Complex<V>* line, int64_t points, int64_t done, int64_t prime, const Complex<T>* roots,
+                   int64_t order) {
+  constexpr int64_t kMostPairs = ir::FourierPasses::kLargestPrimeRadix / 2;
+  const int64_t pairs = prime / 2;
+  const int64_t step = order / prime;
+  Complex<T> factors[kMostPairs][kMostPairs];
+  for (int64_t k = 1; k <= pairs; ++k) {
+    for (int64_t j = 1, power = k; j <= pairs; ++j, power += power + k < prime ? k : k - prime)
+      factors[k - 1][j - 1] = roots[power * step];
+  }
+  for (Complex<V>* joined = line; joined < line + points; joined += done * prime) {
+    for (int64_t bin = 0; bin < done; ++bin) {
+      Complex<V>* const z = joined + bin;
+      const int64_t turn = bin * (step / done);
+      const Complex<V> first = z[0];
+      Complex<V> sums[kMostPairs];
+      Complex<V> differences[kMostPairs];
+      Complex<V> total = first;
+      for (int64_t k = 1; k <= pairs; ++k) {
+        const Complex<V> low = z[k * done] * roots[k * turn];
+        const Complex<V> high = z[(prime - k) * done] * roots[(prime - k) * turn];
+        sums[k - 1] = low + high;
+        differences[k - 1] = low - high;
+        total = total + sums[k - 1];
+      }
+      z[0] = total;
+      for (int64_t k = 1; k <= pairs; ++k) {
+        Complex<V> cosines = first;
+        Complex<V> sines{};
+        for (int64_t j = 0; j < pairs; ++j) {
+          cosines = cosines + sums[j].scaled(factors[k - 1][j].re);
+          sines = sines + differences[j].scaled(factors[k - 1][j].im);
+        }
+        z[k * done] = cosines - sines.over_i();
+        z[(prime - k) * done] = cosines + sines.over_i();
+      }
+    }
+  }
+}
+
 /// Joins neighbouring transforms of `done` points, `radix` at a time. `roots` go once round in `order` steps.
-template <int kRadix = ir::FourierPasses::kLargestRadix, class V, class T>
+template <int kRadix = ir::FourierPasses::kLargestUsualRadix, class V, class T>
 void join_transforms(Complex<V>* line, int64_t points, int64_t done, int64_t radix, const Complex<T>* roots,
                      int64_t order) {
   if constexpr (kRadix > 2) {

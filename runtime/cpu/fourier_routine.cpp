@@ -89,6 +89,21 @@ void write_bundle(const V* vectors, Bundle<T> to) {
   }
 }
 
+/// Where each point of a line must start for the bins to end in order.
+std::vector<int32_t> digit_reversal(const Integers& radices) {
+  std::vector<int32_t> points{0};
+  for (const int64_t radix : radices) {
+    std::vector<int32_t> joined;
+    joined.reserve(points.size() * radix);
+    for (const int32_t point : points) {
+      for (int64_t digit = 0; digit < radix; ++digit)
+        joined.push_back(static_cast<int32_t>(point + digit * std::ssize(points)));
+    }
+    points = std::move(joined);
+  }
+  return points;
+}
+
 class FourierRoutine : public Routine {
  public:
   FourierRoutine(const Kernel& kernel, Preparation& preparation)
@@ -99,9 +114,11 @@ class FourierRoutine : public Routine {
         inner_(head_.operands[0].shape[2]),
         parts_(head_.operands[0].shape[3]),
         bins_(head_.operation.as<ir::FourierSettings>().bins),
-        passes_(ir::FourierPasses::of({head_.operation.type.dtype, head_.operands[0].shape}).value()),
-        places_(digit_reversed_places()) {
-    preparation.reserve_scratch(std::max(passes_.points + 1, bins_) * 2 * isa_.vector_bytes);
+        passes_(ir::FourierPasses::of({head_.operation.type.dtype, head_.operands[0].shape}, bins_).value()),
+        reversed_(digit_reversal(passes_.radices)),
+        places_(places_of_numbers()) {
+    const int64_t points = passes_.uses_chirps() ? 2 * passes_.period : passes_.points + 1;
+    preparation.reserve_scratch(std::max(points, bins_) * 2 * isa_.vector_bytes);
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
@@ -109,7 +126,7 @@ class FourierRoutine : public Routine {
     const int64_t lanes = isa_.vector_bytes / size_of(head_.operation.type.dtype);
     const int64_t outer = head_.operands[0].shape[0];
     const int64_t bundles = inner_ == 1 ? ceil_div(outer, lanes) : outer * ceil_div(inner_, lanes);
-    const int64_t cycles = bundles * passes_.points * std::ssize(passes_.radices) * kCyclesPerPointAndPass;
+    const int64_t cycles = bundles * passes_.period * std::ssize(passes_.radices) * kCyclesPerPointAndPass;
     workers.for_ranges(bundles, cycles, [&](int64_t begin, int64_t end, std::byte* scratch) {
       const Task task{buffers, begin, end, scratch};
       if (isa_.has(Feature::Avx512))
@@ -130,19 +147,9 @@ class FourierRoutine : public Routine {
     std::byte* scratch;
   };
 
-  /// Where each number of a line must start for the bins to end in order. An inverse transform is the forward
-  /// one of the samples in reverse.
-  std::vector<int32_t> digit_reversed_places() const {
-    std::vector<int32_t> points{0};
-    for (const int64_t radix : passes_.radices) {
-      std::vector<int32_t> joined;
-      joined.reserve(points.size() * radix);
-      for (const int32_t point : points) {
-        for (int64_t digit = 0; digit < radix; ++digit)
-          joined.push_back(static_cast<int32_t>(point + digit * std::ssize(points)));
-      }
-      points = std::move(joined);
-    }
+  /// Where each number of a line is read to. An inverse transform is the forward one of the samples in reverse.
+  std::vector<int32_t> places_of_numbers() const {
+    std::vector<int32_t> points(reversed_.begin(), reversed_.begin() + passes_.points);
     if (head_.operation.as<ir::FourierSettings>().inverse) std::reverse(points.begin() + 1, points.end());
     std::vector<int32_t> places;
     for (const int32_t point : points) {
@@ -152,7 +159,7 @@ class FourierRoutine : public Routine {
     return places;
   }
 
-  bool lacks_imaginary_parts() const { return parts_ == 1 && !passes_.pairs_samples; }
+  bool lacks_imaginary_parts() const { return parts_ == 1 && !passes_.pairs_samples(); }
 
   template <class T>
   [[gnu::target("avx512f"), gnu::flatten]] void transform_with_avx512(const Task& task) const {
@@ -170,10 +177,44 @@ class FourierRoutine : public Routine {
   }
 
   template <class T, class V>
+  void run_passes(Complex<V>* line, const Complex<T>* table) const {
+    const Complex<T>* const roots = table + passes_.first_root_of_period();
+    const int64_t order = passes_.uses_chirps() ? passes_.period : length_;
+    for (int64_t done = 1; const int64_t radix : passes_.radices) {
+      if (radix > ir::FourierPasses::kLargestUsualRadix) {
+        join_by_prime(line, passes_.period, done, radix, roots, order);
+      } else {
+        join_transforms(line, passes_.period, done, radix, roots, order);
+      }
+      done *= radix;
+    }
+  }
+
+  /// The way back is a forward transform of the spectrum in reverse, in a second period after the line.
+  template <class T, class V>
+  void convolve_with_chirp(Complex<V>* line, const Complex<T>* table) const {
+    const int64_t period = passes_.period;
+    const Complex<T>* const response = table + passes_.first_of_response();
+    const Complex<T>* const chirp = table + passes_.first_of_chirp();
+    Complex<V>* const product = line + period;
+    for (int64_t point = 0; point < period; ++point) {
+      Complex<V>& z = line[reversed_[point]];
+      z = point < passes_.points ? z * chirp[point] : Complex<V>{};
+    }
+    run_passes(line, table);
+    for (int64_t bin = 0; bin < period; ++bin)
+      product[reversed_[bin == 0 ? 0 : period - bin]] = line[bin] * response[bin];
+    run_passes(product, table);
+    for (int64_t bin = 0; bin < passes_.points; ++bin) line[bin] = product[bin] * chirp[bin];
+    // Rounding noise there would make the phase of a real signal's first bin ±π at random.
+    if (lacks_imaginary_parts()) line[0].im = V{};
+  }
+
+  template <class T, class V>
   void transform(const Task& task) const {
     constexpr int64_t kLanes = kLanesOf<V>;
     const auto* const samples = static_cast<const T*>(task.buffers[head_.operands[0].buffer]);
-    const auto* const roots = static_cast<const Complex<T>*>(task.buffers[head_.operands[1].buffer]);
+    const auto* const table = static_cast<const Complex<T>*>(task.buffers[head_.operands[1].buffer]);
     T* const results = static_cast<T*>(task.buffers[result_.buffer]) + result_.index.constant();
     auto* const line = reinterpret_cast<Complex<V>*>(task.scratch);
     auto* const numbers = reinterpret_cast<V*>(task.scratch);
@@ -183,15 +224,12 @@ class FourierRoutine : public Routine {
       const int64_t column = bundle % bundles_across * kLanes;
       const int64_t lines =
           std::min(kLanes, inner_ == 1 ? head_.operands[0].shape[0] - outer : inner_ - column);
-      if (lacks_imaginary_parts()) std::fill_n(line, passes_.points, Complex<V>{});
+      if (lacks_imaginary_parts()) std::fill_n(line, passes_.period, Complex<V>{});
       read_bundle<V, T>(
           {samples + (outer * length_ * inner_ + column) * parts_, lines, length_, inner_, parts_}, numbers,
           places_.data());
-      for (int64_t done = 1; const int64_t radix : passes_.radices) {
-        join_transforms(line, passes_.points, done, radix, roots, length_);
-        done *= radix;
-      }
-      if (passes_.pairs_samples) unpair(line, passes_.points, bins_, roots);
+      passes_.uses_chirps() ? convolve_with_chirp(line, table) : run_passes(line, table);
+      if (passes_.pairs_samples()) unpair(line, passes_.points, bins_, table);
       write_bundle<V, T>(numbers, {results + (outer * bins_ * inner_ + column) * 2, lines, bins_, inner_, 2});
     }
   }
@@ -204,6 +242,7 @@ class FourierRoutine : public Routine {
   int64_t parts_;
   int64_t bins_;
   ir::FourierPasses passes_;
+  std::vector<int32_t> reversed_;
   std::vector<int32_t> places_;
 };
 

@@ -117,8 +117,17 @@ OpCases fourier_cases() {
       dft_case("of_rows_in_four_rounds", {{5, 7000, 1, 2}, 7000}),
       dft_case("in_two_steps", {{1, 33600, 1, 1}, 33600, true}),
       dft_case("inverse_in_two_steps", {{1, 2400, 2, 2}, 2500, false, true}),
+      dft_case("of_two_large_primes", {{17, 1102, 1, 1}, 1102, true}),
+      dft_case("of_large_primes_in_columns", {{2, 286, 33, 2}, 286, false, true}),
+      dft_case("of_few_rows_with_the_largest_prime", {{2, 992, 1, 2}, 992}),
+      dft_case("of_large_primes_in_two_steps", {{1, 31 * 29 * 11, 1, 2}, 31 * 29 * 11}),
       dft_case("by_chirps", {{1, 700, 1, 1}, 1030, true}),
+      dft_case("by_chirps_of_odd_rows", {{19, 1021, 1, 1}, 1021, true}),
+      dft_case("by_chirps_of_paired_columns", {{2, 274, 35, 1}, 274}),
+      dft_case("by_chirps_of_long_rows", {{5, 4099, 1, 1}, 4099, true}),
+      dft_case("by_chirps_in_two_steps", {{1, 20014, 1, 1}, 20014, true}),
       dft_case("inverse_by_chirps", {{29, 601, 1, 2}, 601, false, true}),
+      dft_case("inverse_by_chirps_in_two_steps", {{1, 3000, 1, 2}, 3001, false, true}),
       real_ends_case(50, 400),
       real_ends_case(2, 10'000),
       real_ends_case(1, 1030),
@@ -126,6 +135,7 @@ OpCases fourier_cases() {
       round_trip_case(3, 50, 5),
       ignored_imaginary_ends_case(),
       round_trip_case(2, 45),
+      round_trip_case(70, 257),
   };
 }
 

@@ -1,8 +1,10 @@
 // Fourier transforms of the lines of [outer, length, inner, parts], by Stockham's method. A pass takes its
 // butterflies in registers, and exchanges them with the next through shared memory. The first pass reads the
-// samples, and the last stores the bins, unless real samples were paired.
+// samples, and the last stores the bins, unless real samples were paired. With chirps, the passes go to
+// the spectrum of a longer period and back: see ir/fourier.h.
 //
-// `Line` has the type Real, the sizes kLength, kParts, kPoints and kBins, and kInverse. A block has kLines
+// `Line` has the type Real, the sizes kLength, kParts, kPoints, kPeriod and kBins, where the parts of the table
+// start, and kInverse. A block has kLines
 // and kThreads. kAcross says that neighbouring lines interleave, and kAligned that a point is one access.
 #pragma once
 
@@ -17,6 +19,9 @@ struct __align__(2 * sizeof(T)) Complex {
   INLINE Complex operator*(Complex z) const { return {re * z.re - im * z.im, re * z.im + im * z.re}; }
   INLINE Complex over_i() const { return {im, -re}; }
   INLINE Complex conjugate() const { return {re, -im}; }
+
+  // An inverse transform is a forward one with the parts swapped, before and after.
+  INLINE Complex swapped() const { return {im, re}; }
 };
 
 // The transform of a few points. roots[step] turns back by one of them.
@@ -53,14 +58,15 @@ template <class Line>
 struct FourierBlock {
   typedef typename Line::Real T;
   typedef Complex<T> Point;
-  static constexpr u32 kLength = Line::kLength, kPoints = Line::kPoints, kLines = Line::kLines;
-  static constexpr bool kPairsSamples = kPoints < kLength;
+  static constexpr u32 kLength = Line::kLength, kPoints = Line::kPoints, kPeriod = Line::kPeriod, kLines = Line::kLines;
+  static constexpr bool kPairsSamples = kPoints < kLength, kUsesChirps = kPeriod > kPoints;
+  static constexpr u32 kOrder = kUsesChirps ? kPeriod : kLength;  // of the passes' roots
 
   // The gaps spread the strided stores of the early passes over the banks.
   static constexpr u32 kPointsBetweenGaps = 128 / sizeof(Point);
 
   const T* samples;
-  const Point* roots;
+  const Point* table;
   T* bins;
   Point* shared;
   i64 lines, inner;
@@ -81,7 +87,7 @@ struct FourierBlock {
   };
 
   INLINE Point& slot(u32 line, u32 point) const {
-    const u32 place = Line::kAcross ? point * kLines + line : line * kPoints + point;
+    const u32 place = Line::kAcross ? point * kLines + line : line * kPeriod + point;
     return shared[place + place / kPointsBetweenGaps];
   }
 
@@ -92,20 +98,19 @@ struct FourierBlock {
                          : number * length + point;
   }
 
-  // An inverse transform is a forward one with the parts swapped, before and after.
   INLINE Point read(u32 line, u32 point) const {
     const i64 number = minimum(number_of(line), lines - 1);
     const T* from = samples + place_of(number, kLength, kPairsSamples ? 2 * point : point) * Line::kParts;
     if (Line::kParts == 1 && !kPairsSamples) return {from[0], 0};
     if (kPairsSamples && Line::kAcross) return {from[0], from[inner]};
     const Point z = Line::kAligned ? *(const Point*)from : Point{from[0], from[1]};
-    return Line::kInverse ? Point{z.im, z.re} : z;
+    return Line::kInverse ? z.swapped() : z;
   }
 
   INLINE void write(u32 line, u32 bin, Point z) const {
     if (number_of(line) >= lines || bin >= Line::kBins) return;
     T* to = bins + place_of(number_of(line), Line::kBins, bin) * 2;
-    if (Line::kInverse) z = {z.im, z.re};
+    if (Line::kInverse) z = z.swapped();
     if (Line::kAligned) {
       *(Point*)to = z;
     } else {
@@ -113,40 +118,67 @@ struct FourierBlock {
     }
   }
 
+  INLINE Point first_point(u32 line, u32 point) const {
+    if (!kUsesChirps) return read(line, point);
+    const u32 inside = min(point, kPoints - 1);
+    const Point z = read(line, inside) * table[Line::kChirp + inside];
+    return point < kPoints ? z : Point{};
+  }
+
+  INLINE void keep_last_point(u32 line, u32 point, Point z) const {
+    if (kUsesChirps) {
+      if (point >= (kPairsSamples ? kPoints : Line::kBins)) return;
+      z = z.swapped() * table[Line::kChirp + point];
+      // Rounding noise there would make the phase of a real signal's first bin ±π at random.
+      if (Line::kParts == 1 && !kPairsSamples && point == 0) z.im = 0;
+    }
+    if (kPairsSamples) {
+      slot(line, point) = z;
+    } else {
+      write(line, point, z);
+    }
+  }
+
   // Joins transforms of kDone points, kRadix at a time, and goes on to the later passes.
-  template <u32 kDone, int kRadix, int... kLater>
+  template <bool kGoesBack, u32 kDone, int kRadix, int... kLater>
   INLINE void pass() const {
-    constexpr u32 kButterflies = kPoints / kRadix;
-    constexpr bool kWrites = sizeof...(kLater) == 0 && !kPairsSamples;
+    constexpr u32 kButterflies = kPeriod / kRadix;
+    constexpr bool kIsLast = sizeof...(kLater) == 0, kTurns = kUsesChirps && !kGoesBack && kDone == kButterflies;
+    constexpr u32 kJoined = kTurns ? 1 : kDone;
     typedef Task<kButterflies> Butterfly;
+    const Point* const roots = table + Line::kRootsOfPeriod;
     Point z[Butterfly::kRounds][kRadix];
     UNROLL for (u32 round = 0; round < Butterfly::kRounds; ++round) {
       const Butterfly task(round);
       if (!task.exists) continue;
       LANES(kRadix) {
         const u32 point = task.piece + l * kButterflies;
-        z[round][l] = kDone == 1 ? read(task.line, point) : slot(task.line, point);
+        z[round][l] = kDone == 1 ? first_point(task.line, point) : slot(task.line, point);
       }
     }
-    if (kDone > 1 && !kWrites) __syncthreads();
+    if (kDone > 1 && (!kIsLast || kPairsSamples)) __syncthreads();
     UNROLL for (u32 round = 0; round < Butterfly::kRounds; ++round) {
       const Butterfly task(round);
       if (!task.exists) continue;
-      const u32 bin = task.piece % kDone;
-      if (kDone > 1) twiddle(z[round], roots[bin * (kLength / kDone / kRadix)]);
-      butterfly(z[round], roots, kLength / kRadix);
+      if (kDone > 1) twiddle(z[round], roots[task.piece % kDone * (kOrder / kDone / kRadix)]);
+      butterfly(z[round], roots, kOrder / kRadix);
+      if constexpr (kTurns) {
+        LANES(kRadix) z[round][l] = (z[round][l] * table[Line::kResponse + task.piece + l * kDone]).swapped();
+        butterfly(z[round], roots, kOrder / kRadix);
+      }
+      const u32 bin = task.piece % kJoined;
       LANES(kRadix) {
-        const u32 point = (task.piece - bin) * kRadix + bin + l * kDone;
-        if (kWrites) {
-          write(task.line, point, z[round][l]);
+        const u32 point = (task.piece - bin) * kRadix + bin + l * kJoined;
+        if (kIsLast) {
+          keep_last_point(task.line, point, z[round][l]);
         } else {
           slot(task.line, point) = z[round][l];
         }
       }
     }
-    if constexpr (sizeof...(kLater) > 0) {
+    if constexpr (!kIsLast) {
       __syncthreads();
-      pass<kDone * kRadix, kLater...>();
+      pass<kGoesBack || kTurns, kJoined * kRadix, kLater...>();
     } else if constexpr (kPairsSamples) {
       unpair();
     }
@@ -172,7 +204,7 @@ struct FourierBlock {
     typedef Task<kPoints / 2 + 1> Pair;
     Point turns[Pair::kRounds];  // on their way during the wait
     UNROLL for (u32 round = 0; round < Pair::kRounds; ++round) {
-      if (Pair(round).exists) turns[round] = roots[Pair(round).piece];
+      if (Pair(round).exists) turns[round] = table[Pair(round).piece];
     }
     __syncthreads();
     UNROLL for (u32 round = 0; round < Pair::kRounds; ++round) {
