@@ -38,10 +38,10 @@ int64_t period_of_chirps(int64_t samples, int64_t bins) {
   return round_up(least, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(least)) / 4));
 }
 
-/// The largest factor that is no more than the root.
-int64_t middle_factor(int64_t length) {
+/// The largest factor that is no more than the root, or than `most`.
+int64_t middle_factor(int64_t length, int64_t most) {
   int64_t best = 1;
-  for (int64_t factor = 2; factor <= length / factor; ++factor) {
+  for (int64_t factor = 2; factor <= std::min(length / factor, most); ++factor) {
     if (length % factor == 0) best = factor;
   }
   return best;
@@ -114,49 +114,54 @@ Value chirp_response(Builder& builder, int64_t length, int64_t period, FourierSe
   return reshape(fourier_transform(filter, period, {period}), {period, 2}) / period;
 }
 
-Value table_of(const FourierPasses& passes, Value x, int64_t bins) {
-  Builder& builder = *x.builder;
-  const auto roots = [&](int64_t order) { return unit_roots(x.dtype(), builder.iota(order), order, false); };
-  if (!passes.uses_chirps()) return roots(passes.length);
-  const Value response =
-      chirp_response(builder, passes.points, passes.period, {passes.pairs_samples() ? passes.points : bins});
-  return concat({roots(passes.length), roots(passes.period), convert(response, x.dtype()),
-                 chirp(x.dtype(), builder.iota(passes.points), passes.points, false)},
-                0);
+Value twiddles(Value like, int64_t rows, int64_t columns, bool conjugate) {
+  return unit_roots(like.dtype(), products_of_positions(*like.builder, rows, columns), rows * columns,
+                    conjugate);
 }
 
-Value by_primitive(Value x, const FourierPasses& passes, FourierSettings settings) {
-  const Value table = tabulated(table_of(passes, x, settings.bins));
+Value table_of(const FourierPasses& passes, Value x, FourierSettings settings) {
+  Builder& builder = *x.builder;
+  const auto roots = [&](int64_t order) { return unit_roots(x.dtype(), builder.iota(order), order, false); };
+  Values parts{roots(passes.length)};
+  if (passes.uses_chirps()) {
+    const int64_t bins = passes.pairs_samples() ? passes.points : settings.bins;
+    parts.push_back(roots(passes.period));
+    parts.push_back(convert(chirp_response(builder, passes.points, passes.period, {bins}), x.dtype()));
+    parts.push_back(chirp(x.dtype(), builder.iota(passes.points), passes.points, false));
+  }
+  if (settings.turns)
+    parts.push_back(reshape(twiddles(x, x.dim(2), x.dim(1), settings.inverse), {x.dim(2) * x.dim(1), 2}));
+  return tabulated(concat(parts, 0));
+}
+
+Value by_primitive(Value x, FourierSettings settings) {
+  const Value table = table_of(FourierPasses::of(x.definition().type, settings.bins).value(), x, settings);
   const auto transform = [&](Value lines) {
     return x.builder->add({Primitive::Fourier, {}, {}, settings}, {lines, table});
   };
-  return are_taken_as_rows(x) ? along_rows(x, transform) : transform(x);
+  return are_taken_as_rows(x) && !settings.turns ? along_rows(x, transform) : transform(x);
 }
 
 /// Cooley and Tukey's method. The samples are a matrix, whose columns are transformed, and then its rows.
 Value in_two_steps(Value x, FourierSettings settings) {
-  const int64_t length = x.dim(1);
-  const int64_t rows = middle_factor(length);
-  const int64_t columns = length / rows;
-  const Dim outer = x.extent(0);
-  const Dim inner = x.extent(2);
-  const Value first =
-      fourier_transform(reshape(x, {outer, rows, inner * columns, x.dim(3)}), rows, {rows, settings.inverse});
-  const Value twiddles =
-      unit_roots(x.dtype(), products_of_positions(*x.builder, columns, rows), length, settings.inverse);
-  const Value turned = complex_product(swap_axes(reshape(first, {outer, rows, columns, inner, 2}), 1, 2),
-                                       expand_dims(twiddles, {2}));
+  const int64_t rows = middle_factor(x.dim(1), FourierPasses::kUsualLineBytes / (2 * size_of(x.dtype())));
+  const int64_t columns = x.dim(1) / rows;
   const int64_t wanted = ceil_div(settings.bins, rows);
-  const Value second = fourier_transform(reshape(turned, {outer, columns, inner * rows, 2}), columns,
-                                         {wanted, settings.inverse});
-  return slice_axis(reshape(second, {outer, wanted * rows, inner, 2}), 1, 0, settings.bins);
+  return along_rows(x, [&](Value lines) {
+    const Dim count = lines.extent(0);
+    const Value first = by_primitive(reshape(lines, {count, rows, columns, x.dim(3)}),
+                                     {.bins = rows, .inverse = settings.inverse, .turns = true});
+    const Value second = fourier_transform(first, columns, {wanted, settings.inverse});
+    return slice_axis(reshape(second, {count, wanted * rows, 1, 2}), 1, 0, settings.bins);
+  });
 }
 
 /// The even samples of a real line are the real parts of one of half the length, and the odd ones the
 /// imaginary. Their spectra are parted again by their symmetry.
 Value in_pairs(Value x, int64_t bins, int64_t most_row_bytes) {
   const int64_t points = x.dim(1) / 2;
-  const Value pairs = fourier_transform(reshape(x, {x.extent(0), points, 1, 2}), points, {points}, most_row_bytes);
+  const Value pairs =
+      fourier_transform(reshape(x, {x.extent(0), points, 1, 2}), points, {points}, most_row_bytes);
   const Value whole_turn = concat({pairs, slice_axis(pairs, 1, 0, 1)}, 1);
   const Value z = slice_axis(whole_turn, 1, 0, bins);
   const Value mirrored = slice_axis(whole_turn, 1, points, bins, -1);
@@ -172,7 +177,8 @@ Value in_pairs(Value x, int64_t bins, int64_t most_row_bytes) {
 Value by_chirps(Value x, int64_t length, FourierSettings settings, int64_t most_row_bytes) {
   Builder& builder = *x.builder;
   const auto times_chirp = [&](Value z) {
-    return complex_product(z, expand_dims(chirp(x.dtype(), builder.iota(z.dim(1)), length, settings.inverse), {1}));
+    return complex_product(
+        z, expand_dims(chirp(x.dtype(), builder.iota(z.dim(1)), length, settings.inverse), {1}));
   };
   const int64_t period = period_of_chirps(x.dim(1), settings.bins);
   const Value response = convert(chirp_response(builder, length, period, settings), x.dtype());
@@ -227,7 +233,7 @@ Value fourier_transform(Value x, int64_t length, FourierSettings settings, int64
 
   const bool has_small_factors = !radices_of(length, FourierPasses::kLargestPrimeRadix).empty();
   if (passes || has_small_factors) x = zero_filled(x, 1, length);
-  if (passes) return by_primitive(x, *passes, settings);
+  if (passes) return by_primitive(x, settings);
   const bool pairs_samples = is_real && x.dim(1) == length && length % 2 == 0 && x.extent(2) == 1 &&
                              settings.bins > length / 4 && settings.bins <= length / 2 + 1;
   const Value spectrum = pairs_samples       ? in_pairs(x, settings.bins, most_row_bytes)
@@ -244,6 +250,10 @@ Value real_signal_of(Value half, int64_t length, int64_t most_row_bytes) {
          (1 / static_cast<double>(length));
 }
 
+Value turned(Value z, bool conjugate) {
+  return complex_product(swap_axes(z, 1, 2), twiddles(z, z.dim(2), z.dim(1), conjugate));
+}
+
 std::optional<FourierPasses> FourierPasses::of(const TensorType& x, int64_t bins, int64_t most_bytes) {
   if (x.rank() != 4 || is_half(x.dtype) || (x.shape[3] != 1 && x.shape[3] != 2)) return std::nullopt;
   const int64_t length = x.shape[1];
@@ -252,9 +262,11 @@ std::optional<FourierPasses> FourierPasses::of(const TensorType& x, int64_t bins
   if (points < 2 || points > most_bytes / point_bytes) return std::nullopt;
   // The threads of a longer line have too few registers for a large butterfly.
   const bool is_usual = points * point_bytes <= kUsualLineBytes;
-  if (Integers radices = radices_of(points, is_usual ? kLargestPrimeRadix : kLargestUsualRadix); !radices.empty())
+  if (Integers radices = radices_of(points, is_usual ? kLargestPrimeRadix : kLargestUsualRadix);
+      !radices.empty())
     return FourierPasses{length, points, points, std::move(radices)};
-  const int64_t period = period_of_chirps(points, points < length ? points : std::clamp<int64_t>(bins, 2, points));
+  const int64_t period =
+      period_of_chirps(points, points < length ? points : std::clamp<int64_t>(bins, 2, points));
   if (period > most_bytes / point_bytes) return std::nullopt;
   return FourierPasses{length, points, period, radices_of(period, kLargestUsualRadix)};
 }

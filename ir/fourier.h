@@ -14,6 +14,11 @@ Value fourier_transform(Value x, int64_t length, FourierSettings settings, int64
 /// bins.
 Value real_signal_of(Value half, int64_t length, int64_t most_row_bytes);
 
+/// What lies between Cooley and Tukey's two steps, which the primitive does to its result if it `turns`.
+/// Point [j, k] of z [outer, rows, columns, 2] goes to [k, j], times exp(-2πi jk / (rows columns)) or its
+/// conjugate.
+Value turned(Value z, bool conjugate);
+
 /// How a kernel transforms one line.
 struct FourierPasses {
   /// A line of points lies in a GPU's shared memory, and between its passes in a block's registers. Every
@@ -24,7 +29,8 @@ struct FourierPasses {
   static constexpr int64_t kLargestPrimeRadix = 31;
 
   /// Nothing unless the primitive takes such an operand.
-  static std::optional<FourierPasses> of(const TensorType& x, int64_t bins, int64_t most_bytes = kMostLineBytes);
+  static std::optional<FourierPasses> of(const TensorType& x, int64_t bins,
+                                         int64_t most_bytes = kMostLineBytes);
 
   int64_t length = 0;
   int64_t points = 0;
@@ -38,7 +44,8 @@ struct FourierPasses {
   bool uses_chirps() const { return period > points; }
 
   /// The primitive's table starts with exp(-2πi k / length). For chirps, three more parts follow: the same of
-  /// the period; the spectrum of the convolution's filter, over the period; and exp(-πi k² / points).
+  /// the period; the spectrum of the convolution's filter, over the period; and exp(-πi k² / points). The
+  /// factors of a result that turns come after all of that.
   int64_t first_root_of_period() const { return uses_chirps() ? length : 0; }
   int64_t first_of_response() const { return length + period; }
   int64_t first_of_chirp() const { return length + 2 * period; }

@@ -245,10 +245,14 @@ TensorType fourier_type(const FourierSettings& settings, const TensorType& x, co
   const std::optional<FourierPasses> passes = FourierPasses::of(x, settings.bins);
   if (!passes || (settings.inverse && x.shape[3] == 1))
     fail_argument("{} cannot be transformed in one kernel", x);
-  if (table != TensorType{x.dtype, {passes->table_length(), 2}})
+  const int64_t twiddles = settings.turns ? x.shape[1] * x.shape[2] : 0;
+  if (table != TensorType{x.dtype, {passes->table_length() + twiddles, 2}})
     fail_argument("{} are not the roots for {}", table, x);
   if (settings.bins < 1 || settings.bins > x.shape[1]) fail_argument("{} has no {} bins", x, settings.bins);
-  return {x.dtype, {x.shape[0], settings.bins, x.shape[2], 2}};
+  if (!settings.turns) return {x.dtype, {x.shape[0], settings.bins, x.shape[2], 2}};
+  if (settings.bins < x.shape[1] || x.shape[2] < 2)
+    fail_argument("only all the bins of several lines can turn");
+  return {x.dtype, {x.shape[0], x.shape[2], settings.bins, 2}};
 }
 
 TensorType head_type(const Operation& operation, Types operands) {

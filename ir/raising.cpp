@@ -92,7 +92,7 @@ class Raiser {
       case HeadKind::ArgSort:
         return g_.op_with_outputs("top_k", 2, {x[0], number(head.type.shape.back())},
                                   {{"largest", head.as<SortSettings>().descending}})[1];
-      case HeadKind::Fourier: return raised_fourier(head, x[0]);
+      case HeadKind::Fourier: return raised_fourier(head, x[0], x[1]);
       case HeadKind::Scatter: return raised_scatter(head, x);
     }
     fail_internal("{} is no head", head.primitive);
@@ -108,11 +108,24 @@ class Raiser {
                   {"groups", settings.groups}});
   }
 
-  Var raised_fourier(const Instruction& head, Var x) {
+  Var raised_fourier(const Instruction& head, Var x, Var table) {
     const auto& settings = head.as<FourierSettings>();
     const Var all = g_.op("dft", {x, Var{}, number(1)}, {{"inverse", settings.inverse}});
     const Var kept = g_.op("slice", {all, g_.integers({0}), g_.integers({settings.bins}), g_.integers({1})});
-    return settings.inverse ? kept * static_cast<double>(function_[head.operands[0]].type.shape[1]) : kept;
+    const Var bins =
+        settings.inverse ? kept * static_cast<double>(function_[head.operands[0]].type.shape[1]) : kept;
+    if (!settings.turns) return bins;
+    const Shape& shape = head.type.shape;
+    const Var twiddles =
+        g_.op("slice", {table, g_.integers({-shape[1] * shape[2]}), g_.integers({INT64_MAX})});
+    return complex_product(transpose(bins, {0, 2, 1, 3}), reshape(twiddles, {shape[1], shape[2], 2}));
+  }
+
+  Var complex_product(Var a, Var b) {
+    const auto part = [&](Var z, int64_t index) {
+      return g_.op("gather", {z, g_.integers({index})}, {{"axis", -1}});
+    };
+    return part(a, 0) * b + part(a, 1) * g_.op("concat", {-part(b, 1), part(b, 0)}, {{"axis", -1}});
   }
 
   Var raised_packed(const PackedSettings& settings, Vars x) {

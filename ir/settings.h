@@ -143,11 +143,13 @@ struct ScanSettings {
 struct FourierSettings {
   int64_t bins = 0;      // the result has only the first so many
   bool inverse = false;  // the primitive then takes only complex numbers
+  bool turns = false;    // see turned() in ir/fourier.h
 
   bool operator==(const FourierSettings&) const = default;
   static void for_each_field(const auto& visit) {
     visit("bins", &FourierSettings::bins);
     visit("inverse", &FourierSettings::inverse);
+    visit("turns", &FourierSettings::turns);
   }
 };
 

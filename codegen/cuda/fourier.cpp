@@ -22,7 +22,8 @@ constexpr int64_t kInterleavedLinesOfBlock = 16;
 
 /// It does not depend on the number of lines, so that one kernel serves all batches.
 int64_t lines_of_block(int64_t points, int64_t points_of_thread, DType dtype, bool interleave) {
-  const int64_t wanted = std::max(kThreadsOfShortLines * points_of_thread / points, interleave ? kInterleavedLinesOfBlock : 1);
+  const int64_t wanted =
+      std::max(kThreadsOfShortLines * points_of_thread / points, interleave ? kInterleavedLinesOfBlock : 1);
   const int64_t most =
       std::max<int64_t>(ir::FourierPasses::kUsualLineBytes / (2 * size_of(dtype)) / points, 1);
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min(wanted, most))));
@@ -72,11 +73,14 @@ CudaKernel emit_fourier(const Kernel& kernel, const Hardware& hardware) {
     writer.declarations.line("typedef {} Real;", dtype);
     writer.declarations.line("static constexpr u32 kLength = {}, kParts = {}, kPoints = {}, kBins = {};",
                              x.shape[1], x.shape[3], passes.points, settings.bins);
-    writer.declarations.line("static constexpr u32 kPeriod = {}, kRootsOfPeriod = {}, kResponse = {}, kChirp = {};",
-                             passes.period, passes.first_root_of_period(), passes.first_of_response(), passes.first_of_chirp());
+    writer.declarations.line(
+        "static constexpr u32 kPeriod = {}, kRootsOfPeriod = {}, kResponse = {}, kChirp = {}, kTwiddles = "
+        "{};",
+        passes.period, passes.first_root_of_period(), passes.first_of_response(), passes.first_of_chirp(),
+        passes.table_length());
     writer.declarations.line("static constexpr u32 kLines = {}, kThreads = {};", block_lines, threads);
-    writer.declarations.line("static constexpr bool kInverse = {}, kAcross = {}, kAligned = {};",
-                             settings.inverse, inner > 1, is_aligned);
+    writer.declarations.line("static constexpr bool kInverse = {}, kTurns = {}, kAcross = {}, kAligned = {};",
+                             settings.inverse, settings.turns, inner > 1, is_aligned);
   });
   writer.reads("samples", to_string(dtype), x.buffer);
   writer.reads("table", format("Complex<{}>", dtype), kernel.head->operands[1].buffer);
@@ -85,9 +89,12 @@ CudaKernel emit_fourier(const Kernel& kernel, const Hardware& hardware) {
   writer.scalar("inner", inner);
   writer.body.line("auto* const points = (Complex<{}>*)dynamic_shared();", dtype);
   writer.body.line("wait_for_previous_kernel();");
-  writer.body.line("FourierBlock<Line>{{samples, table, bins, points, lines, inner}}.pass<false, 1{}>();", radices);
-  return writer.finish(ceil_div(lines, block_lines),
-                       static_cast<int>(bytes + bytes / kBytesBetweenGaps * point_bytes));
+  writer.body.line("FourierBlock<Line>{{samples, table, bins, points, lines, inner}}.pass<false, 1{}>();",
+                   radices);
+  CudaKernel emitted = writer.finish(ceil_div(lines, block_lines),
+                                     static_cast<int>(bytes + bytes / kBytesBetweenGaps * point_bytes));
+  emitted.spreads = true;
+  return emitted;
 }
 
 }  // namespace graphrun::codegen::cuda

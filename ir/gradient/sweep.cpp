@@ -31,6 +31,7 @@ std::optional<int64_t> only_cut_axis(Value piece) {
 Value fourier_gradient(Value y, Value g) {
   const Value x = y.operand(0);
   const FourierSettings back{x.dim(1), !y.definition().as<FourierSettings>().inverse};
+  if (y.definition().as<FourierSettings>().turns) g = turned(g, back.inverse);
   return slice_axis(fourier_transform(g, x.dim(1), back), -1, 0, x.dim(-1));
 }
 

@@ -81,7 +81,7 @@ Slack slack_of(const Operation& operation, Estimates operands, const Tensor& val
     case HeadKind::Attention: return attention_slack(operation, operands, value, factors);
     case HeadKind::Scan:
     case HeadKind::Scatter: return combining_slack(operation, operands, value);
-    case HeadKind::Fourier: return fourier_slack(operands[0], value);
+    case HeadKind::Fourier: return fourier_slack(operation.as<FourierSettings>(), operands[0], value);
     case HeadKind::ArgSort: return {};
   }
   fail_internal("{} has no error bound", primitive);

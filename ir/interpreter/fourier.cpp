@@ -15,8 +15,12 @@ constexpr double kRoundingsPerLevel = 4;
 
 /// The elements of [outer, length, inner, parts], by their line.
 struct SignalLayout {
-  explicit SignalLayout(const Shape& shape)
-      : lines(shape[0] * shape[2]), length(shape[1]), inner(shape[2]), parts(shape[3]) {}
+  /// A result that has turned lies as [outer, inner, length, parts].
+  explicit SignalLayout(const Shape& shape, bool has_turned = false)
+      : lines(shape[0] * shape[has_turned ? 1 : 2]),
+        length(shape[has_turned ? 2 : 1]),
+        inner(has_turned ? 1 : shape[2]),
+        parts(shape[3]) {}
 
   int64_t place(int64_t line, int64_t point) const {
     return ((line / inner * length + point) * inner + line % inner) * parts;
@@ -37,8 +41,9 @@ struct Phasor {
 
 Tensor evaluate_fourier(const Operation& operation, const Tensor& x) {
   const SignalLayout in(x.shape());
-  const SignalLayout out(operation.type.shape);
-  const double turn = (operation.as<FourierSettings>().inverse ? 2 : -2) * std::numbers::pi;
+  const auto& settings = operation.as<FourierSettings>();
+  const SignalLayout out(operation.type.shape, settings.turns);
+  const double turn = (settings.inverse ? 2 : -2) * std::numbers::pi;
   std::vector<Phasor> roots;
   for (int64_t power = 0; power < in.length; ++power) {
     const double angle = turn * static_cast<double>(power) / static_cast<double>(in.length);
@@ -58,6 +63,12 @@ Tensor evaluate_fourier(const Operation& operation, const Tensor& x) {
         sum.imaginary += sample.real * roots[power].imaginary + sample.imaginary * roots[power].real;
         power += power + bin < in.length ? bin : bin - in.length;
       }
+      if (settings.turns) {
+        const double angle =
+            turn * static_cast<double>(line % in.inner * bin) / static_cast<double>(in.length * in.inner);
+        sum = {sum.real * std::cos(angle) - sum.imaginary * std::sin(angle),
+               sum.real * std::sin(angle) + sum.imaginary * std::cos(angle)};
+      }
       result.set(out.place(line, bin), sum.real);
       result.set(out.place(line, bin) + 1, sum.imaginary);
     }
@@ -65,9 +76,9 @@ Tensor evaluate_fourier(const Operation& operation, const Tensor& x) {
   return result;
 }
 
-Slack fourier_slack(const Estimate& x, const Tensor& value) {
+Slack fourier_slack(const FourierSettings& settings, const Estimate& x, const Tensor& value) {
   const SignalLayout in(x.value.shape());
-  const SignalLayout out(value.shape());
+  const SignalLayout out(value.shape(), settings.turns);
   const FloatFormat arithmetic = format_of(value.dtype());
   const double roundings = kRoundingsPerLevel * std::log2(2 * static_cast<double>(in.length));
   const std::vector<double> numbers = x.value.to_reals();

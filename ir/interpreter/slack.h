@@ -52,7 +52,7 @@ Slack elementwise_slack(const Operation& operation, Estimates operands, const Te
 /// Of a reduction, a scan or a scatter.
 Slack combining_slack(const Operation& operation, Estimates operands, const Tensor& value);
 
-Slack fourier_slack(const Estimate& x, const Tensor& value);
+Slack fourier_slack(const FourierSettings& settings, const Estimate& x, const Tensor& value);
 
 /// Of a matmul or a convolution.
 Slack product_slack(const Operation& operation, Estimates operands, const Tensor& value, Factors factors);

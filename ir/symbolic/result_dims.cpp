@@ -127,6 +127,8 @@ Dims head_dims(const Operation& operation, Operands operands) {
       break;
     case HeadKind::Fourier:
       operands[0][1].fixed();
+      if (operation.as<FourierSettings>().turns)
+        return {operands[0][0], operands[0][2].fixed(), operands[0][1].fixed(), 2};
       return {operands[0][0], operation.as<FourierSettings>().bins, operands[0][2], 2};
     case HeadKind::Scan: break;
   }

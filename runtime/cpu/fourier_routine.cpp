@@ -89,6 +89,33 @@ void write_bundle(const V* vectors, Bundle<T> to) {
   }
 }
 
+/// Of `count` complex numbers whose parts lie in turn.
+template <class V, class T>
+void multiply_points(T* points, const Complex<T>* factors, int64_t count) {
+  constexpr int kLanes = kLanesOf<V>;
+  const auto read = [](const void* from, Complex<V>& z) {
+    std::memcpy(&z.re, from, sizeof(V));
+    std::memcpy(&z.im, static_cast<const T*>(from) + kLanes, sizeof(V));
+    shuffle_pair<Deinterleaving<kLanes>>(z.re, z.im);
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    Complex<V> z;
+    Complex<V> factor;
+    read(points + 2 * i, z);
+    read(factors + i, factor);
+    z = z * factor;
+    shuffle_pair<Interleaving<kLanes>>(z.re, z.im);
+    std::memcpy(points + 2 * i, &z.re, sizeof(V));
+    std::memcpy(points + 2 * i + kLanes, &z.im, sizeof(V));
+  }
+  for (; i < count; ++i) {
+    const Complex<T> z = Complex<T>{points[2 * i], points[2 * i + 1]} * factors[i];
+    points[2 * i] = z.re;
+    points[2 * i + 1] = z.im;
+  }
+}
+
 /// Where each point of a line must start for the bins to end in order.
 std::vector<int32_t> digit_reversal(const Integers& radices) {
   std::vector<int32_t> points{0};
@@ -147,7 +174,8 @@ class FourierRoutine : public Routine {
     std::byte* scratch;
   };
 
-  /// Where each number of a line is read to. An inverse transform is the forward one of the samples in reverse.
+  /// Where each number of a line is read to. An inverse transform is the forward one of the samples in
+  /// reverse.
   std::vector<int32_t> places_of_numbers() const {
     std::vector<int32_t> points(reversed_.begin(), reversed_.begin() + passes_.points);
     if (head_.operation.as<ir::FourierSettings>().inverse) std::reverse(points.begin() + 1, points.end());
@@ -218,6 +246,7 @@ class FourierRoutine : public Routine {
     T* const results = static_cast<T*>(task.buffers[result_.buffer]) + result_.index.constant();
     auto* const line = reinterpret_cast<Complex<V>*>(task.scratch);
     auto* const numbers = reinterpret_cast<V*>(task.scratch);
+    const bool turns = head_.operation.as<ir::FourierSettings>().turns;
     const int64_t bundles_across = ceil_div(inner_, kLanes);
     for (int64_t bundle = task.first_bundle; bundle < task.end_bundle; ++bundle) {
       const int64_t outer = inner_ == 1 ? bundle * kLanes : bundle / bundles_across;
@@ -230,7 +259,9 @@ class FourierRoutine : public Routine {
           places_.data());
       passes_.uses_chirps() ? convolve_with_chirp(line, table) : run_passes(line, table);
       if (passes_.pairs_samples()) unpair(line, passes_.points, bins_, table);
-      write_bundle<V, T>(numbers, {results + (outer * bins_ * inner_ + column) * 2, lines, bins_, inner_, 2});
+      T* const first = results + (outer * bins_ * inner_ + column * (turns ? bins_ : 1)) * 2;
+      write_bundle<V, T>(numbers, {first, lines, bins_, turns ? 1 : inner_, 2});
+      if (turns) multiply_points<V>(first, table + passes_.table_length() + column * bins_, lines * bins_);
     }
   }
 

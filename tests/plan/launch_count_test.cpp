@@ -70,6 +70,10 @@ class Launches : public ::testing::Test {
 };
 
 // The CPU gathers along the rows first, and then transposes in tiles.
+TEST_F(Launches, OfASpectrumOfAPrimeLength) { expect_launches(g.op("dft", {input({64, 1021, 1})}), 1, 1); }
+
+TEST_F(Launches, OfALongSpectrum) { expect_launches(g.op("dft", {input({2, 65536, 2})}), 2, 2); }
+
 TEST_F(Launches, OfGatheringFromEachRowAndTransposing) {
   const Var places = g.constant(Tensor::full({DType::I64, {200, 200}}, 5));
   const Var gathered = g.op("gather_elements", {input({200, 300}), places}, {{"axis", 1}});

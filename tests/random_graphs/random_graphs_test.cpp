@@ -18,10 +18,12 @@
 #include "ir/text.h"
 #include "runtime/plan/plan.h"
 #include "runtime/verification/verification.h"
+#include "tests/ops/op_case.h"
 #include "tests/random_graphs/random_graph.h"
 #include "tests/random_graphs/varying_graph.h"
 #include "tests/support/devices.h"
 #include "tests/support/environment.h"
+#include "tests/support/recording.h"
 
 namespace graphrun::test {
 namespace {
@@ -257,6 +259,17 @@ TEST(RandomGraphsAsModels, KeepTheirMeaning) {
     const std::vector<ir::Estimate> expected = ir::estimate(graph.function, graph.arguments, {});
     for (size_t i = 0; i < expected.size(); ++i)
       EXPECT_EQ(ir::find_departure(actual.at(i).tensor, expected[i]).value_or(""), "") << "seed " << seed;
+  }
+}
+
+TEST(RandomGraphsAsModels, KeepTheTurnBetweenTwoFourierSteps) {
+  for (const bool inverse : {false, true}) {
+    const OpCase op = op_case("", "dft", {noise({2, 2400, 2})}, {}, {{"inverse", inverse}}, {});
+    const ir::Function function = first_stage_of(op.graph(), op.named_inputs());
+    ASSERT_NE(ir::to_text(function).find("turns=true"), std::string::npos) << ir::to_text(function);
+    const Tensor actual =
+        run_graph(ir::raise_to_graph(function), "reference", {{"x0", op.inputs[0]}}).at(0).tensor;
+    EXPECT_EQ(ir::find_departure(actual, ir::estimate(function, op.inputs, {}).at(0)).value_or(""), "");
   }
 }
 

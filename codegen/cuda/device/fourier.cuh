@@ -3,9 +3,9 @@
 // samples, and the last stores the bins, unless real samples were paired. With chirps, the passes go to
 // the spectrum of a longer period and back: see ir/fourier.h.
 //
-// `Line` has the type Real, the sizes kLength, kParts, kPoints, kPeriod and kBins, where the parts of the table
-// start, and kInverse. A block has kLines
-// and kThreads. kAcross says that neighbouring lines interleave, and kAligned that a point is one access.
+// `Line` has the type Real, the sizes kLength, kParts, kPoints, kPeriod and kBins, where the parts of the
+// table start, kInverse and kTurns. A block has kLines and kThreads. kAcross says that neighbouring lines
+// interleave, and kAligned that a point is one access.
 #pragma once
 
 #include "async_copy.cuh"
@@ -58,8 +58,9 @@ template <class Line>
 struct FourierBlock {
   typedef typename Line::Real T;
   typedef Complex<T> Point;
-  static constexpr u32 kLength = Line::kLength, kPoints = Line::kPoints, kPeriod = Line::kPeriod, kLines = Line::kLines;
-  static constexpr bool kPairsSamples = kPoints < kLength, kUsesChirps = kPeriod > kPoints;
+  static constexpr u32 kLength = Line::kLength, kPoints = Line::kPoints, kPeriod = Line::kPeriod,
+                       kLines = Line::kLines;
+  static constexpr bool kPairsSamples = kPoints<kLength, kUsesChirps = kPeriod> kPoints;
   static constexpr u32 kOrder = kUsesChirps ? kPeriod : kLength;  // of the passes' roots
 
   // The gaps spread the strided stores of the early passes over the banks.
@@ -72,16 +73,17 @@ struct FourierBlock {
   i64 lines, inner;
 
   // A thread's share of the work in one round, when each line has kCount pieces of it.
-  template <u32 kCount>
+  template <u32 kCount, bool kWrites>
   struct Task {
+    static constexpr bool kAcross = Line::kAcross && !(kWrites && Line::kTurns);
     static constexpr u32 kRounds = (kLines * kCount + Line::kThreads - 1) / Line::kThreads;
     u32 line, piece;
     bool exists;
 
     INLINE explicit Task(u32 round) {
       const u32 number = round * Line::kThreads + threadIdx.x;
-      line = Line::kAcross ? number % kLines : number / kCount;
-      piece = Line::kAcross ? number / kLines : number % kCount;
+      line = kAcross ? number % kLines : number / kCount;
+      piece = kAcross ? number / kLines : number % kCount;
       exists = (round + 1) * Line::kThreads <= kLines * kCount || number < kLines * kCount;
     }
   };
@@ -108,9 +110,11 @@ struct FourierBlock {
   }
 
   INLINE void write(u32 line, u32 bin, Point z) const {
-    if (number_of(line) >= lines || bin >= Line::kBins) return;
-    T* to = bins + place_of(number_of(line), Line::kBins, bin) * 2;
+    const i64 number = number_of(line);
+    if (number >= lines || bin >= Line::kBins) return;
+    T* to = bins + (Line::kTurns ? number * kLength + bin : place_of(number, Line::kBins, bin)) * 2;
     if (Line::kInverse) z = z.swapped();
+    if (Line::kTurns) z = z * table[Line::kTwiddles + number % inner * kLength + bin];
     if (Line::kAligned) {
       *(Point*)to = z;
     } else {
@@ -143,9 +147,10 @@ struct FourierBlock {
   template <bool kGoesBack, u32 kDone, int kRadix, int... kLater>
   INLINE void pass() const {
     constexpr u32 kButterflies = kPeriod / kRadix;
-    constexpr bool kIsLast = sizeof...(kLater) == 0, kTurns = kUsesChirps && !kGoesBack && kDone == kButterflies;
-    constexpr u32 kJoined = kTurns ? 1 : kDone;
-    typedef Task<kButterflies> Butterfly;
+    constexpr bool kIsLast = sizeof...(kLater) == 0,
+                   kFiltersSpectrum = kUsesChirps && !kGoesBack && kDone == kButterflies;
+    constexpr u32 kJoined = kFiltersSpectrum ? 1 : kDone;
+    typedef Task<kButterflies, kIsLast && !kPairsSamples> Butterfly;
     const Point* const roots = table + Line::kRootsOfPeriod;
     Point z[Butterfly::kRounds][kRadix];
     UNROLL for (u32 round = 0; round < Butterfly::kRounds; ++round) {
@@ -162,7 +167,7 @@ struct FourierBlock {
       if (!task.exists) continue;
       if (kDone > 1) twiddle(z[round], roots[task.piece % kDone * (kOrder / kDone / kRadix)]);
       butterfly(z[round], roots, kOrder / kRadix);
-      if constexpr (kTurns) {
+      if constexpr (kFiltersSpectrum) {
         LANES(kRadix) z[round][l] = (z[round][l] * table[Line::kResponse + task.piece + l * kDone]).swapped();
         butterfly(z[round], roots, kOrder / kRadix);
       }
@@ -178,7 +183,7 @@ struct FourierBlock {
     }
     if constexpr (!kIsLast) {
       __syncthreads();
-      pass<kGoesBack || kTurns, kJoined * kRadix, kLater...>();
+      pass<kGoesBack || kFiltersSpectrum, kJoined * kRadix, kLater...>();
     } else if constexpr (kPairsSamples) {
       unpair();
     }
@@ -201,7 +206,7 @@ struct FourierBlock {
 
   // Parts the spectrum of the even samples from that of the odd ones, by their symmetry, and joins the two.
   INLINE void unpair() const {
-    typedef Task<kPoints / 2 + 1> Pair;
+    typedef Task<kPoints / 2 + 1, true> Pair;
     Point turns[Pair::kRounds];  // on their way during the wait
     UNROLL for (u32 round = 0; round < Pair::kRounds; ++round) {
       if (Pair(round).exists) turns[round] = table[Pair(round).piece];
