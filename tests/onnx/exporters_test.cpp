@@ -42,6 +42,24 @@ TEST_P(OnnxExports, InitializersMayBeInputsOfASubgraphOrComeTwice) {
                     {}, {f32({}, {12})}));
 }
 
+TEST_P(OnnxExports, VectorsOfAnyMagnitudeAreNormalized) {
+  const Fields graph = input("x") + node("LpNormalization", {"x"}, {"y"}) + output("y");
+  for (const float scale : {0x1p-140F, 0x1p-70F, 0x1p-42F, 1.0F, 0x1p22F, 0x1p62F, 0x1p120F}) {
+    EXPECT_TRUE(gives(graph, {{"x", f32({2, 3}, {3 * scale, 0, -4 * scale, 0, 0, 0})}},
+                      {f32({2, 3}, {0.6F, 0, -0.8F, 0, 0, 0})}))
+        << scale;
+  }
+  EXPECT_TRUE(gives(graph, {{"x", f32({2, 2}, {0x1p100F, 1, NAN, 1})}}, {f32({2, 2}, {1, 0, NAN, NAN})}));
+}
+
+TEST_P(OnnxExports, DoublesOfAnyMagnitudeAreNormalized) {
+  const Fields graph = input("x", kDouble) + node("LpNormalization", {"x"}, {"y"}) + output("y");
+  for (const double scale : {0x1p-1060, 0x1p-600, 0x1p-100, 0x1p100, 0x1p1000})
+    EXPECT_TRUE(gives(graph, {{"x", Tensor::of({2}, Reals{3 * scale, 4 * scale})}},
+                      {Tensor::of({2}, Reals{0.6, 0.8})}))
+        << scale;
+}
+
 TEST_P(OnnxExports, NodesMayComeInAnyOrder) {
   const Fields branch = node("Neg", {"inner"}, {"t"}) + node("Add", {"late", "x"}, {"inner"}) + output("t");
   const Fields branches = graph_attribute("then_branch", branch) + graph_attribute("else_branch", branch);

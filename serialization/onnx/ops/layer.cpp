@@ -1,4 +1,6 @@
 // Products, convolution, pooling and normalisation.
+#include <limits>
+
 #include "serialization/onnx/ops/common.h"
 
 namespace graphrun::onnx {
@@ -76,8 +78,40 @@ Var over_space(const char* op, Var x) {
   return x.builder->op(op, {x, axes_from(2, x)}, {{"keep_dims", true}});
 }
 
+/// In one pass, as Blue does: beside the plain squares, those of the large and of the small elements are
+/// summed at scales of their own, for when the plain ones leave the range.
+Var euclidean_norm(Var input, Var axes) {
+  GraphBuilder& g = *input.builder;
+  const Var x = widen(input);
+  const auto select = [&](Var condition, Var chosen, Var otherwise) {
+    return g.op("select", {condition, chosen, otherwise});
+  };
+  const auto can_hold = [&](Var like, double value) {
+    return apply("is_finite", g.scalar_like(like, value));
+  };
+  const auto by_dtype = [&](double for_f32, double for_f64) {
+    return select(can_hold(x, 0x1p128), g.scalar_like(x, for_f64), g.scalar_like(x, for_f32));
+  };
+  const auto squares_of = [&](Var values) {
+    return g.op("reduce_sum", {values * values, axes}, {{"keep_dims", true}});
+  };
+  const Var one = g.scalar_like(x, 1);
+  const Var zero = g.scalar_like(x, 0);
+  const Var up = by_dtype(0x1p86, 0x1p600);
+  const Var down = one / up;
+  const Var is_large = g.op("less", {by_dtype(0x1p23, 0x1p89), apply("abs", x)});
+  const Var plain = squares_of(x);
+  const Var overflows = g.op("equal", {plain, g.scalar_like(x, std::numeric_limits<double>::infinity())});
+  const Var underflows = g.op("less", {plain, by_dtype(0x1p-80, 0x1p-900)});
+  const Var sum = select(overflows, squares_of(select(is_large, x, zero) * down),
+                         select(underflows, squares_of(select(is_large, zero, x) * up), plain));
+  const Var rescaled = apply("sqrt", sum) * select(overflows, up, select(underflows, down, one));
+  return select(can_hold(input, 0x1p16), rescaled, apply("sqrt", plain));  // the squares of f16 stay in range
+}
+
 /// The norm, with the axes kept. Scaling the largest magnitude to 1 first keeps the powers in range.
 Var p_norm(Var x, Var axes, double p) {
+  if (p == 2) return euclidean_norm(x, axes);
   GraphBuilder& g = *x.builder;
   const auto reduce = [&](const char* op, Var values) {
     return g.op(op, {values, axes}, {{"keep_dims", true}});
@@ -86,6 +120,7 @@ Var p_norm(Var x, Var axes, double p) {
     return g.op("pow", {base, g.scalar_like(base, exponent)});
   };
   const Var magnitude = apply("abs", widen(x));
+  if (p == 1) return reduce("reduce_sum", magnitude);
   const Var largest = reduce("reduce_max", magnitude);
   const auto if_finite = [&](Var value, Var result, double otherwise) {
     return g.op("select", {apply("is_finite", value), result, g.scalar_like(result, otherwise)});
