@@ -9,17 +9,18 @@
 namespace graphrun::cpu {
 namespace {
 
-/// A task takes a block of one region's pixels through a block of filters. The weights are packed as
-/// [panel][tap][channel][filter].
+/// A task takes a block of one region's pixels through a block of one group's filters. The weights are packed
+/// as [group][panel][tap][channel][filter].
 class ClippedConvRoutine : public Routine {
  public:
   ClippedConvRoutine(const Kernel& kernel, Preparation& preparation)
       : regions_(conv_regions(kernel)),
         input_(kernel.head->operands[0].buffer),
         weights_(kernel.head->operands[1].buffer),
-        channels_(kernel.head->operands[0].shape.back()),
-        filters_(kernel.extents.back()),
-        depth_(element_count(kernel.head->operands[1].shape) / filters_),
+        groups_(kernel.head->operation.as<ir::ConvSettings>().groups),
+        channels_(kernel.head->operands[1].shape.back()),
+        filters_(kernel.extents.back() / groups_),
+        depth_(element_count(kernel.head->operands[1].shape) / kernel.extents.back()),
         tile_(choose_tile(DType::F32, filters_, preparation.machine().isa)),
         block_filters_(even_block(filters_, kMostBlockFilters, tile_.width())),
         tiles_(tile_, kMostBlockTiles * tile_.rows, filters_, preparation),
@@ -29,31 +30,35 @@ class ClippedConvRoutine : public Routine {
       const int64_t block = even_block(pixels, kMostBlockTiles * tile_.rows, tile_.rows);
       for (int64_t first = 0; first < pixels; first += block)
         blocks_.push_back({&region, first, std::min(block, pixels - first)});
-      cycles_ +=
-          pixels * std::ssize(region.taps) * channels_ * filters_ / (kMultiplyAddsPerCycle * tile_.lanes);
+      cycles_ += pixels * std::ssize(region.taps) * channels_ * filters_ * groups_ /
+                 (kMultiplyAddsPerCycle * tile_.lanes);
     }
     ScratchLayout scratch;
     scratch.add<float>(kMostBlockTiles * tile_.rows * block_filters_);
     offsets_start_ = scratch.add<int64_t>(kMostBlockTiles * tile_.rows);
     preparation.reserve_scratch(scratch.bytes());
-    preparation.rearrange(weights_, key_of("clipped", tile_.width(), depth_, filters_),
-                          tiles_.padded_columns() * depth_ * kBytes,
-                          [this](const std::byte* from, std::byte* to) {
-                            tiles_.pack({kBytes, depth_, filters_, 1, depth_}, from, to);
+    preparation.rearrange(weights_, key_of("clipped", tile_.width(), depth_, filters_, groups_),
+                          groups_ * group_bytes(), [this](const std::byte* from, std::byte* to) {
+                            for (int64_t group = 0; group < groups_; ++group)
+                              tiles_.pack({kBytes, depth_, filters_, 1, depth_},
+                                          from + group * filters_ * depth_ * kBytes,
+                                          to + group * group_bytes());
                           });
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
     const int64_t across = ceil_div(filters_, block_filters_);
-    workers.for_ranges(std::ssize(blocks_) * across, cycles_,
-                       [&](int64_t begin, int64_t end, std::byte* scratch) {
-                         for (int64_t task = begin; task < end; ++task) {
-                           const int64_t first = task % across * block_filters_;
-                           const Range filters{first, std::min(first + block_filters_, filters_)};
-                           multiply(buffers, blocks_[task / across], filters, scratch);
-                           finish(buffers, blocks_[task / across], filters, scratch);
-                         }
-                       });
+    workers.for_ranges(
+        std::ssize(blocks_) * groups_ * across, cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
+          for (int64_t task = begin; task < end; ++task) {
+            const Block& block = blocks_[task / across / groups_];
+            const int64_t group = task / across % groups_;
+            const int64_t first = task % across * block_filters_;
+            const int64_t last = std::min(first + block_filters_, filters_);
+            multiply(buffers, block, group, {first, last}, scratch);
+            finish(buffers, block, {group * filters_ + first, group * filters_ + last}, scratch);
+          }
+        });
   }
 
  private:
@@ -69,7 +74,13 @@ class ClippedConvRoutine : public Routine {
     int64_t pixels;
   };
 
-  void multiply(void* const* buffers, const Block& block, Range filters, std::byte* scratch) const {
+  int64_t group_bytes() const { return tiles_.padded_columns() * depth_ * kBytes; }
+
+  void multiply(void* const* buffers, const Block& block, int64_t group, Range filters,
+                std::byte* scratch) const {
+    const std::byte* const input =
+        static_cast<const std::byte*>(buffers[input_]) + group * channels_ * kBytes;
+    const std::byte* const weights = static_cast<const std::byte*>(buffers[weights_]) + group * group_bytes();
     // The last pixel fills the last tile, so that regions of all sizes share the code.
     const int64_t rows = round_up(block.pixels, tile_.rows);
     auto* const offsets = reinterpret_cast<int64_t*>(scratch + offsets_start_);
@@ -81,22 +92,21 @@ class ClippedConvRoutine : public Routine {
         const int64_t depth = std::min(kLongestChain, channels_ - channel);
         const auto panel = [&](int64_t filter, int64_t k) {
           const int64_t width = tiles_.panel_width(filter);
-          return Upcoming{
-              static_cast<const std::byte*>(buffers[weights_]) + (filter * depth_ + k * width) * kBytes,
-              std::min(depth, depth_ - k) * width * kBytes};
+          return Upcoming{weights + (filter * depth_ + k * width) * kBytes,
+                          std::min(depth, depth_ - k) * width * kBytes};
         };
         const int64_t k = tap.number * channels_ + channel;
         for (int64_t filter = filters.begin; filter < filters.end; filter += tile_.width()) {
           const int64_t next = filter + tile_.width();
-          tiles_.multiply(
-              {.left = static_cast<const std::byte*>(buffers[input_]) + (tap.offset + channel) * kBytes,
-               .row_offsets = offsets,
-               .depth = depth,
-               .panel = panel(filter, k).start,
-               .sums = scratch + (filter - filters.begin) * kBytes,
-               .sums_stride = block_filters_,
-               .resumes = 1},
-              rows, filter, next < filters.end ? panel(next, k) : panel(filters.begin, k + depth));
+          tiles_.multiply({.left = input + (tap.offset + channel) * kBytes,
+                           .row_offsets = offsets,
+                           .depth = depth,
+                           .panel = panel(filter, k).start,
+                           .sums = scratch + (filter - filters.begin) * kBytes,
+                           .sums_stride = block_filters_,
+                           .resumes = 1},
+                          rows, filter,
+                          next < filters.end ? panel(next, k) : panel(filters.begin, k + depth));
         }
       }
     }
@@ -117,8 +127,9 @@ class ClippedConvRoutine : public Routine {
   std::vector<ConvRegion> regions_;
   int input_;
   int weights_;
-  int64_t channels_;
-  int64_t filters_;
+  int64_t groups_;
+  int64_t channels_;  // of a group
+  int64_t filters_;   // likewise
   int64_t depth_;
   TileShape tile_;
   int64_t block_filters_;

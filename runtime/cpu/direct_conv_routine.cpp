@@ -22,6 +22,7 @@ class DirectConvRoutine : public SlicedRoutine {
                    ? preparation.zeros(line_length_ * kFloatBytes)
                    : preparation.zeros(shape_.channels() * kFloatBytes)),
         block_tiles_(conv.block_tiles()),
+        strip_blocks_(blocks_of_strip(preparation.machine())),
         cycles_(lines_ * conv.cycles_per_line()) {
     prepare_code(preparation);
     if (!conv.has_channels_along_vectors())
@@ -36,10 +37,8 @@ class DirectConvRoutine : public SlicedRoutine {
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
-    const int64_t blocks = ceil_div(shape_.tiles(), block_tiles_);
-    workers.for_ranges(lines_ * blocks, cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
-      for (int64_t task = begin; task < end; ++task)
-        compute(buffers, task / blocks, task % blocks * block_tiles_, scratch);
+    workers.for_ranges(lines_ * blocks(), cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      compute_in_strips(buffers, {begin, end}, scratch);
     });
   }
 
@@ -54,14 +53,33 @@ class DirectConvRoutine : public SlicedRoutine {
   }
 
   void run_slices(void* const* buffers, Range slices, std::byte* scratch) const override {
-    for (int64_t line = slices.begin; line < slices.end; ++line) {
-      for (int64_t tile = 0; tile < shape_.tiles(); tile += block_tiles_)
-        compute(buffers, line, tile, scratch);
-    }
+    compute_in_strips(buffers, {slices.begin * blocks(), slices.end * blocks()}, scratch);
   }
 
  private:
   static constexpr int64_t kFloatBytes = sizeof(float);
+
+  int64_t blocks() const { return ceil_div(shape_.tiles(), block_tiles_); }
+
+  /// The lines under a window should still be in the cache for the next line of the result.
+  int64_t blocks_of_strip(const Machine& machine) const {
+    constexpr int64_t kWindowsInCache = 3;
+    const int64_t bytes = shape_.down.span(1) * line_length_ * kFloatBytes;
+    return shape_.down.taps > shape_.down.stride && bytes > 0
+               ? ceil_div(blocks(), ceil_div(kWindowsInCache * bytes, machine.cache_bytes))
+               : blocks();
+  }
+
+  void compute_in_strips(void* const* buffers, Range tasks, std::byte* scratch) const {
+    const int64_t across = blocks();
+    for (int64_t strip = 0; strip < across; strip += strip_blocks_) {
+      for (int64_t line = tasks.begin / across; line * across < tasks.end; ++line) {
+        const int64_t end = std::min({strip + strip_blocks_, across, tasks.end - line * across});
+        for (int64_t block = std::max(strip, tasks.begin - line * across); block < end; ++block)
+          compute(buffers, line, block * block_tiles_, scratch);
+      }
+    }
+  }
 
   Range elements_read(Range slices) const {
     const codegen::WindowAxis& down = shape_.down;
@@ -134,6 +152,7 @@ class DirectConvRoutine : public SlicedRoutine {
   std::optional<EpiloguePass> epilogue_;    // unless `convolve_` applies it
   std::shared_ptr<const std::byte> zeros_;  // a line of padding, or a pixel
   int64_t block_tiles_;
+  int64_t strip_blocks_;
   int64_t cycles_;
 
   // Offsets in a worker's scratch memory.

@@ -1,5 +1,7 @@
 #include "codegen/cpu/schedule/clipped_conv.h"
 
+#include <utility>
+
 namespace graphrun::codegen::cpu {
 namespace {
 
@@ -7,7 +9,7 @@ namespace {
 constexpr int64_t kFewestClippedChannels = 32;
 
 /// The regions, and the lists of their taps, grow with the square of this.
-constexpr int64_t kMostClippedTaps = 49;
+constexpr int64_t kMostClippedTaps = 64;
 
 /// Each region fetches the weights of its taps, which takes as long as using them for this many rows.
 constexpr int64_t kRowsWorthOfFetchingTaps = 8;
@@ -15,19 +17,35 @@ constexpr int64_t kRowsWorthOfFetchingTaps = 8;
 /// Of the work of a plain product, which has its epilogue in registers and joins pipelines.
 constexpr double kMostClippedWork = 0.8;
 
+/// With one more axis, along which it is this stretch.
+ConvRegion cut_to(ConvRegion region, const WindowAxis& window, const WindowAxis::Stretch& stretch,
+                  int64_t input_stride, int64_t row_stride) {
+  region.sources.shape.push_back(stretch.end - stretch.begin);
+  region.sources.strides.push_back(window.stride * input_stride);
+  region.rows.shape = region.sources.shape;
+  region.rows.strides.push_back(row_stride);
+  region.first_row += stretch.begin * row_stride;
+  for (const ConvRegion::Tap& outer : std::exchange(region.taps, {})) {
+    for (int64_t tap = stretch.first_tap; tap < stretch.end_tap; ++tap)
+      region.taps.push_back({outer.number * window.taps + tap,
+                             outer.offset + window.source(stretch.begin, tap) * input_stride});
+  }
+  return region;
+}
+
 }  // namespace
 
 bool is_better_clipped(const Kernel& kernel, Isa isa) {
   const ir::Operation& operation = kernel.head->operation;
   const Head::Operand& weights = kernel.head->operands[1];
-  if (operation.primitive != ir::Primitive::Conv || operation.type.dtype != DType::F32 ||
-      (kernel.rank() != 3 && kernel.rank() != 4) || operation.as<ir::ConvSettings>().groups != 1 ||
+  if (operation.primitive != ir::Primitive::Conv || operation.type.dtype != DType::F32 || kernel.rank() < 3 ||
       !kernel.buffers[weights.buffer].is_constant || weights.shape.back() < kFewestClippedChannels) {
     return false;
   }
   const int64_t taps = element_count({weights.shape.begin() + 1, weights.shape.end() - 1});
   if (taps > kMostClippedTaps) return false;
-  const int64_t tile_rows = choose_tile(DType::F32, weights.shape[0], isa).rows;
+  const int64_t tile_rows =
+      choose_tile(DType::F32, weights.shape[0] / operation.as<ir::ConvSettings>().groups, isa).rows;
   int64_t work = 0;
   for (const ConvRegion& region : conv_regions(kernel))
     work += (round_up(region.rows.size(), tile_rows) + kRowsWorthOfFetchingTaps) * std::ssize(region.taps);
@@ -36,24 +54,20 @@ bool is_better_clipped(const Kernel& kernel, Isa isa) {
 }
 
 std::vector<ConvRegion> conv_regions(const Kernel& kernel) {
-  const WindowAxis down = kernel.rank() == 4 ? window_axis(kernel, 1) : WindowAxis();
-  const WindowAxis across = window_axis(kernel, kernel.rank() - 2);
-  const int64_t pixel = kernel.head->operands[0].shape.back();
-  const int64_t line = across.input_extent * pixel;
-  std::vector<ConvRegion> regions;
-  for (const WindowAxis::Stretch& y : down.stretches()) {
-    for (const WindowAxis::Stretch& x : across.stretches()) {
-      const Shape shape{kernel.extents[0], y.end - y.begin, x.end - x.begin};
-      ConvRegion& region = regions.emplace_back(ConvRegion{
-          .sources = {shape, {down.input_extent * line, down.stride * line, across.stride * pixel}},
-          .rows = {shape, {down.extent * across.extent, across.extent, 1}},
-          .first_row = y.begin * across.extent + x.begin});
-      for (int64_t i = y.first_tap; i < y.end_tap; ++i) {
-        for (int64_t j = x.first_tap; j < x.end_tap; ++j)
-          region.taps.push_back(
-              {i * across.taps + j, down.source(y.begin, i) * line + across.source(x.begin, j) * pixel});
-      }
+  const Head::Operand& input = kernel.head->operands[0];
+  const Integers input_strides = row_major_strides(input.shape);
+  const Integers row_strides = row_major_strides({kernel.extents.begin(), kernel.extents.end() - 1});
+  std::vector<ConvRegion> regions{{.taps = {{0, 0}},
+                                   .sources = {{kernel.extents[0]}, {input_strides[0]}},
+                                   .rows = {{kernel.extents[0]}, {row_strides[0]}}}};
+  for (int axis = 1; axis + 1 < kernel.rank(); ++axis) {
+    const WindowAxis window = window_axis(kernel, axis);
+    std::vector<ConvRegion> finer;
+    for (const ConvRegion& region : regions) {
+      for (const WindowAxis::Stretch& stretch : window.stretches())
+        finer.push_back(cut_to(region, window, stretch, input_strides[axis], row_strides[axis]));
     }
+    regions = std::move(finer);
   }
   return regions;
 }

@@ -8,7 +8,7 @@
 
 namespace graphrun::codegen::cpu {
 
-/// A rectangle of the result, in all images.
+/// A box of the result, in all images.
 struct ConvRegion {
   struct Tap {
     int64_t number;
