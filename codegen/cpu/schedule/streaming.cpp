@@ -32,7 +32,9 @@ LoopSchedule with_large_results_streamed(const Kernel& kernel, LoopSchedule sche
   int64_t bytes = 0;
   for (const Store& store : kernel.stores)
     bytes += fills_cache_lines(kernel, schedule, store) ? bytes_written(kernel, store) : 0;
-  if (bytes < machine.fewest_streamed_bytes) return schedule;
+  int64_t touched = 0;
+  for (const Buffer& buffer : kernel.buffers) touched += buffer.size * size_of(buffer.dtype);
+  if (bytes < machine.fewest_streamed_bytes || touched / 2 < machine.fewest_streamed_bytes) return schedule;
   schedule.vector.streams_results = true;
   for (Segment& segment : schedule.segments) segment.copied_load.reset();
   return schedule;
