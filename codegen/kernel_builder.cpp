@@ -21,6 +21,22 @@
 namespace graphrun::codegen {
 namespace {
 
+/// Of a small constant that counts from 0, as the starts of rows do once they are folded. Shorter ones are
+/// left to be loaded, so that layers which differ in them share their code.
+std::optional<int64_t> step_of_counting(const ir::Instruction& source) {
+  constexpr int64_t kShortestCounting = 64;
+  const Tensor* const values = source.constant ? source.constant->evaluated() : nullptr;
+  if (values == nullptr || values->dtype() != DType::I64 || values->size() < kShortestCounting ||
+      values->size() > ir::Constant::kSmall)
+    return std::nullopt;
+  const auto step = values->at(1).as<int64_t>();
+  if (step < 1 || step > INT32_MAX) return std::nullopt;
+  for (int64_t i = 0; i < values->size(); ++i) {
+    if (values->at(i).as<int64_t>() != i * step) return std::nullopt;
+  }
+  return step;
+}
+
 using ir::Category;
 using ir::Coordinates;
 using ir::Dim;
@@ -214,7 +230,9 @@ class KernelBuilder {
     const ir::Instruction& source = function_[id];
     if (source.constant && source.constant->type().size() == 1)
       return editor_.literal(compute_dtype(source.type.dtype), source.constant->value().at(0));
-    return editor_.load(buffer_of(id, false), ranges_.resolved(ir::linearize(at, source.dims())), guard);
+    const Index place = ranges_.resolved(ir::linearize(at, source.dims()));
+    if (const std::optional<int64_t> step = step_of_counting(source)) return editor_.position(place * *step);
+    return editor_.load(buffer_of(id, false), place, guard);
   }
 
   int compute(Id id, const Coordinates& at, int guard) {
@@ -343,9 +361,11 @@ class KernelBuilder {
       return ranges_.resolved(index).is_within(length);
     };
     const bool is_safe = !is_member(gather.operands[1]) && std::equal(first, last, shape.begin(), is_within);
-    const int index = clamped(element(gather.operands[1], {first, last}, is_safe ? kNoGuard : guard), extent);
+    const int index = element(gather.operands[1], {first, last}, is_safe ? kNoGuard : guard);
+    const std::optional<Index> terms = as_bounded_index(kernel_, index);
     Coordinates source(at.begin(), first);
-    source.push_back(Index::value(index, extent));
+    const bool is_offset = terms && terms->terms().size() > 1 && terms->is_within(extent);
+    source.push_back(is_offset ? *terms : Index::value(clamped(index, extent), extent));
     source.insert(source.end(), last, at.end());
     return element(gather.operands[0], source, guard);
   }

@@ -84,6 +84,28 @@ Index strided_index(const ir::Coordinates& coordinates, const ir::Dims& strides)
   return index;
 }
 
+std::optional<Index> as_bounded_index(const Kernel& kernel, int id) {
+  const auto small_operand = [&](const Expr& expr, Primitive primitive) -> std::optional<int64_t> {
+    if (expr.kind != Expr::Kind::Apply || expr.primitive != primitive) return std::nullopt;
+    const Expr& operand = kernel.exprs[expr.operands[1]];
+    if (operand.kind != Expr::Kind::Constant || operand.value.as<uint64_t>() > INT32_MAX) return std::nullopt;
+    return operand.value.as<int64_t>();
+  };
+  const Expr& expr = kernel.exprs[id];
+  if (expr.kind == Expr::Kind::Position) return expr.index;
+  if (expr.kind != Expr::Kind::Apply || expr.dtype != DType::I64) return std::nullopt;
+  const Expr& first = kernel.exprs[expr.operands[0]];
+  if (const auto most = small_operand(expr, Primitive::Min);
+      most && small_operand(first, Primitive::Max) == 0)
+    return Index::value(id, *most + 1);
+  if (const auto factor = small_operand(expr, Primitive::Mul); factor && first.kind == Expr::Kind::Position)
+    return first.index * *factor;
+  if (expr.primitive != Primitive::Add) return std::nullopt;
+  const std::optional<Index> right = as_bounded_index(kernel, expr.operands[1]);
+  const std::optional<Index> left = right ? as_bounded_index(kernel, expr.operands[0]) : std::nullopt;
+  return left && right ? std::optional(*left + *right) : std::nullopt;
+}
+
 void rename_inputs(Expr& expr, const std::vector<int>& renamed) {
   for (int& operand : expr.operands) operand = renamed[operand];
   if (expr.guard != kNoGuard) expr.guard = renamed[expr.guard];

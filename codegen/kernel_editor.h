@@ -54,6 +54,9 @@ class KernelEditor {
 /// The sum of coordinate times stride.
 Index strided_index(const ir::Coordinates& coordinates, const ir::Dims& strides);
 
+/// An i64 expression as an index, if it only scales and adds up positions and clamped values.
+std::optional<Index> as_bounded_index(const Kernel& kernel, int id);
+
 /// Expression i is now expression renamed[i].
 void rename_inputs(Expr& expr, const std::vector<int>& renamed);
 void rename_inputs(Store& store, const std::vector<int>& renamed);

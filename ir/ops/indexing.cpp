@@ -5,6 +5,8 @@
 namespace graphrun::ir {
 namespace {
 
+constexpr int64_t kLongestHeldRow = 256;
+
 /// x with its first `count` axes merged into one.
 Value merge_leading(Value x, int64_t count) {
   return reshape(x, Dims{x.dims().first(count).count()}.followed_by(x.dims().from(count)));
@@ -40,6 +42,9 @@ Value element_positions(Value x, Value indices, int64_t axis) {
                                            indices.dims().first(rank));
   const Dims strides = x.dims().first(rank).row_major_strides();
   Value flat = checked_indices(leading, x.extent(axis)) * strides[axis];
+  // A kernel that sees them keep to a short row can hold that in registers.
+  if (axis + 1 == x.rank() && x.extent(axis).is_static() && x.dim(axis) <= kLongestHeldRow)
+    flat = clamp(flat, 0, x.dim(axis) - 1);
   for (int64_t first = 0, end = 0; first < rank; first = end) {
     end = first + 1;
     if (first == axis) continue;

@@ -68,6 +68,8 @@ OpCases sampling_cases() {
               {{"filter", "linear"}, {"antialias", true}}, {}),
       op_case("grid_sample_of_many_channels", "grid_sample", {noise({2, 12, 9, 20}), noise({2, 7, 19, 2})},
               {}, {}, {}),
+      op_case("grid_sample_of_neighbouring_taps", "grid_sample",
+              {noise({2, 3, 40, 150}), noise({2, 11, 27, 2})}, {}, {}, {}),
       op_case("grid_sample_of_whole_rows", "grid_sample", {noise({2, 37, 19, 21}), noise({2, 23, 20, 2})}, {},
               {}, {}),
       bags_of_rows(3),

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/format.h"
+#include "graph/random.h"
 #include "tests/ops/op_case.h"
 
 namespace graphrun::test {
@@ -31,6 +32,30 @@ void add_short_row_cases(OpCases& cases) {
     const Tensor places = noise({70, picks}, DType::I64);
     cases.push_back(op_case(format("{}_picks_from_each_short_row", picks), "gather_elements",
                             {noise({70, 25}), places}, {}, {{"axis", 1}}, {}));
+  }
+  for (const int64_t length : {7, 16, 33, 89, 256}) {
+    cases.push_back(
+        op_case(format("picks_from_rows_of_{}", length), "gather_elements",
+                {noise({5, 14, length}), random_tensor({DType::I64, {5, 13, 37}}, 1, -length, length)}, {},
+                {{"axis", 2}}, {}));
+  }
+  cases.push_back(op_case("lookups_in_a_short_table", "gather",
+                          {noise({75}, DType::I32), random_tensor({DType::I64, {301}}, 1, 0, 75)}, {}, {},
+                          {}));
+  cases.push_back(op_case("sums_of_rows_of_nine", "reduce_sum", {noise({203, 9})}, {ints({1})}, {}, {}));
+  cases.push_back(op_case("deep_matmul_of_few_columns", "matmul",
+                          {noise({2, 1, 1003}), noise({2, 1003, 7}, DType::F32, 2)}, {}, {}, {}));
+  for (const int64_t rows : {13, 38}) {
+    cases.push_back(op_case(format("shallow_matmul_of_{}_long_rows", rows), "matmul",
+                            {noise({2, rows, 3}), noise({2, 3, 4501}, DType::F32, 2)}, {}, {}, {}));
+  }
+  for (const int64_t step : {-1, -2, -3}) {
+    cases.push_back(unary_case(format("padded_lines_backwards_by_{}", -step), noise({3, 131}), [step](Var x) {
+      GraphBuilder& g = *x.builder;
+      const Var padded = g.op("pad", {x, g.integers({0, 4, 0, 19})});
+      return g.op("slice",
+                  {padded, g.integers({-1}), g.integers({INT64_MIN}), g.integers({1}), g.integers({step})});
+    }));
   }
   cases.push_back({"matmuls_of_few_rows_by_small_matrices",
                    {noise({21, 3, 19}), noise({21, 19, 27}, DType::F32, 2)},

@@ -45,7 +45,7 @@ class LoopEmitter {
         emit_side_by_side(point, corner[axis_]);
       } else if (!schedule_.planes.empty()) {
         emit_planes(kernel_, schedule_, point, scratch_, corner[axis_], item_end(corner, axis_));
-      } else if (!schedule_.shared_lines.empty()) {
+      } else if (schedule_.takes_whole_lines) {
         emit_with_shared_lines(point, corner);
       } else if (!schedule_.segments.empty()) {
         for (const Segment& segment : schedule_.segments) emit_segment(point, segment, corner);

@@ -163,8 +163,62 @@ void Point::hoist(std::span<const int> roots) {
     const Expr& expr = exprs[id];
     if (!needed[id] || values_[id] || (expr.axes & ~fixed_) != 0) continue;
     const auto is_known = [&](int input) { return static_cast<bool>(values_[input]); };
-    if (std::ranges::all_of(inputs_of(expr), is_known)) values_[id] = compute(id);
+    if (!std::ranges::all_of(inputs_of(expr), is_known)) continue;
+    if (!read_with_next_tap(id, needed)) values_[id] = compute(id);
   }
+}
+
+/// Of a warp, or of a table that is interpolated. False if no such gather follows this one.
+bool Point::read_with_next_tap(int id, const std::vector<bool>& needed) {
+  const std::vector<Expr>& exprs = kernel_->exprs;
+  const Expr& left = exprs[id];
+  const auto is_tap = [&](int tap) {
+    const Expr& expr = exprs[tap];
+    return expr.kind == Expr::Kind::Load && expr.buffer == left.buffer && expr.axes == left.axes &&
+           needed[tap] && !values_[tap] && !is_chased_[tap] && expr.guard == kNoGuard &&
+           !inputs_of(expr).empty() && !stride_of(expr.index) && gathers_words(expr);
+  };
+  if (!is_tap(id) || enlarges(left) || short_table_of(left)) return false;
+  int next = id + 1;
+  while (next < std::ssize(exprs) && !is_tap(next)) ++next;
+  if (next == std::ssize(exprs)) return false;
+  const Expr& right = exprs[next];
+  const Index shared = shared_by_lanes(*kernel_, left.index, loop_.axis);
+  if (shared != shared_by_lanes(*kernel_, right.index, loop_.axis)) return false;
+  hoist(inputs_of(right));
+  if (!std::ranges::all_of(inputs_of(right), [&](int input) { return static_cast<bool>(values_[input]); }))
+    return false;
+  prefetch_table(left);
+  const std::array<Value, 2> taps =
+      gather_neighbours(address(left.buffer, shared), each_lane(left.index + shared * -1),
+                        each_lane(right.index + shared * -1), mask_, reuses_positions(left));
+  values_[id] = taps[0];
+  values_[next] = taps[1];
+  return true;
+}
+
+/// Whether its lanes fill one register, which can be permuted.
+bool Point::gathers_words(const Expr& load) const {
+  const Isa isa = builder_->isa();
+  return loop_.has_narrow_indices && size_of(load.dtype) == 4 && lanes_ == isa.float_lanes() &&
+         isa.has(Feature::Avx2);
+}
+
+std::optional<int64_t> Point::short_table_of(const Expr& load) const {
+  const std::optional<int64_t> length =
+      gathers_words(load) ? permuted_table(*kernel_, load, loop_.axis, builder_->isa()) : std::nullopt;
+  return length && enlarges(load) && *length > 2 * lanes_ ? std::nullopt : length;
+}
+
+/// As a resize may. Its lanes then lie close together, which one test finds for all lines.
+bool Point::enlarges(const Expr& load) const {
+  return reuses_positions(load) && kernel_->rows() > load.index.highest().typical() + 1;
+}
+
+/// Whether its lanes lie alike in all lines.
+bool Point::reuses_positions(const Expr& load) const {
+  const Index own = load.index + shared_by_lanes(*kernel_, load.index, loop_.axis) * -1;
+  return axes_of(*kernel_, own) == AxisSet{1} << loop_.axis && kernel_->rank() > 1;
 }
 
 Value Point::value(int id) {
@@ -325,6 +379,12 @@ Value Point::read(const Expr& expr, bool is_chased) const {
     if (!guard || guard.lanes == 1) return load(address(expr.buffer, expr.index), 1, guard);
     return select(guard, load(address(expr.buffer, expr.index), 1, any_lane(both(guard))), 0);
   }
+  if (const std::optional<int64_t> length = short_table_of(expr)) {
+    const Index shared = shared_by_lanes(*kernel_, expr.index, loop_.axis) + expr.index.offset();
+    const Pointer table = address(expr.buffer, shared);
+    if (!shared.terms().empty()) prefetch_beyond(table, *length, CacheLevel::First);
+    return permute_table(table, *length, each_lane(expr.index + shared * -1));
+  }
   // Its lanes lie far apart, and nothing tells where they go next.
   if (is_chased && !stride) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, both(guard));
   const bool is_shuffled =
@@ -339,18 +399,19 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   }
   if (stride == -1 && !both(guard))
     return reversed(load(address(expr.buffer, expr.index) + (1 - lanes_), lanes_));
+  if (stride && *stride < 0 &&
+      is_shuffled_stride(std::max<int64_t>(-*stride, 2), expr.dtype, static_cast<bool>(both(guard)),
+                         builder_->isa()))
+    return load_every(static_cast<int>(*stride), mapped_address(expr, guard), lanes_, both(guard));
   if (const std::optional<int> phases =
           stride ? std::nullopt : phases_of(*kernel_, expr.index, loop_.axis, builder_->isa().float_lanes()))
     return read_phases(expr, *phases, both(guard));
   if (!stride) prefetch_table(expr);
-  const Isa isa = builder_->isa();
-  if (!stride && !guard && loop_.has_narrow_indices && size_of(expr.dtype) == 4 &&
-      lanes_ == isa.float_lanes() && isa.has(Feature::Avx2)) {
+  if (!stride && !guard && gathers_words(expr)) {
     // With the terms that all lanes share left out, the test of their distances can leave outer loops.
     const Index shared = shared_by_lanes(*kernel_, expr.index, loop_.axis);
-    const Index own = expr.index + shared * -1;
-    const bool is_reused = axes_of(*kernel_, own) == AxisSet{1} << loop_.axis && kernel_->rank() > 1;
-    return gather_or_permute(address(expr.buffer, shared), each_lane(own), mask_, is_reused);
+    return gather_or_permute(address(expr.buffer, shared), each_lane(expr.index + shared * -1), mask_,
+                             reuses_positions(expr));
   }
   if (stride != 1 && guard) return gather_if_any(buffers_[expr.buffer] + each_lane(expr.index), both(guard));
   if (stride != 1) return load(buffers_[expr.buffer] + each_lane(expr.index), lanes_, mask_);

@@ -80,6 +80,11 @@ class Point {
   Value compute(int id) const;
   Value apply(int id) const;
   Value read(const Expr& load, bool is_chased) const;
+  bool read_with_next_tap(int id, const std::vector<bool>& needed);
+  bool gathers_words(const Expr& load) const;
+  std::optional<int64_t> short_table_of(const Expr& load) const;
+  bool enlarges(const Expr& load) const;
+  bool reuses_positions(const Expr& load) const;
   bool is_masked_fill(const Expr& choice) const;
   const Expr* bound_of_strided_line(const Expr& load) const;
   Value read_padded_line(const Expr& load, Value fill) const;

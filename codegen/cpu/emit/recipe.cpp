@@ -15,14 +15,14 @@ void add_fields(Key& key, const Segment& segment) {
 
 void add_fields(Key& key, const LoopSchedule& schedule) {
   const auto& [vector, item_extents, transposed, tile_axis, dense_tile_lines, kept, kept_in_result,
-               scratch_length, unrolls_reduced_axes, unrolls_columns, border_checks, interleaves_last_axis,
-               sharing_axis, shared_lines, prefetches_rows, prefetches_columns, gathered_rows,
-               prefetches_next_bag, batches_rows, segments, planes, lanes_per_row, interleaved_rows,
-               lanes_in_last_step] = schedule;
-  key.add(vector, item_extents, transposed, kept, unrolls_reduced_axes, unrolls_columns, border_checks,
-          interleaves_last_axis, sharing_axis.value_or(-1), shared_lines, prefetches_rows, prefetches_columns,
-          gathered_rows, prefetches_next_bag, batches_rows, segments, !planes.empty(), lanes_per_row,
-          interleaved_rows, lanes_in_last_step);
+               scratch_length, unrolls_reduced_axes, partial_totals, unrolls_columns, border_checks,
+               interleaves_last_axis, sharing_axis, takes_whole_lines, shared_lines, prefetches_rows,
+               prefetches_columns, gathered_rows, prefetches_next_bag, batches_rows, segments, planes,
+               lanes_per_row, interleaved_rows, lanes_in_last_step] = schedule;
+  key.add(vector, item_extents, transposed, kept, unrolls_reduced_axes, partial_totals, unrolls_columns,
+          border_checks, interleaves_last_axis, sharing_axis.value_or(-1), takes_whole_lines, shared_lines,
+          prefetches_rows, prefetches_columns, gathered_rows, prefetches_next_bag, batches_rows, segments,
+          !planes.empty(), lanes_per_row, interleaved_rows, lanes_in_last_step);
   if (kept_in_result) key.add(kept_in_result->first, kept_in_result->second);
   if (!transposed.empty() || !kept.empty()) key.add(tile_axis, dense_tile_lines, scratch_length);
 }

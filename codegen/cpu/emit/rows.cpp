@@ -169,10 +169,12 @@ void RowEmitter::accumulate(Point& point, const Sweep& sweep, std::vector<Accumu
 
 std::vector<Value> RowEmitter::sweep_row(Point& row, size_t pass, Kept& kept) const {
   const Sweep& sweep = sweeps_[pass];
-  std::vector<Accumulator> accumulators =
-      accumulators_for(sweep, along_rows_ ? schedule_.vector.lanes : row.lanes());
+  std::vector<std::vector<Accumulator>> parts(schedule_.partial_totals);
+  for (auto& part : parts) part = accumulators_for(sweep, along_rows_ ? schedule_.vector.lanes : row.lanes());
   const std::vector<bool> readable = kept.is_there;
+  size_t steps_written = 0;
   for_each_reduced(row, kernel_.parallel_rank, sweep.roots, [&](Point& point) {
+    std::vector<Accumulator>& accumulators = parts[steps_written++ % parts.size()];
     const Value mask = schedule_.kept_in_result ? point.mask() : Value();  // scratch has whole vectors
     for (size_t slot = 0; slot < readable.size(); ++slot) {
       if (readable[slot])
@@ -191,8 +193,11 @@ std::vector<Value> RowEmitter::sweep_row(Point& row, size_t pass, Kept& kept) co
     for (const Store& store : sweep.stores) point.perform(store);
   });
   std::vector<Value> totals;
-  totals.reserve(accumulators.size());
-  for (const Accumulator& accumulator : accumulators) totals.push_back(accumulator.total());
+  for (size_t i = 0; i < sweep.reductions.size(); ++i) {
+    Value& total = totals.emplace_back(parts[0][i].total());
+    for (size_t part = 1; part < parts.size(); ++part)
+      total = emit_combiner(kernel_.exprs[sweep.reductions[i]].combiner, total, parts[part][i].total());
+  }
   return totals;
 }
 
@@ -260,6 +265,14 @@ void RowEmitter::for_each_reduced(Point& point, int axis, const std::vector<int>
     Point inner = point.at(axis, coordinate);
     for_each_reduced(inner, axis + 1, roots, body);
   };
+  if (const int parts = schedule_.partial_totals; parts > 1 && axis + 1 == kernel_.rank()) {
+    const Value extent = point.size(kernel_.extent(axis));
+    const Value whole = extent - extent % parts;
+    builder_.loop(0, whole, parts, [&](Value first) {
+      for (int part = 0; part < parts; ++part) step(first + part);
+    });
+    return builder_.loop(whole, extent, 1, step);
+  }
   if (!schedule_.unrolls_reduced_axes) return builder_.loop(0, point.size(kernel_.extent(axis)), 1, step);
   for (int64_t coordinate = 0; coordinate < kernel_.extents[axis]; ++coordinate) {
     Point inner = point.at(axis, builder_.integer(coordinate));

@@ -19,6 +19,11 @@ Value paired_lanes(Value a, Value b, int bit, int wanted) {
   return pick_lanes(a, b, picks);
 }
 
+/// As bools, LLVM would move the lanes of a mask one by one.
+Value as_words(Value mask, int lanes) {
+  return select(mask, splat(mask.builder->constant(DType::I32, -1), lanes), 0);
+}
+
 }  // namespace
 
 std::vector<Value> transpose_registers(std::vector<Value> rows) {
@@ -76,12 +81,14 @@ Value reversed(Value x) {
 Value every_nth_of_mask(Value mask, int n, int first) {
   std::vector<int> picks(mask.lanes / n);
   for (int i = 0; i < std::ssize(picks); ++i) picks[i] = first + i * n;
-  // As bools, LLVM would move the lanes one by one.
-  const Value words = select(mask, splat(mask.builder->constant(DType::I32, -1), mask.lanes), 0);
+  const Value words = as_words(mask, mask.lanes);
   return pick_lanes(words, words, picks) < 0;
 }
 
 Value load_every(int stride, Pointer from, int lanes, Value mask) {
+  if (stride < 0)
+    return reversed(load_every(-stride, from + stride * (lanes - 1), lanes,
+                               mask ? reversed(as_words(mask, lanes)) < 0 : mask));
   const Value none = splat(from.builder->constant(DType::Bool, false), lanes);
   const int overhang = mask ? 0 : stride - 1;  // by which the last piece is moved back
   std::vector<Value> pieces;
@@ -120,6 +127,48 @@ Value gather_or_permute(Pointer buffer, Value positions, Value mask, bool are_re
     result.set(bitcast(permute_lanes(bitcast(stretch, DType::F32), offsets), buffer.dtype));
   });
   return result.get();
+}
+
+Value permute_table(Pointer table, int64_t length, Value positions) {
+  const int lanes = positions.lanes;
+  std::vector<Value> picks;
+  for (int64_t first = 0; first < length; first += lanes) {
+    const Value mask =
+        first + lanes > length ? table.builder->steps(DType::I32, lanes) < length - first : Value();
+    picks.push_back(permute_lanes(load(table.as(DType::F32) + first, lanes, mask), positions));
+  }
+  for (size_t gap = 1; gap < picks.size(); gap *= 2) {
+    const Value is_in_first = equal(positions & (gap * lanes), 0);
+    for (size_t i = 0; i + gap < picks.size(); i += 2 * gap)
+      picks[i] = select(is_in_first, picks[i], picks[i + gap]);
+  }
+  return bitcast(picks[0], table.dtype);
+}
+
+std::array<Value, 2> gather_neighbours(Pointer buffer, Value left, Value right, Value mask, bool are_reused) {
+  Builder& builder = *buffer.builder;
+  const int lanes = left.lanes;
+  const auto in_range = [&](Value x) { return mask ? select(mask, x, slice_lanes(x, 0, 1)) : x; };
+  const Value first = in_range(left);
+  const Value come_in_pairs = ~any_lane(~equal(in_range(right) - first, 1)) &
+                              any_lane(bitcast(first - slice_lanes(first, 0, 1), DType::U32) >= lanes);
+  const Variable lefts(splat(builder.constant(buffer.dtype, 0), lanes));
+  const Variable rights(lefts.get());
+  builder.when(come_in_pairs, [&] {
+    std::vector<Value> pairs;
+    for (int lane = 0; lane < lanes; lane += lanes / 2) {
+      const Pointer from = (buffer + slice_lanes(first, lane, lanes / 2)).as(DType::F64);
+      pairs.push_back(reinterpret(load(from, lanes / 2), buffer.dtype));
+    }
+    const std::vector<Value> sides = deinterleave(pairs);
+    lefts.set(sides[0]);
+    rights.set(sides[1]);
+  });
+  builder.when(~come_in_pairs, [&] {
+    lefts.set(gather_or_permute(buffer, left, mask, are_reused));
+    rights.set(gather_or_permute(buffer, right, mask, are_reused));
+  });
+  return {lefts.get(), rights.get()};
 }
 
 }  // namespace graphrun::codegen::cpu

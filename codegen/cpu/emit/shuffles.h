@@ -1,6 +1,7 @@
 // Whole vectors and permutations, in place of gathers and scatters.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "codegen/cpu/llvm/builder.h"
@@ -24,7 +25,7 @@ Value reversed(Value x);
 
 Value every_nth_of_mask(Value mask, int n, int first);
 
-/// Touches no memory beyond the last element, and with a mask none between them.
+/// Touches no memory beyond the last element, and with a mask none between them. The stride may be negative.
 Value load_every(int stride, Pointer from, int lanes, Value mask);
 
 /// The same for the first `count` lanes, whose masks need no shuffles.
@@ -34,5 +35,12 @@ Value load_first_of_every(int stride, Pointer from, int lanes, Value count);
 /// permutation do for a gather. The load reaches no further than the last lane's element. Positions that are
 /// reused are worth searching for their least, so they may also fall, as in a reflection. `mask` may be null.
 Value gather_or_permute(Pointer buffer, Value positions, Value mask, bool are_reused);
+
+/// From a table of so few elements that each register of it is loaded and permuted.
+Value permute_table(Pointer table, int64_t length, Value positions);
+
+/// As gather_or_permute(), for two sets of positions. Where the second follow the first, as the taps of a
+/// warp do, half as many elements of twice the size are gathered.
+std::array<Value, 2> gather_neighbours(Pointer buffer, Value left, Value right, Value mask, bool are_reused);
 
 }  // namespace graphrun::codegen::cpu

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/schedule/loop_costs.h"
+#include "codegen/cpu/schedule/shared_work.h"
 #include "codegen/kernel_editor.h"
 #include "ir/jammed_sums.h"
 
@@ -8,18 +9,6 @@ namespace graphrun::codegen::cpu {
 namespace {
 
 constexpr size_t kMostJammedExprs = 160;
-
-/// Whether the sweep's vectors are loaded alike all along `axis`.
-bool shares_vectors(const Kernel& kernel, int axis, int along) {
-  const auto is_swept_vector = [&](const Expr& expr) {
-    return expr.kind == Expr::Kind::Load && (expr.axes >> along & 1) != 0 &&
-           (expr.axes & kernel.reduced_axes()) != 0;
-  };
-  const auto differs = [&](const Expr& expr) {
-    return is_swept_vector(expr) && (expr.axes >> axis & 1) != 0;
-  };
-  return std::ranges::any_of(kernel.exprs, is_swept_vector) && std::ranges::none_of(kernel.exprs, differs);
-}
 
 Kernel unrolled(const Kernel& kernel, int axis, int64_t count) {
   Kernel jammed = kernel;

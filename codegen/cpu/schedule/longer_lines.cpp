@@ -68,6 +68,9 @@ bool gathers_by_short_lines(const Kernel& kernel, int along, Isa isa) {
   };
   const auto suits = [&](const Expr& expr) {
     if (expr.kind != Expr::Kind::Load) return true;
+    const std::optional<int64_t> table = permuted_table(kernel, expr, along + 1, isa);
+    if (table && 2 * length.typical() > isa.float_lanes() && *table <= length.typical() * isa.float_lanes())
+      return false;
     if (gathers(expr)) return expr.guard == kNoGuard && !steady_stride(kernel, expr.index, along + 1);
     return runs_on(expr) || expr.dtype == DType::I64;
   };

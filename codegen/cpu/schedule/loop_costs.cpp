@@ -12,6 +12,7 @@ constexpr double kBatchedLaneFoldCost = 5;
 constexpr double kShuffleCost = 3;
 constexpr double kTileCost = 6;
 constexpr double kPlaneCost = 10;
+constexpr double kNarrowPlaneCost = 4;
 constexpr double kScatterOverGather = 3;
 
 /// Lanes this many bytes apart each fetch a line, and crowd into a few sets of the cache.
@@ -86,6 +87,19 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
                                                 ? kShuffleCost
                                                 : kScatterOverGather * scattered_cost(store, false)));
   return cost;
+}
+
+/// Only AVX-512 loads a part of a square quickly, and then leaves out some shuffles. Without it a gather is
+/// so slow that whole squares pay even for one sweep of a short row.
+double transposing_cost(const Kernel& kernel, const Plane& plane, int lanes) {
+  constexpr int kLanesWithMasks = 16;
+  const auto vectors = static_cast<double>(round_up(plane.length, lanes));
+  if (plane.length < lanes)
+    return kPlaneCost *
+           (lanes < kLanesWithMasks ? vectors : (vectors + 2 * static_cast<double>(plane.length)) / 3);
+  const bool is_swept_once = sweeps_of(kernel).size() == 1 && plane.length == kernel.row_length();
+  return vectors * (lanes < kLanesWithMasks && is_swept_once && plane.length < 2 * lanes ? kNarrowPlaneCost
+                                                                                         : kPlaneCost);
 }
 
 }  // namespace
@@ -217,7 +231,7 @@ double cost_in_planes(const Kernel& kernel, const std::vector<Plane>& planes, in
                 static_cast<double>(std::ranges::count_if(kernel.exprs, is_scalar_check));
   const int64_t points = element_count({kernel.extents.begin() + axis + 1, kernel.extents.end()});
   for (const Plane& plane : planes)
-    cost += kPlaneCost * static_cast<double>(round_up(plane.length, lanes)) / static_cast<double>(points);
+    cost += transposing_cost(kernel, plane, lanes) / static_cast<double>(points);
   return cost * static_cast<double>(ceil_div(kernel.extents[axis], lanes)) /
          static_cast<double>(kernel.extents[axis]);
 }

@@ -254,6 +254,18 @@ bool take_gathered_rows_whole(const Kernel& kernel, const Machine& machine, Loop
   return true;
 }
 
+int partial_totals_of(const Kernel& kernel, const VectorLoop& loop, Isa isa) {
+  constexpr int64_t kChainsThatHideLatency = 4;
+  constexpr size_t kMostExprsOfPartialTotals = 16;
+  if (!kernel.reduces() || kernel.extents.back() < kShortestPrefetchedColumn ||
+      !kernel.extent(loop.axis).is_static() || kernel.exprs.size() > kMostExprsOfPartialTotals ||
+      sweeps_of(kernel).size() > 1)
+    return 1;
+  const int64_t chains = std::ranges::count(kernel.exprs, Expr::Kind::Reduce, &Expr::kind) *
+                         ceil_div(kernel.extents[loop.axis], isa.float_lanes());
+  return static_cast<int>(ceil_div(kChainsThatHideLatency, chains));
+}
+
 void schedule_tiles(int tile_axis, std::vector<int> loads, LoopSchedule& schedule) {
   schedule.tile_axis = tile_axis;
   schedule.transposed = std::move(loads);
@@ -283,6 +295,7 @@ void schedule_columns(const Kernel& kernel, const Machine& machine, LoopSchedule
   }
   if (shares_lines_with_next_items(kernel, loop)) schedule.item_extents[loop.axis] = loop.wide_lanes;
   schedule.unrolls_reduced_axes = may_unroll_rows(kernel);
+  schedule.partial_totals = partial_totals_of(kernel, loop, isa);
   schedule.prefetches_columns = kernel.reduces() && kernel.extents.back() >= kShortestPrefetchedColumn;
   schedule.border_checks = find_border_checks(kernel, loop);
   unroll_short_lines(kernel, isa, schedule);
@@ -300,7 +313,7 @@ void schedule_columns(const Kernel& kernel, const Machine& machine, LoopSchedule
   if (schedule.sharing_axis || schedule.unrolls_columns) return;
   schedule.segments = find_segments(kernel, loop.axis, schedule.item_extents[loop.axis], loop.lanes);
   if (!schedule.segments.empty()) return schedule.border_checks.clear();
-  if (!kernel.reduces()) schedule_sharing(kernel, schedule);
+  kernel.reduces() ? schedule_shared_vectors(kernel, schedule) : schedule_sharing(kernel, schedule);
 }
 
 }  // namespace
@@ -356,6 +369,22 @@ std::vector<bool> find_chased_loads(const Kernel& kernel, int axis) {
 bool is_shuffled_stride(int64_t stride, DType dtype, bool is_masked, Isa isa) {
   return stride >= 2 && stride <= longest_shuffled_stride(isa.float_lanes()) &&
          (size_of(dtype) >= 4 || !is_masked) && isa.has(Feature::Avx2);
+}
+
+std::optional<int64_t> permuted_table(const Kernel& kernel, const Expr& load, int axis, Isa isa) {
+  if (load.kind != Expr::Kind::Load || load.guard != kNoGuard || size_of(load.dtype) != 4 ||
+      !isa.has(Feature::Avx2))
+    return std::nullopt;
+  std::optional<int64_t> length;
+  for (const auto& [coefficient, atom] : load.index.terms()) {
+    if (atom.dividend) return std::nullopt;
+    const bool is_value = atom.kind == Index::Atom::Kind::Value;
+    if (is_value ? (kernel.exprs[atom.id].axes >> axis & 1) == 0 : atom.id != axis) continue;
+    if (!is_value || length || coefficient != 1 || !atom.max.is_static()) return std::nullopt;
+    length = atom.max.fixed() + 1;
+  }
+  const int most_registers = isa.has(Feature::Avx512) ? 16 : 4;  // about as long as a gather takes
+  return length <= most_registers * isa.float_lanes() ? length : std::nullopt;
 }
 
 std::optional<int> phases_of(const Kernel& kernel, const Index& index, int axis, int lanes) {
@@ -436,8 +465,10 @@ std::string to_string(const LoopSchedule& schedule) {
                    schedule.lanes_in_last_step);
   if (schedule.interleaves_last_axis) text += ", last axis interleaved";
   if (schedule.sharing_axis) text += format(", work shared along a{}", *schedule.sharing_axis);
+  if (schedule.takes_whole_lines) text += " in whole lines";
   for (const int id : schedule.shared_lines) text += format(", e{} in a shared line", id);
   if (schedule.unrolls_reduced_axes) text += ", rows unrolled";
+  if (schedule.partial_totals > 1) text += format(", {} partial totals", schedule.partial_totals);
   if (schedule.unrolls_columns) text += ", columns unrolled";
   if (!schedule.border_checks.empty()) text += ", border apart";
   if (schedule.prefetches_rows) text += ", rows prefetched";

@@ -51,6 +51,10 @@ struct LoopSchedule {
 
   bool unrolls_reduced_axes = false;
 
+  /// Down a few columns each addition would wait for the one before, so this many steps in turn have totals
+  /// of their own.
+  int partial_totals = 1;
+
   /// The vectors of a short padded line are written out, so that their masks are constants. The last one
   /// overlaps the one before.
   bool unrolls_columns = false;
@@ -66,8 +70,9 @@ struct LoopSchedule {
   /// cache lines; or a window's masks. An item covers several of them, and goes through them for each vector.
   std::optional<int> sharing_axis;
 
-  /// If there are any, these shared values wait in scratch memory instead, and each position goes through its
-  /// whole line, in the order of memory.
+  /// Each position goes through its whole line instead, in the order of memory. What they share waits in the
+  /// first-level cache: these values in scratch memory, and the vectors that their sums load.
+  bool takes_whole_lines = false;
   std::vector<int> shared_lines;
 
   /// The second sweep, which would leave memory idle, fetches the next row.
@@ -148,6 +153,9 @@ std::vector<bool> find_chased_loads(const Kernel& kernel, int axis);
 
 /// Whether a load with this step between its lanes reads all that they span, and picks from that.
 bool is_shuffled_stride(int64_t stride, DType dtype, bool is_masked, Isa isa);
+
+/// If a load's lanes all pick from a few registers' worth of a table, how many elements those are.
+std::optional<int64_t> permuted_table(const Kernel& kernel, const Expr& load, int axis, Isa isa);
 
 /// If the lanes take their elements in turn from a few lines that lie far apart, as from the phases of a
 /// transposed convolution, the number of those.

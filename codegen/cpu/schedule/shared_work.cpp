@@ -15,6 +15,10 @@ constexpr int64_t kWorthSharing = 32;
 constexpr int64_t kLongestSharedLine = 1024;
 constexpr int64_t kPositionsSharingLines = 32;
 
+/// With fewer items along them, all the vectors that sums share stay there anyway.
+constexpr int64_t kFewestSharedChunks = 3;
+constexpr int64_t kPositionsSharingVectors = 16;
+
 /// Whether the lanes of a gather lie the same distances apart all along `axis`, as in resizing each row.
 bool gathers_alike(const Kernel& kernel, const Expr& load, int along, int axis) {
   if (load.kind != Expr::Kind::Load) return false;
@@ -81,6 +85,27 @@ std::optional<int> find_axis_within_lines(const Kernel& kernel, int along) {
   return std::nullopt;
 }
 
+bool shares_vectors(const Kernel& kernel, int axis, int along) {
+  const auto is_swept_vector = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && (expr.axes >> along & 1) != 0 &&
+           (expr.axes & kernel.reduced_axes()) != 0;
+  };
+  const auto differs = [&](const Expr& expr) {
+    return is_swept_vector(expr) && (expr.axes >> axis & 1) != 0;
+  };
+  return std::ranges::any_of(kernel.exprs, is_swept_vector) && std::ranges::none_of(kernel.exprs, differs);
+}
+
+void schedule_shared_vectors(const Kernel& kernel, LoopSchedule& schedule) {
+  const int along = schedule.vector.axis;
+  if (along == 0 || !shares_vectors(kernel, along - 1, along) || kernel.extents[along - 1] == 1 ||
+      kernel.extents[along] < kFewestSharedChunks * schedule.item_extents[along])
+    return;
+  schedule.sharing_axis = along - 1;
+  schedule.takes_whole_lines = true;
+  schedule.item_extents[along - 1] = kPositionsSharingVectors;
+}
+
 void schedule_sharing(const Kernel& kernel, LoopSchedule& schedule) {
   const std::optional<int> within_lines = find_axis_within_lines(kernel, schedule.vector.axis);
   schedule.sharing_axis = within_lines ? within_lines : find_sharing_axis(kernel, schedule.vector.axis);
@@ -90,6 +115,7 @@ void schedule_sharing(const Kernel& kernel, LoopSchedule& schedule) {
   if (within_lines) return;
   schedule.shared_lines = find_shared_lines(kernel, schedule.vector, *schedule.sharing_axis);
   if (schedule.shared_lines.empty()) return;
+  schedule.takes_whole_lines = true;
   schedule.item_extents[*schedule.sharing_axis] = kPositionsSharingLines;
   schedule.item_extents[schedule.vector.axis] = schedule.scratch_length = kLongestSharedLine;
 }
