@@ -379,6 +379,7 @@ class AttentionEmitter {
                 schedule_.splits_keys ? format("finish_with_cluster<{}>", schedule_.splits) : "finish");
     }
     program_.kernels.push_back(writer.finish(schedule_.blocks, schedule_.shared_bytes));
+    program_.kernels.back().spreads = schedule_.key_warps == 1;  // the schedule has seen to the others
   }
 
   void attend_in_warpgroups() {

@@ -50,6 +50,11 @@ constexpr int64_t kMostRowsOfSteadySplits = 32;
 /// them.
 constexpr int64_t kSplitKeysPerRow = 4;
 
+/// Split floats take three products for each key, and one warp for each scheduler would wait for them in
+/// turn.
+constexpr int64_t kFewestSplitFloatKeys = 64;
+constexpr int kEnoughSplitFloatBlocks = 2;
+
 /// With fewer queries or keys, the warpgroups' pipeline is mostly filling and draining.
 constexpr int64_t kFewestWarpgroupRows = 33;
 constexpr int64_t kFewestWarpgroupKeys = 129;
@@ -100,10 +105,12 @@ Unit unit_of_warps(const AttentionSizes& sizes, const Hardware& hardware) {
       (sizes.dtype == DType::BF16 && hardware.capability >= 80))
     return Unit::TensorCores;
   const bool is_wide = std::max(sizes.depth, sizes.width) > kWidestHeadOfSmallBlocks;
+  const int64_t tasks =
+      sizes.batches * ceil_div(sizes.rows, 64) * std::max<int64_t>(sizes.keys / kMostUnsplitKeys, 1);
   const bool splits = sizes.dtype == DType::F32 && hardware.splits_floats() &&
                       sizes.steady_for == VaryingSizes::None &&
                       sizes.rows > (is_wide ? kMostUnsplitRowsOfWideHead : kMostUnsplitFloatRows) &&
-                      2 * sizes.batches * ceil_div(sizes.rows, 64) >= hardware.multiprocessors;
+                      2 * tasks >= hardware.multiprocessors;
   return splits ? Unit::SplitFloats : Unit::Floats;
 }
 
@@ -184,9 +191,14 @@ AttentionSchedule laid_out(const AttentionTile& tile, const AttentionSizes& size
 
 void split_keys(AttentionSchedule& schedule, const AttentionSizes& sizes, const Hardware& hardware) {
   const int64_t blocks = sizes.batches * ceil_div(sizes.rows, schedule.rows());
-  const int64_t room =
-      int64_t{hardware.multiprocessors} * (schedule.warps == 1 ? schedule.resident_blocks : 1);
-  const int64_t shortest = std::max<int64_t>(schedule.tile_keys, kSplitKeysPerRow * schedule.rows());
+  const bool splits_floats = schedule.unit == Unit::SplitFloats;
+  const int wanted_blocks = splits_floats ? std::min(schedule.resident_blocks, kEnoughSplitFloatBlocks)
+                            : schedule.warps == 1 ? schedule.resident_blocks
+                                                  : 1;
+  const int64_t room = int64_t{hardware.multiprocessors} * wanted_blocks;
+  const int64_t shortest = splits_floats
+                               ? kFewestSplitFloatKeys
+                               : std::max<int64_t>(schedule.tile_keys, kSplitKeysPerRow * schedule.rows());
   const bool is_steady = sizes.steady_for != VaryingSizes::None;
   const int cluster = hardware.most_cluster_blocks();
   const bool suits_cluster =
