@@ -34,6 +34,7 @@ constexpr int64_t kShortestChunk = 1024;
 /// A block's entries take this much shared memory at most: 4,096 with keys of up to 32 bits.
 constexpr int64_t kMostSortBytes = 32 * 1024;
 constexpr int64_t kUsualBlockEntries = 2048;
+constexpr int64_t kSmallBlockEntries = 512;
 
 /// A round of top-k must leave no more than this part of its entries.
 constexpr int64_t kLeastNarrowing = 4;
@@ -45,6 +46,10 @@ constexpr int64_t kKeysOfWarp = 2 * kWarpThreads * kKeysInRun;
 /// Groups must spare sorting this many keys, which pays for two more kernels.
 constexpr int64_t kFewestSparedKeys = 100'000;
 
+/// More if one block could sort the whole row; and far more for the launches of further radix sorts.
+constexpr int64_t kFewestSparedKeysOfShortRows = 250'000;
+constexpr int64_t kFewestSparedKeysOfRadixSort = 1'500'000;
+
 class SortEmitter {
  public:
   SortEmitter(CudaProgram& program, const SortProblem& sort, const Hardware& hardware)
@@ -52,8 +57,13 @@ class SortEmitter {
 
   void emit() {
     const int64_t most_entries = kMostSortBytes / entry_bytes_;
-    if (sort_.length > most_entries && sort_.kept * kLeastNarrowing > most_entries) return sort_by_digits();
-    const std::optional<int64_t> group = group_length(most_entries);
+    if (sort_.length > most_entries && sort_.kept * kLeastNarrowing > most_entries) {
+      const std::optional<int64_t> group = group_length(sort_.length, kFewestSparedKeysOfRadixSort);
+      return sort_by_digits(group && entry_bytes_ == 8 ? in_order_of_place(first_groups(*group))
+                                                       : Entries{.length = sort_.length});
+    }
+    const std::optional<int64_t> group = group_length(
+        most_entries, sort_.length > most_entries ? kFewestSparedKeys : kFewestSparedKeysOfShortRows);
     Entries from = group ? first_groups(*group) : Entries{.length = sort_.length};
     while (from.length > most_entries) {
       const int64_t length = ceil_div(from.length, most_entries) * sort_.kept;
@@ -74,20 +84,21 @@ class SortEmitter {
     std::optional<int> buffer;
     int64_t length = 0;
     int64_t group = 0;  // unless it is 0, each entry in the buffer stands for a group of this many keys
+    const char* number = "index";  // the field that then says which
   };
 
   int temporary(int64_t length) { return program_.add_temporary(sort_.rows * length * entry_bytes_); }
   const char* key_type() const { return entry_bytes_ == 8 ? "u32" : "u64"; }
 
   /// The one that leaves the fewest keys to sort, if those are half at most.
-  std::optional<int64_t> group_length(int64_t most_entries) const {
+  std::optional<int64_t> group_length(int64_t most_entries, int64_t fewest_spared) const {
     const auto left = [&](int64_t group) { return ceil_div(sort_.length, group) + sort_.kept * group; };
     int64_t group = kKeysInRun;
     while (group < kWarpThreads * kKeysInRun && left(2 * group) < left(group) &&
            2 * group * sort_.kept <= most_entries)
       group *= 2;
     const bool pays = sort_.length >= kKeysOfWarp && 2 * left(group) <= sort_.length &&
-                      sort_.rows * (sort_.length - left(group)) >= kFewestSparedKeys;
+                      sort_.rows * (sort_.length - left(group)) >= fewest_spared;
     return pays ? std::optional(group) : std::nullopt;
   }
 
@@ -119,6 +130,26 @@ class SortEmitter {
     return {first, sort_.kept * group, group};
   }
 
+  /// A radix sort leaves equal keys in the order in which they come.
+  Entries in_order_of_place(const Entries& groups) {
+    const auto define_keys = [&](KernelWriter& reader) {
+      reader.reads("groups", "Entry", groups.buffer.value());
+      reader.body.line("const auto key_at = [&](i64 position) {{ return groups[position].index; }};");
+    };
+    const int ordered = temporary(sort_.kept);
+    add_sort(
+        program_,
+        {.rows = sort_.rows,
+         .length = sort_.kept,
+         .kept = sort_.kept,
+         .key_bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(sort_.length / groups.group))),
+         .define_keys = define_keys,
+         .results = ordered,
+         .gives_entries = true},
+        hardware_);
+    return {ordered, groups.length, groups.group, "key"};
+  }
+
   /// With `rows`, `length` and read(row, i).
   KernelWriter reading_kernel(const char* name, int threads, const Entries& from) const {
     KernelWriter writer(name, {"sort.cuh"}, {threads});
@@ -134,8 +165,8 @@ class SortEmitter {
             "return {};", from.buffer ? "entries[row * length + i]" : "Entry{key_at(row * length + i), i}");
       }
       writer.scalar("row_length", sort_.length);
-      writer.body.line("const u32 place = entries[(u64)(row * length + i) / {0}].index * {0} + i % {0};",
-                       from.group);
+      writer.body.line("const u32 place = entries[(u64)(row * length + i) / {0}].{1} * {0} + i % {0};",
+                       from.group, from.number);
       writer.body.line(
           "return place < row_length ? Entry{{key_at(row * row_length + place), place}} : Entry::last();");
     });
@@ -155,7 +186,8 @@ class SortEmitter {
   }
 
   void sort_in_blocks(const Entries& from, int64_t span, const Entries& to) {
-    const int64_t entries = std::max(span, kUsualBlockEntries);
+    const bool fills_gpu = sort_.rows * from.length >= kUsualBlockEntries * hardware_.multiprocessors;
+    const int64_t entries = std::max(span, fills_gpu ? kUsualBlockEntries : kSmallBlockEntries);
     const int64_t threads = entries / kEntriesPerThread;
     const int64_t spans_per_row = ceil_div(from.length, span);
     KernelWriter writer = reading_kernel("sort_kernel", static_cast<int>(threads), from);
@@ -177,7 +209,9 @@ class SortEmitter {
       body.line("if (row < rows) write(row, part * (u32)kept + (place & (span - 1)), entry);");
     });
     body.line("sort_spans<Entry, {}>(span, kept, read_place, write_place);", threads);
-    program_.kernels.push_back(writer.finish(ceil_div(sort_.rows * spans_per_row * span, entries)));
+    program_.kernels.push_back(writer.finish(ceil_div(sort_.rows * spans_per_row * span, entries),
+                                             static_cast<int>((entries + threads) * entry_bytes_)));
+    program_.kernels.back().spreads = true;
   }
 
   static int64_t ranking_blocks(int64_t length) {
@@ -198,18 +232,19 @@ class SortEmitter {
   }
 
   /// Shorter chunks are done sooner, while multiprocessors are idle and no scan is added.
-  int64_t radix_chunk_length() const {
+  int64_t radix_chunk_length(int64_t keys) const {
     int64_t length = kMostSortBytes / entry_bytes_;
-    while (length > kShortestChunk && 2 * ceil_div(sort_.length, length) <= kMostChunksWithoutScan &&
-           sort_.rows * ceil_div(sort_.length, length) < hardware_.multiprocessors)
+    while (length > kShortestChunk && 2 * ceil_div(keys, length) <= kMostChunksWithoutScan &&
+           sort_.rows * ceil_div(keys, length) < hardware_.multiprocessors)
       length /= 2;
     return length;
   }
 
-  void sort_by_digits() {
+  void sort_by_digits(Entries from) {
+    const int64_t keys = from.length;
     constexpr int kThreads = 1 << kDigitBits;
-    const int64_t chunk_length = radix_chunk_length();
-    const int64_t chunks = ceil_div(sort_.length, chunk_length);
+    const int64_t chunk_length = radix_chunk_length(keys);
+    const int64_t chunks = ceil_div(keys, chunk_length);
     const bool has_few_chunks = chunks <= kMostChunksWithoutScan;
     const int64_t blocks = sort_.rows * chunks;
     const auto add_counts = [&] { return program_.add_temporary(blocks * kThreads * size_of(DType::U32)); };
@@ -219,9 +254,8 @@ class SortEmitter {
                               .length = chunks * kThreads,
                               .values = counts,
                               .results = has_few_chunks ? counts : add_counts()};
-    const std::array buffers{temporary(sort_.length), temporary(sort_.length)};
+    const std::array buffers{temporary(keys), temporary(keys)};
 
-    Entries from{.length = sort_.length};
     for (int shift = 0; shift < sort_.key_bits; shift += kDigitBits) {
       const auto begin = [&](const char* name) {
         KernelWriter writer = reading_kernel(name, kThreads, from);
@@ -240,7 +274,7 @@ class SortEmitter {
 
       const bool is_last = shift + kDigitBits >= sort_.key_bits;
       const Entries to =
-          is_last ? Entries{.length = sort_.kept} : Entries{buffers[shift / kDigitBits % 2], sort_.length};
+          is_last ? Entries{.length = sort_.kept} : Entries{buffers[shift / kDigitBits % 2], keys};
       KernelWriter mover = begin("move_by_digit_kernel");
       mover.reads("counts", "u32", summing.results);
       define_write(mover, to);

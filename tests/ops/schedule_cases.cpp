@@ -267,7 +267,8 @@ void add_ordered_cases(OpCases& cases) {
   add_top_k({2, 4500}, DType::F16, 4400);
   // So many that the GPU narrows them down by groups. Most integers are ties.
   add_top_k({3, 70001}, DType::F32, 33);
-  add_top_k({410, 301}, DType::I16, 3);
+  add_top_k({1010, 301}, DType::I16, 3);
+  add_top_k({7, 300'001}, DType::I16, 1100);
   add_top_k({130003}, DType::I64, 300);
 
   cases.push_back(op_case("scan_long_lines", "cumsum", {noise({2, 5003, 2})}, {ints({1})}, {}, {}));

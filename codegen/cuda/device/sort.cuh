@@ -1,6 +1,7 @@
 // Stable sorts of rows: a merge sort within a block, and over many blocks a count of ranks or a radix sort.
 #pragma once
 
+#include "async_copy.cuh"
 #include "warp.cuh"
 
 // An unsigned key, and where in its row it came from.
@@ -34,7 +35,7 @@ constexpr int kEntriesPerThread = 8;
 template <class Entry, int kThreads, class Read, class Write>
 INLINE void sort_spans(u32 span, u32 kept, Read read, Write write) {
   constexpr u32 kEntries = kEntriesPerThread * kThreads;
-  __shared__ Entry padded[kEntries + kThreads];  // the gaps put neighbouring threads in different banks
+  Entry* const padded = (Entry*)dynamic_shared();  // a gap for each thread puts neighbours in different banks
   const auto at = [&](u32 place) -> Entry& { return padded[place + place / kEntriesPerThread]; };
   const u32 first = threadIdx.x * kEntriesPerThread;
   LANES(kEntriesPerThread) at(l * kThreads + threadIdx.x) = read(l * kThreads + threadIdx.x);
