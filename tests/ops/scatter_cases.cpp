@@ -36,6 +36,20 @@ OpCase sums_of_segments() {
   return sum_case("sums_of_segments", noise({5001}), indices, noise({9000}, DType::F32, 2));
 }
 
+/// Neighbours of one row are added up first, unless that overflows.
+OpCase sums_of_runs() {
+  Tensor indices = noise({9000}, DType::I64);
+  Tensor updates = noise({9000});
+  for (int64_t i = 0; i < indices.size(); ++i) indices.set(i, i * i / 40'000);
+  for (int64_t i = 8000; const double huge : {3e38, -3e38, -3e38, 3e38}) {
+    indices.set(i, 2099);
+    updates.set(i++, huge);
+  }
+  updates.set(4000, INFINITY);
+  updates.set(5000, NAN);
+  return sum_case("sums_of_runs", Tensor::full({DType::F32, {2100}}, 0), indices, updates);
+}
+
 /// One bin has more rows than its list holds.
 OpCase sums_of_a_busy_row() {
   Tensor indices = random_tensor({DType::I64, {23000}}, 1, -300, 300);
@@ -62,7 +76,10 @@ OpCase extremes(const std::string& combine, DType dtype) {
 OpCases scatter_cases() {
   OpCases cases{sum_case("sums_from_the_end", noise({70}), random_tensor({DType::I64, {600}}, 1, -70, 70),
                          noise({600}, DType::F32, 2)),
-                sums_of_all_sizes(), sums_of_segments(), sums_of_a_busy_row(),
+                sums_of_all_sizes(),
+                sums_of_segments(),
+                sums_of_runs(),
+                sums_of_a_busy_row(),
                 sum_case("sums_into_few_rows", noise({9}), random_tensor({DType::I64, {4200}}, 1, -9, 9),
                          noise({4200}, DType::F32, 2))};
   for (const std::string combine : {"sum", "replace"}) {

@@ -36,8 +36,24 @@ INLINE u32 row_of_update(const i64* indices, u32 update, u32 count, u32 rows) {
   return (update < count) & (index < rows / kColumns) ? (u32)index * kColumns + update % kColumns : ~0u;
 }
 
-// Leaves where each bin starts within the block's tile, as [bin][tile]. One more bin takes the indices out of
-// range.
+// Sorted indices come in runs. The first lane of each takes its sum, in an order that the places alone
+// decide, and the others drop out. A sum that overflows is left to the fixed point.
+INLINE void join_runs(u32& row, u32& bits) {
+  const u32 follows = __ballot_sync(kAllLanes, __shfl_up_sync(kAllLanes, row, 1) == row) & ~1u;
+  if (__popc(follows) < 8) return;
+  const u32 followers = __ffs(~(follows >> 1 >> lane_id())) - 1;
+  f32 sum = __uint_as_float(bits);
+  UNROLL for (u32 gap = 1; gap < 32; gap *= 2) {
+    const f32 later = __shfl_down_sync(kAllLanes, sum, gap);
+    if (gap <= followers) sum += later;
+  }
+  if (__ballot_sync(kAllLanes, !(fabsf(sum) < __uint_as_float(0x7f800000))) != 0) return;
+  bits = __float_as_uint(sum);
+  if (follows >> lane_id() & 1) row = ~0u;
+}
+
+// Leaves where each bin starts within the block's tile, as [bin][tile], and where the last one ends. Indices
+// out of range are dropped.
 template <class Bins>
 INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored* updates, u32 count,
                          u32 rows, BinnedUpdate* grouped, u16* lowers, u16* starts) {
@@ -55,12 +71,15 @@ INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored
                   : place < length ? __float_as_uint(Bins::Format::widen(updates[first + place]))
                                    : 0;
     own_rows[l] = row;
-    bins[l] = row < rows ? RowPlace<Bins>::bin(row) : Bins::kBins;
   }
   LANES(kOwnBins) tallies[l * kThreads + threadIdx.x] = 0;
+  if (Bins::kWidth == 1 && Bins::kColumns == 1) LANES(kOwn) join_runs(own_rows[l], own_bits[l]);
   __syncthreads();
   u32 ranks[kOwn];
-  LANES(kOwn) ranks[l] = atomicAdd(&tallies[bins[l]], 1u);
+  LANES(kOwn) {
+    bins[l] = RowPlace<Bins>::bin(own_rows[l]);
+    if (own_rows[l] < rows) ranks[l] = atomicAdd(&tallies[bins[l]], 1u);
+  }
   __syncthreads();
 
   const u32 first_bin = threadIdx.x * kOwnBins;
@@ -77,6 +96,7 @@ INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored
   }
   __syncthreads();
   LANES(kOwn) {
+    if (own_rows[l] >= rows) continue;
     const u32 place = tallies[bins[l]] + ranks[l];
     tile[place] = {(u16)RowPlace<Bins>::within_bin(own_rows[l]), (u16)(own_bits[l] >> 16)};
     if (Bins::kWidth == 1) tile_lowers[place] = own_bits[l];
@@ -84,6 +104,7 @@ INLINE void group_by_bin(const i64* indices, const typename Bins::Format::Stored
   __syncthreads();
   LANES(kOwn / 4) {
     const u32 place = 4 * (l * kThreads + threadIdx.x);
+    if (place >= tallies[Bins::kBins]) break;
     store(grouped + first + place, load<4>(tile + place));
     if (Bins::kWidth == 1) store(lowers + first + place, load<4>(tile_lowers + place));
   }
