@@ -34,6 +34,7 @@ constexpr int64_t kMostGrowthInOnePass = 3;
 constexpr int64_t kFewestTiledElements = 1 << 15;
 
 constexpr int64_t kMostPhases = 16;
+constexpr int64_t kMostPlanes = 5;
 
 /// How the stored values downstream reach a value that is inlined into them.
 struct Reach {
@@ -207,6 +208,14 @@ class Seeder {
            changes_more_than_unit_axes(source.dims(), instruction.dims());
   }
 
+  /// From pixels of a few channels, on a target that would shuffle those again for each tap.
+  bool deals_out_planes(const Instruction& instruction) const {
+    if (!rules_.gathers_slowly || instruction.primitive != Primitive::Transpose) return false;
+    const int64_t channels = function_[instruction.operands[0]].dims().back().typical();
+    return instruction.settings.axes.back() + 1 != instruction.type.rank() && channels > 1 &&
+           channels <= kMostPlanes;
+  }
+
   /// A gather, or what is left of one where a resize shrinks by a whole factor.
   bool takes_taps(Id id) const {
     const Instruction& reader = function_[id];
@@ -241,6 +250,7 @@ class Seeder {
 
   bool must_be_stored(Id id) const {
     const Instruction& instruction = function_[id];
+    if (reach_[id].is_in_windows && (rearranges(instruction) || deals_out_planes(instruction))) return true;
     // Once stored, the rows that a gather takes are contiguous.
     if (instruction.primitive == Primitive::Transpose &&
         (reach_[id].is_sampled || reach_[id].sampled_elements > typical_size(instruction)))
@@ -248,7 +258,6 @@ class Seeder {
     if (reach_[id].is_transposed &&
         (interleaves_rows(instruction) || gathers_single_elements(instruction) || mixes_sampled_rows_[id]))
       return true;
-    if (reach_[id].is_in_windows && rearranges(instruction)) return true;
     if (reach_[id].repeats == Reach::Repeats::AlongBroadcast && interleaves_elements(instruction))
       return true;
     if (category(instruction.primitive) == Category::Movement) return is_written_in_pieces(instruction);
@@ -322,6 +331,13 @@ class Seeder {
            (takes_strides && rules_.reads_in_place(function_, head, operand, view));
   }
 
+  /// Over several axes. Stored as they are, their taps would interleave. A head's own order is written as
+  /// fast as it is read.
+  bool lays_out_windows(Id id) const {
+    if (function_[id].primitive == Primitive::Reshape) id = function_[id].operands[0];
+    return function_[id].primitive == Primitive::Window && function_[id].settings.axes.size() > 1;
+  }
+
   /// A head reads memory: through the longest chain of views that it can, up to one of `stops`. The last of
   /// the chain is its base.
   std::vector<Id> readable_chain(Id head, size_t operand, const std::set<Id>& stops) const {
@@ -333,7 +349,7 @@ class Seeder {
     }
     for (; chain.size() > 1; chain.pop_back()) {
       const std::optional<View> view = view_of(function_, value, [&](Id id) { return id != chain.back(); });
-      if (view && can_read(head, operand, *view)) break;
+      if (view && can_read(head, operand, *view) && !lays_out_windows(chain.back())) break;
     }
     return chain;
   }

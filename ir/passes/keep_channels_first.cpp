@@ -90,6 +90,14 @@ bool is_slim(const Instruction& conv, const Shape& w, int64_t lanes) {
          (sweeps == 1 && 2 * loads * channels <= lanes);
 }
 
+/// Whether it is worth having its input's channels moved first. Without a window it is a matmul, and at a
+/// long stride several filters share the loads of a pixel better.
+bool repays_planes(const Instruction& conv, const Shape& w) {
+  const bool has_window = element_count(w) > w.front() * w.back();
+  return w.back() <= kFewPlanes && has_window && !is_lone_filter(w) &&
+         (w.front() <= 2 || conv.as<ConvSettings>().strides.back() <= 2);
+}
+
 /// As [n, filter, space...], by a reduction for each pixel.
 Value convolve_planes(Value conv) {
   const int64_t rank = conv.rank();
@@ -109,14 +117,21 @@ Value with_channels_first(Value conv, int64_t lanes) {
   const int64_t depth = w.size() / filters;
   const Dims space = conv.dims().first(rank - 1).from(1);
   const Dims result = Dims{conv.extent(0), filters}.followed_by(space);
-  const Integers taps = axis_range(rank, 2 * rank - 2);
-  const bool is_pointwise = depth == w.dim(-1) && (groups == 1 || depth > 1);
+  const bool is_pointwise = depth == w.dim(-1) && (groups == 1 || depth > 1 || filters > groups);
   const bool skips_most = is_pointwise && element_count(settings.strides) > kMostPixelsForEachRead;
-  if (is_pointwise || (groups == 1 && depth <= std::min(filters, kMostUnfoldedDepth))) {
+  const bool unfolds_groups =
+      filters > groups && (lanes > 0 || rank == 3);  // a GPU's direct kernels are as fast on planes
+  const bool is_shallow =
+      (groups == 1 || unfolds_groups) && depth <= std::min(filters / groups, kMostUnfoldedDepth);
+  if (is_pointwise || is_shallow) {
     const bool has_few_filters = is_pointwise && filters / groups <= lanes;
     if (space.count().typical() < (has_few_filters ? kFewestVectors * lanes : kFewestPixels) && !skips_most)
       return {};
-    const Value columns = transpose(windows_of(conv), joined(joined({0}, taps), axis_range(1, rank)));
+    const Value windows = windows_of(conv);
+    const Value grouped =
+        reshape(windows, Dims{conv.extent(0), groups, w.dim(-1)}.followed_by(windows.dims().from(2)));
+    const Value columns = transpose(
+        grouped, joined(joined({0, 1}, axis_range(rank + 1, 2 * rank - 1)), axis_range(2, rank + 1)));
     const Dims each = groups > 1 ? Dims{groups} : Dims{};
     return reshape(
         matmul(reshape(w, each.followed_by({filters / groups, depth})),
@@ -129,7 +144,41 @@ Value with_channels_first(Value conv, int64_t lanes) {
   if (groups != filters || w.dim(-1) != 1 || !has_light_windows) return {};
   const Value windows = windows_of(conv);
   const Dims by_channel = Dims{filters}.followed_by(Dims(rank - 2, 1)).followed_by(windows.dims().from(rank));
-  return convert(reshape(sum(widen(windows) * widen(reshape(w, by_channel)), taps), result), conv.dtype());
+  return convert(
+      reshape(sum(widen(windows) * widen(reshape(w, by_channel)), axis_range(rank, 2 * rank - 2)), result),
+      conv.dtype());
+}
+
+/// The windows of convolve_planes() that are left on pixels of a few channels, since no neighbour had planes.
+std::vector<bool> find_windows_of_pixels(const Function& function) {
+  std::vector<bool> is_found(function.size());
+  for (const Instruction& total : function.instructions) {
+    if (total.primitive != Primitive::Reduce || function[total.operands[0]].primitive != Primitive::Mul)
+      continue;
+    for (Id id : function[total.operands[0]].operands) {
+      while (function[id].primitive == Primitive::Broadcast || function[id].primitive == Primitive::Reshape)
+        id = function[id].operands[0];
+      if (function[id].primitive != Primitive::Window) continue;
+      const Instruction& pixels = function[function[id].operands[0]];
+      is_found[id] = function[id].settings.axes == axis_range(1, pixels.type.rank() - 1) &&
+                     total.settings.axes.size() > function[id].settings.axes.size() &&
+                     pixels.dims().back().typical() <= kFewPlanes;
+    }
+  }
+  return is_found;
+}
+
+/// One transpose before them saves shuffling each tap.
+Function with_windows_on_planes(const Function& function) {
+  const std::vector<bool> is_on_pixels = find_windows_of_pixels(function);
+  return rewrite(function, [&](Value value, Id id) {
+    if (!is_on_pixels[id]) return Value{};
+    const Settings geometry = value.settings();
+    const Value planes = move_axis(value.operand(0), -1, 1);
+    return move_axis(
+        window(planes, axis_range(2, planes.rank()), geometry.sizes, geometry.strides, geometry.dilations), 1,
+        planes.rank() - 1);
+  });
 }
 
 }  // namespace
@@ -143,7 +192,7 @@ Function keep_channels_first(const Function& function, int64_t lanes) {
   const auto goes_by_planes = [&](Id id) {
     const Shape& w = function[function[id].operands[1]].type.shape;
     return is_slim(function[id], w, lanes) && (w.front() <= kFewPlanes || is_transposed_back[id]) &&
-           ((w.back() <= kFewPlanes && !is_lone_filter(w)) || has_channels_first(function[id]));
+           (repays_planes(function[id], w) || has_channels_first(function[id]));
   };
   const auto may_keep = [&](Id id) {
     const Instruction& conv = function[id];
@@ -151,13 +200,14 @@ Function keep_channels_first(const Function& function, int64_t lanes) {
            (goes_by_planes(id) || (has_channels_first(conv) && is_transposed_back[id]));
   };
   if (std::ranges::none_of(axis_range(0, function.size()), may_keep)) return function;
-  return assign_layouts(rewrite(function, [&](Value value, Id id) {
+  const Function kept = assign_layouts(rewrite(function, [&](Value value, Id id) {
     if (!may_keep(id)) return Value{};
     const Value result = goes_by_planes(id)                          ? convolve_planes(value)
                          : value.operand(0).is(Primitive::Transpose) ? with_channels_first(value, lanes)
                                                                      : Value{};
     return result ? transpose(result, channels_last_order(result.rank())) : Value{};
   }));
+  return lanes > 0 ? with_windows_on_planes(kept) : kept;
 }
 
 }  // namespace graphrun::ir

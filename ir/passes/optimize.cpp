@@ -48,8 +48,7 @@ Function optimize(Function function, const OptimizeOptions& options) {
   if (options.filling_results > 0 && has(Primitive::Conv)) run("unfold_wide_convs", unfold_wide_convs);
   if (has(Primitive::Transpose)) run("assign_layouts", assign_layouts);
   if (has(Primitive::MatMul) || has(Primitive::Conv)) run("fold_scales", fold_scales);
-  if (has(Primitive::Transpose) && has(Primitive::Conv))
-    run("keep_channels_first", keep_channels_first, options.vector_lanes);
+  if (has(Primitive::Conv)) run("keep_channels_first", keep_channels_first, options.vector_lanes);
   if (has(Primitive::MatMul) || has(Primitive::PackedMatMul)) run("merge_matmuls", merge_matmuls);
   if (has(Primitive::Transpose) || has(Primitive::Conv)) run("forget_layouts", forget_layouts);
   if (options.filling_results > 0 && has(Primitive::MatMul))
@@ -58,6 +57,8 @@ Function optimize(Function function, const OptimizeOptions& options) {
     run("narrow_products", narrow_products, *options.product_dtype, options.fuses_attention);
   if ((options.packs_conv_taps || options.vector_lanes > 0) && has(Primitive::Conv))
     run("spread_conv_taps", spread_conv_taps, options.vector_lanes);
+  if ((options.packs_conv_taps || options.vector_lanes > 0) && has(Primitive::Conv))
+    run("convolve_channels_apart", convolve_channels_apart, options.vector_lanes);
   if (options.packs_conv_taps && has(Primitive::Conv)) run("pack_conv_taps", pack_conv_taps);
   if (options.padded_sides) run("pad_products", pad_products, options.padded_sides);
   if (options.slices_gathered_runs && has(Primitive::Gather)) run("slice_gathered_runs", slice_gathered_runs);

@@ -75,6 +75,12 @@ bool has_ragged_groups(Value w, int64_t groups) {
          (channels > kWidestNarrowGroup || channels != w.dim(0) / groups || kRunBytes % channels != 0);
 }
 
+/// The copy would take those too.
+bool skips_lines(Value convolution) {
+  const Integers& strides = convolution.definition().as<ConvSettings>().strides;
+  return strides.size() > 1 && strides.front() > convolution.operand(1).dim(1);
+}
+
 }  // namespace
 
 Function pack_conv_taps(const Function& function) {
@@ -87,8 +93,9 @@ Function pack_conv_taps(const Function& function) {
         value.count().typical() / w.dim(0) < kSmallestPackedConv / w.size())
       return Value{};
     if (value.dtype() == DType::F32 && filters_one_plane(w.shape())) return Value{};
-    if (groups == 1 && w.dim(-1) < kChannelRun) return pack_taps(value);
     const bool has_runs = w.dim(-1) * size_of(w.dtype()) % kRunBytes == 0;
+    if (has_runs && skips_lines(value)) return Value{};
+    if (groups == 1 && w.dim(-1) < kChannelRun) return pack_taps(value);
     return !has_runs && (groups == 1 || has_ragged_groups(w, groups)) ? with_whole_runs(value) : Value{};
   });
 }

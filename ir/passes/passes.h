@@ -51,6 +51,7 @@ Function forget_layouts(const Function& function);
 Function split_depth(const Function& function, int64_t filling_results, std::optional<DType> product_dtype);
 Function narrow_products(const Function& function, DType narrow, const AttentionFilter& accepts);
 Function spread_conv_taps(const Function& function, int64_t lanes);
+Function convolve_channels_apart(const Function& function, int64_t lanes);
 Function pack_conv_taps(const Function& function);
 Function pad_products(const Function& function, const ProductPadder& padded_sides);
 Function fold_constants(const Function& function);
