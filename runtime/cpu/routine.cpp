@@ -34,7 +34,8 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& prepara
     const bool has_any_width = !preparation.planned().head->operands[0].dims().end()[-2].is_static();
     return make_direct_conv_routine(kernel, resized(*conv, kernel, has_any_width, isa), preparation);
   }
-  if (is_better_as_reduction(typical) || is_better_as_jammed_sums(preparation.planned()))
+  if (is_better_as_reduction(typical) || is_better_as_jammed_sums(preparation.planned()) ||
+      has_tiny_matrix(preparation.planned(), isa))
     return make_reduction_routine(preparation.planned(), preparation);
   if (is_better_clipped(typical, isa)) return make_clipped_conv_routine(kernel, preparation);
   return make_product_routine(kernel, preparation);

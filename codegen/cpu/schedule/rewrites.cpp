@@ -107,6 +107,18 @@ bool is_better_as_map(const Kernel& planned) {
          planned.extents.end()[-2] >= kFewestPoints && points.stride_dims().end()[-2] == sides[0];
 }
 
+bool has_tiny_matrix(const Kernel& planned, Isa isa) {
+  constexpr int64_t kLongestSide = 8;
+  constexpr int64_t kFewestRows = 256;
+  if (planned.head->operation.primitive != Primitive::MatMul ||
+      planned.head->operation.type.dtype != DType::F32)
+    return false;
+  const ir::Dims sides = planned.head->operands[1].dims().from(planned.rank() - 2);
+  return isa.has(Feature::Avx512) && sides.is_static() &&
+         std::max(sides[0].fixed(), sides[1].fixed()) <= kLongestSide &&
+         planned.extents.end()[-2] >= kFewestRows && planned.head->operands[1].stride_dims().back() == 1;
+}
+
 Kernel with_filters_last(Kernel kernel) {
   Head::Operand& weights = kernel.head->operands[1];
   weights.strides = row_major_strides(weights.shape);

@@ -1,6 +1,7 @@
 // The parts of a matmul or a convolution that are plain loops, as kernels without a head.
 #pragma once
 
+#include "codegen/cpu/isa.h"
 #include "codegen/kernel.h"
 
 namespace graphrun::codegen::cpu {
@@ -15,6 +16,9 @@ bool is_better_as_reduction(const Kernel& kernel);
 /// Likewise for a matmul of floats that is shallow, or of a few rows. Those must be fixed, to share their
 /// loads.
 bool is_better_as_jammed_sums(const Kernel& planned);
+
+/// Likewise many rows by a matrix so small that a tile would mostly start and store.
+bool has_tiny_matrix(const Kernel& planned, Isa isa);
 
 /// Whether a matmul is of many points by one tiny matrix, as for colours or coordinates.
 bool is_better_as_map(const Kernel& planned);
