@@ -130,7 +130,8 @@ Value table_of(const FourierPasses& passes, Value x, FourierSettings settings) {
     parts.push_back(chirp(x.dtype(), builder.iota(passes.points), passes.points, false));
   }
   if (settings.turns)
-    parts.push_back(reshape(twiddles(x, x.dim(2), x.dim(1), settings.inverse), {x.dim(2) * x.dim(1), 2}));
+    parts.push_back(
+        reshape(tabulated(twiddles(x, x.dim(2), x.dim(1), settings.inverse)), {x.dim(2) * x.dim(1), 2}));
   return tabulated(concat(parts, 0));
 }
 
