@@ -105,6 +105,9 @@ struct Head {
   ir::Operation operation;
   std::vector<Operand> operands;  // each with a buffer of its own
 
+  /// Its numbers stand for sizes that vary, so code that suits only these would seldom be used again.
+  bool was_measured = false;
+
   bool operator==(const Head&) const = default;
 };
 

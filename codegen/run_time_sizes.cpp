@@ -31,6 +31,7 @@ Kernel measured(Kernel kernel, const ir::Measure& measure, int64_t least_extent)
       shape.push_back(dim.is_static() ? dim.fixed() : std::max(measure(dim), least_extent));
     return shape;
   };
+  if (kernel.head && !is_static(kernel)) kernel.head->was_measured = true;
   kernel.set_extents(extents_of(kernel.dims()));
   for (Expr& expr : kernel.exprs) {
     expr.index = expr.index.measured(measure);

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "codegen/cuda/generate.h"
+#include "codegen/cuda/jammed_rows.h"
 #include "codegen/cuda/pipelined_schedule.h"
 
 namespace graphrun::codegen::cuda {
@@ -17,6 +18,7 @@ constexpr double kReductionLaunchCycles = 2100;
 constexpr double kTermCycles = 0.03;
 constexpr double kLoadCycles = 0.14;
 constexpr double kStoreCycles = 0.6;
+constexpr double kJammedStoreCycles = 0.12;
 
 /// Each row reads the weights from the second-level cache again.
 constexpr double kVectorCycles = 0.45;
@@ -43,10 +45,25 @@ constexpr double kPlainTileCycles = 600;
 constexpr double kTileTermCycles = 1.5;
 constexpr double kSlowTileTermCycles = 8;
 
+/// Shallow ones mostly store, and with odd columns take longer over that than their estimate says.
+constexpr double kSlownessOfRaggedTiles = 1.4;
+
 int64_t tile_count(const Kernel& matmul, int64_t side) {
   const int64_t rows = matmul.extents.end()[-2];
   const int64_t columns = matmul.extents.back();
   return matmul.rows() / (rows * columns) * ceil_div(rows, side) * ceil_div(columns, side);
+}
+
+/// One kernel for all sizes could count on no divisor of the rows.
+int jammed_rows(const Kernel& matmul, const Hardware& hardware) {
+  if (matmul.head->was_measured || weight_strides(matmul).end()[-2] == 1) return 1;
+  const int64_t vector = kVectorBytes / size_of(matmul.buffers[matmul.head->operands[0].buffer].dtype);
+  return rows_of_thread({.results = matmul.rows(),
+                         .rows = matmul.extents.end()[-2],
+                         .columns = matmul.extents.back(),
+                         .depth = matmul.head->operands[0].shape.back(),
+                         .lanes = std::gcd(matmul.extents.back(), vector)},
+                        hardware);
 }
 
 double reduction_cycles(const Kernel& matmul, const Hardware& hardware) {
@@ -63,11 +80,13 @@ double reduction_cycles(const Kernel& matmul, const Hardware& hardware) {
     return kReductionLaunchCycles +
            results * (terms * (kTermCycles + load) + sharers * kSharerCycles + kStoreCycles);
   }
+  const double waiting = kReductionLaunchCycles + std::min(terms * kWaitCycles, kMostWaitingCycles);
+  const int rows = jammed_rows(matmul, hardware);
+  if (rows > 1) return waiting + results * (terms * (kTermCycles + kLoadCycles / rows) + kJammedStoreCycles);
   const double term = columns < kFewColumns && depth >= kShallowestInterleaved
                           ? kInterleavedTermCycles
                           : kTermCycles + kLoadCycles / (depth < kShallowestUnvectorized ? lanes : 1);
-  return kReductionLaunchCycles + std::min(terms * kWaitCycles, kMostWaitingCycles) +
-         results * (terms * term + kStoreCycles / lanes);
+  return waiting + results * (terms * term + kStoreCycles / lanes);
 }
 
 /// Roughly, and on the high side. Ranking all tilings takes a tenth of a millisecond, which each new shape
@@ -100,8 +119,12 @@ double split_library_cycles(const Kernel& matmul, const Hardware& hardware) {
 
 bool is_quickest_as_reduction(const Kernel& matmul, const Hardware& hardware) {
   const double reduction = reduction_cycles(matmul, hardware);
-  return reduction < std::min(plain_tile_cycles(matmul, hardware), split_library_cycles(matmul, hardware)) &&
-         reduction < pipelined_cycles(ProductLoops(matmul), hardware);
+  if (reduction >= std::min(plain_tile_cycles(matmul, hardware), split_library_cycles(matmul, hardware)))
+    return false;
+  const bool is_ragged =
+      matmul.head->operands[0].shape.back() < kShallowestUnvectorized && jammed_rows(matmul, hardware) > 1;
+  return reduction <
+         pipelined_cycles(ProductLoops(matmul), hardware) * (is_ragged ? kSlownessOfRaggedTiles : 1);
 }
 
 bool is_too_deep_for_tiles(const Kernel& matmul, const Hardware& hardware) {

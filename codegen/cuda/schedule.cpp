@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "codegen/cuda/jammed_rows.h"
 #include "codegen/cuda/shared_rows.h"
 #include "codegen/run_time_sizes.h"
 
@@ -222,6 +223,31 @@ std::optional<int> axis_of_few_channels(const Kernel& kernel, int inner) {
   return std::nullopt;
 }
 
+/// Of a product whose columns make no vectors, or short ones: see rows_of_thread().
+std::optional<Lanes> rows_sharing_loads(const Kernel& kernel, Lanes along, const Hardware& hardware) {
+  // A map of wider results is bound by storing them, which goes fastest in order.
+  const bool is_bound_by_stores =
+      !kernel.reduces() && size_of(kernel.buffers[kernel.stores.back().buffer].dtype) > 2;
+  if (along.axis >= kernel.parallel_rank || is_bound_by_stores) return std::nullopt;
+  const AxisSet terms = AxisSet{1} << along.axis | kernel.reduced_axes();
+  const auto is_factor = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && (expr.axes & terms) == terms;
+  };
+  if (std::ranges::none_of(kernel.exprs, is_factor)) return std::nullopt;
+  for (int axis = along.axis; axis-- > 0;) {
+    const auto is_own = [&](const Expr& expr) { return is_factor(expr) && (expr.axes >> axis & 1) != 0; };
+    if (std::ranges::any_of(kernel.exprs, is_own)) continue;
+    const int count = rows_of_thread({.results = kernel.rows(),
+                                      .rows = kernel.extent(axis).content(),
+                                      .columns = kernel.extents[along.axis],
+                                      .depth = kernel.row_length(),
+                                      .lanes = along.count},
+                                     hardware);
+    if (count > 1) return Lanes{axis, count};
+  }
+  return std::nullopt;
+}
+
 /// A warp of an image gathers each channel at the same positions, so a thread takes several channels of one
 /// pixel. Neighbouring threads then gather from neighbouring places, too.
 Lanes choose_lanes(const Kernel& kernel, int inner, const Hardware& hardware) {
@@ -246,7 +272,7 @@ Lanes choose_lanes(const Kernel& kernel, int inner, const Hardware& hardware) {
     while (count > 1 && kernel.rows() / count < hardware.multiprocessors * kFewestMapThreadsPerMultiprocessor)
       count /= 2;
   }
-  return {inner, count};
+  return rows_sharing_loads(kernel, {inner, count}, hardware).value_or(Lanes{inner, count});
 }
 
 int power_of_two_above(int64_t value, int most) {
@@ -402,12 +428,14 @@ bool fits_registers(const LoopSchedule& schedule) {
 bool LoopSchedule::is_bound_by_latency() const { return rows * threads_per_row <= kMostLatencyBoundThreads; }
 
 Kernel with_wide_stores(Kernel kernel) {
-  const int last = kernel.rank() - 1;
-  const Index& stored = kernel.stores.back().index;
-  if (!kernel.reduces() && last > 0 && kernel.extent(last).is_static() &&
-      kernel.extents[last] < kShortestTransposedAxis && stored.coefficient(last) == 1 &&
-      stored.coefficient(last - 1) == kernel.extent(last) && contiguous_axis(kernel) != last)
+  for (int last = kernel.rank() - 1; !kernel.reduces() && last > 0; --last) {
+    const Index& stored = kernel.stores.back().index;
+    if (!kernel.extent(last).is_static() || kernel.extents[last] >= kShortestTransposedAxis ||
+        stored.coefficient(last) != 1 || stored.coefficient(last - 1) != kernel.extent(last) ||
+        contiguous_axis(kernel) == last)
+      break;
     merge_with_next_axis(kernel, last - 1);
+  }
   return kernel;
 }
 
@@ -437,7 +465,8 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
     spread_over_cluster(schedule, reads_rows_again(kernel),
                         schedule.row_length * kVectorBytes / std::max(pieces, 1), hardware);
   } else if (!share_interleaved_rows(schedule, kernel, hardware)) {
-    const int64_t adjacent_rows = kernel.extents[inner] / schedule.lanes.count;
+    const int64_t adjacent_rows =
+        kernel.extents[inner] / (schedule.lanes.axis == inner ? schedule.lanes.count : 1);
     share_strided_rows(schedule, adjacent_rows, hardware);
     if (kFewestPiecesOfNarrowRows * schedule.lanes.count <= widest_lanes(kernel, inner))
       widen_narrow_blocks(schedule, adjacent_rows, reads_rows_again(kernel), hardware);

@@ -108,10 +108,12 @@ class CudaDevice : public Device {
   static Hash key_of(const codegen::Kernel& kernel) { return hash_text(to_text(kernel)); }
 
   LaunchPointer launch_for(const codegen::Kernel& kernel, int64_t library_row_unit) {
-    return launches_.get(combine(key_of(kernel), {0, static_cast<uint64_t>(library_row_unit)}), [&] {
-      if (!codegen::cuda::is_product(kernel)) return generated_launch(gpu_, generate(kernel, hardware_));
-      return choose_product(gpu_, hardware_, kernel, options(), {library_row_unit, may_be_tuned_});
-    });
+    const uint64_t was_measured = kernel.head && kernel.head->was_measured ? 1 : 0;
+    return launches_.get(
+        combine(key_of(kernel), {was_measured, static_cast<uint64_t>(library_row_unit)}), [&] {
+          if (!codegen::cuda::is_product(kernel)) return generated_launch(gpu_, generate(kernel, hardware_));
+          return choose_product(gpu_, hardware_, kernel, options(), {library_row_unit, may_be_tuned_});
+        });
   }
 
   void upload_constants(CompiledPlan& compiled) {

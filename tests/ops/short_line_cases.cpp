@@ -45,9 +45,16 @@ void add_short_row_cases(OpCases& cases) {
   cases.push_back(op_case("sums_of_rows_of_nine", "reduce_sum", {noise({203, 9})}, {ints({1})}, {}, {}));
   cases.push_back(op_case("deep_matmul_of_few_columns", "matmul",
                           {noise({2, 1, 1003}), noise({2, 1003, 7}, DType::F32, 2)}, {}, {}, {}));
+  cases.push_back(op_case("many_rows_by_a_tiny_matrix", "matmul", {noise({301, 5})},
+                          {noise({5, 7}, DType::F32, 2)}, {}, {}));
   for (const int64_t rows : {13, 38}) {
     cases.push_back(op_case(format("shallow_matmul_of_{}_long_rows", rows), "matmul",
                             {noise({2, rows, 3}), noise({2, 3, 4501}, DType::F32, 2)}, {}, {}, {}));
+  }
+  for (const int64_t depth : {2, 5, 40}) {
+    cases.push_back(op_case(format("matmul_of_{}_terms_and_odd_columns", depth), "matmul",
+                            {noise({9, 6, depth}, DType::F16), noise({9, depth, 1301}, DType::F16, 2)}, {},
+                            {}, {}));
   }
   for (const int64_t step : {-1, -2, -3}) {
     cases.push_back(unary_case(format("padded_lines_backwards_by_{}", -step), noise({3, 131}), [step](Var x) {

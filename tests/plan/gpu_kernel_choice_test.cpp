@@ -161,7 +161,7 @@ TEST(GpuKernelChoice, TilesMatmulsWithoutRunsAlongTheirDepth) {
     return kernel_names(op_case("", "matmul", {halves(left), halves(right)}, {}, {}, {}));
   };
   EXPECT_EQ(kernels({12, 49, 512}, {12, 512, 8}), Names{"matmul_kernel"});
-  EXPECT_EQ(kernels({768, 3}, {3, 50257}), Names{"matmul_kernel"});
+  EXPECT_EQ(kernels({3, 512, 9}, {3, 9, 1025}), Names{"matmul_kernel"});
   EXPECT_EQ(kernels({768, 3}, {3, 4096}), Names{"reduce_kernel"});
   EXPECT_EQ(kernels({768, 1}, {1, 50257}), Names{"map_kernel"});
 }
@@ -250,6 +250,17 @@ TEST(GpuKernelChoice, GivesAThreadWholeShortScans) {
 TEST(GpuKernelChoice, WritesOutABatchOfSmallMatrices) {
   EXPECT_EQ(kernel_names(op_case("", "matmul", {halves({9000, 9, 9}), halves({9000, 9, 32})}, {}, {}, {})),
             Names{"reduce_kernel"});
+}
+
+TEST(GpuKernelChoice, SharesTheLoadsOfOddColumnsAmongRows) {
+  EXPECT_EQ(kernel_names(op_case("", "matmul", {halves({100, 13, 4}), halves({100, 4, 2031})}, {}, {}, {})),
+            Names{"reduce_kernel"});
+}
+
+TEST(GpuKernelChoice, TakesTheChannelsOfNarrowGroupsApart) {
+  const Attributes layout{{"channels_last", true}, {"weight_layout", "o*i"}, {"groups", 8}};
+  EXPECT_EQ(kernel_names(op_case("", "conv", {noise({2, 56, 56, 64})}, {noise({16, 7, 7, 8})}, layout, {})),
+            (Names{"depthwise_kernel", "reduce_kernel"}));
 }
 
 TEST(GpuKernelChoice, TransposesALargeSoftmaxInTiles) {
