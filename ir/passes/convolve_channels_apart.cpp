@@ -1,4 +1,4 @@
-// With one or two filters in a group, a product's tiles are nearly empty, and a reduction shares no loads
+// With up to four filters in a group, a product's tiles are nearly empty, and a reduction shares no loads
 // among its pixels. A depthwise convolution does, so a large window takes each channel apart, and their
 // results are summed. Halves would round each of those.
 //
@@ -21,7 +21,9 @@ constexpr int64_t kSmallestConvApart = 4'000'000;
 
 bool gains_by_taking_apart(Value convolution, int64_t lanes) {
   const Value w = convolution.operand(1);
-  if (w.dtype() != DType::F32 || !w.has_static_shape() || w.size() == 0 || w.rank() > 5 || w.dim(-1) == 1)
+  // In training, the window may be a whole image.
+  if (w.dtype() != DType::F32 || !w.builder->is_constant(w) || w.size() == 0 || w.rank() > 5 ||
+      w.dim(-1) == 1)
     return false;
   const int64_t filters = w.dim(0) / convolution.definition().as<ConvSettings>().groups;
   const int64_t taps = w.size() / w.dim(0) / w.dim(-1);

@@ -116,6 +116,8 @@ OpCases fourier_cases() {
       dft_case("of_rows_in_two_rounds", {{2, 14000, 1, 1}, 14000, true}),
       dft_case("of_rows_in_four_rounds", {{5, 7000, 1, 2}, 7000}),
       dft_case("in_two_steps", {{1, 33600, 1, 1}, 33600, true}),
+      dft_case("of_real_columns_in_two_steps", {{1, 33600, 1, 1}, 33600}),
+      dft_case("of_odd_length_in_two_steps", {{1, 19683, 1, 1}, 19683, true}),
       dft_case("inverse_in_two_steps", {{1, 2400, 2, 2}, 2500, false, true}),
       dft_case("of_two_large_primes", {{17, 1102, 1, 1}, 1102, true}),
       dft_case("of_large_primes_in_columns", {{2, 286, 33, 2}, 286, false, true}),

@@ -261,6 +261,10 @@ TEST(GpuKernelChoice, TakesTheChannelsOfNarrowGroupsApart) {
   const Attributes layout{{"channels_last", true}, {"weight_layout", "o*i"}, {"groups", 8}};
   EXPECT_EQ(kernel_names(op_case("", "conv", {noise({2, 56, 56, 64})}, {noise({16, 7, 7, 8})}, layout, {})),
             (Names{"depthwise_kernel", "reduce_kernel"}));
+  // As for the gradient of a depthwise convolution's weights.
+  EXPECT_EQ(
+      kernel_names(op_case("", "conv", {noise({1, 58, 58, 512}), noise({8, 56, 56, 64})}, {}, layout, {})),
+      Names{"reduce_kernel"});
 }
 
 TEST(GpuKernelChoice, TransposesALargeSoftmaxInTiles) {

@@ -463,10 +463,12 @@ void Point::prefetch_table(const Expr& load) const {
   const Index& place = kernel_->stores.back().index;
   const int64_t table = load.index.highest().typical() + 1;
   const int64_t results = kernel_->rows();
+  const auto picks_for_each_result = [&](const Index::Term& term) {
+    return term.atom.kind == Index::Atom::Kind::Value &&
+           kernel_->exprs[term.atom.id].axes == kernel_->stores.back().axes;
+  };
   const bool picks_elements =
-      load.index.terms().size() == 1 && load.index.terms()[0].atom.kind == Index::Atom::Kind::Value &&
-      !kernel_->reduces() && !kernel_->head &&
-      kernel_->exprs[load.index.terms()[0].atom.id].axes == kernel_->stores.back().axes;
+      !kernel_->reduces() && !kernel_->head && std::ranges::any_of(load.index.terms(), picks_for_each_result);
   if (!picks_elements || !place.is_affine() || place.coefficient(loop_.axis) != 1 ||
       table < std::max(kSmallestTable, results + 1) || table > kMostElementsPerResult * results)
     return prefetch_beyond(address(load.buffer, load.index), 0);

@@ -93,10 +93,12 @@ double vector_cost(const Kernel& kernel, int axis, int lanes) {
 /// so slow that whole squares pay even for one sweep of a short row.
 double transposing_cost(const Kernel& kernel, const Plane& plane, int lanes) {
   constexpr int kLanesWithMasks = 16;
+  constexpr int64_t kShortestQuickPlane = 7;
   const auto vectors = static_cast<double>(round_up(plane.length, lanes));
-  if (plane.length < lanes)
-    return kPlaneCost *
-           (lanes < kLanesWithMasks ? vectors : (vectors + 2 * static_cast<double>(plane.length)) / 3);
+  if (plane.length < lanes) {
+    const bool is_quick = lanes == kLanesWithMasks && plane.length >= kShortestQuickPlane;
+    return kPlaneCost * (is_quick ? (vectors + 2 * static_cast<double>(plane.length)) / 3 : vectors);
+  }
   const bool is_swept_once = sweeps_of(kernel).size() == 1 && plane.length == kernel.row_length();
   return vectors * (lanes < kLanesWithMasks && is_swept_once && plane.length < 2 * lanes ? kNarrowPlaneCost
                                                                                          : kPlaneCost);
