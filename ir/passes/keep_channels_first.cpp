@@ -173,7 +173,7 @@ Function with_windows_on_planes(const Function& function) {
   const std::vector<bool> is_on_pixels = find_windows_of_pixels(function);
   return rewrite(function, [&](Value value, Id id) {
     if (!is_on_pixels[id]) return Value{};
-    const Settings geometry = value.settings();
+    const Settings& geometry = value.settings();
     const Value planes = move_axis(value.operand(0), -1, 1);
     return move_axis(
         window(planes, axis_range(2, planes.rank()), geometry.sizes, geometry.strides, geometry.dilations), 1,

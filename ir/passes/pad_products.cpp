@@ -52,11 +52,21 @@ Value padded_attention(Value attention, ProductSides added) {
   return slice_axis(with_operands(attention, operands), -1, 0, attention.extent(-1));
 }
 
+bool repays_copies(Value product, ProductSides added) {
+  constexpr double kMultiplyAddsForEachCopied = 60;
+  const auto size = [](Value x) { return static_cast<double>(x.count().typical()); };
+  const double copied = size(product.operand(1)) + (added.depth > 0 ? size(product.operand(0)) : 0) +
+                        (added.columns > 0 ? size(product) : 0);
+  return size(product) * static_cast<double>(product.operand(0).extent(-1).typical()) >=
+         kMultiplyAddsForEachCopied * copied;
+}
+
 Value padded_matmul(Value product, ProductSides added) {
   const Value left = product.operand(0);
   const Value right = product.operand(1);
   if (left.extent(-2).typical() < (product.builder->is_constant(right) ? kFewestRowsByWeights : kFewestRows))
     return {};
+  if (!product.builder->is_constant(right) && !repays_copies(product, added)) return {};
   const Value zero = product.builder->scalar(product.dtype(), 0);
   const int64_t last = product.rank() - 1;
   const Value wider = matmul(pad_axes(left, {last}, {0}, {added.depth}, zero),
