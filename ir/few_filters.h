@@ -6,6 +6,9 @@
 
 namespace graphrun::ir {
 
+/// So many channels or filters are transposed by shuffles, should a neighbour have them last.
+inline constexpr int64_t kFewPlanes = 5;
+
 /// A CPU convolves by it with pixels along its vectors.
 inline bool is_lone_filter(const Shape& weights) { return weights.front() == 1 && weights.back() <= 2; }
 

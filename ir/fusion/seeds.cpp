@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "ir/few_filters.h"
 #include "ir/index.h"
 
 namespace graphrun::ir {
@@ -34,7 +35,6 @@ constexpr int64_t kMostGrowthInOnePass = 3;
 constexpr int64_t kFewestTiledElements = 1 << 15;
 
 constexpr int64_t kMostPhases = 16;
-constexpr int64_t kMostPlanes = 5;
 
 /// How the stored values downstream reach a value that is inlined into them.
 struct Reach {
@@ -213,7 +213,7 @@ class Seeder {
     if (!rules_.gathers_slowly || instruction.primitive != Primitive::Transpose) return false;
     const int64_t channels = function_[instruction.operands[0]].dims().back().typical();
     return instruction.settings.axes.back() + 1 != instruction.type.rank() && channels > 1 &&
-           channels <= kMostPlanes;
+           channels <= kFewPlanes;
   }
 
   /// A gather, or what is left of one where a resize shrinks by a whole factor.

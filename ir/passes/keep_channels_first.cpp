@@ -41,9 +41,6 @@ constexpr int64_t kMostLoopedLoads = 10;
 constexpr int64_t kMostUnrolledTerms = 27;
 constexpr int64_t kMostLoadsOfTap = 4;
 
-/// So many channels or filters are transposed by shuffles, should a neighbour have them last.
-constexpr int64_t kFewPlanes = 5;
-
 Integers channels_last_order(int64_t rank) { return joined(joined({0}, axis_range(2, rank)), {1}); }
 
 /// For each value, whether its only use is to have its channels moved first, perhaps after elementwise work,

@@ -55,10 +55,11 @@ Function optimize(Function function, const OptimizeOptions& options) {
     run("split_depth", split_depth, options.filling_results, options.product_dtype);
   if (options.product_dtype)
     run("narrow_products", narrow_products, *options.product_dtype, options.fuses_attention);
-  if ((options.packs_conv_taps || options.vector_lanes > 0) && has(Primitive::Conv))
+  if ((options.packs_conv_taps || options.vector_lanes > 0) && !options.spares_memory &&
+      has(Primitive::Conv)) {
     run("spread_conv_taps", spread_conv_taps, options.vector_lanes);
-  if ((options.packs_conv_taps || options.vector_lanes > 0) && has(Primitive::Conv))
     run("convolve_channels_apart", convolve_channels_apart, options.vector_lanes);
+  }
   if (options.packs_conv_taps && has(Primitive::Conv)) run("pack_conv_taps", pack_conv_taps);
   if (options.padded_sides) run("pad_products", pad_products, options.padded_sides);
   if (options.slices_gathered_runs && has(Primitive::Gather)) run("slice_gathered_runs", slice_gathered_runs);

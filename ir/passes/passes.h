@@ -29,7 +29,8 @@ struct OptimizeOptions {
   bool repeats_exponentials = false;
   bool slices_gathered_runs = false;
   bool sorts_scatters = false;
-  int64_t vector_lanes = 0;                 // of a CPU, in f32
+  bool spares_memory = false;  // then no convolution stores partial sums, of up to four times its input
+  int64_t vector_lanes = 0;    // of a CPU, in f32
   std::optional<WindowLimits> lines_first;  // empty to leave windows whole
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
   int64_t filling_results = 0;  // if set, deep products become matmuls, and those with fewer are split

@@ -32,6 +32,7 @@ ir::OptimizeOptions optimize_options(const codegen::Target& target, const Device
   options.vector_lanes = target.vector_lanes();
   options.lines_first = target.lines_first();
   options.sorts_scatters = target.sorts_scatters();
+  options.spares_memory = device.memory_limit > 0;
   options.most_packed_rows = target.most_packed_rows();
   options.filling_results = target.filling_results();
   return options;

@@ -110,6 +110,21 @@ TEST_P(LimitsOnCpu, ABagReadsItsTableInPlaceUnderAMemoryLimit) {
             Floats(4 * kWidth, kLength));
 }
 
+TEST_P(LimitsOnCpu, NarrowGroupsStoreNoResultForEachChannelUnderAMemoryLimit) {
+  constexpr int64_t kSide = 100;
+  constexpr int64_t kChannels = 128;
+  constexpr int64_t kFilters = 16;
+  constexpr int64_t kDepth = 3 * 3 * kChannels / 8;
+  options.memory_limit = 8 << 20;
+  Graph g;
+  const Var weights = g.constant(Tensor::of({kFilters, kChannels / 8, 3, 3}, Floats(kFilters * kDepth, 1)));
+  g.output("y",
+           g.op("conv", {g.placeholder("x", GRAPHRUN_F32), weights}, {{"groups", 8}, {"channels_last", 1}}));
+  const Tensor x = Tensor::of({1, kSide, kSide, kChannels}, Floats(kSide * kSide * kChannels, 1));
+  EXPECT_EQ(Context(Model(g, options)).run({{"x", x}}).at("y").to_vector<float>(),
+            Floats((kSide - 2) * (kSide - 2) * kFilters, kDepth));
+}
+
 /// Cancels at the given call, and counts them.
 struct Patience {
   int calls_allowed;
