@@ -2,7 +2,8 @@
 // in which each block keeps its own first few (top-k), and the rest take a radix sort.
 //
 // Where keys are many, top-k first narrows them down. The first k keys lie in the k groups of neighbours
-// whose least keys come first, so only those least keys, and then those groups, are sorted.
+// whose least keys come first, so only those least keys, and then those groups, are sorted. Or a block
+// for each row finds just the k keys: see device/select.cuh.
 #include "codegen/cuda/sort.h"
 
 #include <algorithm>
@@ -50,6 +51,12 @@ constexpr int64_t kFewestSparedKeys = 100'000;
 constexpr int64_t kFewestSparedKeysOfShortRows = 250'000;
 constexpr int64_t kFewestSparedKeysOfRadixSort = 1'500'000;
 
+/// A radix selection, on an H200.
+constexpr int64_t kShortestSelectedRow = 1025;
+constexpr int64_t kLongestQuickSelection = 16384;
+constexpr int64_t kManyKept = 128;
+constexpr int64_t kMostKeysForEachSelected = 256;
+
 class SortEmitter {
  public:
   SortEmitter(CudaProgram& program, const SortProblem& sort, const Hardware& hardware)
@@ -57,23 +64,15 @@ class SortEmitter {
 
   void emit() {
     const int64_t most_entries = kMostSortBytes / entry_bytes_;
-    if (sort_.length > most_entries && sort_.kept * kLeastNarrowing > most_entries) {
-      const std::optional<int64_t> group = group_length(sort_.length, kFewestSparedKeysOfRadixSort);
-      return sort_by_digits(group && entry_bytes_ == 8 ? in_order_of_place(first_groups(*group))
-                                                       : Entries{.length = sort_.length});
-    }
-    const std::optional<int64_t> group = group_length(
-        most_entries, sort_.length > most_entries ? kFewestSparedKeys : kFewestSparedKeysOfShortRows);
-    Entries from = group ? first_groups(*group) : Entries{.length = sort_.length};
+    Entries from = narrowed(most_entries);
+    if (needs_radix_sort(from.length, most_entries)) return sort_by_digits(from);
     while (from.length > most_entries) {
       const int64_t length = ceil_div(from.length, most_entries) * sort_.kept;
       const Entries to{temporary(length), length};
       sort_in_blocks(from, most_entries, to);
       from = to;
     }
-    if (sort_.rows * ranking_blocks(from.length) <=
-        kMostRankingBlocksPerMultiprocessor * hardware_.multiprocessors)
-      return sort_by_ranks(from, most_entries);
+    if (ranks_at_once(from.length)) return sort_by_ranks(from, most_entries);
     const auto span = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(from.length)));
     sort_in_blocks(from, std::max<int64_t>(span, kEntriesPerThread), {.length = sort_.kept});
   }
@@ -89,6 +88,52 @@ class SortEmitter {
 
   int temporary(int64_t length) { return program_.add_temporary(sort_.rows * length * entry_bytes_); }
   const char* key_type() const { return entry_bytes_ == 8 ? "u32" : "u64"; }
+
+  bool needs_radix_sort(int64_t length, int64_t most_entries) const {
+    return length > most_entries && sort_.kept * kLeastNarrowing > most_entries;
+  }
+
+  Entries narrowed(int64_t most_entries) {
+    if (selects() && !(sort_.length <= most_entries && ranks_at_once(sort_.length))) return selected();
+    const Entries all{.length = sort_.length};
+    if (needs_radix_sort(sort_.length, most_entries)) {
+      const std::optional<int64_t> group = group_length(sort_.length, kFewestSparedKeysOfRadixSort);
+      return group && entry_bytes_ == 8 ? in_order_of_place(first_groups(*group)) : all;
+    }
+    const std::optional<int64_t> group = group_length(
+        most_entries, sort_.length > most_entries ? kFewestSparedKeys : kFewestSparedKeysOfShortRows);
+    return group ? first_groups(*group) : all;
+  }
+
+  /// A block reads its row four times. That pays where launches are most of the time, or groups would spare
+  /// little.
+  bool selects() const {
+    const int64_t length = sort_.length;
+    if (length < kShortestSelectedRow || sort_.kept * kLeastNarrowing > length) return false;
+    if (length <= kLongestQuickSelection && sort_.rows <= 2 * hardware_.multiprocessors) return true;
+    const int64_t longest = 2 * sort_.rows >= hardware_.multiprocessors
+                                ? length
+                                : std::min<int64_t>(sort_.rows, 4) * kLongestQuickSelection;
+    return length <= longest && sort_.kept >= std::max(kManyKept, length / kMostKeysForEachSelected);
+  }
+
+  /// In the order of their places.
+  Entries selected() {
+    constexpr uint64_t kKeysPerThread = 16;
+    const auto threads = static_cast<int>(
+        std::min<uint64_t>(std::bit_ceil(static_cast<uint64_t>(sort_.length)) / kKeysPerThread,
+                           sort_.rows > hardware_.multiprocessors ? 512 : 1024));
+    const Entries to{temporary(sort_.kept), sort_.kept};
+    KernelWriter writer = reading_kernel("select_kernel", threads, {.length = sort_.length}, "select.cuh");
+    define_write(writer, to);
+    writer.body.line("RadixSelection<Key, {}, {}>{{(u32)length, (u32)result_length}}.run(", sort_.key_bits,
+                     threads);
+    writer.body.line("    [&](u32 i) {{ return read(blockIdx.x, i); }},");
+    writer.body.line("    [&](u32 i, Entry entry) {{ write(blockIdx.x, i, entry); }});");
+    program_.kernels.push_back(writer.finish(sort_.rows));
+    program_.kernels.back().spreads = true;
+    return to;
+  }
 
   /// The one that leaves the fewest keys to sort, if those are half at most.
   std::optional<int64_t> group_length(int64_t most_entries, int64_t fewest_spared) const {
@@ -151,8 +196,9 @@ class SortEmitter {
   }
 
   /// With `rows`, `length` and read(row, i).
-  KernelWriter reading_kernel(const char* name, int threads, const Entries& from) const {
-    KernelWriter writer(name, {"sort.cuh"}, {threads});
+  KernelWriter reading_kernel(const char* name, int threads, const Entries& from,
+                              const char* header = "sort.cuh") const {
+    KernelWriter writer(name, {header}, {threads});
     writer.declarations.line("typedef {} Key;", key_type());
     writer.declarations.line("typedef SortEntry<Key> Entry;");
     writer.scalar("rows", sort_.rows);
@@ -216,6 +262,11 @@ class SortEmitter {
 
   static int64_t ranking_blocks(int64_t length) {
     return ceil_div(length, kRankedByWarp * kRankingThreads / kWarpThreads);
+  }
+
+  bool ranks_at_once(int64_t length) const {
+    return sort_.rows * ranking_blocks(length) <=
+           kMostRankingBlocksPerMultiprocessor * hardware_.multiprocessors;
   }
 
   void sort_by_ranks(const Entries& from, int64_t longest_row) {

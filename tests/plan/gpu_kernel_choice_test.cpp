@@ -70,11 +70,15 @@ TEST(GpuKernelChoice, ChecksIndicesAsItGathersUnlessSomeAreNotRead) {
 }
 
 TEST(GpuKernelChoice, NarrowsManyScoresDownBeforeItSortsThem) {
-  const auto first_of = [](int64_t rows) {
-    return kernel_names(op_case("", "top_k", {halves({rows, 4096})}, {ints({20})}, {}, {})).at(0);
+  const auto first_of = [](const Shape& scores, int64_t k) {
+    return kernel_names(op_case("", "top_k", {Tensor::full({DType::F16, scores}, 1)}, {ints({k})}, {}, {}))
+        .at(0);
   };
-  EXPECT_EQ(first_of(100), "least_keys_kernel");
-  EXPECT_EQ(first_of(1), "rank_kernel");
+  EXPECT_EQ(first_of({1000, 4096}, 20), "least_keys_kernel");
+  EXPECT_EQ(first_of({100, 50257}, 20), "least_keys_kernel");
+  EXPECT_EQ(first_of({100, 50257}, 4096), "select_kernel");
+  EXPECT_EQ(first_of({100, 4096}, 20), "select_kernel");
+  EXPECT_EQ(first_of({1, 4096}, 20), "rank_kernel");
 }
 
 TEST(GpuKernelChoice, InterpolatesInOnePassUnlessTheImageGrowsMuch) {
