@@ -60,6 +60,9 @@ constexpr int64_t kMostLoadsOfSeveralRows = 24;
 /// With more threads to a strided row, a small block would read too little of each line.
 constexpr int kMostSharersInSmallBlocks = 8;
 
+/// More are read faster in whole lines, by the parts of split_reduction().
+constexpr int64_t kMostPointsInNarrowBlocks = 3'500'000;
+
 /// Strided rows are narrow if a thread's lanes are this small a part of a vector.
 constexpr int kFewestPiecesOfNarrowRows = 4;
 
@@ -382,6 +385,19 @@ void widen_narrow_blocks(LoopSchedule& schedule, int64_t adjacent_rows, bool has
   schedule.threads_per_row = std::min(schedule.threads_per_row, kLargestBlock / schedule.rows_per_block);
 }
 
+/// A few blocks of long strided rows would leave most of the GPU idle. They give up rows for more threads on
+/// each, while those rows still fill a sector.
+void deepen_few_blocks(LoopSchedule& schedule, int64_t adjacent_rows, int64_t lane_bytes,
+                       const Hardware& hardware) {
+  constexpr int64_t kSectorBytes = 32;
+  const int64_t fewest_rows = std::min(adjacent_rows, ceil_div(kSectorBytes, lane_bytes));
+  while (schedule.threads_per_row > 1 && schedule.rows_per_block >= 2 * fewest_rows &&
+         schedule.rows < hardware.multiprocessors * schedule.rows_per_block) {
+    schedule.rows_per_block /= 2;
+    if (schedule.iterations() > 2) schedule.threads_per_row *= 2;
+  }
+}
+
 /// A thread takes all of a few interleaved rows, so that its neighbours read on along the reduced axis. That
 /// needs such bundles enough for a warp each to fill the GPU.
 bool share_interleaved_rows(LoopSchedule& schedule, const Kernel& kernel, const Hardware& hardware) {
@@ -470,6 +486,10 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
     share_strided_rows(schedule, adjacent_rows, hardware);
     if (kFewestPiecesOfNarrowRows * schedule.lanes.count <= widest_lanes(kernel, inner))
       widen_narrow_blocks(schedule, adjacent_rows, reads_rows_again(kernel), hardware);
+    if (kernel.reduces() && !schedule.row_varies &&
+        kernel.rows() * kernel.row_length() <= kMostPointsInNarrowBlocks)
+      deepen_few_blocks(schedule, adjacent_rows,
+                        kVectorBytes * schedule.lanes.count / widest_lanes(kernel, inner), hardware);
   }
   if (!kernel.reduces()) schedule.rows_per_thread = map_rows_per_thread(kernel, schedule, 1);
   schedule.keeps_row_in_registers = fits_registers(schedule);

@@ -29,6 +29,9 @@ using ir::Coordinates;
 constexpr int64_t kTooFewThreadsPerMultiprocessor = 512;
 constexpr int64_t kFewestSerialLoads = 16;
 
+/// Down such a column twice those threads are too few, since each block reads only a sliver of a line.
+constexpr int64_t kSerialLoadsOfLongColumn = 64;
+
 /// The parts aim for this many threads, each with at least this many loads.
 constexpr int64_t kPartThreadsPerMultiprocessor = 1024;
 constexpr int64_t kFewestLoadsPerPart = 16;
@@ -316,9 +319,11 @@ class ReductionSplitter {
 std::optional<CudaProgram> split_reduction(const Kernel& kernel, const LoopSchedule& schedule,
                                            const Hardware& hardware) {
   const auto is_reduction = [](const Expr& expr) { return expr.kind == Expr::Kind::Reduce; };
+  const bool is_long_column =
+      !schedule.row_is_contiguous && schedule.iterations() >= kSerialLoadsOfLongColumn;
   if (schedule.iterations() < kFewestSerialLoads || std::ranges::none_of(kernel.exprs, is_reduction) ||
       schedule.rows * schedule.threads_per_row / schedule.blocks_per_row >
-          hardware.multiprocessors * kTooFewThreadsPerMultiprocessor)
+          hardware.multiprocessors * kTooFewThreadsPerMultiprocessor * (is_long_column ? 2 : 1))
     return std::nullopt;
   const bool is_held = schedule.blocks_per_row > 1
                            ? kernel.row_length() <= longest_held_row(hardware)
