@@ -132,6 +132,18 @@ bool lanes_are_aligned(const Kernel& kernel, const Index& index, int axis, int64
   return with_lanes(kernel, index, axis, lanes) % lanes == Index::axis(kernel.rank(), lanes);
 }
 
+Kernel with_part(const Kernel& first, const Kernel& next) {
+  Kernel both{.parallel_rank = 1, .parts = first.parts.empty() ? std::vector{first} : first.parts};
+  both.parts.push_back(next);
+  ir::Dim points;
+  for (const Kernel& part : both.parts) {
+    both.buffers.insert(both.buffers.end(), part.buffers.begin(), part.buffers.end());
+    points = points + part.dims().count();
+  }
+  both.set_extents({points});
+  return both;
+}
+
 int64_t bytes_moved(const Kernel& kernel) {
   std::vector<int64_t> touched(kernel.buffers.size());
   for (const Expr& expr : kernel.exprs) {

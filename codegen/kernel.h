@@ -185,6 +185,9 @@ void merge_with_next_axis(Kernel& kernel, int axis);
 /// Fills in `axes` and `pass` alone.
 void find_axes_and_passes(Kernel& kernel);
 
+/// One with both as its parts. `first` may have parts already.
+Kernel with_part(const Kernel& first, const Kernel& next);
+
 /// The least memory traffic, and a count of arithmetic operations.
 int64_t bytes_moved(const Kernel& kernel);
 int64_t operation_count(const Kernel& kernel);

@@ -15,6 +15,9 @@ constexpr size_t kMostSideBySide = 32;
 /// Half of what CUDA's 4 kB hold. The rest is for the sizes that the emitter derives.
 constexpr size_t kMostArguments = 256;
 
+/// The pieces take turns of about this many blocks, so that thin ones fill a sector while it is in the cache.
+constexpr int64_t kBlocksOfTurn = 32;
+
 bool is_plain_map(const Kernel& kernel) {
   return !kernel.head && !kernel.reduces() && !schedule_transpose(with_wide_stores(kernel));
 }
@@ -22,28 +25,40 @@ bool is_plain_map(const Kernel& kernel) {
 class SideBySideEmitter {
  public:
   SideBySideEmitter(const Kernel& kernel, const Hardware& hardware) : kernel_(kernel) {
-    size_t buffer = 0;
+    std::vector<MapFunction> functions;
+    int64_t blocks = 0;
     for (const Kernel& planned : kernel.parts) {
       const Kernel part = with_wide_stores(planned);
-      const MapFunction function = emit_map_function(
-          part, schedule_part(part, hardware, kernel.rows() / std::max<int64_t>(part.rows(), 1)));
-      std::vector<std::string> arguments{format("blockIdx.x - {}", text_of(blocks_))};
-      for (size_t i = 0; i < part.buffers.size(); ++i) arguments.push_back(format("b{}", buffer++));
+      functions.push_back(emit_map_function(
+          part, schedule_part(part, hardware, kernel.rows() / std::max<int64_t>(part.rows(), 1))));
+      blocks += functions.back().blocks.typical();
+    }
+    rounds_ = std::max<int64_t>(blocks / (kBlocksOfTurn * std::ssize(kernel.parts)), 1);
+    for (size_t number = 0, buffer = 0; number < functions.size(); ++number) {
+      const MapFunction& function = functions[number];
+      const ir::Dim share = divide_up(function.blocks, rounds_);
+      std::vector<std::string> arguments{format("round * {} + place - {}", text_of(share), text_of(blocks_))};
+      for (size_t i = 0; i < kernel.parts[number].buffers.size(); ++i)
+        arguments.push_back(format("b{}", buffer++));
       for (const ir::Dim& scalar : function.scalars) arguments.push_back(text_of(scalar));
       calls_.push_back({text_of(blocks_), format("{}({});", name_of(function), join(arguments, ", "))});
-      blocks_ = blocks_ + function.blocks;
+      blocks_ = blocks_ + share;
     }
   }
 
   CudaKernel emit() {
     const std::string name = "maps_kernel";
+    const std::string blocks = text_of(blocks_);
     std::vector<std::string> scalar_names;
     for (size_t i = 0; i < scalars_.size(); ++i) scalar_names.push_back(format("s{}", i));
-    source_.block(signature(name, kernel_, {kPartThreads}, scalar_names), [&] { dispatch(calls_); });
+    source_.block(signature(name, kernel_, {kPartThreads}, scalar_names), [&] {
+      source_.line("const u32 round = blockIdx.x / (u32){0}, place = blockIdx.x % (u32){0};", blocks);
+      dispatch(calls_);
+    });
     return bound({.name = name,
                   .source = definitions_ + source_.text(),
                   .threads = kPartThreads,
-                  .run_time = {{{blocks_}}, scalars_}},
+                  .run_time = {{{blocks_ * rounds_}}, scalars_}},
                  &ir::Dim::typical);
   }
 
@@ -75,7 +90,7 @@ class SideBySideEmitter {
   void dispatch(std::span<const Call> calls) {
     if (calls.size() == 1) return source_.line("{}", calls[0].statement);
     const size_t middle = calls.size() / 2;
-    source_.block(format("if (blockIdx.x < {})", calls[middle].first_block),
+    source_.block(format("if (place < {})", calls[middle].first_block),
                   [&] { dispatch(calls.first(middle)); });
     source_.block("else", [&] { dispatch(calls.subspan(middle)); });
   }
@@ -84,7 +99,8 @@ class SideBySideEmitter {
   std::vector<std::string> functions_;
   std::string definitions_;
   std::vector<Call> calls_;
-  ir::Dim blocks_;
+  int64_t rounds_ = 1;
+  ir::Dim blocks_;  // of a round
   ir::Dims scalars_;
   Source source_;
 };
@@ -93,14 +109,7 @@ class SideBySideEmitter {
 
 std::optional<Kernel> put_side_by_side(const Kernel& first, const Kernel& next) {
   if (!is_plain_map(next) || (first.parts.empty() && !is_plain_map(first))) return std::nullopt;
-  Kernel both{.parallel_rank = 1, .parts = first.parts.empty() ? std::vector{first} : first.parts};
-  both.parts.push_back(next);
-  ir::Dim points;
-  for (const Kernel& part : both.parts) {
-    both.buffers.insert(both.buffers.end(), part.buffers.begin(), part.buffers.end());
-    points = points + part.dims().count();
-  }
-  both.set_extents({points});
+  const Kernel both = with_part(first, next);
   const size_t arguments = both.buffers.size() + SizeArguments(both).values().size() + both.parts.size();
   return both.parts.size() <= kMostSideBySide && arguments <= kMostArguments ? std::optional(both)
                                                                              : std::nullopt;

@@ -262,6 +262,11 @@ OpCases short_line_cases() {
     for (int i = 0; i < 37; ++i) pieces.push_back(i % 9 == 4 ? apply("softmax", x * i) : x + i);
     return x.builder->op("concat", pieces, {{"axis", 1}});
   }));
+  cases.push_back({"thin_pieces_in_turns",
+                   {noise({21001, 1}), noise({21001, 3}, DType::F32, 2), noise({21001, 7}, DType::F32, 3)},
+                   [](GraphBuilder& g, const Vars& x) {
+                     return Vars{g.op("concat", {x[1], x[0], -x[2], x[1] * x[0], x[2]}, {{"axis", 1}})};
+                   }});
   for (const DType dtype : {DType::F32, DType::U8, DType::I64}) {
     cases.push_back(op_case(format("reversed_lines_of_{}", dtype), "slice", {noise({3, 75}, dtype)},
                             {ints({-1}), ints({-76}), ints({1}), ints({-1})}, {}, {}));
