@@ -14,6 +14,10 @@ constexpr int64_t kMostClippedTaps = 64;
 /// Each region fetches the weights of its taps, which takes as long as using them for this many rows.
 constexpr int64_t kRowsWorthOfFetchingTaps = 8;
 
+/// A plain product may pad its whole input. For a pixel, that takes as long as a tap of this many rows by one
+/// vector of filters.
+constexpr double kRowsWorthOfCopyingPixel = 0.8;
+
 /// Of the work of a plain product, which has its epilogue in registers and joins pipelines.
 constexpr double kMostClippedWork = 0.8;
 
@@ -44,13 +48,19 @@ bool is_better_clipped(const Kernel& kernel, Isa isa) {
   }
   const int64_t taps = element_count({weights.shape.begin() + 1, weights.shape.end() - 1});
   if (taps > kMostClippedTaps) return false;
-  const int64_t tile_rows =
-      choose_tile(DType::F32, weights.shape[0] / operation.as<ir::ConvSettings>().groups, isa).rows;
+  const int64_t filters = weights.shape[0] / operation.as<ir::ConvSettings>().groups;
+  const int64_t tile_rows = choose_tile(DType::F32, filters, isa).rows;
   int64_t work = 0;
   for (const ConvRegion& region : conv_regions(kernel))
     work += (round_up(region.rows.size(), tile_rows) + kRowsWorthOfFetchingTaps) * std::ssize(region.taps);
   const int64_t plain_work = (kernel.rows() / weights.shape[0] + kRowsWorthOfFetchingTaps) * taps;
-  return static_cast<double>(work) < kMostClippedWork * static_cast<double>(plain_work);
+  const Shape& input = kernel.head->operands[0].shape;
+  const double copying = product_of(kernel, false).staging
+                             ? kRowsWorthOfCopyingPixel *
+                                   static_cast<double>(element_count(input) / input.back()) /
+                                   static_cast<double>(ceil_div(filters, isa.float_lanes()))
+                             : 0;
+  return static_cast<double>(work) < kMostClippedWork * (static_cast<double>(plain_work) + copying);
 }
 
 std::vector<ConvRegion> conv_regions(const Kernel& kernel) {

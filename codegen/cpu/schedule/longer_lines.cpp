@@ -84,25 +84,41 @@ bool gathers_by_short_lines(const Kernel& kernel, int along, Isa isa) {
              kernel.stores, [&](const Store& store) { return is_check(store) || runs_on(store); });
 }
 
-/// A map that would scatter its results, with its last axes merged until it can read in transposed tiles.
+/// The last axis if there is no other.
+int axis_of_contiguous_loads(const Kernel& kernel) {
+  int axis = 0;
+  while (axis + 1 < kernel.rank() && loads_contiguous_along(kernel, axis, kernel.rank() - 1).empty()) ++axis;
+  return axis;
+}
+
+/// A map that would scatter its results or gather short lines, with its last axes merged until it can read in
+/// transposed tiles, or interleave them.
 std::optional<Kernel> with_lines_for_tiles(Kernel kernel, int lanes) {
   constexpr int64_t kEnoughVectors = 8;
   const int axis = cheapest_axis(kernel, lanes);
   const auto is_scattered = [&](const Store& store) {
     return !moves_in_order(kernel, store.index, axis, lanes);
   };
-  if (kernel.reduces() || can_interleave(kernel, axis) || std::ranges::none_of(kernel.stores, is_scattered))
+  const auto is_gathered = [&](const Expr& expr) { return !moves_in_order(kernel, expr.index, axis, lanes); };
+  const bool gathers_short_lines = axis + 1 == kernel.rank() && kernel.extents[axis] < lanes &&
+                                   std::ranges::any_of(kernel.exprs, is_gathered);
+  if (kernel.reduces() || can_interleave(kernel, axis) ||
+      (std::ranges::none_of(kernel.stores, is_scattered) && !gathers_short_lines))
     return std::nullopt;
+  const int read_along = gathers_short_lines ? axis_of_contiguous_loads(kernel) : axis;
   const double cost = cost_per_point(kernel, axis, lanes);
   const auto runs_on = [&](const Store& store) {
     const int last = kernel.rank() - 1;
     return store.index.coefficient(last) == 1 && store.index.coefficient(last - 1) == kernel.extent(last);
   };
-  while (kernel.rank() - 2 > axis && kernel.extents.back() < kEnoughVectors * lanes &&
+  while (kernel.rank() - 2 > read_along && kernel.extents.back() < kEnoughVectors * lanes &&
          kernel.dims().from(kernel.rank() - 1).is_static() && std::ranges::all_of(kernel.stores, runs_on))
     merge_with_next_axis(kernel, kernel.rank() - 2);
   const int last = kernel.rank() - 1;
-  if (!find_tile_axis(kernel, last) || cost_per_point(kernel, last, lanes) >= cost) return std::nullopt;
+  const bool interleaves =
+      can_interleave(kernel, read_along) && cost_per_point(kernel, read_along, lanes) < cost;
+  if (!interleaves && (!find_tile_axis(kernel, last) || cost_per_point(kernel, last, lanes) >= cost))
+    return std::nullopt;
   return kernel;
 }
 
@@ -114,9 +130,10 @@ Kernel with_longer_lines(Kernel kernel, Isa isa) {
     merge_with_next_axis(kernel, along);
     return kernel;
   }
-  if (along < 1 || find_axis_of_runs(kernel, along, isa.float_lanes())) return kernel;
-  if (slides_over_short_lines(kernel, along, isa) || interleaves_from_far_apart(kernel, along) ||
-      has_ragged_groups(kernel, along, isa)) {
+  if (along < 1) return kernel;
+  if (!find_axis_of_runs(kernel, along, isa.float_lanes()) &&
+      (slides_over_short_lines(kernel, along, isa) || interleaves_from_far_apart(kernel, along) ||
+       has_ragged_groups(kernel, along, isa))) {
     merge_with_next_axis(kernel, along);
     return kernel;
   }

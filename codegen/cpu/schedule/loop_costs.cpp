@@ -127,7 +127,8 @@ bool can_interleave(const Kernel& kernel, int axis) {
   // A longer last axis fills enough of a vector by itself to beat gathers.
   const auto is_cheap = [&](const Expr& expr) {
     const std::optional<int64_t> stride = steady_stride(kernel, expr.index, axis);
-    return kernel.extents[last] <= kLongestShuffledStride || stride == 0 || stride == 1;
+    return kernel.extents[last] <= kLongestShuffledStride ||
+           (stride >= 0 && stride <= kLongestShuffledStride);
   };
   return !kernel.reduces() && axis == last - 1 && can_unroll(kernel, last) &&
          std::ranges::all_of(kernel.exprs, is_cheap) && std::ranges::all_of(kernel.stores, is_dense);
