@@ -52,6 +52,17 @@ void add_loop_cases(OpCases& cases) {
     cases.push_back(unary_case(format("colours_to_planes_{}", dtype), noise({139, 3}, dtype),
                                [](Var x) { return transpose(x, {1, 0}); }));
   }
+  for (const Shape& shape : std::vector<Shape>{{2, 3, 53, 2}, {3, 2, 37, 3}}) {
+    cases.push_back(unary_case(format("runs_of_{}_past_a_short_axis", shape.back()), noise(shape),
+                               [](Var x) { return transpose(x, {0, 2, 1, 3}); }));
+  }
+  cases.push_back(unary_case("short_lines_of_planes_five_times_as_large", noise({2, 8, 10, 5, 5, 32}),
+                             [](Var x) { return transpose(x, {0, 5, 1, 3, 2, 4}); }));
+  for (const int64_t columns : {2, 8, 24, 64}) {
+    cases.push_back(unary_case(format("softmax_down_{}_long_columns", columns),
+                               noise({3, 770, columns}, columns == 2 ? DType::F32 : DType::F16),
+                               [](Var x) { return softmax(x * 4, 1); }));
+  }
   for (const int64_t length : {5, 10, 16}) {
     cases.push_back(
         {format("many_rows_of_{}", length), {noise({141, length})}, [](GraphBuilder&, const Vars& x) {
@@ -265,6 +276,13 @@ void add_ordered_cases(OpCases& cases) {
   add_top_k({3, 700}, DType::U8, 40);
   add_top_k({9001}, DType::I64, 500);
   add_top_k({2, 4500}, DType::F16, 4400);
+  add_top_k({17001}, DType::F32, 500);
+  // The GPU selects these by their digits.
+  add_top_k({5, 9001}, DType::F32, 1500);
+  add_top_k({30, 1100}, DType::F16, 70);
+  add_top_k({3, 5000}, DType::U8, 700);
+  add_top_k({2, 8400}, DType::F64, 2100);
+  add_top_k({4, 17000}, DType::I32, 4200);
   // So many that the GPU narrows them down by groups. Most integers are ties.
   add_top_k({3, 70001}, DType::F32, 33);
   add_top_k({1010, 301}, DType::I16, 3);
@@ -311,9 +329,18 @@ void add_conv_cases(OpCases& cases) {
        {3, 17, 41, 72},
        {72, 3, 3, 1},
        pads({0, 2, 1, 1}, {{"groups", 72}, {"strides", Integers{1, 2}}, {"dilations", Integers{2, 3}}})},
+      {"depthwise_in_sweeps", {1, 4, 19, 1024}, {1024, 3, 3, 1}, pads({1, 1, 1, 1}, {{"groups", 1024}})},
+      {"pairs_in_sweeps",
+       {1, 6, 21, 512},
+       {256, 5, 5, 2},
+       pads({2, 2, 2, 2}, {{"groups", 256}, {"strides", Integers{2, 2}}})},
       {"wide_3x3", {1, 9, 10, 32}, {33, 3, 3, 32}, pads({1, 1, 1, 1})},
       {"dilated_3x3", {1, 11, 10, 32}, {32, 3, 3, 32}, pads({2, 2, 2, 2}, {{"dilations", Integers{2, 2}}})},
       {"mostly_padding", {2, 9, 12, 33}, {21, 3, 3, 33}, pads({7, 6, 7, 9}, {{"dilations", Integers{7, 8}}})},
+      {"strided_volume_of_few_filters",
+       {1, 20, 22, 24, 101},
+       {8, 2, 2, 2, 101},
+       pads({1, 1, 1, 1, 1, 1}, {{"strides", Integers{2, 2, 2}}})},
       {"line_f64", {2, 17, 3}, {11, 4, 3}, pads({1, 2}), DType::F64},
       {"volume_bf16", {1, 4, 5, 3, 2}, {5, 2, 3, 2, 2}, pads({1, 0, 1, 0, 1, 1}), DType::BF16},
   };

@@ -83,6 +83,7 @@ class DirectConvEmitter {
 
   void emit_tile(const PixelTile& tile) const {
     if (shape_.has_channels_along_vectors()) return emit_dot_products(tile);
+    if (shape_.filters_per_sweep > 0) return emit_sweeps(tile);
     const int64_t filters = shape_.filters();
     const auto rest = static_cast<int>(filters % shape_.lanes);
     builder_.loop(0, filters - rest, shape_.lanes,
@@ -180,11 +181,49 @@ class DirectConvEmitter {
   }
 
   void emit_vector(const PixelTile& tile, Value filter, int lanes) const {
-    const WindowAxis& across = shape_.across;
-    const Value zero = splat(builder_.constant(DType::F32, 0), lanes);
     const std::vector<Variable> sums = empty_sums(pixels_of(tile.model), lanes);
+    builder_.loop(0, shape_.lines_read(), 1, [&](Value down) { add_line(sums, tile, down, filter); });
+    epilogue_ ? finish(sums, tile, filter) : store_sums(sums, tile.number, filter);
+  }
+
+  void emit_sweeps(const PixelTile& tile) const {
+    const int lanes = shape_.lanes;
+    const int64_t filters = shape_.filters_per_sweep;
+    const int64_t pixels = pixels_of(tile.model);
+    const Pointer waiting = builder_.stack_array(DType::F32, pixels * filters);
+    const auto resume = [&](Value filter) {
+      std::vector<Variable> sums;
+      for (int64_t pixel = 0; pixel < pixels; ++pixel)
+        sums.emplace_back(load(waiting + (filter + pixel * filters), lanes));
+      return sums;
+    };
+    const auto suspend = [&](const std::vector<Variable>& sums, Value filter) {
+      for (int64_t pixel = 0; pixel < pixels; ++pixel)
+        store(waiting + (filter + pixel * filters), sums[pixel].get());
+    };
+    builder_.loop(0, shape_.filters(), filters, [&](Value first) {
+      builder_.loop(0, filters, lanes, [&](Value filter) { suspend(empty_sums(pixels, lanes), filter); });
+      builder_.loop(0, shape_.lines_read(), 1, [&](Value down) {
+        builder_.loop(0, filters, lanes, [&](Value filter) {
+          const std::vector<Variable> sums = resume(filter);
+          add_line(sums, tile, down, first + filter);
+          suspend(sums, filter);
+        });
+      });
+      builder_.loop(0, filters, lanes, [&](Value filter) {
+        epilogue_ ? finish(resume(filter), tile, first + filter)
+                  : store_sums(resume(filter), tile.number, first + filter);
+      });
+    });
+  }
+
+  /// Line `down` of the window, for one vector of filters.
+  void add_line(const std::vector<Variable>& sums, const PixelTile& tile, Value down, Value filter) const {
+    const WindowAxis& across = shape_.across;
+    const int lanes = sums[0].get().lanes;
+    const Value zero = splat(builder_.constant(DType::F32, 0), lanes);
     const int64_t tap_weights = shape_.group_channels * shape_.lanes;
-    const auto add_taps = [&](Value down, Value first, int64_t count) {
+    const auto add_taps = [&](Value first, int64_t count) {
       const Pointer line = load_pointer(lines_ + down, 0, DType::F32);
       const Value start = first_column(tile) + first * across.dilation;
       builder_.loop(0, shape_.group_channels, 1, [&](Value channel) {
@@ -202,11 +241,8 @@ class DirectConvEmitter {
     // Their weights fit the registers that the sums leave.
     const int64_t run = builder_.isa().vector_registers / 4;
     const int64_t looped = across.taps > kMostTapsAcross ? across.taps - across.taps % run : 0;
-    builder_.loop(0, shape_.lines_read(), 1, [&](Value down) {
-      if (looped > 0) builder_.loop(0, looped, run, [&](Value first) { add_taps(down, first, run); });
-      add_taps(down, builder_.integer(looped), across.taps - looped);
-    });
-    epilogue_ ? finish(sums, tile, filter) : store_sums(sums, tile.number, filter);
+    if (looped > 0) builder_.loop(0, looped, run, [&](Value first) { add_taps(first, run); });
+    add_taps(builder_.integer(looped), across.taps - looped);
   }
 
   void finish(const std::vector<Variable>& sums, const PixelTile& tile, Value filter) const {

@@ -40,11 +40,11 @@ void add_fields(Key& key, const Epilogue& epilogue) {
 
 // The code is for one line, so of the other axes it knows only the taps.
 void add_fields(Key& key, const DirectConv& conv) {
-  const auto& [deep, down, across, groups, group_channels, group_filters, lanes, tile_pixels, has_any_width] =
-      conv;
+  const auto& [deep, down, across, groups, group_channels, group_filters, lanes, tile_pixels,
+               filters_per_sweep, has_any_width] = conv;
   const auto& [input_extent, extent, taps, stride, dilation, before] = across;
   key.add(conv.lines_read(), taps, stride, dilation, groups, group_channels, group_filters, lanes,
-          tile_pixels, has_any_width);
+          tile_pixels, filters_per_sweep, has_any_width);
   if (!has_any_width) key.add(input_extent, extent, before);
 }
 

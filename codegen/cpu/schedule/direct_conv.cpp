@@ -33,24 +33,38 @@ constexpr int64_t kMostRereadWeights = 6144;
 /// For each vector of the result.
 constexpr int64_t kEpilogueCycles = 3;
 
+constexpr double kMostColumnsOfSet = 18;
+
+/// A sweep reads eight neighbouring cache lines of each pixel.
+constexpr int64_t kFiltersPerSweep = 128;
+constexpr int64_t kPixelsOfSweep = 8;
+
 /// Half the registers hold sums, which leaves the rest to a line of weights.
 int64_t most_tile_pixels(const DirectConv& conv, Isa isa) {
   return conv.has_channels_along_vectors() ? conv.lanes / conv.filters() : isa.vector_registers / 2;
 }
 
-/// A tile reads one channel of all its columns at a time. With 1,024 channels, those fall in one set.
-bool overfills_cache_sets(const DirectConv& conv) {
+/// A tile reads one channel of all its columns at a time. These are the most of them in one set of the
+/// first-level cache: with 1,024 channels, all.
+double columns_in_one_set(const DirectConv& conv) {
   constexpr int64_t kFloatsOfWay = 1024;
-  constexpr int64_t kMostColumnsOfSet = 18;
   const int64_t columns = (conv.tile_pixels - 1) * conv.across.stride + conv.across.taps;
-  return conv.across.stride > 1 &&
-         columns > kMostColumnsOfSet * (kFloatsOfWay / std::gcd(kFloatsOfWay, conv.channels()));
+  return static_cast<double>(columns * std::gcd(kFloatsOfWay, conv.channels())) / kFloatsOfWay;
+}
+
+/// Whether the pixels under a tile's windows evict each other, and what was fetched ahead for the next vector
+/// of filters. Vectors of part of a line would fetch that line again, so they bear less.
+bool gains_from_sweeps(const DirectConv& conv) {
+  const double most_in_one_set = conv.lanes * size_of(DType::F32) < kCacheLine ? 16 : 40;
+  return conv.has_groups_within_vectors() && conv.group_channels <= kFewChannels && conv.lines_read() > 1 &&
+         conv.filters() % kFiltersPerSweep == 0 &&
+         columns_in_one_set(conv) * static_cast<double>(conv.lines_read()) > most_in_one_set;
 }
 
 bool beats_product(const DirectConv& conv) {
   if (conv.has_groups_within_vectors() || conv.has_channels_along_vectors()) return true;
   if (conv.groups > 1 && conv.group_filters % conv.lanes != 0) return false;
-  if (overfills_cache_sets(conv)) return false;
+  if (conv.across.stride > 1 && columns_in_one_set(conv) > kMostColumnsOfSet) return false;
   const bool shares_inputs = conv.across.taps > conv.across.stride && conv.across.extent >= kFewestPixels;
   const bool joins_taps = conv.groups == 1 && conv.across.dilation == 1;
   const int64_t run = conv.group_channels * (joins_taps ? conv.across.taps : 1);
@@ -106,6 +120,10 @@ std::optional<DirectConv> direct_conv_of(const Kernel& kernel, Isa isa) {
                   .group_filters = weights.shape[0] / operation.as<ir::ConvSettings>().groups,
                   .lanes = isa.float_lanes()};
   conv.tile_pixels = even_block(across.extent, most_tile_pixels(conv, isa), 1);
+  if (gains_from_sweeps(conv)) {
+    conv.filters_per_sweep = kFiltersPerSweep;
+    conv.tile_pixels = even_block(across.extent, kPixelsOfSweep, 1);
+  }
   conv.has_any_width =
       loops_over_taps || (conv.has_channels_along_vectors() && padding > kMostPaddedTiles * conv.tile_pixels);
   return beats_product(conv) ? std::optional(conv) : std::nullopt;
@@ -115,9 +133,10 @@ std::string to_string(const DirectConv& conv) {
   const WindowAxis& across = conv.across;
   return format(
       "convolution of a line of {} to {}: {} groups of {} channels to {}, {}x{} taps, stride {}, dilation "
-      "{}, {} before",
+      "{}, {} before{}",
       across.input_extent, across.extent, conv.groups, conv.group_channels, conv.group_filters,
-      conv.lines_read(), across.taps, across.stride, across.dilation, across.before);
+      conv.lines_read(), across.taps, across.stride, across.dilation, across.before,
+      conv.filters_per_sweep > 0 ? ", in sweeps" : "");
 }
 
 }  // namespace graphrun::codegen::cpu

@@ -24,6 +24,9 @@ struct DirectConv {
   int lanes = 0;
   int64_t tile_pixels = 0;
 
+  /// Unless it is 0, a tile takes each line of its window for so many filters, whose sums wait in memory.
+  int64_t filters_per_sweep = 0;
+
   /// The code is then told the ends of the line, and a tile that meets one tests each of its columns.
   bool has_any_width = false;
 
