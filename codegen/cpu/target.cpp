@@ -10,6 +10,9 @@ namespace {
 /// Beyond this, compile time grows faster than the memory traffic falls.
 constexpr size_t kMostFusedExprs = 400;
 
+/// The pieces of a concat that take turns. Each is a stream for the processor to find again in every band.
+constexpr size_t kMostParts = 64;
+
 /// A reduction is cut until there are this many rows to share out, but into no shorter parts than this.
 constexpr int64_t kEnoughRows = 64;
 constexpr int64_t kShortestPart = 16384;
@@ -77,6 +80,12 @@ std::string CpuTarget::objection(const Kernel& kernel) const {
 }
 
 int64_t CpuTarget::fewest_transposed_elements() const { return kFewestTransposedElements; }
+
+std::optional<Kernel> CpuTarget::side_by_side(const Kernel& first, const Kernel& next) const {
+  const auto is_map = [](const Kernel& kernel) { return !kernel.head && !kernel.reduces(); };
+  if (!is_map(first) || !is_map(next) || first.parts.size() == kMostParts) return std::nullopt;
+  return with_part(first, next);
+}
 
 bool CpuTarget::reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                                const ir::View& view) const {

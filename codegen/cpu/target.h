@@ -12,6 +12,7 @@ class CpuTarget : public Target {
 
   std::string objection(const Kernel& kernel) const override;
   int64_t fewest_transposed_elements() const override;
+  std::optional<Kernel> side_by_side(const Kernel& first, const Kernel& next) const override;
   bool reads_in_place(const ir::Operation& consumer, size_t operand, const Shape& shape,
                       const ir::View& view) const override;
   bool fuses_attention(std::span<const TensorType> operands) const override;

@@ -1,67 +1,23 @@
-#include <algorithm>
-#include <cstring>
-#include <set>
 #include <vector>
 
 #include "codegen/cpu/schedule/rewrites.h"
 #include "codegen/head_rewrites.h"
-#include "codegen/run_time_sizes.h"
+#include "runtime/cpu/compiled_loops.h"
 #include "runtime/cpu/packing.h"
 #include "runtime/cpu/routine.h"
 
 namespace graphrun::cpu {
 namespace {
 
-/// Of a larger one, most rows may never be read.
-constexpr int64_t kMostCopiedTableBytes = 256 << 20;
-
-/// Where they lie in the model's file, their rows would straddle cache lines, and most would miss the TLB.
-void align_tables(const Kernel& kernel, const LoopSchedule& schedule, Preparation& preparation) {
-  if (preparation.has_memory_limit()) return;  // which counts a copy, but not the file
-  std::set<int> tables;
-  for (const int id : schedule.gathered_rows) tables.insert(kernel.exprs[id].buffer);
-  for (const int table : tables) {
-    const codegen::Buffer& buffer = kernel.buffers[table];
-    const int64_t bytes = buffer.size * size_of(buffer.dtype);
-    if (!buffer.is_constant || bytes > kMostCopiedTableBytes) continue;
-    preparation.rearrange(table, key_of("aligned"), bytes,
-                          [bytes](const std::byte* from, std::byte* to) { std::memcpy(to, from, bytes); });
-  }
-}
-
 class LoopRoutine : public Routine {
  public:
-  LoopRoutine(const Kernel& kernel, Preparation& preparation) {
-    if (const auto interleaved = with_rows_interleaved(kernel, preparation.machine().isa)) {
-      prepare(interleaved->first, interleaved->second, preparation);
-    } else if (const auto side_by_side = with_rows_side_by_side(kernel, preparation.machine())) {
-      prepare(side_by_side->first, side_by_side->second, preparation);
-    } else {
-      const Isa isa = preparation.machine().isa;
-      const Kernel merged = with_sums_jammed(with_longer_lines(kernel, isa), isa);
-      prepare(merged, schedule_loops(merged, preparation.machine()), preparation);
-    }
-  }
-
-  void prepare(const Kernel& kernel, const LoopSchedule& cached, Preparation& preparation) {
-    const LoopSchedule schedule = with_large_results_streamed(kernel, cached, preparation.machine());
-    loops_ = std::make_shared<Loops>(Loops{kernel.dims(), codegen::SizeArguments(kernel).values(), schedule,
-                                           cycles_per_point(kernel, schedule)});
-    code_ = preparation.code({"loops", emit_loops, kernel, schedule});
-    align_tables(kernel, schedule, preparation);
-    resize(preparation);
+  LoopRoutine(const Kernel& kernel, Preparation& preparation) : loops_(kernel, preparation) {
+    pass_sizes(preparation);
   }
 
   void resize(Preparation& preparation) {
-    Shape extents;
-    for (const ir::Dim& extent : loops_->extents) extents.push_back(preparation.measure(extent));
-    outer_extent_ = extents[0];
-    items_ = item_count(extents, loops_->schedule);
-    double cycles = loops_->cycles_per_point;
-    for (const int64_t extent : extents) cycles *= static_cast<double>(extent);
-    cycles_ = static_cast<int64_t>(std::min(cycles, 1e18));
-    preparation.reserve_scratch(loops_->schedule.scratch_bytes());
-    if (!loops_->size_arguments.empty()) preparation.pass_sizes(loops_->size_arguments);
+    loops_.resize(preparation);
+    pass_sizes(preparation);
   }
 
   std::unique_ptr<Routine> resized(Preparation& preparation) const override {
@@ -71,24 +27,17 @@ class LoopRoutine : public Routine {
   }
 
   void run(void* const* buffers, const Workers& workers) const override {
-    workers.for_ranges(items_, cycles_, [&](int64_t begin, int64_t end, std::byte* scratch) {
-      code_(LoopCall{buffers, outer_extent_, begin, end, scratch});
+    workers.for_ranges(loops_.items(), loops_.cycles(), [&](int64_t begin, int64_t end, std::byte* scratch) {
+      loops_.run(buffers, {begin, end}, scratch);
     });
   }
 
  private:
-  struct Loops {
-    ir::Dims extents;
-    ir::Dims size_arguments;
-    LoopSchedule schedule;
-    double cycles_per_point;
-  };
+  void pass_sizes(Preparation& preparation) const {
+    if (!loops_.size_arguments().empty()) preparation.pass_sizes(loops_.size_arguments());
+  }
 
-  std::shared_ptr<const Loops> loops_;
-  int64_t outer_extent_ = 0;
-  int64_t items_ = 0;
-  int64_t cycles_ = 0;
-  Code code_;
+  CompiledLoops loops_;
 };
 
 /// Puts the filter axis of the weights last: beforehand if they are constant, else on every run.

@@ -9,6 +9,7 @@
 namespace graphrun::cpu {
 
 std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& preparation) {
+  if (!kernel.parts.empty()) return make_parts_routine(kernel, preparation);
   if (!kernel.head) return make_loop_routine(kernel, preparation);
   switch (as_head(kernel.head->operation.primitive)) {
     case ir::HeadKind::Attention: return make_attention_routine(kernel, preparation);

@@ -154,6 +154,9 @@ std::unique_ptr<Routine> make_routine(const Kernel& kernel, Preparation& prepara
 /// A kernel without a head.
 std::unique_ptr<Routine> make_loop_routine(const Kernel& kernel, Preparation& preparation);
 
+/// A kernel with parts.
+std::unique_ptr<Routine> make_parts_routine(const Kernel& kernel, Preparation& preparation);
+
 /// MatMul and Conv: as register tiles, or as a reduction.
 std::unique_ptr<Routine> make_product_routine(const Kernel& kernel, Preparation& preparation);
 std::unique_ptr<Routine> make_reduction_routine(const Kernel& kernel, Preparation& preparation);

@@ -7,6 +7,7 @@
 #include "graph/random.h"
 #include "runtime/cpu/cpu_device.h"
 #include "runtime/execution/executor.h"
+#include "runtime/plan/plan.h"
 #include "tests/ops/op_case.h"
 #include "tests/support/devices.h"
 #include "tests/support/environment.h"
@@ -258,6 +259,36 @@ TEST(CpuDevice, StreamsLargeResultsThatFillCacheLinesAndGivesTheSameBits) {
         op_case("transpose", "transpose", {noise({176, 203})}, {ints({1, 0})}, {}, {}),
         op_case("shuffle", "depth_to_space", {noise({2, 8, 33, 48})}, {}, {{"block", 2}}, {})})
     EXPECT_TRUE(run_on(op, device(1))[0].tensor == run_on(op, device(INT64_MAX))[0].tensor) << op.name;
+}
+
+TEST(CpuDevice, FetchesAheadOfLargeOperandsThatAreHardToFollow) {
+  const auto device = [](int64_t fewest_bytes) {
+    return open_cpu_device({}, {host_isa(), 1 << 14, 3, false, fewest_bytes});
+  };
+  const auto is_prefetched = [&](const OpCase& op, int64_t fewest_bytes) {
+    const std::string source =
+        device(fewest_bytes)->compile(first_stage_of(op.graph(), op.named_inputs()))->source();
+    return source.find("b0 prefetched") != std::string::npos;
+  };
+  const auto sums = [](const Shape& shape, int64_t axis) {
+    return unary_case("sums", noise(shape), [=](Var x) { return reduce_sum(x, {axis}); });
+  };
+  for (const OpCase& op : {sums({21, 5000}, 0), sums({300, 217}, 1)}) {
+    EXPECT_TRUE(is_prefetched(op, 1 << 16));
+    EXPECT_FALSE(is_prefetched(op, 1 << 20));
+    expect_like_reference(op, run_on(op, device(1)));
+  }
+  EXPECT_FALSE(is_prefetched(sums({4, 50000}, 0), 1));
+  EXPECT_FALSE(is_prefetched(sums({300, 256}, 1), 1));
+}
+
+TEST(CpuDevice, WritesThePiecesOfAConcatInFewStepsWhateverTheBands) {
+  const OpCase op = op_case("", "concat", std::vector(70, noise({1500, 3})), {}, {{"axis", 1}}, {});
+  for (const int64_t cache_bytes : {1 << 12, 1 << 24}) {
+    const auto device = open_cpu_device({}, {host_isa(), cache_bytes, 3});
+    EXPECT_EQ(device->compile(first_stage_of(op.graph(), op.named_inputs()))->plan()->steps.size(), 2);
+    expect_like_reference(op, run_on(op, device));
+  }
 }
 
 Var convolve(GraphBuilder& g, Var x, const Shape& weights, int64_t stride, int64_t padding,

@@ -418,6 +418,8 @@ Value Point::read(const Expr& expr, bool is_chased) const {
   if (is_last_tap(*kernel_, expr) ||
       (guard && loop_.axis < kernel_->parallel_rank && (guard.lanes > 1 || kernel_->reduces())))
     prefetch_beyond(address(expr.buffer, expr.index), lanes_);
+  if (std::ranges::count(loop_.prefetched_buffers, expr.buffer) > 0)
+    prefetch_beyond(address(expr.buffer, expr.index), lanes_, CacheLevel::First);
   if (guard && guard.lanes == 1) return read_or_zeros(expr, guard);
   return load(mapped_address(expr, guard), lanes_, both(guard));
 }

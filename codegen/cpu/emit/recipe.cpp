@@ -3,8 +3,9 @@
 namespace graphrun::codegen::cpu {
 
 void add_fields(Key& key, const VectorLoop& loop) {
-  const auto& [axis, lanes, wide_lanes, has_narrow_indices, overlaps_at_end, streams_results] = loop;
-  key.add(axis, lanes, wide_lanes, has_narrow_indices, overlaps_at_end, streams_results);
+  const auto& [axis, lanes, wide_lanes, has_narrow_indices, overlaps_at_end, streams_results,
+               prefetched_buffers] = loop;
+  key.add(axis, lanes, wide_lanes, has_narrow_indices, overlaps_at_end, streams_results, prefetched_buffers);
 }
 
 void add_fields(Key& key, const Segment& segment) {

@@ -473,6 +473,7 @@ std::string to_string(const LoopSchedule& schedule) {
   if (!schedule.border_checks.empty()) text += ", border apart";
   if (schedule.prefetches_rows) text += ", rows prefetched";
   if (schedule.prefetches_columns) text += ", columns prefetched";
+  for (const int buffer : schedule.vector.prefetched_buffers) text += format(", b{} prefetched", buffer);
   for (const int id : schedule.gathered_rows)
     text += format(", the rows of e{} prefetched{}", id, schedule.prefetches_next_bag ? " a bag ahead" : "");
   return text;

@@ -22,6 +22,7 @@ struct VectorLoop {
   bool has_narrow_indices = false;  // every index of the kernel fits 32 bits
   bool overlaps_at_end = false;     // the last register is moved back instead
   bool streams_results = false;     // whole cache lines are written to memory, without being fetched first
+  std::vector<int> prefetched_buffers;
 };
 
 /// Along a reduced axis, an item is a row and lanes are joined at the end of each sweep. Along a parallel
@@ -147,6 +148,11 @@ std::optional<std::pair<Kernel, LoopSchedule>> with_rows_interleaved(const Kerne
 
 /// The same schedule, but a result that would not stay in the last cache anyway goes straight to memory.
 LoopSchedule with_large_results_streamed(const Kernel& kernel, LoopSchedule schedule, const Machine& machine);
+
+/// Likewise, operands that come from memory are fetched ahead, where the processor would not do so itself.
+/// `step_bytes` counts what the kernel's step moves in all.
+LoopSchedule with_large_operands_prefetched(const Kernel& kernel, LoopSchedule schedule, int64_t step_bytes,
+                                            const Machine& machine);
 
 /// For each expression, whether it is a gather whose places another gather found, as in a walk down a tree.
 std::vector<bool> find_chased_loads(const Kernel& kernel, int axis);

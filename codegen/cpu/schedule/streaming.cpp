@@ -1,9 +1,14 @@
+// Kernels whose operands or results outgrow the last cache.
 #include <algorithm>
 
 #include "codegen/cpu/schedule/loops.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
+
+/// Columns of shorter lines are fetched ahead downwards instead, if they are this long.
+constexpr int64_t kShortestPrefetchedLine = 4096;
+constexpr int64_t kShortestColumnFromMemory = 32;
 
 int64_t bytes_written(const Kernel& kernel, const Store& store) {
   int64_t bytes = size_of(kernel.buffers[store.buffer].dtype);
@@ -23,7 +28,44 @@ bool fills_cache_lines(const Kernel& kernel, const LoopSchedule& schedule, const
          std::ranges::all_of(schedule.segments, [&](const Segment& each) { return each.begin % line == 0; });
 }
 
+/// The processor loses track of a load at each masked end of a line, and among many lines read in turn.
+bool is_hard_to_follow(const Kernel& kernel, const LoopSchedule& schedule, const Expr& load) {
+  constexpr int64_t kLongestShortLine = 512;
+  constexpr int64_t kMostFollowedLines = 8;
+  const VectorLoop& loop = schedule.vector;
+  const int64_t line = kernel.extents[loop.axis];
+  if (loop.axis < kernel.parallel_rank && (load.axes & kernel.reduced_axes()) != 0) {
+    return !schedule.prefetches_columns && kernel.rank() == kernel.parallel_rank + 1 &&
+           line >= kShortestPrefetchedLine && kernel.row_length() > kMostFollowedLines &&
+           load.index.coefficient(kernel.rank() - 1).typical() >= line;
+  }
+  const auto gathers = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && !steady_stride(kernel, expr.index, loop.axis);
+  };
+  return !schedule.prefetches_rows &&
+         ((line <= kLongestShortLine && line % loop.lanes != 0 && !loop.overlaps_at_end) ||
+          std::ranges::any_of(kernel.exprs, gathers));
+}
+
 }  // namespace
+
+LoopSchedule with_large_operands_prefetched(const Kernel& kernel, LoopSchedule schedule, int64_t step_bytes,
+                                            const Machine& machine) {
+  if (!kernel.run_time_extents.empty() || step_bytes < machine.fewest_streamed_bytes) return schedule;
+  const VectorLoop& loop = schedule.vector;
+  schedule.prefetches_columns |= loop.axis < kernel.parallel_rank && sweeps_of(kernel).size() > 1 &&
+                                 kernel.extents[loop.axis] < kShortestPrefetchedLine &&
+                                 kernel.extents.back() >= kShortestColumnFromMemory;
+  for (const Expr& load : kernel.exprs) {
+    if (load.kind != Expr::Kind::Load || !load.index.is_affine() || !inputs_of(load).empty() ||
+        load.index.coefficient(schedule.vector.axis) != 1)
+      continue;
+    if (load.index.max() * size_of(load.dtype) > machine.cache_bytes &&
+        is_hard_to_follow(kernel, schedule, load))
+      schedule.vector.prefetched_buffers.push_back(load.buffer);
+  }
+  return schedule;
+}
 
 LoopSchedule with_large_results_streamed(const Kernel& kernel, LoopSchedule schedule,
                                          const Machine& machine) {
