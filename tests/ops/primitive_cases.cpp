@@ -40,6 +40,20 @@ OpCase joined_case(std::string name, DType dtype, Texts unary, Texts binary) {
           }};
 }
 
+/// Whole vectors of the operands fit 32 bits, some only just, and others hold one that does not.
+OpCase division_case(DType dtype) {
+  Tensor dividends = Tensor::uninitialized({dtype, {160}});
+  Tensor divisors = Tensor::uninitialized(dividends.type());
+  for (int64_t i = 0; i < dividends.size(); ++i) {
+    const int64_t sign = is_signed(dtype) && i % 3 == 0 ? -1 : 1;
+    dividends.set(i, i == 3 ? sign * INT32_MAX - 1 : sign * (INT32_MAX - i * i + (i == 100 ? 20'000 : 0)));
+    divisors.set(i, i % 4 == 3 ? sign : i % 4 == 2 ? INT32_MAX - i * i + i % 8 / 4 : i * 7);
+  }
+  return {format("division_of_large_{}", dtype), {dividends, divisors}, [](GraphBuilder& g, const Vars& x) {
+            return Vars{g.op("div", x), g.op("rem", x)};
+          }};
+}
+
 OpCase cast_case(DType from) {
   return {format("casts_from_{}", from), {operand_pairs(from)[1]}, [](GraphBuilder& g, const Vars& x) {
             const Var shared = g.op("maximum", {x[0], x[0]});  // so that all the casts are one kernel
@@ -73,6 +87,7 @@ OpCases primitive_cases() {
     if (dtype != DType::Bool)
       cases.push_back(joined_case("arithmetic", dtype, {"neg", "abs"},
                                   {"add", "sub", "mul", "div", "maximum", "minimum"}));
+    if (is_integer(dtype) && size_of(dtype) >= 4) cases.push_back(division_case(dtype));
     if (is_integer(dtype))
       cases.push_back(joined_case("bits", dtype, {"not"},
                                   {"and", "or", "xor", "shift_left", "shift_right", "rem", "mod"}));

@@ -89,13 +89,33 @@ Value float_function(Primitive primitive, const std::vector<Value>& operands, Va
   return call_library(primitive == Primitive::Rem ? "fmod" : to_string(primitive), operands, active);
 }
 
+/// No vector divides integers, but a quotient of floats that hold them exactly is truncated to the same.
+Value quotient_by_floats(Value a, Value b) {
+  if (size_of(a.dtype) < 8) {
+    const DType real = size_of(a.dtype) < 4 ? DType::F32 : DType::F64;
+    return cast(cast(a, real) / cast(b, real), a.dtype);
+  }
+  const auto narrowed = [](Value x) { return cast(x, DType::I32); };
+  const int64_t least = is_signed(a.dtype) ? INT32_MIN : 0;
+  const auto fits = [&](Value x) { return (x >= least) & (x <= INT32_MAX); };
+  const Value are_wide = any_lane(~(fits(a) & fits(b)));
+  const Variable quotient(a);
+  a.builder->when(are_wide, [&] { quotient.set(a / b); });
+  a.builder->when(~are_wide,
+                  [&] { quotient.set(cast(quotient_by_floats(narrowed(a), narrowed(b)), a.dtype)); });
+  return quotient.get();
+}
+
 /// The processor traps on the divisors 0 and -1, so 1 stands in for them.
 Value divide_integers(Primitive primitive, Value a, Value b) {
   const Value by_zero = equal(b, 0);
   const Value by_minus_one = is_signed(b.dtype) ? equal(b, -1) : by_zero.like(false);
   const Value divisor = select(by_zero | by_minus_one, b.like(1), b);
-  if (primitive == Primitive::Rem) return a % divisor;
-  return select(by_zero, a.like(0), select(by_minus_one, -a, a / divisor));
+  const int lanes = std::max(a.lanes, b.lanes);
+  const Value quotient =
+      lanes == 1 || is_constant(b) ? a / divisor : quotient_by_floats(splat(a, lanes), splat(divisor, lanes));
+  if (primitive == Primitive::Rem) return a - quotient * divisor;
+  return select(by_zero, a.like(0), select(by_minus_one, -a, quotient));
 }
 
 Value shift_integers(Primitive primitive, Value a, Value count) {

@@ -94,6 +94,9 @@ Value intrinsic(const std::string& name, Value x);
 
 Value splat(Value x, int lanes);
 
+/// Whether the compiler knows it.
+bool is_constant(Value x);
+
 /// Of bools.
 Value any_lane(Value x);
 

@@ -86,6 +86,7 @@ Value operator/(Value a, Operand b) {
 Value operator%(Value a, Operand b) {
   return arithmetic(code_for(a.dtype, LLVMFRem, LLVMSRem, LLVMURem), a, b);
 }
+bool is_constant(Value x) { return LLVMIsConstant(x.handle) != 0; }
 Value operator&(Value a, Operand b) { return arithmetic(LLVMAnd, a, b); }
 Value operator|(Value a, Operand b) { return arithmetic(LLVMOr, a, b); }
 Value operator^(Value a, Operand b) { return arithmetic(LLVMXor, a, b); }
