@@ -143,6 +143,15 @@ Value sink_through_gather(Value value, const Integers& order) {
   return transpose(gather(stored_as(value.operand(0), order), indices, order[axis]), result_order);
 }
 
+/// As the bins of a region do with the pixels of an image. Only the rows themselves then fill vectors.
+bool samples_rows_by_short_lines(Value gather) {
+  constexpr int64_t kShortestLine = 8;
+  constexpr int64_t kShortestRow = 16;
+  const Value indices = gather.operand(1);
+  return gather.operand(0).rank() == 2 && gather.settings().axes[0] == 0 && indices.rank() > 1 &&
+         indices.extent(-1).typical() < kShortestLine && gather.extent(-1).typical() >= kShortestRow;
+}
+
 /// Nothing if the primitive cannot take its operand in the stored order.
 Value sink_through_one(Value value, const Integers& order) {
   const Settings& settings = value.settings();
@@ -229,7 +238,7 @@ Value sink_transposes(Value value, bool may_cancel) {
     return sunk ? sunk : permute_weights_instead(value);
   }
   // A transpose that must be done is done sooner before an upsampling.
-  if (primitive == Primitive::Gather && !may_cancel &&
+  if (primitive == Primitive::Gather && (!may_cancel || samples_rows_by_short_lines(value)) &&
       value.count().typical() > value.operand(0).count().typical())
     return {};
   const Integers* order = value.definition().operands.empty() ? nullptr : pending_order(value.operand(0));

@@ -86,6 +86,10 @@ OpCases sampling_cases() {
               {f32({1, 1, 1, 1}, {3})}),
       op_case("affine_grid", "affine_grid", {f32({1, 2, 3}, {2, 0, 1, 0, 1, 5})}, {ints({1, 1, 1, 2})}, {},
               {f32({1, 1, 2, 2}, {0, 5, 2, 5})}),
+      op_case(
+          "roi_align_of_many_channels", "roi_align",
+          {noise({1, 40, 9, 11}), f32({3, 4}, {0, 0, 9, 8, 1.5, 0.5, 4, 7, -2, 3, 12, 10}), ints({0, 0, 0})},
+          {}, {{"size", Integers{7, 7}}, {"samples", 2}}, {}),
       op_case("roi_align", "roi_align", {square, f32({2, 4}, {0, 0, 2, 2, 1, 0, 2, 1}), ints({0, 0})}, {}, {},
               {f32({2, 1, 1, 1}, {2.5, 2})}),
       op_case("max_pool_positions", "max_pool", {f32({1, 2, 3}, {1, 7, 7, 9, 2, 3})}, {},
