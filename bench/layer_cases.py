@@ -20,6 +20,7 @@ class Layer:
     weights: dict[str, Any] = field(default_factory=dict)
     other_peers: list[Callable[..., Any]] = field(default_factory=list)  # the fastest counts
     checks_indices: bool = False  # then a run waits for the GPU, and cannot be captured
+    opset: int = 23
 
 
 def usual_dtype() -> Any:

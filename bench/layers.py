@@ -25,26 +25,31 @@ from layer_cases import Layer, cpu_layers, gpu_layers
 from layer_draws import drawn_layers
 from layer_grid import grid_layers
 from layer_growth import TENFOLD, growing_layers
+from layer_operators import operator_layers
 from layer_rarities import rare_layers
 from layer_variety import varied_layers
 from layer_wide_draws import widely_drawn_layers
 
 HERE = Path(__file__).resolve().parent
-ONNX_TYPES = {torch.float16: "float16", torch.float32: "float", torch.int64: "int64"}
+ONNX_TYPES = {torch.float32: "float", torch.float64: "double"}  # the others have PyTorch's names
 
 CPU_TURN_SECONDS = 0.03
 
-# Of the largest output.
-ALLOWED_DIFFERENCE = {torch.float16: 1e-2, torch.float32: 1e-4, torch.int64: 0}
+# Of the largest output. Integers must be equal.
+ALLOWED_DIFFERENCE = {torch.float16: 1e-2, torch.float32: 1e-4, torch.float64: 1e-12}
+
+
+def onnx_type(x: Any) -> str:
+    return ONNX_TYPES.get(x.dtype, str(x.dtype).removeprefix("torch.")) + str(list(x.shape) or "")
 
 
 def onnx_model(layer: Layer, outputs: Sequence[Any]) -> bytes:
     def declared(tensors: dict[str, Any]) -> str:
-        return ", ".join(f"{ONNX_TYPES[x.dtype]}{list(x.shape)} {name}" for name, x in tensors.items())
+        return ", ".join(f"{onnx_type(x)} {name}" for name, x in tensors.items())
 
     signature = f"({declared(layer.inputs)}) => ({declared(dict(zip('yz', outputs, strict=False)))})"
     model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["" : 23]> layer {signature} {{{layer.nodes}}}'
+        f'<ir_version: 10, opset_import: ["" : {layer.opset}]> layer {signature} {{{layer.nodes}}}'
     )
     for name, weights in layer.weights.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(weights.cpu().contiguous().numpy(), name))
@@ -146,7 +151,7 @@ def measure(name: str, layer: Layer, library: Path) -> dict[str, Any]:
         for ours, theirs in zip(actual, expected, strict=True)
     ]
     row["difference"] = max(differences)
-    row["matches"] = all(d <= ALLOWED_DIFFERENCE[y.dtype] for d, y in zip(differences, expected, strict=True))
+    row["matches"] = all(d <= ALLOWED_DIFFERENCE.get(y.dtype, 0) for d, y in zip(differences, expected, strict=True))
     print(json.dumps(row), file=sys.stderr, flush=True)
     return row
 
@@ -186,6 +191,7 @@ def main() -> int:
     others.add_argument("--growth", action="store_true", help="time each kind at two sizes instead")
     others.add_argument("--variety", action="store_true", help="time more kinds, and odd sizes, instead")
     others.add_argument("--rare", action="store_true", help="time rarer kinds, and unusual axes, instead")
+    others.add_argument("--operators", action="store_true", help="time other operators and dtypes instead")
     others.add_argument("--drawn", type=int, metavar="SEED", help="time each kind at random sizes instead")
     others.add_argument("--wide", type=int, metavar="SEED", help="draw the settings too, however odd")
     others.add_argument("--grid", type=int, metavar="SEED", help="draw each size from a few extremes")
@@ -201,6 +207,8 @@ def main() -> int:
         layers = widely_drawn_layers(given.device, given.wide)
     elif given.grid is not None:
         layers = grid_layers(given.device, given.grid)
+    elif given.operators:
+        layers = operator_layers(given.device)
     elif given.rare:
         layers = rare_layers(given.device)
     elif given.growth or given.variety:
