@@ -22,10 +22,12 @@
 namespace graphrun::ir {
 namespace {
 
-/// Thrown through an op's function when it asks for contents that only a run can give.
+/// Thrown through an op's function when it asks for contents that only a run can give, or keeps a value.
 struct Question {
+  enum class Purpose : uint8_t { Contents, Sizes, Keeping };
+
   Value value;
-  bool asks_for_sizes = false;
+  Purpose purpose = Purpose::Contents;
 };
 
 /// Thrown likewise for a loop that must wait for the next stage.
@@ -85,9 +87,7 @@ class StageLowering : public Oracle {
   }
 
   Tensor contents_of(Value value) override {
-    // What the op itself makes of cheap constants cannot be left to an earlier stage.
-    if (builder_.is_cheap_to_fold(value) || (builder_.is_constant(value) && !reads_costly_constant(*node_)))
-      return builder_.fold(value).value();
+    if (is_folded_at_once(value)) return builder_.fold(value).value();
     const TensorType& type = value.type();
     if (const std::optional<Dims>& elements = sizes_.elements_of(value))
       return Tensor::integers(elements->fixed()).cast(type.dtype).reshaped(type.shape);
@@ -95,11 +95,17 @@ class StageLowering : public Oracle {
     return contents_of(next_answer());
   }
 
+  Value kept(Value value) override {
+    if (is_folded_at_once(value) || value.count() == 0) return value;
+    if (answers_given_ == answers_.size()) throw Question{value, Question::Purpose::Keeping};
+    return reshape(next_answer(), value.dims());
+  }
+
   Dims sizes_of(Value value) override {
     if (builder_.is_constant(value) || value.size() > SizeValues::kMostElements)
       return contents_of(value).to_integers();
     if (const std::optional<Dims>& elements = sizes_.elements_of(value)) return *elements;
-    if (answers_given_ == answers_.size()) throw Question{value, true};
+    if (answers_given_ == answers_.size()) throw Question{value, Question::Purpose::Sizes};
     return sizes_of(next_answer());
   }
 
@@ -133,6 +139,12 @@ class StageLowering : public Oracle {
   }
 
  private:
+  /// What the op itself makes of cheap constants cannot be left to an earlier stage.
+  bool is_folded_at_once(Value value) const {
+    return builder_.is_cheap_to_fold(value) ||
+           (builder_.is_constant(value) && !reads_costly_constant(*node_));
+  }
+
   Value next_answer() {
     const size_t answer = answers_given_++;
     return bind(answers_[answer], {.answer = answer});
@@ -190,12 +202,17 @@ class StageLowering : public Oracle {
       stage_.ending = Stage::Ending::NeedsInputs;
       return;
     }
+    if (question.purpose == Question::Purpose::Keeping) {
+      stage_.ending = Stage::Ending::KeepsAnswer;
+      question_ = question.value;
+      return;
+    }
     // Binding an input serves later nodes too, but would renumber the answers already given.
     for (const ValueId id : values_read(node)) {
       if (answers_given_ == 0 && values_.contains(id) && values_.at(id) == question.value) stage_.needed = id;
     }
     stage_.ending = stage_.needed != kNoValue ? Stage::Ending::NeedsValue : Stage::Ending::NeedsAnswer;
-    stage_.asks_for_sizes = question.asks_for_sizes;
+    stage_.asks_for_sizes = question.purpose == Question::Purpose::Sizes;
     if (stage_.needed == kNoValue) question_ = question.value;
   }
 

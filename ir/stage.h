@@ -42,6 +42,7 @@ struct Stage {
     NeedsInputs,  // the node at `end` needs the contents of a constant that is left to kernels
     NeedsValue,   // the node at `end` needs `needed` bound as a constant
     NeedsAnswer,  // the node at `end` needs the function's extra result as its next answer
+    KeepsAnswer,  // likewise, but that stays on the device
     BeforeLoop,   // the node at `end` has a loop, and no leg can make the `appends`
     NeedsRoom,    // nothing is computed: the `appends` do not fit
   };

@@ -129,7 +129,9 @@ int64_t CudaTarget::reduction_parts(const ir::ReductionSizes& sizes) const {
 }
 
 ir::DeviceTraits traits_of(const Hardware& hardware) {
-  return {.saves_launches = true, .most_fourier_row_bytes = most_fourier_row_bytes(hardware)};
+  return {.saves_launches = true,
+          .most_fourier_row_bytes = most_fourier_row_bytes(hardware),
+          .scatters_slowly = true};
 }
 
 }  // namespace graphrun::codegen::cuda

@@ -1,6 +1,5 @@
 #include "ir/ops/op.h"
 #include "ir/slice_assignment.h"
-#include "ir/symbolic/size_values.h"
 
 namespace graphrun::ir {
 namespace {
@@ -147,30 +146,6 @@ Outputs lower_scatter_nd(OpContext& c) {
   return scatter_at(c, tuple_positions(c.input(0), tuples, 0), tuples.dim(-1));
 }
 
-/// The flat positions of the elements that are not zero.
-Value nonzero_positions(const OpContext& c, Value x) {
-  const Value mask = convert(flatten(x), DType::Bool);
-  const Value ones = convert(mask, DType::I64);
-  const Dim count = c.known_size(sum(ones, {0}));
-  const Value slots = select(mask, scan(Combiner::Sum, ones, 0) - 1, -1);
-  return scatter(Combiner::Replace, c.builder.full(DType::I64, {count}, 0), slots, c.builder.iota(x.count()));
-}
-
-Outputs lower_nonzero(OpContext& c) {
-  const Value x = c.input(0);
-  const Value flat = expand_dims(nonzero_positions(c, x), {1});
-  const auto vector_of = [&](const Dims& dims) {
-    return tensor_of_sizes(c.builder, {DType::I64, {x.rank()}}, dims);
-  };
-  return flat / vector_of(x.dims().row_major_strides()) % vector_of(x.dims());
-}
-
-Outputs lower_compress(OpContext& c) {
-  const Value x = c.attributes.has("axis") ? c.input(0) : flatten(c.input(0));
-  const int64_t axis = c.attributes.integer("axis", 0);
-  return gather(x, checked_indices(nonzero_positions(c, c.input(1)), x.extent(axis)), axis);
-}
-
 constexpr OpDefinition kIndexingOps[] = {
     {"gather", "x indices", "axis=0",
      "NumPy's take. Negative indices count from the end; one out of range fails the run", lower_gather},
@@ -183,10 +158,6 @@ constexpr OpDefinition kIndexingOps[] = {
      "Likewise, addressed as gather_elements", lower_scatter_elements},
     {"scatter_nd", "x indices updates", "combine=replace", "Likewise, addressed as gather_nd",
      lower_scatter_nd},
-    {"nonzero", "x", "", "The coordinates of the elements that are not zero, as i64 [count, rank]",
-     lower_nonzero},
-    {"compress", "x condition", "axis",
-     "The slices where the condition holds; without `axis`, of the flattened x", lower_compress},
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ class Oracle {
  public:
   virtual ~Oracle() = default;
   virtual Tensor contents_of(Value value) = 0;
+  virtual Value kept(Value value) = 0;
   virtual Dims sizes_of(Value value) = 0;
   virtual std::optional<Dims> sizes_without_a_run(Value value) = 0;
   virtual Values repeat(const Loop& loop, const LoopBody& body) = 0;
@@ -54,6 +55,10 @@ class OpContext {
   Dims known_sizes(Value value) const;
   Dims known_sizes(size_t input) const { return known_sizes(this->input(input)); }
   Dim known_size(Value value) const;
+
+  /// The same value, which the stages that the op's later questions start do not compute again. A stage ends
+  /// here, but nothing is fetched.
+  Value kept(Value value) const { return oracle_.kept(value); }
 
   /// Nothing unless the elements are whole numbers that follow from shapes. Their dtype may be a float.
   std::optional<Dims> sizes_without_a_run(Value value) const { return oracle_.sizes_without_a_run(value); }

@@ -26,6 +26,7 @@ OpFamily rearranging_ops();
 OpFamily recurrent_ops();
 OpFamily reduction_ops();
 OpFamily resize_ops();
+OpFamily compaction_ops();
 OpFamily selection_ops();
 OpFamily shape_ops();
 OpFamily tree_ops();
@@ -41,7 +42,7 @@ const std::vector<OpFamily>& op_families() {
       creation_ops(),
       shape_ops(),
       block_ops(),
-      indexing_ops(),
+      indexing_ops(), compaction_ops(),
       convolution_ops(),
       normalization_ops(),
       rearranging_ops(),

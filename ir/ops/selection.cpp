@@ -1,4 +1,4 @@
-// Selections in which each choice depends on those before it. The host carries them out.
+// Non-maximum suppression. Each choice depends on those before it, so the host carries it out.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -126,78 +126,11 @@ std::vector<Tensor> suppress_boxes(const Node& node, std::span<const Tensor> inp
   return {Tensor::of({std::ssize(triples) / 3, 3}, triples)};
 }
 
-/// Keys in the order of the elements. All NaNs are one value, the largest, and both zeros are one.
-std::vector<uint64_t> ordered_keys(const Tensor& x) {
-  constexpr uint64_t kSign = uint64_t{1} << 63;
-  std::vector<uint64_t> keys;
-  keys.reserve(x.size());
-  if (is_float(x.dtype())) {
-    for (const double value : x.to_reals()) {
-      const auto bits = std::bit_cast<uint64_t>(value);
-      keys.push_back(std::isnan(value) ? UINT64_MAX : value < 0 ? ~bits : bits | kSign);
-    }
-  } else {
-    const Tensor words = x.cast(DType::U64);
-    for (const uint64_t bits : words.values<uint64_t>())
-      keys.push_back(is_signed(x.dtype()) ? bits ^ kSign : bits);
-  }
-  return keys;
-}
-
-/// The positions of equal rows, in ascending order of the rows.
-std::vector<Integers> group_equal_rows(const Tensor& rows) {
-  const int64_t count = rows.shape()[0];
-  const int64_t width = count == 0 ? 0 : rows.size() / count;
-  const std::vector<uint64_t> keys = ordered_keys(rows);
-  const auto precedes = [&](int64_t a, int64_t b) {
-    return std::ranges::lexicographical_compare(std::span(keys).subspan(a * width, width),
-                                                std::span(keys).subspan(b * width, width));
-  };
-  Integers order = axis_range(0, count);
-  std::ranges::stable_sort(order, precedes);
-  std::vector<Integers> groups;
-  for (const int64_t row : order) {
-    if (groups.empty() || precedes(groups.back()[0], row)) groups.emplace_back();
-    groups.back().push_back(row);
-  }
-  return groups;
-}
-
-std::vector<Tensor> find_unique(const Node& node, std::span<const Tensor> inputs) {
-  const Tensor x = node.attributes.has("axis") ? inputs[0] : inputs[0].reshaped({inputs[0].size()});
-  const int64_t axis = normalize_axis(node.attributes.integer("axis", 0), x.rank());
-  Integers order = axis_range(0, x.rank());
-  std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
-  const Tensor rows = x.transposed(order);
-  Tensor inverse = Tensor::uninitialized({DType::I64, {rows.shape()[0]}});
-  std::vector<Integers> groups = group_equal_rows(rows);
-  if (!attributes_with_defaults(node).flag("sorted")) std::ranges::sort(groups);
-
-  const Shape row_shape(rows.shape().begin() + 1, rows.shape().end());
-  const int64_t row_bytes = element_count(row_shape) * size_of(x.dtype());
-  Tensor values = Tensor::uninitialized({x.dtype(), joined({std::ssize(groups)}, row_shape)});
-  Integers firsts;
-  Integers counts;
-  for (const Integers& group : groups) {
-    std::copy_n(rows.data() + group[0] * row_bytes, row_bytes,
-                values.mutable_data() + std::ssize(firsts) * row_bytes);
-    for (const int64_t row : group) inverse.set(row, firsts.size());
-    firsts.push_back(group[0]);
-    counts.push_back(std::ssize(group));
-  }
-  return {values.transposed(inverse_permutation(order)), Tensor::integers(firsts), inverse,
-          Tensor::integers(counts)};
-}
-
 constexpr OpDefinition kSelectionOps[] = {
     {"non_max_suppression", "boxes scores most? overlap? least_score?", "centred=0",
      "Of boxes [batch, n, 4] with scores [batch, classes, n], at most `most` a class, best first, as i64 "
      "rows (batch, class, box). A box is two corners, or a centre and sizes",
      nullptr, suppress_boxes},
-    {"unique", "x", "axis sorted=1",
-     "The distinct elements or slices, sorted or as they occur; then, as i64, where each first occurs, which "
-     "one each input is, and their counts",
-     nullptr, find_unique},
 };
 
 }  // namespace

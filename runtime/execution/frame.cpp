@@ -193,6 +193,7 @@ void Frame::run(const AnalyzedRegion& region, std::span<const Destination> desti
         break;
       case Ending::NeedsValue: fetch(*bound, define(stage.needed)); break;
       case Ending::NeedsAnswer: fetch(*bound, answers.emplace_back(std::move(extras[0]))); break;
+      case Ending::KeepsAnswer: answers.push_back(std::move(extras[0])); break;
       case Ending::RegionEnd:
       case Ending::BeforeLoop:
       case Ending::NeedsInputs:

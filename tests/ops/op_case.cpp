@@ -8,6 +8,7 @@ namespace graphrun::test {
 // Each is defined in the file of its name.
 OpCases attention_cases();
 OpCases block_cases();
+OpCases compaction_cases();
 OpCases core_cases();
 OpCases decoding_cases();
 OpCases long_row_cases();
@@ -34,6 +35,7 @@ const OpCases& all_op_cases() {
     // clang-format off
     const std::vector<OpCases> families = {
         block_cases(),
+        compaction_cases(),
         core_cases(),
         fusion_cases(),
         primitive_cases(),
