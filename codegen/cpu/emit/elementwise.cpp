@@ -1,5 +1,6 @@
 #include "codegen/cpu/emit/elementwise.h"
 
+#include "codegen/cpu/emit/double_math.h"
 #include "codegen/cpu/emit/math.h"
 #include "graph/error.h"
 
@@ -85,6 +86,12 @@ Value float_function(Primitive primitive, const std::vector<Value>& operands, Va
     if (primitive == Primitive::Log1p) return emit_log1p(x);
     if (primitive == Primitive::Atan2) return emit_atan2(x, operands[1]);
     if (primitive == Primitive::Rem) return emit_fmod(x, operands[1]);
+  } else {
+    if (primitive == Primitive::Exp) return emit_double_exp(x);
+    if (primitive == Primitive::Log) return emit_double_log(x);
+    if (primitive == Primitive::Tanh) return emit_double_tanh(x);
+    if (primitive == Primitive::Sin) return emit_double_sin(x);
+    if (primitive == Primitive::Cos) return emit_double_cos(x);
   }
   return call_library(primitive == Primitive::Rem ? "fmod" : to_string(primitive), operands, active);
 }

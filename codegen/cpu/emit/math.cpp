@@ -11,6 +11,8 @@
 #include <numbers>
 #include <utility>
 
+#include "codegen/cpu/emit/approximation.h"
+
 namespace graphrun::codegen::cpu {
 namespace {
 
@@ -28,17 +30,9 @@ constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
 constexpr std::array<float, 7> kExpSeries{
     1, 1, 0.49999994F, 0.166665211F, 0.041668389F, 0.0083687352F, 0.00138145592F};
 
-Value polynomial(Value x, const auto& coefficients) {
-  Value sum = x.like(*std::rbegin(coefficients));
-  for (size_t power = std::size(coefficients) - 1; power-- > 0;)
-    sum = multiply_add(sum, x, coefficients[power]);
-  return sum;
-}
-
 /// Adding it leaves no bits for a fraction, and in the low bits a whole number plus twice the exponent's
 /// bias.
 constexpr float kRounder = 0x1.8p23F + 2 * kExponentBias;
-constexpr double kWideRounder = 0x1.8p52;
 
 // Beyond these, e^x and x^2 come near to overflowing.
 constexpr float kLargestExponent = 88;
@@ -86,19 +80,9 @@ Value saturating_rational(Value x, float limit, Coefficients numerator, Coeffici
   return at_least(at_most(bounded * polynomial(square, numerator) / polynomial(square, denominator), 1), -1);
 }
 
-Value magnitude(Value x) { return intrinsic("llvm.fabs", x); }
-
 /// `positive` with the sign bit of `x`.
 Value with_sign_of(Value x, Value positive) {
   return bitcast(bitcast(positive, DType::U32) | (bitcast(x, DType::U32) & 0x80000000U), DType::F32);
-}
-
-/// The library's result in the rare lanes, for which `usual` is wrong.
-Value mended(Value usual, Value is_rare, const std::string& name, const std::vector<Value>& operands) {
-  const Variable result(usual);
-  usual.builder->when(any_lane(is_rare),
-                      [&] { result.set(select(is_rare, call_library(name, operands), usual)); });
-  return result.get();
 }
 
 /// sin(x + half_turns π) = ±sin r, where r = x + (half_turns - n) π is within π / 2 of 0. Near a zero of the
