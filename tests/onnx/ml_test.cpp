@@ -170,6 +170,23 @@ TEST_P(OnnxMl, FeaturesArePrepared) {
                     {f32({2, 7}, {0.6, 0.8, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0})}));
 }
 
+TEST_P(OnnxMl, ManyKeysAreSearchedAndTheFirstOfEqualsCounts) {
+  std::vector<float> keys{NAN, -0.0F, INFINITY};
+  for (int i = 0; i < 200; ++i) keys.push_back(static_cast<float>(i * 37 % 101 - 50));
+  keys.push_back(NAN);
+  std::vector<float> x{NAN, INFINITY, -INFINITY};
+  for (int i = -110; i < 110; ++i) x.push_back(static_cast<float>(i) / 2);
+  Integers codes;
+  for (const float value : x) {
+    const auto found = std::isnan(value) ? keys.begin() : std::ranges::find(keys, value);
+    codes.push_back(found == keys.end() ? -1 : found - keys.begin());
+  }
+  const Fields table =
+      reals_attribute("keys_floats", keys) + attribute("values_int64s", axis_range(0, std::ssize(keys)));
+  EXPECT_TRUE(gives(input("x") + ml_node("LabelEncoder", {"x"}, {"y"}, table) + output("y"),
+                    {{"x", f32({std::ssize(x)}, x)}}, {ints(codes)}));
+}
+
 TEST_P(OnnxMl, ALinearClassifierPicksItsLabel) {
   const Fields settings =
       reals_attribute("coefficients", {1, 0, 0, 1}) + reals_attribute("intercepts", {0, std::log(3.0F)}) +

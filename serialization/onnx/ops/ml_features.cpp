@@ -1,4 +1,5 @@
 // The ops of ai.onnx.ml that prepare features and present results.
+#include <bit>
 #include <string>
 
 #include "serialization/onnx/ops/ml_common.h"
@@ -58,14 +59,39 @@ Results translate_one_hot_encoder(NodeContext& n) {
   return cast(hot, DType::F32);
 }
 
+/// The position of the first key that matches, or else their count.
+Var compared_position(Var x, Var keys, int64_t count) {
+  GraphBuilder& g = *x.builder;
+  const Var none = g.constant(Tensor::scalar(DType::I64, count));
+  const Var positions = g.op("select", {is_same_value(expand_dims(x, {-1}), keys), count_up_to(none), none});
+  return g.op("minimum", {g.op("reduce_min", {positions, g.integers({-1})}), none});
+}
+
+/// The same by bisection. The keys' order is stable, with NaN last.
+Var searched_position(Var x, Var keys, int64_t count) {
+  GraphBuilder& g = *x.builder;
+  const auto number = [&](int64_t value) { return g.constant(Tensor::scalar(DType::I64, value)); };
+  const Vars sorted = g.op_with_outputs("top_k", 2, {keys, g.integers({count})}, {{"largest", false}});
+  Var place = number(0);
+  for (auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(count - 1))); step > 0;
+       step /= 2) {
+    const Var further = g.op("minimum", {place + number(step), number(count - 1)});
+    const Var key = g.op("gather", {sorted[0], further - number(1)});
+    const Var is_before =
+        g.op("and", {g.op("equal", {key, key}), apply("not", g.op("less_equal", {x, key}))});
+    place = g.op("select", {is_before, further, place});
+  }
+  return g.op("select", {is_same_value(x, g.op("gather", {sorted[0], place})),
+                         g.op("gather", {sorted[1], place}), number(count)});
+}
+
 /// The value at the position of the first key that matches. `values` has one more, for when none does.
-Var looked_up(NodeContext& n, Var keys, Var values) {
-  GraphBuilder& g = n.g;
-  const Var count = size_of_axis(keys, 0);
-  const Var matches = is_same_value(expand_dims(n.input(0), {-1}), cast_like(keys, n.input(0)));
-  const Var positions = g.op("select", {matches, count_up_to(count), count});
-  const Var first = g.op("minimum", {g.op("reduce_min", {positions, g.integers({-1})}), count});
-  return n.text_values.inherit(g.op("gather", {values, first}), values);
+Var looked_up(NodeContext& n, const Tensor& keys, Var values) {
+  constexpr int64_t kMostComparedKeys = 64;
+  const auto position = keys.size() <= kMostComparedKeys ? compared_position : searched_position;
+  const Var first =
+      position(n.input(0), cast_like(n.g.constant(keys.reshaped({keys.size()})), n.input(0)), keys.size());
+  return n.text_values.inherit(n.g.op("gather", {values, first}), values);
 }
 
 Var names_and_default(NodeContext& n, const char* attribute) {
@@ -89,7 +115,7 @@ Results translate_label_encoder(NodeContext& n) {
   for (const char* name : {"default_int64", "default_float", "default_string", "default_tensor"})
     n.accept(name);
   if (n.opset < 2) {
-    const Var positions = count_up_to(n.number(std::ssize(n.texts("classes_strings"))));
+    const Tensor positions = Tensor::integers(axis_range(0, std::ssize(n.texts("classes_strings"))));
     return looked_up(n, positions, names_and_default(n, "classes_strings"));
   }
   const Tensor keys = encoder_numbers(n, "keys");
@@ -98,7 +124,7 @@ Results translate_label_encoder(NodeContext& n) {
   };
   if (n.has("values_strings")) {
     expect_values(std::ssize(n.texts("values_strings")));
-    return looked_up(n, reshape(g.constant(keys), {-1}), names_and_default(n, "values_strings"));
+    return looked_up(n, keys, names_and_default(n, "values_strings"));
   }
   const Tensor values = encoder_numbers(n, "values");
   expect_values(values.size());
@@ -108,7 +134,7 @@ Results translate_label_encoder(NodeContext& n) {
                               : Tensor::scalar(DType::I64, n.integer("default_int64", -1));
   const Vars pieces{reshape(g.constant(values), {-1}),
                     reshape(g.constant(fallback.cast(values.dtype())), {1})};
-  return looked_up(n, reshape(g.constant(keys), {-1}), g.op("concat", pieces));
+  return looked_up(n, keys, g.op("concat", pieces));
 }
 
 /// From numbers to text. Text as an input never gets here.
@@ -117,7 +143,7 @@ Results translate_category_mapper(NodeContext& n) {
   const Integers keys = n.integers("cats_int64s");
   if (keys.size() != n.texts("cats_strings").size())
     fail_file("its two lists of categories differ in length");
-  return looked_up(n, n.g.integers(keys), names_and_default(n, "cats_strings"));
+  return looked_up(n, Tensor::integers(keys), names_and_default(n, "cats_strings"));
 }
 
 Results translate_array_feature_extractor(NodeContext& n) {
