@@ -1,6 +1,8 @@
-// Einstein summation as transposes and matrix products, taken from left to right.
+// Einstein summation as transposes and matrix products, of which the cheapest comes first.
 #include <algorithm>
+#include <limits>
 #include <map>
+#include <set>
 
 #include "ir/ops/op.h"
 
@@ -101,14 +103,20 @@ class Einsum {
   }
 
   Value lower() const {
-    LabelledValue total = terms_[0];
-    for (size_t next = 1; next < terms_.size(); ++next) {
+    std::vector<LabelledValue> terms = terms_;
+    while (terms.size() > 1) {
+      const auto [first, second] = cheapest_pair(terms);
+      const LabelledValue a = terms[first];
+      const LabelledValue b = terms[second];
+      terms.erase(terms.begin() + second);
       Integers needed = result_;
-      for (size_t later = next + 1; later < terms_.size(); ++later)
-        needed = joined(needed, terms_[later].labels);
-      total = contract(summed_down_to(total, joined(needed, terms_[next].labels)),
-                       summed_down_to(terms_[next], joined(needed, total.labels)), needed);
+      for (int64_t other = 0; other < std::ssize(terms); ++other) {
+        if (other != first) needed = joined(needed, terms[other].labels);
+      }
+      terms[first] = contract(summed_down_to(a, joined(needed, b.labels)),
+                              summed_down_to(b, joined(needed, a.labels)), needed);
     }
+    const LabelledValue& total = terms[0];
     Integers wide = result_;
     std::erase_if(wide, [&](int64_t label) { return sizes_.at(label) == 1; });
     return reshape(in_label_order(summed_down_to(total, result_), wide), shape_of(result_));
@@ -130,6 +138,24 @@ class Einsum {
     Dims shape;
     for (const int64_t label : labels) shape.push_back(sizes_.at(label));
     return shape;
+  }
+
+  /// Of those that share a label. The leftmost of equals, and the first two if none does.
+  std::pair<int64_t, int64_t> cheapest_pair(const std::vector<LabelledValue>& terms) const {
+    std::pair<int64_t, int64_t> best{0, 1};
+    double least = std::numeric_limits<double>::infinity();
+    for (int64_t second = 1; second < std::ssize(terms); ++second) {
+      for (int64_t first = 0; first < second; ++first) {
+        const Integers both = joined(terms[first].labels, terms[second].labels);
+        const std::set<int64_t> labels(both.begin(), both.end());
+        double work = 1;
+        for (const int64_t label : labels) work *= static_cast<double>(sizes_.at(label).typical());
+        if (labels.size() == both.size() || work >= least) continue;
+        least = work;
+        best = {first, second};
+      }
+    }
+    return best;
   }
 
   LabelledValue contract(const LabelledValue& a, const LabelledValue& b, const Integers& needed) const {

@@ -29,6 +29,9 @@ OpCases rearranging_cases() {
               {f32({2, 2}, {14, 32, 32, 77})}),
       op_case("einsum_diagonal", "einsum", {image}, {}, {{"equation", "...iji->j..."}},
               {i64({2, 1}, {7, 11})}),
+      op_case("einsum_from_the_right", "einsum",
+              {f32({3, 2}, {1, 0, 0, 1, 1, 1}), f32({2, 2}, {1, 2, 3, 4}), f32({2}, {1, 10})}, {},
+              {{"equation", "ij,jk,k->i"}}, {f32({3}, {21, 43, 64})}),
       op_case("einsum_three_terms", "einsum", {f32({2}, {1, 10}), matrix, f32({1, 3}, {1, 0, 2})}, {},
               {{"equation", "i,ij,ij->j"}}, {f32({3}, {41, 0, 126})}),
   };
