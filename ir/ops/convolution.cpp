@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "ir/ops/windows.h"
 #include "ir/transposed_conv.h"
@@ -134,12 +135,20 @@ class Pooling {
   /// for 13 x 13.
   Value reduce_windows(Combiner combiner, Value values) const {
     const Scalar identity = identity_of(combiner, values.dtype());
-    if (!are_separated()) return reduce_windows(combiner, values, identity);
+    const auto is_long = [&](int64_t i) { return takes_two_steps(combiner, i); };
+    if (!are_separated() && std::ranges::none_of(axis_range(0, std::ssize(axes_)), is_long))
+      return reduce_windows(combiner, values, identity);
     for (size_t i = 0; i < axes_.size(); ++i) {
       values = pad_axes(values, {axes_[i]}, {geometry_.before[i]}, {geometry_.after[i] + overhang_[i]},
                         x.builder->scalar(values.dtype(), identity));
-      values = window(values, {axes_[i]}, {sizes_[i]}, {geometry_.strides[i]}, {geometry_.dilations[i]});
-      values = squeeze(reduce(combiner, values, {x.rank()}), {x.rank()});
+      const auto reduce_along = [&](int64_t taps, int64_t stride, int64_t dilation) {
+        values =
+            squeeze(reduce(combiner, window(values, {axes_[i]}, {taps}, {stride}, {dilation}), {x.rank()}),
+                    {x.rank()});
+      };
+      const int64_t run = takes_two_steps(combiner, i) ? static_cast<int64_t>(std::sqrt(sizes_[i])) : 1;
+      if (run > 1) reduce_along(run + sizes_[i] % run, 1, geometry_.dilations[i]);
+      reduce_along(sizes_[i] / run, geometry_.strides[i], run * geometry_.dilations[i]);
     }
     return values;
   }
@@ -147,6 +156,16 @@ class Pooling {
   const Value x;
 
  private:
+  /// A maximum may count an element twice, so that of a long window is one of the maxima of runs: 26 and 16
+  /// taps for 251.
+  bool takes_two_steps(Combiner combiner, size_t axis) const {
+    constexpr int64_t kFewestTapsOnElement = 40;
+    const int64_t stride = geometry_.strides[axis];
+    const Dim padded = geometry_.before[axis] + x.extent(axes_[axis]) + geometry_.after[axis];
+    return combiner == Combiner::Max && sizes_[axis] >= kFewestTapsOnElement * stride * stride &&
+           padded.typical() >= 2 * sizes_[axis];
+  }
+
   bool are_separated() const {
     constexpr int64_t kFewestSeparatedTaps = 25;
     constexpr int64_t kFewestTapsOnElement = 12;

@@ -35,6 +35,24 @@ OpCase bags_of_rows(int64_t width) {
           }};
 }
 
+OpCase long_max_pool(int64_t taps, int64_t stride, int64_t dilation) {
+  constexpr int64_t kLength = 700;
+  constexpr int64_t kPadding = 20;
+  const Tensor x = noise({1, 1, kLength});
+  std::vector<float> maxima;
+  for (int64_t start = -kPadding; start + (taps - 1) * dilation < kLength + kPadding; start += stride) {
+    float& largest = maxima.emplace_back(-INFINITY);
+    for (int64_t i = start; i < start + taps * dilation; i += dilation)
+      largest = i >= 0 && i < kLength ? std::max(largest, x.at(i).as<float>()) : largest;
+  }
+  return op_case("max_pool_of_" + std::to_string(taps) + "_taps", "max_pool", {x}, {},
+                 {{"window", Integers{taps}},
+                  {"strides", Integers{stride}},
+                  {"dilations", Integers{dilation}},
+                  {"pads", Integers{kPadding, kPadding}}},
+                 {f32({1, 1, std::ssize(maxima)}, maxima)});
+}
+
 }  // namespace
 
 OpCases sampling_cases() {
@@ -113,6 +131,8 @@ OpCases sampling_cases() {
           {f32({4}, {-INFINITY, -2, 0, 1}), ints({3, 1, 0, 4}), ints({2, 1, 2, 0, 3}), ints({1, 1, 2, 1})}),
       op_case("unique_integers", "unique", {ints({5, -1, 5, INT64_MIN})}, {}, {}, {ints({INT64_MIN, -1, 5})}),
       boxes_in_pairs(),
+      long_max_pool(47, 1, 1),
+      long_max_pool(170, 2, 3),
       op_case("unique", "unique", {f32({5}, {3, NAN, 1, 3, NAN})}, {}, {},
               {f32({3}, {1, 3, NAN}), ints({2, 0, 1}), ints({1, 2, 0, 1, 2}), ints({1, 2, 2})}),
       op_case("unique_columns_as_they_occur", "unique", {i64({2, 3}, {2, 1, 2, 5, 5, 5})}, {},
