@@ -247,6 +247,8 @@ OpCases short_line_cases() {
     cases.push_back(op_case(format("short_scans_{}_apart", inner), "cumsum", {noise({2, 3, inner})},
                             {ints({1})}, {}, {}));
   }
+  cases.push_back(op_case("edges_of_pixels", "pad", {noise({2, 3, 71, 3}, DType::U8)},
+                          {ints({0, 1, 4, 0, 0, 2, 3, 0})}, {{"mode", "edge"}}, {}));
   cases.push_back(op_case("scans_down_small_planes", "cumsum", {noise({9, 21, 23})}, {ints({1})}, {}, {}));
   cases.push_back(unary_case("many_copied_pieces", noise({5, 60}), [](Var x) {
     GraphBuilder& g = *x.builder;
