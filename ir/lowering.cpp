@@ -22,12 +22,10 @@
 namespace graphrun::ir {
 namespace {
 
-/// Thrown through an op's function when it asks for contents that only a run can give, or keeps a value.
+/// Thrown through an op's function when it asks for contents that only a run can give.
 struct Question {
-  enum class Purpose : uint8_t { Contents, Sizes, Keeping };
-
   Value value;
-  Purpose purpose = Purpose::Contents;
+  bool asks_for_sizes = false;
 };
 
 /// Thrown likewise for a loop that must wait for the next stage.
@@ -80,7 +78,10 @@ class StageLowering : public Oracle {
         if (liveness.is_needed_from(id, stage_.end)) hand_on(id, results);
       }
     }
-    if (question_) results.push_back(question_);
+    if (question_) {
+      results.insert(results.end(), kept_.begin(), kept_.end());
+      results.push_back(question_);
+    }
     cut_into_legs(builder_, loops_, inputs_, results, stage_);
     append_in_place(stage_, free_rooms_);
     return std::move(stage_);
@@ -97,15 +98,15 @@ class StageLowering : public Oracle {
 
   Value kept(Value value) override {
     if (is_folded_at_once(value) || value.count() == 0) return value;
-    if (answers_given_ == answers_.size()) throw Question{value, Question::Purpose::Keeping};
-    return reshape(next_answer(), value.dims());
+    if (answers_given_ < answers_.size()) return reshape(next_answer(), value.dims());
+    return kept_.emplace_back(value);
   }
 
   Dims sizes_of(Value value) override {
     if (builder_.is_constant(value) || value.size() > SizeValues::kMostElements)
       return contents_of(value).to_integers();
     if (const std::optional<Dims>& elements = sizes_.elements_of(value)) return *elements;
-    if (answers_given_ == answers_.size()) throw Question{value, Question::Purpose::Sizes};
+    if (answers_given_ == answers_.size()) throw Question{value, true};
     return sizes_of(next_answer());
   }
 
@@ -202,17 +203,12 @@ class StageLowering : public Oracle {
       stage_.ending = Stage::Ending::NeedsInputs;
       return;
     }
-    if (question.purpose == Question::Purpose::Keeping) {
-      stage_.ending = Stage::Ending::KeepsAnswer;
-      question_ = question.value;
-      return;
-    }
     // Binding an input serves later nodes too, but would renumber the answers already given.
     for (const ValueId id : values_read(node)) {
       if (answers_given_ == 0 && values_.contains(id) && values_.at(id) == question.value) stage_.needed = id;
     }
     stage_.ending = stage_.needed != kNoValue ? Stage::Ending::NeedsValue : Stage::Ending::NeedsAnswer;
-    stage_.asks_for_sizes = question.purpose == Question::Purpose::Sizes;
+    stage_.asks_for_sizes = question.asks_for_sizes;
     if (stage_.needed == kNoValue) question_ = question.value;
   }
 
@@ -256,6 +252,7 @@ class StageLowering : public Oracle {
   bool try_lower(const Node& node) {
     node_ = &node;
     answers_given_ = 0;
+    kept_.clear();
     return try_inline(node);
   }
 
@@ -413,6 +410,7 @@ class StageLowering : public Oracle {
   SizeValues sizes_;
   std::vector<FreeRoom> free_rooms_;
   Value question_;
+  Values kept_;  // by the node, since its last answer
   TracedLoops loops_;
   std::optional<Id> traced_body_start_;  // while one is being built
   int turn_depth_ = 0;                   // of the "for" nodes whose bodies are being lowered

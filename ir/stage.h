@@ -41,8 +41,7 @@ struct Stage {
     HostOp,       // the host carries out the node at `end`
     NeedsInputs,  // the node at `end` needs the contents of a constant that is left to kernels
     NeedsValue,   // the node at `end` needs `needed` bound as a constant
-    NeedsAnswer,  // the node at `end` needs the function's extra result as its next answer
-    KeepsAnswer,  // likewise, but that stays on the device
+    NeedsAnswer,  // the node at `end` takes the extra results as its next answers; the last is fetched
     BeforeLoop,   // the node at `end` has a loop, and no leg can make the `appends`
     NeedsRoom,    // nothing is computed: the `appends` do not fit
   };
@@ -69,7 +68,7 @@ struct Stage {
 
   std::vector<Leg> legs;
 
-  /// Its parameters are the inputs, and then `from_legs`. Its results are the outputs, the extra one, and
+  /// Its parameters are the inputs, and then `from_legs`. Its results are the outputs, the extra ones, and
   /// then the memory of each append.
   Function function;
   std::vector<Input> inputs;

@@ -1,5 +1,7 @@
 // Ops that keep only some elements, so that the data say how long their results are.
+#include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "ir/ops/op.h"
 
@@ -13,7 +15,7 @@ class Marks {
       : c_(c),
         counts_(c.kept(scan(Combiner::Sum, convert(is_marked, dtype_for(is_marked.count())), 0))),
         length_(counts_.count()),
-        count_(length_ == 0 ? 0 : c.known_size(slice_axis(counts_, 0, length_ - 1, 1))) {}
+        count_(count_of(is_marked)) {}
 
   /// For each element, the number of the last mark that is not after it.
   Value numbers() const { return convert(counts_, DType::I64) - 1; }
@@ -28,6 +30,13 @@ class Marks {
   static DType dtype_for(const Dim& length) {
     constexpr int64_t kLongestNarrow = 1 << 30;  // a search looks up to twice as far
     return guard_less(length, kLongestNarrow) ? DType::I32 : DType::I64;
+  }
+
+  Dim count_of(Value is_marked) const {
+    if (length_ == 0) return 0;
+    if (const std::optional<Dims> marks = c_.sizes_without_a_run(is_marked))
+      return std::reduce(marks->begin(), marks->end());
+    return c_.known_size(slice_axis(counts_, 0, length_ - 1, 1));
   }
 
   Value counting(const Dim& count) const { return convert(c_.builder.iota(count), counts_.dtype()); }

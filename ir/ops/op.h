@@ -56,8 +56,8 @@ class OpContext {
   Dims known_sizes(size_t input) const { return known_sizes(this->input(input)); }
   Dim known_size(Value value) const;
 
-  /// The same value, which the stages that the op's later questions start do not compute again. A stage ends
-  /// here, but nothing is fetched.
+  /// The same value. If the op goes on to ask a question, it stays on the device for the next stage, rather
+  /// than being computed again.
   Value kept(Value value) const { return oracle_.kept(value); }
 
   /// Nothing unless the elements are whole numbers that follow from shapes. Their dtype may be a float.

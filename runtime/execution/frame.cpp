@@ -1,6 +1,7 @@
 #include "runtime/execution/frame.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "graph/run_control.h"
 #include "ir/ops/op.h"
@@ -192,8 +193,10 @@ void Frame::run(const AnalyzedRegion& region, std::span<const Destination> desti
         answers.clear();
         break;
       case Ending::NeedsValue: fetch(*bound, define(stage.needed)); break;
-      case Ending::NeedsAnswer: fetch(*bound, answers.emplace_back(std::move(extras[0]))); break;
-      case Ending::KeepsAnswer: answers.push_back(std::move(extras[0])); break;
+      case Ending::NeedsAnswer:
+        std::ranges::move(extras, std::back_inserter(answers));
+        fetch(*bound, answers.back());
+        break;
       case Ending::RegionEnd:
       case Ending::BeforeLoop:
       case Ending::NeedsInputs:
