@@ -1,5 +1,6 @@
 #include "ir/ops/op.h"
 #include "ir/slice_assignment.h"
+#include "ir/window_indices.h"
 
 namespace graphrun::ir {
 namespace {
@@ -100,6 +101,7 @@ Value scatter_at(const OpContext& c, Value positions, int64_t merged, int64_t se
 
 Outputs lower_gather(OpContext& c) {
   const int64_t axis = c.attributes.integer("axis");
+  if (const Value windows = gathered_windows(c.input(0), c.input(1), axis)) return windows;
   return gather(c.input(0), checked_indices(c.input(1), c.input(0).extent(axis)), axis);
 }
 

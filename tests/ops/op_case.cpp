@@ -29,6 +29,7 @@ OpCases schedule_cases();
 OpCases short_line_cases();
 OpCases slice_assignment_cases();
 OpCases tiled_product_cases();
+OpCases window_index_cases();
 
 const OpCases& all_op_cases() {
   static const OpCases all = [] {
@@ -57,6 +58,7 @@ const OpCases& all_op_cases() {
         fourier_cases(),
         persistent_product_cases(),
         slice_assignment_cases(),
+        window_index_cases(),
     };
     // clang-format on
     OpCases cases;

@@ -81,6 +81,14 @@ TEST_P(Plans, OverlappingWindowsReadAGatheredImageFromMemory) {
   EXPECT_EQ(plan.steps[1].kernel.buffers.size(), 2);
 }
 
+TEST_P(Plans, GatheredWindowsNeedNoIndices) {
+  const Var starts = g_.constant(Tensor::integers(axis_range(0, 1000))) * 160;
+  const Var indices = reshape(starts, {-1, 1}) + g_.integers(axis_range(0, 400));
+  const Plan plan = plan_for(g_.op("gather", {input({4, 801'000}), indices}, {{"axis", 1}}));
+  ASSERT_EQ(plan.steps.size(), 1);
+  EXPECT_EQ(plan.steps[0].kernel.buffers.size(), 2);
+}
+
 TEST_P(Plans, AStackOfImagesKeepsTheirChannelsLast) {
   const Var image = transpose(input({1, 20, 30, 16}), {0, 3, 1, 2});
   Vars frames;
