@@ -31,7 +31,7 @@ CudaKernel emit_fourier(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 
 /// Nothing unless it replaces, and each block can search the updates that may go to its rows.
-std::optional<CudaKernel> emit_scatter_election(const Kernel& kernel, const Hardware& hardware);
+std::optional<CudaProgram> emit_scatter_election(const Kernel& kernel, const Hardware& hardware);
 
 /// Nothing unless the order of the updates does not matter.
 std::optional<CudaProgram> emit_scatter_atomics(const Kernel& kernel, const Hardware& hardware);

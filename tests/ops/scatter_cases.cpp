@@ -108,6 +108,7 @@ OpCases scatter_cases() {
   add_spread("sums_rows_of_halves_in_bins", {90, 6}, 9001, DType::F16, "sum");
   add_spread("sums_few_rows_by_elements", {11, 7}, 9001, DType::F32, "sum");
   add_spread("shares_rows_among_warps", {70, 8}, 2500, DType::I16, "max");
+  add_spread("replaces_among_many_rows", {1'000'003, 1}, 500'000, DType::I16, "replace");
   add_spread("sorts_in_few_chunks", {300, 20}, 4500, DType::I16, "sum");
   const auto add_replacing = [&](const std::string& name, const Shape& rows, const Shape& updates) {
     cases.push_back(

@@ -1,6 +1,8 @@
 // Layers that would still be right, but many times slower, if they fell back on a more general kernel.
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "codegen/cuda/any_size.h"
 #include "codegen/cuda/generate.h"
 #include "codegen/cuda/product_limits.h"
@@ -79,6 +81,16 @@ TEST(GpuKernelChoice, NarrowsManyScoresDownBeforeItSortsThem) {
   EXPECT_EQ(first_of({100, 50257}, 4096), "select_kernel");
   EXPECT_EQ(first_of({100, 4096}, 20), "select_kernel");
   EXPECT_EQ(first_of({1, 4096}, 20), "rank_kernel");
+}
+
+TEST(GpuKernelChoice, SortsNoUpdatesThatReplaceMuchOfATensor) {
+  const auto kernels = [](int64_t rows) {
+    const Tensor indices = Tensor::full({DType::I64, {1'000'000}}, 0);
+    return kernel_names(op_case(
+        "", "scatter", {Tensor::full({DType::U8, {rows}}, 0), indices, indices.cast(DType::U8)}, {}, {}, {}));
+  };
+  EXPECT_EQ(std::ranges::count(kernels(4'000'000), "clear_elections_kernel"), 1);
+  EXPECT_EQ(std::ranges::count(kernels(9'000'000), "scatter_kernel"), 1);
 }
 
 TEST(GpuKernelChoice, InterpolatesInOnePassUnlessTheImageGrowsMuch) {
