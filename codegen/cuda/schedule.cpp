@@ -91,6 +91,11 @@ constexpr int64_t kShortestTransposedAxis = 12;
 constexpr size_t kMostStagedLoads = 4;
 constexpr int64_t kFewestPointsForWideTiles = 1 << 21;
 
+/// So many fill the GPU with a few threads each, which spend less on joining their sums.
+constexpr int64_t kFewestComparisons = 1 << 16;
+constexpr int64_t kShortestComparedRow = 16;
+constexpr int64_t kLoadsOfComparingThread = 4;
+
 struct MemoryAccess {
   const Index& index;
   const Buffer& buffer;
@@ -130,6 +135,27 @@ bool wraps_along(const Index& index, int axis) {
   });
 }
 
+bool reads_rows_again(const Kernel& kernel) {
+  const auto is_later = [&](const auto& use) {
+    return use.pass > 0 && (use.axes & kernel.reduced_axes()) != 0;
+  };
+  return std::ranges::any_of(kernel.exprs, is_later) || std::ranges::any_of(kernel.stores, is_later);
+}
+
+/// Whether each of many results reads long contiguous rows that others read too, as distances between all
+/// pairs do. The results may be most of the bytes, but not of the accesses.
+bool compares_long_rows(const Kernel& kernel) {
+  const int last = kernel.rank() - 1;
+  const AxisSet all = (AxisSet{1} << kernel.rank()) - 1;
+  const auto suits = [&](const Expr& expr) {
+    return expr.kind != Expr::Kind::Load || (expr.axes >> last & 1) == 0 ||
+           (expr.index.is_affine() && expr.index.coefficient(last) == 1 && expr.axes != all);
+  };
+  return kernel.parallel_rank == last && kernel.extents[last] >= kShortestComparedRow &&
+         kernel.rows() >= kFewestComparisons && !reads_rows_again(kernel) &&
+         std::ranges::all_of(kernel.exprs, suits);
+}
+
 /// The axis along which the most bytes are contiguous. A short run counts for less.
 int contiguous_axis(const Kernel& kernel) {
   std::vector<double> weights(kernel.rank());
@@ -142,7 +168,9 @@ int contiguous_axis(const Kernel& kernel) {
         weights[axis] += bytes * static_cast<double>(std::min<int64_t>(kernel.extents[axis], 16));
     }
   }
-  return static_cast<int>(weights.rend() - std::max_element(weights.rbegin(), weights.rend())) - 1;
+  const int heaviest =
+      static_cast<int>(weights.rend() - std::max_element(weights.rbegin(), weights.rend())) - 1;
+  return compares_long_rows(kernel) ? kernel.rank() - 1 : heaviest;
 }
 
 /// Enough lanes for a 16-byte access to the narrowest contiguous buffer.
@@ -317,13 +345,6 @@ void share_contiguous_rows(LoopSchedule& schedule, bool is_small_window, int pie
   schedule.rows_per_block = std::max(1, (are_many ? 2 : 1) * kBlockThreads / schedule.threads_per_row);
 }
 
-bool reads_rows_again(const Kernel& kernel) {
-  const auto is_later = [&](const auto& use) {
-    return use.pass > 0 && (use.axes & kernel.reduced_axes()) != 0;
-  };
-  return std::ranges::any_of(kernel.exprs, is_later) || std::ranges::any_of(kernel.stores, is_later);
-}
-
 /// A few long rows each get all the threads that a cluster can use. More rows get one only to stay in its
 /// shared memory between passes, or to fill the GPU: in registers they would leave no room for other blocks
 /// to load meanwhile.
@@ -478,6 +499,11 @@ LoopSchedule schedule_loops(const Kernel& kernel, const Hardware& hardware) {
     schedule.shares_among_neighbours = true;
     const int pieces = widest_lanes(kernel, inner) / schedule.lanes.count;
     share_contiguous_rows(schedule, is_small_window(kernel, schedule), pieces, hardware);
+    if (compares_long_rows(kernel)) {
+      schedule.threads_per_row =
+          std::max(power_of_two_above(schedule.row_length / kLoadsOfComparingThread, kWarpThreads), 2);
+      schedule.rows_per_block = 2 * kBlockThreads / schedule.threads_per_row;
+    }
     spread_over_cluster(schedule, reads_rows_again(kernel),
                         schedule.row_length * kVectorBytes / std::max(pieces, 1), hardware);
   } else if (!share_interleaved_rows(schedule, kernel, hardware)) {

@@ -29,9 +29,6 @@ using ir::Coordinates;
 constexpr int64_t kTooFewThreadsPerMultiprocessor = 512;
 constexpr int64_t kFewestSerialLoads = 16;
 
-/// Down such a column twice those threads are too few, since each block reads only a sliver of a line.
-constexpr int64_t kSerialLoadsOfLongColumn = 64;
-
 /// The parts aim for this many threads, each with at least this many loads.
 constexpr int64_t kPartThreadsPerMultiprocessor = 1024;
 constexpr int64_t kFewestLoadsPerPart = 16;
@@ -59,6 +56,15 @@ struct Cut {
   int64_t parts = 0;
   std::optional<int> deferred_axis;
 };
+
+/// On a multiprocessor. Down long columns even more are, since each block reads only a sliver of a line.
+int64_t too_few_threads(const LoopSchedule& schedule) {
+  constexpr int64_t kSerialLoadsOfLongColumn = 64;
+  if (schedule.row_is_contiguous || schedule.iterations() < kSerialLoadsOfLongColumn)
+    return kTooFewThreadsPerMultiprocessor;
+  const bool is_narrowest = schedule.rows_per_block * schedule.lanes.count <= kFewestStridedRows;
+  return (is_narrowest ? 4 : 2) * kTooFewThreadsPerMultiprocessor;
+}
 
 /// A multiple of `unit` near `wanted`, which divides `extent` if any does.
 int64_t part_length_for(int64_t extent, int64_t wanted, int64_t unit) {
@@ -319,11 +325,9 @@ class ReductionSplitter {
 std::optional<CudaProgram> split_reduction(const Kernel& kernel, const LoopSchedule& schedule,
                                            const Hardware& hardware) {
   const auto is_reduction = [](const Expr& expr) { return expr.kind == Expr::Kind::Reduce; };
-  const bool is_long_column =
-      !schedule.row_is_contiguous && schedule.iterations() >= kSerialLoadsOfLongColumn;
   if (schedule.iterations() < kFewestSerialLoads || std::ranges::none_of(kernel.exprs, is_reduction) ||
       schedule.rows * schedule.threads_per_row / schedule.blocks_per_row >
-          hardware.multiprocessors * kTooFewThreadsPerMultiprocessor * (is_long_column ? 2 : 1))
+          hardware.multiprocessors * too_few_threads(schedule))
     return std::nullopt;
   const bool is_held = schedule.blocks_per_row > 1
                            ? kernel.row_length() <= longest_held_row(hardware)

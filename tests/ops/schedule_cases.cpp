@@ -58,6 +58,10 @@ void add_loop_cases(OpCases& cases) {
   }
   cases.push_back(unary_case("short_lines_of_planes_five_times_as_large", noise({2, 8, 10, 5, 5, 32}),
                              [](Var x) { return transpose(x, {0, 5, 1, 3, 2, 4}); }));
+  cases.push_back(
+      {"distances_between_all_pairs",
+       {noise({257, 1, 36}), noise({1, 259, 36}, DType::F32, 2)},
+       [](GraphBuilder&, const Vars& x) { return Vars{reduce_sum(apply("abs", x[0] - x[1]), {2})}; }});
   for (const int64_t columns : {2, 8, 24, 64}) {
     cases.push_back(unary_case(format("softmax_down_{}_long_columns", columns),
                                noise({3, 770, columns}, columns == 2 ? DType::F32 : DType::F16),
