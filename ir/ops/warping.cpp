@@ -117,17 +117,36 @@ struct RegionSamples {
   Value exists;  // regions with fewer samples than others have places to spare
 };
 
-RegionSamples region_samples(const OpContext& c, Value x, int64_t axis, int64_t bins) {
+/// The bins of each region along one axis.
+struct RegionBins {
+  int64_t count;
+  Value start;
+  Value length;
+  Value samples;
+};
+
+RegionBins region_bins(const OpContext& c, Value x, int64_t axis, int64_t bins) {
   const bool half_pixel = c.attributes.choice("coordinates", {"half_pixel", "asymmetric"}) == 0;
   const Value corners = convert(c.input(1), x.dtype()) * c.attributes.real("scale") - (half_pixel ? 0.5 : 0);
   const auto corner = [&](int64_t column) { return along_axis(slice_axis(corners, 1, column, 1), 0, 5); };
   const Value start = corner(2 - axis);
   const Value length = corner(4 - axis) - start;
   const Value bin = (half_pixel ? length : maximum(length, 1)) / bins;
+  const int64_t samples = c.attributes.integer("samples");
+  return {bins, start, bin, samples > 0 ? c.builder.scalar(x.dtype(), samples) : ceil(bin)};
+}
 
-  int64_t most = c.attributes.integer("samples");
-  const Value samples = most > 0 ? c.builder.scalar(x.dtype(), most) : ceil(bin);
-  if (most <= 0) most = c.known(maximum(reduce(Combiner::Max, samples, {0}), 0)).at(0).as<int64_t>();
+/// Along both axes, in one question.
+Integers most_samples(const OpContext& c, const RegionBins& rows, const RegionBins& columns) {
+  if (const int64_t samples = c.attributes.integer("samples"); samples > 0) return {samples, samples};
+  return c.known(maximum(reduce(Combiner::Max, concat({rows.samples, columns.samples}, 1), {0}), 0))
+      .cast(DType::I64)
+      .to_integers();
+}
+
+RegionSamples region_samples(const OpContext& c, Value x, int64_t axis, const RegionBins& of_axis,
+                             int64_t most) {
+  const auto [bins, start, bin, samples] = of_axis;
   const auto counting = [&](int64_t count, int64_t along) {
     return along_axis(convert(c.builder.iota(count), x.dtype()), along, 5);
   };
@@ -146,8 +165,11 @@ Outputs lower_roi_align(OpContext& c) {
   if (x.rank() != 4 || !unify(c.input(1).dims(), Dims{c.input(2).count(), 4}))
     fail_argument("regions {} in images {} do not fit {}", c.input(1).type(), c.input(2).type(),
                   c.input(0).type());
-  const RegionSamples rows = region_samples(c, x, 1, bins[0]);
-  const RegionSamples columns = region_samples(c, x, 2, bins[1]);
+  const RegionBins down = region_bins(c, x, 1, bins[0]);
+  const RegionBins across = region_bins(c, x, 2, bins[1]);
+  const Integers most = most_samples(c, down, across);
+  const RegionSamples rows = region_samples(c, x, 1, down, most[0]);
+  const RegionSamples columns = region_samples(c, x, 2, across, most[1]);
   const SampleTaps axes[] = {rows.taps, columns.taps};
   const Value images = along_axis(checked_indices(c.input(2), x.extent(0)), 0, 5);
   const Value count = expand_dims(maximum(rows.count, 0) * maximum(columns.count, 0), {-1});
@@ -196,29 +218,37 @@ Outputs lower_deform_conv(OpContext& c) {
     if (!unify(c.input(input).dims(), expected))
       fail_argument("{} should be {}", c.input(input).type(), expected);
     const Dims shape = Dims{images}.followed_by(joined(window, {count})).followed_by(positions);
-    return move_axis(reshape(convert(c.input(input), x.dtype()), shape), 1 + space, -1);
+    return transpose(reshape(convert(c.input(input), x.dtype()), shape),
+                     joined(joined({0}, axis_range(2 + space, 2 + 2 * space)), axis_range(1, 2 + space)));
   };
 
-  const Value offsets = for_each_tap(kOffsets, space);  // [images, window..., positions..., axis]
+  const Value offsets = for_each_tap(kOffsets, space);  // [images, positions..., window..., axis]
   const Value planes = move_axis(reshape(x, Dims{images, x.dim(1) / parts}.followed_by(extents)), 1, -1);
+  const Dim places = positions.count();
+  // Merged, so that the tables of positions and weights lie in the order in which they are read.
+  const Dims lines{images, places * (taps / window.back()), window.back()};
   std::vector<SampleTaps> axes;
   for (int64_t axis = 0; axis < space; ++axis) {
     const Value offset = squeeze(slice_axis(offsets, -1, axis, 1), {-1});
-    const Value usual = positions_along(offset, 1 + space + axis) * strides[axis] +
-                        positions_along(offset, 1 + axis) * dilations[axis] - pads[axis];
-    for (SampleTap& tap :
-         axes.emplace_back(linear_taps(convert(usual, x.dtype()) + offset, position_dtype(planes))))
+    const Value usual = positions_along(offset, 1 + axis) * strides[axis] +
+                        positions_along(offset, 1 + space + axis) * dilations[axis] - pads[axis];
+    for (SampleTap& tap : axes.emplace_back(
+             linear_taps(reshape(convert(usual, x.dtype()) + offset, lines), position_dtype(planes))))
       tap.inside = greater_equal(tap.position, 0) & less(tap.position, extents[axis]);
   }
-  Value samples = mix_taps(planes, along_axis(c.builder.iota(images), 0, 1 + 2 * space), axes);
-  if (c.has_input(kMask)) samples = samples * for_each_tap(kMask, 1);
+  Value samples = mix_taps(planes, along_axis(c.builder.iota(images), 0, 3), axes);
+  if (c.has_input(kMask)) samples = samples * reshape(for_each_tap(kMask, 1), lines.followed_by({1}));
 
-  const Dim places = positions.count();
   samples =
-      transpose(reshape(samples, {x.extent(0), parts, taps, places, x.dim(1) / parts}), {0, 3, 1, 4, 2});
-  Value y =
-      conv(convert(reshape(samples, {x.extent(0), places, x.dim(1) * taps}), w.dtype()),
-           reshape(w, {w.dim(0), 1, w.dim(1) * taps}), {{1}, {1}, {0}, {0}, c.attributes.integer("groups")});
+      transpose(reshape(samples, {x.extent(0), parts, places, taps, x.dim(1) / parts}), {0, 2, 3, 1, 4});
+  const int64_t groups = c.attributes.integer("groups");
+  if (groups < 1 || x.dim(1) % groups != 0 || x.dim(1) / groups != w.dim(1))
+    fail_argument("{} in {} group(s) does not fit the weights {}", x.type(), groups, w.type());
+  // The channels of a tap stay together, as they were sampled.
+  samples = swap_axes(reshape(samples, {x.extent(0), places, taps, groups, w.dim(1)}), 2, 3);
+  const Value filters = swap_axes(reshape(w, {w.dim(0), w.dim(1), taps}), 1, 2);
+  Value y = conv(convert(reshape(samples, {x.extent(0), places, x.dim(1) * taps}), w.dtype()),
+                 reshape(filters, {w.dim(0), 1, w.dim(1) * taps}), {{1}, {1}, {0}, {0}, groups});
   if (c.has_input(kBias)) y = y + flatten(c.input(kBias));
   return reshape(swap_axes(y, 1, 2), Dims{x.extent(0), w.dim(0)}.followed_by(positions));
 }

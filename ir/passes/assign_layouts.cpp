@@ -146,7 +146,7 @@ Value sink_through_gather(Value value, const Integers& order) {
 /// As the bins of a region do with the pixels of an image. Only the rows themselves then fill vectors.
 bool samples_rows_by_short_lines(Value gather) {
   constexpr int64_t kShortestLine = 8;
-  constexpr int64_t kShortestRow = 16;
+  constexpr int64_t kShortestRow = 8;
   const Value indices = gather.operand(1);
   return gather.operand(0).rank() == 2 && gather.settings().axes[0] == 0 && indices.rank() > 1 &&
          indices.extent(-1).typical() < kShortestLine && gather.extent(-1).typical() >= kShortestRow;
