@@ -1,4 +1,4 @@
-// Einstein summation as transposes and matrix products, of which the cheapest comes first.
+// Einstein summation as transposes and matrix products, of which that with the smallest result comes first.
 #include <algorithm>
 #include <limits>
 #include <map>
@@ -105,14 +105,11 @@ class Einsum {
   Value lower() const {
     std::vector<LabelledValue> terms = terms_;
     while (terms.size() > 1) {
-      const auto [first, second] = cheapest_pair(terms);
+      const auto [first, second] = pair_with_smallest_product(terms);
+      const Integers needed = labels_needed_beside(terms, first, second);
       const LabelledValue a = terms[first];
       const LabelledValue b = terms[second];
       terms.erase(terms.begin() + second);
-      Integers needed = result_;
-      for (int64_t other = 0; other < std::ssize(terms); ++other) {
-        if (other != first) needed = joined(needed, terms[other].labels);
-      }
       terms[first] = contract(summed_down_to(a, joined(needed, b.labels)),
                               summed_down_to(b, joined(needed, a.labels)), needed);
     }
@@ -140,18 +137,30 @@ class Einsum {
     return shape;
   }
 
+  Integers labels_needed_beside(const std::vector<LabelledValue>& terms, int64_t first,
+                                int64_t second) const {
+    Integers needed = result_;
+    for (int64_t other = 0; other < std::ssize(terms); ++other) {
+      if (other != first && other != second) needed = joined(needed, terms[other].labels);
+    }
+    return needed;
+  }
+
   /// Of those that share a label. The leftmost of equals, and the first two if none does.
-  std::pair<int64_t, int64_t> cheapest_pair(const std::vector<LabelledValue>& terms) const {
+  std::pair<int64_t, int64_t> pair_with_smallest_product(const std::vector<LabelledValue>& terms) const {
     std::pair<int64_t, int64_t> best{0, 1};
     double least = std::numeric_limits<double>::infinity();
     for (int64_t second = 1; second < std::ssize(terms); ++second) {
       for (int64_t first = 0; first < second; ++first) {
         const Integers both = joined(terms[first].labels, terms[second].labels);
         const std::set<int64_t> labels(both.begin(), both.end());
-        double work = 1;
-        for (const int64_t label : labels) work *= static_cast<double>(sizes_.at(label).typical());
-        if (labels.size() == both.size() || work >= least) continue;
-        least = work;
+        if (labels.size() == both.size()) continue;
+        const Integers needed = labels_needed_beside(terms, first, second);
+        double size = 1;
+        for (const int64_t label : labels)
+          size *= contains(needed, label) ? static_cast<double>(sizes_.at(label).typical()) : 1;
+        if (size >= least) continue;
+        least = size;
         best = {first, second};
       }
     }
