@@ -104,7 +104,8 @@ class Pooling {
         axes_(axis_range(1, x.rank() - 1)),
         sizes_(spatial_attribute(c, "window", x.rank() - 2)),
         geometry_(window_geometry(c, x, sizes_)),
-        overhang_(axes_.size(), 0) {
+        overhang_(axes_.size(), 0),
+        spares_memory_(c.device().has_memory_limit) {
     for (size_t i = 0; i < axes_.size() && c.attributes.flag("ceil_mode"); ++i) {
       // One more window fits if it starts before the trailing padding.
       const Dim padded = geometry_.before[i] + x.extent(axes_[i]) + geometry_.after[i];
@@ -162,8 +163,8 @@ class Pooling {
     constexpr int64_t kFewestTapsOnElement = 40;
     const int64_t stride = geometry_.strides[axis];
     const Dim padded = geometry_.before[axis] + x.extent(axes_[axis]) + geometry_.after[axis];
-    return combiner == Combiner::Max && sizes_[axis] >= kFewestTapsOnElement * stride * stride &&
-           padded.typical() >= 2 * sizes_[axis];
+    return combiner == Combiner::Max && !spares_memory_ &&
+           sizes_[axis] >= kFewestTapsOnElement * stride * stride && padded.typical() >= 2 * sizes_[axis];
   }
 
   bool are_separated() const {
@@ -180,6 +181,7 @@ class Pooling {
   Integers sizes_;
   WindowGeometry geometry_;
   Dims overhang_;
+  bool spares_memory_;
 };
 
 Outputs lower_max_pool(OpContext& c) {

@@ -185,10 +185,12 @@ PlannedStage Planner::try_plan(const StageStart& start, const StageSymbols& symb
   const AnalyzedRegion& region = start.region;
   std::vector<ir::Binding> answers;
   for (const Slot& answer : start.answers) answers.push_back(symbols.binding_of(answer, scope));
+  ir::DeviceTraits traits = device_.traits();
+  traits.has_memory_limit = device_.options().memory_limit > 0;
   PlannedStage planned{
       ir::lower_stage(graph_, region.region, region.liveness, start.position,
                       [&](ValueId id) { return symbols.binding_of(start.slot_of(id), scope); }, answers,
-                      {region.takes_gradients, device_.traits()})};
+                      {region.takes_gradients, traits})};
   ir::Stage& stage = planned.stage;
   for (const ValueId id : start.live) {
     if (region.locals.contains(id) && !region.liveness.is_needed_from(id, stage.end))

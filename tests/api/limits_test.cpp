@@ -125,6 +125,18 @@ TEST_P(LimitsOnCpu, NarrowGroupsStoreNoResultForEachChannelUnderAMemoryLimit) {
             Floats((kSide - 2) * (kSide - 2) * kFilters, kDepth));
 }
 
+TEST_P(LimitsOnCpu, ALongWindowStoresNoMaximaOfRunsUnderAMemoryLimit) {
+  constexpr int64_t kLength = 1 << 19;
+  constexpr int64_t kTaps = 201;
+  options.memory_limit = 2 << 20;
+  Graph g;
+  g.output("y", g.op("max_pool", {g.placeholder("x", GRAPHRUN_F32)},
+                     {{"window", std::vector<int64_t>{kTaps}}, {"strides", std::vector<int64_t>{2}}}));
+  const Tensor x = Tensor::of({1, 1, kLength}, Floats(kLength, 1));
+  EXPECT_EQ(Context(Model(g, options)).run({{"x", x}}).at("y").to_vector<float>(),
+            Floats((kLength - kTaps) / 2 + 1, 1));
+}
+
 /// Cancels at the given call, and counts them.
 struct Patience {
   int calls_allowed;
