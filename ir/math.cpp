@@ -138,7 +138,10 @@ Value matmul(Value a, Value b) {
     const Value rows = reshape(a, {a_batch.count() * a_matrix[0], a_matrix[1]});
     return reshape(batched_matmul(rows, reshape(b, b_matrix)), batch.followed_by({a_matrix[0], b_matrix[1]}));
   }
-  if (a_batch.count() == 1 && b_matrix[1] == 1 && a.dtype() == b.dtype())  // one matrix by a batch of vectors
+  // One matrix by a batch of vectors. With a few long rows, dot products beat so narrow a product.
+  constexpr int64_t kNarrowSide = 8;
+  const bool has_few_long_rows = a_matrix[0].typical() < kNarrowSide && a_matrix[1].typical() > kNarrowSide;
+  if (a_batch.count() == 1 && b_matrix[1] == 1 && a.dtype() == b.dtype() && !has_few_long_rows)
     return reshape(matmul(squeeze(b, {-1}), swap_axes(reshape(a, a_matrix), 0, 1)),
                    batch.followed_by({a_matrix[0], 1}));
   return batched_matmul(broadcast_to(a, batch.followed_by(a_matrix)),

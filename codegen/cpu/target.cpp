@@ -68,6 +68,14 @@ bool transposes_pieces(const Kernel& kernel) {
   return false;
 }
 
+/// Longer lines are copied faster in one pass.
+bool writes_thin_piece(const Kernel& kernel) {
+  constexpr int64_t kLongestThinLine = 128;
+  return !kernel.head && !kernel.reduces() &&
+         (kernel.extents.back() <= kLongestThinLine ||
+          kernel.stores[0].index.coefficient(kernel.rank() - 1).typical() > 1);
+}
+
 }  // namespace
 
 std::string CpuTarget::objection(const Kernel& kernel) const {
@@ -82,8 +90,9 @@ std::string CpuTarget::objection(const Kernel& kernel) const {
 int64_t CpuTarget::fewest_transposed_elements() const { return kFewestTransposedElements; }
 
 std::optional<Kernel> CpuTarget::side_by_side(const Kernel& first, const Kernel& next) const {
-  const auto is_map = [](const Kernel& kernel) { return !kernel.head && !kernel.reduces(); };
-  if (!is_map(first) || !is_map(next) || first.parts.size() == kMostParts) return std::nullopt;
+  if (!writes_thin_piece(next) ||
+      (first.parts.empty() ? !writes_thin_piece(first) : first.parts.size() == kMostParts))
+    return std::nullopt;
   return with_part(first, next);
 }
 

@@ -151,9 +151,12 @@ bool compares_long_rows(const Kernel& kernel) {
     return expr.kind != Expr::Kind::Load || (expr.axes >> last & 1) == 0 ||
            (expr.index.is_affine() && expr.index.coefficient(last) == 1 && expr.axes != all);
   };
-  return kernel.parallel_rank == last && kernel.extents[last] >= kShortestComparedRow &&
-         kernel.rows() >= kFewestComparisons && !reads_rows_again(kernel) &&
-         std::ranges::all_of(kernel.exprs, suits);
+  const auto differs_between_neighbours = [&](const Expr& expr) {
+    return expr.kind == Expr::Kind::Load && (expr.axes >> (last - 1) & 3) == 3;
+  };
+  return kernel.parallel_rank == last && std::ranges::any_of(kernel.exprs, differs_between_neighbours) &&
+         kernel.extents[last] >= kShortestComparedRow && kernel.rows() >= kFewestComparisons &&
+         !reads_rows_again(kernel) && std::ranges::all_of(kernel.exprs, suits);
 }
 
 /// The axis along which the most bytes are contiguous. A short run counts for less.
@@ -414,8 +417,10 @@ void deepen_few_blocks(LoopSchedule& schedule, int64_t adjacent_rows, int64_t la
   const int64_t fewest_rows = std::min(adjacent_rows, ceil_div(kSectorBytes, lane_bytes));
   while (schedule.threads_per_row > 1 && schedule.rows_per_block >= 2 * fewest_rows &&
          schedule.rows < hardware.multiprocessors * schedule.rows_per_block) {
+    const bool has_loads_to_share = schedule.iterations() > 2;
+    if (!has_loads_to_share && schedule.threads() < 2 * kWarpThreads) return;
     schedule.rows_per_block /= 2;
-    if (schedule.iterations() > 2) schedule.threads_per_row *= 2;
+    if (has_loads_to_share) schedule.threads_per_row *= 2;
   }
 }
 

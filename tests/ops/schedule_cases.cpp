@@ -60,7 +60,7 @@ void add_loop_cases(OpCases& cases) {
                              [](Var x) { return transpose(x, {0, 5, 1, 3, 2, 4}); }));
   cases.push_back(
       {"distances_between_all_pairs",
-       {noise({257, 1, 36}), noise({1, 259, 36}, DType::F32, 2)},
+       {noise({257, 1, 37}), noise({1, 259, 37}, DType::F32, 2)},
        [](GraphBuilder&, const Vars& x) { return Vars{reduce_sum(apply("abs", x[0] - x[1]), {2})}; }});
   for (const int64_t columns : {2, 8, 24, 64}) {
     cases.push_back(unary_case(format("softmax_down_{}_long_columns", columns),

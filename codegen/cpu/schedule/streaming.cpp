@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/schedule/loops.h"
+#include "codegen/run_time_sizes.h"
 
 namespace graphrun::codegen::cpu {
 namespace {
@@ -51,7 +52,7 @@ bool is_hard_to_follow(const Kernel& kernel, const LoopSchedule& schedule, const
 
 LoopSchedule with_large_operands_prefetched(const Kernel& kernel, LoopSchedule schedule, int64_t step_bytes,
                                             const Machine& machine) {
-  if (!kernel.run_time_extents.empty() || step_bytes < machine.fewest_streamed_bytes) return schedule;
+  if (!is_static(kernel) || step_bytes < machine.fewest_streamed_bytes) return schedule;
   const VectorLoop& loop = schedule.vector;
   schedule.prefetches_columns |= loop.axis < kernel.parallel_rank && sweeps_of(kernel).size() > 1 &&
                                  kernel.extents[loop.axis] < kShortestPrefetchedLine &&
