@@ -239,13 +239,14 @@ Outputs lower_deform_conv(OpContext& c) {
   Value samples = mix_taps(planes, along_axis(c.builder.iota(images), 0, 3), axes);
   if (c.has_input(kMask)) samples = samples * reshape(for_each_tap(kMask, 1), lines.followed_by({1}));
 
-  samples =
-      transpose(reshape(samples, {x.extent(0), parts, places, taps, x.dim(1) / parts}), {0, 2, 3, 1, 4});
+  if (parts > 1)
+    samples =
+        transpose(reshape(samples, {x.extent(0), parts, places, taps, x.dim(1) / parts}), {0, 2, 3, 1, 4});
   const int64_t groups = c.attributes.integer("groups");
   if (groups < 1 || x.dim(1) % groups != 0 || x.dim(1) / groups != w.dim(1))
     fail_argument("{} in {} group(s) does not fit the weights {}", x.type(), groups, w.type());
   // The channels of a tap stay together, as they were sampled.
-  samples = swap_axes(reshape(samples, {x.extent(0), places, taps, groups, w.dim(1)}), 2, 3);
+  if (groups > 1) samples = swap_axes(reshape(samples, {x.extent(0), places, taps, groups, w.dim(1)}), 2, 3);
   const Value filters = swap_axes(reshape(w, {w.dim(0), w.dim(1), taps}), 1, 2);
   Value y = conv(convert(reshape(samples, {x.extent(0), places, x.dim(1) * taps}), w.dtype()),
                  reshape(filters, {w.dim(0), 1, w.dim(1) * taps}), {{1}, {1}, {0}, {0}, groups});

@@ -229,7 +229,7 @@ Value sink_through_tiny_matrix(Value product) {
   return reshape(transpose(convert(total, product.dtype()), order), product.dims());
 }
 
-Value sink_transposes(Value value, bool may_cancel) {
+Value sink_transposes(Value value, bool may_cancel, bool gathers_slowly) {
   const Primitive primitive = value.definition().primitive;
   if (is_elementwise(primitive) || primitive == Primitive::Concat)
     return sink_through_combination(value, may_cancel);
@@ -238,7 +238,8 @@ Value sink_transposes(Value value, bool may_cancel) {
     return sunk ? sunk : permute_weights_instead(value);
   }
   // A transpose that must be done is done sooner before an upsampling.
-  if (primitive == Primitive::Gather && (!may_cancel || samples_rows_by_short_lines(value)) &&
+  if (primitive == Primitive::Gather &&
+      (!may_cancel || (gathers_slowly && samples_rows_by_short_lines(value))) &&
       value.count().typical() > value.operand(0).count().typical())
     return {};
   const Integers* order = value.definition().operands.empty() ? nullptr : pending_order(value.operand(0));
@@ -259,9 +260,10 @@ std::vector<bool> find_later_transposes(const Function& function) {
 
 }  // namespace
 
-Function assign_layouts(const Function& function) {
+Function assign_layouts(const Function& function, bool gathers_slowly) {
   const std::vector<bool> may_cancel = find_later_transposes(function);
-  return rewrite(function, [&](Value value, Id id) { return sink_transposes(value, may_cancel[id]); });
+  return rewrite(function,
+                 [&](Value value, Id id) { return sink_transposes(value, may_cancel[id], gathers_slowly); });
 }
 
 }  // namespace graphrun::ir

@@ -197,13 +197,14 @@ Function keep_channels_first(const Function& function, int64_t lanes) {
            (goes_by_planes(id) || (has_channels_first(conv) && is_transposed_back[id]));
   };
   if (std::ranges::none_of(axis_range(0, function.size()), may_keep)) return function;
-  const Function kept = assign_layouts(rewrite(function, [&](Value value, Id id) {
+  const Function rewritten = rewrite(function, [&](Value value, Id id) {
     if (!may_keep(id)) return Value{};
     const Value result = goes_by_planes(id)                          ? convolve_planes(value)
                          : value.operand(0).is(Primitive::Transpose) ? with_channels_first(value, lanes)
                                                                      : Value{};
     return result ? transpose(result, channels_last_order(result.rank())) : Value{};
-  }));
+  });
+  const Function kept = assign_layouts(rewritten, lanes > 0);
   return lanes > 0 ? with_windows_on_planes(kept) : kept;
 }
 

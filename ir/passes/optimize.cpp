@@ -46,7 +46,8 @@ Function optimize(Function function, const OptimizeOptions& options) {
     run("sweep_arg_extremes_once", sweep_arg_extremes_once, options.packs_arg_extremes,
         options.reduction_parts);
   if (options.filling_results > 0 && has(Primitive::Conv)) run("unfold_wide_convs", unfold_wide_convs);
-  if (has(Primitive::Transpose)) run("assign_layouts", assign_layouts);
+  if (has(Primitive::Transpose))
+    run("assign_layouts", assign_layouts, options.vector_lanes > 0 && !options.spares_memory);
   if (has(Primitive::MatMul) || has(Primitive::Conv)) run("fold_scales", fold_scales);
   if (has(Primitive::Conv)) run("keep_channels_first", keep_channels_first, options.vector_lanes);
   if (has(Primitive::MatMul) || has(Primitive::PackedMatMul)) run("merge_matmuls", merge_matmuls);

@@ -29,7 +29,7 @@ struct OptimizeOptions {
   bool repeats_exponentials = false;
   bool slices_gathered_runs = false;
   bool sorts_scatters = false;
-  bool spares_memory = false;  // then no convolution stores partial sums, of up to four times its input
+  bool spares_memory = false;  // then no convolution stores partial sums, nor is a sampled image transposed
   int64_t vector_lanes = 0;    // of a CPU, in f32
   std::optional<WindowLimits> lines_first;  // empty to leave windows whole
   std::optional<int64_t> most_packed_rows;  // of a PackedMatMul; more take an ordinary matmul
@@ -44,7 +44,7 @@ Function multiply_before_gathers(const Function& function);
 Function recognize_attention(const Function& function, const AttentionFilter& accepts);
 Function sweep_arg_extremes_once(const Function& function, bool packs, const ReductionSplitter& parts);
 Function unfold_wide_convs(const Function& function);
-Function assign_layouts(const Function& function);
+Function assign_layouts(const Function& function, bool gathers_slowly);
 Function fold_scales(const Function& function);
 Function keep_channels_first(const Function& function, int64_t lanes);
 Function merge_matmuls(const Function& function);

@@ -100,8 +100,10 @@ TEST(KeepChannelsFirst, ConvolvesPlanesOnlyWhereChannelsAndFiltersFillNoVector) 
   }
 }
 
+Function assign_usual_layouts(const Function& function) { return assign_layouts(function, false); }
+
 TEST(AssignLayouts, CancelsTransposesAroundElementwiseOps) {
-  expect_rewrite(assign_layouts, R"(
+  expect_rewrite(assign_usual_layouts, R"(
     %x = parameter index=0 : f32[2,4,3]
     %first = transpose %x axes=[0,2,1] : f32[2,3,4]
     %gains = constant [1,2,3] : f32[1,3,1]
@@ -118,7 +120,7 @@ TEST(AssignLayouts, CancelsTransposesAroundElementwiseOps) {
 }
 
 TEST(AssignLayouts, AddsNoTransposeThatCannotCancel) {
-  expect_unchanged(assign_layouts, R"(
+  expect_unchanged(assign_usual_layouts, R"(
     %x = parameter index=0 : f32[2,3]
     %y = parameter index=1 : f32[3,2]
     %t = transpose %x axes=[1,0] : f32[3,2]
@@ -127,7 +129,7 @@ TEST(AssignLayouts, AddsNoTransposeThatCannotCancel) {
 }
 
 TEST(AssignLayouts, KeepsRowsLastWhereMemoryHasNeitherOrder) {
-  expect_unchanged(assign_layouts, R"(
+  expect_unchanged(assign_usual_layouts, R"(
     %x = parameter index=0 : f32[2,2,3]
     %first = transpose %x axes=[2,1,0] : f32[3,2,2]
     %merged = reshape %first : f32[3,4]
@@ -137,7 +139,7 @@ TEST(AssignLayouts, KeepsRowsLastWhereMemoryHasNeitherOrder) {
 }
 
 TEST(AssignLayouts, TransposesBeforeALastUpsampling) {
-  expect_unchanged(assign_layouts, R"(
+  expect_unchanged(assign_usual_layouts, R"(
     %x = parameter index=0 : f32[2,3]
     %first = transpose %x axes=[1,0] : f32[3,2]
     %places = constant [0,0,1,1] : i64[4]
@@ -146,7 +148,7 @@ TEST(AssignLayouts, TransposesBeforeALastUpsampling) {
 }
 
 TEST(AssignLayouts, PermutesTheWeightsAfterAFlatten) {
-  expect_rewrite(assign_layouts, R"(
+  expect_rewrite(assign_usual_layouts, R"(
     %x = parameter index=0 : f32[2,2,3]
     %first = transpose %x axes=[0,2,1] : f32[2,3,2]
     %flat = reshape %first : f32[2,6]

@@ -140,6 +140,14 @@ TEST_P(Plans, TheCpuSamplesManyChannelsWhereTheyLieSideBySide) {
   EXPECT_EQ(plan.steps.size(), GetParam() == "cpu" ? 5 : 1) << to_text(plan);
 }
 
+TEST_P(Plans, OnlyTheCpuTransposesAnImageForItsRegions) {
+  const Var images = g_.integers(Integers(100, 0));
+  const Plan plan = plan_for(g_.op("roi_align", {input({1, 64, 40, 40}), input({100, 4}), images},
+                                   {{"size", Integers{7, 7}}, {"samples", 2}}));
+  const auto moves_image = [](const Step& step) { return step.kernel.rows() == 64 * 40 * 40; };
+  EXPECT_EQ(std::ranges::count_if(plan.steps, moves_image), GetParam() == "cpu" ? 1 : 0) << to_text(plan);
+}
+
 TEST_P(Plans, ValuesThatLiveAtOnceNeverShareMemory) {
   int reuses = 0;
   for (const OpCase& op : all_op_cases()) {
