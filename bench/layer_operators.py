@@ -37,7 +37,9 @@ def suppression(count: int) -> Layer:
     weights = {"most": integers(count), "overlap": torch.tensor([0.5]), "last": torch.tensor(2)}
     nodes = "kept = NonMaxSuppression(boxes, scores, most, overlap) y = Gather<axis = 1>(kept, last)"
     peer = partial(torchvision.ops.nms, iou_threshold=0.5)
-    return Layer(nodes, inputs, lambda at, scores, *_: peer(at[0], scores[0, 0]), weights, checks_indices=True)
+    return Layer(
+        nodes, inputs, lambda at, scores, *_: peer(at[0], scores[0, 0]), weights, checks_indices=True
+    )
 
 
 def deformable_convolution(shape: Shape, filters: int) -> Layer:
@@ -72,7 +74,9 @@ def gather_points(shape: Shape, count: int) -> Layer:
 def one_hot(count: int, classes: int) -> Layer:
     weights = {"classes": torch.tensor(classes), "values": integers(0, 1)}
     inputs = {"x": torch.randint(classes, (count,))}
-    return Layer("y = OneHot(x, classes, values)", inputs, lambda x, *_: functional.one_hot(x, classes), weights)
+    return Layer(
+        "y = OneHot(x, classes, values)", inputs, lambda x, *_: functional.one_hot(x, classes), weights
+    )
 
 
 def cross_entropy(*shape: int) -> Layer:
@@ -139,7 +143,9 @@ def masked_fill(shape: Shape, mask: Shape) -> Layer:
 
 
 def power(count: int) -> Layer:
-    return Layer("y = Pow(a, b)", {"a": noise(count, dtype=F32).abs() + 0.5, "b": torch.rand(count)}, torch.pow)
+    return Layer(
+        "y = Pow(a, b)", {"a": noise(count, dtype=F32).abs() + 0.5, "b": torch.rand(count)}, torch.pow
+    )
 
 
 def on_integers(op: str, dtype: str, count: int) -> Layer:
@@ -149,7 +155,9 @@ def on_integers(op: str, dtype: str, count: int) -> Layer:
         "Less": torch.less,
     }
     tops = {"a": 10**9, "b": 1000}
-    inputs = {name: torch.randint(1, top, (count,), dtype=getattr(torch, dtype)) for name, top in tops.items()}
+    inputs = {
+        name: torch.randint(1, top, (count,), dtype=getattr(torch, dtype)) for name, top in tops.items()
+    }
     return Layer(f"y = {op}(a, b)", inputs, peers[op])
 
 
@@ -160,13 +168,17 @@ def sort_integers(rows: int, length: int) -> Layer:
 
 def count_along(shape: Shape, axis: int) -> Layer:
     nodes = "ones = Cast<to = 7>(x) y = CumSum(ones, axis)"
-    return Layer(nodes, {"x": torch.rand(shape) < 0.5}, lambda x, _: x.cumsum(axis), {"axis": torch.tensor(axis)})
+    return Layer(
+        nodes, {"x": torch.rand(shape) < 0.5}, lambda x, _: x.cumsum(axis), {"axis": torch.tensor(axis)}
+    )
 
 
 def planes_of_bytes(*shape: int) -> Layer:
     x = torch.randint(256, shape, dtype=torch.uint8)
     nodes = "planes = Transpose<perm = [0, 3, 1, 2]>(x) y = Cast<to = 1>(planes)"
-    return Layer(nodes, {"x": x}, lambda x: x.permute(0, 3, 1, 2).to(F32, memory_format=torch.contiguous_format))
+    return Layer(
+        nodes, {"x": x}, lambda x: x.permute(0, 3, 1, 2).to(F32, memory_format=torch.contiguous_format)
+    )
 
 
 def quantize(*shape: int) -> Layer:

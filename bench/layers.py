@@ -151,7 +151,9 @@ def measure(name: str, layer: Layer, library: Path) -> dict[str, Any]:
         for ours, theirs in zip(actual, expected, strict=True)
     ]
     row["difference"] = max(differences)
-    row["matches"] = all(d <= ALLOWED_DIFFERENCE.get(y.dtype, 0) for d, y in zip(differences, expected, strict=True))
+    row["matches"] = all(
+        d <= ALLOWED_DIFFERENCE.get(y.dtype, 0) for d, y in zip(differences, expected, strict=True)
+    )
     print(json.dumps(row), file=sys.stderr, flush=True)
     return row
 

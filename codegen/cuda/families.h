@@ -30,7 +30,7 @@ int64_t most_fourier_row_bytes(const Hardware& hardware);
 CudaKernel emit_fourier(const Kernel& kernel, const Hardware& hardware);
 CudaProgram emit_scatter(const Kernel& kernel, const Hardware& hardware);
 
-/// Nothing unless it replaces, and each block can search the updates that may go to its rows.
+/// Nothing unless it replaces, and the last update of each row is found sooner than all are sorted.
 std::optional<CudaProgram> emit_scatter_election(const Kernel& kernel, const Hardware& hardware);
 
 /// Nothing unless the order of the updates does not matter.

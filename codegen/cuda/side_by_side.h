@@ -1,5 +1,5 @@
 // Each piece of a long concat is written by a kernel of its own. Those that are maps share one launch, in
-// which each has blocks of its own.
+// which each has blocks of its own. Those come in rounds, each with a share of every piece.
 #pragma once
 
 #include <optional>
