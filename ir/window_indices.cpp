@@ -10,6 +10,9 @@
 namespace graphrun::ir {
 namespace {
 
+/// The gradient of a window has a term for each stride that it spans.
+constexpr int64_t kMostStridesOfWindow = 32;
+
 /// Element [i, j] is start + i * steps[0] + j * steps[1].
 struct Slope {
   Dim start;
@@ -55,14 +58,16 @@ Value gathered_windows(Value x, Value indices, int64_t axis) {
   if (!taps.is_static() || taps.fixed() < 2) return {};
   const std::optional<Slope> slope = slope_of(indices);
   if (!slope || std::ranges::min(slope->steps) <= 0) return {};
+  const int64_t stride = slope->steps[taps_come_last ? 0 : 1];
+  const int64_t dilation = slope->steps[taps_come_last ? 1 : 0];
+  if (taps.fixed() - 1 >= kMostStridesOfWindow * stride / dilation) return {};
   const Dim span = (counts[0] - 1) * slope->steps[0] + (counts[1] - 1) * slope->steps[1] + 1;
   if (guard_equal(counts.count(), 0) || guard_less(slope->start, 0) ||
       guard_less(x.extent(axis), slope->start + span))
     return {};
   axis = normalize_axis(axis, x.rank());
   const Value windows =
-      window(slice_axis(x, axis, slope->start, span), {axis}, {taps.fixed()},
-             {slope->steps[taps_come_last ? 0 : 1]}, {slope->steps[taps_come_last ? 1 : 0]});
+      window(slice_axis(x, axis, slope->start, span), {axis}, {taps.fixed()}, {stride}, {dilation});
   return move_axis(windows, -1, taps_come_last ? axis + 1 : axis);
 }
 

@@ -43,6 +43,20 @@ OpCase frames_case() {
           {gathered_by_loops(x, sloping({9, 20}, 0, 8, 1))}};
 }
 
+/// As a window, it would have a million terms.
+OpCase gradient_of_far_taps() {
+  constexpr int64_t kGap = 1'000'000;
+  const Tensor indices = sloping({2, 2}, 5, 1, kGap);
+  Tensor expected = Tensor::full({DType::F32, {kGap + 9}}, 0);
+  for (const int64_t index : indices.to_integers()) expected.set(index, 1);
+  return {"gradient_of_far_gathered_taps",
+          {noise({kGap + 9})},
+          [=](GraphBuilder& g, const Vars& x) {
+            return Vars{g.op("gradient", {g.op("gather", {x[0], g.constant(indices)}), x[0]})};
+          },
+          {expected}};
+}
+
 }  // namespace
 
 OpCases window_index_cases() {
@@ -54,7 +68,8 @@ OpCases window_index_cases() {
           table_case("falling_windows", sloping({9, 4}, 5, 3, -1)),
           table_case("windows_around_the_end", sloping({9, 4}, -2, 3, 1)),
           table_case("dented_windows", dented),
-          frames_case()};
+          frames_case(),
+          gradient_of_far_taps()};
 }
 
 }  // namespace graphrun::test

@@ -55,11 +55,9 @@ bool is_better_clipped(const Kernel& kernel, Isa isa) {
     work += (round_up(region.rows.size(), tile_rows) + kRowsWorthOfFetchingTaps) * std::ssize(region.taps);
   const int64_t plain_work = (kernel.rows() / weights.shape[0] + kRowsWorthOfFetchingTaps) * taps;
   const Shape& input = kernel.head->operands[0].shape;
-  const double copying = product_of(kernel, false).staging
-                             ? kRowsWorthOfCopyingPixel *
-                                   static_cast<double>(element_count(input) / input.back()) /
-                                   static_cast<double>(ceil_div(filters, isa.float_lanes()))
-                             : 0;
+  const int64_t copied_pixels = product_of(kernel, false).staging ? element_count(input) / input.back() : 0;
+  const double copying = kRowsWorthOfCopyingPixel * static_cast<double>(copied_pixels) /
+                         static_cast<double>(ceil_div(filters, isa.float_lanes()));
   return static_cast<double>(work) < kMostClippedWork * (static_cast<double>(plain_work) + copying);
 }
 
