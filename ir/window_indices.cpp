@@ -52,12 +52,17 @@ Value gathered_windows(Value x, Value indices, int64_t axis) {
   if (indices.rank() != 2 || !is_integer(indices.dtype()) || indices.builder->depends_on_inputs(indices))
     return {};
   const Dims counts = indices.dims();
-  const bool taps_come_last =
-      !counts[0].is_static() || (counts[1].is_static() && counts[1].fixed() <= counts[0].fixed());
-  const Dim& taps = counts[taps_come_last ? 1 : 0];
-  if (!taps.is_static() || taps.fixed() < 2) return {};
-  const std::optional<Slope> slope = slope_of(indices);
+  const auto is_single = [](const Dim& count) { return count.is_static() && count.fixed() < 2; };
+  const std::optional<Slope> slope =
+      std::ranges::any_of(counts, is_single) ? std::nullopt : slope_of(indices);
   if (!slope || std::ranges::min(slope->steps) <= 0) return {};
+  const auto step_and_count = [&](size_t side) {
+    return std::pair(slope->steps[side], counts[side].typical());
+  };
+  const bool taps_come_last =
+      counts.is_static() ? step_and_count(1) <= step_and_count(0) : counts[1].is_static();
+  const Dim& taps = counts[taps_come_last ? 1 : 0];
+  if (!taps.is_static()) return {};
   const int64_t stride = slope->steps[taps_come_last ? 0 : 1];
   const int64_t dilation = slope->steps[taps_come_last ? 1 : 0];
   if (taps.fixed() - 1 >= kMostStridesOfWindow * stride / dilation) return {};

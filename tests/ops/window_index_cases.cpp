@@ -43,7 +43,7 @@ OpCase frames_case() {
           {gathered_by_loops(x, sloping({9, 20}, 0, 8, 1))}};
 }
 
-/// As a window, it would have a million terms.
+/// Taken for windows that slide by one, these would give it a million terms.
 OpCase gradient_of_far_taps() {
   constexpr int64_t kGap = 1'000'000;
   const Tensor indices = sloping({2, 2}, 5, 1, kGap);
